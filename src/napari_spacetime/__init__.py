@@ -1,0 +1,5 @@
+"""Segment a (t, y, x) video or time-lapse by how things behave."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,1 @@
+"""What every tool stands on: clips, lazy volumes, block scheduling, progress and results."""

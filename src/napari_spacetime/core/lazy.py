@@ -1,0 +1,113 @@
+"""Volumes whose frames are read or computed when they are indexed."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+from numpy.typing import DTypeLike
+
+Volume = Any
+"""Anything with `shape`, `dtype` and NumPy indexing: a NumPy, dask or zarr array, or a `LazyVolume`."""
+
+
+def fetch(volume: Volume, key: Any = ...) -> np.ndarray:
+    """`volume[key]` in memory. Safe inside a block's task, where a dask array must not start tasks of its own."""
+    part = volume[key]
+    return np.asarray(part.compute(scheduler="synchronous") if hasattr(part, "compute") else part)
+
+
+class LazyVolume(NDArrayOperatorsMixin):
+    """A read-only array that gets frames `start` to `stop` from `read(start, stop)` and indexes like NumPy's.
+
+    `read` may be called from several threads at once. For a cluster it must pickle, and pickle small.
+    """
+
+    def __init__(
+        self, read: Callable[[int, int], np.ndarray], shape: tuple[int, ...], dtype: DTypeLike, time_axis: int = 0
+    ) -> None:
+        self.read = read
+        self.shape = tuple(int(n) for n in shape)
+        self.dtype = np.dtype(dtype)
+        self.time_axis = time_axis
+        self.ndim = len(shape)
+        self.size = math.prod(self.shape)
+        self.nbytes = self.size * self.dtype.itemsize
+
+    __hash__ = object.__hash__
+
+    def __repr__(self) -> str:
+        return f"<LazyVolume {self.shape} {self.dtype}>"
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return (self[i] for i in range(len(self)))
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self[...], dtype, copy=copy or None)
+
+    def __getitem__(self, key: Any) -> Any:
+        keys, at = self._expand(key)
+        wanted = np.arange(self.shape[self.time_axis])[keys[at]]
+        frames, where = np.unique(wanted, return_inverse=True)
+        if isinstance(keys[at], slice):
+            keys[at] = slice(None, None, -1 if (keys[at].step or 1) < 0 else 1)
+        else:
+            keys[at] = where.reshape(wanted.shape) if wanted.ndim else 0
+        return self._gather(frames)[tuple(keys)]
+
+    def _expand(self, key: Any) -> tuple[list[Any], int]:
+        """One index per axis (and any new axes), and the place of the time axis among them."""
+        keys: list[Any] = []
+        for item in key if isinstance(key, tuple) else (key,):
+            index = np.asarray(item) if isinstance(item, list | LazyVolume) else item
+            is_mask = isinstance(index, np.ndarray) and index.dtype == bool and index.ndim > 1
+            keys += np.nonzero(index) if is_mask else [item if isinstance(item, list) else index]
+        missing = self.ndim - sum(k is not None and k is not ... for k in keys)
+        gap = next((i for i, k in enumerate(keys) if k is ...), len(keys))
+        keys[gap : gap + 1] = [slice(None)] * missing
+        return keys, [i for i, k in enumerate(keys) if k is not None][self.time_axis]
+
+    def _gather(self, frames: np.ndarray) -> np.ndarray:
+        """The sorted `frames`, each consecutive run in one read."""
+        if not frames.size:
+            return np.empty([0 if i == self.time_axis else n for i, n in enumerate(self.shape)], self.dtype)
+        runs = np.split(frames, np.flatnonzero(np.diff(frames) > 1) + 1)
+        parts = [self.read(int(run[0]), int(run[-1]) + 1) for run in runs]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts, self.time_axis)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        """Arithmetic with a number, such as `labels == 3`, stays lazy; anything else loads the volume."""
+        if any(isinstance(target, LazyVolume) for target in options.get("out", ())):
+            return NotImplemented
+        if method == "__call__" and not options and ufunc.nout == 1 and all(map(np.isscalar, inputs[1:])):
+            dtype = ufunc(np.empty(0, self.dtype), *inputs[1:]).dtype
+            read = self.read
+            return LazyVolume(lambda a, b: ufunc(read(a, b), *inputs[1:]), self.shape, dtype, self.time_axis)
+        loaded = [np.asarray(value) if isinstance(value, LazyVolume) else value for value in inputs]
+        return getattr(ufunc, method)(*loaded, **options)
+
+    def __bool__(self) -> bool:
+        raise ValueError("The truth value of a volume is ambiguous; use .any() or .all().")
+
+    def __getattr__(self, name: str) -> Any:
+        """NumPy's common methods, which load the volume."""
+        if name in ("all", "any", "astype", "copy", "max", "mean", "min", "ravel", "sum"):
+            return lambda *args, **options: getattr(np.asarray(self), name)(*args, **options)
+        raise AttributeError(name)
+
+
+def _read_window(volume: Volume, first: int, start: int, stop: int) -> np.ndarray:
+    return fetch(volume, slice(first + start, first + stop))
+
+
+def window(volume: Volume, start: int, stop: int) -> Volume:
+    """Frames `start` to `stop`, still unread: the form in which a block's input travels to its task."""
+    if isinstance(volume, np.ndarray):
+        return volume[start:stop]
+    frames = len(range(volume.shape[0])[start:stop])
+    return LazyVolume(partial(_read_window, volume, start), (frames, *volume.shape[1:]), volume.dtype)

@@ -1,0 +1,2 @@
+name: napari-spacetime
+display_name: Spacetime

@@ -1,0 +1,1 @@
+"""One frozen model per tool. Forms, flags, settings files and the reference page all come from these."""

@@ -1,0 +1,44 @@
+"""What all settings models share."""
+
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from napari_spacetime.errors import SpacetimeError
+
+
+def setting(
+    default: Any,
+    title: str,
+    description: str,
+    *,
+    unit: str = "",
+    low: float | None = None,
+    high: float | None = None,
+    advanced: bool = True,
+) -> Any:
+    """Declare a setting. A default of None means that the clip decides; forms fold `advanced` ones away."""
+    extra: dict[str, Any] = {"unit": unit, "low": low, "high": high, "advanced": advanced}
+    return Field(default, title=title, description=description, ge=low, le=high, json_schema_extra=extra)
+
+
+class Settings(BaseModel):
+    """A frozen, validated set of settings."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @classmethod
+    def parse(cls, /, **values: Any) -> Self:
+        """Validate keywords, reporting the first fault in one sentence."""
+        try:
+            return cls(**values)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            if not fault["loc"]:
+                raise SpacetimeError(fault["msg"].removeprefix("Value error, ")) from None
+            name = fault["loc"][0]
+            if fault["type"] == "extra_forbidden":
+                known = ", ".join(cls.model_fields)
+                raise SpacetimeError(f"There is no setting {name!r}; the settings are {known}.") from None
+            reason = fault["msg"].replace("Input should", "it should")
+            raise SpacetimeError(f"The setting {name} cannot be {fault['input']!r}: {reason}.") from None

@@ -22,3 +22,9 @@ def kernel(function: Function) -> Function:
         return cast(Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # no cache folder is writable
         return cast(Function, numba.njit(**options)(function))
+
+
+def inlined(function: Function) -> Function:
+    """Compile `function` as a part of the kernels that call it, so that their loops still vectorise."""
+    options: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
+    return cast(Function, numba.njit(fastmath=_FAST_MATH, error_model="numpy", **options)(function))

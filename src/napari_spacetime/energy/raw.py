@@ -1,0 +1,39 @@
+"""Energies of frames that are in memory."""
+
+from functools import cache
+
+import numpy as np
+
+from napari_spacetime.energy.filters import RADIUS, support, taps
+from napari_spacetime.energy.kernel import frame_energy
+
+CHANNELS = ("left", "right", "up", "down", "static", "flicker")
+
+
+def halo(start: int, stop: int, frames: int) -> tuple[int, int]:
+    """The frames that the energies of `start` to `stop` depend on."""
+    return max(start - RADIUS, 0), min(stop + RADIUS, frames)
+
+
+def fill_energy(out: np.ndarray, at: int, grey: np.ndarray, start: int, stop: int, floor: float = 0.0) -> None:
+    """Write the energies of `grey[start:stop]` to `out[:, at:]`, normalised (equation 5) if `floor` is above zero."""
+    for frame in range(start, stop):
+        centre, radius = support(frame, len(grey))
+        frames = centre + np.arange(-RADIUS, RADIUS + 1).clip(-radius, radius)
+        frame_energy(grey, frames, taps(radius), taps(), np.float32(floor), out, at + frame - start)
+
+
+def raw_energy(grey: np.ndarray, start: int = 0, stop: int | None = None) -> np.ndarray:
+    """Equations 1 to 4 for `grey[start:stop]`, as (6, t, y, x). `grey` has five frames or more."""
+    stop = len(grey) if stop is None else stop
+    out = np.empty((len(CHANNELS), stop - start, *grey.shape[1:]), np.float32)
+    fill_energy(out, 0, np.ascontiguousarray(grey, np.float32), start, stop)
+    return out
+
+
+@cache
+def noise_gain() -> float:
+    """The sum of the six energies that white noise of unit variance gives: that of an impulse, over all voxels."""
+    impulse = np.zeros((4 * RADIUS + 1,) * 3, np.float32)
+    impulse[(2 * RADIUS,) * 3] = 1
+    return float(raw_energy(impulse, RADIUS, 3 * RADIUS + 1).sum())

@@ -159,7 +159,8 @@ def read_frames(volume: Volume, key: Any = ...) -> np.ndarray:
 
 def to_grey(frames: np.ndarray, offset: float = 0.0, gain: float = 1.0) -> np.ndarray:
     """(t, y, x) float32 luma, as `(value - offset) * gain`. The offset goes before precision is lost."""
-    grey = np.subtract(frames, offset, dtype=np.float64 if frames.dtype.itemsize > 2 else np.float32, order="C")
+    grey = frames.astype(np.float64 if frames.dtype.itemsize > 2 else np.float32, order="C")
+    grey -= offset
     grey *= gain
     grey = grey.astype(np.float32, copy=False)
     return grey @ _LUMA if frames.ndim == 4 else grey

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -25,6 +27,21 @@ def kernel(function: Function) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """Compile `function` as a part of the kernels that call it, so that their loops still vectorise."""
-    options: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
+    """Compile `function` as a part of the kernels that call it, so that their loops still vectorise. It cannot allocate."""
+    options: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True, "_nrt": False}
     return cast(Function, numba.njit(fastmath=_FAST_MATH, error_model="numpy", **options)(function))
+
+
+@intrinsic
+def copy_run(context: Any, target: Any, to: Any, source: Any, at: Any, count: Any) -> tuple[Any, Any]:
+    """In a kernel, copy `count` items between flat positions of two C-ordered arrays of one dtype.
+
+    It is `memcpy`: on short rows, numba's slice assignment and plain loops take several times as long.
+    """
+
+    def generate(target_context: Any, builder: Any, signature: Any, values: Any) -> None:
+        arrays = (target_context.make_array(signature.args[i])(target_context, builder, values[i]) for i in (0, 2))
+        starts = [builder.gep(array.data, [first]) for array, first in zip(arrays, values[1::2], strict=True)]
+        cgutils.raw_memcpy(builder, *starts, values[4], target.dtype.bitwidth // 8)
+
+    return numba.void(target, numba.intp, source, numba.intp, numba.intp), generate

@@ -11,13 +11,10 @@ SPACING = 0.67
 G2_GAIN = 2 * 0.82296
 H2_GAIN = 0.877776
 
-GAUSS, FIRST, G_SECOND, H_SECOND, H_THIRD = range(5)
-"""Rows of `taps`."""
-
 
 @cache
 def taps(radius: int = RADIUS) -> np.ndarray:
-    """(5, 9) float32 taps, zero beyond `radius`.
+    """(5, 9) taps, zero beyond `radius`: the Gaussian, the first order, G2's second, and H2's second and third.
 
     A shorter filter serves near the ends of a clip. It is the least-squares fit to the full one's frequency
     response, weighted as natural video is, so that it is exact for a still picture.
@@ -35,6 +32,12 @@ def taps(radius: int = RADIUS) -> np.ndarray:
     fitted[:, kept] = np.linalg.lstsq(waves[:, kept], waves @ full.T)[0].real.T
     fitted[:, RADIUS] += full.sum(1) - fitted.sum(1)
     return fitted.astype(np.float32)
+
+
+@cache
+def half_taps(radius: int = RADIUS) -> tuple[np.float32, ...]:
+    """The right half of each row of `taps`, which is even or odd, in the form that the kernel takes."""
+    return tuple(taps(radius)[:, RADIUS:].ravel())
 
 
 def support(frame: int, frames: int) -> tuple[int, int]:

@@ -8,37 +8,51 @@ harmonics, and needs no loop over directions. It equals 3/4 of the sum over four
 import numpy as np
 from numba import float32, uint64
 
-from napari_spacetime.core.jit import inlined, kernel
-from napari_spacetime.energy.filters import G2_GAIN, H2_GAIN, RADIUS
+from napari_spacetime.core.jit import copy_run, inlined, kernel
+from napari_spacetime.energy.filters import G2_GAIN, H2_GAIN, RADIUS, half_taps
 
-# Rows are filtered in tiles of a fixed size: constant strides let the compiler vectorise every loop.
-_ROWS, _COLUMNS = 32, 128
-_PITCH = _COLUMNS + 4 * RADIUS
+# Frames are filtered in tiles of a fixed size, within one work array. With constant strides the compiler can see that
+# no loop writes what it reads, and vectorises them all.
+_ROWS, _COLUMNS, _LANES = 48, 256, 16
+_PITCH = _COLUMNS + _LANES
 _PLANE = (_ROWS + 2 * RADIUS) * _PITCH
+_ENERGIES = 12 * _PITCH  # before it, the rows filtered in time and y
+_IN_TIME = _ENERGIES + 6 * _PITCH
+_WORK = _IN_TIME + 5 * _PLANE
 
-# The twelve (time, y) filter pairs, then each basis filter's pair and x filter, as rows of `taps`.
-_PAIRS = np.array([(0, 0), (0, 1), (0, 2), (1, 0), (1, 1), (2, 0), (0, 3), (0, 4), (1, 3), (3, 0), (3, 1), (4, 0)])
-_BASIS = np.array(
-    [
-        *[(0, 2), (1, 1), (2, 0), (3, 1), (4, 0), (5, 0)],  # xx xy yy xt yt tt
-        *[(0, 4), (1, 3), (6, 1), (7, 0), (3, 3), (4, 1), (8, 0), (9, 1), (10, 0), (11, 0)],  # xxx xxy xyy yyy, ...
-    ]
-)
+_TAPS = half_taps()
 _G = float32(3 * G2_GAIN**2 / 8)
 _H = float32(3 * H2_GAIN**2 / 32)
 _ROOT_HALF = float32(0.5**0.5)
 
 
 @inlined
-def _filter(out: np.ndarray, to: int, source: np.ndarray, at: int, step: int, taps: np.ndarray, count: int) -> None:
-    a, b, c, d, e, f, g, h, k = taps[0], taps[1], taps[2], taps[3], taps[4], taps[5], taps[6], taps[7], taps[8]
-    for i in range(count):
-        j = at + i
-        out[uint64(to + i)] = (
-            (a * source[uint64(j)] + b * source[uint64(j + step)] + c * source[uint64(j + 2 * step)])
-            + (d * source[uint64(j + 3 * step)] + e * source[uint64(j + 4 * step)] + f * source[uint64(j + 5 * step)])
-            + (g * source[uint64(j + 6 * step)] + h * source[uint64(j + 7 * step)] + k * source[uint64(j + 8 * step)])
-        )
+def _five(values: tuple, k: tuple) -> tuple:
+    """The five filters, from the right halves of their taps, on nine values. Results that go unused cost nothing."""
+    b4, b3, b2, b1, centre, a1, a2, a3, a4 = values
+    e1, e2, e3, e4, o1, o2, o3, o4 = a1 + b1, a2 + b2, a3 + b3, a4 + b4, a1 - b1, a2 - b2, a3 - b3, a4 - b4
+    return (
+        k[0] * centre + k[1] * e1 + k[2] * e2 + k[3] * e3 + k[4] * e4,
+        k[6] * o1 + k[7] * o2 + k[8] * o3 + k[9] * o4,
+        k[10] * centre + k[11] * e1 + k[12] * e2 + k[13] * e3 + k[14] * e4,
+        k[15] * centre + k[16] * e1 + k[17] * e2 + k[18] * e3 + k[19] * e4,
+        k[21] * o1 + k[22] * o2 + k[23] * o3 + k[24] * o4,
+    )
+
+
+@inlined
+def _nine(values: np.ndarray, at: int, o: tuple) -> tuple:
+    # Unsigned indices spare numba's test for negative ones.
+    return (
+        values[uint64(at + o[0])], values[uint64(at + o[1])], values[uint64(at + o[2])],
+        values[uint64(at + o[3])], values[uint64(at + o[4])], values[uint64(at + o[5])],
+        values[uint64(at + o[6])], values[uint64(at + o[7])], values[uint64(at + o[8])],
+    )  # fmt: skip
+
+
+@inlined
+def _filter(work: np.ndarray, at: int, n: int) -> tuple:
+    return _five(_nine(work, at, (0, n, 2 * n, 3 * n, 4 * n, 5 * n, 6 * n, 7 * n, 8 * n)), _TAPS)
 
 
 @inlined
@@ -68,13 +82,45 @@ def _motion(
     )
 
 
-@kernel
-def _steer(out: np.ndarray, r: np.ndarray, floor: float) -> None:
-    one, n = float32(1), _COLUMNS
-    for i in range(n):
-        xx, xy, yy, xt, yt, tt = r[i], r[i + n], r[i + 2 * n], r[i + 3 * n], r[i + 4 * n], r[i + 5 * n]
-        xxx, xxy, xyy, yyy, xxt = r[i + 6 * n], r[i + 7 * n], r[i + 8 * n], r[i + 9 * n], r[i + 10 * n]
-        xyt, yyt, xtt, ytt, ttt = r[i + 11 * n], r[i + 12 * n], r[i + 13 * n], r[i + 14 * n], r[i + 15 * n]
+@inlined
+def _along_time(work: np.ndarray, to: int, grey: np.ndarray, at: int, starts: tuple, k: tuple, count: int) -> None:
+    n = _PLANE
+    for i in range(count):
+        a, b, c, d, e = _five(_nine(grey, at + i, starts), k)
+        work[uint64(to + i)], work[uint64(to + i + n)], work[uint64(to + i + 2 * n)] = a, b, c
+        work[uint64(to + i + 3 * n)], work[uint64(to + i + 4 * n)] = d, e
+
+
+@inlined
+def _along_y(work: np.ndarray, row: int, count: int) -> None:
+    """The twelve pairs of a filter in time and one in y that the sixteen basis filters use."""
+    n, at = _PITCH, _IN_TIME + row * _PITCH
+    for i in range(count):
+        work[i], work[i + n], work[i + 2 * n], work[i + 3 * n], work[i + 4 * n] = _filter(work, at + i, n)
+    for i in range(count):
+        work[i + 5 * n], work[i + 6 * n], _, work[i + 7 * n], _ = _filter(work, at + _PLANE + i, n)
+    for i in range(count):
+        work[i + 8 * n] = _filter(work, at + 2 * _PLANE + i, n)[0]
+        work[i + 9 * n], work[i + 10 * n] = _filter(work, at + 3 * _PLANE + i, n)[:2]
+        work[i + 11 * n] = _filter(work, at + 4 * _PLANE + i, n)[0]
+
+
+@inlined
+def _along_x_and_steer(work: np.ndarray, floor: float, count: int) -> None:
+    one, n = float32(1), _PITCH
+    for i in range(count):
+        _, _, xx, _, xxx = _filter(work, i, 1)
+        _, xy, _, xxy, _ = _filter(work, i + n, 1)
+        yy = _filter(work, i + 2 * n, 1)[0]
+        xyy = _filter(work, i + 3 * n, 1)[1]
+        yyy = _filter(work, i + 4 * n, 1)[0]
+        _, xt, _, xxt, _ = _filter(work, i + 5 * n, 1)
+        yt, xyt = _filter(work, i + 6 * n, 1)[:2]
+        yyt = _filter(work, i + 7 * n, 1)[0]
+        tt = _filter(work, i + 8 * n, 1)[0]
+        xtt = _filter(work, i + 9 * n, 1)[1]
+        ytt = _filter(work, i + 10 * n, 1)[0]
+        ttt = _filter(work, i + 11 * n, 1)[0]
         left = _motion(one, yy, xy, yt, xx, xt, tt, yyy, xyy, yyt, xxy, xyt, ytt, xxx, xxt, xtt, ttt)
         right = _motion(-one, yy, xy, yt, xx, xt, tt, yyy, xyy, yyt, xxy, xyt, ytt, xxx, xxt, xtt, ttt)
         up = _motion(one, xx, xy, xt, yy, yt, tt, xxx, xxy, xxt, xyy, xyt, xtt, yyy, yyt, ytt, ttt)
@@ -82,49 +128,37 @@ def _steer(out: np.ndarray, r: np.ndarray, floor: float) -> None:
         static = _plane(xx, xy, yy, xxx, xxy, xyy, yyy)
         flicker = float32(0.5) * (_plane(xx, xt, tt, xxx, xxt, xtt, ttt) + _plane(yy, yt, tt, yyy, yyt, ytt, ttt))
         gain = one / (left + right + up + down + static + flicker + floor) if floor > 0 else one
-        out[i], out[i + n], out[i + 2 * n] = gain * left, gain * right, gain * up
-        out[i + 3 * n], out[i + 4 * n], out[i + 5 * n] = gain * down, gain * static, gain * flicker
+        j = _ENERGIES + i
+        work[j], work[j + n], work[j + 2 * n] = gain * left, gain * right, gain * up
+        work[j + 3 * n], work[j + 4 * n], work[j + 5 * n] = gain * down, gain * static, gain * flicker
 
 
 @kernel
-def frame_energy(
-    grey: np.ndarray, frames: np.ndarray, time_taps: np.ndarray, taps: np.ndarray, floor: float, out: np.ndarray, t: int
-) -> None:
-    """Fill `out[:, t]`, of (6, t, y, x), from the nine `frames` of `grey`; a `floor` of zero leaves energies raw.
+def frame_energy(grey: np.ndarray, starts: tuple, half_taps: tuple, floor: float, out: np.ndarray, t: int) -> None:
+    """Fill `out[:, t]`, of (6, t, y, x), from the nine frames at `starts` in the flat `grey`.
 
-    Assumes C-ordered float32 arrays. Pixels beyond the frame's edge repeat the edge.
+    A `floor` of zero leaves energies raw. Assumes C-ordered float32. Pixels beyond the frame's edge repeat the edge.
     """
-    height, width = grey.shape[1:]
-    lines = np.zeros(9 * _PITCH, np.float32)
-    in_time = np.zeros(5 * _PLANE, np.float32)
-    in_y = np.zeros(len(_PAIRS) * _PITCH, np.float32)
-    responses = np.zeros(len(_BASIS) * _COLUMNS, np.float32)
-    energies = np.zeros(6 * _COLUMNS, np.float32)
+    height, width = out.shape[2:]
+    work = np.zeros(_WORK + _LANES, np.float32)
+    work = work[-(np.int64(work.ctypes.data) // 4) % _LANES :]  # on a cache line
     for top in range(0, height, _ROWS):
         rows = min(_ROWS, height - top)
         for left in range(0, width, _COLUMNS):
             columns = min(_COLUMNS, width - left)
             first, last = max(RADIUS - left, 0), min(width - left + RADIUS, _PITCH)
             for row in range(rows + 2 * RADIUS):
-                y = min(max(top + row - RADIUS, 0), height - 1)
-                for k in range(9):
-                    line = grey[frames[k], y]
-                    for i in range(first):
-                        lines[k * _PITCH + i] = line[0]
-                    for i in range(last - first):
-                        lines[uint64(k * _PITCH + first + i)] = line[uint64(left - RADIUS + first + i)]
-                    for i in range(last, min(last + RADIUS, _PITCH)):
-                        lines[k * _PITCH + i] = line[width - 1]
-                for k in range(5):
-                    _filter(in_time, k * _PLANE + row * _PITCH, lines, 0, _PITCH, time_taps[k], _PITCH)
+                at = min(max(top + row - RADIUS, 0), height - 1) * width + left - RADIUS
+                to = _IN_TIME + row * _PITCH
+                _along_time(work, to + first, grey, at + first, starts, half_taps, last - first)
+                for line in range(to, to + 5 * _PLANE, _PLANE):
+                    for i in range(RADIUS):
+                        work[line + min(i, first)] = work[line + first]
+                        work[line + min(last + i, _PITCH - 1)] = work[line + last - 1]
+            whole_lanes = (columns + _LANES - 1) // _LANES * _LANES
             for row in range(rows):
-                for k in range(len(_PAIRS)):
-                    at = _PAIRS[k, 0] * _PLANE + row * _PITCH
-                    _filter(in_y, k * _PITCH, in_time, at, _PITCH, taps[_PAIRS[k, 1]], _PITCH)
-                for k in range(len(_BASIS)):
-                    _filter(responses, k * _COLUMNS, in_y, _BASIS[k, 0] * _PITCH, 1, taps[_BASIS[k, 1]], _COLUMNS)
-                _steer(energies, responses, floor)
+                _along_y(work, row, min(whole_lanes + _LANES, _PITCH))
+                _along_x_and_steer(work, floor, min(whole_lanes, _COLUMNS))
                 for k in range(6):
-                    target = out[k, t, top + row]
-                    for i in range(columns):
-                        target[uint64(left + i)] = energies[uint64(k * _COLUMNS + i)]
+                    to = ((k * out.shape[1] + t) * height + top + row) * width + left
+                    copy_run(out, to, work, _ENERGIES + k * _PITCH, columns)

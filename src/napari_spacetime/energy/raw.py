@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from napari_spacetime.energy.filters import RADIUS, support, taps
+from napari_spacetime.energy.filters import RADIUS, half_taps, support
 from napari_spacetime.energy.kernel import frame_energy
 
 CHANNELS = ("left", "right", "up", "down", "static", "flicker")
@@ -20,7 +20,8 @@ def fill_energy(out: np.ndarray, at: int, grey: np.ndarray, start: int, stop: in
     for frame in range(start, stop):
         centre, radius = support(frame, len(grey))
         frames = centre + np.arange(-RADIUS, RADIUS + 1).clip(-radius, radius)
-        frame_energy(grey, frames, taps(radius), taps(), np.float32(floor), out, at + frame - start)
+        starts = tuple((frames * grey[0].size).tolist())
+        frame_energy(grey.reshape(-1), starts, half_taps(radius), np.float32(floor), out, at + frame - start)
 
 
 def raw_energy(grey: np.ndarray, start: int = 0, stop: int | None = None) -> np.ndarray:

@@ -2,6 +2,8 @@ import os
 
 from hypothesis import settings
 
+pytest_plugins = ["tests.viewers"]
+
 # The one threading layer under which a parallel kernel of ours, beside napari's, would abort the process.
 os.environ.setdefault("NUMBA_THREADING_LAYER", "workqueue")
 

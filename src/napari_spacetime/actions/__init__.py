@@ -1,0 +1,5 @@
+"""What the widgets do, without Qt: each action needs only a `ViewerModel`."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

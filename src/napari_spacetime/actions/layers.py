@@ -1,0 +1,199 @@
+"""Result layers: placed on their source, tagged with their result, and replaced only while nobody has changed them."""
+
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from napari.components import ViewerModel
+from napari.layers import Labels, Layer
+
+from napari_spacetime.actions.axes import Axes
+from napari_spacetime.actions.paintable import Paintable
+from napari_spacetime.actions.source import Source, source_layer, unwrap
+from napari_spacetime.core.clip import Geometry
+from napari_spacetime.core.lazy import Volume
+
+LayerData = tuple[Any, dict[str, Any], str]
+"""napari's (data, keywords, type)."""
+
+_KEY = "spacetime"
+_KEPT_STYLES = ("name", "visible", "opacity", "blending", "contrast_limits", "rgb", "gamma", "projection_mode")
+
+
+@dataclass(eq=False)
+class Tag:
+    """What a layer of ours shows. It is the layer's `metadata["spacetime"]`."""
+
+    result: Any
+    role: str
+    """Which of the result's layers this is, such as "regions"."""
+    source: Source
+    geometry: Geometry
+    volume: Volume
+    """The layer's data as (t, y, x), or (y, x) for a picture, whatever axes the source has. Writes reach the layer."""
+    data: Volume
+    name: str
+    replaceable: bool
+    contour: int = 0
+    checksum: int | None = None
+    features: Any = None
+
+    @property
+    def axes(self) -> Axes:
+        """Where `volume` lies in the layer's data."""
+        return self.source.placement.part(self.geometry).axes
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """A duplicated layer shares the tag, which no longer describes it: see `tag_of`."""
+        return self
+
+
+def layer_data(
+    layer_type: str,
+    volume: Volume,
+    *,
+    role: str,
+    source: Source,
+    result: Any = None,
+    geometry: Geometry | None = None,
+    picture: bool = False,
+    replaceable: bool = True,
+    contour: int = 0,
+    **style: Any,
+) -> LayerData:
+    """An "image" or "labels" layer that lies on `source` at `geometry`, by default the result's.
+
+    `volume` is (t, y, x[, colour]), or (y, x[, colour]) for a `picture`, and is not copied. `style` goes to napari.
+    """
+    geometry = geometry or (result.geometry if result is not None else Geometry())
+    placement = source.placement.part(geometry)
+    axes = placement.axes
+    flat = picture and (axes.y, axes.x) == (axes.ndim - 2, axes.ndim - 1)
+    if picture and not flat:  # napari gives a 2-D layer the last two axes
+        frames = source.clip.shape[0] - geometry.origin[0] if source.clip else 1
+        volume = np.broadcast_to(volume, (frames, *volume.shape))
+    data = volume if flat else axes.embed(volume)
+    name = style.pop("name", f"{role} · {source.name}")
+    tag = Tag(result, role, source, geometry, volume, data, name, replaceable, contour, features=style.get("features"))
+    if layer_type == "labels" and replaceable:
+        tag.checksum = _checksum(volume)
+    keywords = {"name": name, "metadata": {_KEY: tag}, "multiscale": False, **placement.keywords(flat), **style}
+    return data, keywords, layer_type
+
+
+def tag_in(data: Any, metadata: dict[str, Any]) -> Tag | None:
+    """`tag_of`, for a layer that is given as data and metadata."""
+    tag = metadata.get(_KEY)
+    return tag if isinstance(tag, Tag) and tag.data is data else None
+
+
+def tag_of(layer: Layer | None) -> Tag | None:
+    """The tag of a layer of ours. A duplicate, or a layer that was given other data, is the user's and has none."""
+    return None if layer is None else tag_in(unwrap(layer).data, unwrap(layer).metadata)
+
+
+def result_of(layer: Layer | None) -> Any:
+    """The result that a layer shows, or None."""
+    tag = tag_of(layer)
+    return tag and tag.result
+
+
+def layers_of(viewer: ViewerModel, result: Any) -> dict[str, Layer]:
+    """The layers that show `result`, by role."""
+    return {tag.role: layer for layer in unwrap(viewer).layers if (tag := tag_of(layer)) and tag.result is result}
+
+
+def _checksum(volume: Volume) -> int:
+    if isinstance(volume, np.ndarray):
+        return zlib.crc32(np.ascontiguousarray(volume).data)
+    return len(volume.painted) if isinstance(volume, Paintable) else 0
+
+
+def is_painted(tag: Tag) -> bool:
+    """Whether labels differ from what the result gave them, by the brush or by a script."""
+    return tag.checksum is not None and tag.checksum != _checksum(tag.volume)
+
+
+def is_edited(layer: Layer) -> bool:
+    """Whether replacing a layer's data would lose something that the user did."""
+    tag = tag_of(layer)
+    if tag is None or not tag.replaceable or is_painted(tag):
+        return True
+    return tag.features is not None and not unwrap(layer).features.equals(tag.features)
+
+
+def _tag(spec: LayerData) -> Tag:
+    return spec[1]["metadata"][_KEY]
+
+
+def replaced_by(viewer: ViewerModel, spec: LayerData) -> dict[str, Layer]:
+    """The layers, by role, of an earlier run of the same tool on the same frames, unless edited or renamed."""
+    new, found = _tag(spec), {}
+    origin = source_layer(viewer, new.source)
+    for layer in unwrap(viewer).layers:
+        old = tag_of(layer)
+        if old is None or not new.replaceable or type(old.result) is not type(new.result) or layer.name != old.name:
+            continue
+        same_input = old.source is new.source or (origin is not None and old.source.layer() is origin)
+        if same_input and old.source.placement.axes == new.source.placement.axes and not is_edited(layer):
+            found[old.role] = layer
+    return found
+
+
+def put_layer(viewer: ViewerModel, spec: LayerData, into: Layer | None = None) -> Layer:
+    """Add one layer or, keeping how the user has chosen to display it, show the new data in the layer `into`."""
+    data, keywords, layer_type = spec
+    tag = _tag(spec)
+    if into is None:
+        layer = Layer.create(data, keywords, layer_type)
+        if tag.contour:
+            layer.contour = tag.contour
+        unwrap(viewer).add_layer(layer)
+        tag.name = layer.name
+    else:
+        layer, tag.name = into, into.metadata[_KEY].name
+        _update(layer, data, keywords)
+    if tag.features is not None:
+        tag.features = layer.features.copy()
+    return layer
+
+
+def _update(layer: Layer, data: Volume, keywords: dict[str, Any]) -> None:
+    if isinstance(layer, Labels) and layer.editable:
+        mode = layer.mode
+        layer.editable = False  # the public way to clear an undo history that belongs to the old data
+        layer.editable = True
+        layer.mode = mode
+    layer.metadata.update(keywords["metadata"])
+    layer.data = data
+    for name, value in keywords.items():
+        if name in (*_KEPT_STYLES, "metadata", "multiscale", "colormap"):
+            continue
+        now = layer.affine.affine_matrix if name == "affine" else getattr(layer, name)
+        if name == "features" or not np.array_equal(list(map(str, now)) if name == "units" else now, value):
+            setattr(layer, name, value)
+
+
+def put_layers(viewer: ViewerModel, specs: Iterable[LayerData], old: dict[str, Layer] | None = None) -> Iterator[Layer]:
+    """Show all the layers of one result, one at each step, so that a widget can let the window draw in between.
+
+    They take the place of the `old` layers with their roles (by default `replaced_by`); old ones left over are removed.
+    """
+    viewer, specs = unwrap(viewer), list(specs)
+    old = dict(replaced_by(viewer, specs[0]) if old is None else old) if specs else {}
+
+    def still_free(layer: Layer | None) -> bool:
+        return layer is not None and layer in viewer.layers and not is_edited(layer)
+
+    for spec in specs:
+        layer = old.pop(_tag(spec).role, None)
+        yield put_layer(viewer, spec, layer if still_free(layer) else None)
+    for layer in filter(still_free, old.values()):
+        viewer.layers.remove(layer)
+
+
+def add_layers(viewer: ViewerModel, specs: Iterable[LayerData]) -> list[Layer]:
+    """`put_layers`, all at once."""
+    return list(put_layers(viewer, specs))

@@ -1,0 +1,55 @@
+"""Between the viewer's position and the voxels of a layer."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from napari.components import ViewerModel
+from napari.layers import Layer
+
+from napari_spacetime.actions.axes import Axes, choose_axes, layer_shape
+from napari_spacetime.actions.layers import tag_of
+from napari_spacetime.actions.source import unwrap
+
+
+def _axes(layer: Layer, axes: Axes | None) -> Axes:
+    tag = tag_of(layer)
+    return axes or (tag.axes if tag else choose_axes(layer))
+
+
+def world_per_unit(viewer: ViewerModel, layer: Layer) -> np.ndarray:
+    """For each axis of a layer, its unit in the viewer's: the world takes the smallest unit among all layers."""
+    world = unwrap(viewer).layers.extent.units
+    if world is None or tuple(world[-layer.ndim :]) == tuple(layer.units):
+        return np.ones(layer.ndim)
+    return np.array([(1 * own).m_as(unit) for own, unit in zip(layer.units, world[-layer.ndim :], strict=True)])
+
+
+def _index(viewer: ViewerModel, layer: Layer, position: Sequence[float]) -> np.ndarray:
+    own = np.asarray(position, float)[-layer.ndim :] / world_per_unit(viewer, layer)
+    return np.rint(layer.world_to_data(own)).astype(int)
+
+
+def voxel_at(
+    viewer: ViewerModel, layer: Layer, position: Sequence[float], axes: Axes | None = None
+) -> tuple[int, int, int] | None:
+    """The (t, y, x) index of a layer at a mouse event's `position`; None outside the layer, and in the 3-D view."""
+    kept = _axes(layer, axes).kept
+    if viewer.dims.ndisplay == 3 or len(position) < layer.ndim:
+        return None
+    t, y, x = index = _index(viewer, layer, position)[kept]
+    return (int(t), int(y), int(x)) if ((index >= 0) & (index < np.take(layer_shape(layer), kept))).all() else None
+
+
+def current_frame(viewer: ViewerModel, layer: Layer, axes: Axes | None = None) -> int:
+    """The layer's own frame at the time slider. It lies outside the layer if the slider does."""
+    return int(_index(viewer, layer, viewer.dims.point)[_axes(layer, axes).time])
+
+
+def go_to_frame(viewer: ViewerModel, layer: Layer, frame: int, axes: Axes | None = None) -> None:
+    """Move the time slider to a frame of the layer, and further sliders to where the layer lies."""
+    axes = _axes(layer, axes)
+    wanted = {**dict(axes.fixed), axes.time: int(np.clip(frame, 0, layer_shape(layer)[axes.time] - 1))}
+    index = [wanted.get(axis, 0) for axis in range(layer.ndim)]
+    world = np.array(layer.data_to_world(index)) * world_per_unit(viewer, layer)
+    first = viewer.dims.ndim - layer.ndim
+    viewer.dims.set_point([first + axis for axis in wanted], [float(world[axis]) for axis in wanted])

@@ -1,0 +1,1 @@
+"""The napari contributions other than widgets: readers, writers and sample data."""

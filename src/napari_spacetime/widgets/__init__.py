@@ -1,0 +1,1 @@
+"""The dock widgets. They gather settings, call `actions`, and show what comes back."""

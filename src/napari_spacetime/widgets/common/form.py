@@ -1,0 +1,105 @@
+"""A form generated from a settings model."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, get_args, get_origin
+
+from magicgui.widgets import CheckBox, ComboBox, LineEdit, SpinBox
+from pydantic.fields import FieldInfo
+from qtpy.QtCore import Signal
+from qtpy.QtWidgets import QVBoxLayout, QWidget
+
+from napari_spacetime.errors import SpacetimeError
+from napari_spacetime.settings.base import Settings
+from napari_spacetime.widgets.common.layout import fold, labelled, tooltip
+
+
+class NumberEdit(LineEdit):
+    """A number as typed, or none. Spin boxes round small values, clamp large ones in silence, and cannot be empty."""
+
+    def __init__(self, title: str, placeholder: str = "", **options: Any) -> None:
+        super().__init__(**options)
+        self._title = title
+        self.native.setPlaceholderText(placeholder)
+
+    @property
+    def number(self) -> float | None:
+        """The number, or None if the box is empty."""
+        text = self.value.strip()
+        try:
+            return float(text) if text else None
+        except ValueError:
+            raise SpacetimeError(f"{self._title} needs a number such as 2.5, not “{text}”.") from None
+
+    @number.setter
+    def number(self, value: float | None) -> None:
+        self.value = "" if value is None else repr(float(value)).removesuffix(".0")
+        self.native.setCursorPosition(0)
+
+
+def _extra(field: FieldInfo) -> dict[str, Any]:
+    return field.json_schema_extra if isinstance(field.json_schema_extra, dict) else {}
+
+
+def _control(field: FieldInfo) -> Any:
+    low, high = _extra(field).get("low"), _extra(field).get("high")
+    if field.annotation is bool:
+        return CheckBox(text="")
+    if get_origin(field.annotation) is Literal:
+        return ComboBox(choices=get_args(field.annotation))
+    if field.annotation is int and low is not None and high is not None:
+        return SpinBox(min=int(low), max=int(high), value=field.default)
+    return NumberEdit(field.title or "", "automatic" if field.default is None else f"{field.default:g}")
+
+
+class SettingsForm(QWidget):
+    """A control for each setting of `model`, with the advanced ones folded away."""
+
+    changed = Signal()
+
+    def __init__(
+        self, model: type[Settings], exclude: Iterable[str] = (), controls: Mapping[str, Any] | None = None
+    ) -> None:
+        """`controls` are magicgui widgets that stand in for the generated ones."""
+        super().__init__()
+        self.model = model
+        self.controls: dict[str, Any] = {}
+        rows: dict[bool, dict[str, Any]] = {False: {}, True: {}}
+        for name, field in model.model_fields.items():
+            if name in exclude:
+                continue
+            control = self.controls[name] = controls[name] if controls and name in controls else _control(field)
+            extra = _extra(field)
+            control.native.setToolTip(tooltip(field.description or ""))
+            label = f"{field.title} ({extra['unit']})" if extra.get("unit") else str(field.title)
+            rows[bool(extra.get("advanced"))][label] = control
+        self.reset()
+        for control in self.controls.values():
+            control.changed.connect(self._emit_changed)
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.setSpacing(4)
+        layout.addWidget(labelled(rows[False]))
+        self.more = fold("More settings", labelled(rows[True]))
+        layout.addWidget(self.more)
+        self.more.setVisible(bool(rows[True]))
+
+    def _emit_changed(self) -> None:
+        self.changed.emit()
+
+    def values(self) -> dict[str, Any]:
+        """The settings that differ from their defaults, checked, as keywords for the tool."""
+        typed = {name: c.number if isinstance(c, NumberEdit) else c.value for name, c in self.controls.items()}
+        fields = self.model.model_fields
+        given = {name: value for name, value in typed.items() if value not in (None, fields[name].default)}
+        checked = self.model.parse(**given)
+        return {name: getattr(checked, name) for name in given}
+
+    def set_values(self, values: Mapping[str, Any]) -> None:
+        """Show these settings, and leave the others as they are."""
+        for name in values.keys() & self.controls.keys():
+            control = self.controls[name]
+            setattr(control, "number" if isinstance(control, NumberEdit) else "value", values[name])
+
+    def reset(self) -> None:
+        """Show the defaults."""
+        self.set_values({name: field.default for name, field in self.model.model_fields.items()})

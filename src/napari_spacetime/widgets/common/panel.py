@@ -1,0 +1,129 @@
+"""The frame of a dock widget."""
+
+import threading
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from magicgui.widgets import Container, PushButton
+from napari.components import ViewerModel
+from qtpy.QtCore import QEvent, QObject, QSize, Qt, Signal
+from qtpy.QtWidgets import QFileDialog, QFrame, QScrollArea, QSizePolicy
+
+from napari_spacetime.actions.source import unwrap
+from napari_spacetime.widgets.common.layout import column, native, tooltip
+from napari_spacetime.widgets.common.listening import listen
+from napari_spacetime.widgets.common.message import MessageLine
+from napari_spacetime.widgets.common.plot import load_matplotlib
+from napari_spacetime.widgets.common.runner import Runner
+
+_WIDTH = 340
+
+
+class _Scroller(QScrollArea):
+    def sizeHint(self) -> QSize:
+        return QSize(_WIDTH, 600)
+
+    def minimumSizeHint(self) -> QSize:
+        return QSize(
+            max(self.widget().minimumSizeHint().width() + self.verticalScrollBar().sizeHint().width(), _WIDTH), 80
+        )
+
+
+class _Closing(QObject):
+    """napari closes a dock by taking its widget out of it, with no close event."""
+
+    closed = Signal()
+
+    def eventFilter(self, watched: Any, event: Any) -> bool:
+        if event.type() == QEvent.Type.ParentChange and watched.parent() is None:
+            self.closed.emit()
+        return False
+
+
+@cache
+def _warm_up() -> None:
+    threading.Thread(target=load_matplotlib, name="spacetime imports").start()
+
+
+class Panel(Container):
+    """A scrolling column, with the `runner` and the `message` line always in view below it."""
+
+    def __init__(self, napari_viewer: ViewerModel) -> None:
+        super().__init__(labels=False)
+        self.viewer = unwrap(napari_viewer)
+        self.is_closed = False
+        self.message = MessageLine()
+        self.runner = Runner(self.message)
+        self._body = column()
+        self._body.layout().setSpacing(6)
+        self._body.layout().addStretch(1)
+        self.scroller = _Scroller()
+        self.scroller.setWidget(self._body)
+        self.scroller.setWidgetResizable(True)
+        self.scroller.setFrameShape(QFrame.Shape.NoFrame)
+        self.scroller.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.native.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
+        self.native.layout().setContentsMargins(6, 4, 6, 4)
+        for widget, stretch in ((self.scroller, 1), (self.runner, 0), (self.message, 0)):
+            self.native.layout().addWidget(widget, stretch)
+        self._closing = _Closing(self.native)
+        self._closing.closed.connect(self.on_close)
+        self.native.installEventFilter(self._closing)
+        self._mouse_callbacks: list[Callable[..., Any]] = []
+        _warm_up()
+
+    def add(self, *widgets: Any) -> None:
+        """Append magicgui or Qt widgets to the column."""
+        for widget in widgets:
+            self._body.layout().insertWidget(self._body.layout().count() - 1, native(widget))
+
+    def guarded(self, action: Callable[..., Any], *arguments: Any) -> Any:
+        """Call `action`; an exception becomes a sentence on the message line, and None is returned."""
+        try:
+            return action(*arguments)
+        except Exception as error:
+            self.message.fail(error)
+            return None
+
+    def button(self, text: str, action: Callable[[], Any], tip: str = "") -> PushButton:
+        """A button, still to be added, that calls `action` guarded."""
+        button = PushButton(text=text)
+        button.native.setToolTip(tooltip(tip))
+        button.changed.connect(lambda: self.guarded(action))
+        return button
+
+    def listen(self, event: Any, method: Callable[[], Any]) -> None:
+        """Call a bound `method` at each napari `event`, for as long as the widget lives."""
+        listen(self.native, event, method)
+
+    def on_canvas_click(self, action: Callable[[Any], Any]) -> None:
+        """Call `action(event)`, guarded, for a left click that is no drag, while this widget is in view."""
+
+        def callback(_: Any, event: Any) -> Any:
+            if event.button != 1 or self.native.visibleRegion().isEmpty():
+                return
+            x, y = event.pos
+            yield
+            while event.type == "mouse_move":
+                if abs(event.pos[0] - x) + abs(event.pos[1] - y) > 4:
+                    return
+                yield
+            self.guarded(action, event)
+
+        self._mouse_callbacks.append(callback)
+        self.viewer.mouse_drag_callbacks.append(callback)
+
+    def ask_path(self, title: str, suggestion: str = "", filters: str = "", mode: str = "save") -> str:
+        """A path to "save" to, or a "file" or "folder" to open; "" if the user thinks better of it."""
+        if mode == "folder":
+            return QFileDialog.getExistingDirectory(self.native, title, suggestion)
+        dialog = QFileDialog.getSaveFileName if mode == "save" else QFileDialog.getOpenFileName
+        return dialog(self.native, title, suggestion, filters)[0]
+
+    def on_close(self) -> None:
+        """The dock was closed: stop working, and leave the viewer alone. Subclasses extend it."""
+        self.is_closed = True
+        self.runner.abandon()
+        while self._mouse_callbacks:
+            self.viewer.mouse_drag_callbacks.remove(self._mouse_callbacks.pop())

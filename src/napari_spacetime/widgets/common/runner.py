@@ -1,0 +1,157 @@
+"""Work off the main thread, with a progress bar and Cancel.
+
+napari's workers can be cancelled only between the steps of a generator, lose a RuntimeError, and show their progress
+in a closed panel, so this is a plain thread that the window polls.
+"""
+
+import threading
+from collections.abc import Callable, Generator, Iterator
+from typing import Any
+
+from qtpy.QtCore import QTimer, Signal
+from qtpy.QtWidgets import QHBoxLayout, QProgressBar, QPushButton, QWidget
+
+from napari_spacetime.core.progress import Progress
+from napari_spacetime.errors import Cancelled
+from napari_spacetime.widgets.common.message import MessageLine
+
+_POLL_MS = 15
+
+
+class _Run:
+    """One job. Its thread touches nothing of Qt's, so the widget may go at any time."""
+
+    def __init__(self, job: Callable[[Progress], Any], stage: str, must_finish: bool) -> None:
+        self.stage, self.share, self.must_finish = stage, 0.0, must_finish
+        self.cancelled = False
+        self.value: Any = None
+        self.error: BaseException | None = None
+        self.thread = threading.Thread(target=self._work, args=(job,), name="spacetime")
+
+    def _work(self, job: Callable[[Progress], Any]) -> None:
+        try:
+            self.value = job(self._progress)
+        except Exception as error:
+            self.error = error
+
+    def _progress(self, stage: str, share: float) -> None:
+        if self.cancelled or not (self.must_finish or threading.main_thread().is_alive()):
+            raise Cancelled
+        self.stage, self.share = stage or self.stage, share
+
+    def abandon(self) -> None:
+        self.cancelled = self.cancelled or not self.must_finish
+
+
+class Runner(QWidget):
+    """Runs one job at a time. It is hidden while idle."""
+
+    busy_changed = Signal(bool)
+
+    def __init__(self, message: MessageLine) -> None:
+        super().__init__()
+        self.message = message
+        self.bar = QProgressBar()
+        self.cancel_button = QPushButton("Cancel")
+        self.cancel_button.clicked.connect(self.cancel)
+        layout = QHBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.addWidget(self.bar, 1)
+        layout.addWidget(self.cancel_button)
+        self.hide()
+        self._runs: list[_Run] = []  # one or none; a list, so that `destroyed` can reach it without `self`
+        self._done: Callable[[Any], Any] | None = None
+        self._steps: Iterator[Any] | None = None
+        self._timer = QTimer(self)
+        self._timer.setInterval(_POLL_MS)
+        self._timer.timeout.connect(self._poll)
+        runs = self._runs
+        self.destroyed.connect(lambda: [run.abandon() for run in runs])
+
+    @property
+    def busy(self) -> bool:
+        """Whether a job is running, or its outcome is still being shown."""
+        return bool(self._runs)
+
+    def start(
+        self,
+        job: Callable[[Progress], Any],
+        done: Callable[[Any], Any] | None = None,
+        stage: str = "Starting",
+        must_finish: bool = False,
+    ) -> bool:
+        """Call `job(progress)` on a thread, then `done(value)` on this one. Returns False, doing nothing, when busy.
+
+        If `done` is a generator, the window draws at each `yield`. Exceptions of both go to the message line.
+        A job that `must_finish`, such as a save, goes on when the widget or napari is closed.
+        """
+        if self.busy:
+            self.message.warn("Wait for the work in progress, or cancel it.")
+            return False
+        self._runs.append(_Run(job, stage, must_finish))
+        self._done = done
+        self.message.say("")
+        self._runs[0].thread.start()
+        self._show_progress(self._runs[0])
+        self.cancel_button.setEnabled(True)
+        self.show()
+        self._timer.start()
+        self.busy_changed.emit(True)
+        return True
+
+    def cancel(self) -> None:
+        """Drop the job at once. Its thread ends when it next reports progress."""
+        if self.busy and self._steps is None:
+            self._runs[0].cancelled = True
+            if not self._runs[0].must_finish:  # whether a save came too far to stop is known only when it ends
+                self._end()
+                self.message.say("Cancelled.")
+
+    def abandon(self) -> None:
+        """The widget was closed."""
+        if self.busy and not self._runs[0].must_finish:
+            self.cancel()
+
+    def _show_progress(self, run: _Run) -> None:
+        self.bar.setFormat(f"{run.stage}  %p%")
+        self.bar.setValue(int(100 * run.share))
+
+    def _poll(self) -> None:
+        run = self._runs[0]
+        if run.thread.is_alive():
+            self._show_progress(run)
+            return
+        self._timer.stop()  # a step that opens a dialog must not be entered again
+        try:
+            if self._step(run):
+                self._timer.start(0)
+                return
+        except Cancelled:
+            self.message.say("Cancelled.")
+        except Exception as error:
+            self.message.fail(error)
+        self._end()
+
+    def _step(self, run: _Run) -> bool:
+        """Do the next piece of showing the outcome, and tell whether more is to come."""
+        if run.error is not None:
+            raise run.error
+        if self._steps is None:
+            self.cancel_button.setEnabled(False)
+            self.bar.setValue(100)
+            self._steps = _as_steps(self._done, run.value)
+        return next(self._steps, self) is not self
+
+    def _end(self) -> None:
+        self._timer.stop()
+        self._timer.setInterval(_POLL_MS)
+        self._runs.clear()
+        self._done = self._steps = None
+        self.hide()
+        self.busy_changed.emit(False)
+
+
+def _as_steps(done: Callable[[Any], Any] | None, value: Any) -> Iterator[Any]:
+    outcome = done(value) if done else None
+    if isinstance(outcome, Generator):
+        yield from outcome

@@ -1,0 +1,107 @@
+"""A DataFrame as a sortable table. Only the visible cells are formatted, so long tables cost nothing."""
+
+from collections.abc import Callable
+from typing import Any
+
+import pandas as pd
+from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt, Signal
+from qtpy.QtGui import QColor
+from qtpy.QtWidgets import QAbstractItemView, QTableView
+
+from napari_spacetime.widgets.common.layout import tooltip
+
+_Role = Qt.ItemDataRole
+
+
+def _text(value: Any) -> str:
+    if pd.isna(value):
+        return ""
+    return (f"{value:.3g}" if abs(value) < 1000 else f"{value:.0f}") if pd.api.types.is_float(value) else str(value)
+
+
+class _Model(QAbstractTableModel):
+    def __init__(self, parent: QTableView) -> None:
+        super().__init__(parent)
+        self.frame = pd.DataFrame()
+        self.colour: Callable[[Any], Any] | None = None
+
+    def rowCount(self, parent: Any = None) -> int:
+        return len(self.frame)
+
+    def columnCount(self, parent: Any = None) -> int:
+        return self.frame.shape[1]
+
+    def headerData(self, section: int, orientation: Qt.Orientation, role: int = _Role.DisplayRole) -> Any:
+        wanted = role == _Role.DisplayRole and orientation == Qt.Orientation.Horizontal
+        return str(self.frame.columns[section]) if wanted and section < self.frame.shape[1] else None
+
+    def data(self, index: QModelIndex, role: int = _Role.DisplayRole) -> Any:
+        if role in (_Role.DisplayRole, _Role.ToolTipRole):
+            text = _text(self.frame.iat[index.row(), index.column()])
+            return text if role == _Role.DisplayRole else tooltip(text)
+        if role == _Role.DecorationRole and index.column() == 0 and self.colour:
+            rgba = self.colour(self.frame.index[index.row()])
+            return None if rgba is None else QColor.fromRgbF(*map(float, rgba[:3]))
+        return None
+
+    def sort(self, column: int, order: Qt.SortOrder = Qt.SortOrder.AscendingOrder) -> None:
+        self.beginResetModel()
+        if 0 <= column < self.frame.shape[1]:
+            ascending = order == Qt.SortOrder.AscendingOrder
+            self.frame = self.frame.sort_values(self.frame.columns[column], ascending=ascending, kind="stable")
+        self.endResetModel()
+
+
+class Table(QTableView):
+    """Rows are known by the DataFrame's index, however they are sorted."""
+
+    picked = Signal(object)
+    """The user chose a row, with the mouse or the arrow keys."""
+
+    def __init__(self, height: int = 160) -> None:
+        super().__init__()
+        self._model = _Model(self)
+        self.setModel(self._model)
+        self.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
+        self.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
+        self.setHorizontalScrollMode(QAbstractItemView.ScrollMode.ScrollPerPixel)
+        self.setWordWrap(False)
+        self.verticalHeader().hide()
+        self.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 6)
+        self.horizontalHeader().setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
+        self.horizontalHeader().setResizeContentsPrecision(12)
+        self.horizontalHeader().setStretchLastSection(True)
+        self.setSortingEnabled(True)
+        self.setFixedHeight(height)
+        self.clicked.connect(self._pick)
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        """The rows, in the order shown."""
+        return self._model.frame
+
+    def show_frame(self, frame: pd.DataFrame, colour: Callable[[Any], Any] | None = None) -> None:
+        """Show `frame`, in the order that the user chose. `colour(index)` gives a row's swatch as RGBA from 0 to 1."""
+        other_columns = list(frame.columns) != list(self.frame.columns)
+        self._model.frame, self._model.colour = frame, colour
+        header = self.horizontalHeader()
+        self._model.sort(header.sortIndicatorSection(), header.sortIndicatorOrder())
+        if other_columns:
+            self.resizeColumnsToContents()
+
+    def select(self, index: Any) -> None:
+        """Highlight a row, or none, without `picked`."""
+        if index in self.frame.index:
+            self.selectRow(self.frame.index.get_loc(index))
+        else:
+            self.clearSelection()
+
+    def keyPressEvent(self, event: Any) -> None:
+        """Moving to another row picks it."""
+        before = self.currentIndex().row()
+        super().keyPressEvent(event)
+        if self.currentIndex().row() != before:
+            self._pick(self.currentIndex())
+
+    def _pick(self, cell: QModelIndex) -> None:
+        self.picked.emit(self.frame.index[cell.row()])

@@ -6,3 +6,5 @@ from .errors import Cancelled as Cancelled
 from .errors import SpacetimeError as SpacetimeError
 from .grouping import Grouping as Grouping
 from .grouping import group as group
+from .io.source import open_clip as open_clip
+from .io.store import load as load

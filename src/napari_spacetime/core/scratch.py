@@ -1,24 +1,86 @@
 """Room for volumes: memory while they are small, a temporary zarr array beyond that."""
 
+import hashlib
 import math
 import os
 import shutil
+import socket
 import tempfile
 import weakref
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from napari_spacetime.core.blocks import active_client
 from napari_spacetime.core.lazy import Volume
+from napari_spacetime.errors import SpacetimeError
 
 MEMORY_LIMIT = 256 * 2**20
 """Bytes above which one volume leaves memory."""
 
+SCRATCH_VARIABLE = "NAPARI_SPACETIME_SCRATCH"
 
-def scratch_folder() -> str:
+
+def scratch_folder() -> Path:
     """Where temporary volumes go. On a cluster, every worker must see it under the same path."""
-    return os.environ.get("NAPARI_SPACETIME_SCRATCH") or tempfile.gettempdir()
+    return Path(os.environ.get(SCRATCH_VARIABLE) or _system_folder()).expanduser().absolute()
+
+
+@cache
+def _system_folder() -> str:
+    """Many Linux systems keep /tmp in memory, which is just what a large volume has to leave."""
+    import psutil
+
+    folder = tempfile.gettempdir()
+    in_memory = any(disk.mountpoint == folder and disk.fstype == "tmpfs" for disk in psutil.disk_partitions(all=True))
+    return "/var/tmp" if in_memory and os.access("/var/tmp", os.W_OK) else folder
+
+
+class TemporaryFolder:
+    """An empty folder, `path`, that goes when this object or the process does.
+
+    A killed process cannot clean up, but the system releases its lock. Each new temporary folder therefore removes
+    those beside it whose lock is free.
+    """
+
+    def __init__(self, parent: Path) -> None:
+        from filelock import FileLock
+
+        # Some network disks lock per host, so a host only judges its own folders.
+        prefix = f".napari-spacetime-{hashlib.sha256(socket.gethostname().encode()).hexdigest()[:8]}-"
+        parent.mkdir(parents=True, exist_ok=True)
+        for other in parent.glob(prefix + "*"):
+            with suppress(OSError):  # a lock that is held, or another user's folder
+                if (other / "files").exists():  # made only once the lock is held
+                    with FileLock(other / "lock", timeout=0):
+                        shutil.rmtree(other / "files")
+                    shutil.rmtree(other)
+        root = Path(tempfile.mkdtemp(prefix=prefix, dir=parent))
+        lock = FileLock(root / "lock", thread_local=False)
+        self.remove = weakref.finalize(self, _remove, root, lock, os.getpid())
+        lock.acquire()
+        self.path = root / "files"
+        self.path.mkdir()
+
+    def require_shared(self) -> None:
+        """Refuse a cluster whose workers would each write to a folder of this name on a disk of their own."""
+        client = active_client()
+        if client and False in client.run(os.path.isdir, str(self.path), on_error="ignore").values():
+            raise SpacetimeError(
+                f"The cluster's workers cannot see {self.path.parents[1]}; "
+                f"the output and {SCRATCH_VARIABLE} must be on a disk that they share."
+            )
+
+
+def _remove(root: Path, lock: Any, owner: int) -> None:
+    if os.getpid() == owner:  # a forked child inherits the object, not the folder
+        shutil.rmtree(root / "files", ignore_errors=True)
+        lock.release()
+        shutil.rmtree(root, ignore_errors=True)
 
 
 def fits_in_memory(shape: tuple[int, ...], dtype: DTypeLike) -> bool:
@@ -31,13 +93,21 @@ def allocate(shape: tuple[int, ...], dtype: DTypeLike) -> Volume:
 
     It is on disk when it is large, or when a cluster's workers have to reach it. The files go with the array.
     """
-    if fits_in_memory(shape, dtype) and active_client() is None:
+    if 0 in shape or (fits_in_memory(shape, dtype) and active_client() is None):
         return np.zeros(shape, dtype)
     import zarr
 
-    folder = tempfile.mkdtemp(prefix="napari-spacetime-", dir=scratch_folder())
+    try:
+        folder = TemporaryFolder(scratch_folder())
+    except OSError as error:
+        raise SpacetimeError(
+            f"Temporary files cannot go in {scratch_folder()} ({error.strerror}); set {SCRATCH_VARIABLE} to another folder."
+        ) from error
+    folder.require_shared()
     codec = zarr.codecs.BloscCodec(cname="lz4")
     chunks = (1, *shape[1:])
-    array = zarr.create_array(folder, shape=shape, dtype=np.dtype(dtype), chunks=chunks, compressors=codec, fill_value=0)
-    weakref.finalize(array, shutil.rmtree, folder, ignore_errors=True)
+    array = zarr.create_array(
+        folder.path, shape=shape, dtype=np.dtype(dtype), chunks=chunks, compressors=codec, fill_value=0
+    )
+    weakref.finalize(array, lambda: folder.remove())  # the closure is what keeps the folder
     return array

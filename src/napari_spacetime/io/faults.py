@@ -1,0 +1,43 @@
+"""Turning what libraries raise about a file into one sentence that names it."""
+
+import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from napari_spacetime.errors import Cancelled, SpacetimeError
+
+
+def cut_short(path: Path, evidence: str) -> SpacetimeError:
+    """The error for a file whose end is missing."""
+    return SpacetimeError(f"{path.name} is cut short: {evidence}; copy it again, or let the recording finish.")
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Report any failure as a fault of the file: on damaged input, decoders raise every kind of exception."""
+    try:
+        yield
+    except (SpacetimeError, Cancelled, MemoryError):
+        raise
+    except FileNotFoundError as error:
+        raise SpacetimeError(f"There is no file or folder {error.filename or path}.") from error
+    except PermissionError as error:
+        raise SpacetimeError(f"You have no permission to read {path}.") from error
+    except Exception as error:
+        raise SpacetimeError(f"{path.name} is damaged, incomplete or of another format ({_reason(error)}).") from error
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Report the operating system's refusals."""
+    try:
+        yield
+    except OSError as error:
+        reason = "the disk is full" if error.errno in (errno.ENOSPC, errno.EDQUOT) else _reason(error)
+        raise SpacetimeError(f"Could not write {path}: {reason}.") from error
+
+
+def _reason(error: Exception) -> str:
+    text = getattr(error, "strerror", None) or str(error) or type(error).__name__
+    return text.splitlines()[0].rstrip(".")[:160]

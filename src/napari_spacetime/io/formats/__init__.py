@@ -1,0 +1,1 @@
+"""One module per file format. Each opens a path as a `Stack`, with the axes that the file has."""

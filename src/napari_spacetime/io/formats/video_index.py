@@ -1,0 +1,140 @@
+"""Which packet of a video holds which frame, so that seeking is exact."""
+
+from array import array
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+
+from napari_spacetime.errors import SpacetimeError
+from napari_spacetime.io.faults import cut_short
+
+NO_TIME = np.iinfo(np.int64).min
+PACKET = np.dtype([(name, np.int64) for name in ("pos", "size", "pts", "dts", "key", "hidden")])
+
+_TRIAL_PACKETS = 24
+_TRIAL_PIXELS = 2**26
+# These may hold packets that show nothing, far into the stream, so they get the longer trial.
+_IRREGULAR = ("mpeg4", "vp8", "vp9")
+
+
+@dataclass(frozen=True)
+class Index:
+    """Packets are numbered in file order, and frames in the order in which they are shown."""
+
+    packets: np.ndarray
+    frame_of: np.ndarray
+    """For each packet, its frame, or -1."""
+    frames: int
+    entry_packets: np.ndarray
+    """Packets at which decoding can start, and the first frame that is sure to be right from each."""
+    entry_frames: np.ndarray
+    fps: float | None
+
+
+def open_video(path: Path) -> tuple[Any, Any]:
+    """The container and its main picture stream."""
+    container = av.open(str(path.absolute()), metadata_errors="replace")
+    stream = container.streams.best("video")
+    if stream is None or stream.codec_context is None:  # type: ignore[redundant-expr]
+        container.close()
+        raise SpacetimeError(f"{path.name} holds no video that can be decoded.")
+    return container, stream
+
+
+def read_packets(container: Any, stream: Any) -> Iterator[Any]:
+    """The stream's packets from the current position, without the empty ones."""
+    return (packet for packet in container.demux(stream) if packet.size)
+
+
+def decode_numbered(stream: Any, packets: Iterator[Any], first: int) -> Iterator[Any]:
+    """Decode packets, numbering them from `first`. Each frame's `pts` is its packet's number.
+
+    Timestamps themselves do not identify a frame: some containers have none, and others repeat or guess them.
+    """
+    started = False
+    for number, packet in enumerate(packets, first):
+        packet.pts = packet.dts = number
+        try:
+            frames = stream.codec_context.decode(packet)
+        except av.InvalidDataError:
+            if started:
+                raise
+            continue  # it refers to pictures from before the start
+        started = started or bool(frames)
+        yield from frames
+    yield from stream.codec_context.decode(None)
+
+
+def build_index(path: Path) -> Index:
+    """List the packets, which takes no decoding, and check on the first few that timestamps give the frames' order.
+
+    Where they do not, the whole video is decoded once to learn it.
+    """
+    container, stream = open_video(path)
+    with container:
+        packets = _list_packets(path, container, stream)
+        codec, time_base, rates = stream.codec_context, stream.time_base, (stream.guessed_rate, stream.average_rate)
+        trial = _TRIAL_PACKETS
+        if codec.name in _IRREGULAR:
+            trial = max(trial, _TRIAL_PIXELS // max(codec.width * codec.height, 1))
+    shown = np.flatnonzero(packets["hidden"] == 0)
+    order = shown[np.argsort(packets["pts"][shown], kind="stable")]
+    order = _confirmed(path, order, trial)
+    if not len(order):
+        raise SpacetimeError(f"{path.name} holds no frame that can be decoded.")
+    frame_of = np.full(len(packets), -1)
+    frame_of[order[::-1]] = np.arange(len(order))[::-1]
+    keys = np.flatnonzero((packets["key"] == 1) & (frame_of > 0))
+    keys = keys[np.argsort(frame_of[keys])]
+    fps = _frame_rate(packets["pts"][order], time_base, rates)
+    return Index(packets, frame_of, len(order), np.r_[0, keys], np.r_[0, frame_of[keys]], fps)
+
+
+def _list_packets(path: Path, container: Any, stream: Any) -> np.ndarray:
+    rows, end, torn = array("q"), 0.0, False
+    for packet in container.demux():
+        if not packet.size:
+            continue
+        torn = packet.is_corrupt
+        pts, dts = packet.pts, packet.dts
+        if pts is not None:
+            end = max(end, (pts + (packet.duration or 0)) * float(packet.time_base))
+        if packet.stream_index == stream.index:
+            times = (NO_TIME if time is None else time for time in (pts, dts))
+            rows.extend((packet.pos or -1, packet.size, *times, packet.is_keyframe, packet.is_discard))
+    # A broadcast stream may be cut anywhere, and has no length but what is there.
+    if not container.format.name.startswith("mpeg"):
+        length = (container.duration or 0) / av.time_base
+        if end and length - end > max(0.1 * length, 2.5 / float(stream.average_rate or 1)):
+            raise cut_short(path, f"it ends after {end:.1f} of its {length:.1f} seconds")
+        if torn:
+            raise cut_short(path, "it ends in the middle of a frame")
+    return np.frombuffer(rows, PACKET)
+
+
+def _confirmed(path: Path, order: np.ndarray, trial: int) -> np.ndarray:
+    """`order` if the first `trial` frames come out in it, and otherwise the order in which all frames come out."""
+    container, stream = open_video(path)
+    with container:
+        # Only the order matters here, not the pictures.
+        stream.codec_context.options = {"skip_loop_filter": "all", "skip_idct": "all"}
+        stream.thread_type = "AUTO"
+        seen: list[int] = []
+        for frame in decode_numbered(stream, read_packets(container, stream), 0):
+            seen.append(frame.pts)
+            if len(seen) == trial and np.array_equal(seen, order[:trial]):
+                return order
+    return np.array(seen, np.int64)
+
+
+def _frame_rate(times: np.ndarray, time_base: Any, stated: tuple[Any, ...]) -> float | None:
+    """The stated rate if the timestamps, which are rounded, bear it out; for a variable rate, the mean."""
+    rates = [float(rate) for rate in stated if rate]
+    if (times == NO_TIME).any() or not np.ptp(times):
+        return rates[0] if rates else None
+    mean = (len(times) - 1) / float(int(np.ptp(times)) * time_base)
+    return next((rate for rate in rates if abs(rate / mean - 1) < 0.015), mean)

@@ -97,8 +97,8 @@ def test(arguments: list[str]) -> None:
 def lint(arguments: list[str]) -> None:
     """Check style, types and the direction of imports."""
     install_python_packages("lint")
-    for name, *options in (["ruff", "check"], ["ruff", "format", "--check"], ["lint-imports"], ["mypy"]):
-        call(program(name), *options, cwd=ROOT)
+    checks = (["ruff", "check"], ["ruff", "format", "--check"], ["lint-imports"], ["mypy"])
+    sys.exit(max(subprocess.call([program(name), *options], cwd=ROOT) != 0 for name, *options in checks))
 
 
 def docs(arguments: list[str]) -> None:

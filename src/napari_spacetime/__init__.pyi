@@ -4,6 +4,8 @@ from .energy import Energy as Energy
 from .energy import oriented_energy as oriented_energy
 from .errors import Cancelled as Cancelled
 from .errors import SpacetimeError as SpacetimeError
+from .evaluation import boundary_scores as boundary_scores
+from .evaluation import score as score
 from .grouping import Grouping as Grouping
 from .grouping import group as group
 from .io.source import open_clip as open_clip

@@ -1,0 +1,61 @@
+"""Whatever can be scored, in one form."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from napari_spacetime.core.clip import Geometry
+from napari_spacetime.core.lazy import Volume
+from napari_spacetime.errors import SpacetimeError
+
+
+@dataclass(frozen=True, eq=False)
+class Labelling:
+    """A (t, y, x) label volume, and what else is known of it."""
+
+    labels: Volume
+    geometry: Geometry | None = None
+    """Its place in the source. None for a bare array, which covers the whole source or the same part as its partner."""
+    annotated: np.ndarray | None = None
+    """(t,) bool: the frames that count as truth. None means those that hold a label."""
+    names: Mapping[int, str] = field(default_factory=dict)
+    masks: Volume | None = None
+    """(n, y, x) whole masks of objects 1..n. Only discoveries have these, and `present`, (n, t)."""
+    present: np.ndarray | None = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """(t, y, x)."""
+        return tuple(int(n) for n in self.labels.shape)
+
+
+def as_labelling(thing: Any, role: str) -> Labelling:
+    """Read a grouping, discovery, annotation, imported truth, scene or label volume. `role` names it in messages."""
+    labelling = thing if isinstance(thing, Labelling) else _convert(thing, role)
+    if len(labelling.shape) != 3 or 0 in labelling.shape:
+        raise SpacetimeError(f"The {role} must be (t, y, x) labels, not of the shape {labelling.shape}.")
+    if np.dtype(labelling.labels.dtype).kind not in "buif":
+        raise SpacetimeError(f"The {role} holds {labelling.labels.dtype} values, not labels.")
+    return labelling
+
+
+def _convert(thing: Any, role: str) -> Labelling:
+    if isinstance(thing, list | tuple):
+        return Labelling(np.asarray(thing))
+    if hasattr(thing, "dtype"):
+        return Labelling(thing)
+    labels, names = _first(thing, "labels", "visible", "truth"), _first(thing, "classes", "names") or {}
+    if labels is None:
+        raise SpacetimeError(f"The {role} must be labels, a grouping or a discovery, not {type(thing).__name__}.")
+    present, annotated = _first(thing, "present"), _first(thing, "annotated", "checked")
+    if present is not None:  # a discovery speaks of every frame, including those with no object
+        annotated = np.ones(present.shape[1], bool)
+    names = names if isinstance(names, Mapping) else dict(enumerate(names, 1))
+    return Labelling(labels, _first(thing, "geometry"), annotated, names, _first(thing, "masks"), present)
+
+
+def _first(thing: Any, *names: str) -> Any:
+    """Results are told apart by what they offer, since annotations, files and scenes are not imported here."""
+    return next((value for name in names if (value := getattr(thing, name, None)) is not None), None)

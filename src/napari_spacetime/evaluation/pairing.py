@@ -1,0 +1,117 @@
+"""Laying a result over its truth, when either may be a part of the source or a downscaled copy."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from napari_spacetime.core.clip import Geometry
+from napari_spacetime.core.lazy import Volume, fetch
+from napari_spacetime.errors import SpacetimeError
+from napari_spacetime.evaluation.labelling import Labelling
+
+_BLOCK_VOXELS = 2**21
+
+Frame = tuple[int, np.ndarray, np.ndarray]
+"""A frame's number in the source, the result's labels and the true labels."""
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    """A labelling as it is seen on the shared grid."""
+
+    labelling: Labelling
+    first_frame: int
+    rows: np.ndarray
+    columns: np.ndarray
+
+    def resample(self, picture: np.ndarray) -> np.ndarray:
+        """One of its own frames or masks on the shared grid."""
+        if picture.shape == (len(self.rows), len(self.columns)) and self.rows[-1] - self.rows[0] == len(picture) - 1:
+            return picture
+        return picture.take(self.rows, 0).take(self.columns, 1)
+
+    def read(self, frames: Sequence[int]) -> list[np.ndarray]:
+        """Its labels in `frames` of the source, in rising order."""
+        runs = np.split(np.asarray(frames, int) - self.first_frame, np.flatnonzero(np.diff(frames) > 1) + 1)
+        blocks = (_whole_numbers(self.labelling.labels, int(run[0]), int(run[-1]) + 1) for run in runs if run.size)
+        return [self.resample(frame) for block in blocks for frame in block]
+
+
+def _whole_numbers(volume: Volume, start: int, stop: int) -> np.ndarray:
+    labels = fetch(volume, slice(start, stop))
+    if labels.dtype.kind == "f" and not (np.isfinite(labels).all() and (labels % 1 == 0).all()):
+        raise SpacetimeError("Labels must be whole numbers, and these hold fractions or NaN.")
+    return labels
+
+
+class Pair(Sequence[tuple[list[Frame]]]):
+    """A result and its truth on the truth's pixels, where both exist. As a sequence: blocks of annotated frames.
+
+    A block is read when it is asked for, on the caller's thread, since an open annotation cannot go to a worker.
+    """
+
+    def __init__(self, result: Labelling, truth: Labelling, frames: Iterable[int] | None, same_source: bool) -> None:
+        ours, theirs = _places(result, truth, same_source)
+        start = max(ours.origin[0], theirs.origin[0])
+        stop = min(ours.origin[0] + result.shape[0], theirs.origin[0] + truth.shape[0])
+        (rows, our_rows), (columns, our_columns) = (_overlap(ours, result, theirs, truth, axis) for axis in (1, 2))
+        if start >= stop or not (rows.size and columns.size):
+            raise SpacetimeError("The result and the truth cover different parts of the clip.")
+        self.result = Side(result, ours.origin[0], our_rows, our_columns)
+        self.truth = Side(truth, theirs.origin[0], rows, columns)
+        self.shape = (stop - start, len(rows), len(columns))
+        top, left = (theirs.origin[i + 1] + int(kept[0]) * theirs.downscale for i, kept in enumerate((rows, columns)))
+        self.geometry = replace(theirs, origin=(start, top, left))
+        self.skips_empty = frames is None and truth.annotated is None
+        self.frames = np.arange(start, stop)
+        """The source's frames that may count."""
+        if frames is not None:
+            chosen = np.unique(list(frames))
+            if (outside := np.setdiff1d(chosen, self.frames)).size:
+                raise SpacetimeError(f"Frame {outside[0]} is not among the shared frames, {start} to {stop - 1}.")
+            self.frames = chosen.astype(int)
+        elif truth.annotated is not None:
+            self.frames = self.frames[np.asarray(truth.annotated, bool)[self.frames - theirs.origin[0]]]
+        self._length = int(np.clip(_BLOCK_VOXELS // math.prod(truth.shape[1:]), 1, 8))
+
+    def __len__(self) -> int:
+        return -(-len(self.frames) // self._length)
+
+    def __getitem__(self, index: Any) -> Any:
+        first = range(0, len(self.frames), self._length)[index]
+        return (self.read(self.frames[first : first + self._length].tolist()),)
+
+    def read(self, frames: list[int]) -> list[Frame]:
+        """Those of `frames` that are annotated."""
+        both = zip(frames, self.truth.read(frames), strict=True)
+        truths = {t: truth for t, truth in both if not self.skips_empty or truth.any()}
+        return list(zip(truths, self.result.read(list(truths)), truths.values(), strict=True))
+
+
+def _places(result: Labelling, truth: Labelling, same_source: bool) -> tuple[Geometry, Geometry]:
+    known = truth.geometry or result.geometry
+    if result.shape == truth.shape and not (truth.geometry and result.geometry):
+        return known or Geometry(), known or Geometry()
+    whole = replace(known or Geometry(), origin=(0, 0, 0), downscale=1)
+    ours, theirs = result.geometry or whole, truth.geometry or whole
+    gap = np.abs(np.multiply(result.shape[1:], ours.downscale) - np.multiply(truth.shape[1:], theirs.downscale)).max()
+    # Two frames of different size that both start at the corner are far more often two clips than a clip and its crop.
+    uncropped = not any(ours.origin[1:] + theirs.origin[1:])
+    if not same_source and (known is None or (uncropped and gap >= max(ours.downscale, theirs.downscale))):
+        raise SpacetimeError(
+            f"The result has the shape {result.shape} and the truth {truth.shape}, so they do not fit."
+        )
+    return ours, theirs
+
+
+def _overlap(
+    ours: Geometry, result: Labelling, theirs: Geometry, truth: Labelling, axis: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The truth's indices along `axis` whose centres lie in the result, and the result's index under each."""
+    centres = theirs.origin[axis] + (np.arange(truth.shape[axis]) + 0.5) * theirs.downscale
+    under = np.floor((centres - ours.origin[axis]) / ours.downscale).astype(int)
+    inside = (under >= 0) & (under < result.shape[axis])
+    return np.flatnonzero(inside), under[inside]

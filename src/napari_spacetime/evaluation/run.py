@@ -1,0 +1,101 @@
+"""Scoring a whole clip, a few frames at a time."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from napari_spacetime.core.blocks import map_blocks
+from napari_spacetime.core.lazy import LazyVolume
+from napari_spacetime.core.progress import Progress, silent
+from napari_spacetime.errors import SpacetimeError
+from napari_spacetime.evaluation import objects, overlap
+from napari_spacetime.evaluation.boundaries import RADIUS, BoundaryScores, count_matches, draw_matches
+from napari_spacetime.evaluation.labelling import as_labelling
+from napari_spacetime.evaluation.pairing import Frame, Pair
+from napari_spacetime.evaluation.scores import Scores
+
+_Measured = tuple[Frame, BoundaryScores, overlap.Overlap]
+
+
+def boundary_scores(
+    labels: Any, truth: Any, radius: float = RADIUS, *, frames: Iterable[int] | None = None, progress: Progress = silent
+) -> BoundaryScores:
+    """Boundary precision, recall and F (Derpanis and Wildes 2009, equations 7 and 8).
+
+    Boundaries are thinned to one pixel, and match within `radius` pixels in their own frame. `labels`, `truth` and
+    `frames` are as for `score`, so frames whose truth is all 0 are skipped.
+    """
+    pair = Pair(as_labelling(labels, "result"), as_labelling(truth, "truth"), frames, same_source=False)
+    return sum((matches for _, matches, _ in _measure(pair, radius, progress)), BoundaryScores())
+
+
+def score(
+    result: Any,
+    truth: Any,
+    *,
+    radius: float = RADIUS,
+    frames: Iterable[int] | None = None,
+    same_source: bool = False,
+    progress: Progress = silent,
+) -> Scores:
+    """Compare a result with the truth: boundaries, adjusted Rand index, IoU and, for a discovery, masks and times.
+
+    Each may be a grouping, a discovery, an annotation, a scene or (t, y, x) labels. Only annotated frames count: an
+    annotation's checked ones, a bare volume's that hold a label, or the source's `frames` if given. A cropped or
+    downscaled result is scored where it lies, on the truth's pixels, in which `radius` is measured too. Frames of
+    unequal size that both start at the top left corner are refused, unless `same_source` vouches for them.
+    """
+    import pandas as pd
+
+    pair = Pair(as_labelling(result, "result"), as_labelling(truth, "truth"), frames, same_source)
+    has_objects, true_masks = (side.labelling.masks is not None for side in (pair.result, pair.truth))
+    total, rows, found, true = BoundaryScores(), [], objects.Objects(), objects.Objects()
+    shared: overlap.Overlap = Counter()
+    for (frame, labels, true_labels), matches, voxels in _measure(pair, radius, progress):
+        total += matches
+        shared.update(voxels)
+        rows.append((frame, matches.precision, matches.recall, matches.f, overlap.adjusted_rand_index(voxels)))
+        if has_objects and not true_masks:  # such truth shows only what is in front, so the same is asked of the result
+            found.see(frame, labels)
+            true.see(frame, true_labels)
+    names = pair.truth.labelling.names
+    tables = {
+        "labels": overlap.label_table(shared, names),
+        "frames": pd.DataFrame(rows, columns=["frame", "precision", "recall", "f", "ari"]),
+    }
+    summary = {"frames": len(rows), "precision": total.precision, "recall": total.recall, "f": total.f}
+    summary |= {"ari": overlap.adjusted_rand_index(shared), "mean_iou": float(tables["labels"].iou.mean())}
+    scored = tables["frames"].frame.to_numpy()
+    if has_objects:
+        if true_masks:
+            found, true = (objects.Objects.from_masks(side, scored) for side in (pair.result, pair.truth))
+        tables["objects"] = objects.object_table(true, found, scored, math.prod(pair.shape[1:]), names)
+        summary |= objects.summarise_objects(tables["objects"], len(found))
+    boundaries = LazyVolume(partial(_draw, pair, scored, radius), pair.shape, np.uint8)
+    return Scores(summary, tables, boundaries, pair.geometry)
+
+
+def _measure(pair: Pair, radius: float, progress: Progress) -> Iterator[_Measured]:
+    if not (isinstance(radius, int | float | np.number) and 0 <= radius < math.inf):
+        raise SpacetimeError(f"The radius must be a number of pixels from 0 up, not {radius!r}.")
+    empty = True
+    for block in map_blocks(partial(_measure_block, float(radius)), pair, progress, "Scoring"):
+        empty = empty and not block
+        yield from block
+    if empty:
+        raise SpacetimeError("The truth has no annotated frame among those that the result covers.")
+
+
+def _measure_block(radius: float, frames: list[Frame]) -> list[_Measured]:
+    return [(frame, count_matches(*frame[1:], radius), overlap.count_overlap(*frame[1:])) for frame in frames]
+
+
+def _draw(pair: Pair, scored: np.ndarray, radius: float, start: int, stop: int) -> np.ndarray:
+    first, pictures = pair.geometry.origin[0] + start, np.zeros((stop - start, *pair.shape[1:]), np.uint8)
+    for frame, labels, truth in pair.read(scored[(scored >= first) & (scored < first + len(pictures))].tolist()):
+        pictures[frame - first] = draw_matches(labels, truth, radius)
+    return pictures

@@ -1,0 +1,82 @@
+"""Tuning curves: boundary precision and recall as a setting of Grouping varies (Fig. 5)."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+from napari_spacetime.core.progress import Progress, silent, span
+from napari_spacetime.evaluation.boundaries import RADIUS
+from napari_spacetime.evaluation.labelling import as_labelling
+from napari_spacetime.evaluation.run import score
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from napari_spacetime.grouping import Grouping
+
+GRANULARITIES = tuple(step / 10 for step in range(11))
+RANGE_BANDWIDTHS = tuple(step / 100 for step in range(4, 19, 2))
+MERGE_THRESHOLDS = (0.05, 0.10)
+
+_Point = tuple[str, dict[str, Any], Callable[[Progress], "Grouping"]]
+
+
+def granularity_curve(
+    grouping: "Grouping",
+    truth: Any,
+    *,
+    granularities: Iterable[float] = GRANULARITIES,
+    radius: float = RADIUS,
+    same_source: bool = False,
+    progress: Progress = silent,
+) -> "pd.DataFrame":
+    """Scores of `grouping` at each granularity, with no new run.
+
+    A row has the `curve`'s name, the `settings` that give it, the number of `regions` and the summary of `score`.
+    """
+
+    def regroup(granularity: float, progress: Progress) -> "Grouping":
+        return grouping.regroup(granularity)
+
+    points: list[_Point] = [("granularity", {"granularity": value}, partial(regroup, value)) for value in granularities]
+    return _trace(points, truth, radius, same_source, progress)
+
+
+def bandwidth_curves(
+    stack: Any,
+    truth: Any,
+    *,
+    range_bandwidths: Iterable[float] = RANGE_BANDWIDTHS,
+    merge_thresholds: Iterable[float] = MERGE_THRESHOLDS,
+    radius: float = RADIUS,
+    same_source: bool = False,
+    progress: Progress = silent,
+    **settings: Any,
+) -> "pd.DataFrame":
+    """The paper's Fig. 5: a run of `preset="paper"` for each range bandwidth, and a curve for each merging threshold.
+
+    Other keywords go to `group`. The rows are those of `granularity_curve`.
+    """
+    from napari_spacetime.grouping import group
+
+    def run(chosen: dict[str, Any], progress: Progress) -> "Grouping":
+        return group(stack, progress=progress, **chosen)
+
+    points: list[_Point] = []
+    for threshold, bandwidth in product(merge_thresholds, range_bandwidths):
+        chosen = {"preset": "paper", **settings, "range_bandwidth": bandwidth, "merge_threshold": threshold}
+        points.append((f"merging threshold {threshold:g}", chosen, partial(run, chosen)))
+    return _trace(points, truth, radius, same_source, progress)
+
+
+def _trace(points: list[_Point], truth: Any, radius: float, same_source: bool, progress: Progress) -> "pd.DataFrame":
+    import pandas as pd
+
+    truth, rows = as_labelling(truth, "truth"), []
+    for done, (curve, settings, make) in enumerate(points):
+        step = span(progress, done / len(points), (done + 1) / len(points))
+        grouping = make(span(step, 0, 0.8))
+        scores = score(grouping, truth, radius=radius, same_source=same_source, progress=span(step, 0.8, 1))
+        rows.append({"curve": curve, "settings": settings, "regions": len(grouping.regions), **scores.summary})
+    return pd.DataFrame(rows)

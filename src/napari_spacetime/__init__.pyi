@@ -8,5 +8,11 @@ from .evaluation import boundary_scores as boundary_scores
 from .evaluation import score as score
 from .grouping import Grouping as Grouping
 from .grouping import group as group
+from .io.exports import export as export
+from .io.settings_file import read_settings as read_settings
+from .io.settings_file import write_settings as write_settings
 from .io.source import open_clip as open_clip
 from .io.store import load as load
+from .io.store import load_all as load_all
+from .io.store import save as save
+from .io.truth import read_truth as read_truth

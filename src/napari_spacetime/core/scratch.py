@@ -101,7 +101,8 @@ def allocate(shape: tuple[int, ...], dtype: DTypeLike) -> Volume:
         folder = TemporaryFolder(scratch_folder())
     except OSError as error:
         raise SpacetimeError(
-            f"Temporary files cannot go in {scratch_folder()} ({error.strerror}); set {SCRATCH_VARIABLE} to another folder."
+            f"Temporary files cannot go in {scratch_folder()} ({error.strerror}); "
+            f"set {SCRATCH_VARIABLE} to another folder."
         ) from error
     folder.require_shared()
     codec = zarr.codecs.BloscCodec(cname="lz4")

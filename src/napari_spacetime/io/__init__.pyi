@@ -1,3 +1,13 @@
+from .budget import Plan as Plan
+from .budget import plan as plan
+from .exports import export as export
+from .exports import export_coco as export_coco
+from .exports import export_csv as export_csv
+from .exports import export_cutouts as export_cutouts
+from .exports import export_png as export_png
+from .exports import export_tiff as export_tiff
+from .settings_file import read_settings as read_settings
+from .settings_file import write_settings as write_settings
 from .source import Source as Source
 from .source import open_clip as open_clip
 from .source import open_source as open_source
@@ -6,5 +16,9 @@ from .store import load as load
 from .store import load_all as load_all
 from .store import read_notes as read_notes
 from .store import save as save
+from .suffixes import EXPORT_FORMATS as EXPORT_FORMATS
+from .suffixes import EXPORTS_OF as EXPORTS_OF
 from .suffixes import VIDEO_SUFFIXES as VIDEO_SUFFIXES
 from .suffixes import can_open as can_open
+from .truth import Truth as Truth
+from .truth import read_truth as read_truth

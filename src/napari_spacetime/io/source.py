@@ -56,7 +56,7 @@ class Source:
             raise SpacetimeError(f"{path.name} is empty: its shape is {stack.shape}.")
         self._roles = _roles(stack, path)
         sizes = dict(zip(self._roles, stack.shape, strict=True))
-        self.geometry = stack.geometry
+        self.geometry, self.series_count = stack.geometry, stack.series_count
         self.rgb, self.planes = "s" in sizes, sizes.get("z", 1)
         names = stack.channels if len(stack.channels) == sizes.get("c", 1) else [""] * sizes.get("c", 1)
         self.channels = tuple(name or f"channel {i}" for i, name in enumerate(names))

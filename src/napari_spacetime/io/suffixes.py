@@ -1,4 +1,4 @@
-"""Which reader a path needs, decided without opening it."""
+"""Which format a path stands for, decided without opening it. Nothing heavy is imported here."""
 
 import os
 from pathlib import Path
@@ -6,6 +6,15 @@ from pathlib import Path
 VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".gif", ".mpg", ".mpeg", ".mts", ".wmv")
 TIFF_SUFFIXES = (".tif", ".tiff", ".btf", ".tf8", ".lsm", ".stk")
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".pgm", ".ppm", ".webp", ".jp2", ".tif", ".tiff")
+
+EXPORT_FORMATS = {"tiff": ".tif", "png": "", "coco": ".json", "csv": ".csv", "cutouts": ""}
+"""Each format's suffix. Those without one are folders."""
+EXPORTS_OF = {
+    "energy": ("tiff",),
+    "grouping": ("tiff", "png", "coco", "csv"),
+    "discovery": ("tiff", "png", "coco", "csv", "cutouts"),
+    "annotation": ("tiff", "png", "coco", "csv"),
+}
 
 _FORMATS = (
     dict.fromkeys(PICTURE_SUFFIXES, "pictures")

@@ -35,7 +35,7 @@ def open_stack(path: Path, series: int) -> Stack:
     units = {letter: axis.get("unit") for letter, axis in zip(letters, axes, strict=True)}
     geometry = calibration(steps.get("t"), units.get("t"), (steps["y"], steps["x"]), units["x"])
     channels = tuple(channel.get("label", "") for channel in metadata.get("omero", {}).get("channels", []))
-    return Stack(_reader(data), data.shape, data.dtype, letters, geometry, channels)
+    return Stack(_reader(data), data.shape, data.dtype, letters, geometry, channels, len(images))
 
 
 def _reader(data: Any) -> Any:

@@ -54,6 +54,7 @@ class Stack:
     """A letter per axis: "t", "c", "z", "y", "x", "s" for colour samples, and "q" where the file does not say."""
     geometry: Geometry = field(default_factory=Geometry)
     channels: tuple[str, ...] = ()
+    series_count: int = 1
 
 
 def guess_axes(shape: tuple[int, ...]) -> str:

@@ -38,8 +38,9 @@ def _describe(path: Path, file: tifffile.TiffFile, series: int) -> Stack:
     # Written a frame or a batch at a time, each write is a series of its own.
     pieces = not file.is_ome and len(full_size) > 1 and len({(s.keyframe.shape, s.dtype) for s in full_size}) == 1
     pieces = pieces and all(len(one.shape) <= len(one.keyframe.shape) + 1 for one in full_size)
-    check_series(series, 1 if pieces else len(found))
-    chosen = full_size[0] if pieces else found[series]
+    images = found if file.is_ome else full_size[:1] if pieces else full_size  # smaller ones are thumbnails
+    check_series(series, len(images))
+    chosen = images[series]
     shape, axes, dtype = chosen.shape, chosen.axes, chosen.dtype
     if pieces:
         pages = [page for one in full_size for page in one]
@@ -54,7 +55,7 @@ def _describe(path: Path, file: tifffile.TiffFile, series: int) -> Stack:
         raise cut_short(path, f"it holds {planes} of {file.imagej_metadata['images']} pictures")  # type: ignore[index]
     letters = "".join(letter.lower() if letter in "TCZYXS" else "q" for letter in axes)
     geometry, channels = _ome_metadata(file, series) if chosen.kind == "ome" else (_imagej_geometry(file), ())
-    return Stack(read, shape, dtype, letters, geometry, channels)
+    return Stack(read, shape, dtype, letters, geometry, channels, len(images))
 
 
 def _check_chain(path: Path, file: tifffile.TiffFile) -> None:

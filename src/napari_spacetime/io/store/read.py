@@ -22,8 +22,8 @@ from napari_spacetime.io.faults import cut_short, reading
 from napari_spacetime.io.store.layout import geometry_from_plain, read_manifest
 from napari_spacetime.io.store.plain import from_plain, table_from_plain
 
-# The module that defines each kind. A file only picks among these, and never names code to run.
-_PACKAGES = {"energy": "energy", "grouping": "grouping", "discovery": "discovery"}
+# Each is defined by the package of its name. A file only picks among these, and never names code to run.
+_KINDS = ("energy", "grouping", "discovery", "annotation")
 
 
 def load(path: str | os.PathLike[str], kind: str | None = None) -> Any:
@@ -59,12 +59,11 @@ def _load(folder: Path, entry: dict[str, Any]) -> Result:
 
 
 def _result_class(kind: str) -> type[Result]:
-    import_module(f"napari_spacetime.{_PACKAGES.get(kind, 'annotation')}")
-    classes = Result.__subclasses__()
-    for candidate in classes:
+    if kind in _KINDS:
+        return getattr(import_module(f"napari_spacetime.{kind}"), kind.title())
+    for candidate in Result.__subclasses__():  # a script's own kind of result
         if getattr(candidate, "kind", None) == kind:
             return candidate
-        classes += candidate.__subclasses__()
     raise SpacetimeError(f"This napari-spacetime knows no result of the kind {kind!r}; upgrade to open it.")
 
 

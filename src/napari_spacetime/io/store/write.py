@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import zarr
 
-from napari_spacetime.core.blocks import frame_ranges, run_blocks
+from napari_spacetime.core.blocks import active_client, frame_ranges, run_blocks
 from napari_spacetime.core.clip import Geometry
 from napari_spacetime.core.lazy import Volume, fetch
 from napari_spacetime.core.progress import Progress, silent, span
@@ -46,9 +46,7 @@ def save(
     target, records = resolve(path), [result.to_record() for result in chosen]
     check_replaceable(target, [record.kind for record in records])
     with writing(target), FolderDraft(target) as draft:
-        if any(not isinstance(array.data, np.ndarray) for record in records for array in record.arrays.values()):
-            draft.staging.require_shared()
-        _write(draft.path, records, notes or {}, progress)
+        _write(draft, records, notes or {}, progress)
         check_replaceable(target, [record.kind for record in records])  # a long save gives time for a change
         draft.commit(moving(target, draft.path, draft.staging))
     for result in chosen:
@@ -94,19 +92,33 @@ class _Copy:
 
     def write(self, start: int, stop: int) -> None:
         key = [slice(start, stop) if axis == self.along else slice(None) for axis in range(len(self.order))]
-        self.out[tuple(key[axis] for axis in self.order)] = fetch(self.data, tuple(key)).transpose(self.order)
+        part = fetch(self.data, tuple(key)).transpose(self.order)
+        if self.out.store.root.exists():  # a block may outlive a cancelled save, and would make the folder anew
+            self.out[tuple(key[axis] for axis in self.order)] = part
 
-    def run(self, progress: Progress) -> None:
+    def run(self, draft: FolderDraft, progress: Progress) -> None:
         blocks = self.blocks()
-        if not isinstance(self.data, np.ndarray) and not hasattr(self.data, "__setitem__"):
+        if not isinstance(self.data, np.ndarray) and (active_client() is None or _travels(self.data)):
+            draft.staging.require_shared()
             run_blocks(self.write, blocks, progress, _STAGE)
             return
-        for done, block in enumerate(blocks):  # already computed, and only this process is sure to have it
+        for done, block in enumerate(blocks):
             progress(_STAGE, done / len(blocks))
             self.write(*block)
 
 
-def _write(folder: Path, records: list[Record], notes: dict[str, Any], progress: Progress) -> None:
+def _travels(data: Volume) -> bool:
+    """Whether a lazy array is a recipe that a cluster's workers can follow, not pixels held by this process."""
+    import cloudpickle
+
+    try:
+        return len(cloudpickle.dumps(data)) < _BLOCK_BYTES
+    except TypeError:
+        return False
+
+
+def _write(draft: FolderDraft, records: list[Record], notes: dict[str, Any], progress: Progress) -> None:
+    folder = draft.path
     root = zarr.create_group(folder)
     main = _main_picture(records)
     entries, copies, labels = [], [], []
@@ -151,7 +163,7 @@ def _write(folder: Path, records: list[Record], notes: dict[str, Any], progress:
 
     shares = np.cumsum([0] + [copy.out.nbytes + 1 for copy in copies])
     for copy, start, stop in zip(copies, shares / max(shares[-1], 1), shares[1:] / max(shares[-1], 1), strict=False):
-        copy.run(span(progress, start, stop))
+        copy.run(draft, span(progress, start, stop))
     for stored in (stored for entry in entries for stored in entry["arrays"].values()):  # type: ignore[attr-defined]
         stored["chunks"] = count_chunks(folder / stored["path"])
     manifest = {"format_version": layout.FORMAT_VERSION, "written_by": version("napari-spacetime")}

@@ -1,0 +1,83 @@
+"""What a run will cost in time and disk space, before it starts."""
+
+import math
+import os
+import shutil
+from collections import Counter
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from napari_spacetime.core import scratch
+from napari_spacetime.core.clip import as_clip
+from napari_spacetime.errors import SpacetimeError
+
+_LONG_SECONDS = 20
+_LONG_BYTES = 10**9
+# Stored bytes per voxel, on the high side. Energy is six float32 channels that hardly compress.
+_STORED = {"energy": 24.0, "grouping": 0.1, "discovery": 0.05}
+_READ_SECONDS_PER_PIXEL = 6e-9
+_WRITE_SECONDS_PER_BYTE = 2e-9
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A rough cost: the time is good to a factor of about three, and the space errs upwards."""
+
+    seconds: float
+    scratch_bytes: int
+    output_bytes: int
+
+    @property
+    def is_long(self) -> bool:
+        """Whether users should hear of the cost first."""
+        return self.seconds > _LONG_SECONDS or self.scratch_bytes + self.output_bytes > _LONG_BYTES
+
+    def __str__(self) -> str:
+        space = self.scratch_bytes + self.output_bytes
+        return f"About {_duration(self.seconds)}" + (f" and {_size(space)} of disk space" if space else "")
+
+
+def plan(kind: str, stack: Any, *, output: str | os.PathLike[str] | None = None, **settings: Any) -> Plan:
+    """Estimate a run of "energy", "grouping" or "discovery", saved to `output` if given, and refuse what cannot fit."""
+    if kind not in _STORED:
+        raise SpacetimeError(f"There is no tool {kind!r}; the tools are {', '.join(_STORED)}.")
+    clip = as_clip(stack)
+    seconds, scratch_bytes = import_module(f"napari_spacetime.{kind}").estimate(clip, **settings)
+    voxels = math.prod(clip.shape)
+    output_bytes = 0 if output is None else int(voxels * _STORED[kind])
+    if clip.path:
+        seconds += voxels * clip.geometry.downscale**2 * _READ_SECONDS_PER_PIXEL
+    needs = {scratch.scratch_folder(): scratch_bytes}
+    if output is not None:
+        needs[Path(output).expanduser().absolute()] = output_bytes
+    _require_room(needs)
+    return Plan(seconds + output_bytes * _WRITE_SECONDS_PER_BYTE, int(scratch_bytes), output_bytes)
+
+
+def _require_room(needs: dict[Path, int]) -> None:
+    """Needs that fall on one disk add up."""
+    totals: Counter[int] = Counter()
+    for path, size in needs.items():
+        folder = next(place for place in (path, *path.parents) if os.path.exists(place))  # noqa: PTH110, never raises
+        disk, free = folder.stat().st_dev, shutil.disk_usage(folder).free
+        totals[disk] += size
+        if totals[disk] > free:
+            elsewhere = f"set {scratch.SCRATCH_VARIABLE} to" if path == scratch.scratch_folder() else "save to"
+            raise SpacetimeError(
+                f"This needs {_size(totals[disk])} and the disk of {folder} has {_size(free)} free; "
+                f"use fewer frames, crop, downscale, or {elsewhere} another disk."
+            )
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{max(round(seconds), 1)} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def _size(size: float) -> str:
+    if size < 1e9:
+        return f"{math.ceil(size / 1e6)} MB"
+    return f"{size / 1e9:.1f} GB" if size < 1e12 else f"{size / 1e12:.1f} TB"

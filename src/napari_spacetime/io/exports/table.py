@@ -1,0 +1,28 @@
+"""Tables as CSV that spreadsheets open safely."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from napari_spacetime.io.atomic import replacing_file
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def export_csv(table: "pd.DataFrame", path: str | os.PathLike[str]) -> Path:
+    """Write a table, without its index. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    safe = table.apply(lambda column: column if column.dtype.kind in "biuf" else column.astype(object).map(_as_text))
+    with replacing_file(path) as draft:
+        # Excel reads µ as two characters unless the file starts with a byte-order mark.
+        safe.rename(columns=_as_text).to_csv(
+            draft, index=False, encoding="utf-8-sig", errors="backslashreplace", lineterminator="\r\n"
+        )
+    return Path(path)
+
+
+def _as_text(cell: Any) -> Any:
+    risky = isinstance(cell, str) and (cell.lstrip().startswith(_FORMULA_STARTS) or cell.startswith(("\t", "\r")))
+    return f"'{cell}" if risky else cell

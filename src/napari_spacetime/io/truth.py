@@ -1,0 +1,178 @@
+"""Ground truth that other programs made: a TIFF stack, or a folder with a picture per frame."""
+
+import json
+import os
+import re
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import tifffile
+from PIL import Image
+
+from napari_spacetime.core.clip import Geometry
+from napari_spacetime.core.lazy import LazyVolume, Volume, fetch
+from napari_spacetime.core.progress import Progress, silent
+from napari_spacetime.errors import SpacetimeError
+from napari_spacetime.io.exports.png import LISTING, davis_palette
+from napari_spacetime.io.exports.tiff import INFO_PREFIX
+from napari_spacetime.io.faults import reading
+from napari_spacetime.io.formats.pictures import list_pictures
+from napari_spacetime.io.source import open_source
+from napari_spacetime.io.suffixes import TIFF_SUFFIXES, clip_name, format_of
+
+if TYPE_CHECKING:
+    from napari_spacetime.annotation import Annotation
+
+_LOSSY = (".jpg", ".jpeg")
+_MAX_COLOURS = 1024
+_MAX_FRAMES = 10**7
+
+
+@dataclass(frozen=True, eq=False)
+class Truth:
+    """Labels as they were read, lazily."""
+
+    labels: Volume
+    """(t, y, x) whole numbers, 0 for the background."""
+    checked: np.ndarray
+    """For each frame, whether it is known to be annotated: it had a picture, or our own TIFF says so."""
+    names: dict[int, str]
+    name: str
+
+    def annotation(self, geometry: Geometry | None = None, progress: Progress = silent) -> "Annotation":
+        """An editable copy."""
+        from napari_spacetime.annotation import Annotation
+
+        return Annotation.from_labels(self.labels, geometry, self.names, self.checked, progress, name=self.name)
+
+
+def read_truth(path: str | os.PathLike[str], shape: tuple[int, int, int] | None = None, first_frame: int = 0) -> Truth:
+    """Read labels from a TIFF, a .npy file or a folder of PNG or TIFF pictures, for a clip of `shape` if given.
+
+    A folder with a picture for every frame is taken in order. In a sparser one, the last number in each name is the
+    frame of the source, counted from 0; the clip starts at the source's `first_frame`.
+    """
+    place = Path(path).expanduser().absolute()
+    with reading(place):
+        place.stat()
+        if format_of(place) == "video":
+            raise SpacetimeError(f"{place.name} is a video, whose compression changes labels; use TIFF or PNG.")
+        read = _read_pictures if format_of(place) == "pictures" else _read_stack
+        labels, checked, names = read(place, shape, first_frame)
+    if shape is not None and tuple(labels.shape) != tuple(shape):
+        raise SpacetimeError(f"{place.name} has the shape {tuple(labels.shape)}, and the clip has {tuple(shape)}.")
+    marks = np.isin(np.arange(labels.shape[0]), checked)
+    return Truth(labels, marks, {int(label): str(name) for label, name in names.items()}, clip_name(place))
+
+
+def _read_stack(path: Path, shape: Any, first_frame: int) -> tuple[Volume, list[int], dict[Any, str]]:
+    source = open_source(path)
+    if source.rgb or len(source.channels) > 1 or source.planes > 1:
+        raise SpacetimeError(f"{path.name} has colours, channels or planes; labels are one number per pixel and frame.")
+    data, about = source.clip().data, {}
+    if path.suffix.lower() in TIFF_SUFFIXES:
+        with tifffile.TiffFile(path) as file:
+            info = str((file.imagej_metadata or {}).get("Info", ""))
+        about = next(
+            (json.loads(line.removeprefix(INFO_PREFIX)) for line in info.splitlines() if line.startswith(INFO_PREFIX)),
+            {},
+        )
+    dtype = data.dtype if data.dtype.kind == "u" else np.dtype(np.uint32)
+    labels = LazyVolume(partial(_read_whole_numbers, data, dtype, path.name), data.shape, dtype)
+    return labels, about.get("checked", []), about.get("names", {})
+
+
+def _read_whole_numbers(data: Volume, dtype: np.dtype, name: str, start: int, stop: int) -> np.ndarray:
+    return _whole_numbers(fetch(data, slice(start, stop)), dtype, name)
+
+
+def _whole_numbers(values: np.ndarray, dtype: np.dtype, name: str) -> np.ndarray:
+    with np.errstate(invalid="ignore"):
+        labels = values.astype(dtype, copy=False)
+    if labels is not values and not np.array_equal(labels, values):
+        raise SpacetimeError(f"{name} holds values that are not labels, which are whole numbers from 0.")
+    return labels
+
+
+def _read_pictures(path: Path, shape: Any, first_frame: int) -> tuple[Volume, list[int], dict[Any, str]]:
+    files = list_pictures(path) if path.is_dir() else [path]
+    if lossy := next((file for file in files if file.suffix.lower() in _LOSSY), None):
+        raise SpacetimeError(f"{lossy.name} is a JPEG, whose compression changes labels; use PNG or TIFF.")
+    listing = path / LISTING
+    about = json.loads(listing.read_text(encoding="utf-8-sig")) if listing.is_file() else {}
+    frames = _frame_numbers(files, shape, first_frame, numbered=bool(about))
+    first = _pixels(files[0])
+    colours = _colour_labels(files) if first.ndim == 3 else None
+    size = (shape[0] if shape else max(frames) + 1, *first.shape[:2])
+    read = partial(_read_frames, dict(zip(frames, files, strict=True)), colours, size[1:])
+    return LazyVolume(read, size, np.uint32), frames, about.get("names", {})
+
+
+def _frame_numbers(files: list[Path], shape: Any, first_frame: int, numbered: bool) -> list[int]:
+    """`numbered` says that the names are known to count the source's frames."""
+    numbers = [int(found[-1]) - first_frame for file in files if (found := re.findall(r"\d+", file.stem))]
+    usable = len(set(numbers)) == len(files)
+    complete = len(files) == shape[0] if shape else not usable or (np.ptp(numbers) < len(files) and min(numbers) <= 1)
+    if complete and not numbered:
+        return list(range(len(files)))
+    if not usable:
+        raise SpacetimeError(
+            f"There are {len(files)} pictures for {shape and shape[0]} frames, and their names do not say which frames."
+        )
+    length = shape[0] if shape else _MAX_FRAMES
+    for file, number in zip(files, numbers, strict=True):
+        if not 0 <= number < length:
+            raise SpacetimeError(
+                f"{file.name} is not among frames {first_frame} to {first_frame + length - 1}; names count from 0."
+            )
+    return numbers
+
+
+def _pixels(file: Path) -> np.ndarray:
+    """(y, x) values or palette indices, or (y, x, 3) colours with black where transparent."""
+    with reading(file):
+        if file.suffix.lower() in TIFF_SUFFIXES:
+            return tifffile.imread(file)
+        with Image.open(file) as picture:
+            if picture.mode not in ("RGB", "RGBA", "LA"):
+                return np.asarray(picture)
+            colours = np.asarray(picture.convert("RGBA"))
+            return colours[..., :3] * (colours[..., 3:] > 0)
+
+
+def _packed(colours: np.ndarray) -> np.ndarray:
+    return colours[..., :3].astype(np.uint32) @ np.array([1 << 16, 1 << 8, 1], np.uint32)
+
+
+def _colour_labels(files: list[Path]) -> dict[int, int]:
+    """One label per colour, the same in every frame. Greys and DAVIS's colours keep the numbers that they stand for."""
+    found = {0}
+    for file in files:
+        pixels = _pixels(file)
+        found.update(np.unique(_packed(pixels)).tolist() if pixels.ndim == 3 else ())
+        if len(found) > _MAX_COLOURS:
+            raise SpacetimeError(f"{file.name} has over {_MAX_COLOURS} colours, so it is a picture, not labels.")
+    for palette in (np.arange(256) * 0x010101, _packed(davis_palette())):
+        known = {colour: label for label, colour in enumerate(palette.tolist())}
+        if found <= known.keys():
+            return {colour: known[colour] for colour in sorted(found)}
+    return {colour: label for label, colour in enumerate(sorted(found))}
+
+
+def _read_frames(
+    files: dict[int, Path], colours: dict[int, int] | None, size: tuple[int, int], start: int, stop: int
+) -> np.ndarray:
+    out = np.zeros((stop - start, *size), np.uint32)
+    for t in filter(files.__contains__, range(start, stop)):
+        pixels, name = _pixels(files[t]), files[t].name
+        if not pixels.any():
+            continue
+        if pixels.shape[:2] != size or (pixels.ndim == 3) != (colours is not None):
+            raise SpacetimeError(f"{name} differs from the folder's first picture in size, or in being in colour.")
+        if colours is not None:
+            pixels = np.array(list(colours.values()))[np.searchsorted(list(colours), _packed(pixels))]
+        out[t - start] = _whole_numbers(pixels, out.dtype, name)
+    return out

@@ -1,3 +1,5 @@
+from .annotation import Annotation as Annotation
+from .annotation import unsaved_annotations as unsaved_annotations
 from .core.clip import Clip as Clip
 from .energy import CHANNELS as CHANNELS
 from .energy import Energy as Energy
@@ -11,6 +13,8 @@ from .grouping import group as group
 from .io.exports import export as export
 from .io.settings_file import read_settings as read_settings
 from .io.settings_file import write_settings as write_settings
+from .io.examples import load_examples as load_examples
+from .io.examples import save_examples as save_examples
 from .io.source import open_clip as open_clip
 from .io.store import load as load
 from .io.store import load_all as load_all

@@ -11,6 +11,7 @@ from napari_spacetime.annotation import features
 from napari_spacetime.annotation.examples import Examples
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.io.atomic import replacing_file
+from napari_spacetime.io.faults import reading
 
 _FORMAT: Final = "napari-spacetime examples"
 _MAX_BYTES = 128 * 2**20
@@ -49,21 +50,18 @@ def save_examples(examples: Examples, path: str | os.PathLike[str]) -> Path:
 
 def load_examples(path: str | os.PathLike[str]) -> Examples:
     """Read a file that `save_examples` wrote."""
-    file = Path(path)
-    try:
+    file = Path(path).expanduser()
+    with reading(file):
         if file.stat().st_size > _MAX_BYTES:
             raise SpacetimeError(f"{file.name} is over 128 MiB, which no file of examples is.")
         text = file.read_text(encoding="utf-8-sig")
-        if _Header.model_validate_json(text).version != features.VERSION:
-            raise SpacetimeError(f"{file.name} holds the features of another version; save the examples again.")
-        stored = _File.model_validate_json(text)
-    except OSError as error:
-        raise SpacetimeError(f"{file} cannot be read: {error.strerror}.") from error
-    except UnicodeError as error:
-        raise SpacetimeError(f"{file.name} is not a file of examples: it is not UTF-8 text.") from error
-    except ValidationError as error:
-        fault = error.errors()[0]
-        place = "".join(f"{part}: " for part in fault["loc"][:1])
-        raise SpacetimeError(f"{file.name} is not a file of examples ({place}{fault['msg']}).") from None
+        try:
+            if _Header.model_validate_json(text).version != features.VERSION:
+                raise SpacetimeError(f"{file.name} holds the features of another version; save the examples again.")
+            stored = _File.model_validate_json(text)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            place = "".join(f"{part}: " for part in fault["loc"][:1])
+            raise SpacetimeError(f"{file.name} is not a file of examples ({place}{fault['msg']}).") from None
     cells = {one.label: np.array(one.cells, np.float32) for one in stored.classes}
     return Examples(cells, {one.label: one.name for one in stored.classes if one.name}, stored.colour)

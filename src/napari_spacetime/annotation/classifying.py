@@ -1,0 +1,71 @@
+"""From a classifier's verdict on cells to labels on pixels: the per-block function of labelling by example."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from napari_spacetime.annotation.features import CELL, cell_features
+from napari_spacetime.core.jit import kernel
+from napari_spacetime.core.lazy import Volume
+from napari_spacetime.core.levels import Levels
+from napari_spacetime.grouping.pyramid import blur, pool
+
+REACH = 1
+"""Frames on either side whose verdicts steady a frame's."""
+
+
+@dataclass(frozen=True)
+class Classifier:
+    """A fitted scikit-learn model, and what it was fitted on."""
+
+    model: Any
+    columns: int
+    """How many of the features it uses."""
+    by_colour: bool
+
+    def label(self, frames: Volume, start: int, stop: int, levels: Levels) -> np.ndarray:
+        """The index of the class of each pixel of `frames[start:stop]`; `frames` includes their halo."""
+        first, last = max(start - REACH, 0), min(stop + REACH, frames.shape[0])
+        features, colours = cell_features(frames, first, last, levels)
+        table = np.ascontiguousarray(features[: self.columns].reshape(self.columns, -1).T)
+        scores = self.model.predict_proba(table).T.reshape(-1, *features.shape[1:]).astype(np.float32)
+        out = np.empty((stop - start, *colours.shape[2:]), np.uint8)
+        for t in range(start - first, stop - first):
+            steady = blur(scores[:, max(t - REACH, 0) : t + REACH + 1].sum(1) + scores[:, t])
+            picture = blur(colours[:, t]) * np.float32(self.by_colour)
+            _spread(steady, steady.argmax(0), pool(picture, CELL), picture, out[t - start + first])
+        return out[:, : frames.shape[1], : frames.shape[2]]
+
+
+@kernel
+def _spread(scores: np.ndarray, best: np.ndarray, cells: np.ndarray, picture: np.ndarray, out: np.ndarray) -> None:
+    """Joint bilateral upsampling: near a border, a pixel sides with the nearby cells of its own colour."""
+    classes, height, width = scores.shape
+    votes = np.empty(classes, np.float32)
+    for row in range(height):
+        for column in range(width):
+            top, bottom, left, right = max(row - 2, 0), min(row + 3, height), max(column - 2, 0), min(column + 3, width)
+            agreed = True
+            for i in range(max(row - 1, 0), min(row + 2, height)):
+                for j in range(max(column - 1, 0), min(column + 2, width)):
+                    agreed &= best[i, j] == best[row, column]
+            for y in range(row * CELL, (row + 1) * CELL):
+                for x in range(column * CELL, (column + 1) * CELL):
+                    out[y, x] = best[row, column]
+                    if agreed:
+                        continue
+                    for k in range(classes):
+                        votes[k] = 0
+                    for i in range(top, bottom):
+                        for j in range(left, right):
+                            apart = (((y + 0.5) / CELL - i - 0.5) ** 2 + ((x + 0.5) / CELL - j - 0.5) ** 2) / 6
+                            unlike = 0.0
+                            for c in range(len(cells)):
+                                unlike += (picture[c, y, x] - cells[c, i, j]) ** 2
+                            weight = 1 / ((1 + apart) ** 4 * (1 + 16 * unlike))
+                            for k in range(classes):
+                                votes[k] += weight * scores[k, i, j]
+                    for k in range(classes):
+                        if votes[k] > votes[out[y, x]]:
+                            out[y, x] = k

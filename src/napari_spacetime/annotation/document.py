@@ -1,0 +1,301 @@
+"""What an annotation holds: labels, class names, checked frames and example strokes, with their history."""
+
+import operator
+import os
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from napari_spacetime.annotation import recovery
+from napari_spacetime.annotation.ledger import Ledger, decode
+from napari_spacetime.annotation.proposals import label_volume
+from napari_spacetime.annotation.strokes import Stroke, as_points, stroke_mask
+from napari_spacetime.annotation.volume import LabelVolume
+from napari_spacetime.core.clip import Geometry, as_clip
+from napari_spacetime.core.lazy import LazyVolume, fetch
+from napari_spacetime.core.progress import Progress, silent
+from napari_spacetime.core.result import Array, Record, Result
+from napari_spacetime.errors import SpacetimeError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Frames = int | tuple[int, int] | range | None
+"""One frame, the frames from start up to but not including stop, or None for all."""
+
+
+def _read_snapshot(
+    runs: dict[int, bytes | None], shape: tuple[int, ...], dtype: np.dtype, a: int, b: int
+) -> np.ndarray:
+    return np.stack([decode(runs.get(t), shape, dtype) for t in range(a, b)])
+
+
+class Document(Result):
+    """An annotation without its editing tools. Frames and pixels count from its own first voxel."""
+
+    kind: ClassVar[str] = "annotation"
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._recorded = -2
+        place = ledger.header["geometry"]
+        self.geometry = Geometry(**{key: tuple(v) if isinstance(v, list) else v for key, v in place.items()})
+        self.shape = ledger.shape
+        self.name: str = ledger.header["name"]
+        self.clip_path: str | None = ledger.header["clip_path"]
+        self.labels = LabelVolume(ledger, self)
+        """(t, y, x), 0 for the background. Assigning to it paints."""
+
+    def __repr__(self) -> str:
+        return f"<Annotation {self.shape}: {len(self.used_labels())} labels, {self.checked.sum()} checked frames>"
+
+    @classmethod
+    def _blank(cls, shape: Iterable[int], dtype: str, geometry: Geometry, name: str, path: str | None = None) -> Self:
+        place = {key: np.asarray(value).tolist() for key, value in asdict(geometry).items()}
+        header = {"shape": [int(n) for n in shape], "dtype": dtype, "geometry": place, "name": name, "clip_path": path}
+        return cls(Ledger.create(header, {"classes": {}, "checked": [], "strokes": []}))
+
+    @classmethod
+    def empty(cls, stack: Any) -> Self:
+        """An annotation of a clip or an array, with nothing labelled."""
+        clip = as_clip(stack)
+        return cls._blank(clip.shape, "uint16", clip.geometry, clip.name, clip.path and str(clip.path))
+
+    @classmethod
+    def from_labels(
+        cls,
+        labels: Any,
+        geometry: Geometry | None = None,
+        classes: Mapping[int, str] | None = None,
+        checked: ArrayLike | None = None,
+        progress: Progress = silent,
+        *,
+        name: str = "clip",
+    ) -> Self:
+        """An annotation that starts as a copy of a (t, y, x) array, a grouping or a discovery's visible objects.
+
+        `checked` lists frames, or has a bool for each. An array counts as the user's own drawing, which `follow` and
+        `interpolate` start from and never replace; a result counts as a proposal.
+        """
+        volume, place = label_volume(labels)
+        drawn = {} if isinstance(labels, Result) else None
+        return cls._copy_of(volume, geometry or place or Geometry(), name, classes, checked, drawn, [], progress)
+
+    @classmethod
+    def _copy_of(
+        cls,
+        volume: Any,
+        geometry: Geometry,
+        name: str,
+        classes: Mapping[Any, str] | None,
+        checked: ArrayLike | None,
+        drawn: dict[str, list[int]] | None,
+        strokes: list[Any],
+        progress: Progress,
+    ) -> Self:
+        new = cls._blank(volume.shape, "uint32", geometry, name)
+        ledger, top = new._ledger, np.iinfo(np.uint32).max
+        with new.step("Start"):
+            for t in range(new.shape[0]):
+                progress("Copying labels", t / new.shape[0])
+                frame = fetch(volume, t)
+                if frame.min() < 0 or int(frame.max()) > top:
+                    raise SpacetimeError(f"Labels run from 0 to {top}, and frame {t} has one outside that range.")
+                ledger.write(t, frame, None if drawn is None else drawn.get(str(t), ()))
+            for label, text in (classes or {}).items():
+                if int(label):
+                    new.name_label(int(label), text)
+            marks = np.asarray([] if checked is None else checked)
+            frames = np.flatnonzero(marks) if marks.dtype == bool else marks
+            new._set(checked=sorted({new.frame_range(t)[0] for t in frames.tolist()}), strokes=strokes)
+        # 16 bits, where they are enough, suit more file formats and are quicker to show.
+        return cls(ledger.restart(dtype="uint16" if new.new_label() < 2**15 else "uint32"))
+
+    def to_record(self) -> Record:
+        """The annotation as it is now; later edits do not reach the record."""
+        runs, self._recorded = self._ledger.snapshot()
+        dtype = self.labels.dtype
+        labels = LazyVolume(partial(_read_snapshot, runs, self.shape[1:], dtype), self.shape, dtype)
+        drawn = {str(t): sorted(held) for t in sorted(runs) if (held := self._ledger.contents(t).drawn)}
+        values = {"name": self.name, **self._ledger.state, "drawn": drawn}
+        return Record(self.kind, self.geometry, {"labels": Array(labels, "tyx", labels=True)}, values=values)
+
+    @classmethod
+    def from_record(cls, record: Record) -> Self:
+        """A working copy of the annotation that `to_record` described; the file changes only on saving."""
+        parts = (record.values[key] for key in ("name", "classes", "checked", "drawn", "strokes"))
+        name, classes, checked, drawn, strokes = parts
+        return cls._copy_of(
+            record.arrays["labels"].data, record.geometry, name, classes, checked, drawn, strokes, silent
+        )
+
+    # Safety
+
+    @property
+    def unsaved(self) -> bool:
+        """Whether it has changed since it was started, loaded or saved."""
+        return self._ledger.unsaved
+
+    def mark_saved(self) -> None:
+        """Note that the last record taken is safely stored."""
+        self._ledger.mark_saved(self._recorded)
+
+    def protect(self) -> Self:
+        """From now on, keep every change where `unsaved_annotations` finds it if this process ends without saving."""
+        if self._ledger.path is None:
+            self._ledger.move(recovery.new_recovery_file())
+        return self
+
+    def release(self) -> None:
+        """Stop protecting, and leave any unsaved work for `unsaved_annotations` to find."""
+        if self._ledger.path is not None:
+            self._ledger.move(None)
+
+    @classmethod
+    def recover(cls, path: str | os.PathLike[str]) -> Self:
+        """Carry on with one of `unsaved_annotations()`. It stays protected."""
+        return cls(recovery.reopen(Path(path)))
+
+    # History
+
+    def step(self, name: str) -> AbstractContextManager[None]:
+        """A `with` block whose edits are one undo step, and are all taken back if it raises."""
+        return self._ledger.step(name)
+
+    def end_stroke(self) -> None:
+        """Start a new undo step with the next assignment to `labels`; consecutive ones are otherwise one step."""
+        self._ledger.end_step()
+
+    def undo(self) -> str | None:
+        """Take back the last step and return its name, or None if there is none."""
+        return self._ledger.turn(back=True)
+
+    def redo(self) -> str | None:
+        """Repeat the last step undone and return its name, or None if there is none."""
+        return self._ledger.turn(back=False)
+
+    @property
+    def version(self) -> int:
+        """A number that changes with each step, and changes back when it is undone."""
+        return self._ledger.version
+
+    @property
+    def listeners(self) -> list[Callable[[], None]]:
+        """Functions to call after each change, on the thread that made it."""
+        return self._ledger.listeners
+
+    def _set(self, **changes: Any) -> None:
+        self._ledger.state = self._ledger.state | changes
+
+    # Frames
+
+    def frame_range(self, frames: Frames) -> range:
+        """Check `frames`, and return them as a range."""
+        length = self.shape[0]
+        try:
+            if frames is None or isinstance(frames, range):
+                span = range(length) if frames is None else frames
+            else:
+                span = range(*frames) if isinstance(frames, tuple | list) else range(frames, frames + 1)
+        except TypeError:
+            span = range(0)
+        if not (span and span.step == 1 and span[0] >= 0 and span[-1] < length):
+            raise SpacetimeError(f"Expected a frame or a (start, stop) within the {length} frames, not {frames!r}.")
+        return span
+
+    @property
+    def checked(self) -> np.ndarray:
+        """For each frame, whether it is marked as complete and right. Tools that fill many frames skip these."""
+        return np.isin(np.arange(self.shape[0]), self._ledger.state["checked"])
+
+    def check(self, frames: Frames = None, checked: bool = True) -> None:
+        """Mark frames as checked, or as not checked."""
+        marks, span = set(self._ledger.state["checked"]), set(self.frame_range(frames))
+        with self.step("Check" if checked else "Uncheck"):
+            self._set(checked=sorted(marks | span if checked else marks - span))
+
+    @property
+    def annotated(self) -> np.ndarray:
+        """For each frame, whether it counts as truth: the checked ones if there are any, else those with a label."""
+        checked = self.checked
+        return (
+            checked if checked.any() else np.array([bool(self._ledger.contents(t).labels) for t in range(len(checked))])
+        )
+
+    def frames_with(self, label: int, *, drawn: bool = False) -> list[int]:
+        """The frames that hold `label`; with `drawn`, only those in which it was placed directly."""
+        contents = map(self._ledger.contents, range(self.shape[0]))
+        return [t for t, held in enumerate(contents) if label in (held.drawn if drawn else held.labels)]
+
+    # Labels and classes
+
+    def _label(self, label: int, lowest: int = 1) -> int:
+        top = np.iinfo(self.labels.dtype).max
+        if not (isinstance(label, int | np.integer) and lowest <= label <= top):
+            raise SpacetimeError(f"Choose a label from {lowest} to {top}, not {label}; 0 is the background.")
+        return operator.index(label)
+
+    def used_labels(self) -> list[int]:
+        """The labels that some voxel has."""
+        return sorted(set().union(*(self._ledger.contents(t).labels for t in range(self.shape[0]))))
+
+    def new_label(self) -> int:
+        """A label that no voxel, name or stroke has."""
+        return max([0, *self.used_labels(), *self.classes, *(stroke.label for stroke in self.strokes)]) + 1
+
+    @property
+    def classes(self) -> dict[int, str]:
+        """The class of each label that has one. Labels that share a name are instances of one class."""
+        return dict(sorted((int(label), name) for label, name in self._ledger.state["classes"].items()))
+
+    def name_label(self, label: int, name: str) -> None:
+        """Give `label` a class name; an empty one removes it."""
+        names = self.classes | {self._label(label): str(name).strip()}
+        with self.step("Name"):
+            self._set(classes={str(key): text for key, text in names.items() if text})
+
+    def table(self) -> "pd.DataFrame":
+        """One row for each label that is used or named, with frames counted as the source does."""
+        import pandas as pd
+
+        classes = self.classes
+        frames: dict[int, list[int]] = {label: [] for label in classes}
+        for t in range(self.shape[0]):
+            for label in self._ledger.contents(t).labels:
+                frames.setdefault(label, []).append(t + self.geometry.origin[0])
+        rows = [
+            (label, classes.get(label, ""), len(held), min(held, default=None), max(held, default=None))
+            for label, held in sorted(frames.items())
+        ]
+        types = {"label": "int64", "name": "str", "frames": "int64", "first_frame": "Int64", "last_frame": "Int64"}
+        return pd.DataFrame(rows, columns=list(types)).astype(types)
+
+    # Example strokes
+
+    @property
+    def strokes(self) -> list[Stroke]:
+        """The strokes that `label_by_example` and `split_by_strokes` learn from. They are not part of the labels."""
+        return [Stroke(*stroke) for stroke in self._ledger.state["strokes"]]
+
+    def add_stroke(self, frame: int, points: ArrayLike, label: int, width: float = 5.0) -> None:
+        """Point out an example of `label`, or with 0 of the background, by a stroke through (y, x) `points`."""
+        path = as_points(points, 1).round(1)
+        if not 0 < width < np.inf:
+            raise SpacetimeError(f"A stroke's width must be a positive number of pixels, not {width}.")
+        if not stroke_mask(path, width, self.shape[1:]).any():
+            raise SpacetimeError("The stroke lies outside the frame.")
+        stroke = [self.frame_range(frame)[0], self._label(label, 0), path.tolist(), float(width)]
+        with self.step("Stroke"):
+            self._set(strokes=[*self._ledger.state["strokes"], stroke])
+
+    def clear_strokes(self, frames: Frames = None) -> None:
+        """Remove the example strokes in `frames`."""
+        span = self.frame_range(frames)
+        with self.step("Clear strokes"):
+            self._set(strokes=[list(stroke) for stroke in self.strokes if stroke.frame not in span])

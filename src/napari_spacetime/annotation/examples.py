@@ -1,0 +1,88 @@
+"""Examples of each class, which label any clip."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from napari_spacetime.annotation.classifying import REACH, Classifier
+from napari_spacetime.annotation.features import BEHAVIOUR, CELL, COUNT, cell_features
+from napari_spacetime.annotation.strokes import Stroke, paint_strokes
+from napari_spacetime.core.blocks import frame_ranges, map_blocks
+from napari_spacetime.core.clip import as_clip
+from napari_spacetime.core.lazy import window
+from napari_spacetime.core.levels import measure_levels
+from napari_spacetime.core.progress import Progress, silent
+from napari_spacetime.energy.channels import block_frames
+from napari_spacetime.energy.filters import MIN_FRAMES
+from napari_spacetime.energy.raw import halo
+from napari_spacetime.errors import SpacetimeError
+
+MAX_CLASSES = 64
+_PER_CLASS = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """The features under the strokes of each label. Nothing else is kept: the classifier is fitted on each use."""
+
+    cells: dict[int, np.ndarray]
+    """For each label, (n, features) float32."""
+    names: dict[int, str] = field(default_factory=dict)
+    colour: bool = False
+    """Whether they come from a colour clip."""
+
+    @classmethod
+    def gather(
+        cls, stack: Any, strokes: Sequence[Stroke], names: Mapping[int, str], progress: Progress = silent
+    ) -> Self:
+        """Measure a clip under `strokes`."""
+        clip = as_clip(stack, min_frames=MIN_FRAMES)
+        levels, length = measure_levels(clip), clip.shape[0]
+        found: dict[int, list[np.ndarray]] = {}
+        frames = sorted({stroke.frame for stroke in strokes})
+        for done, t in enumerate(frames):
+            progress("Measuring the examples", done / len(frames))
+            start, stop = max(t - 1, 0), min(t + 2, length)  # a frame's neighbours show how the features vary
+            first, last = halo(start, stop, length)
+            values = cell_features(window(clip.data, first, last), start - first, stop - first, levels)[0]
+            painted = paint_strokes(strokes, t, clip.shape[1:])
+            for label in np.unique(painted[painted >= 0]).tolist():
+                rows, columns = np.unique(np.array(np.nonzero(painted == label)) // CELL, axis=1)
+                found.setdefault(label, []).append(values[:, :, rows, columns].reshape(COUNT, -1).T)
+        random = np.random.default_rng(0)
+        cells = {label: random.permutation(np.concatenate(found[label]))[:_PER_CLASS] for label in sorted(found)}
+        return cls(cells, {label: names[label] for label in cells if label in names}, clip.data.ndim == 4)
+
+    def classify(
+        self, stack: Any, frames: range, appearance: bool = True, progress: Progress = silent
+    ) -> Iterator[tuple[int, np.ndarray]]:
+        """Yield each of `frames` with the label of its every pixel."""
+        if not 2 <= len(self.cells) <= MAX_CLASSES:
+            raise SpacetimeError(
+                f"Strokes are needed for 2 to {MAX_CLASSES} labels, the background among them, not {len(self.cells)}."
+            )
+        clip = as_clip(stack, min_frames=MIN_FRAMES)
+        if appearance and self.colour != (clip.data.ndim == 4):
+            raise SpacetimeError(
+                "Of the examples and this clip only one is in colour; turn appearance off to use them."
+            )
+        progress("Learning", 0.0)
+        classifier, levels, length = self._fit(appearance), measure_levels(clip), clip.shape[0]
+        ranges, blocks = frame_ranges(len(frames), block_frames((len(frames), *clip.shape[1:]))), []
+        for a, b in ranges:
+            first, last = halo(frames[a] - REACH, frames[b - 1] + 1 + REACH, length)
+            blocks.append((window(clip.data, first, last), frames[a] - first, frames[b - 1] + 1 - first, levels))
+        labels = np.array(list(self.cells), np.uint32)
+        for block, (a, b) in zip(map_blocks(classifier.label, blocks, progress, "Labelling"), ranges, strict=True):
+            yield from ((t, labels[classes]) for t, classes in zip(frames[a:b], block, strict=True))
+
+    def _fit(self, appearance: bool) -> Classifier:
+        from sklearn.ensemble import ExtraTreesClassifier
+
+        columns = COUNT if appearance else BEHAVIOUR
+        table = np.concatenate(list(self.cells.values()))[:, :columns]
+        classes = np.repeat(np.arange(len(self.cells)), [len(cells) for cells in self.cells.values()])
+        forest = ExtraTreesClassifier(16, min_samples_leaf=3, class_weight="balanced", random_state=0)
+        return Classifier(forest.fit(table, classes), columns, appearance)

@@ -1,0 +1,50 @@
+"""What the classifier sees of each cell of 4 × 4 pixels. Saved examples hold these numbers."""
+
+import numpy as np
+
+from napari_spacetime.core.clip import read_frames
+from napari_spacetime.core.lazy import Volume
+from napari_spacetime.core.levels import Levels
+from napari_spacetime.energy.raw import noise_gain, raw_energy
+from napari_spacetime.grouping.pyramid import blur, pool, pyramid
+
+VERSION = 1
+"""Raise it with any change to the features, which makes saved examples meaningless."""
+CELL = 4
+_SCALES = 3
+BEHAVIOUR = 2 * _SCALES * 6
+"""The first features: the six normalised energies at each scale, pooled narrowly and widely."""
+COUNT = BEHAVIOUR + 2 * _SCALES + 6
+"""The rest are appearance: contrast at each scale and colour, likewise."""
+
+
+def cell_features(frames: Volume, start: int, stop: int, levels: Levels) -> tuple[np.ndarray, np.ndarray]:
+    """Of `frames[start:stop]`: features as (COUNT, t, y / 4, x / 4), and standardised colours as (c, t, y, x).
+
+    `frames` includes the halo in time. Frames are first padded to whole cells.
+    """
+    pixels = read_frames(frames)
+    pads = [(0, 0), *((0, max(-n % CELL, 2 * CELL - n)) for n in pixels.shape[1:3]), (0, 0)]
+    pixels = np.pad(pixels, pads[: pixels.ndim], mode="edge")
+    grey = levels.standardise(pixels)
+    shares, contrasts = [], []
+    for scale, pictures in enumerate(pyramid(grey, _SCALES)[0]):
+        narrow = blur(pool(raw_energy(pictures, start, stop), CELL >> scale))
+        floor = noise_gain() * max((levels.noise / levels.contrast / 2**scale) ** 2, 1e-8)
+        for energy in (narrow, _widen(narrow)):
+            total = energy.sum(0, keepdims=True) + np.float32(floor)
+            shares.append(energy / total)
+            contrasts.append(np.log(total))
+    colours = grey[None, start:stop]
+    if pixels.ndim == 4:
+        tints = [levels.standardise(pixels[start:stop, :, :, c]) - colours[0] for c in (0, 2)]
+        colours = np.stack([colours[0], *tints])
+    cells = np.zeros((3, *shares[0].shape[1:]), np.float32)
+    cells[: len(colours)] = pool(colours, CELL)
+    return np.concatenate([*shares, *contrasts, cells, blur(cells)]), colours
+
+
+def _widen(planes: np.ndarray) -> np.ndarray:
+    for _ in range(6):
+        planes = blur(planes)
+    return planes

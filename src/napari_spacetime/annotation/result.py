@@ -1,0 +1,263 @@
+"""Ground truth, and the tools that edit it."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from napari_spacetime.annotation.document import Document, Frames
+from napari_spacetime.annotation.examples import Examples
+from napari_spacetime.annotation.following import followed, interpolated
+from napari_spacetime.annotation.proposals import frame_reader, label_volume
+from napari_spacetime.annotation.shapes import redrawn
+from napari_spacetime.annotation.splitting import branch, divided
+from napari_spacetime.annotation.strokes import outline_mask, stroke_mask
+from napari_spacetime.core.clip import Clip, as_clip
+from napari_spacetime.core.progress import Progress, silent
+from napari_spacetime.core.progress import span as part_of
+from napari_spacetime.errors import SpacetimeError
+
+Voxel = tuple[int, int, int]
+
+
+def _counted(frames: Iterable[int], progress: Progress, stage: str) -> Iterator[int]:
+    listed = list(frames)
+    for done, t in enumerate(listed):
+        progress(stage, done / len(listed))
+        yield t
+    progress(stage, 1.0)
+
+
+class Annotation(Document):
+    """Ground truth for a clip. Start one with `empty` or `from_labels`.
+
+    Each tool is one undo step, changes nothing if it fails or is cancelled, and returns how many frames it changed.
+    `frames` is one frame, a (start, stop) or None for all. A label covers only the background unless `overwrite` is
+    set. Tools that fill many frames skip the checked ones.
+    """
+
+    def _open(self, frames: Frames) -> list[int]:
+        span, checked = self.frame_range(frames), self.checked
+        return [t for t in span if len(span) == 1 or not checked[t]]
+
+    def _mask_of(self, label: int) -> Callable[[int], np.ndarray]:
+        return lambda t: self._ledger.read(t) == label
+
+    def _put(self, t: int, label: int, mask: np.ndarray, overwrite: bool, drawn: bool = False) -> bool:
+        """Make `mask` the whole of `label` in frame `t`."""
+        frame = self._ledger.read(t)
+        frame[frame == label] = 0
+        frame[mask if overwrite else mask & (frame == 0)] = label
+        return self._ledger.write(t, frame, self._ledger.contents(t).drawn | ({label} if drawn else set()))
+
+    def _fill(self, name: str, label: int, masks: Iterable[tuple[int, np.ndarray]], overwrite: bool) -> int:
+        """Put masks into the frames that are neither checked nor drawn."""
+        kept = {*np.flatnonzero(self.checked).tolist(), *self.frames_with(label, drawn=True)}
+        with self.step(name):
+            return sum(self._put(t, label, mask, overwrite) for t, mask in masks if t not in kept)
+
+    def _relabel(self, t: int, new: np.ndarray, old: Iterable[int]) -> bool:
+        """Give pixels their `new` label, except where it is -1. Parts of a drawn label count as drawn."""
+        frame, drawn = np.where(new >= 0, new, self._ledger.read(t)), self._ledger.contents(t).drawn
+        return self._ledger.write(t, frame, drawn if drawn.isdisjoint(old) else drawn.union(np.unique(new).tolist()))
+
+    def _voxel(self, at: Voxel) -> Voxel:
+        index = np.asarray(at)
+        if index.shape != (3,) or index.dtype.kind not in "iu" or not ((index >= 0) & (index < self.shape)).all():
+            raise SpacetimeError(f"Expected a (t, y, x) index within {self.shape}, not {at!r}.")
+        return tuple(index.tolist())
+
+    def _clip(self, stack: Any) -> Clip:
+        clip = as_clip(stack)
+        if clip.shape != self.shape:
+            raise SpacetimeError(f"The clip has the shape {clip.shape}, and the annotation has {self.shape}.")
+        return clip
+
+    def _keys(self, label: int) -> list[int]:
+        checked = self.checked
+        return sorted({*self.frames_with(label, drawn=True), *(t for t in self.frames_with(label) if checked[t])})
+
+    def accept(
+        self,
+        proposals: Any,
+        at: Voxel,
+        label: int,
+        frames: Frames = None,
+        *,
+        overwrite: bool = False,
+        progress: Progress = silent,
+    ) -> int:
+        """Add to `label` the region or object at the voxel `at` of a grouping, a discovery or an array of labels."""
+        label, (when, y, x) = self._label(label), self._voxel(at)
+        read = frame_reader(*label_volume(proposals), self.shape, self.geometry)
+        region, single, mask_of = read(when)[y, x], len(self.frame_range(frames)) == 1, self._mask_of(label)
+        if region <= 0:
+            raise SpacetimeError("There is no region or object at that place.")
+        with self.step("Accept"):
+            masks = ((t, read(t) == region) for t in _counted(self._open(frames), progress, "Accepting"))
+            return sum(self._put(t, label, mask | mask_of(t), overwrite, single) for t, mask in masks if mask.any())
+
+    def outline(
+        self, frame: int, points: ArrayLike, label: int, *, erase: bool = False, overwrite: bool = False
+    ) -> int:
+        """Add to `label`, or `erase` from it, the inside of a path of (y, x) `points`.
+
+        An outline that goes round much the same area as a piece of the label replaces that piece.
+        """
+        label, t = self._label(label), self.frame_range(frame)[0]
+        inside, mask = outline_mask(points, self.shape[1:]), self._mask_of(label)(t)
+        with self.step("Outline"):
+            new = mask & ~inside if erase else redrawn(mask, inside)
+            return int(inside.any() and self._put(t, label, new, overwrite, drawn=True))
+
+    def merge(
+        self, labels: int | Iterable[int], into: int, frames: Frames = None, *, progress: Progress = silent
+    ) -> int:
+        """Give the voxels of `labels` to the label `into`."""
+        return self._replace("Merge", labels, self._label(into), frames, progress)
+
+    def delete(self, labels: int | Iterable[int], frames: Frames = None, *, progress: Progress = silent) -> int:
+        """Give the voxels of `labels` to the background."""
+        return self._replace("Delete", labels, 0, frames, progress)
+
+    def _replace(self, name: str, labels: int | Iterable[int], new: int, frames: Frames, progress: Progress) -> int:
+        old = [self._label(label) for label in (labels if isinstance(labels, Iterable) else [labels])]
+        held = [t for t in self.frame_range(frames) if not self._ledger.contents(t).labels.isdisjoint(old)]
+        with self.step(name):
+            return sum(
+                self._relabel(t, np.where(np.isin(self._ledger.read(t), old), new, -1), old)
+                for t in _counted(held, progress, "Relabelling")
+            )
+
+    def split(
+        self, grouping: Any, at: Voxel, into: int | None = None, frames: Frames = None, *, progress: Progress = silent
+    ) -> int:
+        """Split the label at the voxel `at` where the grouping's merge tree first divides it.
+
+        The part that holds `at` gets the label `into`, by default a new one.
+        """
+        if not hasattr(grouping, "pieces"):
+            raise SpacetimeError("Splitting through the merge tree needs the regions of a grouping.")
+        when, y, x = self._voxel(at)
+        label, new = int(self.labels[when, y, x]), self._label(self.new_label() if into is None else into)
+        read, mask_of = (
+            frame_reader(grouping.pieces, grouping.geometry, self.shape, self.geometry),
+            self._mask_of(label),
+        )
+        if not label or read(when)[y, x] < 0:
+            raise SpacetimeError("There is no label to split at that place, or the grouping does not reach it.")
+        span = self.frame_range(frames)
+        held = [t for t in self.frames_with(label) if t in span]
+        voxels: Counter[int] = Counter()
+        with self.step("Split"):
+            for t in _counted({*held, when}, part_of(progress, 0, 0.5), "Splitting"):
+                pieces, counts = np.unique(read(t)[mask_of(t)], return_counts=True)
+                voxels.update(
+                    {piece: n for piece, n in zip(pieces.tolist(), counts.tolist(), strict=True) if piece >= 0}
+                )
+            part = branch(grouping, voxels, read(when)[y, x])
+            return sum(
+                self._relabel(t, np.where(mask_of(t) & np.isin(read(t), part), new, -1), [label])
+                for t in _counted(held, part_of(progress, 0.5, 1), "Splitting")
+            )
+
+    def label_under_strokes(self) -> int:
+        """The label that strokes of two or more labels lie on; of several, the one stroked last."""
+        under = [(self._label_under(stroke), stroke.label) for stroke in self.strokes]
+        for label, _ in reversed(under):
+            if label and len({new for old, new in under if old == label}) > 1:
+                return label
+        raise SpacetimeError("Draw a stroke on each part of the label to split, each with the label that it is to get.")
+
+    def _label_under(self, stroke: Any) -> int:
+        covered = self._ledger.read(stroke.frame)[stroke_mask(stroke.points, stroke.width, self.shape[1:])]
+        return Counter(covered.tolist()).most_common(1)[0][0]
+
+    def split_by_strokes(self, stack: Any, frames: Frames = None, *, progress: Progress = silent) -> int:
+        """Share out `label_under_strokes()` among the labels of the strokes that lie on it."""
+        clip, label, span = self._clip(stack), self.label_under_strokes(), self.frame_range(frames)
+        strokes = [stroke for stroke in self.strokes if self._label_under(stroke) == label]
+        with self.step("Split"):
+            sides = divided(clip, self._mask_of(label), strokes, span, progress)
+            return sum(self._relabel(t, new, [label]) for t, new in sides)
+
+    def copy(
+        self, label: int, frame: int, frames: Frames = None, *, overwrite: bool = False, progress: Progress = silent
+    ) -> int:
+        """Give `label` the mask that it has in `frame`, in those of `frames` in which it was not drawn."""
+        mask = self._mask_of(self._label(label))(self.frame_range(frame)[0])
+        if not mask.any():
+            raise SpacetimeError(f"Label {label} is not in this frame, so there is nothing to copy.")
+        masks = ((t, mask) for t in _counted(self.frame_range(frames), progress, "Copying"))
+        return self._fill("Copy", label, masks, overwrite)
+
+    def interpolate(
+        self, label: int, frames: Frames = None, *, overwrite: bool = False, progress: Progress = silent
+    ) -> int:
+        """Fill the frames between those in which `label` was drawn or checked, from its shapes alone."""
+        keys, span = self._keys(self._label(label)), self.frame_range(frames)
+        if len(keys) < 2:
+            raise SpacetimeError(f"Draw label {label} in two frames or more, to interpolate between them.")
+        return self._fill("Interpolate", label, interpolated(self._mask_of(label), keys, span, progress), overwrite)
+
+    def follow(
+        self,
+        stack: Any,
+        label: int,
+        frames: Frames = None,
+        *,
+        start: int | None = None,
+        overwrite: bool = False,
+        progress: Progress = silent,
+    ) -> int:
+        """Track `label` through the clip, both ways, from each frame in which it was drawn or checked.
+
+        If there is no such frame, it starts from its mask in the frame `start`. It ends where the thing is lost.
+        """
+        clip, span = self._clip(stack), self.frame_range(frames)
+        keys = self._keys(self._label(label)) or [t for t in self.frames_with(label) if t == start]
+        if not keys:
+            raise SpacetimeError(f"Outline or paint label {label} in a frame first, to follow it from there.")
+        return self._fill("Follow", label, followed(clip.data, self._mask_of(label), keys, span, progress), overwrite)
+
+    def examples(self, stack: Any, *, progress: Progress = silent) -> Examples:
+        """What the strokes show of each label, in a form that can be saved and can label other clips."""
+        if len({stroke.label for stroke in self.strokes}) < 2:
+            raise SpacetimeError("Draw strokes for two labels or more first; the background counts as one.")
+        return Examples.gather(self._clip(stack), self.strokes, self.classes, progress)
+
+    def label_by_example(
+        self,
+        stack: Any,
+        examples: Examples | None = None,
+        frames: Frames = None,
+        *,
+        appearance: bool = True,
+        overwrite: bool = False,
+        progress: Progress = silent,
+    ) -> int:
+        """Give each pixel the label of the `examples` that it is most like; by default, those under the strokes.
+
+        Without `appearance`, colour and contrast are ignored. Labels with no examples, and what was drawn, stay.
+        """
+        clip, wanted = self._clip(stack), set(self._open(frames))
+        own = self.examples(clip, progress=part_of(progress, 0, 0.1)) if examples is None else examples
+        taught, changed = {self._label(label, 0) for label in own.cells}, 0
+        with self.step("Label by example"):
+            for t, new in own.classify(clip, self.frame_range(frames), appearance, part_of(progress, 0.1, 1)):
+                if t in wanted:
+                    changed += self._put_classes(t, new, taught, overwrite)
+            for label in own.names.keys() - self.classes.keys() - {0}:
+                self.name_label(label, own.names[label])
+        return changed
+
+    def _put_classes(self, t: int, new: np.ndarray, taught: set[int], overwrite: bool) -> bool:
+        held = self._ledger.contents(t)
+        drawn, others = list(held.drawn & taught), list(held.labels - taught)
+        if drawn or others:
+            old = self._ledger.read(t)
+            new = np.where(np.isin(new, drawn), 0, new)
+            new = np.where(np.isin(old, drawn) | (np.isin(old, others) & ((new == 0) | (not overwrite))), old, new)
+        return self._ledger.write(t, new, held.drawn)

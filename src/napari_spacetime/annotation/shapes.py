@@ -1,0 +1,108 @@
+"""Masks as signed distances, which can be moved by fractions of a pixel and mixed."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import ndimage as ndi
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
+
+Box = tuple[slice, slice]
+
+_ALIKE = 0.3
+"""The overlap from which two masks are taken for the same thing."""
+
+
+def bounds(mask: np.ndarray, margin: int = 0) -> Box:
+    """The box round a mask that is not empty, widened by `margin` as far as the frame allows."""
+    rows, columns = np.flatnonzero(mask.any(1)), np.flatnonzero(mask.any(0))
+    return (
+        slice(max(rows[0] - margin, 0), min(rows[-1] + 1 + margin, mask.shape[0])),
+        slice(max(columns[0] - margin, 0), min(columns[-1] + 1 + margin, mask.shape[1])),
+    )
+
+
+def signed_distance(mask: np.ndarray) -> np.ndarray:
+    """Pixels from the mask's border, positive inside. The edge of the array is no border."""
+    if mask.all() or not mask.any():
+        return np.full(mask.shape, max(mask.shape) * (1 if mask.any() else -1), np.float32)
+    inside, outside = ndi.distance_transform_edt(mask), ndi.distance_transform_edt(~mask)
+    return np.where(mask, inside - 0.5, 0.5 - outside).astype(np.float32)
+
+
+def _numbered(mask: np.ndarray) -> np.ndarray:
+    """The separate things in a mask, numbered from 1. Pieces a few pixels apart count as one."""
+    numbered = np.zeros(mask.shape, np.int32)
+    if mask.any():
+        box = bounds(mask)
+        numbered[box] = ndi.label(ndi.maximum_filter(mask[box], 3), np.ones((3, 3)))[0] * mask[box]
+    return numbered
+
+
+def parts(mask: np.ndarray) -> Iterator[np.ndarray]:
+    """The mask of each separate thing in a mask."""
+    numbered = _numbered(mask)
+    return (numbered == i for i in range(1, numbered.max() + 1))
+
+
+def redrawn(mask: np.ndarray, outline: np.ndarray) -> np.ndarray:
+    """`mask` with `outline` added, in place of any thing that it is much the same as."""
+    numbered = _numbered(mask)
+    areas = np.bincount(numbered.ravel())
+    shared = np.bincount(numbered[outline], minlength=len(areas))
+    same = shared > _ALIKE * (areas + outline.sum() - shared)
+    return outline | (mask & ~same[numbered])
+
+
+def overlap(a: np.ndarray, b: np.ndarray) -> float:
+    """Intersection over union; 1 for two empty masks."""
+    union = np.count_nonzero(a | b)
+    return np.count_nonzero(a & b) / union if union else 1.0
+
+
+def mix(a: np.ndarray, b: np.ndarray, share: float) -> np.ndarray:
+    """The mask `share` of the way from `a` to `b`, where they are."""
+    if overlap(a, b) < _ALIKE or not a.any():  # too unlike for a shape between them to mean anything
+        return a if share < 0.5 else b
+    mixed, box = np.zeros_like(a), bounds(a | b, 2)
+    mixed[box] = (1 - share) * signed_distance(a[box]) + share * signed_distance(b[box]) > 0
+    return mixed
+
+
+class Morph:
+    """The masks between two masks: each thing moves in a straight line while its shape changes."""
+
+    def __init__(self, first: np.ndarray, last: np.ndarray) -> None:
+        self._shape = first.shape
+        starts, ends = [_Centred(part) for part in parts(first)], [_Centred(part) for part in parts(last)]
+        if len(starts) != len(ends):
+            starts, ends = [_Centred(first)], [_Centred(last)]
+        cost = cdist([a.centre for a in starts], [b.centre for b in ends], "sqeuclidean")
+        self._pairs = [(starts[i], ends[j]) for i, j in zip(*linear_sum_assignment(cost), strict=True)]
+
+    def at(self, share: float) -> np.ndarray:
+        """The mask `share` of the way from the first to the last."""
+        mask = np.zeros(self._shape, bool)
+        for a, b in self._pairs:
+            centre = (1 - share) * a.centre + share * b.centre
+            low = np.clip(centre + np.minimum(a.low, b.low), 0, self._shape).astype(int)
+            high = np.clip(centre + np.maximum(a.high, b.high) + 1, 0, self._shape).astype(int)
+            offsets = np.mgrid[low[0] : high[0], low[1] : high[1]] - centre[:, None, None]
+            mask[low[0] : high[0], low[1] : high[1]] |= (1 - share) * a.at(offsets) + share * b.at(offsets) > 0
+        return mask
+
+
+class _Centred:
+    """A thing's signed distance, as a function of the offset from its centre."""
+
+    def __init__(self, mask: np.ndarray) -> None:
+        box = bounds(mask)
+        self._distance = signed_distance(np.pad(mask[box], 1))
+        self.low = -1 - np.array(ndi.center_of_mass(mask[box]))
+        self.high = self.low + self._distance.shape - 1
+        self.centre = np.array([box[0].start, box[1].start]) - 1 - self.low
+
+    def at(self, offsets: np.ndarray) -> np.ndarray:
+        within = np.clip(offsets, self.low[:, None, None], self.high[:, None, None])
+        distance = ndi.map_coordinates(self._distance, within - self.low[:, None, None], order=1, mode="nearest")
+        return distance - np.hypot(*(offsets - within))

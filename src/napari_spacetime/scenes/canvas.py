@@ -1,6 +1,6 @@
 """Shapes, textures and a camera. Lengths are in the pixels of a 240 × 320 frame, whatever the real size."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -125,12 +125,12 @@ class Canvas:
             nearest, second = np.minimum(nearest, distance), np.minimum(second, np.maximum(nearest, distance))
         return tone, (second - nearest) / 2
 
-    def shimmer(self, textures: Sequence[np.ndarray], frame: int) -> np.ndarray:
+    def shimmer(self, textures: np.ndarray, frame: int) -> np.ndarray:
         """Texture of unit variance that changes without going anywhere: each of `textures` beats at its own rate."""
         order = np.arange(len(textures))
         rates = 0.3 + 1.3 * (order // 2 + 0.5) / (len(textures) / 2)
         weights = np.cos(rates * frame + np.pi / 2 * order) * np.sqrt(2 / len(textures))
-        return sum(float(weight) * texture for weight, texture in zip(weights, textures, strict=True))
+        return np.einsum("n,nyx->yx", weights.astype(np.float32), textures)
 
     def film(self, pictures: Iterable[np.ndarray], frames: int, noise: float = 1.5) -> np.ndarray:
         """uint8 frames with sensor noise."""
@@ -142,7 +142,7 @@ class Canvas:
         return self._expose(lifted, frames, np.uint16, lambda picture: np.sqrt(np.abs(picture - offset) + 4))
 
     def _expose(
-        self, pictures: Iterable[np.ndarray], frames: int, dtype: type, noise: Callable[[np.ndarray], ArrayLike]
+        self, pictures: Iterable[np.ndarray], frames: int, dtype: type, noise: Callable[[np.ndarray], np.ndarray | float]
     ) -> np.ndarray:
         for t, picture in enumerate(pictures):
             if t == 0:

@@ -44,7 +44,7 @@ def settling_cells(canvas: Canvas, frames: int) -> Scene:
     props = []
     for number, (place, arrives) in enumerate(zip(places, arrivals, strict=True)):
         y, x = np.multiply(divmod(place, 4), 76) + rng.uniform(30, 60, 2)
-        body = canvas.oval(y, x, *rng.uniform(9, 15, 2), ragged=0.15)
+        body = canvas.oval(y, x, rng.uniform(9, 15), rng.uniform(9, 15), ragged=0.15)
         cell = canvas.layer(1).paint(body, [rng.uniform(750, 1050)], 0.1 * grain)
         cell.paint(canvas.oval(y, x, 4, 4.5), [1500], 0.08 * grain)
         props.append(Prop(f"cell {number + 1}", cell, arrives, 1.0 if number % 2 == 0 else arrives + 0.3))

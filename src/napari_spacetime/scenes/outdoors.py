@@ -21,7 +21,7 @@ def garden(canvas: Canvas, frames: int) -> Scene:
     crown = canvas.oval(112, 42, 62, 44, ragged=0.16)
     trunk = canvas.layer().paint(canvas.box(150, 212, 36, 48, 2), (96, 70, 46), 0.25 * canvas.grain(7, 0.4))
     lamp, glass = canvas.box(62, 98, 196, 246, 4), canvas.grain(9)
-    leaves = [canvas.grain(6) for _ in range(12)]
+    leaves = np.array([canvas.grain(6) for _ in range(12)])
     backdrop = still.over(sky.colour)
     truth = np.where(still.mask | trunk.mask, np.uint8(2), np.uint8(1))[None].repeat(frames, 0)
 
@@ -91,7 +91,7 @@ def currents(canvas: Canvas, frames: int) -> Scene:
     land = canvas.inside(np.abs(canvas.y - 120 - bend / 2) - 82)
     banks = canvas.layer().paint(land, (138, 130, 112), gravel(canvas, 10) + 0.06 * canvas.grain(5))
     upper = canvas.y < 120 + bend
-    waves, ripples = canvas.grain(7, 1.5), [canvas.grain(6, 1.3) for _ in range(8)]
+    waves, ripples = canvas.grain(7, 1.5), np.array([canvas.grain(6, 1.3) for _ in range(8)])
 
     def pictures() -> Iterator[np.ndarray]:
         for t in range(frames):

@@ -15,7 +15,7 @@ def three_structures(canvas: Canvas, frames: int) -> Scene:
     straight, slanted = canvas.weave(0), canvas.weave(45)
     rising = np.select([canvas.x < 107, canvas.x < 213], [straight, 1.25 * straight], slanted)
     leftward, rightward = canvas.pink(), canvas.pink()
-    sparkle = [canvas.pink() for _ in range(16)]
+    sparkle = np.array([canvas.pink() for _ in range(16)])
     regions = np.select([canvas.y < 120, canvas.x < 160], [1, 2], 3).astype(np.uint8)
 
     def pictures() -> Iterator[np.ndarray]:

@@ -36,7 +36,7 @@ class Stage:
         for t, present in enumerate(self.present.T):
             if t == 0 or (present != self.present[:, t - 1]).any():
                 at_rest, visible = self.backdrop, np.zeros(self.visible.shape[1:], np.uint8)
-                for index in np.flatnonzero(present):
+                for index in np.flatnonzero(present).tolist():
                     at_rest, visible[self.masks[index]] = self.props[index].layer.over(at_rest), index + 1
             picture, self.visible[t] = at_rest, visible
             for mover in movers(t):

@@ -12,6 +12,7 @@ from .source import Source as Source
 from .source import open_clip as open_clip
 from .source import open_source as open_source
 from .store import is_result as is_result
+from .store import kinds_in as kinds_in
 from .store import load as load
 from .store import load_all as load_all
 from .store import read_notes as read_notes

@@ -68,20 +68,24 @@ class Source:
 
     def clip(self, channel: int | str = 0, plane: int | None = None) -> Clip:
         """One channel of one plane, by default the middle one."""
-        plane = self.planes // 2 if plane is None else plane
-        if not 0 <= plane < self.planes:
-            raise SpacetimeError(f"There is no plane {plane}: {self.path.name} has {self.planes}, counted from 0.")
-        data = LazyVolume(partial(_read_plane, self, self._channel_index(channel), plane), self._shape, self._dtype)
-        return Clip(data, self.geometry, self.name, str(self.path))
+        read = partial(_read_plane, self, self.channel_index(channel), self.plane_index(plane))
+        return Clip(LazyVolume(read, self._shape, self._dtype), self.geometry, self.name, str(self.path))
 
     def volume(self, channel: int | str = 0) -> LazyVolume:
         """All of a channel: (t, y, x), with z after t if there are several planes, and colour last."""
         if self.planes == 1:
             return self.clip(channel).data
-        read = partial(_read_planes, self, self._channel_index(channel), self.planes)
+        read = partial(_read_planes, self, self.channel_index(channel), self.planes)
         return LazyVolume(read, (self._shape[0], self.planes, *self._shape[1:]), self._dtype)
 
-    def _channel_index(self, channel: int | str) -> int:
+    def plane_index(self, plane: int | None) -> int:
+        """Check a plane's number. None is the middle one."""
+        if plane is not None and plane not in range(self.planes):
+            raise SpacetimeError(f"There is no plane {plane}: {self.path.name} has {self.planes}, counted from 0.")
+        return self.planes // 2 if plane is None else int(plane)
+
+    def channel_index(self, channel: int | str) -> int:
+        """The number of a channel that is given by number or by name."""
         if channel in self.channels:
             return self.channels.index(channel)
         if str(channel).isdecimal() and int(channel) < len(self.channels):

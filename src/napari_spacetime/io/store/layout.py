@@ -47,6 +47,11 @@ def is_result(path: str | os.PathLike[str]) -> bool:
         return False
 
 
+def kinds_in(path: str | os.PathLike[str]) -> list[str]:
+    """The kind of each result in a folder, without loading any."""
+    return [entry["kind"] for entry in read_manifest(resolve(path))["results"]]
+
+
 def read_notes(path: str | os.PathLike[str]) -> dict[str, Any]:
     """The `notes` that were given to `save`."""
     return from_plain(read_manifest(resolve(path))["notes"])

@@ -1,0 +1,46 @@
+"""`score`: a result against ground truth."""
+
+import argparse
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+from napari_spacetime import evaluation, io
+from napari_spacetime.cli.terminal import progress_bar, say
+from napari_spacetime.errors import SpacetimeError
+
+
+def score(arguments: argparse.Namespace) -> int:
+    """Print the scores, and write their tables if asked."""
+    result_path, truth_path = arguments.result, arguments.truth
+    notes = [io.read_notes(path).get("source", {}) if io.is_result(path) else {} for path in (result_path, truth_path)]
+    if io.is_result(result_path):
+        result = _stored(result_path, ("grouping", "discovery", "annotation"))
+    else:
+        result = io.read_truth(result_path, None, arguments.numbered_from).labels
+    if io.is_result(truth_path):
+        truth = _stored(truth_path, ("annotation", "grouping", "discovery"))
+    else:
+        truth = io.read_truth(truth_path, None, arguments.numbered_from)
+    options = {} if arguments.radius is None else {"radius": arguments.radius}
+    same_source = bool(notes[0]) and notes[0].get("path") == notes[1].get("path")
+    with progress_bar(arguments.quiet) as progress:
+        scores = evaluation.score(result, truth, same_source=same_source, progress=progress, **options)
+    if arguments.json:
+        print(json.dumps({name: value if math.isfinite(value) else None for name, value in scores.summary.items()}))
+    else:
+        for line in str(scores).splitlines():
+            say(line)
+    for name, table in scores.tables.items() if arguments.output else ():
+        io.export_csv(table, arguments.output / f"scores-{name}.csv")
+    return 0
+
+
+def _stored(path: Path, kinds: tuple[str, ...]) -> Any:
+    """The folder's result of the first of `kinds` that it has."""
+    held = io.kinds_in(path)
+    kind = next((kind for kind in kinds if kind in held), None)
+    if kind is None:
+        raise SpacetimeError(f"{path.name} holds only {', '.join(held)}, which has no labels to score.")
+    return io.load(path, kind)

@@ -1,3 +1,10 @@
-from .axes import Axes as Axes
 from .layers import result_of as result_of
+from .results import replace_result as replace_result
+from .results import show_extra as show_extra
+from .results import show_result as show_result
+from .saving import save_layers as save_layers
 from .source import read_source as read_source
+from .tools import compute_energy as compute_energy
+from .tools import discover_objects as discover_objects
+from .tools import group_regions as group_regions
+from .tools import set_granularity as set_granularity

@@ -45,9 +45,19 @@ class Tag:
         """Where `volume` lies in the layer's data."""
         return self.source.placement.part(self.geometry).axes
 
+    @property
+    def is_part(self) -> bool:
+        """Whether the result covers only some of its clip, as a preview does."""
+        return _is_part(self.result, self.source)
+
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """A duplicated layer shares the tag, which no longer describes it: see `tag_of`."""
         return self
+
+
+def _is_part(result: Any, source: Source) -> bool:
+    whole = source.shape and tuple(source.shape[axis] for axis in source.placement.axes.kept)
+    return bool(whole) and tuple(getattr(result, "shape", whole)) != whole
 
 
 def layer_data(
@@ -75,7 +85,7 @@ def layer_data(
         frames = source.clip.shape[0] - geometry.origin[0] if source.clip else 1
         volume = np.broadcast_to(volume, (frames, *volume.shape))
     data = volume if flat else axes.embed(volume)
-    name = style.pop("name", f"{role} · {source.name}")
+    name = style.pop("name", f"{role}{' (part)' * _is_part(result, source)} · {source.name}")
     tag = Tag(result, role, source, geometry, volume, data, name, replaceable, contour, features=style.get("features"))
     if layer_type == "labels" and replaceable:
         tag.checksum = _checksum(volume)
@@ -124,39 +134,60 @@ def is_edited(layer: Layer) -> bool:
     return tag.features is not None and not unwrap(layer).features.equals(tag.features)
 
 
-def _tag(spec: LayerData) -> Tag:
+def spec_tag(spec: LayerData) -> Tag:
+    """The tag in what `layer_data` returned."""
     return spec[1]["metadata"][_KEY]
 
 
-def replaced_by(viewer: ViewerModel, spec: LayerData) -> dict[str, Layer]:
-    """The layers, by role, of an earlier run of the same tool on the same frames, unless edited or renamed."""
-    new, found = _tag(spec), {}
-    origin = source_layer(viewer, new.source)
-    for layer in unwrap(viewer).layers:
-        old = tag_of(layer)
-        if old is None or not new.replaceable or type(old.result) is not type(new.result) or layer.name != old.name:
-            continue
-        same_input = old.source is new.source or (origin is not None and old.source.layer() is origin)
-        if same_input and old.source.placement.axes == new.source.placement.axes and not is_edited(layer):
-            found[old.role] = layer
-    return found
+def tags_on(viewer: ViewerModel, source: Source) -> dict[Layer, Tag]:
+    """The layers that were made from the same image layer as `source`, bottom first."""
+    origin = source_layer(viewer, source)
+    tags = {layer: tag for layer in unwrap(viewer).layers if (tag := tag_of(layer))}
+    return {
+        layer: tag
+        for layer, tag in tags.items()
+        if tag.source is source or (origin is not None and source_layer(viewer, tag.source) is origin)
+    }
+
+
+def replaced_by(viewer: ViewerModel, new: Tag) -> dict[str, Layer]:
+    """The layers, by role, of an earlier run of the same tool on the same frames, unless edited or renamed.
+
+    A run on a part of the clip never replaces one on the whole.
+    """
+
+    def run(tag: Tag) -> tuple[Any, ...]:
+        return type(tag.result), tag.source.placement.axes, tag.is_part
+
+    tags = tags_on(viewer, new.source) if new.replaceable else {}
+    same = {layer: old for layer, old in tags.items() if run(old) == run(new) and layer.name == old.name}
+    return {old.role: layer for layer, old in same.items() if not is_edited(layer)}
 
 
 def put_layer(viewer: ViewerModel, spec: LayerData, into: Layer | None = None) -> Layer:
     """Add one layer or, keeping how the user has chosen to display it, show the new data in the layer `into`."""
     data, keywords, layer_type = spec
-    tag = _tag(spec)
+    tag = spec_tag(spec)
     if into is None:
-        layer = Layer.create(data, keywords, layer_type)
-        if tag.contour:
-            layer.contour = tag.contour
+        # A new layer would read its frame 0 before it learns where the slider is, and a video would seek for that.
+        layer = create_layer((data, keywords | {"visible": False}, layer_type))
         unwrap(viewer).add_layer(layer)
+        layer.visible = keywords.get("visible", True)
         tag.name = layer.name
     else:
         layer, tag.name = into, into.metadata[_KEY].name
         _update(layer, data, keywords)
-    if tag.features is not None:
-        tag.features = layer.features.copy()
+        tag.features = layer.features.copy() if tag.features is not None else None
+    return layer
+
+
+def create_layer(spec: LayerData) -> Layer:
+    """A layer that is in no viewer yet."""
+    layer = Layer.create(*spec)
+    if tag := tag_of(layer):
+        tag.features = layer.features.copy() if tag.features is not None else None
+        if tag.contour:
+            layer.contour = tag.contour
     return layer
 
 
@@ -182,13 +213,13 @@ def put_layers(viewer: ViewerModel, specs: Iterable[LayerData], old: dict[str, L
     They take the place of the `old` layers with their roles (by default `replaced_by`); old ones left over are removed.
     """
     viewer, specs = unwrap(viewer), list(specs)
-    old = dict(replaced_by(viewer, specs[0]) if old is None else old) if specs else {}
+    old = dict(replaced_by(viewer, spec_tag(specs[0])) if old is None else old) if specs else {}
 
     def still_free(layer: Layer | None) -> bool:
         return layer is not None and layer in viewer.layers and not is_edited(layer)
 
     for spec in specs:
-        layer = old.pop(_tag(spec).role, None)
+        layer = old.pop(spec_tag(spec).role, None)
         yield put_layer(viewer, spec, layer if still_free(layer) else None)
     for layer in filter(still_free, old.values()):
         viewer.layers.remove(layer)

@@ -9,6 +9,7 @@ from napari.layers import Layer
 from napari_spacetime.actions.axes import Axes, choose_axes, layer_shape
 from napari_spacetime.actions.layers import tag_of
 from napari_spacetime.actions.source import unwrap
+from napari_spacetime.core.clip import Geometry
 
 
 def _axes(layer: Layer, axes: Axes | None) -> Axes:
@@ -38,6 +39,12 @@ def voxel_at(
         return None
     t, y, x = index = _index(viewer, layer, position)[kept]
     return (int(t), int(y), int(x)) if ((index >= 0) & (index < np.take(layer_shape(layer), kept))).all() else None
+
+
+def source_position(geometry: Geometry, voxel: Sequence[int]) -> tuple[int, int, int]:
+    """The frame, row and column of the source at a result's (t, y, x) index."""
+    t, y, x = (np.multiply(voxel, geometry.scale) + geometry.translate).astype(int).tolist()
+    return t, y, x
 
 
 def current_frame(viewer: ViewerModel, layer: Layer, axes: Axes | None = None) -> int:

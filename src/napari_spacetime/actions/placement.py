@@ -32,12 +32,17 @@ class Placement:
         return cls(axes, list(layer.axis_labels), list(map(str, layer.units)), scale, translate, rotate, shear, affine)
 
     @classmethod
-    def of_geometry(cls, geometry: Geometry) -> Self:
-        """The placement of a clip from a file. Time counts frames, as the tables do, so that clips share one slider."""
+    def of_geometry(cls, geometry: Geometry, planes: bool = False) -> Self:
+        """The placement of a clip from a file, with a z axis if it has `planes`.
+
+        Time counts frames, as the tables do, so that clips of any frame rates share one slider.
+        """
         unit = geometry.unit if geometry.pixel_size and geometry.unit else "pixel"
-        scale = [1.0, *(geometry.pixel_size or (1.0, 1.0))]
-        rotate, affine = np.eye(3).tolist(), np.eye(4).tolist()
-        return cls(Axes(), ["t", "y", "x"], ["pixel", unit, unit], scale, [0.0] * 3, rotate, [0.0] * 3, affine)
+        axes, names = (Axes(0, 2, 3, ((1, 0),)), "tzyx") if planes else (Axes(), "tyx")
+        n = axes.ndim
+        units, scale = [*["pixel"] * (n - 2), unit, unit], [*[1.0] * (n - 2), *(geometry.pixel_size or (1.0, 1.0))]
+        shear = [0.0] * (n * (n - 1) // 2)
+        return cls(axes, list(names), units, scale, [0.0] * n, np.eye(n).tolist(), shear, np.eye(n + 1).tolist())
 
     def part(self, geometry: Geometry) -> Self:
         """The placement of a volume that was cut from this one at `geometry`, and embedded with `axes`."""

@@ -2,15 +2,19 @@
 
 import math
 import weakref
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from numbers import Real
+from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Image, Labels, Layer
 
-from napari_spacetime.actions.axes import Axes, choose_axes
+from napari_spacetime.actions.axes import Axes, choose_axes, layer_shape
 from napari_spacetime.actions.placement import Placement
 from napari_spacetime.core.clip import Clip, Geometry, as_clip
 from napari_spacetime.errors import SpacetimeError
@@ -27,7 +31,7 @@ def _nothing() -> None:
     return None
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Source:
     """What a run read, fixed when it began, so that the layer may be changed or deleted meanwhile."""
 
@@ -37,6 +41,10 @@ class Source:
     """All the frames. None for a saved result, until `find_source` meets its clip in the viewer."""
     path: str | None = None
     layer: Callable[[], Layer | None] = _nothing
+    channel: int | None = None
+    """The channel of the file, if the plugin's own reader opened it."""
+    shape: tuple[int, ...] | None = None
+    """The layer's, without colour."""
 
     @classmethod
     def of_geometry(cls, name: str, geometry: Geometry) -> "Source":
@@ -55,36 +63,73 @@ def read_source(
     data = axes.extract(layer.data[0] if layer.multiscale else layer.data)
     path = layer_path(layer)
     clip = as_clip(Clip(data, layer_geometry(layer, axes), layer.name, path), fps=fps)
-    return Source(layer.name, Placement.of_layer(layer, axes), clip, path, weakref.ref(layer))
+    placement = Placement.of_layer(layer, axes)
+    return Source(layer.name, placement, clip, path, weakref.ref(layer), _channel(layer), layer_shape(layer))
+
+
+def _channel(layer: Layer) -> int | None:
+    channel = layer.metadata.get("channel")
+    return channel if "path" in layer.metadata and isinstance(channel, int) else None
 
 
 def layer_path(layer: Layer) -> str | None:
     """The file that a layer was read from."""
-    path = layer.metadata.get("path") or layer.source.path
-    return path if isinstance(path, str) else None
+    path = layer.metadata.get("path", layer.source.path)
+    return str(Path(path).absolute()) if isinstance(path, str) and "://" not in path else None
+
+
+@lru_cache(maxsize=16)
+def _file_geometry(path: str, size: tuple[int, int]) -> Geometry:
+    """What napari's own reader drops."""
+    from napari_spacetime.io import open_clip
+
+    with suppress(SpacetimeError):
+        if (clip := open_clip(path)).shape[1:] == size:
+            return clip.geometry
+    return Geometry()
 
 
 def layer_geometry(layer: Layer, axes: Axes) -> Geometry:
-    """The calibration in a layer's scale and units. `metadata["fps"]` serves where time has no unit."""
+    """The calibration in a layer's scale and units. Where those say nothing, its metadata or its file may."""
+    shape, known = layer_shape(layer), Geometry()
+    if layer.source.reader_plugin == "napari" and (path := layer_path(layer)):
+        known = _file_geometry(path, (shape[axes.y], shape[axes.x]))
     scale, units = [abs(float(step)) for step in layer.scale], layer.units
-    fps: Any = layer.metadata.get("fps")
+    fps: Any = layer.metadata.get("fps", known.fps)
     if units[axes.time].is_compatible_with("s"):
         fps = 1 / (scale[axes.time] * units[axes.time]).m_as("s")
     fps = float(fps) if isinstance(fps, Real) and 0 < float(fps) < math.inf else None
     if not (units[axes.y].is_compatible_with("m") and units[axes.x].is_compatible_with("m")):
-        return Geometry(fps)
+        return replace(known, fps=fps)
     width = (scale[axes.x] * units[axes.x]).m_as(units[axes.y])
     return Geometry(fps, (scale[axes.y], width), str(units[axes.y]).replace("micron", "micrometer"))
 
 
-def source_layer(viewer: ViewerModel, source: Source) -> Layer | None:
-    """The layer that `source` was read from or, for a saved result, an open one from the same file."""
-    layers = list(unwrap(viewer).layers)
+def value_range(picture: np.ndarray) -> tuple[float, float]:
+    """Contrast limits as napari would choose them for a picture."""
+    low, high = (0.0, 255.0) if picture.dtype == np.uint8 else (float(picture.min()), float(picture.max()))
+    return low, high if high > low else low + max(1.0, abs(low))
+
+
+def match_layer(layers: Iterable[Layer], source: Source) -> Layer | None:
+    """The layer that `source` was read from or, for a saved result, one of its size with its file or else its name."""
     if source.layer is not _nothing:
         return next((layer for layer in layers if layer is source.layer()), None)
-    same = [layer for layer in layers if source.path and isinstance(layer, Image) and layer_path(layer) == source.path]
-    same = [layer for layer in same if layer.ndim == source.placement.axes.ndim]
-    return next((layer for layer in same if layer.name == source.name), next(iter(same), None))
+    fitting = [layer for layer in layers if isinstance(layer, Image) and layer_shape(layer) == source.shape]
+    if source.path:
+        channel = source.channel or 0
+        fitting = [one for one in fitting if layer_path(one) == source.path and (_channel(one) or 0) == channel]
+    return next(
+        (layer for layer in fitting if layer.name == source.name), fitting[0] if fitting and source.path else None
+    )
+
+
+def source_layer(viewer: ViewerModel, source: Source) -> Layer | None:
+    """The viewer's layer that holds the frames of `source`, if there is one."""
+    layer = match_layer(unwrap(viewer).layers, source)
+    if layer is not None and source.layer is _nothing:
+        source.layer = weakref.ref(layer)  # from now on it may be renamed
+    return layer
 
 
 def find_source(viewer: ViewerModel, source: Source) -> Source:

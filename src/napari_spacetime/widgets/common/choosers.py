@@ -131,11 +131,21 @@ class ClipChooser(QWidget):
     def layer(self, layer: Layer) -> None:
         self.layers.layer = layer
 
+    @property
+    def typed_fps(self) -> float | None:
+        """The frame rate in the box, unless it is the layer's own."""
+        return self.fps.number if self.fps.value != self._known_fps else None
+
+    @typed_fps.setter
+    def typed_fps(self, fps: float) -> None:
+        self.fps.number = fps
+        self._remember_fps(self.fps.value)
+
     def source(self) -> Source:
         """The chosen clip, with the frame rate that is shown."""
         if self.layer is None:
             raise SpacetimeError("Open a video or a time-lapse first; File > Open Sample > Spacetime has some.")
-        return self._read(self.fps.number if self.fps.value != self._known_fps else None)
+        return self._read(self.typed_fps)
 
     def _read(self, fps: float | None = None) -> Source:
         indices = {axis: box.value for axis, box in self.indices.items()}

@@ -48,9 +48,10 @@ class Runner(QWidget):
 
     busy_changed = Signal(bool)
 
-    def __init__(self, message: MessageLine) -> None:
+    def __init__(self, message: MessageLine, quiet: bool = False) -> None:
+        """A `quiet` runner is for small look-ups: it is never shown, and reports only failures."""
         super().__init__()
-        self.message = message
+        self.message, self.quiet = message, quiet
         self.bar = QProgressBar()
         self.cancel_button = QPushButton("Cancel")
         self.cancel_button.clicked.connect(self.cancel)
@@ -90,11 +91,11 @@ class Runner(QWidget):
             return False
         self._runs.append(_Run(job, stage, must_finish))
         self._done = done
-        self.message.say("")
+        self._say("")
         self._runs[0].thread.start()
         self._show_progress(self._runs[0])
         self.cancel_button.setEnabled(True)
-        self.show()
+        self.setVisible(not self.quiet)
         self._timer.start()
         self.busy_changed.emit(True)
         return True
@@ -105,12 +106,16 @@ class Runner(QWidget):
             self._runs[0].cancelled = True
             if not self._runs[0].must_finish:  # whether a save came too far to stop is known only when it ends
                 self._end()
-                self.message.say("Cancelled.")
+                self._say("Cancelled.")
 
     def abandon(self) -> None:
         """The widget was closed."""
         if self.busy and not self._runs[0].must_finish:
             self.cancel()
+
+    def _say(self, text: str) -> None:
+        if not self.quiet:
+            self.message.say(text)
 
     def _show_progress(self, run: _Run) -> None:
         self.bar.setFormat(f"{run.stage}  %p%")
@@ -127,7 +132,7 @@ class Runner(QWidget):
                 self._timer.start(0)
                 return
         except Cancelled:
-            self.message.say("Cancelled.")
+            self._say("Cancelled.")
         except Exception as error:
             self.message.fail(error)
         self._end()

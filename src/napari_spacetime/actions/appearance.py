@@ -1,0 +1,156 @@
+"""The layers that show each kind of result."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from napari.layers import Layer
+from napari.utils.colormaps import CyclicLabelColormap, label_colormap
+
+from napari_spacetime.actions.colours import CHANNEL_NAMES, OTHER_KINDS, colour_of, direction_colour
+from napari_spacetime.actions.layers import LayerData, layer_data
+from napari_spacetime.actions.paintable import paintable
+from napari_spacetime.actions.source import Source, value_range
+from napari_spacetime.core.lazy import LazyVolume, Volume, fetch
+from napari_spacetime.errors import SpacetimeError
+
+if TYPE_CHECKING:
+    from napari_spacetime.discovery import Discovery
+    from napari_spacetime.energy import Energy
+    from napari_spacetime.grouping import Grouping
+
+EXTRAS = ("clusters", "appearances", "reconstruction")
+"""The layers of a discovery that are added only when they are asked for."""
+
+_ENERGY_LIMITS = (0.17, 0.45)
+"""From the sixth that each channel gets from noise, to about what pure motion gives its channel."""
+_HEADINGS = 36
+_Make = Callable[..., LayerData]
+
+
+def describe(result: Any, source: Source, extras: Iterable[str] = ()) -> list[LayerData]:
+    """The layers of a result, bottom first. It touches no viewer, so it may run on any thread."""
+    if unknown := set(extras) - set(EXTRAS):
+        raise SpacetimeError(f"There is no extra layer {min(unknown)!r}; the extras are {', '.join(EXTRAS)}.")
+    if result.kind == "annotation":
+        from napari_spacetime.actions.annotate import annotation_layers
+
+        return annotation_layers(result, source)
+    make = partial(layer_data, source=source, result=result)
+    if result.kind == "discovery":
+        return _discovery(make, result, set(extras))
+    return _energy(make, result) if result.kind == "energy" else _grouping(make, result)
+
+
+def label_colour(layer: Layer | None, label: int) -> np.ndarray:
+    """A label's RGBA in `layer`, even while only another label is shown; without a layer, in a new one."""
+    colours = layer.colormap if layer is not None else label_colormap(49)
+    if colours.use_selection:
+        colours = colours.model_copy(update={"use_selection": False})
+    return np.asarray(colours.map(np.array([label], np.uint16))[0])
+
+
+def _energy(make: _Make, energy: "Energy") -> list[LayerData]:
+    style = {"blending": "additive", "contrast_limits": _ENERGY_LIMITS, "rgb": False, "projection_mode": "none"}
+    return [make("image", energy.channel(name), role=name, colormap=colour_of(name), **style) for name in CHANNEL_NAMES]
+
+
+def _features(table: pd.DataFrame) -> pd.DataFrame:
+    """napari's table takes the row number for the label, so label 0 needs a row; its status bar reads `index`."""
+    features = table.set_index("label").reindex(range(len(table) + 1))
+    for name in features.select_dtypes(exclude="number"):
+        features[name] = features[name].astype(object).fillna("")
+    return features.rename_axis("index").reset_index()
+
+
+def overview_classes(regions: pd.DataFrame) -> np.ndarray:
+    """For each label, its class in the overview: 1 to 36 for motion by its heading, then the other kinds."""
+    heading = np.rint(np.nan_to_num(regions["direction"].to_numpy(float)) * _HEADINGS / 360) % _HEADINGS
+    other = pd.Index(OTHER_KINDS).get_indexer(regions["kind"])
+    classes = np.zeros(len(regions) + 1, np.uint8)
+    classes[regions["label"].to_numpy(int)] = 1 + np.where(other < 0, heading, _HEADINGS + other)
+    return classes
+
+
+def overview_colours() -> list[str]:
+    """The colour of each class of the overview."""
+    headings = np.arange(_HEADINGS) * 360 / _HEADINGS
+    return ["#00000000", *map(direction_colour, headings), *map(colour_of, OTHER_KINDS)]
+
+
+def _read_classes(labels: Volume, classes: np.ndarray, start: int, stop: int) -> np.ndarray:
+    return classes[fetch(labels, slice(start, stop))]
+
+
+def _grouping(make: _Make, grouping: "Grouping") -> list[LayerData]:
+    regions = grouping.regions
+    overview = LazyVolume(partial(_read_classes, grouping.labels, overview_classes(regions)), grouping.shape, np.uint8)
+    names = ["", *(f"motion at {step * 360 // _HEADINGS}°" for step in range(_HEADINGS)), *OTHER_KINDS]
+    legend = pd.DataFrame({"index": range(len(names)), "kind": names})
+    colours = CyclicLabelColormap(colors=overview_colours())
+    labels = paintable(grouping.labels, len(regions))
+    return [
+        make(
+            "labels",
+            paintable(overview),
+            role="overview",
+            colormap=colours,
+            features=legend,
+            opacity=0.55,
+            visible=False,
+        ),
+        make("labels", labels, role="regions", features=_features(regions), opacity=0.5),
+    ]
+
+
+def pack_masks(masks: Volume) -> list[np.ndarray]:
+    """Masks that overlap, as the fewest label pictures that a first-fit order gives. Mask i has the label i + 1."""
+    sheets = [np.zeros(masks.shape[1:], np.uint16)]
+    for i in range(masks.shape[0]):
+        where = np.flatnonzero(fetch(masks, i))
+        sheet = next((sheet for sheet in sheets if not sheet.flat[where].any()), None)
+        if sheet is None:
+            sheets.append(sheet := np.zeros_like(sheets[0]))
+        sheet.flat[where] = i + 1
+    return sheets
+
+
+def _appearances(found: "Discovery", sheet: np.ndarray) -> np.ndarray:
+    from scipy.ndimage import find_objects
+
+    picture = np.zeros((*sheet.shape, 4), np.uint8)
+    for label, box in enumerate(find_objects(sheet), 1):
+        if box is not None:
+            inside = sheet[box] == label
+            picture[box][inside] = found.cutout(label)[inside]
+    return picture
+
+
+def _discovery(make: _Make, found: "Discovery", extras: set[str]) -> list[LayerData]:
+    def numbered(role: str, i: int) -> str:
+        return f"{role} {i + 1}" if i else role
+
+    sheets, features = pack_masks(found.masks), _features(found.objects)
+    look = {
+        "rgb": found.background.ndim == 3,
+        "contrast_limits": value_range(found.background),
+        "projection_mode": "none",
+    }
+    layers = [make("image", found.background, role="background", picture=True, visible=False, **look)]
+    if "reconstruction" in extras:
+        layers.append(make("image", found.reconstruction, role="reconstruction", **look))
+    for i, sheet in enumerate(sheets if "appearances" in extras else ()):
+        layers.append(
+            make("image", _appearances(found, sheet), role=numbered("appearances", i), picture=True, rgb=True)
+        )
+    if "clusters" in extras:
+        clusters = paintable(found.clusters, int(found.clusters.max()))
+        layers.append(make("labels", clusters, role="clusters", picture=True))
+    yellow = CyclicLabelColormap(colors=["#00000000", "#ffe14d"])
+    layers.append(make("labels", paintable(found.foreground), role="foreground", colormap=yellow, opacity=0.4))
+    for i, sheet in enumerate(sheets):
+        role = numbered("whole masks", i)
+        layers.append(make("labels", sheet, role=role, picture=True, contour=1, features=features, opacity=1))
+    return [*layers, make("labels", paintable(found.visible), role="objects", features=features, opacity=0.55)]

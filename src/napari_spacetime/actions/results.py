@@ -1,0 +1,97 @@
+"""Showing whole results in a viewer."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from napari.components import ViewerModel
+from napari.layers import Layer
+from napari.utils.events import EventEmitter
+
+from napari_spacetime.actions.appearance import EXTRAS, describe
+from napari_spacetime.actions.layers import (
+    LayerData,
+    is_edited,
+    layers_of,
+    put_layer,
+    put_layers,
+    spec_tag,
+    tag_of,
+    tags_on,
+)
+from napari_spacetime.actions.source import Source, read_source, unwrap
+from napari_spacetime.actions.volume_view import guard_volume_view, make_room
+from napari_spacetime.errors import SpacetimeError
+
+results_changed = EventEmitter(type_name="results_changed")
+"""Emitted when layers have come to show another result, of which napari's own events say nothing."""
+
+
+def present(viewer: ViewerModel, specs: list[LayerData]) -> Iterator[Layer]:
+    """Show the layers of a new run one by one, and take other results on the same clip out of the way."""
+    viewer, new = unwrap(viewer), spec_tag(specs[0])
+    guard_volume_view(viewer)
+    make_room(viewer, [data for data, _, _ in specs])
+    layers = []
+    for layer in put_layers(viewer, specs):
+        layers.append(layer)
+        yield layer
+    for layer, old in tags_on(viewer, new.source).items():
+        if old.result is new.result or not (old.replaceable and new.replaceable):
+            continue
+        if old.is_part and not new.is_part and type(old.result) is type(new.result) and not is_edited(layer):
+            viewer.layers.remove(layer)
+        else:
+            layer.visible = False
+    if not any(layer.visible for layer in layers):
+        for layer, (_, keywords, _) in zip(layers, specs, strict=True):
+            layer.visible = keywords.get("visible", True)
+    if layers[-1] in viewer.layers:
+        viewer.layers.selection.active = layers[-1]
+    results_changed()
+
+
+def show_result(viewer: ViewerModel, result: Any, layer: Layer | None = None) -> list[Layer]:
+    """Add the layers of a result from a script or a file, on the image `layer` that it was computed from, if given."""
+    source = Source.of_geometry("clip", result.geometry) if layer is None else read_source(layer)
+    return list(present(viewer, describe(result, source)))
+
+
+def _shown(viewer: ViewerModel, result: Any) -> tuple[dict[str, Layer], Source]:
+    layers = layers_of(viewer, result)
+    for tag in filter(None, map(tag_of, layers.values())):
+        return layers, tag.source
+    raise SpacetimeError("That result's layers are no longer in the viewer.")
+
+
+def replace_result(viewer: ViewerModel, old: Any, new: Any) -> list[Layer]:
+    """Show `new`, such as a correction of `old`, in the layers of `old`. Edited layers are kept, and hidden."""
+    layers, source = _shown(viewer, old)
+    specs = describe(new, source, [extra for extra in EXTRAS if extra in layers])
+    shown = list(put_layers(viewer, specs, layers))
+    for layer in layers_of(viewer, old).values() if new is not old else ():
+        layer.visible = False
+    results_changed()
+    return shown
+
+
+def show_extra(viewer: ViewerModel, result: Any, role: str) -> list[Layer]:
+    """Show a result's layers with a role: one of `EXTRAS`, or one that was hidden or deleted."""
+    viewer = unwrap(viewer)
+    layers, source = _shown(viewer, result)
+    if role not in layers:
+        active = viewer.layers.selection.active
+        specs = describe(result, source, [extra for extra in EXTRAS if extra in (role, *layers)])
+        for at, spec in enumerate(specs):
+            if spec_tag(spec).role.startswith(role) and spec_tag(spec).role not in layers:
+                make_room(viewer, [spec[0]])
+                layers[spec_tag(spec).role] = put_layer(viewer, spec)
+                above = [layers[tag.role] for tag in map(spec_tag, specs[at + 1 :]) if tag.role in layers]
+                if above:
+                    viewer.layers.move(len(viewer.layers) - 1, min(map(viewer.layers.index, above)))
+        viewer.layers.selection.active = active
+    wanted = [layer for name, layer in layers.items() if name.startswith(role)]
+    if not wanted:
+        raise SpacetimeError(f"This result has no layer {role!r}.")
+    for layer in wanted:
+        layer.visible = True
+    return wanted

@@ -1,0 +1,32 @@
+"""The reader contribution: clips, and saved results."""
+
+from collections.abc import Callable
+from typing import Any
+
+from napari_spacetime import io
+
+
+def get_reader(path: str | list[str]) -> Callable[[Any], list[Any]] | None:
+    """napari's hook. A list of files is left to napari, which stacks them."""
+    if isinstance(path, list) and len(path) == 1:
+        path = path[0]
+    return read if not isinstance(path, list) and io.can_open(path) else None
+
+
+def read(path: str | list[str]) -> list[Any]:
+    """The layers of a file or a folder."""
+    import napari
+
+    from napari_spacetime.actions.layers import create_layer, tag_in
+    from napari_spacetime.actions.opening import file_layers
+    from napari_spacetime.actions.restoring import saved_layers
+    from napari_spacetime.actions.volume_view import guard_volume_view, make_room
+
+    path = path[0] if isinstance(path, list) else path
+    viewer = napari.current_viewer()
+    layers = saved_layers(path, viewer.layers if viewer else ()) if io.is_result(path) else file_layers(path)
+    if viewer is not None:
+        guard_volume_view(viewer)
+        make_room(viewer, [data for data, _, _ in layers])
+    # An outline is no keyword of napari's, so results go as finished layers.
+    return [create_layer(spec) if tag_in(spec[0], spec[1]["metadata"]) else spec for spec in layers]

@@ -1,0 +1,163 @@
+"""The Discovery widget."""
+
+from functools import partial
+from typing import Any
+
+from magicgui.widgets import CheckBox
+from napari.components import ViewerModel
+from qtpy.QtWidgets import QGridLayout, QWidget
+
+from napari_spacetime.actions.appearance import EXTRAS, label_colour
+from napari_spacetime.actions.layers import layers_of
+from napari_spacetime.actions.navigation import current_frame, go_to_frame, source_position, voxel_at
+from napari_spacetime.actions.results import show_extra
+from napari_spacetime.core.lazy import fetch
+from napari_spacetime.settings.discovery import DiscoverySettings
+from napari_spacetime.widgets import charts
+from napari_spacetime.widgets.common import MessageLine, Plot, TextLabel, tooltip
+from napari_spacetime.widgets.gallery import Gallery
+from napari_spacetime.widgets.tool import ToolPanel
+
+_VIEWS = {
+    "whole masks": "Outlines of the whole objects, hidden parts included, in every frame.",
+    "foreground": "What the background and the objects at rest do not explain: things on the move.",
+    "reconstruction": "The frame as the background and the objects at rest explain it.",
+    "background": "The scene without any object.",
+    "appearances": "Each whole object as it looks.",
+    "clusters": "Pixels that changed at the same times.",
+}
+_MAX_VIOLATIONS = 3
+
+
+class DiscoveryWidget(ToolPanel):
+    """Objects that come to rest, with their timeline, the explanation of each frame, and any pixel's history."""
+
+    kind = "discovery"
+    purpose = "Finds things that are put down, settle or are taken away before a fixed camera, and says when."
+
+    def __init__(self, napari_viewer: ViewerModel) -> None:
+        super().__init__(napari_viewer, DiscoverySettings)
+        self.selected: int | None = None
+        self.warnings, self.notes, self.explanation, self.hint = MessageLine(), TextLabel(), TextLabel(), TextLabel()
+        self.gallery = Gallery()
+        self.timeline, self.trace = Plot(self.viewer), Plot(self.viewer, 120)
+        self.timeline.setToolTip(tooltip("When each object is at rest, by frame. Click or drag to go there."))
+        self.views = {role: CheckBox(text=role.capitalize()) for role in _VIEWS}
+        grid = QGridLayout(switches := QWidget())
+        grid.setContentsMargins(0, 0, 0, 0)
+        grid.setVerticalSpacing(0)
+        for at, (role, box) in enumerate(self.views.items()):
+            box.native.setToolTip(tooltip(_VIEWS[role]))
+            box.changed.connect(partial(self.guarded, self._toggle, role))
+            grid.addWidget(box.native, *divmod(at, 3))
+        self.add_details(self.warnings, self.notes, self.gallery, self.timeline, self.explanation, switches)
+        self.add_details(self.trace, self.hint)
+        self.gallery.picked.connect(lambda label: self.guarded(self._visit, label))
+        self.timeline.clicked.connect(self._click_timeline)
+        for signal in (self.timeline.dragged, self.trace.clicked, self.trace.dragged):
+            signal.connect(self._scrub)
+        self.listen(self.viewer.dims.events.point, self._follow_slider)
+        self.on_canvas_click(self._probe)
+
+    def extras(self) -> tuple[str, ...]:
+        """Those that are ticked."""
+        return tuple(role for role in EXTRAS if self.views[role].value)
+
+    def outcome(self, result: Any) -> str:
+        """How many objects there are."""
+        count = len(result.objects)
+        return f"Found {count or 'no'} object{'s' * (count != 1)}."
+
+    def after_run(self) -> None:
+        """If no object is in the frame in view, go to the first one, so that the result does not look empty."""
+        layer, present = self.layer(), self.result.present
+        if layer is not None and present.any():
+            frame = current_frame(self.viewer, layer)
+            if not (0 <= frame < present.shape[1] and present[:, frame].any()):
+                self._visit(1)
+
+    def show_result(self) -> None:
+        """Fill in the warnings, the gallery and the timeline."""
+        found, self.selected = self.result, None
+        faults = list(found.violations["message"])
+        more = [f"{len(faults) - _MAX_VIOLATIONS} more are in the tooltip."] * (len(faults) > _MAX_VIOLATIONS)
+        self.warnings.warn("\n".join(faults[:_MAX_VIOLATIONS] + more))
+        self.warnings.setToolTip(tooltip(" ".join(faults[:40]) if more else ""))
+        self.notes.setText(" ".join(found.notes))
+        self.gallery.show_objects(found, self._colour)
+        self.timeline.setFixedHeight(min(46 + 14 * (len(found.objects) + bool(faults)), 170))
+        self._draw_timeline()
+        self.trace.draw(None)
+        self.hint.setText("Click the clip to see a pixel's history.")
+        for layer in layers_of(self.viewer, found).values():
+            self.listen(layer.events.visible, self._tick_views)
+        self._tick_views()
+        self._follow_slider()
+
+    def _colour(self, label: int) -> Any:
+        return label_colour(self.layer("objects"), label)
+
+    def _draw_timeline(self) -> None:
+        found = self.result
+        if found is None or not (len(found.objects) or len(found.violations)):
+            self.timeline.draw(None)
+        else:
+            self.timeline.draw(
+                lambda axes: charts.timeline(axes, found, self._colour, self.selected, self.timeline.colour())
+            )
+
+    def _tick_views(self) -> None:
+        for role, box in self.views.items():
+            with box.changed.blocked():
+                box.value = (layer := self.layer(role)) is not None and layer.visible
+
+    def _toggle(self, role: str, shown: bool) -> None:
+        if shown:
+            for layer in show_extra(self.viewer, self.result, role):
+                self.listen(layer.events.visible, self._tick_views)
+        for name, layer in layers_of(self.viewer, self.result).items():
+            if name.startswith(role) and not shown:
+                layer.visible = False
+
+    def _follow_slider(self) -> None:
+        if self.is_closed or (layer := self.layer()) is None:
+            return
+        found, frame = self.result, current_frame(self.viewer, layer)
+        at = frame + found.geometry.origin[0]
+        self.timeline.set_cursor(at)
+        self.trace.set_cursor(at)
+        inside = 0 <= frame < found.shape[0]
+        self.explanation.setText(f"Frame {at}: {found.explain(frame)}" if inside else "This frame was not analysed.")
+
+    def _scrub(self, x: float, _: float) -> None:
+        if (layer := self.layer()) is not None:
+            go_to_frame(self.viewer, layer, round(x) - self.result.geometry.origin[0])
+
+    def _click_timeline(self, x: float, y: float) -> None:
+        self._scrub(x, y)
+        if 1 <= round(y) <= len(self.result.objects):
+            self._select(round(y))
+
+    def _select(self, label: int) -> None:
+        if label != self.selected:
+            self.selected = label
+            self.gallery.select(label)
+            self.soon(self._draw_timeline)
+        if (layer := self.layer("objects")) is not None:
+            layer.selected_label = label
+
+    def _visit(self, label: int) -> None:
+        self._select(label)
+        self._scrub(float(self.result.objects["first_frame"].iloc[label - 1]), 0)
+
+    def _probe(self, event: Any) -> None:
+        if (layer := self.layer()) is None or not (voxel := voxel_at(self.viewer, layer, event.position)):
+            return
+        found = self.result
+        if label := int(fetch(found.visible, voxel)):
+            self._select(label)
+        trace = found.trace(*voxel[1:])
+        colours = {label: self._colour(label) for label in set(trace.intervals.label) if label > 0}
+        title = "Row {}, column {}".format(*source_position(found.geometry, voxel)[1:])
+        self.trace.draw(lambda axes: charts.pixel_trace(axes, found, trace, title, colours, self.trace.colour()))
+        self.hint.setText("The bar marks stable intervals: grey, or the colour of the object seen. Amber: transitions.")

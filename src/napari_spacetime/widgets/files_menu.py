@@ -1,0 +1,115 @@
+"""A tool's menu for results, exports, settings files and scripts."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from napari.layers import Layer
+from qtpy.QtWidgets import QApplication, QMenu, QPushButton
+
+from napari_spacetime import io
+from napari_spacetime.actions.layers import layers_of
+from napari_spacetime.actions.saving import as_painted, clip_layers
+from napari_spacetime.errors import SpacetimeError
+from napari_spacetime.settings.clip import ClipSettings
+from napari_spacetime.widgets.common.saving import save_dialog, saved_folder, suggest_path
+
+if TYPE_CHECKING:
+    from napari_spacetime.widgets.tool import ToolPanel
+
+_EXPORTS = {
+    "tiff": "Export {} as TIFF…",
+    "png": "Export {} as PNG sequence…",
+    "coco": "Export {} as COCO JSON…",
+    "csv": "Export {} as CSV…",
+    "cutouts": "Export objects as PNG cut-outs…",
+}
+_NOUNS = {"energy": ("channels", ""), "grouping": ("labels", "regions table"), "discovery": ("labels", "events")}
+_SETTINGS_FILTER = "Settings (*.toml)"
+
+
+class FilesMenu(QPushButton):
+    """`entries` holds the menu's actions by name."""
+
+    def __init__(self, panel: "ToolPanel") -> None:
+        super().__init__("Save and export")
+        self._panel = panel
+        self.entries: dict[str, Any] = {}
+        self._menu = QMenu(self)
+        self.setMenu(self._menu)
+        self._add("save", "Save results as…", partial(self._save, ask=True))
+        self._add("save again", "Save results again", partial(self._save, ask=False))
+        self._menu.addSeparator()
+        for format in io.EXPORTS_OF[panel.kind]:
+            self._add(
+                format, _EXPORTS[format].format(_NOUNS[panel.kind][format == "csv"]), partial(self._export, format)
+            )
+        self._need_result = list(self.entries.values())
+        self._menu.addSeparator()
+        self._add("save settings", "Save settings…", self._save_settings)
+        self._add("load settings", "Load settings…", self._load_settings)
+        self._add("defaults", "Reset settings", panel.form.reset)
+        self._add("python", "Copy as Python", self._copy_python)
+        self._menu.aboutToShow.connect(self._enable)
+
+    def _add(self, name: str, text: str, action: Callable[[], Any]) -> None:
+        self.entries[name] = self._menu.addAction(text)
+        self.entries[name].triggered.connect(lambda: self._panel.guarded(action))
+
+    def _enable(self) -> None:
+        panel = self._panel
+        for entry in self._need_result:
+            entry.setEnabled(panel.result is not None)
+        folder = panel.result is not None and saved_folder(clip_layers(panel.viewer, self._layer()))
+        self.entries["save again"].setVisible(bool(folder))
+        self.entries["save again"].setText(f"Save results to {Path(folder or '').name}".replace("&", "&&"))
+
+    def _layer(self) -> Layer:
+        for layer in layers_of(self._panel.viewer, self._panel.result).values() if self._panel.result else ():
+            return layer
+        raise SpacetimeError("There is no result yet; press Run.")
+
+    def _save(self, ask: bool) -> None:
+        save_dialog(self._panel, self._layer(), ask)
+
+    def _export(self, format: str) -> None:
+        panel, suffix = self._panel, io.EXPORT_FORMATS[format]
+        suggestion = suggest_path(self._layer(), f"_{panel.kind}{suffix or '_' + format}")
+        path = panel.ask_path("Export", suggestion, f"*{suffix}" if suffix else "New folder (*)")
+        if path:
+            path += suffix if not Path(path).suffix else ""
+            result = panel.result if format in ("csv", "cutouts") else as_painted(panel.viewer, panel.result)
+            panel.runner.start(
+                lambda progress: io.export(result, path, format, progress),
+                lambda written: panel.message.say(f"Exported {written.name}."),
+                "Exporting",
+                must_finish=True,
+            )
+
+    def _save_settings(self) -> None:
+        panel = self._panel
+        models = [panel.form.model.parse(**panel.form.values())]
+        if panel.clip.typed_fps is not None:
+            models.append(ClipSettings.parse(fps=panel.clip.typed_fps))
+        if path := panel.ask_path("Save settings", "settings.toml", _SETTINGS_FILTER):
+            written = io.write_settings(path if Path(path).suffix else f"{path}.toml", *models)
+            panel.message.say(f"Saved {written.name}, which the command line takes with --settings.")
+
+    def _load_settings(self) -> None:
+        panel = self._panel
+        if path := panel.ask_path("Load settings", "", _SETTINGS_FILTER, mode="file"):
+            values, clip = io.read_settings(path, panel.kind), io.read_settings(path, "clip")
+            if not values and "fps" not in clip:
+                raise SpacetimeError(f"{Path(path).name} has no settings under [{panel.kind}].")
+            panel.form.reset()
+            panel.form.set_values(values)
+            if fps := clip.pop("fps", None):
+                panel.clip.typed_fps = fps
+            unused = [name for name, value in clip.items() if value != ClipSettings.model_fields[name].default]
+            rest = f" Its {', '.join(unused)} under [clip] only the command line uses." if unused else ""
+            panel.message.say(f"Loaded {Path(path).name}.{rest}")
+
+    def _copy_python(self) -> None:
+        QApplication.clipboard().setText(self._panel.current_job().as_python())
+        self._panel.message.say("Copied this run as Python.")

@@ -1,0 +1,192 @@
+"""The Grouping widget."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from magicgui.widgets import CheckBox, FloatSlider, RadioButtons
+from napari.components import ViewerModel
+from qtpy.QtCore import Qt
+
+from napari_spacetime.actions.appearance import label_colour
+from napari_spacetime.actions.colours import CHANNEL_NAMES, DIRECTIONS, OTHER_KINDS
+from napari_spacetime.actions.layers import is_edited
+from napari_spacetime.actions.navigation import go_to_frame, source_position, voxel_at
+from napari_spacetime.actions.probing import point_energy
+from napari_spacetime.actions.results import replace_result, show_extra
+from napari_spacetime.actions.source import find_source
+from napari_spacetime.core.lazy import fetch
+from napari_spacetime.settings.grouping import GroupingSettings
+from napari_spacetime.widgets import charts
+from napari_spacetime.widgets.common import Plot, Runner, Table, TextLabel, row, tooltip
+from napari_spacetime.widgets.demo import open_widget
+from napari_spacetime.widgets.legend import legend
+from napari_spacetime.widgets.tool import ToolPanel
+
+_BLINK_MS = 700
+_PAUSE_MS = 120
+
+
+def _overview_table(regions: pd.DataFrame) -> pd.DataFrame:
+    """The columns that fit a dock; the layer's features and the CSV have them all."""
+    table = pd.DataFrame({"#": regions["label"], "behaviour": regions["description"]})
+    for name in ("speed", "frequency", "area"):
+        unit = regions[f"{name}_unit"].iloc[0] if len(regions) else ""
+        table[f"{name}\n{unit}"] = regions[name]
+    table["first\nframe"], table["last\nframe"] = regions["first_frame"], regions["last_frame"]
+    return table.set_index(regions["label"].to_numpy())
+
+
+class GroupingWidget(ToolPanel):
+    """Regions by behaviour, with their table and energy distributions."""
+
+    kind = "grouping"
+    purpose = "Divides the clip into regions that move, flicker or stay still alike, and says what each one does."
+
+    def __init__(self, napari_viewer: ViewerModel) -> None:
+        slider = FloatSlider(min=0, max=1, step=0.01)
+        super().__init__(napari_viewer, GroupingSettings, {"granularity": slider})
+        self.granularity = slider
+        self.selected: int | None = None
+        self._wanted = slider.value
+        self._point: np.ndarray | None = None
+        self.view = RadioButtons(
+            choices=[("Regions", "regions"), ("Direction and kind", "overview")],
+            value="regions",
+            orientation="horizontal",
+        )
+        self.view.native.setToolTip(tooltip("A colour for each region, or for each direction and kind."))
+        self.alone = CheckBox(text="Selected only")
+        self.alone.native.setToolTip(tooltip("Hide all regions but the selected one."))
+        self.key = legend([*DIRECTIONS, *OTHER_KINDS])
+        self.table, self.chart = Table(200), Plot(self.viewer, 140)
+        self.table.setTextElideMode(Qt.TextElideMode.ElideRight)
+        self.caption = TextLabel()
+        self.add_details(row(self.view, self.alone), self.key, self.table, self.caption, self.chart)
+        self.key.hide()
+        self._prober = Runner(self.message, quiet=True)
+        self.granularity.changed.connect(self._slide)
+        self.view.changed.connect(lambda: self.guarded(self._switch_view))
+        self.alone.changed.connect(self._apply_alone)
+        self.table.picked.connect(lambda label: self.guarded(self._visit, int(label)))
+        self.on_canvas_click(self._probe)
+
+    def outcome(self, result: Any) -> str:
+        """How many regions there are."""
+        count = len(result.regions)
+        return f"Found {count} regions." if count > 1 else "Found one region; raise the granularity to divide it."
+
+    def after_run(self) -> None:
+        """Keep the chosen view, and follow a slider that was moved during the run."""
+        self._switch_view()
+        self.granularity.value = self._wanted
+
+    def show_result(self) -> None:
+        """Fill in the table, and set the slider to the result's granularity."""
+        self._prober.cancel()
+        with self.granularity.changed.blocked():
+            self.granularity.value = self.result.settings.granularity
+        self.table.show_frame(_overview_table(self.result.regions), self._colour)
+        self.table.setColumnWidth(1, 112)
+        self.selected = self._point = None
+        self.alone.value = False
+        self.caption.setText("Click a row, or the clip, to see a region's energies.")
+        self.chart.draw(None)
+
+    def _colour(self, label: int) -> Any:
+        return label_colour(self.layer("regions"), label)
+
+    def _slide(self, value: float) -> None:
+        self._wanted = value
+        self.soon(self._regroup)
+
+    def start(self, part: dict[str, Any] | None = None) -> None:
+        """Run at the slider's granularity."""
+        self._wanted = self.granularity.value
+        super().start(part)
+
+    def _regroup(self) -> None:
+        old, wanted = self.result, round(self.granularity.value, 4)
+        if self.runner.busy:
+            self.soon(self._regroup, _PAUSE_MS)
+            return
+        if old is None or abs(old.settings.granularity - wanted) < 0.005:
+            return
+        layer = self.layer("regions")
+        painted = layer is not None and is_edited(layer)
+        new = old.regroup(wanted)
+        replace_result(self.viewer, old, new)
+        self.adopt(new)
+        if painted:
+            self._switch_view()
+        self.message.say(self.outcome(new) + " The layer that you edited is kept, hidden." * painted)
+
+    def _switch_view(self) -> None:
+        if self.result is None:
+            return
+        self.key.setVisible(self.view.value == "overview")
+        show_extra(self.viewer, self.result, self.view.value)
+        if (other := self.layer("regions" if self.view.value == "overview" else "overview")) is not None:
+            other.visible = False
+
+    def _apply_alone(self) -> None:
+        if (layer := self.layer("regions")) is not None and layer.show_selected_label != self.alone.value:
+            layer.show_selected_label = self.alone.value
+
+    def _select(self, label: int) -> None:
+        self._prober.cancel()
+        self.selected, self._point = label, None
+        self.table.select(label)
+        if (layer := self.layer("regions")) is not None:
+            layer.selected_label = label
+        self.caption.setText(f"Region {label}: {self._region()['description']}")
+        self.soon(self._draw_chart, _PAUSE_MS)
+
+    def _region(self) -> pd.Series:
+        return self.result.regions.set_index("label").loc[self.selected]
+
+    def _visit(self, label: int) -> None:
+        """Select a region, go to a frame that has it, and show it alone for a moment so that the eye finds it."""
+        self._select(label)
+        if (layer := self.layer()) is not None:
+            peak = int(self._region()["peak_frame"]) - self.result.geometry.origin[0]
+            go_to_frame(self.viewer, layer, peak)
+        if (layer := self.layer("regions")) is not None:
+            layer.show_selected_label = True
+            self.soon(self._apply_alone, _BLINK_MS)
+
+    def _probe(self, event: Any) -> None:
+        layer, active = self.layer(), self.viewer.layers.selection.active
+        if layer is None or self.tag is None or getattr(active, "mode", "pan_zoom") not in ("pan_zoom", "pick"):
+            return
+        if voxel := voxel_at(self.viewer, layer, event.position):
+            self._select(int(fetch(self.result.labels, voxel)))
+            if (clip := find_source(self.viewer, self.tag.source).clip) is not None:
+                position = source_position(self.result.geometry, voxel)
+                self._prober.start(lambda _: point_energy(clip, *position), self._show_point)
+
+    def _show_point(self, energies: np.ndarray) -> None:
+        self._point = energies
+        self.soon(self._draw_chart)
+
+    def _draw_chart(self) -> None:
+        if self.result is not None and self.selected is not None:
+            bars, point = self._region()[list(CHANNEL_NAMES)].to_numpy(float), self._point
+            title = "Bars: the region's mean" + ". Dots: the clicked point" * (point is not None)
+            self.chart.draw(lambda axes: charts.energy_bars(axes, title, bars, point, self.chart.colour()))
+
+    def on_close(self) -> None:
+        """Leave no region hidden."""
+        super().on_close()
+        self.alone.value = False
+        self._apply_alone()
+
+
+def adopt_settings(viewer: Any, settings: Mapping[str, Any]) -> GroupingWidget:
+    """Open the Grouping widget with these settings in its form, and the defaults for the others."""
+    widget = open_widget(viewer, "Grouping")
+    widget.form.set_values(
+        {name: field.default for name, field in GroupingSettings.model_fields.items()} | dict(settings)
+    )
+    return widget

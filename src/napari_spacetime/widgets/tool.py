@@ -1,0 +1,187 @@
+"""What the Energy, Grouping and Discovery widgets share: choosing a clip, running, and finding the result to show."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar
+
+from napari.components import ViewerModel
+from napari.layers import Layer
+from qtpy.QtCore import QTimer
+
+from napari_spacetime.actions.job import Job
+from napari_spacetime.actions.layers import LayerData, Tag, is_edited, layers_of, result_of, spec_tag, tag_of, tags_on
+from napari_spacetime.actions.navigation import current_frame
+from napari_spacetime.actions.results import present, results_changed
+from napari_spacetime.actions.source import source_layer
+from napari_spacetime.actions.volume_view import guard_volume_view
+from napari_spacetime.core.progress import Progress
+from napari_spacetime.errors import SpacetimeError
+from napari_spacetime.settings.base import Settings
+from napari_spacetime.widgets.common import ClipChooser, MessageLine, Panel, Runner, SettingsForm, TextLabel, row
+from napari_spacetime.widgets.common.layout import column, native
+from napari_spacetime.widgets.files_menu import FilesMenu
+from napari_spacetime.widgets.part import PartChooser
+
+_SETTLE_MS = 300
+
+
+class ToolPanel(Panel):
+    """Subclasses put their views of a result in `details`, and fill them in `show_result`."""
+
+    kind: ClassVar[str]
+    purpose: ClassVar[str]
+    """What the tool is for, shown until there is a result."""
+
+    def __init__(self, viewer: ViewerModel, model: type[Settings], controls: Mapping[str, Any] | None = None) -> None:
+        super().__init__(viewer)
+        self.result: Any = None
+        self.tag: Tag | None = None
+        self._part_of_run: dict[str, Any] = {}
+        self._followed: Any = None
+        self._deferred: dict[Any, QTimer] = {}
+        self.clip = ClipChooser(self.viewer, ask_fps=self.kind != "energy")
+        self.form = SettingsForm(model, controls=controls)
+        self.run_button = self.button("Run", self.start, "Analyse the whole clip.")
+        self.preview_button = self.button("Preview", self.preview, "Analyse only this part.")
+        self.part = PartChooser(self, self.clip, self.preview_button)
+        self.files = FilesMenu(self)
+        self.cost, self.about = TextLabel(), TextLabel(self.purpose)
+        self.details = column()
+        self.add(self.clip, self.form, self.part.section, row(self.run_button, self.files), self.cost)
+        self.add(self.about, self.details)
+        self.details.hide()
+        self._estimator = Runner(MessageLine(), quiet=True)
+        self.runner.busy_changed.connect(self._on_busy)
+        for changed in (self.clip.changed, self.form.changed, self.clip.fps.changed):
+            changed.connect(self._estimate_soon)
+        self.clip.changed.connect(self._find_result_soon)
+        for event in (results_changed, self.viewer.layers.events.inserted, self.viewer.layers.events.removed):
+            self.listen(event, self._find_result_soon)
+        self.listen(self.viewer.layers.selection.events.active, self._find_result_soon)
+        guard_volume_view(self.viewer)
+        self._find_result_soon()
+        self._estimate_soon()
+
+    def add_details(self, *widgets: Any) -> None:
+        """Append to the part of the widget that is shown when there is a result."""
+        for widget in widgets:
+            self.details.layout().addWidget(native(widget))
+
+    def soon(self, method: Any, delay: int = 0) -> None:
+        """Call `method`, guarded, once things have settled, however often this is called before then."""
+        if method not in self._deferred:
+            timer = self._deferred[method] = QTimer(self.native)
+            timer.setSingleShot(True)
+            timer.timeout.connect(lambda: self.is_closed or self.guarded(method))
+        self._deferred[method].start(delay)
+
+    def job(self, part: dict[str, Any] | None = None) -> Job:
+        """The run that the widget describes now."""
+        return Job(self.kind, self.clip.source(), self.form.values(), part or {})
+
+    def current_job(self) -> Job:
+        """`job`, on the part of the clip that the result in view covers."""
+        return self.job(self._part_of_run if self.tag and self.tag.is_part else None)
+
+    def preview(self) -> None:
+        """Run on the chosen part."""
+        self.start(self.part.values(self.clip.source()))
+
+    def start(self, part: dict[str, Any] | None = None) -> None:
+        """Run in the background, and show the result."""
+        job = self.job(part)
+        if self.kind == "discovery" and job.clip.fps is None:
+            self.clip.fps.native.setFocus()
+            raise SpacetimeError("Type the frame rate: this layer does not say it, and “at rest” is timed in seconds.")
+        frame = current_frame(self.viewer, self.clip.layer, job.source.placement.axes)
+        extras = self.extras()
+
+        def work(progress: Progress) -> list[LayerData]:
+            return job.run(progress, extras, frame)
+
+        if self.runner.start(work, self._present, "Preparing"):
+            self._part_of_run = part or self._part_of_run
+
+    def extras(self) -> tuple[str, ...]:
+        """The optional layers that a run should bring."""
+        return ()
+
+    def _present(self, specs: list[LayerData]) -> Iterator[Any]:
+        tag = spec_tag(specs[0])
+        if source_layer(self.viewer, tag.source) is None:
+            self.message.say(f"“{tag.source.name}” was removed during the run, so its result was dropped.")
+            return
+        olds = tags_on(self.viewer, tag.source).items()
+        kept = any(type(old.result) is type(tag.result) and is_edited(layer) for layer, old in olds)
+        yield from present(self.viewer, specs)
+        yield
+        self._find_result()
+        self.after_run()
+        self.message.say(self.outcome(tag.result) + " Layers that you edited are kept, hidden." * kept)
+
+    def after_run(self) -> None:
+        """Bring a fresh result into view."""
+
+    def outcome(self, result: Any) -> str:
+        """A sentence on a finished run."""
+        raise NotImplementedError
+
+    def show_result(self) -> None:
+        """Fill in `details` from `result`."""
+        raise NotImplementedError
+
+    def layer(self, role: str | None = None) -> Layer | None:
+        """The result's layer with a role or, with none, one that has all its frames."""
+        layers = layers_of(self.viewer, self.result) if self.result is not None else {}
+        return layers.get(role) if role else next((one for one in layers.values() if one.ndim > 2), None)
+
+    def _on_busy(self, busy: bool) -> None:
+        self.run_button.enabled = self.preview_button.enabled = not busy
+
+    def _find_result_soon(self) -> None:
+        self.soon(self._find_result)
+
+    def _find_result(self) -> None:
+        """The selected layer's result; failing that the one in view, or the topmost, among those of the chosen clip."""
+        tags = {layer: tag for layer in self.viewer.layers if (tag := tag_of(layer))}
+        tags = {layer: tag for layer, tag in tags.items() if getattr(tag.result, "kind", None) == self.kind}
+        origins = {tag: source_layer(self.viewer, tag.source) for tag in tags.values()}
+        active = self.viewer.layers.selection.active
+        if active in tags and tags[active].source is not self._followed and origins[tags[active]] is not None:
+            self.clip.layer = origins[tags[active]]
+        self._followed = tags[active].source if active in tags else None
+        own = [layer for layer, tag in reversed(tags.items()) if origins[tag] in (self.clip.layer, None)]
+        best = max(own, key=lambda one: (one is active, one.visible, tags[one].result is self.result), default=None)
+        self.adopt(result_of(best))
+
+    def adopt(self, result: Any) -> None:
+        """Show the details of a result that is in the viewer, or of none."""
+        self.tag = next(map(tag_of, layers_of(self.viewer, result).values()), None) if result is not None else None
+        if result is not self.result:
+            self.result = result
+            self.details.setVisible(result is not None)
+            self.about.setVisible(result is None)
+            if result is not None:
+                self.show_result()
+
+    def _estimate_soon(self) -> None:
+        self.soon(self._estimate, _SETTLE_MS)
+
+    def _estimate(self) -> None:
+        """Say beforehand what a long run will cost. It also imports the tool while the user is still reading."""
+        self._estimator.cancel()
+        try:
+            job = self.job()
+        except SpacetimeError:  # Run will say so
+            self.cost.setText("")
+            return
+
+        def work(_: Progress) -> str:
+            if job.kind == "discovery" and job.clip.fps is None:
+                return ""
+            try:
+                plan = job.plan()
+            except SpacetimeError as error:
+                return str(error)
+            return f"{plan} for the whole clip." if plan.is_long else ""
+
+        self._estimator.start(work, self.cost.setText)

@@ -3,6 +3,7 @@ from .results import replace_result as replace_result
 from .results import show_extra as show_extra
 from .results import show_result as show_result
 from .saving import save_layers as save_layers
+from .score import score_layer as score_layer
 from .source import read_source as read_source
 from .tools import compute_energy as compute_energy
 from .tools import discover_objects as discover_objects

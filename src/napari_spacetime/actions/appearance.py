@@ -5,7 +5,6 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 from napari.layers import Layer
 from napari.utils.colormaps import CyclicLabelColormap, label_colormap
 
@@ -17,6 +16,8 @@ from napari_spacetime.core.lazy import LazyVolume, Volume, fetch
 from napari_spacetime.errors import SpacetimeError
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from napari_spacetime.discovery import Discovery
     from napari_spacetime.energy import Energy
     from napari_spacetime.grouping import Grouping
@@ -54,10 +55,13 @@ def label_colour(layer: Layer | None, label: int) -> np.ndarray:
 
 def _energy(make: _Make, energy: "Energy") -> list[LayerData]:
     style = {"blending": "additive", "contrast_limits": _ENERGY_LIMITS, "rgb": False, "projection_mode": "none"}
-    return [make("image", energy.channel(name), role=name, colormap=colour_of(name), **style) for name in CHANNEL_NAMES]
+    # The lowest layer dims the footage, on whose bright parts added colours would all turn white.
+    styles = {"static": style | {"blending": "translucent_no_depth", "opacity": 0.7}}
+    styles |= {name: style for name in reversed(CHANNEL_NAMES) if name not in styles}
+    return [make("image", energy.channel(n), role=n, colormap=colour_of(n), **look) for n, look in styles.items()]
 
 
-def _features(table: pd.DataFrame) -> pd.DataFrame:
+def _features(table: "pd.DataFrame") -> "pd.DataFrame":
     """napari's table takes the row number for the label, so label 0 needs a row; its status bar reads `index`."""
     features = table.set_index("label").reindex(range(len(table) + 1))
     for name in features.select_dtypes(exclude="number"):
@@ -65,10 +69,10 @@ def _features(table: pd.DataFrame) -> pd.DataFrame:
     return features.rename_axis("index").reset_index()
 
 
-def overview_classes(regions: pd.DataFrame) -> np.ndarray:
+def overview_classes(regions: "pd.DataFrame") -> np.ndarray:
     """For each label, its class in the overview: 1 to 36 for motion by its heading, then the other kinds."""
     heading = np.rint(np.nan_to_num(regions["direction"].to_numpy(float)) * _HEADINGS / 360) % _HEADINGS
-    other = pd.Index(OTHER_KINDS).get_indexer(regions["kind"])
+    other = np.array([OTHER_KINDS.index(kind) if kind in OTHER_KINDS else -1 for kind in regions["kind"]], int)
     classes = np.zeros(len(regions) + 1, np.uint8)
     classes[regions["label"].to_numpy(int)] = 1 + np.where(other < 0, heading, _HEADINGS + other)
     return classes
@@ -88,7 +92,7 @@ def _grouping(make: _Make, grouping: "Grouping") -> list[LayerData]:
     regions = grouping.regions
     overview = LazyVolume(partial(_read_classes, grouping.labels, overview_classes(regions)), grouping.shape, np.uint8)
     names = ["", *(f"motion at {step * 360 // _HEADINGS}°" for step in range(_HEADINGS)), *OTHER_KINDS]
-    legend = pd.DataFrame({"index": range(len(names)), "kind": names})
+    legend = {"index": range(len(names)), "kind": names}
     colours = CyclicLabelColormap(colors=overview_colours())
     labels = paintable(grouping.labels, len(regions))
     return [

@@ -6,8 +6,9 @@ from typing import Any
 from napari.components import ViewerModel
 from napari.layers import Layer
 
+from napari_spacetime.actions.colours import CHANNEL_NAMES
 from napari_spacetime.actions.job import Job
-from napari_spacetime.actions.layers import result_of
+from napari_spacetime.actions.layers import layers_of, result_of
 from napari_spacetime.actions.results import present, replace_result
 from napari_spacetime.actions.source import read_source
 from napari_spacetime.core.progress import Progress, silent
@@ -26,7 +27,8 @@ def compute_energy(viewer: ViewerModel, layer: Layer, **options: Any) -> list[La
 
     A rerun shows its result in the layers of the last run, unless those were edited or renamed.
     """
-    return _run("energy", viewer, layer, **options)
+    layers = layers_of(viewer, result_of(_run("energy", viewer, layer, **options)[0]))
+    return [layers[name] for name in CHANNEL_NAMES]
 
 
 def group_regions(viewer: ViewerModel, layer: Layer, **options: Any) -> list[Layer]:

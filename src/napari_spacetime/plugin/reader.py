@@ -1,6 +1,7 @@
 """The reader contribution: clips, and saved results."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from napari_spacetime import io
@@ -19,12 +20,16 @@ def read(path: str | list[str]) -> list[Any]:
 
     from napari_spacetime.actions.layers import create_layer, tag_in
     from napari_spacetime.actions.opening import file_layers
-    from napari_spacetime.actions.restoring import saved_layers
     from napari_spacetime.actions.volume_view import guard_volume_view, make_room
 
     path = path[0] if isinstance(path, list) else path
     viewer = napari.current_viewer()
-    layers = saved_layers(path, viewer.layers if viewer else ()) if io.is_result(path) else file_layers(path)
+    if Path(path).is_dir() and io.is_result(path):
+        from napari_spacetime.actions.restoring import saved_layers
+
+        layers = saved_layers(path, viewer.layers if viewer else ())
+    else:
+        layers = file_layers(path)
     if viewer is not None:
         guard_volume_view(viewer)
         make_room(viewer, [data for data, _, _ in layers])

@@ -1,10 +1,8 @@
 """The Grouping widget."""
 
-from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 from magicgui.widgets import CheckBox, FloatSlider, RadioButtons
 from napari.components import ViewerModel
 from qtpy.QtCore import Qt
@@ -20,17 +18,19 @@ from napari_spacetime.core.lazy import fetch
 from napari_spacetime.settings.grouping import GroupingSettings
 from napari_spacetime.widgets import charts
 from napari_spacetime.widgets.common import Plot, Runner, Table, TextLabel, row, tooltip
-from napari_spacetime.widgets.demo import open_widget
 from napari_spacetime.widgets.legend import legend
 from napari_spacetime.widgets.tool import ToolPanel
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _BLINK_MS = 700
 _PAUSE_MS = 120
 
 
-def _overview_table(regions: pd.DataFrame) -> pd.DataFrame:
+def _overview_table(regions: "pd.DataFrame") -> "pd.DataFrame":
     """The columns that fit a dock; the layer's features and the CSV have them all."""
-    table = pd.DataFrame({"#": regions["label"], "behaviour": regions["description"]})
+    table = regions[["label", "description"]].set_axis(["#", "behaviour"], axis=1)
     for name in ("speed", "frequency", "area"):
         unit = regions[f"{name}_unit"].iloc[0] if len(regions) else ""
         table[f"{name}\n{unit}"] = regions[name]
@@ -143,7 +143,7 @@ class GroupingWidget(ToolPanel):
         self.caption.setText(f"Region {label}: {self._region()['description']}")
         self.soon(self._draw_chart, _PAUSE_MS)
 
-    def _region(self) -> pd.Series:
+    def _region(self) -> "pd.Series":
         return self.result.regions.set_index("label").loc[self.selected]
 
     def _visit(self, label: int) -> None:
@@ -181,12 +181,3 @@ class GroupingWidget(ToolPanel):
         super().on_close()
         self.alone.value = False
         self._apply_alone()
-
-
-def adopt_settings(viewer: Any, settings: Mapping[str, Any]) -> GroupingWidget:
-    """Open the Grouping widget with these settings in its form, and the defaults for the others."""
-    widget = open_widget(viewer, "Grouping")
-    widget.form.set_values(
-        {name: field.default for name, field in GroupingSettings.model_fields.items()} | dict(settings)
-    )
-    return widget

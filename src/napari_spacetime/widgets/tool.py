@@ -47,7 +47,7 @@ class ToolPanel(Panel):
         self.cost, self.about = TextLabel(), TextLabel(self.purpose)
         self.details = column()
         self.add(self.clip, self.form, self.part.section, row(self.run_button, self.files), self.cost)
-        self.add(self.about, self.details)
+        self.add(self.runner, self.message, self.about, self.details)
         self.details.hide()
         self._estimator = Runner(MessageLine(), quiet=True)
         self.runner.busy_changed.connect(self._on_busy)

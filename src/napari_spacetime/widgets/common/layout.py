@@ -3,8 +3,7 @@
 import html
 from typing import Any
 
-from qtpy.QtWidgets import QFormLayout, QHBoxLayout, QVBoxLayout, QWidget
-from superqt import QCollapsible
+from qtpy.QtWidgets import QFormLayout, QHBoxLayout, QPushButton, QVBoxLayout, QWidget
 
 
 def native(widget: Any) -> QWidget:
@@ -48,17 +47,32 @@ def labelled(rows: dict[str, Any]) -> QWidget:
     return holder
 
 
-def fold(title: str, *widgets: Any, expanded: bool = False) -> QCollapsible:
-    """A section that is folded away under its title."""
-    section = QCollapsible(title)
-    section.layout().setContentsMargins(0, 0, 0, 0)
-    section.layout().setSpacing(0)
-    section.content().layout().setContentsMargins(4, 4, 0, 4)
-    for widget in widgets:
-        section.addWidget(native(widget))
-    # The section caps its content at the height that it had on opening, which would squeeze rows that appear later.
-    section.toggled.connect(lambda shown: shown and section.content().setMaximumHeight(2**24 - 1))
-    section.setDuration(0)
-    if expanded:
-        section.expand(animate=False)
-    return section
+class Fold(QWidget):
+    """A section that is folded away under its title. superqt's caps the height of its content, which clips text."""
+
+    def __init__(self, title: str, *widgets: Any, expanded: bool = False) -> None:
+        super().__init__()
+        self._title, self._content = title, column(*widgets)
+        self._content.layout().setContentsMargins(10, 2, 0, 4)
+        self.toggle = QPushButton()
+        self.toggle.setCheckable(True)
+        self.toggle.setStyleSheet("text-align: left; background: transparent; padding: 2px 0")
+        self.toggled = self.toggle.toggled
+        self.toggled.connect(self.expand)
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.setSpacing(0)
+        layout.addWidget(self.toggle)
+        layout.addWidget(self._content)
+        self.expand(expanded)
+
+    def expand(self, shown: bool = True) -> None:
+        """Open the section, or close it."""
+        self.toggle.setChecked(shown)
+        self.toggle.setText(f"{'▾' if shown else '▸'} {self._title}")
+        self._content.setVisible(shown)
+
+
+def fold(title: str, *widgets: Any, expanded: bool = False) -> Fold:
+    """Widgets that are folded away under a title."""
+    return Fold(title, *widgets, expanded=expanded)

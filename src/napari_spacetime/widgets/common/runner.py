@@ -4,7 +4,10 @@ napari's workers can be cancelled only between the steps of a generator, lose a 
 in a closed panel, so this is a plain thread that the window polls.
 """
 
+import gc
+import sys
 import threading
+import time
 from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
@@ -15,7 +18,39 @@ from napari_spacetime.core.progress import Progress
 from napari_spacetime.errors import Cancelled
 from napari_spacetime.widgets.common.message import MessageLine
 
-_POLL_MS = 15
+_POLL_MS = 10
+_STEP_SECONDS = 0.05
+_SWITCH_SECONDS = 2e-4
+
+
+class _Responsiveness:
+    """Interpreter settings that keep the window moving, in force only while some job runs.
+
+    A full garbage collection over napari's objects stops all threads for a fifth of a second, and Qt calls Python
+    hundreds of times for one repaint, each of which may wait a whole switch interval for a busy thread.
+    """
+
+    def __init__(self) -> None:
+        self._users: set[int] = set()
+        self._interval, self._froze = 0.0, False
+
+    def acquire(self, user: object) -> None:
+        if not self._users:
+            self._interval, self._froze = sys.getswitchinterval(), gc.get_freeze_count() == 0
+            sys.setswitchinterval(min(self._interval, _SWITCH_SECONDS))
+            if self._froze:
+                gc.freeze()
+        self._users.add(id(user))
+
+    def release(self, user: object) -> None:
+        if self._users == {id(user)}:
+            sys.setswitchinterval(self._interval)
+            if self._froze:
+                gc.unfreeze()
+        self._users.discard(id(user))
+
+
+_responsiveness = _Responsiveness()
 
 
 class _Run:
@@ -41,6 +76,7 @@ class _Run:
 
     def abandon(self) -> None:
         self.cancelled = self.cancelled or not self.must_finish
+        _responsiveness.release(self)
 
 
 class Runner(QWidget):
@@ -83,7 +119,7 @@ class Runner(QWidget):
     ) -> bool:
         """Call `job(progress)` on a thread, then `done(value)` on this one. Returns False, doing nothing, when busy.
 
-        If `done` is a generator, the window draws at each `yield`. Exceptions of both go to the message line.
+        If `done` is a generator, the window may draw at each `yield`. Exceptions of both go to the message line.
         A job that `must_finish`, such as a save, goes on when the widget or napari is closed.
         """
         if self.busy:
@@ -92,6 +128,7 @@ class Runner(QWidget):
         self._runs.append(_Run(job, stage, must_finish))
         self._done = done
         self._say("")
+        _responsiveness.acquire(self._runs[0])
         self._runs[0].thread.start()
         self._show_progress(self._runs[0])
         self.cancel_button.setEnabled(True)
@@ -128,9 +165,11 @@ class Runner(QWidget):
             return
         self._timer.stop()  # a step that opens a dialog must not be entered again
         try:
-            if self._step(run):
-                self._timer.start(0)
-                return
+            pause = time.perf_counter() + _STEP_SECONDS
+            while self._step(run):
+                if time.perf_counter() > pause:
+                    self._timer.start()
+                    return
         except Cancelled:
             self._say("Cancelled.")
         except Exception as error:
@@ -149,8 +188,7 @@ class Runner(QWidget):
 
     def _end(self) -> None:
         self._timer.stop()
-        self._timer.setInterval(_POLL_MS)
-        self._runs.clear()
+        _responsiveness.release(self._runs.pop())
         self._done = self._steps = None
         self.hide()
         self.busy_changed.emit(False)

@@ -1,19 +1,23 @@
 """A DataFrame as a sortable table. Only the visible cells are formatted, so long tables cost nothing."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import pandas as pd
 from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt, Signal
 from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QAbstractItemView, QTableView
 
 from napari_spacetime.widgets.common.layout import tooltip
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 _Role = Qt.ItemDataRole
 
 
 def _text(value: Any) -> str:
+    import pandas as pd
+
     if pd.isna(value):
         return ""
     return (f"{value:.3g}" if abs(value) < 1000 else f"{value:.0f}") if pd.api.types.is_float(value) else str(value)
@@ -22,18 +26,19 @@ def _text(value: Any) -> str:
 class _Model(QAbstractTableModel):
     def __init__(self, parent: QTableView) -> None:
         super().__init__(parent)
-        self.frame = pd.DataFrame()
+        self.frame: Any = None  # an empty DataFrame would import pandas while the widget opens
+        self.size = (0, 0)
         self.colour: Callable[[Any], Any] | None = None
 
     def rowCount(self, parent: Any = None) -> int:
-        return len(self.frame)
+        return self.size[0]
 
     def columnCount(self, parent: Any = None) -> int:
-        return self.frame.shape[1]
+        return self.size[1]
 
     def headerData(self, section: int, orientation: Qt.Orientation, role: int = _Role.DisplayRole) -> Any:
         wanted = role == _Role.DisplayRole and orientation == Qt.Orientation.Horizontal
-        return str(self.frame.columns[section]) if wanted and section < self.frame.shape[1] else None
+        return str(self.frame.columns[section]) if wanted and section < self.size[1] else None
 
     def data(self, index: QModelIndex, role: int = _Role.DisplayRole) -> Any:
         if role in (_Role.DisplayRole, _Role.ToolTipRole):
@@ -46,7 +51,8 @@ class _Model(QAbstractTableModel):
 
     def sort(self, column: int, order: Qt.SortOrder = Qt.SortOrder.AscendingOrder) -> None:
         self.beginResetModel()
-        if 0 <= column < self.frame.shape[1]:
+        self.size = (0, 0) if self.frame is None else self.frame.shape
+        if 0 <= column < self.size[1]:
             ascending = order == Qt.SortOrder.AscendingOrder
             self.frame = self.frame.sort_values(self.frame.columns[column], ascending=ascending, kind="stable")
         self.endResetModel()
@@ -76,13 +82,13 @@ class Table(QTableView):
         self.clicked.connect(self._pick)
 
     @property
-    def frame(self) -> pd.DataFrame:
+    def frame(self) -> "pd.DataFrame":
         """The rows, in the order shown."""
         return self._model.frame
 
-    def show_frame(self, frame: pd.DataFrame, colour: Callable[[Any], Any] | None = None) -> None:
+    def show_frame(self, frame: "pd.DataFrame", colour: Callable[[Any], Any] | None = None) -> None:
         """Show `frame`, in the order that the user chose. `colour(index)` gives a row's swatch as RGBA from 0 to 1."""
-        other_columns = list(frame.columns) != list(self.frame.columns)
+        other_columns = self.frame is None or list(frame.columns) != list(self.frame.columns)
         self._model.frame, self._model.colour = frame, colour
         header = self.horizontalHeader()
         self._model.sort(header.sortIndicatorSection(), header.sortIndicatorOrder())
@@ -91,7 +97,7 @@ class Table(QTableView):
 
     def select(self, index: Any) -> None:
         """Highlight a row, or none, without `picked`."""
-        if index in self.frame.index:
+        if self.frame is not None and index in self.frame.index:
             self.selectRow(self.frame.index.get_loc(index))
         else:
             self.clearSelection()

@@ -44,10 +44,11 @@ class OutputFolder:
         digest = hashlib.sha256(os.fsencode(clip.resolve())).hexdigest()[:8]
         plain, own = self.folder / f"{name}{tail}", self.folder / f"{name}-{clip.parent.name[:40]}-{digest}{tail}"
         if resolve(own).exists():
+            if not _made_from(own, clip):
+                raise SpacetimeError(f"{own} was not written by this command and may hold edits; move it away first.")
             return own
         if resolve(plain).exists():
-            held = _notes(plain).get("source", {}).get("path")
-            return plain if held and Path(held).resolve() == clip.resolve() else own
+            return plain if _made_from(plain, clip) else own
         return plain if self._names[name.casefold()] == 1 else own
 
     def record_failure(self, clip: Path, message: str) -> None:
@@ -62,7 +63,8 @@ class OutputFolder:
         rows = [row | {"result": place.name} for place in places if (row := _notes(place).get("summary"))]
         rows = natsorted(rows + self._failures, key=lambda row: (row["input"], row["tool"]))
         columns = list(dict.fromkeys(_COLUMNS + [key for row in rows for key in row]))
-        export_csv(pd.DataFrame(rows, columns=columns, dtype=object), self.summary)
+        cells = [[row.get(column) for column in columns] for row in rows]
+        export_csv(pd.DataFrame(cells, columns=columns, dtype=object), self.summary)
 
 
 def fingerprint(clip: Path, *settings: dict[str, Any]) -> Any:
@@ -84,6 +86,12 @@ def is_finished(place: Path, wanted: Any) -> bool:
 def is_current(file: Path, place: Path) -> bool:
     """Whether `file` was made from the result that is now at `place`, and not from an earlier one."""
     return file.exists() and file.stat().st_mtime_ns >= (place / "zarr.json").stat().st_mtime_ns
+
+
+def _made_from(place: Path, clip: Path) -> bool:
+    """Whether a batch wrote `place` from `clip`. What was saved from the viewer has no fingerprint, and is kept."""
+    notes = _notes(place)
+    return "fingerprint" in notes and Path(notes["source"]["path"]).resolve() == clip.resolve()
 
 
 def _notes(place: Path) -> dict[str, Any]:

@@ -22,7 +22,8 @@ def score(arguments: argparse.Namespace) -> int:
     if io.is_result(truth_path):
         truth = _stored(truth_path, ("annotation", "grouping", "discovery"))
     else:
-        truth = io.read_truth(truth_path, None, arguments.numbered_from)
+        start = result.geometry.origin[0] if hasattr(result, "geometry") else 0
+        truth = io.read_truth(truth_path, None, arguments.numbered_from, at_least=start + result.shape[0])
     options = {} if arguments.radius is None else {"radius": arguments.radius}
     same_source = bool(notes[0]) and notes[0].get("path") == notes[1].get("path")
     with progress_bar(arguments.quiet) as progress:

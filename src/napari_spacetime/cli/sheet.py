@@ -52,7 +52,12 @@ def write_sheet(result: Any, clip: Clip, path: Path) -> None:
     write(_GAP, _GAP, f"{clip.name}: {findings.headline(result)}", sheet_width - 2 * _GAP, 17)
     for i, (t, source) in enumerate(zip(frames, sources, strict=True)):
         x, number = _GAP + i * column, t + result.geometry.origin[0]
-        write(x, top - _LINE, f"frame {number}" + (f", {number / clip.fps:.5g} s" if clip.fps else ""), column - _GAP)
+        write(
+            x,
+            top - _LINE,
+            f"frame {number}" + (f", {round(number / clip.fps, 3):g} s" if clip.fps else ""),
+            column - _GAP,
+        )
         sheet.paste(Image.fromarray(source), (x, top))
         sheet.paste(Image.fromarray(_drawn(result, t, source).astype(np.uint8)), (x, top + size[1] + _GAP))
     for i, (colour, text) in enumerate(legend):

@@ -49,26 +49,31 @@ class Truth:
         return Annotation.from_labels(self.labels, geometry, self.names, self.checked, progress, name=self.name)
 
 
-def read_truth(path: str | os.PathLike[str], shape: tuple[int, int, int] | None = None, first_frame: int = 0) -> Truth:
+def read_truth(
+    path: str | os.PathLike[str], shape: tuple[int, int, int] | None = None, first_frame: int = 0, *, at_least: int = 1
+) -> Truth:
     """Read labels from a TIFF, a .npy file or a folder of PNG or TIFF pictures, for a clip of `shape` if given.
 
     A folder with a picture for every frame is taken in order. In a sparser one, the last number in each name is the
-    frame of the source, counted from 0; the clip starts at the source's `first_frame`.
+    frame of the source, counted from 0; the clip starts at the source's `first_frame`. Without a `shape`, a folder
+    is sparse if its numbers have gaps, start above 1, or are fewer than the frames that the clip has `at_least`.
     """
     place = Path(path).expanduser().absolute()
     with reading(place):
         place.stat()
         if format_of(place) == "video":
             raise SpacetimeError(f"{place.name} is a video, whose compression changes labels; use TIFF or PNG.")
-        read = _read_pictures if format_of(place) == "pictures" else _read_stack
-        labels, checked, names = read(place, shape, first_frame)
+        if format_of(place) == "pictures":
+            labels, checked, names = _read_pictures(place, shape and shape[0], first_frame, at_least)
+        else:
+            labels, checked, names = _read_stack(place)
     if shape is not None and tuple(labels.shape) != tuple(shape):
         raise SpacetimeError(f"{place.name} has the shape {tuple(labels.shape)}, and the clip has {tuple(shape)}.")
     marks = np.isin(np.arange(labels.shape[0]), checked)
     return Truth(labels, marks, {int(label): str(name) for label, name in names.items()}, clip_name(place))
 
 
-def _read_stack(path: Path, shape: Any, first_frame: int) -> tuple[Volume, list[int], dict[Any, str]]:
+def _read_stack(path: Path) -> tuple[Volume, list[int], dict[Any, str]]:
     source = open_source(path)
     if source.rgb or len(source.channels) > 1 or source.planes > 1:
         raise SpacetimeError(f"{path.name} has colours, channels or planes; labels are one number per pixel and frame.")
@@ -97,32 +102,35 @@ def _whole_numbers(values: np.ndarray, dtype: np.dtype, name: str) -> np.ndarray
     return labels
 
 
-def _read_pictures(path: Path, shape: Any, first_frame: int) -> tuple[Volume, list[int], dict[Any, str]]:
+def _read_pictures(
+    path: Path, length: int | None, first_frame: int, at_least: int
+) -> tuple[Volume, list[int], dict[Any, str]]:
     files = list_pictures(path) if path.is_dir() else [path]
     if lossy := next((file for file in files if file.suffix.lower() in _LOSSY), None):
         raise SpacetimeError(f"{lossy.name} is a JPEG, whose compression changes labels; use PNG or TIFF.")
     listing = path / LISTING
     about = json.loads(listing.read_text(encoding="utf-8-sig")) if listing.is_file() else {}
-    frames = _frame_numbers(files, shape, first_frame, numbered=bool(about))
+    frames = _frame_numbers(files, length, first_frame, at_least, numbered=bool(about))
     first = _pixels(files[0])
     colours = _colour_labels(files) if first.ndim == 3 else None
-    size = (shape[0] if shape else max(frames) + 1, *first.shape[:2])
+    size = (length or max(max(frames) + 1, at_least), *first.shape[:2])
     read = partial(_read_frames, dict(zip(frames, files, strict=True)), colours, size[1:])
     return LazyVolume(read, size, np.uint32), frames, about.get("names", {})
 
 
-def _frame_numbers(files: list[Path], shape: Any, first_frame: int, numbered: bool) -> list[int]:
+def _frame_numbers(files: list[Path], length: int | None, first_frame: int, at_least: int, numbered: bool) -> list[int]:
     """`numbered` says that the names are known to count the source's frames."""
     numbers = [int(found[-1]) - first_frame for file in files if (found := re.findall(r"\d+", file.stem))]
     usable = len(set(numbers)) == len(files)
-    complete = len(files) == shape[0] if shape else not usable or (np.ptp(numbers) < len(files) and min(numbers) <= 1)
+    gapless = not usable or (np.ptp(numbers) < len(files) and min(numbers) <= 1)
+    complete = len(files) == length if length else gapless and len(files) >= at_least
     if complete and not numbered:
         return list(range(len(files)))
     if not usable:
         raise SpacetimeError(
-            f"There are {len(files)} pictures for {shape and shape[0]} frames, and their names do not say which frames."
+            f"There are {len(files)} pictures for {length or at_least} frames, and their names do not say which frames."
         )
-    length = shape[0] if shape else _MAX_FRAMES
+    length = length or _MAX_FRAMES
     for file, number in zip(files, numbers, strict=True):
         if not 0 <= number < length:
             raise SpacetimeError(

@@ -14,7 +14,12 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 
 def export_csv(table: "pd.DataFrame", path: str | os.PathLike[str]) -> Path:
     """Write a table, without its index. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    safe = table.apply(lambda column: column if column.dtype.kind in "biuf" else column.astype(object).map(_as_text))
+    import pandas as pd
+
+    safe = table.copy()
+    for i, (_, column) in enumerate(table.items()):
+        if column.dtype.kind not in "biuf":
+            safe.isetitem(i, pd.Series(map(_as_text, column), table.index, dtype=object))
     with replacing_file(path) as draft:
         # Excel reads µ as two characters unless the file starts with a byte-order mark.
         safe.rename(columns=_as_text).to_csv(

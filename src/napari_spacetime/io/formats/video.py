@@ -38,7 +38,11 @@ class _Frames:
             self._local.reformatter = VideoReformatter()
         frame, lock = self.decoder.get(t)
         with lock:
-            pixels = self._local.reformatter.reformat(frame, threads=1, **self.target).to_ndarray()
+            if frame.format.name == "pal8" and self.target["format"] == "gray":
+                indices, palette = frame.to_ndarray()  # FFmpeg would go through video range, and lose a level
+                pixels = palette[:, 2].take(indices)
+            else:
+                pixels = self._local.reformatter.reformat(frame, threads=1, **self.target).to_ndarray()
         return (pixels.swapaxes(0, 1) if self.transposed else pixels)[:: self.steps[0], :: self.steps[1]]
 
     def read(self, key: Key) -> np.ndarray:

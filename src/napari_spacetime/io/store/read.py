@@ -19,6 +19,7 @@ from napari_spacetime.core.result import Array, Record, Result
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.io.atomic import resolve
 from napari_spacetime.io.faults import cut_short, reading
+from napari_spacetime.io.store.layer import SavedLayer
 from napari_spacetime.io.store.layout import geometry_from_plain, read_manifest
 from napari_spacetime.io.store.plain import from_plain, table_from_plain
 
@@ -61,7 +62,7 @@ def _load(folder: Path, entry: dict[str, Any]) -> Result:
 def _result_class(kind: str) -> type[Result]:
     if kind in _KINDS:
         return getattr(import_module(f"napari_spacetime.{kind}"), kind.title())
-    for candidate in Result.__subclasses__():  # a script's own kind of result
+    for candidate in (SavedLayer, *Result.__subclasses__()):  # a script may have a kind of its own
         if getattr(candidate, "kind", None) == kind:
             return candidate
     raise SpacetimeError(f"This napari-spacetime knows no result of the kind {kind!r}; upgrade to open it.")

@@ -1,0 +1,56 @@
+import gc
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from napari_spacetime import SpacetimeError
+from napari_spacetime.core import scratch
+
+HOLDER = """
+import sys
+from napari_spacetime.core.scratch import TemporaryFolder, scratch_folder
+folder = TemporaryFolder(scratch_folder())
+print(folder.path, flush=True)
+sys.stdin.read()
+"""
+
+
+@pytest.fixture(autouse=True)
+def on_disk(tmp_path, monkeypatch):
+    monkeypatch.setenv(scratch.SCRATCH_VARIABLE, str(tmp_path))
+    monkeypatch.setattr(scratch, "MEMORY_LIMIT", 100)
+
+
+def test_a_large_volume_is_on_disk_and_its_files_go_with_it(tmp_path):
+    assert isinstance(scratch.allocate((2, 5, 5), np.uint8), np.ndarray)
+    volume, other = (scratch.allocate((5, 5, 5), np.uint8) for _ in range(2))
+    volume[2, 1:3] = 7
+    del other
+    gc.collect()
+    assert (len(list(tmp_path.iterdir())), volume[:].sum()) == (1, 70)
+    del volume
+    gc.collect()
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("killed", [False, True])
+def test_files_stay_while_their_process_lives_and_no_longer(tmp_path, killed):
+    (tmp_path / "unrelated").mkdir()
+    with subprocess.Popen([sys.executable, "-c", HOLDER], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        held = tmp_path / process.stdout.readline().decode().strip()
+        scratch.TemporaryFolder(tmp_path).remove()
+        assert held.is_dir()
+        if killed:
+            process.kill()
+    assert held.exists() == killed
+    scratch.TemporaryFolder(tmp_path).remove()
+    assert [entry.name for entry in tmp_path.iterdir()] == ["unrelated"]
+
+
+def test_an_unusable_scratch_folder_is_named(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv(scratch.SCRATCH_VARIABLE, str(tmp_path / "file"))
+    with pytest.raises(SpacetimeError, match="set NAPARI_SPACETIME_SCRATCH to another folder"):
+        scratch.allocate((5, 5, 5), np.uint8)

@@ -1,0 +1,203 @@
+import pickle
+
+import numpy as np
+import pytest
+import tifffile
+import zarr
+from PIL import Image
+
+import napari_spacetime as st
+from napari_spacetime import io
+
+RANDOM = np.random.default_rng(0)
+FRAMES = RANDOM.integers(0, 4000, (12, 10, 14)).astype(np.uint16)
+COLOUR = RANDOM.integers(0, 256, (6, 10, 14, 3)).astype(np.uint8)
+HYPERSTACK = RANDOM.integers(0, 4000, (6, 3, 2, 10, 14)).astype(np.uint16)  # t, z, c, y, x
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"compression": "lzw"}, {"byteorder": ">"}, {"bigtiff": True, "tile": (16, 16)}, {"metadata": None}],
+    ids=str,
+)
+@pytest.mark.parametrize("frames", [FRAMES, COLOUR], ids=["grey", "colour"])
+def test_a_plain_tiff_is_a_clip_without_calibration(tmp_path, frames, options):
+    tifffile.imwrite(tmp_path / "a.tif", frames, resolution=(72, 72), **options)
+    clip = st.open_clip(tmp_path / "a.tif")
+    assert (clip.fps, clip.pixel_size, clip.name, clip.data.dtype) == (None, None, "a", frames.dtype)
+    np.testing.assert_array_equal(clip.data[2:5], frames[2:5])
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(clip.data)), frames)
+
+
+def test_colour_stored_in_planes_comes_last(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", np.moveaxis(COLOUR, 3, 1), photometric="rgb", planarconfig="separate")
+    np.testing.assert_array_equal(st.open_clip(tmp_path / "a.tif").data, COLOUR)
+
+
+@pytest.mark.parametrize("batch", [1, 5, 6])
+def test_a_tiff_written_in_pieces_has_all_its_frames(tmp_path, batch):
+    for start in range(0, 12, batch):
+        tifffile.imwrite(tmp_path / "a.tif", FRAMES[start : start + batch].squeeze(), append=True)
+    np.testing.assert_array_equal(st.open_clip(tmp_path / "a.tif").data, FRAMES)
+
+
+@pytest.mark.parametrize("axes", ["TYX", "ZYX", "CYX"])
+def test_imagej_calibration_is_read_whatever_the_frames_are_called(tmp_path, axes):
+    metadata = {"axes": axes, "finterval": 2, "tunit": "min", "unit": "\\u00B5m", "fps": 7}
+    tifffile.imwrite(tmp_path / "a.tif", FRAMES, imagej=True, resolution=(2, 4), metadata=metadata)
+    clip = st.open_clip(tmp_path / "a.tif")
+    assert (clip.fps, clip.pixel_size, clip.geometry.unit) == (1 / 120, (0.25, 0.5), "micrometer")
+    np.testing.assert_array_equal(clip.data, FRAMES)
+
+
+def test_imagejs_animation_speed_is_not_a_frame_rate(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", FRAMES, imagej=True, truncate=True, metadata={"axes": "TYX", "fps": 7})
+    clip = st.open_clip(tmp_path / "a.tif")
+    assert (clip.fps, clip.shape) == (None, FRAMES.shape)
+
+
+@pytest.mark.parametrize("compression", [None, "zlib"])
+def test_ome_tiff_channels_planes_and_series(tmp_path, compression):
+    metadata = {"axes": "TZCYX", "Channel": {"Name": ["DAPI", "GFP"]}, "TimeIncrement": 50, "TimeIncrementUnit": "ms"}
+    metadata |= {"PhysicalSizeX": 0.1, "PhysicalSizeY": 0.2}
+    with tifffile.TiffWriter(path := tmp_path / "wells.ome.tif") as file:
+        file.write(HYPERSTACK, metadata=metadata, compression=compression)
+        file.write(FRAMES, metadata={"axes": "TYX", "Plane": {"DeltaT": (np.arange(12) * 4.0).tolist()}})
+    clip, source = st.open_clip(path), io.open_source(path)
+    assert (clip.name, clip.fps, clip.pixel_size, clip.geometry.unit) == ("wells", 20, (0.2, 0.1), "micrometer")
+    assert (source.channels, source.planes, source.series_count) == (("DAPI", "GFP"), 3, 2)
+    np.testing.assert_array_equal(clip.data, HYPERSTACK[:, 1, 0])
+    np.testing.assert_array_equal(st.open_clip(path, channel="GFP", plane=2).data, HYPERSTACK[:, 2, 1])
+    np.testing.assert_array_equal(source.volume(1), HYPERSTACK[:, :, 1])
+    second = st.open_clip(path, series=1)
+    assert second.fps == 0.25
+    np.testing.assert_array_equal(second.data, FRAMES)
+    for choice, message in [
+        ({"channel": 2}, r"has 0 \(DAPI\), 1 \(GFP\)"),
+        ({"plane": 3}, "has 3"),
+        ({"series": 2}, "has 2"),
+    ]:
+        with pytest.raises(st.SpacetimeError, match=message):
+            st.open_clip(path, **choice)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"imagej": True}, {"ome": True}, {"compression": "zlib", "metadata": None}], ids=str
+)
+@pytest.mark.parametrize("share", [0.02, 0.3, 0.6, 0.9])
+def test_a_truncated_tiff_is_refused(tmp_path, options, share):
+    tifffile.imwrite(path := tmp_path / "a.tif", np.tile(FRAMES, (1, 4, 4)), **options)
+    path.write_bytes(path.read_bytes()[: int(path.stat().st_size * share)])
+    with pytest.raises(st.SpacetimeError, match=r"a\.tif is (cut short|damaged)"):
+        st.open_clip(path)
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_ome_zarr_calibration_and_channels(tmp_path, version):
+    root = zarr.create_group(path := tmp_path / "plate.zarr", zarr_format=version)
+    axes = [{"name": "t", "type": "time", "unit": "millisecond"}, {"name": "c", "type": "channel"}]
+    axes += [{"name": name, "type": "space", "unit": "nanometer"} for name in "zyx"]
+    pyramid = {"axes": axes, "coordinateTransformations": [{"type": "scale", "scale": [10, 1, 1, 1, 1]}]}
+    pyramid["datasets"] = [{"path": "full", "coordinateTransformations": [{"type": "scale", "scale": [1, 1, 9, 2, 3]}]}]
+
+    def describe(group, metadata):
+        group.attrs.update({"ome": metadata} if version == 3 else metadata)
+
+    describe(root, {"plate": {"wells": [{"path": "A/1"}, {"path": "A/2"}]}})
+    for well in (1, 2):
+        describe(root.create_group(f"A/{well}"), {"well": {"images": [{"path": "0"}]}})
+        image = root.create_group(f"A/{well}/0")
+        describe(image, {"multiscales": [pyramid], "omero": {"channels": [{"label": "red"}, {"label": "green"}]}})
+        image.create_array("full", data=HYPERSTACK.swapaxes(1, 2) + well)
+    clip = st.open_clip(path, channel="green", plane=0, series=1)
+    assert (clip.fps, clip.pixel_size, clip.geometry.unit) == (100, (2, 3), "nanometer")
+    np.testing.assert_array_equal(clip.data, HYPERSTACK[:, 0, 1] + 2)
+    np.testing.assert_array_equal(st.open_clip(path / "A/1/0").data, HYPERSTACK[:, 1, 0] + 1)
+    np.testing.assert_array_equal(st.open_clip(path / "A/1/0/full").data, HYPERSTACK[:, 1, 0] + 1)
+
+
+@pytest.mark.parametrize(
+    ("saved", "expected"),
+    [
+        (FRAMES, FRAMES),
+        (np.asfortranarray(FRAMES.astype(">f4")), FRAMES),
+        (FRAMES[..., None], FRAMES),
+        (FRAMES[0], FRAMES[:1]),
+        (np.concatenate([COLOUR, COLOUR[..., :1]], 3), COLOUR),
+        (HYPERSTACK[:, 0], HYPERSTACK[:, 0, 0]),
+    ],
+)
+def test_npy(tmp_path, saved, expected):
+    np.save(tmp_path / "a.npy", saved)
+    data = st.open_clip(tmp_path / "a.npy").data
+    assert data.dtype.isnative
+    np.testing.assert_array_equal(data, expected)
+
+
+def test_pickled_objects_in_npy_are_refused(tmp_path):
+    np.save(tmp_path / "a.npy", np.empty((5, 5, 5), object))
+    with pytest.raises(st.SpacetimeError, match="holds object values"):
+        st.open_clip(tmp_path / "a.npy")
+
+
+def test_a_file_that_changes_while_it_is_open_is_not_misread(tmp_path):
+    np.save(tmp_path / "a.npy", FRAMES)
+    data = st.open_clip(tmp_path / "a.npy").data
+    np.save(tmp_path / "a.npy", FRAMES.astype(float))
+    for copy in (data, pickle.loads(pickle.dumps(data))):
+        with pytest.raises(st.SpacetimeError, match="has changed since it was opened"):
+            copy[0]
+
+
+@pytest.mark.parametrize("suffix", ["png", "TIF"])
+def test_a_folder_is_read_in_natural_order_without_its_litter(tmp_path, suffix):
+    for t, frame in enumerate(FRAMES):
+        Image.fromarray(frame).save(tmp_path / f"frame{t}.{suffix}")
+    for litter in ("notes.txt", f"._frame3.{suffix}", "Thumbs.db"):
+        (tmp_path / litter).write_text("no picture")
+    clip = st.open_clip(tmp_path)
+    assert len(pickle.dumps(clip)) < 1000
+    np.testing.assert_array_equal(clip.data, FRAMES)
+
+
+def test_channels_in_file_names_are_not_taken_for_frames(tmp_path):
+    for t, z, c in np.ndindex(HYPERSTACK.shape[:3]):
+        tifffile.imwrite(tmp_path / f"well_t{t}z{z}_ch{c + 1}.tif", HYPERSTACK[t, z, c])
+    assert io.open_source(tmp_path).channels == ("ch1", "ch2")
+    np.testing.assert_array_equal(st.open_clip(tmp_path, channel="ch2", plane=2).data, HYPERSTACK[:, 2, 1])
+
+
+def test_photographs_are_turned_as_their_exif_says(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    for t, frame in enumerate(COLOUR):
+        Image.fromarray(frame).save(tmp_path / f"{t}.png", exif=exif)
+    np.testing.assert_array_equal(st.open_clip(tmp_path).data, np.rot90(COLOUR, -1, (1, 2)))
+
+
+def test_a_folders_odd_picture_is_named(tmp_path):
+    for t, frame in enumerate(COLOUR):
+        Image.fromarray(frame[: 5 if t == 2 else None]).save(tmp_path / f"{t}.png")
+    (tmp_path / "3.png").write_bytes((tmp_path / "3.png").read_bytes()[:100])
+    data = st.open_clip(tmp_path).data
+    with pytest.raises(st.SpacetimeError, match=r"2\.png is \(5, 14, 3\) uint8, unlike 0\.png"):
+        data[2]
+    with pytest.raises(st.SpacetimeError, match=r"3\.png is damaged"):
+        data[3]
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.avi", "a.gif", "a.tif", "a.npy", "a.png", "a.docx"])
+@pytest.mark.parametrize("content", [None, b"", b"not a clip\n" * 50])
+def test_missing_empty_and_foreign_files_get_one_sentence(tmp_path, name, content):
+    if content is not None:
+        (tmp_path / name).write_bytes(content)
+    with pytest.raises(st.SpacetimeError, match=name) as caught:
+        st.open_clip(tmp_path / name)
+    assert "\n" not in str(caught.value)
+    assert str(caught.value).endswith(".")
+
+
+def test_a_folder_without_pictures_says_so(tmp_path):
+    assert not io.can_open(tmp_path)
+    with pytest.raises(st.SpacetimeError, match="holds no pictures"):
+        st.open_clip(tmp_path)

@@ -128,3 +128,19 @@ class User:
 
         self.canvas.setFocus()
         self.qtbot.keyClick(self.canvas, key, modifier or Qt.KeyboardModifier.NoModifier)
+
+
+@pytest.fixture(scope="session")
+def currents():
+    """A small clip with regions that flow in different directions."""
+    from napari_spacetime import scenes
+
+    return scenes.make("currents", size=0.3, frames=12)
+
+
+@pytest.fixture(scope="session")
+def room():
+    """A small clip in which three objects come, overlap and go."""
+    from napari_spacetime import scenes
+
+    return scenes.make("room", size=0.4)

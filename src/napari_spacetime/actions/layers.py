@@ -56,8 +56,9 @@ class Tag:
 
 
 def _is_part(result: Any, source: Source) -> bool:
-    whole = source.shape and tuple(source.shape[axis] for axis in source.placement.axes.kept)
-    return bool(whole) and tuple(getattr(result, "shape", whole)) != whole
+    if source.shape is None or not hasattr(result, "shape"):
+        return False
+    return tuple(result.shape) != tuple(source.shape[axis] for axis in source.placement.axes.kept)
 
 
 def layer_data(

@@ -68,6 +68,6 @@ def _run(
     extras: Iterable[str] = (),
     **settings: Any,
 ) -> list[Layer]:
-    part = {name: settings.pop(name) for name in ("frames", "crop", "downscale") if name in settings}
+    part: dict[str, Any] = {name: settings.pop(name) for name in ("frames", "crop", "downscale") if name in settings}
     source = read_source(layer, time_axis=time_axis, indices=indices, fps=fps)
     return list(present(viewer, Job(kind, source, settings, part).run(progress, tuple(extras))))

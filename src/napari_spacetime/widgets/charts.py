@@ -1,6 +1,6 @@
 """What the widgets draw on a `Plot`'s axes."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ AMBER = "#f0a000"
 _MAX_TICKS = 12
 
 
-def energy_bars(axes: Any, title: str, bars: Sequence[float], point: Sequence[float] | None, ink: str) -> None:
+def energy_bars(axes: Any, title: str, bars: np.ndarray, point: np.ndarray | None, ink: str) -> None:
     """The distribution over the six channels (Derpanis and Wildes 2009, Fig. 2), with a point's as dots."""
     axes.bar(CHANNEL_NAMES, bars, color=list(map(colour_of, CHANNEL_NAMES)), edgecolor=ink, linewidth=0.5)
     if point is not None:
@@ -36,7 +36,7 @@ def _spans(axes: Any, rows: Any, starts: Any, stops: Any, height: float, **style
         [(a - 0.5, y - height / 2), (b - 0.5, y - height / 2), (b - 0.5, y + height / 2), (a - 0.5, y + height / 2)]
         for y, a, b in np.broadcast(rows, starts, stops)
     ]
-    axes.add_collection(PolyCollection(boxes, **{"linewidths": 0} | style), autolim=False)
+    axes.add_collection(PolyCollection(boxes, linewidths=style.pop("linewidths", 0), **style), autolim=False)
 
 
 def timeline(axes: Any, found: Any, colour: Callable[[int], Any], selected: int | None, ink: str) -> None:

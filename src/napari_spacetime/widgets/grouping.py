@@ -53,9 +53,9 @@ class GroupingWidget(ToolPanel):
         self._point: np.ndarray | None = None
         self.view = RadioButtons(
             choices=[("Regions", "regions"), ("Direction and kind", "overview")],
-            value="regions",
             orientation="horizontal",
         )
+        self.view.value = "regions"
         self.view.native.setToolTip(tooltip("A colour for each region, or for each direction and kind."))
         self.alone = CheckBox(text="Selected only")
         self.alone.native.setToolTip(tooltip("Hide all regions but the selected one."))

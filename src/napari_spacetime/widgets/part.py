@@ -39,14 +39,14 @@ class PartChooser:
         """Offer all frames of the chosen clip."""
         layer = self._clip.layer
         self.first.max = self.last.max = layer_shape(layer)[self._clip.time_axis.value] - 1 if layer else 0
-        self.first.value, self.last.value = 0, self.last.max
+        self.first.value, self.last.value = 0, int(self.last.max)
 
     def _from_here(self) -> None:
         self._clip.source()
         layer = self._clip.layer
         frame = current_frame(self._panel.viewer, layer, choose_axes(layer, self._clip.time_axis.value))
-        self.first.value = max(min(frame, self.last.max + 1 - _SPAN), 0)
-        self.last.value = min(self.first.value + _SPAN - 1, self.last.max)
+        self.first.value = max(min(frame, int(self.last.max) + 1 - _SPAN), 0)
+        self.last.value = min(self.first.value + _SPAN - 1, int(self.last.max))
 
     def _rectangle(self) -> Shapes | None:
         return next((layer for layer in self._panel.viewer.layers if _RECTANGLE in layer.metadata), None)

@@ -103,7 +103,7 @@ class Runner(QWidget):
         self._timer.setInterval(_POLL_MS)
         self._timer.timeout.connect(self._poll)
         runs = self._runs
-        self.destroyed.connect(lambda: [run.abandon() for run in runs])
+        self.destroyed.connect(lambda: runs[0].abandon() if runs else None)
 
     @property
     def busy(self) -> bool:

@@ -3,8 +3,9 @@
     python benchmarks/annotator.py [FOLDER] [--actions 10] [--wobble 1]
 
 FOLDER holds `object_*.npz` files, each with a `stack` and its `truth`; without it, generated scenes serve. The scripted
-annotator sees the truth only in the frames that it draws on, as a person sees the object there. It draws round each
+annotator sees the truth as a person sees the object, and never looks at its own result. It draws round each
 thing in evenly spaced frames with an unsteady hand, and presses Follow. Each outline and the key press is one action.
+Where the object comes or goes within the clip, it also sets the two ends of the range, as two more.
 """
 
 import argparse
@@ -41,11 +42,15 @@ def plan(truth: np.ndarray, strokes: int) -> list[tuple[int, np.ndarray]]:
 
 def annotate(stack: np.ndarray, truth: np.ndarray, actions: int, wobble: float, seed: int) -> tuple[np.ndarray, int]:
     """The masks that the annotator makes, and the number of actions that it took."""
-    annotation, random, things = st.Annotation.empty(stack), np.random.default_rng(seed), plan(truth, actions - 1)
+    annotation, random = st.Annotation.empty(stack), np.random.default_rng(seed)
+    shown = np.flatnonzero(truth.any(axis=(1, 2))).tolist()
+    frames = None if (shown[0] == 0 and shown[-1] == len(truth) - 1) or actions < 4 else (shown[0], shown[-1] + 1)
+    presses = 1 if frames is None else 3
+    things = plan(truth, actions - presses)
     for frame, thing in things:
         annotation.outline(frame, freehand(thing, wobble, random), label=1)
-    annotation.follow(stack, label=1)
-    return np.asarray(annotation.labels) > 0, len(things) + 1
+    annotation.follow(stack, label=1, frames=frames)
+    return np.asarray(annotation.labels) > 0, len(things) + presses
 
 
 def cases(folder: Path | None) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:

@@ -2,9 +2,9 @@
 
 import operator
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -14,10 +14,10 @@ from numpy.typing import ArrayLike
 
 from napari_spacetime.annotation import recovery
 from napari_spacetime.annotation.ledger import Ledger, decode
-from napari_spacetime.annotation.proposals import label_volume
+from napari_spacetime.annotation.proposals import frame_reader, label_volume
 from napari_spacetime.annotation.strokes import Stroke, as_points, stroke_mask
 from napari_spacetime.annotation.volume import LabelVolume
-from napari_spacetime.core.clip import Geometry, as_clip
+from napari_spacetime.core.clip import Clip, Geometry, as_clip
 from napari_spacetime.core.lazy import LazyVolume, fetch
 from napari_spacetime.core.progress import Progress, silent
 from napari_spacetime.core.result import Array, Record, Result
@@ -56,16 +56,16 @@ class Document(Result):
         return f"<Annotation {self.shape}: {len(self.used_labels())} labels, {self.checked.sum()} checked frames>"
 
     @classmethod
-    def _blank(cls, shape: Iterable[int], dtype: str, geometry: Geometry, name: str, path: str | None = None) -> Self:
-        place = {key: np.asarray(value).tolist() for key, value in asdict(geometry).items()}
-        header = {"shape": [int(n) for n in shape], "dtype": dtype, "geometry": place, "name": name, "clip_path": path}
-        return cls(Ledger.create(header, {"classes": {}, "checked": [], "strokes": []}))
+    def _blank(cls, clip: Clip, dtype: str) -> Self:
+        place = {key: np.asarray(value).tolist() for key, value in asdict(clip.geometry).items()}
+        about = {"name": clip.name, "clip_path": clip.path and str(clip.path), "geometry": place}
+        state: dict[str, Any] = {"classes": {}, "checked": [], "strokes": []}
+        return cls(Ledger.create({"shape": clip.shape, "dtype": dtype, **about}, state))
 
     @classmethod
     def empty(cls, stack: Any) -> Self:
         """An annotation of a clip or an array, with nothing labelled."""
-        clip = as_clip(stack)
-        return cls._blank(clip.shape, "uint16", clip.geometry, clip.name, clip.path and str(clip.path))
+        return cls._blank(as_clip(stack), "uint16")
 
     @classmethod
     def from_labels(
@@ -77,44 +77,50 @@ class Document(Result):
         progress: Progress = silent,
         *,
         name: str = "clip",
+        stack: Any = None,
     ) -> Self:
         """An annotation that starts as a copy of a (t, y, x) array, a grouping or a discovery's visible objects.
 
         `checked` lists frames, or has a bool for each. An array counts as the user's own drawing, which `follow` and
-        `interpolate` start from and never replace; a result counts as a proposal.
+        `interpolate` start from and never replace; a result counts as a proposal. Given a `stack`, the annotation has
+        its size, name and calibration, even if a result covers only a part of it.
         """
         volume, place = label_volume(labels)
-        drawn = {} if isinstance(labels, Result) else None
-        return cls._copy_of(volume, geometry or place or Geometry(), name, classes, checked, drawn, [], progress)
+        clip = Clip(volume, geometry or place or Geometry(), name)
+        if stack is not None:
+            clip = as_clip(stack)
+            read = frame_reader(volume, place, clip.shape, clip.geometry, beyond=0)
+            clip = replace(
+                clip, data=LazyVolume(lambda a, b: np.stack([*map(read, range(a, b))]), clip.shape, np.int64)
+            )
+        return cls._copy_of(clip, classes or {}, checked, None if place is None else {}, [], progress)
 
     @classmethod
     def _copy_of(
         cls,
-        volume: Any,
-        geometry: Geometry,
-        name: str,
-        classes: Mapping[Any, str] | None,
+        labels: Clip,
+        classes: Mapping[Any, str],
         checked: ArrayLike | None,
         drawn: dict[str, list[int]] | None,
         strokes: list[Any],
         progress: Progress,
     ) -> Self:
-        new = cls._blank(volume.shape, "uint32", geometry, name)
+        new = cls._blank(labels, "uint32")
         ledger, top = new._ledger, np.iinfo(np.uint32).max
         with new.step("Start"):
             for t in range(new.shape[0]):
                 progress("Copying labels", t / new.shape[0])
-                frame = fetch(volume, t)
+                frame = fetch(labels.data, t)
                 if frame.min() < 0 or int(frame.max()) > top:
                     raise SpacetimeError(f"Labels run from 0 to {top}, and frame {t} has one outside that range.")
-                ledger.write(t, frame, None if drawn is None else drawn.get(str(t), ()))
-            for label, text in (classes or {}).items():
-                if int(label):
-                    new.name_label(int(label), text)
+                ledger.write(t, frame.astype(np.uint32), None if drawn is None else drawn.get(str(t), ()))
             marks = np.asarray([] if checked is None else checked)
             frames = np.flatnonzero(marks) if marks.dtype == bool else marks
-            new._set(checked=sorted({new.frame_range(t)[0] for t in frames.tolist()}), strokes=strokes)
-        # 16 bits, where they are enough, suit more file formats and are quicker to show.
+            new._set(checked=sorted({new.frame_range(t)[0] for t in frames.tolist()}))
+            new._set(classes={str(int(label)): str(text) for label, text in classes.items() if int(label) > 0 and text})
+            for stroke in map(Stroke._make, strokes):
+                new.add_stroke(stroke.frame, stroke.points, stroke.label, stroke.width)
+        # 16 bits, where they leave room, suit more file formats and are quicker to show.
         return cls(ledger.restart(dtype="uint16" if new.new_label() < 2**15 else "uint32"))
 
     def to_record(self) -> Record:
@@ -129,11 +135,9 @@ class Document(Result):
     @classmethod
     def from_record(cls, record: Record) -> Self:
         """A working copy of the annotation that `to_record` described; the file changes only on saving."""
-        parts = (record.values[key] for key in ("name", "classes", "checked", "drawn", "strokes"))
-        name, classes, checked, drawn, strokes = parts
-        return cls._copy_of(
-            record.arrays["labels"].data, record.geometry, name, classes, checked, drawn, strokes, silent
-        )
+        values = record.values
+        labels = Clip(record.arrays["labels"].data, record.geometry, str(values["name"]))
+        return cls._copy_of(labels, values["classes"], values["checked"], values["drawn"], values["strokes"], silent)
 
     # Safety
 

@@ -1,5 +1,6 @@
 """Examples of each class, which label any clip."""
 
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -21,6 +22,8 @@ from napari_spacetime.errors import SpacetimeError
 
 MAX_CLASSES = 64
 _PER_CLASS = 1000
+_IMPORTING = threading.Lock()
+"""`warm_up` may run beside a real use, and two threads cannot safely import scikit-learn at once."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,10 +82,18 @@ class Examples:
             yield from ((t, labels[classes]) for t, classes in zip(frames[a:b], block, strict=True))
 
     def _fit(self, appearance: bool) -> Classifier:
-        from sklearn.ensemble import ExtraTreesClassifier
+        with _IMPORTING:
+            from sklearn.ensemble import ExtraTreesClassifier
 
         columns = COUNT if appearance else BEHAVIOUR
         table = np.concatenate(list(self.cells.values()))[:, :columns]
         classes = np.repeat(np.arange(len(self.cells)), [len(cells) for cells in self.cells.values()])
         forest = ExtraTreesClassifier(16, min_samples_leaf=3, class_weight="balanced", random_state=0)
         return Classifier(forest.fit(table, classes), columns, appearance)
+
+
+def warm_up() -> None:
+    """Load the libraries and kernels of labelling by example, so that its first use is as quick as later ones."""
+    frames = np.arange(MIN_FRAMES * 16 * 16).reshape(-1, 16, 16) % 7
+    examples = Examples({label: np.full((1, COUNT), label, np.float32) for label in (0, 1)})
+    examples._fit(True).label(frames, 0, 1, measure_levels(as_clip(frames)))

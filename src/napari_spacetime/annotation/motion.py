@@ -8,12 +8,11 @@ _LEAST_IN_VIEW = 0.3
 _DAMPING = 0.2
 
 
-def find_shift(
-    patch: np.ndarray, weight: np.ndarray, area: np.ndarray, in_view: np.ndarray
-) -> tuple[np.ndarray, float]:
-    """Where `patch` fits best in the larger `area`, as an offset from its middle, and the mean square error there.
+def find_shift(patch: np.ndarray, weight: np.ndarray, area: np.ndarray, in_view: np.ndarray) -> np.ndarray:
+    """Where `patch` fits best in the larger `area`, as an offset from its middle.
 
-    Only pixels `in_view` are compared, so a thing can be followed out of the frame.
+    Only pixels `in_view` are compared, so a thing can be followed out of the frame. When the middle is
+    nearly out of view, there is too little to compare, and the middle is the answer.
     """
     size = [fft.next_fast_len(n, real=True) for n in in_view.shape]
     places = np.subtract(in_view.shape, weight.shape) + 1
@@ -32,7 +31,7 @@ def find_shift(
     offsets = np.indices(error.shape) - (places // 2)[:, None, None]
     cost = (error + 0.01) * (1 + np.hypot(*offsets) / places.max()) * (2 - share)
     best = np.unravel_index(np.where(share >= _LEAST_IN_VIEW, cost, np.inf).argmin(), cost.shape)
-    return offsets[:, *best], float(error[best]) if share[best] >= _LEAST_IN_VIEW else np.inf
+    return offsets[:, *best] * (share[*places // 2] >= _LEAST_IN_VIEW)
 
 
 def warp(values: np.ndarray, flow: np.ndarray, order: int = 1) -> np.ndarray:

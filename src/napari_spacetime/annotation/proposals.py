@@ -27,26 +27,26 @@ def label_volume(source: Any) -> tuple[Volume, Geometry | None]:
 
 
 def frame_reader(
-    volume: Volume, place: Geometry | None, shape: tuple[int, int, int], geometry: Geometry
+    volume: Volume, place: Geometry | None, shape: tuple[int, int, int], geometry: Geometry, beyond: int = -1
 ) -> Callable[[int], np.ndarray]:
-    """Reads `volume`, which lies at `place`, as frames of the grid `shape` at `geometry`; -1 beyond it."""
+    """Reads `volume`, which lies at `place`, as frames of the grid `shape` at `geometry`, padded."""
     if place is None and tuple(volume.shape) != shape:
-        raise SpacetimeError(f"The proposals have the shape {tuple(volume.shape)}, and the annotation has {shape}.")
+        raise SpacetimeError(f"The labels have the shape {tuple(volume.shape)}, and the clip has {shape}.")
     place = place or geometry
     times, rows, columns = (
         np.floor((np.arange(n) * step + shift - place.translate[axis]) / place.scale[axis] + 0.5).astype(int)
         for axis, (n, step, shift) in enumerate(zip(shape, geometry.scale, geometry.translate, strict=True))
     )
-    beyond = np.logical_or.outer((rows < 0) | (rows >= volume.shape[1]), (columns < 0) | (columns >= volume.shape[2]))
-    same_grid = tuple(volume.shape[1:]) == shape[1:] and not beyond.any() and place.scale == geometry.scale
+    outside = np.logical_or.outer((rows < 0) | (rows >= volume.shape[1]), (columns < 0) | (columns >= volume.shape[2]))
+    same_grid = tuple(volume.shape[1:]) == shape[1:] and not outside.any() and place.scale == geometry.scale
 
     def read(t: int) -> np.ndarray:
         if not 0 <= times[t] < volume.shape[0]:
-            return np.full(shape[1:], -1, np.int64)
+            return np.full(shape[1:], beyond, np.int64)
         frame = fetch(volume, int(times[t])).astype(np.int64)
         if not same_grid:
             frame = frame.take(rows, 0, mode="clip").take(columns, 1, mode="clip")
-            frame[beyond] = -1
+            frame[outside] = beyond
         return frame
 
     return read

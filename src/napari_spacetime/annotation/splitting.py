@@ -9,6 +9,7 @@ from scipy import ndimage as ndi
 from skimage.graph import MCP_Geometric
 
 from napari_spacetime.annotation.examples import Examples
+from napari_spacetime.annotation.features import BEHAVIOUR
 from napari_spacetime.annotation.shapes import bounds
 from napari_spacetime.annotation.strokes import Stroke, paint_strokes
 from napari_spacetime.core import scratch
@@ -19,7 +20,7 @@ from napari_spacetime.errors import SpacetimeError
 
 _SLIVER = 0.02
 """A share of a label that is too small to be what the user wants split off."""
-_DETOUR = 6
+_DETOUR = 20
 """How many times as far it is across pixels that the classifier gives to another stroke."""
 _WORKING_PIXELS = 2**16
 
@@ -43,45 +44,71 @@ def divided(
 ) -> Iterator[tuple[int, np.ndarray]]:
     """For the frames of `span`, the label of the stroke that each pixel of the mask goes with, and -1 elsewhere.
 
-    A pixel goes with the nearest stroke, where crossing what looks like another stroke is a detour. So unlike things
-    part at their border, and like things in the middle. In frames without strokes, the last frame's parts stand in.
+    A pixel goes with the nearest stroke, where crossing what looks like another stroke is a detour, so that unlike
+    things part at their border. Things that are alike, or are blobs joined by a neck, part by their shape alone.
+    In frames without strokes, the cores of the last frame's parts stand in for them.
     """
     first = min((stroke.frame for stroke in strokes), key=lambda t: (t not in span, t))
     reach = range(min(span.start, first), max(span.stop, first + 1))
     examples = Examples.gather(clip, strokes, {}, part_of(progress, 0, 0.1))
     labels = np.array(list(examples.cells))
+
+    def seeds(t: int, otherwise: np.ndarray) -> np.ndarray:
+        painted = paint_strokes(strokes, t, clip.shape[1:])
+        return np.where(painted >= 0, np.searchsorted(labels, painted), otherwise)
+
     verdicts = scratch.allocate((len(reach), *clip.shape[1:]), np.uint8)
     for t, frame in examples.classify(clip, reach, True, part_of(progress, 0.1, 0.5)):
         verdicts[t - reach.start] = np.searchsorted(labels, frame)
     start = cores = np.full(clip.shape[1:], -1)
+    by_shape = _nearest(mask_at(first), seeds(first, cores), verdicts[first - reach.start], 1)[0]
+    detour = 1 if _alike(examples) or _are_blobs(by_shape, len(labels)) else _DETOUR
     for done, t in enumerate([*range(first, reach.stop), *range(first - 1, reach.start - 1, -1)]):
         progress("Splitting", 0.5 + done / len(reach) / 2)
-        painted = paint_strokes(strokes, t, clip.shape[1:])
-        seeds = np.where(painted >= 0, np.searchsorted(labels, painted), start if t == first - 1 else cores)
-        mask = mask_at(t)
-        if mask.any():
-            sides, cores = _nearest(mask, seeds, verdicts[t - reach.start], len(labels))
+        cores = start if t == first - 1 else cores
+        if (mask := mask_at(t)).any():
+            sides, cores = _nearest(mask, seeds(t, cores), verdicts[t - reach.start], detour)
             start = cores if t == first else start
             if t in span:
                 yield t, np.where(mask, labels[sides], -1)
 
 
-def _nearest(mask: np.ndarray, seeds: np.ndarray, verdict: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The side that each pixel goes with, and the same only for the core of each side."""
+def _alike(examples: Examples) -> bool:
+    """Whether the strokes differ so little in behaviour, contrast and colour that a classifier would learn noise."""
+    spread = np.ptp([cells.mean(0) for cells in examples.cells.values()], axis=0)
+    return bool(spread[:BEHAVIOUR].mean() < 0.015 and spread[BEHAVIOUR:].max() < 0.5)
+
+
+def _depth(mask: np.ndarray) -> np.ndarray:
+    return ndi.distance_transform_edt(np.pad(mask, 1))[1:-1, 1:-1]
+
+
+def _are_blobs(sides: np.ndarray, count: int) -> bool:
+    """Whether each side is compact, and meets the others only where the whole is narrower than it."""
+    depth = _depth(sides >= 0)
+    for side in (sides == i for i in range(count)):
+        radius, neck = _depth(side).max(), depth[ndi.binary_dilation(side) & ~side].max(initial=0)
+        if not side.any() or side.sum() > 2.5 * np.pi * radius**2 or neck > 0.85 * radius:
+            return False
+    return True
+
+
+def _nearest(mask: np.ndarray, seeds: np.ndarray, verdict: np.ndarray, detour: float) -> tuple[np.ndarray, np.ndarray]:
+    """The side that each pixel of the mask goes with, and the same for the core of each side alone; elsewhere -1."""
     box = bounds(mask)
     step = int(np.ceil(np.sqrt(mask[box].size / _WORKING_PIXELS)))
     inside, sown, judged = (plane[box][::step, ::step] for plane in (mask, seeds, verdict))
-    depth = ndi.distance_transform_edt(np.pad(inside, 1))[1:-1, 1:-1]
+    depth = _depth(inside)
     slowness = np.where(inside, 1 + depth.max() / (depth + 1), np.inf)  # fronts meet in a narrow neck
-    distances = np.full((count, *inside.shape), np.inf)
-    for side in range(count):
-        if (starts := np.argwhere(inside & (sown == side))).size:
-            distances[side] = MCP_Geometric(slowness * np.where(judged == side, 1, _DETOUR)).find_costs(starts)[0]
-    reached = np.isfinite(distances.min(0))
-    nearest = np.where(reached, distances.argmin(0), -1)
-    inner = np.full(inside.shape, -1)
-    for side in np.unique(nearest[reached]):
-        within = ndi.distance_transform_edt(np.pad(nearest == side, 1))[1:-1, 1:-1]
+    nearest, least, inner = np.full(inside.shape, -1), np.full(inside.shape, np.inf), np.full(inside.shape, -1)
+    seeded = np.unique(sown[inside & (sown >= 0)])
+    for side in seeded:
+        costs = slowness * np.where(judged == side, 1, detour)
+        distance = MCP_Geometric(costs).find_costs(np.argwhere(inside & (sown == side)))[0]
+        nearest[distance < least] = side
+        least = np.minimum(least, distance)
+    for side in seeded:
+        within = _depth(nearest == side)
         inner[within > within.max() / 2] = side
 
     def enlarged(plane: np.ndarray) -> np.ndarray:
@@ -89,5 +116,5 @@ def _nearest(mask: np.ndarray, seeds: np.ndarray, verdict: np.ndarray, count: in
         whole[box] = plane.repeat(step, 0).repeat(step, 1)[: mask[box].shape[0], : mask[box].shape[1]]
         return whole
 
-    sides = enlarged(ndi.grey_dilation(nearest, 3) * ~inside + nearest * inside)
-    return np.where(sides >= 0, sides, verdict), enlarged(inner)
+    sides = enlarged(np.where(inside, nearest, ndi.grey_dilation(nearest, 3)))
+    return np.where(mask & (sides < 0), verdict, np.where(mask, sides, -1)), enlarged(inner)

@@ -76,24 +76,31 @@ class Track:
         weight = np.clip(self._distance / 2 + 1, 0, 1) * self._in_view
         reach = int(np.clip(size.max() // 2, 24, 48))
         area, in_view = self._look(frame, self._corner + self._velocity - reach, size + 2 * reach)
-        shift, error = find_shift(self._picture, weight, area, in_view)
-        plain = np.average(
-            np.square(self._picture - np.average(self._picture, (0, 1), weight)).mean(-1), weights=weight
-        )
-        if not error < max(0.8 * plain + 0.02, 6 * self._usual_error):  # suddenly no better a fit than an even patch
-            return None
-        self._usual_error = error if np.isinf(self._usual_error) else 0.7 * self._usual_error + 0.3 * error
+        shift = find_shift(self._picture, weight, area, in_view)
         self._velocity = self._velocity + shift
         self._corner = self._corner + self._velocity
         picture, in_view = self._look(frame, self._corner, size)
+        if not (self._distance * self._in_view * in_view > 0).any():
+            return None
         flow = find_flow(self._picture, picture, weight * in_view)
         expected, distance = warp(self._picture, flow), warp(self._distance, flow, order=3)
         compared = in_view * warp(self._in_view, flow) > 0.99
+        if self._is_lost(expected, picture, compared & (distance > 0)):
+            return None
         distance += _BAND * _border_evidence(expected, picture, distance, compared)
         if not (distance * in_view > 0).any():
             return None
         self._settle(frame, distance)
         return Shape(self._distance.astype(np.float16), self._corner, self._step)
+
+    def _is_lost(self, expected: np.ndarray, seen: np.ndarray, inside: np.ndarray) -> bool:
+        """Whether the match is poor, and suddenly so: a flickering or rippling thing never matches well."""
+        if not inside.any():
+            return True
+        difference = seen[inside] - expected[inside]
+        error, usual = np.mean(difference**2) - 0.8 * difference.mean() ** 2, self._usual_error
+        self._usual_error = error if np.isinf(usual) else 0.7 * usual + 0.3 * error
+        return bool(error > max(0.5 * expected[inside].var(0).mean() + 0.05, 6 * usual))
 
     def _settle(self, frame: np.ndarray, distance: np.ndarray) -> None:
         """Fit the window to the new shape."""

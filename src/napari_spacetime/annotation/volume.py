@@ -50,3 +50,7 @@ class LabelVolume(LazyVolume):
             changed = old != new
             touched = np.union1d(old[changed], new[changed]).tolist()
             self._ledger.write(t, new, self._ledger.contents(t).drawn.union(touched))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "LabelVolume":
+        """napari duplicates a layer this way."""
+        return self.annotation.from_labels(self).labels

@@ -1,0 +1,188 @@
+"""Ground truth as layers. Edit it through `annotation_of(layer)`, and the layers follow."""
+
+import threading
+import weakref
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from napari.components import ViewerModel
+from napari.layers import Labels, Layer
+from napari.utils.colormaps import label_colormap
+from napari.utils.notifications import show_warning
+
+from napari_spacetime.actions.layers import LayerData, layer_data, layers_of, put_layer, tag_of
+from napari_spacetime.actions.source import Source, find_source, read_source, unwrap
+from napari_spacetime.actions.volume_view import guard_volume_view, make_room
+from napari_spacetime.annotation.strokes import paint_strokes
+from napari_spacetime.core.clip import Clip
+from napari_spacetime.core.lazy import LazyVolume
+from napari_spacetime.core.progress import Progress, silent
+from napari_spacetime.errors import SpacetimeError
+
+if TYPE_CHECKING:
+    from napari_spacetime.annotation import Annotation
+
+TRUTH, STROKES = "ground truth", "example strokes"
+"""The roles of an annotation's layers."""
+
+_COLOURS = label_colormap(49, seed=0.8)
+"""Not napari's default, so that a label and the proposal with its number differ."""
+_attached: "weakref.WeakSet[Layer]" = weakref.WeakSet()
+
+
+def annotation_of(layer: Layer | None) -> "Annotation | None":
+    """The annotation that a ground-truth layer shows."""
+    tag = tag_of(layer)
+    return tag.result if tag and tag.role == TRUTH else None
+
+
+def start_annotation(viewer: ViewerModel, layer: Layer, start: Layer | None = None) -> list[Layer]:
+    """Add a ground-truth layer on the image `layer`: empty, or a copy of the Labels layer `start`."""
+    source = read_source(layer)
+    return add_annotation(
+        viewer, new_annotation(source, None if start is None else proposals_of(start, source)), source
+    )
+
+
+def new_annotation(source: Source, start: Any = None, progress: Progress = silent) -> "Annotation":
+    """An annotation of `source`, empty or filled from `proposals_of` a layer. It may run on any thread."""
+    from napari_spacetime.annotation import Annotation
+
+    if start is None:
+        return Annotation.empty(source.clip)
+    return Annotation.from_labels(start, progress=progress, stack=source.clip)
+
+
+def add_annotation(viewer: ViewerModel, annotation: "Annotation", source: Source | Layer | None = None) -> list[Layer]:
+    """Show an annotation on its clip, if that is given, and select its layer."""
+    viewer = unwrap(viewer)
+    if not isinstance(source, Source):
+        source = Source.of_geometry(annotation.name, annotation.geometry) if source is None else read_source(source)
+    specs = annotation_layers(annotation, source)
+    guard_volume_view(viewer)
+    make_room(viewer, [annotation.labels])
+    layers = [put_layer(viewer, spec) for spec in specs]
+    attach(viewer, layers[0])
+    viewer.layers.selection.active = layers[0]
+    return layers
+
+
+def annotation_layers(annotation: "Annotation", source: Source) -> list[LayerData]:
+    """The layers of an annotation, which no rerun replaces. From here on, its unsaved changes survive a crash."""
+    _protect(annotation)
+    style = {"colormap": _COLOURS.model_copy(), "features": _names(annotation), "opacity": 0.6}
+    truth = layer_data(
+        "labels", annotation.labels, role=TRUTH, source=source, result=annotation, replaceable=False, **style
+    )
+    return [truth, _strokes_layer(annotation, source)] if annotation.strokes else [truth]
+
+
+def _protect(annotation: "Annotation") -> None:
+    try:
+        annotation.protect()
+    except SpacetimeError as error:
+        show_warning(f"Unsaved annotation will not survive a crash. {error}")
+
+
+def _names(annotation: "Annotation") -> pd.DataFrame:
+    classes = {0: "background", **annotation.classes}
+    return pd.DataFrame({"index": list(classes), "class": list(classes.values())})
+
+
+def _strokes_layer(annotation: "Annotation", source: Source) -> LayerData:
+    pictures = LazyVolume(partial(_draw_strokes, annotation), (*annotation.shape, 4), np.uint8)
+    style = {"rgb": True, "contrast_limits": (0, 255), "projection_mode": "none"}
+    return layer_data("image", pictures, role=STROKES, source=source, result=annotation, replaceable=False, **style)
+
+
+def _draw_strokes(annotation: "Annotation", start: int, stop: int) -> np.ndarray:
+    """Each stroke in its label's colour, or black for the background, with a white rim to show on that label."""
+    pictures, strokes = np.zeros((stop - start, *annotation.shape[1:], 4), np.uint8), annotation.strokes
+    for t in {stroke.frame for stroke in strokes}.intersection(range(start, stop)):
+        painted = paint_strokes(strokes, t, annotation.shape[1:])
+        rim = paint_strokes([stroke._replace(width=stroke.width + 2) for stroke in strokes], t, painted.shape)
+        pictures[t - start, rim >= 0] = 255
+        for label in np.unique(painted[painted >= 0]).tolist():
+            pictures[t - start, painted == label, :3] = 255 * np.ravel(_COLOURS.map(label))[:3]
+    return pictures
+
+
+def attach(viewer: ViewerModel, layer: Layer) -> None:
+    """Give a ground-truth layer one history for the brush and the tools, and keep its layers up to date."""
+    viewer, layer = unwrap(viewer), unwrap(layer)
+    annotation = annotation_of(layer)
+    if annotation is None or layer in _attached:
+        return
+    _attached.add(layer)
+    _protect(annotation)
+
+    def changed() -> None:
+        if threading.current_thread() is threading.main_thread():
+            refresh(viewer, annotation)
+
+    def painted(_: Any) -> None:
+        annotation.end_stroke()
+
+    def removed(event: Any) -> None:
+        if event.value is layer:
+            viewer.layers.events.removed.disconnect(removed)
+            layer.events.paint.disconnect(painted)
+            annotation.listeners.remove(changed)
+            _attached.discard(layer)
+            annotation.release()
+
+    # napari's keys call these methods. Its own history holds indices for each voxel, too many for a whole clip.
+    layer.undo, layer.redo = annotation.undo, annotation.redo
+    layer.events.paint.connect(painted)
+    viewer.layers.events.removed.connect(removed)
+    annotation.listeners.append(changed)
+
+
+def refresh(viewer: ViewerModel, annotation: "Annotation") -> None:
+    """Draw an annotation's layers again. Changes on the main thread do so themselves."""
+    layers = layers_of(viewer, annotation)
+    if (truth := layers.get(TRUTH)) is not None and not truth.features.equals(names := _names(annotation)):
+        truth.features = names
+    for layer in layers.values():
+        layer.refresh(extent=False)
+
+
+def show_strokes(viewer: ViewerModel, layer: Layer) -> Layer:
+    """Show the example strokes of a ground-truth layer in a layer above it."""
+    viewer, tag = unwrap(viewer), tag_of(layer)
+    if tag is None or tag.role != TRUTH:
+        raise SpacetimeError(f"The layer “{layer.name}” is not ground truth.")
+    strokes = layers_of(viewer, tag.result).get(STROKES)
+    if strokes is None:
+        strokes = put_layer(viewer, _strokes_layer(tag.result, tag.source))
+        viewer.layers.selection.active = unwrap(layer)
+    strokes.visible = True
+    return strokes
+
+
+def proposals_of(layer: Layer, source: Source | None = None) -> Any:
+    """A Labels layer as `Annotation.accept` takes it: as it is shown, the user's painting included.
+
+    A result's layer is refused if it was made from another open clip than `source`.
+    """
+    tag = tag_of(layer)
+    if not isinstance(unwrap(layer), Labels) or (tag and len(tag.volume.shape) != 3):
+        raise SpacetimeError(f"The layer “{layer.name}” does not hold labels for each frame.")
+    if tag:
+        if source and len({source.layer(), tag.source.layer()} - {None}) > 1:
+            raise SpacetimeError(f"The layer “{layer.name}” belongs to another clip than “{source.name}”.")
+        return Clip(tag.volume, tag.geometry)
+    clip = read_source(layer).clip
+    return clip and clip.data
+
+
+def clip_of(viewer: ViewerModel, layer: Layer) -> Clip:
+    """The frames that a ground-truth layer lies on."""
+    tag = tag_of(layer)
+    clip = tag and find_source(viewer, tag.source).clip
+    if tag is None or clip is None:
+        raise SpacetimeError("This needs the clip that the annotation was made on; open it first.")
+    (t, y, x), step, (frames, rows, columns) = tag.geometry.origin, tag.geometry.downscale, tag.volume.shape
+    return clip.select((t, t + frames), (y, y + rows * step, x, x + columns * step), step)

@@ -1,0 +1,266 @@
+"""The ground-truth page: its controls, and keeping them in step with the annotation."""
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from napari.layers import Labels, Layer
+from qtpy.QtCore import Qt, Signal
+from qtpy.QtGui import QColor
+from qtpy.QtWidgets import QCheckBox, QComboBox, QLineEdit, QSpinBox, QVBoxLayout, QWidget
+
+from napari_spacetime.actions import annotate
+from napari_spacetime.actions.layers import tag_of
+from napari_spacetime.actions.navigation import current_frame, go_to_frame
+from napari_spacetime.errors import SpacetimeError
+from napari_spacetime.widgets.annotate.editing import Editing
+from napari_spacetime.widgets.annotate.files import Starter, export_button, menu_button
+from napari_spacetime.widgets.annotate.strip import FrameStrip
+from napari_spacetime.widgets.annotate.toolbox import Toolbox
+from napari_spacetime.widgets.common import LayerChooser, Panel, Table, TextLabel, row, tooltip
+from napari_spacetime.widgets.common.layout import column, labelled
+
+if TYPE_CHECKING:
+    from napari_spacetime.annotation import Annotation
+
+ALL, THIS, RANGE = SCOPES = ("all frames", "this frame", "a range")
+
+
+def _is_proposals(layer: Layer) -> bool:
+    tag = tag_of(layer)
+    return isinstance(layer, Labels) and layer.ndim >= 3 and (tag is None or tag.role in ("regions", "objects"))
+
+
+@cache
+def _warm_up() -> None:
+    def load() -> None:
+        from napari_spacetime.annotation.examples import warm_up
+
+        warm_up()
+
+    threading.Thread(target=load, name="spacetime imports").start()
+
+
+class TruthPage(QWidget):
+    """Everything that works on a ground-truth layer."""
+
+    _changed = Signal()
+    """The annotation changed, on whichever thread."""
+
+    warm_up = staticmethod(_warm_up)
+
+    def __init__(self, panel: Panel) -> None:
+        super().__init__()
+        self.panel, viewer = panel, panel.viewer
+        self._watched: tuple[Layer, Annotation] | None = None
+        self._mode: Any = None
+        self.chooser = LayerChooser(viewer, lambda layer: bool(annotate.annotation_of(layer)), "none yet", follow=True)
+        self.chooser.setToolTip(tooltip("The ground truth that the tools change. No run of another tool touches it."))
+        self.proposals = LayerChooser(viewer, _is_proposals, "no regions or objects", follow=True)
+        self.proposals.setToolTip(tooltip("The regions, objects or other labels that Accept and Split take from."))
+        self.toolbox = Toolbox(panel, self.chooser, "Start ground truth first.")
+        self.starter = Starter(panel, self.proposals)
+        self.edit = Editing(self)
+        self._body = column(*self._label_controls(), *self._tool_controls(), *self._frame_controls())
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.setSpacing(4)
+        choosers = labelled({"Ground truth": self.chooser, "Proposals": self.proposals})
+        for part in (self.starter.recovery, self.starter.section, choosers, self._body):
+            layout.addWidget(part)
+        self._changed.connect(self._after_change, Qt.ConnectionType.QueuedConnection)
+        self.chooser.changed.connect(self._choose)
+        panel.runner.busy_changed.connect(self._hold_brush)
+        panel.listen(viewer.dims.events.point, self._show_frame)
+        panel.listen(viewer.layers.events.removed, self._tell)
+        self.starter.look_for_unsaved()
+        self._choose()
+
+    def _command(self, text: str, key: str, action: Callable[[], Any]) -> QWidget:
+        return self.toolbox.command(text, key, action, action.__doc__ or "")
+
+    def _label_controls(self) -> list[QWidget]:
+        self.table = Table(height=104)
+        self.table.setFocusPolicy(Qt.FocusPolicy.NoFocus)  # it would take the tools' keys for a search
+        self.table.picked.connect(self._pick_label)
+        self.class_name = QLineEdit()
+        self.class_name.setToolTip(tooltip("The current label's class. Labels with one name are instances of it."))
+        self.class_name.editingFinished.connect(lambda: self.panel.guarded(self._rename))
+        return [self.table, row(self.class_name, self._command("New label", "N", self.edit.new_label))]
+
+    def _tool_controls(self) -> list[QWidget]:
+        edit, command = self.edit, self._command
+
+        def tool(text: str, key: str, action: Any, draws: bool = False) -> QWidget:
+            return self.toolbox.tool(text, key, action, action.__doc__, draws)
+
+        self.scope = QComboBox()
+        self.scope.addItems(SCOPES)
+        self.scope.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.scope.setToolTip(tooltip("The frames that the tools below change."))
+        self.first, self.last = QSpinBox(), QSpinBox()
+        self.first.setPrefix("from ")
+        self.last.setPrefix("to ")
+        self._range = row(self.first, self.last)
+        self._range.hide()
+        self.scope.currentTextChanged.connect(lambda text: self._range.setVisible(text == RANGE))
+        self.overwrite = QCheckBox("Cover other labels")
+        self.overwrite.setToolTip(tooltip("Let a label take pixels from other labels, and not only the background."))
+        self.appearance = QCheckBox("Use appearance")
+        self.appearance.setChecked(True)
+        self.appearance.setToolTip(tooltip("Let colour and contrast count in labelling by example, beside behaviour."))
+        entries = {"Save examples…": edit.save_examples, "Apply saved examples…": edit.apply_examples}
+        self.examples = menu_button(self.panel, "Examples", "Use these strokes' examples on other clips.", entries)
+        return [
+            row(command("Change", "R", self._next_scope), self.scope),
+            self._range,
+            row(
+                tool("Outline", "O", edit.outline, True),
+                tool("Accept", "A", edit.accept),
+                tool("Stroke", "S", edit.stroke, True),
+            ),
+            row(tool("Merge", "J", edit.merge), tool("Split", "T", edit.split), tool("Delete", "D", edit.delete)),
+            row(
+                command("Follow", "W", edit.follow),
+                command("Interpolate", "I", edit.interpolate),
+                command("Copy", "C", edit.copy),
+            ),
+            row(
+                command("Label by example", "Y", edit.label_by_example),
+                command("Split by strokes", "Shift-T", edit.split_by_strokes),
+            ),
+            row(command("Clear strokes", "Shift-S", edit.clear_strokes), self.examples),
+            row(self.appearance, self.overwrite),
+        ]
+
+    def _frame_controls(self) -> list[QWidget]:
+        edit, command = self.edit, self._command
+        self.strip = FrameStrip("The current label's frames, tall where it was drawn, and in green the checked frames.")
+        self.strip.picked.connect(lambda frame: go_to_frame(self.panel.viewer, self.toolbox.layer, frame))
+        self.status = TextLabel()
+        self.save = self.panel.button("Save…", self._save, "Save the ground truth, with the clip's other results.")
+        self.export = export_button(self.panel, lambda: self.annotation)
+        return [
+            self.strip,
+            self.status,
+            row(command("Check frame", "K", edit.check), command("Check frames", "Shift-K", edit.check_many)),
+            row(command("Undo", "Control-Z", edit.undo), command("Redo", "Control-Shift-Z", edit.redo)),
+            row(self.save, self.export),
+        ]
+
+    @property
+    def annotation(self) -> "Annotation":
+        """The annotation that is worked on."""
+        annotation = annotate.annotation_of(self.toolbox.layer)
+        assert annotation is not None
+        return annotation
+
+    def frames(self, many: bool = False) -> int | tuple[int, int] | None:
+        """The frames to change. For tools that need `many`, "this frame" means all."""
+        if self.scope.currentText() == RANGE:
+            first, last = sorted(box.value() - box.minimum() for box in (self.first, self.last))
+            return first, last + 1
+        return self.toolbox.frame if self.scope.currentText() == THIS and not many else None
+
+    def _next_scope(self) -> None:
+        """Choose the frames that the tools change: all, this one or a range."""
+        self.scope.setCurrentIndex((self.scope.currentIndex() + 1) % len(SCOPES))
+
+    def _save(self) -> None:
+        from napari_spacetime.widgets.common.saving import save_dialog
+
+        save_dialog(self.panel, self.toolbox.layer)
+
+    def _pick_label(self, label: int) -> None:
+        self.toolbox.layer.selected_label = int(label)
+
+    def _rename(self) -> None:
+        if self.class_name.isModified():
+            self.class_name.setModified(False)
+            self.annotation.name_label(self._named, self.class_name.text())
+        self.class_name.clearFocus()
+
+    def _tell(self) -> None:
+        with suppress(RuntimeError):  # Qt has deleted the page
+            self._changed.emit()
+
+    def watch(self, layer: Layer | None) -> None:
+        """Follow the changes of a ground-truth layer, or of none."""
+        if self._watched is not None:
+            self._hold_brush(False)
+            self._watched[0].events.selected_label.disconnect(self._show_label)
+            self._watched[1].listeners.remove(self._tell)
+        annotation = annotate.annotation_of(layer)
+        self._watched = None if layer is None or annotation is None else (layer, annotation)
+        if self._watched is not None:
+            self._watched[0].events.selected_label.connect(self._show_label)
+            self._watched[1].listeners.append(self._tell)
+
+    def _choose(self) -> None:
+        if self.panel.is_closed:
+            return
+        self.watch(self.chooser.layer)
+        self._body.setVisible(self._watched is not None)
+        if self._watched is None:
+            self.starter.section.expand(animate=False)
+            return
+        layer, annotation = self._watched
+        annotate.attach(self.panel.viewer, layer)
+        self.starter.section.collapse(animate=False)
+        start = annotation.geometry.origin[0]
+        for box, value in ((self.first, start), (self.last, start + annotation.shape[0] - 1)):
+            box.setRange(start, start + annotation.shape[0] - 1)
+            box.setValue(value)
+        self._show_label()
+
+    def _hold_brush(self, busy: bool) -> None:
+        """The brush cannot write while a tool does."""
+        layer = self._watched and self._watched[0]
+        if layer and busy and layer.mode != "pan_zoom":
+            self._mode, layer.mode = layer.mode, "pan_zoom"
+        elif layer and not busy and self._mode:
+            layer.mode, self._mode = self._mode, None
+
+    def _after_change(self) -> None:
+        if self.panel.is_closed:
+            return
+        self.starter.look_for_unsaved()
+        if self._watched is not None:
+            annotate.refresh(self.panel.viewer, self._watched[1])
+            self._show_label()
+
+    def _show_label(self) -> None:
+        if self._watched is None:
+            return
+        layer, annotation = self._watched
+        label = self._named = int(layer.selected_label)
+        table = annotation.table().set_index("label", drop=False).rename_axis(None)
+        if label and label not in table.index:
+            table = table.reindex(sorted([*table.index, label])).fillna({"label": label, "name": "", "frames": 0})
+        rows = {"label": table["label"].astype(int), "class": table["name"], "frames": table["frames"].astype(int)}
+        self.table.show_frame(pd.DataFrame(rows), layer.get_color)
+        self.table.select(label)
+        self.class_name.setEnabled(bool(label))
+        self.class_name.setPlaceholderText(f"class of label {label}" if label else "background")
+        if not self.class_name.isModified():
+            self.class_name.setText(annotation.classes.get(label, ""))
+        marks = partial(np.isin, np.arange(annotation.shape[0]))
+        colour = QColor.fromRgbF(*map(float, layer.get_color(label)[:3])) if label else QColor()
+        held, drawn = marks(annotation.frames_with(label)), marks(annotation.frames_with(label, drawn=True))
+        self.strip.show_frames(held, colour, drawn, annotation.checked)
+        self._show_frame()
+
+    def _show_frame(self) -> None:
+        if self._watched is None or self._watched[0] not in self.panel.viewer.layers:
+            return
+        layer, annotation = self._watched
+        with suppress(SpacetimeError, IndexError, ValueError):  # napari is between two sets of axes
+            frame, checked = current_frame(self.panel.viewer, layer), annotation.checked
+            here = "checked" if 0 <= frame < len(checked) and checked[frame] else "not checked"
+            saved = "Unsaved changes." if annotation.unsaved else ""
+            self.status.setText(f"This frame is {here}; {checked.sum()} of {len(checked)} are. {saved}".strip())
+            self.strip.show_cursor(frame)

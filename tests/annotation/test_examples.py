@@ -1,0 +1,108 @@
+import json
+import pickle
+
+import numpy as np
+import pytest
+
+import napari_spacetime as st
+from napari_spacetime.annotation import examples as module
+from tests.annotation.pictures import SHAPE, streams
+
+
+@pytest.fixture
+def taught():
+    stack, sides = streams()
+    truth = st.Annotation.empty(stack)
+    truth.add_stroke(6, [(6, 10), (58, 30)], 1)
+    truth.add_stroke(6, [(6, 66), (58, 86)], 2)
+    truth.name_label(2, "rightward")
+    return truth, stack, sides
+
+
+def test_two_strokes_label_the_whole_clip_in_one_step(taught):
+    truth, stack, sides = taught
+    assert truth.label_by_example(stack) == 12
+    assert (np.asarray(truth.labels) == sides).mean() > 0.96
+    truth.undo()
+    assert truth.used_labels() == []
+
+
+def test_labels_do_not_depend_on_the_blocks(taught, monkeypatch):
+    truth, stack, _ = taught
+    truth.label_by_example(stack)
+    monkeypatch.setattr(module, "block_frames", lambda shape: 12)
+    assert truth.label_by_example(stack) == 0
+
+
+def test_other_labels_and_frames_that_are_drawn_or_checked_stay(taught):
+    truth, stack, _ = taught
+    truth.labels[:, :4] = 7
+    truth.labels[3, 10:12, 90:] = 1
+    truth.check(5)
+    truth.label_by_example(stack)
+    assert (truth.labels[:, :4] == 7).all()
+    assert (truth.labels[3] == 1).sum() == 12
+    assert 5 not in truth.frames_with(2)
+
+
+def test_colour_tells_apart_things_that_behave_alike_to_the_pixel():
+    red = np.broadcast_to(np.arange(50) < 23, (6, 37, 50))
+    stack = np.stack([red, ~red, ~red], -1) + np.random.default_rng(0).normal(0, 0.02, (*red.shape, 3))
+    truth = st.Annotation.empty(stack)
+    truth.add_stroke(2, [(4, 4), (30, 17)], 4)
+    truth.add_stroke(2, [(4, 29), (30, 45)], 0)
+    truth.label_by_example(stack)
+    assert (np.asarray(truth.labels) == 4 * red).mean() > 0.99
+
+
+def test_saved_examples_label_another_clip_from_another_camera(taught, tmp_path):
+    truth, stack, _ = taught
+    path = st.save_examples(truth.examples(stack), tmp_path / "examples.json")
+    other, sides = streams(seed=5, border=30)
+    other = (other * 300 + 5000).astype(np.uint16)
+    second = st.Annotation.empty(other)
+    second.label_by_example(other, st.load_examples(path))
+    assert (np.asarray(second.labels) == sides).mean() > 0.94
+    assert second.classes == {2: "rightward"}
+
+
+def test_grey_examples_serve_a_colour_clip_only_by_behaviour(taught):
+    truth, stack, sides = taught
+    colour, examples = np.stack([stack] * 3, -1), truth.examples(stack)
+    with pytest.raises(st.SpacetimeError, match="turn appearance off"):
+        truth.label_by_example(colour, examples)
+    truth.label_by_example(colour, examples, appearance=False)
+    assert (np.asarray(truth.labels) == sides).mean() > 0.96
+
+
+@pytest.mark.parametrize("shape", [(5, 2, 7), (5, 9, 1), SHAPE])
+def test_tiny_and_constant_clips_get_some_label_everywhere(shape):
+    truth = st.Annotation.empty(stack := np.zeros(shape))
+    truth.add_stroke(0, [(0, 0)], 1, width=1)
+    truth.add_stroke(4, [(1, 0)], 2, width=1)
+    truth.label_by_example(stack)
+    assert np.isin(truth.labels, (1, 2)).all()
+
+
+def test_warming_up_runs_the_whole_path():
+    module.warm_up()
+    from napari_spacetime.annotation.classifying import _spread
+
+    assert len(_spread.signatures) == 1
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda held: pickle.dumps(held), "another format"),
+        (lambda held: b"{}", "not a file of examples"),
+        (lambda held: json.dumps(held).encode()[:500], "not a file of examples"),
+        (lambda held: json.dumps(held | {"version": 0}).encode(), "another version"),
+        (lambda held: json.dumps(held | {"classes": [{"label": 1, "name": "", "cells": [[1]]}]}).encode(), "classes"),
+    ],
+)
+def test_other_files_are_refused(taught, tmp_path, spoil, cause):
+    path = st.save_examples(taught[0].examples(taught[1]), tmp_path / "examples.json")
+    path.write_bytes(spoil(json.loads(path.read_text())))
+    with pytest.raises(st.SpacetimeError, match=cause):
+        st.load_examples(path)

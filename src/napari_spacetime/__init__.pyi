@@ -1,6 +1,8 @@
 from .annotation import Annotation as Annotation
 from .annotation import unsaved_annotations as unsaved_annotations
 from .core.clip import Clip as Clip
+from .discovery import Discovery as Discovery
+from .discovery import discover as discover
 from .energy import CHANNELS as CHANNELS
 from .energy import Energy as Energy
 from .energy import oriented_energy as oriented_energy

@@ -1,0 +1,7 @@
+"""Discovery of objects by temporal coherence (Sanders and Sukthankar 2001)."""
+
+from napari_spacetime.discovery.result import Discovery, Explanation
+from napari_spacetime.discovery.run import discover, estimate
+from napari_spacetime.discovery.trace import Trace
+
+__all__ = ["Discovery", "Explanation", "Trace", "discover", "estimate"]

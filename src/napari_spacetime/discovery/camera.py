@@ -1,0 +1,184 @@
+"""Cancelling shake and drift.
+
+A motion is a 2 × 3 matrix. It gives the (y, x) displacement of the scene's point (y, x) in a frame as `motion @ (y, x, 1)`.
+"""
+
+import math
+
+import numpy as np
+from scipy import fft
+
+from napari_spacetime.core.jit import kernel
+from napari_spacetime.discovery.raster import Box
+
+STILL = np.zeros((2, 3))
+_PATCH = 8
+_PATCHES = 220
+_MIN_PATCHES = 8
+_NEGLIGIBLE = 0.12
+"""Pixels. Resampling for less would blur more than it aligns."""
+
+
+class Anchors:
+    """Textured patches of a picture of the scene, by which frames are aligned to it."""
+
+    def __init__(self, plane: np.ndarray, grain: float) -> None:
+        self.plane = plane
+        corners = _steepest(plane)
+        steps = np.arange(-1, _PATCH + 1)
+        patches = plane[corners[:, 0, None, None] + steps[:, None], corners[:, 1, None, None] + steps]
+        textured = patches[:, 1:-1, 1:-1].std((1, 2)) > grain
+        patches, self.corners = patches[textured], np.ascontiguousarray(corners[textured])
+        down, right = patches[:, 2:, 1:-1] - patches[:, :-2, 1:-1], patches[:, 1:-1, 2:] - patches[:, 1:-1, :-2]
+        layers = np.stack([patches[:, 1:-1, 1:-1], down / 2, right / 2], 1).reshape(len(patches), 3, _PATCH**2)
+        layers -= layers.mean(2, keepdims=True)
+        layers /= np.linalg.norm(layers[:, :1], axis=2, keepdims=True)
+        # The frame's patch is scaled to the same contrast, so a slope that only mimics contrast says nothing.
+        layers[:, 1:] -= (layers[:, 1:] * layers[:, :1]).sum(2, keepdims=True) * layers[:, :1]
+        self.layers = layers
+        self.stiffness = np.einsum("nip,njp->nij", layers[:, 1:], layers[:, 1:]).astype(float)
+        self.side = math.sqrt(plane.size)
+        self.centre = np.array(plane.shape) / 2
+        self.basis = np.c_[(self.corners + _PATCH / 2 - self.centre) / self.side, np.ones(len(patches))]
+        self.normal = np.einsum("nij,na,nb->niajb", self.stiffness, self.basis, self.basis).reshape(-1, 36)
+        self.firmness = self.stiffness[:, 0, 0] + self.stiffness[:, 1, 1] + 1e-6
+
+    def align(self, plane: np.ndarray, guess: np.ndarray) -> np.ndarray | None:
+        """The motion of a frame, or None if too little of the scene is recognised to tell it from moving things."""
+        if not self._spread(np.ones(len(self.corners), bool)):
+            return None
+        motion, matched = self._refine(plane, guess)
+        if matched.mean() < 0.6:
+            jump = STILL.copy()
+            jump[:, 2] = _jump(self.plane, plane)
+            other, rematched = self._refine(plane, jump)
+            if rematched.sum() > 1.2 * matched.sum():
+                motion, matched = other, rematched
+        if matched.mean() < 0.2 or not self._spread(matched):
+            return None
+        return STILL if reach(motion, plane.shape) < _NEGLIGIBLE else motion
+
+    def _spread(self, chosen: np.ndarray) -> bool:
+        """One object on a blank ground must not pass for the scene."""
+        return bool(chosen.sum() >= _MIN_PATCHES and self.basis[chosen, :2].var(0).sum() > 0.2**2)
+
+    def _refine(self, plane: np.ndarray, motion: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Gauss-Newton steps on the patches' correlation. Those that pull away from the rest lose their say."""
+        products = np.empty((len(self.corners), 3))
+        for step in range(10):
+            _correlate(plane, self.corners, self.layers, motion, products)
+            likeness, pull = products[:, 0], products[:, 1:]
+            slip = (pull**2).sum(1) / self.firmness**2
+            weights = np.maximum(likeness, 0) ** 4 / self.firmness
+            weights /= 1 + slip / max(np.partition(slip, len(slip) // 3)[len(slip) // 3] * 6, 0.003)
+            normal = (weights @ self.normal).reshape(6, 6)
+            damping = np.tile([0.003 if step else 0.05, 0.003 if step else 0.05, 0.003], 2) * (
+                normal[2, 2] + normal[5, 5]
+            )
+            change = -np.linalg.solve(normal + np.diag(damping + 1e-9), ((pull.T * weights) @ self.basis).ravel())
+            change = change.reshape(2, 3)
+            size = np.abs(change).max()
+            change[:, :2] /= self.side
+            change[:, 2] -= change[:, :2] @ self.centre
+            motion = motion + change
+            if size < 0.03:
+                break
+        return motion, likeness > 0.8
+
+
+def _steepest(plane: np.ndarray) -> np.ndarray:
+    """The corner of the patch around the steepest point in each cell of a grid."""
+    stride = max(round(math.sqrt(plane.size) / 140), 1)
+    inner = plane[_PATCH // 2 + 1 : -_PATCH // 2 - 1 : stride, _PATCH // 2 + 1 : -_PATCH // 2 - 1 : stride]
+    cell = max(round(math.sqrt(inner.size / _PATCHES)), 3)
+    rows, columns = ((n - 1) // cell for n in inner.shape)
+    if min(rows, columns) < 1:
+        return np.empty((0, 2), np.int64)
+    steep = np.abs(inner[1:, :-1] - inner[:-1, :-1]) + np.abs(inner[:-1, 1:] - inner[:-1, :-1])
+    cells = steep[: rows * cell, : columns * cell].reshape(rows, cell, columns, cell).swapaxes(1, 2)
+    best = np.divmod(cells.reshape(rows, columns, -1).argmax(2), cell)
+    return (np.indices((rows, columns)) * cell + best).reshape(2, -1).T * stride + 1
+
+
+def _jump(scene: np.ndarray, plane: np.ndarray) -> np.ndarray:
+    """A shift of any size, to about a pixel, by phase correlation."""
+    stride = max(round(math.sqrt(plane.size) / 400), 1)
+    a, b = (np.nan_to_num(p[::stride, ::stride] - np.nanmean(p[::stride, ::stride])) for p in (scene, plane))
+    taper = np.outer(*(np.hanning(n) ** 0.5 for n in a.shape)).astype(np.float32)
+    cross = fft.rfft2(b * taper) * fft.rfft2(a * taper).conj()
+    peaks = fft.irfft2(cross / (np.abs(cross) ** 0.75 + 1e-9), a.shape)
+    size = np.array(a.shape)
+    return ((np.unravel_index(peaks.argmax(), a.shape) + size // 2) % size - size // 2) * stride
+
+
+def corner_shifts(motion: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """(..., 2, 4): how each motion displaces the corners of a frame."""
+    return motion @ np.array([[0, 0, shape[0], shape[0]], [0, shape[1], 0, shape[1]], [1, 1, 1, 1]])
+
+
+def reach(motion: np.ndarray, shape: tuple[int, ...]) -> float:
+    """The largest displacement in a frame, along either axis."""
+    return float(np.abs(corner_shifts(motion, shape)).max())
+
+
+def inverse(motion: np.ndarray) -> np.ndarray:
+    """The motion that undoes this one."""
+    return (np.linalg.inv(np.eye(3) + np.vstack([motion, np.zeros(3)])) - np.eye(3))[:2].copy()
+
+
+def warp(planes: np.ndarray, motion: np.ndarray, source: Box | None = None, target: Box | None = None) -> np.ndarray:
+    """The scene's `target` box from planes that cover the frame's `source` box; NaN where the frame does not show it."""
+    source = source or Box(0, 0, *planes.shape[1:])
+    target = target or source
+    if not motion.any():
+        return planes if source == target else np.ascontiguousarray(planes[:, *target.within(source)])
+    matrix = motion + np.eye(2, 3)
+    matrix[:, 2] = matrix @ (target.top, target.left, 1) - source[:2]
+    out = np.empty((len(planes), *target.shape), np.float32)
+    _warp(planes, matrix, out)
+    return out
+
+
+@kernel
+def _warp(planes: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> None:
+    count, height, width = planes.shape
+    for y in range(out.shape[1]):
+        for x in range(out.shape[2]):
+            v = matrix[0, 0] * y + matrix[0, 1] * x + matrix[0, 2]
+            u = matrix[1, 0] * y + matrix[1, 1] * x + matrix[1, 2]
+            if not (-0.5 <= v <= height - 0.5 and -0.5 <= u <= width - 0.5):
+                for c in range(count):
+                    out[c, y, x] = np.nan
+                continue
+            v, u = max(v, 0.0), max(u, 0.0)
+            i, j = np.uint32(v), np.uint32(u)
+            k, m = np.uint32(min(i + 1, height - 1)), np.uint32(min(j + 1, width - 1))
+            down, right = np.float32(v - i), np.float32(u - j)
+            for c in range(count):
+                upper = planes[c, i, j] + right * (planes[c, i, m] - planes[c, i, j])
+                lower = planes[c, k, j] + right * (planes[c, k, m] - planes[c, k, j])
+                out[c, y, x] = upper + down * (lower - upper)
+
+
+@kernel
+def _correlate(plane: np.ndarray, corners: np.ndarray, layers: np.ndarray, motion: np.ndarray, out: np.ndarray) -> None:
+    """Products of each displaced patch, at zero mean and unit length, with the three zero-mean `layers` of its anchor."""
+    for n in range(len(corners)):
+        y, x = corners[n, 0] + _PATCH / 2, corners[n, 1] + _PATCH / 2
+        v = corners[n, 0] + motion[0, 0] * y + motion[0, 1] * x + motion[0, 2]
+        u = corners[n, 1] + motion[1, 0] * y + motion[1, 1] * x + motion[1, 2]
+        total = power = likeness = down = right = 0.0
+        if 0 <= v < plane.shape[0] - _PATCH and 0 <= u < plane.shape[1] - _PATCH:
+            top, left = int(v), int(u)
+            for i in range(_PATCH):
+                above, below = plane[top + i, left:], plane[top + i + 1, left:]
+                for j in range(_PATCH):
+                    upper = above[j] + (u - left) * (above[j + 1] - above[j])
+                    value = upper + (v - top) * (below[j] + (u - left) * (below[j + 1] - below[j]) - upper)
+                    total += value
+                    power += value * value
+                    likeness += value * layers[n, 0, i * _PATCH + j]
+                    down += value * layers[n, 1, i * _PATCH + j]
+                    right += value * layers[n, 2, i * _PATCH + j]
+        length = np.sqrt(max(power - total * total / _PATCH**2, 0.0)) + 1e-4
+        out[n, 0], out[n, 1], out[n, 2] = likeness / length, down / length, right / length

@@ -1,0 +1,51 @@
+"""The true foreground (section 3): what a frame shows that its reconstruction does not."""
+
+from typing import Any
+
+import numpy as np
+
+from napari_spacetime.core.clip import read_frames
+from napari_spacetime.core.lazy import Volume, fetch
+from napari_spacetime.discovery import camera
+from napari_spacetime.discovery.change import changed
+from napari_spacetime.discovery.model import Model
+from napari_spacetime.discovery.raster import without_specks
+from napari_spacetime.discovery.steady import Steadier
+from napari_spacetime.settings.discovery import DiscoverySettings
+
+
+class ForegroundReader:
+    """Computes frames of the foreground, keeping the scene from one to the next while the same objects are present."""
+
+    def __init__(self, model: Model, frames: Volume, settings: DiscoverySettings) -> None:
+        self.model, self.frames, self.settings = model, frames, settings
+        self._latest: tuple[object, Steadier, np.ndarray] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_latest": None}
+
+    def __call__(self, start: int, stop: int) -> np.ndarray:
+        return np.stack([self._frame(t) for t in range(start, stop)])
+
+    def _frame(self, t: int) -> np.ndarray:
+        model, scale, latest = self.model, self.model.scale, self._latest
+        key = (model.stage(t), model.present(t))
+        if latest is None or latest[0] != key:
+            scene = scale.smooth(model.paint(*key, model.frame))
+            latest = self._latest = (key, Steadier(scene, scale, self.settings), scale.tolerance(scene))
+        _, steadier, tolerance = latest
+        fit = steadier.fit(scale.smooth(scale.planes(read_frames(self.frames, t))), model.view(t))
+        mask = changed(fit.planes, steadier.scene, np.fmin(fit.tolerance, tolerance), scale)
+        mask = without_specks(mask, scale.min_area / 2)
+        if camera.reach(fit.view.motion, mask.shape) < 0.5:
+            return mask
+        return camera.warp(mask[None].astype(np.float32), camera.inverse(fit.view.motion))[0] > 0.5
+
+
+def revised(stored: Volume, old: Model, new: Model, start: int, stop: int) -> np.ndarray:
+    """Frames of a saved foreground after a correction, without the source.
+
+    What the old objects explained and the new do not has become foreground; what only the new cover no longer is.
+    """
+    was, now = old.visible(start, stop) > 0, new.visible(start, stop) > 0
+    return np.where(was == now, fetch(stored, slice(start, stop)).astype(bool), was)

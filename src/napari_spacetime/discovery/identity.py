@@ -1,0 +1,92 @@
+"""Which sightings are one object: the parts on either side of an occluder, and a thing that comes back."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from napari_spacetime.discovery.model import ARRIVAL, DEPARTURE, FRAME, Model, Thing, united
+from napari_spacetime.discovery.pictures import blur, distance
+from napari_spacetime.discovery.raster import Box, dilate, reframe
+
+
+def identify(model: Model, tick: Callable[[], None]) -> Model:
+    """The model with such sightings united, and its objects in order of arrival."""
+    for same in (_split_by_occluder, _returned):
+        things: list[Thing] = []
+        for thing in model.things:
+            tick()
+            for i, known in enumerate(things):
+                if whole := same(model, known, thing):
+                    things[i] = whole
+                    break
+            else:
+                things.append(thing)
+        model = replace(model, things=tuple(things))
+    return replace(model, things=tuple(sorted(model.things, key=lambda t: (t.stays[0, ARRIVAL, FRAME], t.box))))
+
+
+def _throughout(model: Model, start: int, stop: int, box: Box, besides: tuple[Thing, ...]) -> np.ndarray:
+    """The pixels of `box` that other objects cover from frame `start` to `stop`, give or take a sample or two."""
+    cover, slack = np.zeros(box.shape, bool), 2 * model.step - 2
+    for thing in model.things:
+        if thing not in besides and thing.box.touches(box):
+            spans = thing.stays[..., FRAME]
+            if ((spans[:, 0] <= start + slack) & (spans[:, 1] >= stop - slack)).any():
+                cover |= reframe(thing.mask, thing.box, box)
+    return cover
+
+
+def _split_by_occluder(model: Model, one: Thing, other: Thing) -> Thing | None:
+    start, stop = one.stays[0, :, FRAME].tolist()
+    if max(abs(start - other.stays[0, ARRIVAL, FRAME]), abs(stop - other.stays[0, DEPARTURE, FRAME])) > model.step:
+        return None
+    box = one.box.join(other.box)
+    cover = _throughout(model, start, stop, box, (one, other))
+    masks = [reframe(thing.mask, thing.box, box) for thing in (one, other)]
+    # Something that both lie on is no occluder, and one that cuts them has a long border with each.
+    if any(cover[mask].mean() > 0.15 or (dilate(cover, 2) & mask).sum() < np.sqrt(mask.sum()) for mask in masks):
+        return None
+    line = np.linspace(*(np.argwhere(mask).mean(0) for mask in masks), 100).round().astype(int).T
+    between = ~dilate(masks[0] | masks[1], 1)[*line]
+    return united([one, other]) if between.any() and cover[*line][between].mean() > 0.8 else None
+
+
+def _returned(model: Model, one: Thing, other: Thing) -> Thing | None:
+    if not one.box.touches(other.box):
+        return None
+    (start, stop), spans = other.stays[0, :, FRAME].tolist(), one.stays[..., FRAME]
+    if ((spans[:, 0] < stop) & (start < spans[:, 1])).any() or model.stage(start) is not model.stage(spans[0, 0]):
+        return None
+    box = one.box.join(other.box)
+    first, second = (reframe(thing.mask, thing.box, box) for thing in (one, other))
+    both = first & second
+    if both.sum() < 0.5 * min(first.sum(), second.sum()):
+        return None
+    lost = first & ~second & ~_throughout(model, start, stop, box, (one, other))
+    gained = second & ~first & ~_throughout(model, spans[0, 0], spans[0, 1], box, (one, other))
+    if (lost | gained).sum() > 0.2 * both.sum():
+        return None
+    looks = [reframe(thing.look, thing.box, box) for thing in (one, other)]
+    apart = distance(*(blur(look * both) for look in looks))[both].mean()
+    if apart > 0.3 * distance(looks[0], model.stage(start).background[:, *box.slices])[both].mean():
+        return None
+    return _bridged(model, united([one, other]), (one, other))
+
+
+def _bridged(model: Model, thing: Thing, parts: tuple[Thing, ...]) -> Thing:
+    """An object that was out of sight only while another, which came and went with the gap, covered it never left."""
+    stays = [thing.stays[0].copy()]
+    for stay in thing.stays[1:]:
+        gap = np.array([stays[-1][DEPARTURE, FRAME], stay[ARRIVAL, FRAME]])
+        if any(
+            other not in parts
+            and (np.abs(other.stays[..., FRAME] - gap).max(1) <= model.step).any()
+            and reframe(other.mask, other.box, thing.box)[thing.mask].mean() > 0.9
+            and other.mask.sum() > 1.1 * thing.mask.sum()
+            for other in model.things
+        ):
+            stays[-1][DEPARTURE] = stay[DEPARTURE]
+        else:
+            stays.append(stay.copy())
+    return replace(thing, stays=np.array(stays))

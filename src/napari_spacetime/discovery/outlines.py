@@ -1,0 +1,159 @@
+"""A candidate's whole mask and appearance, and the bare background, from the samples."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_spacetime.discovery.change import changed
+from napari_spacetime.discovery.pictures import distance, median
+from napari_spacetime.discovery.propagation import Candidate, overlap
+from napari_spacetime.discovery.raster import Box, across_outline, close, components, dilate, erode, reframe, select
+from napari_spacetime.discovery.shots import Shot
+
+_PICTURES = 7
+"""Samples in a median: enough to see past a passer-by."""
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """How much a candidate looks like an object."""
+
+    at_rest: float
+    """The share of the mask whose signatures vouch for it; low for the still parts of something that moves."""
+    steady: float
+    """The share of its stay for which its pixels show it, where nothing else at rest hides them."""
+    closed: float
+    """The share of the outline that is an edge."""
+    novel: float
+    """From -1 to 1, how much more of an edge the outline is with it than without."""
+    thick: float
+    """The share of the mask that is over two pixels from the outline."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sighting:
+    """One stay of an object. The crops cover `box`."""
+
+    candidate: Candidate
+    box: Box
+    mask: np.ndarray
+    look: np.ndarray
+    evidence: Evidence
+
+
+def spread_over(samples: np.ndarray, count: int = _PICTURES) -> np.ndarray:
+    """At most `count` of the samples, evenly spaced."""
+    return samples if len(samples) <= count else samples[((np.arange(count) + 0.5) * len(samples) / count).astype(int)]
+
+
+def sharpened(shot: Shot, rough: np.ndarray) -> np.ndarray:
+    """The signatures' smoothed background, replaced by the samples' median wherever the two agree."""
+    scale = shot.footage.scale
+    typical = median(shot.crops(spread_over(np.flatnonzero(shot.recognised)), Box(0, 0, *shot.footage.shape)))
+    sound = distance(scale.smooth(typical), rough) < scale.tolerance(rough)
+    return np.where(sound | (shot.stillness < 0.25) & ~np.isnan(typical[0]), typical, rough)
+
+
+def bared(shot: Shot, background: np.ndarray, candidates: list[Candidate], tick: Callable[[], None]) -> np.ndarray:
+    """The background with what lies under each candidate taken from samples in which none is there."""
+    shown, bare = np.flatnonzero(shot.recognised), background.copy()
+    boxes = [candidate.box.grown(4, shot.footage.shape) for candidate in candidates]
+    zones = [dilate(close(reframe(c.mask, c.box, box), 4), 3) for c, box in zip(candidates, boxes, strict=True)]
+    for box, zone in reversed(list(zip(boxes, zones, strict=True))):
+        tick()
+        near = [i for i, other in enumerate(boxes) if other.touches(box)]
+        covers = np.stack([reframe(zones[i], boxes[i], box) for i in near])
+        there = np.array([(shown >= candidates[i].arrival[0]) & (shown < candidates[i].departure[1]) for i in near])
+        covered = (covers & zone).sum((1, 2)) @ there
+        chosen = spread_over(np.flatnonzero(covered <= covered.min() + 0.1 * zone.sum()))
+        pictures = shot.crops(shown[chosen], box)
+        for picture, k in zip(pictures, chosen, strict=True):
+            np.copyto(picture, np.nan, where=covers[there[:, k]].any(0))
+        seen = median(pictures)
+        np.copyto(bare[:, *box.slices], seen, where=zone & ~np.isnan(seen[0]))
+    return bare
+
+
+def is_ghost(shot: Shot, candidate: Candidate, rough: np.ndarray) -> bool:
+    """Whether the candidate fits into the background far better than what was taken for background there."""
+    box = candidate.box.grown(4, shot.footage.shape)
+    ground = rough[:, *box.slices]
+    pasted = ground.copy()
+    pasted[:, *candidate.places(box)] = candidate.intervals.look[:, :-1].T
+    pairs = across_outline(close(reframe(candidate.mask, candidate.box, box), 3), shot.footage.scale.passes + 2)
+    return _novelty(_steps(pasted, pairs), _steps(ground, pairs), shot.footage.scale.floor) < -0.25
+
+
+def outline(shot: Shot, candidate: Candidate, rivals: list[Candidate], background: np.ndarray) -> Sighting | None:
+    """The candidate's mask and appearance, or None if it is only light or too small. `rivals` keep their own pixels."""
+    scale = shot.footage.scale
+    box = candidate.box.grown(6 + round(0.2 * max(candidate.box.shape)), shot.footage.shape)
+    own = reframe(candidate.mask, candidate.box, box)
+    samples = _telling_samples(shot, candidate)
+    pictures = shot.crops(samples, box)
+    plain = median(pictures.copy())
+    covers = [(rival, reframe(rival.mask, rival.box, box)) for rival in rivals]
+    for picture, k in zip(pictures, samples, strict=True):
+        taken = np.any([own, *(cover for rival, cover in covers if rival.arrival[0] <= k < rival.departure[1])], 0)
+        np.copyto(picture, np.nan, where=taken & (candidate.seen_during(range(k, k + 1), box) == 0))
+    look, bare = median(pictures), background[:, *box.slices]
+    unseen, places = np.isnan(look[0]), candidate.places(box)
+    plain = np.where(np.isnan(plain), bare, plain)
+    stand_in = plain.copy()
+    stand_in[:, *places] = candidate.intervals.look[:, :-1].T
+    look = np.where(unseen, stand_in, look)
+
+    picture, ground = scale.smooth(look), scale.smooth(bare)
+    beneath = ground.copy()
+    beneath[:, *places] = candidate.beneath.T
+    for rival, cover in covers:
+        if len(overlap(rival.span, candidate.span)) == len(candidate.span):
+            np.copyto(ground, beneath, where=cover)
+    np.copyto(ground, picture, where=unseen & ~own)
+    tolerance = np.minimum(scale.tolerance(picture), scale.tolerance(ground))
+    found = changed(picture, ground, tolerance, scale)
+    labels, areas = components(found)
+    vouched = np.bincount(labels[own & found], minlength=len(areas))
+    mask = select(labels, found, vouched > 0.05 * vouched.max())
+    if mask.sum() < scale.min_area:
+        return None
+
+    pairs = across_outline(close(mask, 3), scale.passes + 1)
+    steps = _steps(picture, pairs)
+    hidden = sum(rival.seen_during(candidate.span, box) for rival in rivals)
+    shown = shot.recognised[candidate.span.start : candidate.span.stop].sum()
+    flat = float(np.quantile(tolerance[mask], 0.25))
+    evidence = Evidence(
+        at_rest=float(np.mean(own[mask])),
+        steady=float((candidate.intervals.seen.sum() + np.sum(hidden * own)) / (own.sum() * max(shown, 1))),
+        closed=float(np.mean(steps > flat)) if len(steps) else 0.0,
+        novel=_novelty(steps, _steps(ground, pairs), scale.floor),
+        thick=float(np.mean(erode(mask, 2)[mask])),
+    )
+    rows, columns = np.nonzero(mask)
+    tight = Box.around(rows + box.top, columns + box.left)
+    return Sighting(candidate, tight, mask[tight.within(box)], look[:, *tight.within(box)].copy(), evidence)
+
+
+def _steps(picture: np.ndarray, pairs: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+    flat = picture.reshape(len(picture), -1)
+    return distance(flat[:, pairs[0]], flat[:, pairs[1]])
+
+
+def _novelty(steps: np.ndarray, others: np.ndarray, floor: float) -> float:
+    return float(np.sum((steps - others) / (steps + others + floor / 2)) / max(len(steps), 1))
+
+
+def _telling_samples(shot: Shot, candidate: Candidate) -> np.ndarray:
+    """Samples spread over the stay, and more for the parts that they miss."""
+    intervals, shown = candidate.intervals, np.flatnonzero(shot.recognised)
+    chosen = spread_over(shown[(shown >= candidate.span.start) & (shown < candidate.span.stop)])
+    for _ in range(3):
+        hits = np.searchsorted(chosen, intervals.last, "right") - np.searchsorted(chosen, intervals.first)
+        missed = hits < np.minimum(intervals.seen, 3)
+        if missed.mean() < 0.03:
+            break
+        middle = np.bincount((intervals.first + intervals.last)[missed] // 2).argmax()
+        chosen = np.union1d(chosen, shown[np.argsort(np.abs(shown - middle), kind="stable")[: shot.footage.pace.brief]])
+    return chosen

@@ -1,0 +1,141 @@
+"""Frames as the method sees them: float32 planes (c, y, x), and how far apart two values may be and still agree."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_spacetime.core.jit import kernel
+
+_EDGE_SLACK = 0.25
+"""Pixels by which an edge may seem to move, through aliasing, focus and codecs, without counting as a change."""
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The clip's grey levels and noise. Planes are `(value - black) / span`, and the other levels are in planes."""
+
+    black: float
+    span: float
+    white: float
+    """Where the camera saturates."""
+    floor: float
+    """The least difference that counts, however quiet the camera."""
+    noise: tuple[float, float]
+    """The squared difference that noise reaches in a smoothed picture: its value at black, and its slope."""
+    passes: int
+    """How often a picture is smoothed."""
+    min_area: float
+
+    def planes(self, frame: np.ndarray) -> np.ndarray:
+        """A (y, x) or (y, x, 3) frame as planes."""
+        colours = frame[None] if frame.ndim == 2 else frame.transpose(2, 0, 1)
+        planes = colours.astype(np.float64 if frame.dtype.itemsize > 2 else np.float32, order="C")
+        if self.black:
+            planes -= self.black
+        planes *= 1 / self.span
+        return planes.astype(np.float32, copy=False)
+
+    def frame(self, planes: np.ndarray, dtype: np.dtype) -> np.ndarray:
+        """Planes as a frame of the clip's own type."""
+        values = planes.astype(np.float64 if dtype.itemsize > 2 else np.float32) * self.span + self.black
+        if dtype.kind != "f":
+            low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+            values = np.clip(np.rint(values), low, high)
+        return (values[0] if len(values) == 1 else values.transpose(1, 2, 0)).astype(dtype, order="C")
+
+    def smooth(self, planes: np.ndarray) -> np.ndarray:
+        """Planes with as little blur as this clip's noise allows."""
+        return blur(planes, self.passes)
+
+    def tolerance(self, smooth: np.ndarray, gain: float = 1.0) -> np.ndarray:
+        """(y, x): the difference up to which each pixel agrees. A frame lit by `gain` < 1 was amplified with its noise."""
+        boost = 1 / min(max(gain, 0.1), 1.0) ** 2
+        out = np.empty(smooth.shape[1:], np.float32)
+        terms = np.array([self.floor**2 + boost * self.noise[0], boost * self.noise[1], _EDGE_SLACK**2 / 4], np.float32)
+        _tolerance(texture_plane(smooth), terms, out)
+        return out
+
+    @property
+    def grain(self) -> float:
+        """The spread of values within a patch above which it has texture."""
+        return float(np.sqrt(0.1 * self.floor**2 + 0.15 * (self.noise[0] + 0.5 * self.noise[1])))
+
+
+def texture_plane(planes: np.ndarray) -> np.ndarray:
+    """The plane in which edges are looked for: green, which cameras and codecs keep sharpest, or the only one."""
+    return planes[len(planes) // 2]
+
+
+def distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """The largest difference in any plane."""
+    return np.abs(a - b).max(0)
+
+
+def blur(planes: np.ndarray, passes: int = 1) -> np.ndarray:
+    """The 3 × 3 binomial filter, `passes` times."""
+    for _ in range(passes):
+        out = np.empty(planes.shape, np.float32)
+        _blur(np.ascontiguousarray(planes, np.float32), np.empty(planes.shape[2] + 2, np.float32), out)
+        planes = out
+    return planes
+
+
+def median(pictures: np.ndarray) -> np.ndarray:
+    """The median over the first axis, leaving NaN out; NaN where nothing is left. It sorts `pictures` in place."""
+    out = np.empty(pictures.shape[1:], np.float32)
+    _median(pictures.reshape(len(pictures), -1), out.reshape(-1))
+    return out
+
+
+@kernel
+def _blur(planes: np.ndarray, line: np.ndarray, out: np.ndarray) -> None:
+    count, height, width = planes.shape
+    for c in range(count):
+        for y in range(height):
+            above, row, below, target = (
+                planes[c, max(y - 1, 0)],
+                planes[c, y],
+                planes[c, min(y + 1, height - 1)],
+                out[c, y],
+            )
+            for x in range(width):
+                line[x + 1] = above[x] + row[x] + row[x] + below[x]
+            line[0], line[width + 1] = line[1], line[width]
+            for x in range(width):
+                target[x] = (line[x] + line[x + 1] + line[x + 1] + line[x + 2]) * np.float32(1 / 16)
+
+
+@kernel
+def _tolerance(plane: np.ndarray, terms: np.ndarray, out: np.ndarray) -> None:
+    height, width = plane.shape
+    base, slope, edge = terms[0], terms[1], terms[2]
+    for y in range(height):
+        above, row, below, target = plane[max(y - 1, 0)], plane[y], plane[min(y + 1, height - 1)], out[y]
+        target[0] = target[width - 1] = 0
+        for x in range(width - 2):
+            target[x + 1] = row[x + 2] - row[x]
+        for x in range(width):
+            down = below[x] - above[x]
+            steep = target[x] * target[x] + down * down
+            target[x] = np.sqrt(base + slope * abs(row[x]) + edge * (steep if steep == steep else np.float32(0)))
+
+
+@kernel
+def _median(values: np.ndarray, out: np.ndarray) -> None:
+    """A sorting network over whole rows vectorises; missing values sort last, as infinity."""
+    count, size = values.shape
+    for i in range(count):
+        row = values[i]
+        for p in range(size):
+            row[p] = row[p] if row[p] == row[p] else np.float32(np.inf)
+    for sweep in range(count):
+        for i in range(sweep % 2, count - 1, 2):
+            low, high = values[i], values[i + 1]
+            for p in range(size):
+                a, b = low[p], high[p]
+                low[p], high[p] = (a if a < b else b), (b if a < b else a)
+    for p in range(size):
+        known = count
+        while known and values[known - 1, p] == np.inf:
+            known -= 1
+        out[p] = (values[(known - 1) // 2, p] + values[known // 2, p]) / 2 if known else np.nan

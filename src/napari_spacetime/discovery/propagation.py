@@ -1,0 +1,196 @@
+"""Event labelling and propagation (section 2.3, step 1): which pieces of clusters are views of one object."""
+
+import heapq
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from napari_spacetime.discovery.clusters import agree, find_pieces
+from napari_spacetime.discovery.raster import Box, reframe
+from napari_spacetime.discovery.signatures import Signatures
+
+Window = list[int]
+"""The earliest and the latest instant of an event."""
+
+
+@dataclass(eq=False)
+class Candidate:
+    """Stable intervals that may be one object, before its outline has been looked at."""
+
+    arrival: Window
+    departure: Window
+    intervals: Signatures
+    states: np.ndarray
+    beneath: np.ndarray
+    """(intervals, c): what each interval's pixel showed before it, or else after."""
+
+    @cached_property
+    def box(self) -> Box:
+        """Around its pixels."""
+        return Box.around(*np.divmod(self.intervals.pixel, self.intervals.shape[1]))
+
+    @cached_property
+    def mask(self) -> np.ndarray:
+        """Its pixels, within `box`."""
+        mask = np.zeros(self.box.shape, bool)
+        mask[self.places(self.box)] = True
+        return mask
+
+    @property
+    def span(self) -> range:
+        """The samples in which it is certainly there."""
+        return range(self.arrival[1], max(self.departure[0], self.arrival[1] + 1))
+
+    def places(self, box: Box) -> tuple[np.ndarray, np.ndarray]:
+        """The row and column of each interval in a crop that covers `box`."""
+        rows, columns = np.divmod(self.intervals.pixel, self.intervals.shape[1])
+        return rows - box.top, columns - box.left
+
+    def seen_during(self, samples: range, box: Box) -> np.ndarray:
+        """For each pixel of `box`, in how many of these samples it is the stable thing in front."""
+        shared = np.minimum(self.intervals.last + 1, samples.stop) - np.maximum(self.intervals.first, samples.start)
+        counts = np.bincount(self._flat, np.maximum(shared, 0), self.mask.size)
+        return reframe(counts.reshape(self.box.shape), self.box, box)
+
+    @cached_property
+    def _flat(self) -> np.ndarray:
+        return np.ravel_multi_index(self.places(self.box), self.box.shape)
+
+
+def overlap(a: range, b: range) -> range:
+    """The samples in both."""
+    return range(max(a.start, b.start), min(a.stop, b.stop))
+
+
+def find_candidates(
+    signatures: Signatures, states: np.ndarray, ground: np.ndarray, rest: int, min_area: float
+) -> list[Candidate]:
+    """Explain the intervals that are not `ground` and last `rest` samples by few objects; the best attested first."""
+    lasting = np.flatnonzero(ground | (signatures.seen >= rest))
+    signatures, starts = signatures.take(lasting).joined(states[lasting])
+    states, ground = states[lasting[starts]], ground[lasting[starts]]
+    items = np.flatnonzero(~ground)
+    if not len(items):
+        return []
+    graph = _Graph(signatures, states, ground, items, slack=rest // 3)
+    lives = [graph.grow(seed) for seed in graph.seeds(min_area / 4) if graph.owner[seed] is None]
+    lives = _without_camouflage(lives, graph)
+    beside = np.where(signatures.follows[items], items - 1, np.where(signatures.follows[items + 1], items + 1, items))
+    candidates = []
+    for life in lives:
+        own = np.sort(np.concatenate([graph.members[piece] for piece in life.pieces]))
+        if len(own) >= min_area / 2:
+            intervals, beneath = signatures.take(items[own]), signatures.look[beside[own], :-1]
+            candidates.append(Candidate(life.arrival, life.departure, intervals, states[items[own]], beneath))
+    return sorted(candidates, key=lambda candidate: -int(candidate.intervals.seen.sum()))
+
+
+@dataclass(eq=False)
+class _Life:
+    """An object so far. An end is open while something else, not the background, lies on its far side."""
+
+    arrival: Window
+    departure: Window
+    open_start: bool
+    open_end: bool
+    pieces: list[int]
+
+
+class _Graph:
+    """Pieces of clusters, their neighbours, and the object that each has been given to."""
+
+    def __init__(
+        self, signatures: Signatures, states: np.ndarray, ground: np.ndarray, items: np.ndarray, slack: int
+    ) -> None:
+        self.slack = slack
+        """Samples by which the parts of one thing may come to rest apart."""
+        self.pixel, self.state = signatures.pixel[items], states[items]
+        self.pieces = pieces = find_pieces(self.pixel, signatures.windows()[items], signatures.shape)
+        self.windows, self.neighbours = pieces.windows.tolist(), pieces.neighbours()
+        self.members = np.split(np.argsort(pieces.of, kind="stable"), np.cumsum(pieces.size)[:-1])
+        self.covered_before = pieces.mean(signatures.follows[items] & ~ground[items - 1]) > 0.5
+        self.covered_after = pieces.mean(signatures.follows[items + 1] & ~np.r_[ground, True][items + 1]) > 0.5
+        self.weight = pieces.size * pieces.mean(signatures.seen[items])
+        one, other = (signatures.look[items[side]] for side in pieces.borders.T)
+        steps = np.abs(one - other)[:, :-1].max(1) / np.minimum(one[:, -1], other[:, -1])
+        sides = pieces.of[pieces.borders].ravel()
+        count = len(pieces.size)
+        self.seam = np.bincount(sides, steps.repeat(2), count) / np.maximum(np.bincount(sides, minlength=count), 1)
+        """How sharply each piece stands out from the pieces beside it, in tolerances."""
+        self.owner: list[_Life | None] = [None] * count
+        self._held = np.full(np.prod(signatures.shape), -1, np.int32)
+
+    def seeds(self, size: float) -> list[int]:
+        """Pieces that may found an object. Outermost ones, which have seen nothing else, are trusted most."""
+        large = np.flatnonzero(self.pieces.size >= size)
+        trust = self.weight * np.where(self.covered_before | self.covered_after, 1, 4)
+        return large[np.argsort(-trust[large], kind="stable")].tolist()
+
+    def grow(self, seed: int) -> _Life:
+        """Found an object, and pass its events inwards to every piece that they explain, the most seamless first."""
+        life = _Life(*self.windows[seed], self.covered_before[seed], self.covered_after[seed], [])
+        queue, queued, refused = [(0.0, seed)], {seed}, []
+        while queue:
+            piece = heapq.heappop(queue)[1]
+            if piece != seed and not self._explains(life, piece):
+                refused.append(piece)
+                continue
+            self.owner[piece] = life
+            life.pieces.append(piece)
+            self._held[self.pixel[self.members[piece]]] = self.state[self.members[piece]]
+            fresh = [other for other in self.neighbours[piece] if other not in queued and self.owner[other] is None]
+            if self._extend(life, piece):
+                fresh, refused = fresh + refused, []
+            queued.update(fresh)
+            for other in fresh:
+                heapq.heappush(queue, (self.seam[other], other))
+        for piece in life.pieces:
+            self._held[self.pixel[self.members[piece]]] = -1
+        return life
+
+    def _explains(self, life: _Life, piece: int) -> bool:
+        start, end = self.windows[piece]
+        same_start, same_end = agree(start, life.arrival, self.slack), agree(end, life.departure, self.slack)
+        if same_start and same_end:
+            return True
+        uncovered = self.covered_before[piece] and start[0] > life.arrival[1]
+        hidden = self.covered_after[piece] and end[1] < life.departure[0]
+        major = self.pieces.size[piece] > 0.05 * self.pieces.size[life.pieces[0]] and self.seam[piece] < 1.5
+        earlier = major and life.open_start and start[1] < life.arrival[0]
+        later = major and life.open_end and end[0] > life.departure[1]
+        if not ((same_start or uncovered or earlier) and (same_end or hidden or later)):
+            return False
+        held = self._held[self.pixel[self.members[piece]]]
+        if np.count_nonzero(held >= 0) > len(held) / 2:  # an object has one look at a pixel: another look lies on top
+            return bool(np.count_nonzero(held == self.state[self.members[piece]]) > len(held) / 2)
+        return bool(same_start or same_end or self.seam[piece] < 1.0)
+
+    def _extend(self, life: _Life, piece: int) -> bool:
+        (start, end), before = self.windows[piece], (life.arrival, life.departure)
+        if start[1] + self.slack < life.arrival[0]:
+            life.arrival, life.open_start = start, self.covered_before[piece]
+        if end[0] - self.slack > life.departure[1]:
+            life.departure, life.open_end = end, self.covered_after[piece]
+        return before != (life.arrival, life.departure)
+
+
+def _without_camouflage(lives: list[_Life], graph: _Graph) -> list[_Life]:
+    """Where two overlapping objects look alike, pixels see one come and the other go. They belong to both."""
+
+    def area(life: _Life) -> int:
+        return int(graph.pieces.size[life.pieces[0]]) if life.pieces else 0
+
+    kept = []
+    for life in lives:
+        beside = dict.fromkeys(graph.owner[other] for piece in life.pieces for other in graph.neighbours[piece])
+        others = [other for other in beside if other and other is not life and area(other) > 0.3 * area(life)]
+        firsts = [o for o in others if agree(o.arrival, life.arrival) and o.departure[1] < life.departure[0]]
+        lasts = [o for o in others if agree(o.departure, life.departure) and o.arrival[0] > life.arrival[1]]
+        if firsts and lasts and lasts[0].arrival[0] <= firsts[0].departure[1]:
+            firsts[0].pieces += life.pieces
+            lasts[0].pieces += life.pieces
+            life.pieces = []
+        else:
+            kept.append(life)
+    return kept

@@ -1,0 +1,130 @@
+"""Boxes and quick morphology on pictures whose last two axes are (y, x)."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+
+class Box(NamedTuple):
+    """Rows `top` to `bottom` and columns `left` to `right`, the ends excluded."""
+
+    top: int
+    left: int
+    bottom: int
+    right: int
+
+    @classmethod
+    def around(cls, rows: np.ndarray, columns: np.ndarray) -> "Box":
+        """The tightest box on these pixels."""
+        return cls(int(rows.min()), int(columns.min()), int(rows.max()) + 1, int(columns.max()) + 1)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """(rows, columns)."""
+        return (max(self.bottom - self.top, 0), max(self.right - self.left, 0))
+
+    @property
+    def slices(self) -> tuple[slice, slice]:
+        """The box as an index into a frame."""
+        return (slice(self.top, self.bottom), slice(self.left, self.right))
+
+    def grown(self, margin: int, frame: tuple[int, ...]) -> "Box":
+        """Wider by `margin` on every side, within a frame of this shape."""
+        wide = Box(self.top - margin, self.left - margin, self.bottom + margin, self.right + margin)
+        return wide.meet(Box(0, 0, frame[0], frame[1]))
+
+    def meet(self, other: "Box") -> "Box":
+        """What both cover; its shape has a 0 if that is nothing."""
+        return Box(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))
+
+    def join(self, other: "Box") -> "Box":
+        """The tightest box on both."""
+        return Box(*map(min, self[:2], other[:2]), *map(max, self[2:], other[2:]))
+
+    def touches(self, other: "Box", gap: int = 0) -> bool:
+        """Whether they overlap once one is wider by `gap`."""
+        rows = self.top < other.bottom + gap and other.top < self.bottom + gap
+        return rows and self.left < other.right + gap and other.left < self.right + gap
+
+    def within(self, outer: "Box") -> tuple[slice, slice]:
+        """The box as an index into a crop that covers `outer`."""
+        return Box(
+            self.top - outer.top, self.left - outer.left, self.bottom - outer.top, self.right - outer.left
+        ).slices
+
+
+def reframe(crop: np.ndarray, box: Box, target: Box) -> np.ndarray:
+    """A crop that covers `box`, cut and padded with zeros to cover `target`."""
+    out = np.zeros((*crop.shape[:-2], *target.shape), crop.dtype)
+    if box.touches(target):
+        both = box.meet(target)
+        out[..., *both.within(target)] = crop[..., *both.within(box)]
+    return out
+
+
+def _spread(picture: np.ndarray, radius: int, pick: np.ufunc) -> np.ndarray:
+    """The extreme over an octagon. Shifted slices are tens of times quicker than SciPy's filters at these radii."""
+    for step in range(radius):
+        out = picture.copy()
+        pick(out[1:], picture[:-1], out=out[1:])
+        pick(out[:-1], picture[1:], out=out[:-1])
+        source = picture if step % 2 else out.copy()
+        pick(out[:, 1:], source[:, :-1], out=out[:, 1:])
+        pick(out[:, :-1], source[:, 1:], out=out[:, :-1])
+        picture = out
+    return picture
+
+
+def dilate(picture: np.ndarray, radius: int) -> np.ndarray:
+    """The greatest value within `radius`."""
+    return _spread(picture, radius, np.maximum)
+
+
+def erode(picture: np.ndarray, radius: int) -> np.ndarray:
+    """The least value within `radius`. The frame's edge erodes nothing."""
+    return _spread(picture, radius, np.minimum)
+
+
+def close(mask: np.ndarray, radius: int) -> np.ndarray:
+    """Bridge gaps of up to twice `radius`, but not those to the frame's edge."""
+    if radius == 0:
+        return mask
+    padded = np.zeros((mask.shape[0] + 2 * radius, mask.shape[1] + 2 * radius), bool)
+    padded[radius:-radius, radius:-radius] = mask
+    return erode(dilate(padded, radius), radius)[radius:-radius, radius:-radius]
+
+
+def across_outline(mask: np.ndarray, reach: int) -> tuple[np.ndarray, np.ndarray]:
+    """Flat indices of pairs of pixels that straddle the mask's outline, `reach` pixels in and 2 out."""
+    height, width = mask.shape
+    rows, columns = np.nonzero(mask & ~erode(mask, 1))
+    insides, outsides = [], []
+    for down, right in ((0, 1), (0, -1), (1, 0), (-1, 0)):
+        y, x = (
+            start + step * np.array([[1], [2], [1 - reach], [0]]) for start, step in ((rows, down), (columns, right))
+        )
+        flat = (y * width + x)[:, ((y >= 0) & (y < height) & (x >= 0) & (x < width)).all(0)]
+        flat = flat[:, ~mask.take(flat[:2]).any(0)]
+        insides.append(np.where(mask.take(flat[2]), flat[2], flat[3]))
+        outsides.append(flat[1])
+    return np.concatenate(insides), np.concatenate(outsides)
+
+
+def components(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The connected parts numbered from 1, and the area of each number; that of 0 is given as 0."""
+    labels, count = ndimage.label(mask)
+    return labels, np.bincount(labels[mask], minlength=count + 1)
+
+
+def select(labels: np.ndarray, mask: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """The parts of `mask` whose number is `chosen`."""
+    out = np.zeros_like(mask)
+    out[mask] = chosen[labels[mask]]
+    return out
+
+
+def without_specks(mask: np.ndarray, area: float) -> np.ndarray:
+    """The connected parts of at least `area` pixels."""
+    labels, areas = components(mask)
+    return select(labels, mask, areas >= area)

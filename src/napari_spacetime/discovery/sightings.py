@@ -1,0 +1,142 @@
+"""From a shot's signatures to the background and the stays of objects, setting aside what is no object."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_spacetime.discovery.background import find_background
+from napari_spacetime.discovery.clusters import agree, instants, split_by_instants
+from napari_spacetime.discovery.outlines import Evidence, Sighting, bared, is_ghost, outline, sharpened
+from napari_spacetime.discovery.propagation import Candidate, find_candidates, overlap
+from napari_spacetime.discovery.raster import reframe
+from napari_spacetime.discovery.shots import Shot
+from napari_spacetime.discovery.signatures import Signatures
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What a shot holds."""
+
+    background: np.ndarray
+    clusters: np.ndarray
+    sightings: list[Sighting]
+    unexplained: list[Sighting]
+    """Changes that came to rest, but not as objects do."""
+
+
+def examine(shot: Shot, tick: Callable[[], None]) -> Findings:
+    """Explain a shot. `tick` is called often, so that a run can be cancelled."""
+    scale, rest = shot.footage.scale, shot.footage.pace.rest
+    signatures, _ = shot.signatures.joined(shot.signatures.states())
+    changing = signatures.follows[:-1] | signatures.follows[1:]
+    rough = _painted(shot.scene, signatures, ~changing)
+    signatures = signatures.take(np.flatnonzero(changing))
+    states = signatures.states()
+    ground = find_background(signatures, states, scale.passes)
+    tick()
+    rough = _painted(rough, signatures, ground)
+    candidates = find_candidates(signatures, states, ground, rest, scale.min_area)
+    if ghosts := [candidate for candidate in candidates if is_ghost(shot, candidate, rough)]:
+        true_state = np.full(rough[0].size, -1)
+        for ghost in reversed(ghosts):
+            true_state[ghost.intervals.pixel] = ghost.states
+        ground = np.where(true_state[signatures.pixel] < 0, ground, true_state[signatures.pixel] == states)
+        rough = _painted(rough, signatures, ground)
+        candidates = find_candidates(signatures, states, ground, rest, scale.min_area)
+    tick()
+    plain = sharpened(shot, rough)
+    background = bared(shot, plain, candidates, tick)
+    accepted, refused, rivals = _judge(shot, candidates, background, tick)
+    if len(accepted) < len(candidates):  # what was refused no longer takes pixels from its neighbours
+        candidates = [sighting.candidate for sighting in accepted]
+        background = bared(shot, plain, candidates, tick)
+    final = []
+    for sighting in accepted:
+        tick()
+        near = _rivals(sighting.candidate, candidates)
+        again = outline(shot, sighting.candidate, near, background) if near != rivals[sighting.candidate] else None
+        final.append(again or sighting)
+    screens = _screens(final, rest)
+    lasting = signatures.take(np.flatnonzero(ground | (signatures.seen >= rest)))
+    return Findings(background, _clusters(lasting), [s for s in final if s not in screens], screens + refused)
+
+
+def _painted(scene: np.ndarray, signatures: Signatures, chosen: np.ndarray) -> np.ndarray:
+    out = scene.copy()
+    out.reshape(len(out), -1)[:, signatures.pixel[chosen]] = signatures.look[chosen, :-1].T
+    return out
+
+
+def _clusters(signatures: Signatures) -> np.ndarray:
+    signatures, _ = signatures.joined(signatures.states())
+    after = signatures.follows[:-1]
+    return split_by_instants(signatures.pixel[after], instants(signatures.windows()[after, 0]), signatures.shape)
+
+
+def _rivals(candidate: Candidate, candidates: list[Candidate]) -> list[Candidate]:
+    reach = 6 + round(0.2 * max(candidate.box.shape))
+    return [
+        other
+        for other in candidates
+        if other is not candidate and other.box.touches(candidate.box, reach) and overlap(other.span, candidate.span)
+    ]
+
+
+def _judge(
+    shot: Shot, candidates: list[Candidate], background: np.ndarray, tick: Callable[[], None]
+) -> tuple[list[Sighting], list[Sighting], dict[Candidate, list[Candidate]]]:
+    """The candidates that are objects, those that are something else, and the rivals that each was outlined against."""
+    accepted: list[Sighting] = []
+    refused, rivals, standing = [], {}, list(candidates)
+    for candidate in candidates:
+        tick()
+        rivals[candidate] = [other for other in _rivals(candidate, standing) if not _is_part(other, candidate)]
+        sighting = outline(shot, candidate, rivals[candidate], background)
+        if sighting is None:
+            standing.remove(candidate)
+            continue
+        beside = [other for other in accepted if other.candidate in rivals[candidate]]
+        shared = max((_shared(sighting, other) for other in beside), default=0) / sighting.mask.sum()
+        ok = _is_object(sighting.evidence, on_another=shared > 0.3)
+        if ok:
+            accepted.append(sighting)
+        else:
+            standing.remove(candidate)
+            if shared <= 0.3:
+                refused.append(sighting)
+    return accepted, refused, rivals
+
+
+def _is_part(small: Candidate, large: Candidate) -> bool:
+    """Whether `small` may be a part of `large` that came to rest a little apart."""
+    together = len(overlap(small.span, large.span)) / max(len(small.span), len(large.span))
+    return together > 0.6 and len(small.intervals) < len(large.intervals) / 4
+
+
+def _shared(one: Sighting, other: Sighting) -> int:
+    return int(np.count_nonzero(one.mask & reframe(other.mask, other.box, one.box)))
+
+
+def _is_object(evidence: Evidence, on_another: bool) -> bool:
+    """Where an object has been found already, a second one needs better evidence: more often, a part of it moved."""
+    if evidence.thick < 0.3 and evidence.novel < 0.45:  # an edge of the scene that has shifted or blurred
+        return False
+    if on_another:
+        return evidence.at_rest > 0.75 and evidence.steady > 0.6 and evidence.closed > 0.75 and evidence.novel > 0.15
+    return evidence.at_rest > 0.55 and evidence.steady > 0.5 and evidence.closed > 0.6 and evidence.novel > 0.05
+
+
+def _screens(sightings: list[Sighting], rest: int) -> list[Sighting]:
+    """Runs of looks that replace each other within one outline, as on a screen: no comings and goings explain them."""
+    runs: list[list[Sighting]] = []
+    for sighting in sorted(sightings, key=lambda sighting: sighting.candidate.arrival):
+        for run in runs:
+            last = run[-1]
+            if agree(last.candidate.departure, sighting.candidate.arrival) and last.box.touches(sighting.box):
+                if _shared(last, sighting) > 0.92 * max(last.mask.sum(), sighting.mask.sum()):
+                    run.append(sighting)
+                    break
+        else:
+            runs.append([sighting])
+    return [sighting for run in runs if len(run) >= 3 for sighting in run]

@@ -1,0 +1,79 @@
+"""One pixel's temporal signature, laid out as in Figure 2."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from napari_spacetime.core.lazy import Volume, fetch
+from napari_spacetime.discovery.model import Model
+from napari_spacetime.discovery.pictures import distance
+from napari_spacetime.discovery.raster import Box
+from napari_spacetime.discovery.signatures import Recorder
+from napari_spacetime.discovery.tables import table
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """What a pixel saw, and how that was read."""
+
+    frames: np.ndarray
+    """The source's frames that were sampled."""
+    values: np.ndarray
+    """(samples,) or (samples, 3): grey levels, smoothed, with shake and light cancelled; NaN where unknown."""
+    tolerance: float
+    """The typical difference in grey levels up to which two values agree."""
+    intervals: pd.DataFrame
+    """The stable intervals: first_frame, last_frame, state (equal where they look the same), and label (0 for the
+    background, -1 for something that is no object)."""
+    gaps: pd.DataFrame
+    """What lies between them: first_frame, last_frame, and kind ("interruption" or "transition")."""
+
+
+def sampled_patches(model: Model, samples: Volume, box: Box) -> list[np.ndarray]:
+    """A box of the scene in each sample, steadied."""
+    return [model.view(k * model.step).crop(fetch(samples, k), box, model.scale) for k in range(samples.shape[0])]
+
+
+def explained_patches(model: Model, foreground: Volume, box: Box, y: int, x: int) -> list[np.ndarray]:
+    """The same from the model alone: unknown while the foreground covers the pixel."""
+    frames = range(0, model.shape[0], model.step)
+    patches = [model.paint(model.stage(t), model.present(t), box) for t in frames]
+    return [patch * np.nan if fetch(foreground, (t, y, x)) else patch for t, patch in zip(frames, patches, strict=True)]
+
+
+def trace(model: Model, patches: list[np.ndarray], box: Box, y: int, x: int, brief: int, origin: int) -> Trace:
+    """Read the pixel (y, x) of patches that cover `box` as a run does."""
+    scale, here = model.scale, Box(y, x, y + 1, x + 1)
+    at = here.within(box)
+    smooth = [scale.smooth(patch) for patch in patches]
+    values = np.stack([patch[:, *at] for patch in smooth])
+    limits = np.stack([scale.tolerance(patch)[at] for patch in smooth])
+    recorder = Recorder(np.nan_to_num(values[0]), brief)
+    for k, (value, limit) in enumerate(zip(values, limits, strict=True)):
+        recorder.add(k, value, limit)
+    signature, series, limits = recorder.finish(len(values)), values[..., 0, 0].T, limits.ravel()
+    states = np.unique(signature.states(), return_inverse=True)[1]
+    frames = np.arange(len(values)) * model.step + origin
+    rows = []
+    for first, last, look, state in zip(signature.first, signature.last, signature.look, states, strict=True):
+        agreeing = first + np.flatnonzero((distance(series, look[:-1, None]) <= limits)[first : last + 1])
+        for run in np.split(agreeing, np.flatnonzero(np.diff(agreeing) > 1) + 1) if len(agreeing) else []:
+            t = int(run[len(run) // 2]) * model.step
+            present = model.present(t)
+            expected = scale.smooth(model.paint(model.stage(t), present, box))[:, *at].ravel()
+            label = model.front(present, here).item() if distance(expected, look[:-1]) <= 1.5 * look[-1] else -1
+            rows.append((frames[run[0]], frames[run[-1]], state, label))
+    gaps = [
+        (a[1] + 1, max(b[0] - 1, a[1] + 1), "interruption" if a[2] == b[2] else "transition") for a, b in pairwise(rows)
+    ]
+    levels = series.T.astype(float) * scale.span + scale.black
+    known = limits[np.isfinite(limits)]
+    return Trace(
+        frames,
+        levels[:, 0] if levels.shape[1] == 1 else levels,
+        float(np.median(known) if len(known) else scale.floor) * scale.span,
+        table(rows, first_frame=int, last_frame=int, state=int, label=int),
+        table(gaps, first_frame=int, last_frame=int, kind=str),
+    )

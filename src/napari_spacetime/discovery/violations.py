@@ -1,0 +1,111 @@
+"""Where and when the method's assumptions do not hold."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from napari_spacetime.core.clip import read_frames
+from napari_spacetime.core.lazy import Volume
+from napari_spacetime.discovery import camera
+from napari_spacetime.discovery.model import Stage
+from napari_spacetime.discovery.outlines import Sighting, spread_over
+from napari_spacetime.discovery.raster import Box, close, dilate, erode, without_specks
+from napari_spacetime.discovery.shots import Footage, Shot
+from napari_spacetime.discovery.steady import View
+
+_NOTED_DRIFT = 0.03
+"""The share of the frame's side from which a drift that was cancelled is still reported."""
+
+
+@dataclass(frozen=True)
+class Violation:
+    """A broken assumption in frames `start` to `stop`. `reason` completes "In frames a to b, ..."."""
+
+    kind: str
+    start: int
+    stop: int
+    box: Box
+    reason: str
+
+
+def between_shots(footage: Footage, frames: Volume, stages: list[Stage]) -> list[Violation]:
+    """Cuts, and the stretches that no shot covers."""
+    whole, found = Box(0, 0, *footage.shape), []
+    stops, starts = [0, *(stage.stop for stage in stages)], [*(stage.start for stage in stages), frames.shape[0]]
+    for i, (start, stop) in enumerate(zip(stops, starts, strict=True)):
+        if start < stop:
+            found.append(_lost(footage, frames, start, stop, returns=False))
+        elif 0 < i < len(stages):
+            reason = "the view changes at once; what comes before and after is explained apart"
+            found.append(Violation("cut", max(start - footage.pace.step, 0), start + 1, whole, reason))
+    return found
+
+
+def within_shot(shot: Shot, frames: Volume, stage: Stage, unexplained: list[Sighting]) -> list[Violation]:
+    """A long loss of the view, a camera that has moved, regions that are never still, and changes left unexplained."""
+    footage, step = shot.footage, shot.footage.pace.step
+    found = [
+        _lost(footage, frames, (shot.start + run.start) * step, (shot.start + run.stop) * step, returns=True)
+        for (run,) in ndimage.find_objects(ndimage.label(~shot.recognised)[0])
+        if run.stop - run.start >= footage.pace.rest
+    ]
+    path = ndimage.median_filter(camera.corner_shifts(stage.motions, footage.shape), (5, 1, 1), mode="nearest")
+    gone, left = (np.abs(path - path[end]).max((1, 2)) for end in (0, -1))
+    if gone.max() > max(_NOTED_DRIFT * math.sqrt(shot.stillness.size), 4):
+        first, last = (shot.start + k for k in (np.argmax(gone > 1) - 1, np.flatnonzero(left > 1)[-1] + 1))
+        reason = (
+            f"the camera moves by {gone.max():.0f} pixels; that was cancelled, and masks lie as at the shot's start"
+        )
+        found.append(Violation("moving camera", first * step, last * step + 1, Box(0, 0, *footage.shape), reason))
+    restless = dilate(erode(close(shot.stillness < 0.35, 2), 2), 2)
+    for rows, columns in ndimage.find_objects(ndimage.label(without_specks(restless, 3 * footage.scale.min_area))[0]):
+        box = Box(rows.start, columns.start, rows.stop, columns.stop)
+        reason = "this region is hardly ever still, so no object can be found in it"
+        found.append(Violation("never still", stage.start, stage.stop, box, reason))
+    for sighting in unexplained:
+        if sighting.mask.sum() >= 4 * footage.scale.min_area and sighting.evidence.thick > 0.3:
+            span = sighting.candidate.span
+            start, stop = (min((shot.start + k) * step, stage.stop) for k in (span.start, span.stop))
+            reason = "this region changes and holds still, but no set of whole objects at rest explains it"
+            found.append(Violation("unexplained", start, stop, sighting.box, reason))
+    return _gathered(found)
+
+
+def _gathered(violations: list[Violation]) -> list[Violation]:
+    """Those of one kind that meet in place and time, as one."""
+    kept: list[Violation] = []
+    for new in violations:
+        while old := next((old for old in kept if _meet(old, new)), None):
+            kept.remove(old)
+            new = Violation(
+                new.kind, min(old.start, new.start), max(old.stop, new.stop), old.box.join(new.box), new.reason
+            )
+        kept.append(new)
+    return kept
+
+
+def _meet(a: Violation, b: Violation) -> bool:
+    return a.kind == b.kind and a.start <= b.stop and b.start <= a.stop and a.box.touches(b.box, 4)
+
+
+def _lost(footage: Footage, frames: Volume, start: int, stop: int, returns: bool) -> Violation:
+    """Why frames show no known scene, from how pairs of them compare. `returns` if the same scene comes back after."""
+    scale, step, whole = footage.scale, footage.pace.step, Box(0, 0, *footage.shape)
+    moves = []
+    for t in spread_over(np.arange(start, stop - 1), 5).tolist():
+        first, *later = (
+            scale.smooth(scale.planes(read_frames(frames, u))) for u in (t, t + 1, min(t + max(step, 4), stop - 1))
+        )
+        steadier = footage.steadier(first)
+        fits = [fit for other in later if (fit := steadier.fit(other, View.direct(first))).recognised]
+        moves.append(max((camera.reach(fit.view.motion, footage.shape) for fit in fits), default=np.nan))
+    if np.sum(np.array(moves) > 0.5) > 0.3 * len(moves):
+        return Violation("moving camera", start, stop, whole, "the camera moves, so no objects were looked for")
+    if returns:
+        reason = "the scene is out of view, behind something or after a cut; objects are taken to stay"
+        return Violation(
+            "cut" if np.sum(np.array(moves) <= 0.5) > len(moves) / 2 else "blocked view", start, stop, whole, reason
+        )
+    return Violation("never still", start, stop, whole, "the picture never holds still, so no objects were looked for")

@@ -16,6 +16,7 @@ from napari_spacetime.core.progress import Progress, silent
 T = TypeVar("T")
 
 _POLL_SECONDS = 0.1
+_WORKING_BYTES = 3 * 2**30
 
 
 def active_client() -> Any:
@@ -42,16 +43,22 @@ def frame_ranges(frames: int, length: int) -> list[tuple[int, int]]:
 
 
 def map_blocks(
-    function: Callable[..., T], blocks: Sequence[tuple[Any, ...]], progress: Progress = silent, stage: str = ""
+    function: Callable[..., T],
+    blocks: Sequence[tuple[Any, ...]],
+    progress: Progress = silent,
+    stage: str = "",
+    block_bytes: int = 1,
 ) -> Iterator[T]:
     """Yield `function(*block)` for each block, in order.
 
     Blocks start in order and only a few run ahead of the consumer, which bounds memory and lets a video decode
     forwards. `progress` is called ten times a second even while a block runs, so cancelling never waits for one.
     On a cluster, the function and the blocks are pickled: pass frames as `window`s and outputs from `allocate`.
+    `block_bytes` is the memory that one block needs, which limits the local threads on a machine of many cores.
     """
     client = active_client()
-    workers = max(sum(client.nthreads().values()), 1) if client else thread_count()
+    threads = min(thread_count(), _WORKING_BYTES // block_bytes)
+    workers = max(sum(client.nthreads().values()) if client else threads, 1)
     pool = None if client else ContextAwareThreadPoolExecutor(workers)
 
     def submit(block: tuple[Any, ...]) -> Any:

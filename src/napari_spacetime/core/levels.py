@@ -24,13 +24,17 @@ class Levels:
         return to_grey(frames, self.offset, 1 / self.contrast)
 
 
+def sample_starts(frames: int) -> list[int]:
+    """The first frames of the few runs of three that stand for a clip."""
+    return np.unique(np.linspace(0, frames - 3, 2 * _WINDOWS + 1)[1::2].astype(int)).tolist()
+
+
 def measure_levels(clip: Clip) -> Levels:
     """Measure a few short runs of frames. The clip needs three frames or more."""
     frames, height, width = clip.shape
-    starts = np.unique(np.linspace(0, frames - 3, 2 * _WINDOWS + 1)[1::2].astype(int))
     rows = np.arange(height)
     rows = rows[rows // (_TILE + 2) % max(min(height * width // _SAMPLE_PIXELS, height // (4 * _TILE)), 1) == 0]
-    sample = np.concatenate([read_frames(clip.data, slice(t, t + 3))[:, rows] for t in starts])
+    sample = np.concatenate([read_frames(clip.data, slice(t, t + 3))[:, rows] for t in sample_starts(frames)])
     offset = float(sample[::3].mean(dtype=float))
     reach = max(float(sample.max()) - offset, offset - float(sample.min()))
     if reach <= 1e-12 * abs(offset):

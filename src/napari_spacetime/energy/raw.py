@@ -6,8 +6,7 @@ import numpy as np
 
 from napari_spacetime.energy.filters import RADIUS, half_taps, support
 from napari_spacetime.energy.kernel import frame_energy
-
-CHANNELS = ("left", "right", "up", "down", "static", "flicker")
+from napari_spacetime.settings.energy import CHANNELS
 
 
 def halo(start: int, stop: int, frames: int) -> tuple[int, int]:

@@ -9,8 +9,7 @@ import numpy as np
 from napari_spacetime.core.clip import Geometry
 from napari_spacetime.core.lazy import LazyVolume, Volume, fetch
 from napari_spacetime.core.result import Array, Record, Result
-from napari_spacetime.energy.raw import CHANNELS
-from napari_spacetime.settings.energy import EnergySettings
+from napari_spacetime.settings.energy import CHANNELS, EnergySettings
 
 
 @dataclass(eq=False)

@@ -14,9 +14,9 @@ from napari_spacetime.core.levels import measure_levels
 from napari_spacetime.core.progress import Progress, silent
 from napari_spacetime.energy.channels import ChannelReader, Recipe, block_frames
 from napari_spacetime.energy.filters import MIN_FRAMES
-from napari_spacetime.energy.raw import CHANNELS, halo
+from napari_spacetime.energy.raw import halo
 from napari_spacetime.energy.result import Energy
-from napari_spacetime.settings.energy import EnergySettings
+from napari_spacetime.settings.energy import CHANNELS, EnergySettings
 
 _STAGE = "Filtering"
 _SECONDS_PER_VOXEL = 2e-8
@@ -58,7 +58,9 @@ def _compute_all(clip: Clip, recipe: Recipe, progress: Progress) -> np.ndarray:
         first, last = halo(start, stop, clip.shape[0])
         blocks.append((window(clip.data, first, last), start - first, stop - first))
     if active_client() is None:
-        run_blocks(recipe.fill, [(out, a, *block) for (a, _), block in zip(ranges, blocks, strict=True)], progress, _STAGE)
+        run_blocks(
+            recipe.fill, [(out, a, *block) for (a, _), block in zip(ranges, blocks, strict=True)], progress, _STAGE
+        )
     else:  # workers cannot write to this process's memory
         parts = map_blocks(_remote, [(recipe, *block) for block in blocks], progress, _STAGE)
         for part, (start, stop) in zip(parts, ranges, strict=True):

@@ -2,6 +2,9 @@
 
 from napari_spacetime.settings.base import Settings, setting
 
+CHANNELS = ("left", "right", "up", "down", "static", "flicker")
+"""The six energies, in order. Right is +x and down is +y."""
+
 
 class EnergySettings(Settings):
     """Settings of `oriented_energy`."""

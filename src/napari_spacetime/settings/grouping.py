@@ -1,19 +1,91 @@
 """Settings of `group`."""
 
-from typing import Literal
+from typing import Literal, Self
+
+from pydantic import model_validator
 
 from napari_spacetime.settings.base import Settings, setting
+
+_PRESETS = {
+    "auto": {"space_bandwidth": 7.0, "time_bandwidth": 2.5, "range_bandwidth": 0.12, "merge_threshold": 0.03},
+    "paper": {"space_bandwidth": 32.0, "time_bandwidth": 10.0, "range_bandwidth": 0.12, "merge_threshold": 0.05},
+}
 
 
 class GroupingSettings(Settings):
     """Settings of `group`."""
 
     granularity: float = setting(
-        0.5, "Granularity", "Raise it for more, smaller regions.", low=0, high=1, advanced=False
+        0.5,
+        "Granularity",
+        "How different two neighbours must be to stay apart. Raise it for more, smaller regions.",
+        low=0,
+        high=1,
+        advanced=False,
     )
-    preset: Literal["auto", "paper"] = setting("auto", "Preset", "'paper' gives the published settings.")
-    space_bandwidth: float | None = setting(None, "Space bandwidth", "Mean-shift reach.", unit="px", low=1, high=128)
-    time_bandwidth: float | None = setting(None, "Time bandwidth", "Mean-shift reach.", unit="frames", low=1, high=64)
-    range_bandwidth: float | None = setting(None, "Range bandwidth", "Mean-shift reach.", low=0.001, high=2)
-    merge_threshold: float | None = setting(None, "Merging threshold", "Joins modes.", low=0, high=2)
-    min_size: float = setting(40.0, "Smallest region", "Smaller ones are merged.", unit="px a frame", low=0, high=1e6)
+    preset: Literal["auto", "paper"] = setting(
+        "auto",
+        "Preset",
+        "'auto' needs no tuning. 'paper' is the published method: one scale, its bandwidths, and borders left on cells.",
+    )
+    space_bandwidth: float | None = setting(
+        None,
+        "Space bandwidth",
+        "How far mean shift looks across the frame. Raise it to smooth over more, at a cost in time. "
+        "The preset decides when unset.",
+        unit="px",
+        low=1,
+        high=64,
+    )
+    time_bandwidth: float | None = setting(
+        None,
+        "Time bandwidth",
+        "How far mean shift looks in time. Raise it to smooth over more, at a cost in time. "
+        "The preset decides when unset.",
+        unit="frames",
+        low=1,
+        high=32,
+    )
+    range_bandwidth: float | None = setting(
+        None,
+        "Range bandwidth",
+        "How unlike two cells may be and still be averaged, in shares of normalised energy. Raise it for fewer regions. "
+        "The preset decides when unset.",
+        low=0.001,
+        high=2,
+    )
+    merge_threshold: float | None = setting(
+        None,
+        "Merging threshold",
+        "Neighbours whose modes are nearer than this always join. Raise it for fewer regions. "
+        "The preset decides when unset.",
+        low=0,
+        high=2,
+    )
+    min_size: float = setting(
+        40.0,
+        "Smallest region",
+        "Smaller regions join their most similar neighbour.",
+        unit="px a frame",
+        low=0,
+        high=1e6,
+    )
+    cell_size: int = setting(
+        4,
+        "Cell size",
+        "Side of the lattice's cells, which last half as many frames. Only the 'paper' preset can change it; "
+        "1 is exact and very slow.",
+        unit="px",
+        low=1,
+        high=16,
+    )
+
+    @model_validator(mode="after")
+    def _check_cell(self) -> Self:
+        if self.preset == "auto" and self.cell_size != type(self).model_fields["cell_size"].default:
+            raise ValueError("Only the 'paper' preset can change cell_size; downscale the clip for coarser cells.")
+        return self
+
+    def resolved(self) -> Self:
+        """These settings with the preset's value for each that is unset."""
+        return self.model_copy(update={k: v for k, v in _PRESETS[self.preset].items() if getattr(self, k) is None})

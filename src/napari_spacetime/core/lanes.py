@@ -1,0 +1,85 @@
+"""Sixteen float32 values that a kernel handles as one.
+
+Numba unrolls a loop this short before it can vectorise it, so the vector is spelt out. `+ - * /` work lane by lane,
+also with a number on either side. LLVM splits the vector to fit the processor.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+LANES = 16
+
+_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+_FLAGS = ("contract", "reassoc", "nsz", "arcp")
+
+
+class _Lanes(types.Type):
+    def __init__(self) -> None:
+        super().__init__("lanes")
+
+
+register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+_lanes = _Lanes()
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, values[0])
+    return builder.bitcast(builder.gep(array.data, [values[1]]), _VECTOR.as_pointer())
+
+
+def _spread(context: Any, builder: Any, value: Any, kind: Any) -> Any:
+    if kind == _lanes:
+        return value
+    first = builder.insert_element(_VECTOR(None), context.cast(builder, value, kind, types.float32), ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+
+
+@intrinsic
+def load(typing: Any, array: Any, at: Any) -> tuple[Any, Any]:
+    """The lanes from flat position `at` of a C-ordered float32 array. Nothing checks the bounds."""
+    return _lanes(array, types.intp), lambda c, builder, *call: builder.load(_address(c, builder, *call), align=4)
+
+
+@intrinsic
+def store(typing: Any, array: Any, at: Any, value: Any) -> tuple[Any, Any]:
+    """The opposite of `load`."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.store(values[2], _address(context, builder, signature, values), align=4)
+
+    return types.void(array, types.intp, _lanes), generate
+
+
+@intrinsic
+def total(typing: Any, value: Any) -> tuple[Any, Any]:
+    """The sum of the lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = ir.FunctionType(ir.FloatType(), [ir.FloatType(), _VECTOR])
+        add = cgutils.get_or_insert_function(builder.module, kind, f"llvm.vector.reduce.fadd.v{LANES}f32")
+        return builder.call(add, [ir.FloatType()(0), values[0]], fastmath=_FLAGS)
+
+    return types.float32(_lanes), generate
+
+
+_INSTRUCTIONS = {operator.add: "fadd", operator.sub: "fsub", operator.mul: "fmul", operator.truediv: "fdiv"}
+
+
+def _define(symbol: Callable[..., Any]) -> None:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        sides = [_spread(context, builder, *side) for side in zip(values, signature.args, strict=True)]
+        return getattr(builder, _INSTRUCTIONS[symbol])(*sides, flags=_FLAGS)
+
+    type_callable(symbol)(lambda context: lambda left, right: _lanes if _lanes in (left, right) else None)
+    for sides in (_Lanes, _Lanes), (_Lanes, types.Number), (types.Number, _Lanes):
+        lower_builtin(symbol, *sides)(generate)
+
+
+for _symbol in _INSTRUCTIONS:
+    _define(_symbol)

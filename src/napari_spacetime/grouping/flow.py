@@ -1,0 +1,138 @@
+"""The single velocity that best explains each cell, and how much it leaves unexplained.
+
+Six broadly tuned energies say what kind of dynamics a cell has, but they mix speed with appearance. Where one motion
+explains the cell, its velocity is the sharper description. Patches of 8 × 8 pixels, one for each cell, are aligned with
+the next frame from coarse to fine; each starts from the best of its neighbours' answers, which keeps borders sharp.
+"""
+
+import numpy as np
+from numba import float32
+
+from napari_spacetime.core.jit import copy_run, inlined, kernel
+
+STRIDE = 4
+MIN_SIDE = 12
+"""The smallest frame that holds a patch and its margins."""
+
+_SIDE = 8
+_AREA = _SIDE * _SIDE
+# Places in the work array. Patches are copied there row by row, so that one flat loop covers each.
+_PATCH, _ALONG_Y, _ALONG_X, _LEFT, _RIGHT, _WORK = 0, 64, 128, 192, 272, 352
+
+
+@inlined
+def _load(work: np.ndarray, to: int, frame: np.ndarray, y: int, x: int, rows: int) -> None:
+    for row in range(rows):
+        copy_run(work, to + row * _SIDE, frame, (y + row) * frame.shape[1] + x, _SIDE)
+
+
+@inlined
+def _take_patch(work: np.ndarray, frame: np.ndarray, y: int, x: int) -> tuple:
+    """Load a patch and its gradients, and return their means and covariances."""
+    _load(work, _LEFT, frame, y - 1, x, _SIDE + 2)
+    _load(work, _ALONG_X, frame, y, x + 1, _SIDE)
+    _load(work, _RIGHT, frame, y, x - 1, _SIDE)
+    sy = sx = yy = yx = xx = float32(0)
+    for i in range(_AREA):
+        dy = float32(0.5) * (work[_LEFT + 2 * _SIDE + i] - work[_LEFT + i])
+        dx = float32(0.5) * (work[_ALONG_X + i] - work[_RIGHT + i])
+        work[_PATCH + i], work[_ALONG_Y + i], work[_ALONG_X + i] = work[_LEFT + _SIDE + i], dy, dx
+        sy, sx, yy, yx, xx = sy + dy, sx + dx, yy + dy * dy, yx + dy * dx, xx + dx * dx
+    k = float32(1 / _AREA)
+    return k * sy, k * sx, k * yy, k * yx, k * xx
+
+
+@inlined
+def _compare(work: np.ndarray, frame: np.ndarray, y: float, x: float) -> tuple:
+    """Means of the difference from the patch at (y, x): alone, squared, and times each gradient."""
+    y, x = min(max(y, 0.0), frame.shape[0] - _SIDE - 1.001), min(max(x, 0.0), frame.shape[1] - _SIDE - 1.001)
+    row, column = int(y), int(x)
+    down, right = float32(y - row), float32(x - column)
+    _load(work, _LEFT, frame, row, column, _SIDE + 1)
+    _load(work, _RIGHT, frame, row, column + 1, _SIDE + 1)
+    e = ee = ey = ex = float32(0)
+    for i in range(_AREA):
+        upper = work[_LEFT + i] + right * (work[_RIGHT + i] - work[_LEFT + i])
+        lower = work[_LEFT + _SIDE + i] + right * (work[_RIGHT + _SIDE + i] - work[_LEFT + _SIDE + i])
+        d = upper + down * (lower - upper) - work[_PATCH + i]
+        e, ee, ey, ex = e + d, ee + d * d, ey + d * work[_ALONG_Y + i], ex + d * work[_ALONG_X + i]
+    k = float32(1 / _AREA)
+    return k * e, k * ee, k * ey, k * ex
+
+
+@kernel
+def _align(
+    frame: np.ndarray, other: np.ndarray, guess: np.ndarray, noise: float, out: np.ndarray, work: np.ndarray
+) -> None:
+    """Fill `out` (y, x, 4) with velocity, residual and squared gradient. `guess` is the result of the coarser level."""
+    height, width = frame.shape
+    for i in range(out.shape[0]):
+        for j in range(out.shape[1]):
+            gi, gj = min(i // 2, guess.shape[0] - 1), min(j // 2, guess.shape[1] - 1)
+            gy, gx = 2.0 * guess[gi, gj, 0], 2.0 * guess[gi, gj, 1]
+            # Near the frame's edge, the patch moves inwards until its match is in view too.
+            y = max(min(max(STRIDE * i - 2, int(1.5 - gy)), height - _SIDE - 2 - int(max(gy, 0.0) + 0.5)), 1)
+            x = max(min(max(STRIDE * j - 2, int(1.5 - gx)), width - _SIDE - 2 - int(max(gx, 0.0) + 0.5)), 1)
+            y, x = min(y, height - _SIDE - 1), min(x, width - _SIDE - 1)
+            sy, sx, yy, yx, xx = _take_patch(work, frame, y, x)
+            gradient = yy + xx
+            damping = 0.03 * gradient + 0.5 * noise
+            yy, yx, xx = yy - 0.9 * sy * sy + damping, yx - 0.9 * sy * sx, xx - 0.9 * sx * sx + damping
+            inverse = 1 / (yy * xx - yx * yx)
+            vy, vx, step_y, step_x, best, residual = gy, gx, 0.0, 0.0, np.inf, 0.0
+            for trial in range(9):
+                if trial == 0:
+                    ty, tx = gy, gx
+                elif trial < 3:  # the two neighbours that are done
+                    ni, nj = (i - 1, j) if trial == 1 else (i, j - 1)
+                    if min(ni, nj) < 0:
+                        continue
+                    ty, tx = out[ni, nj, 0], out[ni, nj, 1]
+                elif trial < 5:  # the coarser level's, on the other two sides
+                    ni, nj = (
+                        (min(gi + 1, guess.shape[0] - 1), gj) if trial == 3 else (gi, min(gj + 1, guess.shape[1] - 1))
+                    )
+                    ty, tx = 2.0 * guess[ni, nj, 0], 2.0 * guess[ni, nj, 1]
+                elif trial == 5:
+                    ty, tx = 0.0, 0.0
+                else:  # Gauss-Newton steps
+                    if abs(step_y) + abs(step_x) < 0.08:
+                        break
+                    ty, tx = vy + step_y, vx + step_x
+                if 0 < trial < 6 and min(abs(ty - vy) + abs(tx - vx), abs(ty - gy) + abs(tx - gx)) < 0.6:
+                    continue
+                e, ee, ey, ex = _compare(work, other, y + ty, x + tx)
+                cost = ee - 0.9 * e * e  # a change of brightness hardly counts
+                if cost < (best if trial > 5 else 0.85 * best - 0.5 * noise):
+                    ey, ex = ey - 0.9 * e * sy, ex - 0.9 * e * sx
+                    vy, vx, best = ty, tx, cost
+                    step_y, step_x = (yx * ex - xx * ey) * inverse, (yx * ey - yy * ex) * inverse
+                    residual = ee
+                elif trial > 5:
+                    step_y = step_x = 0.0
+            out[i, j, 0], out[i, j, 1], out[i, j, 2], out[i, j, 3] = vy + step_y, vx + step_x, residual, gradient
+
+
+def flow_levels(shape: tuple[int, ...]) -> int:
+    """The levels of the pyramid that hold a patch, for frames of `shape`."""
+    return min((min(shape[-2:]) // MIN_SIDE).bit_length(), 5)
+
+
+def cell_flow(smooth: list[np.ndarray], start: int, stop: int, noise: float) -> list[np.ndarray]:
+    """For each level of a blurred pyramid, (t, y, x, 4): velocity (y, x), residual and squared gradient.
+
+    `noise` is the variance of the finest level's noise. Velocities are in the level's own pixels a frame.
+    """
+    work = np.zeros(_WORK, np.float32)
+    guess = np.zeros((stop - start, 1, 1, 4), np.float32)
+    flows = []
+    for level, frames in reversed(list(enumerate(smooth[: flow_levels(smooth[0].shape)]))):
+        out = np.empty((stop - start, *(-(-n // STRIDE) for n in frames.shape[1:]), 4), np.float32)
+        for t in range(start, stop):
+            other = t + 1 if t + 1 < len(frames) else t - 1
+            _align(frames[t], frames[other], guess[t - start], float(noise) / 3**level, out[t - start], work)
+        flows.append(guess := out)
+    if stop == len(smooth[0]):
+        for flow in flows:
+            flow[-1, ..., :2] *= -1
+    return flows[::-1]

@@ -1,0 +1,148 @@
+"""Regions as sums over their cells, and the borders between them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_spacetime.core.jit import kernel
+from napari_spacetime.core.lanes import LANES, load, store
+from napari_spacetime.grouping.features import DYNAMICS, Cells
+
+# Columns of `Graph.borders`: faces in space and in time, then perhaps the squared and the signed steps in features.
+SPACE, TIME, SQUARED, SIGNED, COLUMNS = 0, 1, 2, 2 + LANES, 2 + 2 * LANES
+
+
+@dataclass(frozen=True)
+class Graph:
+    """Everything here adds up when regions join, so merging never returns to the cells."""
+
+    sums: np.ndarray
+    """(regions, 3 LANES) float32: for each feature, the sums of weights, of weighted values and of their squares."""
+    pairs: np.ndarray
+    """(borders, 2) int32: the regions on either side."""
+    borders: np.ndarray
+    """(borders, 2 or COLUMNS) float32, summed over the border's faces. Steps lead from the first region."""
+
+    def __len__(self) -> int:
+        return len(self.sums)
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """Cells in each region."""
+        return self.sums[:, LANES - 1]
+
+    def contract(self, numbers: np.ndarray) -> "Graph":
+        """The graph in which region i has become region `numbers[i]`."""
+        count = int(numbers.max()) + 1
+        return Graph(add_rows(self.sums, numbers, count), *join_borders(numbers.take(self.pairs), self.borders, count))
+
+
+@kernel
+def _add_rows(rows: np.ndarray, to: np.ndarray, out: np.ndarray) -> None:
+    width = rows.shape[1]
+    for i in range(len(rows)):
+        for k in range(0, width, LANES):
+            store(out, to[i] * width + k, load(out, to[i] * width + k) + load(rows, i * width + k))
+
+
+def add_rows(rows: np.ndarray, to: np.ndarray, count: int) -> np.ndarray:
+    """(count, columns) float32 sums of the rows that `to` sends to each place. Rows hold whole sets of lanes."""
+    out = np.zeros((count, rows.shape[1]), np.float32)
+    _add_rows(np.ascontiguousarray(rows, np.float32), np.ascontiguousarray(to, np.int32).reshape(-1), out)
+    return out
+
+
+@kernel
+def _join_borders(pairs: np.ndarray, values: np.ndarray, table: np.ndarray, joined: np.ndarray, out: np.ndarray) -> int:
+    count, mask = 0, len(table) - 1
+    for i in range(len(pairs)):
+        a, b = min(pairs[i, 0], pairs[i, 1]), max(pairs[i, 0], pairs[i, 1])
+        if a == b:
+            continue
+        slot = (a * 2654435761 + b * 40503) >> 7 & mask
+        while table[slot] >= 0 and (joined[table[slot], 0] != a or joined[table[slot], 1] != b):
+            slot = (slot + 1) & mask
+        if table[slot] < 0:
+            table[slot], joined[count, 0], joined[count, 1] = count, a, b
+            count += 1
+        row = table[slot]
+        out[row, SPACE] += values[i, SPACE]
+        out[row, TIME] += values[i, TIME]
+        if values.shape[1] == COLUMNS:
+            to, at, sign = row * COLUMNS, i * COLUMNS, 1 if a == pairs[i, 0] else -1
+            store(out, to + SQUARED, load(out, to + SQUARED) + load(values, at + SQUARED))
+            store(out, to + SIGNED, load(out, to + SIGNED) + sign * load(values, at + SIGNED))
+    return count
+
+
+def join_borders(pairs: np.ndarray, values: np.ndarray, regions: int) -> tuple[np.ndarray, np.ndarray]:
+    """One row for each pair of different regions, lower number first, with its values summed."""
+    most = min(len(pairs), regions * (regions - 1) // 2)
+    table = np.full(1 << (2 * most).bit_length(), -1, np.int32)
+    joined, out = np.empty((most, 2), np.int32), np.zeros((most, values.shape[1]), np.float32)
+    count = _join_borders(np.ascontiguousarray(pairs, np.int32), values, table, joined, out)
+    return joined[:count], out[:count]
+
+
+def components(count: int, links: np.ndarray) -> np.ndarray:
+    """Number `count` things from zero so that those joined by (n, 2) `links` share a number, in order of first member."""
+    roots = np.arange(count, dtype=np.int32)
+    while len(links):
+        ends = roots.take(links)
+        low, high = np.minimum(ends[:, 0], ends[:, 1]), np.maximum(ends[:, 0], ends[:, 1])
+        apart = low != high
+        roots[high[apart]] = low[apart]
+        while ((above := roots.take(roots)) != roots).any():
+            roots = above
+        links = links.compress(apart, axis=0)
+    return (np.cumsum(roots == np.arange(count), dtype=np.int32) - 1).take(roots)
+
+
+def faces(cells: Cells) -> tuple[np.ndarray, np.ndarray]:
+    """(n, 2) flat indices of the cells that touch, in space or along their motion, and their rows of borders."""
+    height, width = cells.weights.shape[1:]
+    index = np.arange(cells.weights.size, dtype=np.int32).reshape(-1, height, width)
+    y, x = np.indices((height, width), np.int32, sparse=True)
+    shifts = cells.shifts[:-1]
+    later = (y + shifts[..., 0]).clip(0, height - 1) * np.int32(width) + (x + shifts[..., 1]).clip(0, width - 1)
+    sides = [
+        (index[:, :, :-1], index[:, :, 1:]),
+        (index[:, :-1], index[:, 1:]),
+        (index[:-1], index[1:, :1, :1] + later),
+    ]
+    pairs = np.concatenate([np.stack(side, -1).reshape(-1, 2) for side in sides])
+    borders = np.zeros((len(pairs), 2), np.float32)
+    borders[: len(pairs) - later.size, SPACE] = borders[len(pairs) - later.size :, TIME] = 1
+    return pairs, borders
+
+
+def cell_graph(cells: Cells) -> Graph:
+    """The graph in which each cell is a region."""
+    features = cells.features.reshape(-1, LANES)
+    sums = np.ones((len(features), 3, LANES), np.float32)
+    sums[:, 0, :DYNAMICS] = cells.weights.reshape(-1, 1)
+    np.multiply(sums[:, 0], features, out=sums[:, 1])
+    np.multiply(sums[:, 1], features, out=sums[:, 2])
+    return Graph(sums.reshape(-1, 3 * LANES), *faces(cells))
+
+
+def stepped_borders(
+    cells: Cells, pairs: np.ndarray, borders: np.ndarray, pieces: np.ndarray, back: int = 1
+) -> tuple[np.ndarray, np.ndarray]:
+    """The borders of `pieces`, with steps, from the `faces` of their cells.
+
+    A step starts and ends `back` cells from the border, past the worst of its blur. It is averaged over the border
+    of two pieces before it is squared, so that noise cancels but opposite steps along a long border do not.
+    """
+    pieces, features = pieces.reshape(-1), cells.features.reshape(-1, LANES)
+    sides = pieces.take(pairs)
+    crossing = np.flatnonzero(sides[:, 0] != sides[:, 1])
+    near, sides = pairs.take(crossing, 0), sides.take(crossing, 0)
+    far = (near + back * (near - near[:, ::-1])).clip(0, pieces.size - 1)
+    ends = np.where(pieces.take(far) == sides, far, near)
+    values = np.zeros((len(crossing), COLUMNS), np.float32)
+    values[:, :SQUARED] = borders.take(crossing, 0)
+    values[:, SIGNED:] = features.take(ends[:, 1], 0) - features.take(ends[:, 0], 0)
+    joined, values = join_borders(sides, values, int(pieces.max()) + 1)
+    values[:, SQUARED:SIGNED] = values[:, SIGNED:] ** 2 / values[:, :SQUARED].sum(1, keepdims=True)
+    return joined.copy(), values.copy()

@@ -1,0 +1,61 @@
+"""Sums over each piece, from which the table of any grouping of the pieces follows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_spacetime.core.lanes import LANES
+from napari_spacetime.grouping.features import Motion
+from napari_spacetime.grouping.flow import STRIDE
+from napari_spacetime.grouping.graph import add_rows
+from napari_spacetime.grouping.pyramid import blur
+from napari_spacetime.grouping.transparency import MOMENTS, moments
+
+# Columns of `Measures.cells`. Velocity and speed are weighted by FIT, and the logarithm UNEXPLAINED by STRUCTURE.
+CELLS, PLACE, ENERGIES, STRUCTURE, UNEXPLAINED = 0, slice(1, 3), slice(3, 9), 9, 10
+FIT, VELOCITY, SPEED, CURVATURE = 11, slice(12, 14), 14, slice(LANES, LANES + MOMENTS)
+
+LEAST_UNEXPLAINED = 0.01
+"""Added before the logarithm is taken."""
+
+
+@dataclass(frozen=True)
+class Measures:
+    """One row for each piece."""
+
+    cells: np.ndarray
+    """Sums over the piece's cells."""
+    variograms: np.ndarray
+    """Sums over its probes of the squared change after 1, 2, ... frames; then the number of probes."""
+    presence: np.ndarray
+    """Instead a row for each piece in each of its frames: the piece, the frame and the pixels."""
+
+    def merged(self, numbers: np.ndarray) -> "Measures":
+        """The measures once piece i has become `numbers[i]`."""
+        count, span = int(numbers.max()) + 1, int(self.presence[:, 1].max()) + 1
+        keys, where = np.unique(
+            numbers[self.presence[:, 0]] * np.int64(span) + self.presence[:, 1], return_inverse=True
+        )
+        presence = np.stack([*np.divmod(keys, span), np.bincount(where, self.presence[:, 2])], 1).astype(np.int32)
+        return Measures(add_rows(self.cells, numbers, count), add_rows(self.variograms, numbers, count), presence)
+
+    @property
+    def voxels(self) -> np.ndarray:
+        """The size of each piece."""
+        return np.bincount(self.presence[:, 0], self.presence[:, 2], len(self.cells))
+
+
+def measure(
+    pieces: np.ndarray, count: int, channels: np.ndarray, motion: Motion, smooth: np.ndarray, start: int
+) -> np.ndarray:
+    """`Measures.cells` for a lattice of `pieces` that begins at frame `start` of the blurred frames `smooth`."""
+    rows = np.zeros((LANES, *pieces.shape), np.float32)
+    fit = motion.structure / (motion.unexplained + np.float32(0.1))
+    rows[CELLS], rows[ENERGIES], rows[STRUCTURE], rows[FIT] = 1, channels, motion.structure, fit
+    rows[PLACE] = np.indices(pieces.shape[1:])[:, None] * STRIDE + (STRIDE - 1) / 2
+    rows[UNEXPLAINED] = motion.structure * np.log(motion.unexplained + np.float32(LEAST_UNEXPLAINED))
+    rows[VELOCITY] = fit * motion.vy, fit * motion.vx
+    rows[SPEED] = np.hypot(*blur(rows[VELOCITY]))  # noise has a speed too, but little once it is blurred
+    sparse = pieces[:, ::2, ::2]
+    curvature = moments(smooth, start + 2 * np.arange(len(pieces)), 2 * STRIDE, sparse.shape[1:])
+    return np.hstack([add_rows(rows.reshape(LANES, -1).T, pieces, count), add_rows(curvature, sparse, count)])

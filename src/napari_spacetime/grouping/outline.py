@@ -1,0 +1,89 @@
+"""The second pass over a window of frames: the piece of every pixel."""
+
+import numpy as np
+from numba import float32
+
+from napari_spacetime.core.clip import read_frames
+from napari_spacetime.core.jit import kernel
+from napari_spacetime.core.lazy import Volume, fetch
+from napari_spacetime.grouping.borders import refine
+from napari_spacetime.grouping.flow import STRIDE
+from napari_spacetime.grouping.frequency import lag_count, variograms
+from napari_spacetime.grouping.plan import Plan
+from napari_spacetime.grouping.pyramid import blur, pool
+from napari_spacetime.grouping.survey import Notes, resample
+
+
+@kernel
+def _adopt(
+    labels: np.ndarray, grey: np.ndarray, pieces: np.ndarray, regions: np.ndarray, tones: np.ndarray, out: np.ndarray
+) -> None:
+    """Give each pixel the piece of a near cell of like brightness, among those of the region in `labels`."""
+    height, width = pieces.shape
+    for y in range(len(out)):
+        for x in range(out.shape[1]):
+            top, left = max(y - 2, 0) // STRIDE, max(x - 2, 0) // STRIDE
+            bottom, right = min((y + 2) // STRIDE, height - 1), min((x + 2) // STRIDE, width - 1)
+            piece = pieces[top, left]
+            alike = (piece == pieces[top, right]) & (piece == pieces[bottom, left]) & (piece == pieces[bottom, right])
+            best, reach = float32(0 if alike and regions[top, left] == labels[y, x] else np.inf), 0
+            while best == np.inf and reach < height + width:
+                for i in range(max(top - reach, 0), min(bottom + reach + 1, height)):
+                    for j in range(max(left - reach, 0), min(right + reach + 1, width)):
+                        if regions[i, j] == labels[y, x]:
+                            dy, dx, tone = (
+                                float32(STRIDE * i + 1.5 - y),
+                                float32(STRIDE * j + 1.5 - x),
+                                tones[i, j] - grey[y, x],
+                            )
+                            distance = dy * dy + dx * dx + float32(60) * tone * tone
+                            if distance < best:
+                                best, piece = distance, pieces[i, j]
+                reach += 1
+            out[y, x] = piece
+
+
+def frames_needed(plan: Plan, window: tuple[int, int]) -> tuple[int, int]:
+    """The frames that `outline` reads."""
+    start, stop = plan.frames(window)
+    return max(start - 1, 0), min(stop + 1, plan.shape[0])
+
+
+def _refined(plan: Plan, source: Volume, window: tuple[int, int], notes: Notes, regions: np.ndarray) -> np.ndarray:
+    (start, stop), first = plan.frames(window), frames_needed(plan, window)[0]
+    frames, lattice = read_frames(source), fetch(notes.lattice, slice(*window))
+    grey, flow = plan.grey(frames), fetch(notes.flow, slice(first, stop)).astype(np.float32)
+    flow[..., 2] **= 2
+    whole = blur(grey)
+    halved = pool(whole, 2)
+    out = np.empty((stop - start, *plan.shape[1:]), np.int32)
+    for t in range(start - first, stop - first):
+        pieces, chroma = lattice[(t + first - start) // plan.cell[0]], plan.chroma(frames[t : t + 1])[0]
+        colours = [
+            np.concatenate([halved[t, None], chroma]),
+            np.concatenate([grey[t, None], chroma.repeat(2, 1).repeat(2, 2)]),
+        ]
+        coarse = regions.take(pieces)
+        labels = refine(coarse, halved, whole, t, colours, flow[[max(t - 1, 0), t]], (plan.noise / 2) ** 0.5)
+        _adopt(labels, whole[t], pieces, coarse, pool(halved[t], 2), out[t + first - start])
+    return out
+
+
+def outline(
+    plan: Plan, source: Volume, window: tuple[int, int], notes: Notes, regions: np.ndarray, offset: int, out: Volume
+) -> tuple[np.ndarray, np.ndarray]:
+    """Write the pieces of the window's pixels to `out`, from `offset`, and return their variograms and presence.
+
+    `source` holds `frames_needed`, and `regions` is the region of each of the window's pieces.
+    """
+    (start, stop), lags = plan.frames(window), lag_count(plan.shape[0])
+    if plan.auto:
+        pieces = _refined(plan, source, window, notes, regions)
+    else:
+        pieces = resample(fetch(notes.lattice, slice(*window)), plan.cell, (stop - start, *plan.shape[1:]), (1, 1, 1))
+    probes = fetch(notes.probes, slice(max(start - lags, 0), stop + lags))
+    changes = variograms(probes, min(start, lags), pieces[:, *plan.probes], len(regions), lags)
+    areas = np.array([np.bincount(frame.ravel(), minlength=len(regions)) for frame in pieces])
+    frame, piece = areas.nonzero()
+    out[start:stop] = pieces + np.int32(offset)
+    return changes, np.stack([piece + offset, frame + start, areas[frame, piece]], 1).astype(np.int32)

@@ -1,0 +1,79 @@
+"""The lattice's features for other uses, and the same grouping over other features."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from napari_spacetime.core.blocks import map_blocks
+from napari_spacetime.core.clip import as_clip, read_frames
+from napari_spacetime.core.lanes import LANES
+from napari_spacetime.core.lazy import Volume, window
+from napari_spacetime.core.levels import Levels
+from napari_spacetime.core.progress import Progress, silent
+from napari_spacetime.energy.filters import MIN_FRAMES
+from napari_spacetime.errors import SpacetimeError
+from napari_spacetime.grouping.features import Cells, cell_motion, describe, plain_cells, pool_frames
+from napari_spacetime.grouping.merging import Merger
+from napari_spacetime.grouping.pieces import Window, criterion, find_pieces, link_windows
+from napari_spacetime.grouping.plan import Plan, make_plan
+from napari_spacetime.grouping.pyramid import pool
+from napari_spacetime.grouping.result import labels_by_size
+from napari_spacetime.grouping.survey import CELL, frames_needed, look, resample
+from napari_spacetime.grouping.tree import cost_limit
+from napari_spacetime.settings.grouping import GroupingSettings
+
+
+def _window_features(plan: Plan, source: Volume, steps: tuple[int, int]) -> np.ndarray:
+    start, stop = (frame - frames_needed(plan, steps)[0] for frame in plan.frames(steps))
+    sight = look(plan, read_frames(source), start, stop)
+    return describe(sight.energies, cell_motion(sight.flows, plan.noise, CELL[0]), sight.colours, CELL[0]).features
+
+
+def cell_features(stack: Any, progress: Progress = silent) -> tuple[np.ndarray, tuple[int, int, int]]:
+    """The (t, y, x, 16) features by which `group` compares cells, and a cell's frames, rows and columns."""
+    clip = as_clip(stack, min_frames=MIN_FRAMES)
+    plan = make_plan(clip, GroupingSettings.parse())
+    blocks = [(plan, window(clip.data, *frames_needed(plan, steps)), steps) for steps in plan.windows]
+    features = np.concatenate(list(map_blocks(_window_features, blocks, progress, "Measuring dynamics")))
+    return features[:, : -(-clip.shape[1] // CELL[1]), : -(-clip.shape[2] // CELL[2])], CELL
+
+
+@dataclass(frozen=True)
+class FeatureGrouping:
+    """The result of `group_features`."""
+
+    labels: np.ndarray
+    """(t, y, x), numbered 1 to N."""
+
+
+def _window_pieces(plan: Plan, cells: Cells, start: int, stop: int) -> tuple[Window, np.ndarray]:
+    first = max(start - plan.margin, 0)
+    return find_pieces(plan, cells[first : stop + plan.margin], slice(start - first, stop - first))
+
+
+def group_features(features: Any, progress: Progress = silent, **settings: Any) -> FeatureGrouping:
+    """The paper's mean shift and merging over any (c, t, y, x) features, on the scale of normalised energies.
+
+    More than 16 channels are reduced to their 16 principal components.
+    """
+    values, chosen = read_frames(features).astype(np.float32), GroupingSettings.parse(**{"preset": "paper", **settings})
+    if values.ndim != 4 or not values.size:
+        raise SpacetimeError(f"Expected (c, t, y, x) features, not the shape {values.shape}.")
+    if chosen.preset != "paper":
+        raise SpacetimeError("Only the 'paper' preset can group other features.")
+    plan = Plan(chosen.resolved(), values.shape[1:], Levels(0, 1, 0))
+    values = pool_frames(pool(plan.padded(values), plan.cell[1]).swapaxes(0, 1), plan.cell[0]).swapaxes(0, 1)
+    if len(values) > LANES:
+        axes = np.linalg.eigh(np.cov(values.reshape(len(values), -1)))[1][:, -LANES:]
+        values = np.tensordot(axes.T, values, 1)
+    found = list(map_blocks(partial(_window_pieces, plan, plain_cells(values)), plan.windows, progress, "Grouping"))
+    graph, starts, numbers = link_windows(plan, (part for part, _ in found))
+    merger = Merger(graph, criterion(plan))
+    merger.absorb(graph.sizes * np.prod(plan.cell), plan.least_voxels)
+    merger.merge_below(cost_limit(chosen.granularity))
+    lattice = np.concatenate([pieces + start for (_, pieces), start in zip(found, starts, strict=False)])
+    labels = resample(merger.numbers[numbers][lattice], plan.cell, plan.shape, (1, 1, 1))
+    present, labels = np.unique(labels, return_inverse=True)
+    return FeatureGrouping(labels_by_size(np.arange(len(present)), np.bincount(labels.ravel()))[1:][labels])

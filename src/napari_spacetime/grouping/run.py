@@ -1,0 +1,142 @@
+"""Grouping a whole clip: survey its windows, merge their pieces, outline the regions, and grow the tree."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from napari_spacetime.core import scratch
+from napari_spacetime.core.blocks import map_blocks, thread_count
+from napari_spacetime.core.clip import Clip, as_clip
+from napari_spacetime.core.lazy import Volume, window
+from napari_spacetime.core.progress import Progress, silent, span
+from napari_spacetime.energy.filters import MIN_FRAMES
+from napari_spacetime.errors import SpacetimeError
+from napari_spacetime.grouping import outline, survey
+from napari_spacetime.grouping.graph import Graph
+from napari_spacetime.grouping.measures import Measures
+from napari_spacetime.grouping.merging import Merger
+from napari_spacetime.grouping.pieces import Window, criterion, link_windows
+from napari_spacetime.grouping.plan import Plan, make_plan
+from napari_spacetime.grouping.result import Grouping, labels_by_size, relabelled
+from napari_spacetime.grouping.tree import cost_limit, grow_tree
+from napari_spacetime.grouping.tune import P
+from napari_spacetime.settings.grouping import GroupingSettings
+
+_SECONDS_PER_VOXEL = {"auto": 2e-7, "paper": 1.5e-6}
+_MAX_PAPER_WORK = 1e13
+"""Cells times the cells within their reach: about a day of mean shift."""
+
+
+def group(
+    stack: Any,
+    *,
+    fps: float | None = None,
+    pixel_size: float | tuple[float, float] | None = None,
+    progress: Progress = silent,
+    **settings: Any,
+) -> Grouping:
+    """Label regions of coherent dynamics (after Derpanis and Wildes 2009, section 2.2).
+
+    `stack` is a clip or an array of five frames or more, grey or RGB. `fps` and `pixel_size` give the table its units,
+    and change no label. Other keywords are `GroupingSettings`.
+    """
+    chosen = GroupingSettings.parse(**settings)
+    clip = as_clip(stack, fps=fps, pixel_size=pixel_size, min_frames=MIN_FRAMES)
+    progress("Measuring noise", 0.0)
+    (plan,) = map_blocks(make_plan, [(clip, chosen)], span(progress, 0, 0.02), "Measuring noise")
+    if math.prod(plan.lattice) * math.prod(np.minimum(2 * np.array(plan.reach), plan.lattice)) > _MAX_PAPER_WORK:
+        raise SpacetimeError("Mean shift would take days on this clip; use larger cells or smaller bandwidths.")
+    notes = _allocate_notes(plan)
+    cells: list[np.ndarray] = []
+    graph, starts, numbers = link_windows(plan, _survey(plan, clip, notes, cells, span(progress, 0.02, 0.65)))
+
+    merger = Merger(graph, criterion(plan), progress=lambda: progress("Merging", 0.65))
+    merger.absorb(graph.sizes * math.prod(plan.cell), 0 if plan.auto else plan.least_voxels)
+    merger.merge_below(cost_limit(chosen.granularity))
+    pieces = scratch.allocate(plan.shape, np.int32)
+    found = _outline(plan, clip, notes, merger.numbers[numbers], starts, pieces, span(progress, 0.67, 0.98))
+    measures = Measures(np.concatenate(cells), *map(np.concatenate, zip(*found, strict=True))).merged(numbers)
+
+    _absorb_leftovers(plan, merger, measures)
+    graph, leaves, regions = _without_small_pieces(plan, graph, merger.numbers, measures.voxels)
+    measures = measures.merged(leaves)
+    tree = grow_tree(
+        Merger(graph, criterion(plan), progress=lambda: progress("Merging", 0.98)), regions, chosen.granularity
+    )
+    progress("Merging", 1.0)
+    lookup = labels_by_size(regions, measures.voxels)
+    return Grouping(
+        relabelled(pieces, leaves[numbers] + 1), lookup, plan.settings, clip.geometry, tree, measures, plan.noise
+    )
+
+
+def _allocate_notes(plan: Plan) -> survey.Notes:
+    frames = plan.shape[0]
+    probes = (len(range(n)[part]) for n, part in zip(plan.shape[1:], plan.probes, strict=True))
+    flow = scratch.allocate((frames, *plan.lattice[1:], 3), np.float16) if plan.auto else None
+    return survey.Notes(scratch.allocate(plan.lattice, np.int32), flow, scratch.allocate((frames, *probes), np.float32))
+
+
+def _survey(
+    plan: Plan, clip: Clip, notes: survey.Notes, cells: list[np.ndarray], progress: Progress
+) -> Iterator[Window]:
+    """Yield the windows, and append their measures to `cells`."""
+    blocks = [(plan, window(clip.data, *survey.frames_needed(plan, steps)), steps, notes) for steps in plan.windows]
+    for found, measured in map_blocks(survey.survey, blocks, progress, "Measuring dynamics", plan.window_bytes):
+        cells.append(measured)
+        yield found
+
+
+def _outline(
+    plan: Plan,
+    clip: Clip,
+    notes: survey.Notes,
+    regions: np.ndarray,
+    starts: np.ndarray,
+    out: Volume,
+    progress: Progress,
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    blocks = [
+        (plan, window(clip.data, *outline.frames_needed(plan, steps)), steps, notes, regions[start:stop], start, out)
+        for steps, start, stop in zip(plan.windows, starts, starts[1:], strict=False)
+    ]
+    return list(map_blocks(outline.outline, blocks, progress, "Outlining regions", plan.window_bytes))
+
+
+def _absorb_leftovers(plan: Plan, merger: Merger, measures: Measures) -> None:
+    """Remove the regions that are small, or that lost most of their pixels to neighbours that explain them better."""
+    regions = measures.merged(merger.numbers)
+    lives = np.bincount(regions.presence[:, 0], minlength=len(merger.graph))
+    need = np.maximum(max(plan.least_voxels, 1), plan.settings.min_size * lives)
+    if plan.auto:
+        need = np.maximum(
+            need,
+            P["shrunk"]
+            * merger.graph.sizes
+            * math.prod(plan.cell)
+            * math.prod(plan.shape)
+            / math.prod(plan.lattice)
+            / math.prod(plan.cell),
+        )
+    merger.absorb(measures.voxels, need[merger.numbers])
+
+
+def _without_small_pieces(
+    plan: Plan, graph: Graph, regions: np.ndarray, voxels: np.ndarray
+) -> tuple[Graph, np.ndarray, np.ndarray]:
+    """The graph once small pieces have joined others of their region; each piece's number in it; and their regions."""
+    merger = Merger(graph, criterion(plan))
+    merger.fences = regions
+    merger.absorb(voxels, max(plan.least_voxels, 1))
+    kept = np.empty(len(merger.graph), np.int32)
+    kept[merger.numbers] = regions
+    return merger.graph, merger.numbers, kept
+
+
+def estimate(clip: Clip, **settings: Any) -> tuple[float, int]:
+    """Rough seconds, and bytes of temporary disk space."""
+    chosen, voxels = GroupingSettings.parse(**settings), math.prod(clip.shape)
+    seconds = voxels * _SECONDS_PER_VOXEL[chosen.preset] * (4 / chosen.cell_size) ** 6 / thread_count()
+    return seconds, 0 if scratch.fits_in_memory(clip.shape, np.int32) else voxels // 2

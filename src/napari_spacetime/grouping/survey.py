@@ -1,0 +1,90 @@
+"""The first pass over a window of frames: its cells, their pieces, and what the table needs to know of each."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_spacetime.core.clip import read_frames
+from napari_spacetime.core.lazy import Volume
+from napari_spacetime.energy.raw import halo
+from napari_spacetime.grouping.features import Cells, cell_energies, cell_motion, describe, plain_cells, pool_frames
+from napari_spacetime.grouping.flow import STRIDE, cell_flow, flow_levels
+from napari_spacetime.grouping.measures import measure
+from napari_spacetime.grouping.pieces import Window, find_pieces
+from napari_spacetime.grouping.plan import Plan
+from napari_spacetime.grouping.pyramid import pool, pyramid
+
+CELL = (2, STRIDE, STRIDE)
+"""The cells on which motion is measured, whatever the preset."""
+_ENERGY_LEVELS = 3
+
+
+@dataclass(frozen=True)
+class Notes:
+    """What the first pass writes down for the second. Each window fills its own part."""
+
+    lattice: Volume
+    """(t, y, x) int32: each cell's piece, numbered within its window."""
+    flow: Volume
+    """(frames, y, x, 3) float16: each cell's velocity in each frame, and how well it fits."""
+    probes: Volume
+    """(frames, y, x) float32: the brightness of a few pixels."""
+
+
+@dataclass(frozen=True)
+class Sight:
+    """All that is computed from the frames of a window before any grouping."""
+
+    smooth: list[np.ndarray]
+    flows: list[np.ndarray]
+    energies: list[np.ndarray]
+    colours: np.ndarray
+
+
+def frames_needed(plan: Plan, window: tuple[int, int]) -> tuple[int, int]:
+    """The frames that `survey` reads."""
+    return halo(*plan.frames((window[0] - plan.margin, window[1] + plan.margin)), plan.shape[0])
+
+
+def look(plan: Plan, frames: np.ndarray, start: int, stop: int) -> Sight:
+    """Filter and align `frames[start:stop]`; the other frames are their halo."""
+    sharp, smooth = pyramid(plan.grey(frames), max(flow_levels(plan.frame), _ENERGY_LEVELS))
+    energies = [cell_energies(sharp[n], start, stop, CELL[0], STRIDE >> n) for n in range(_ENERGY_LEVELS)]
+    colours = np.concatenate([sharp[1][start:stop, None], plan.chroma(frames[start:stop])], 1)
+    flows = cell_flow(smooth, start, stop, plan.noise / 2)[:2]
+    return Sight(smooth[:2], flows, energies, pool(pool_frames(colours, CELL[0]), 2))
+
+
+def paper_cells(plan: Plan, frames: np.ndarray, start: int, stop: int) -> Cells:
+    """The six normalised energies (equation 5) of the cells of `frames[start:stop]`."""
+    energies = cell_energies(plan.grey(frames), start, stop, *plan.cell[:2])
+    return plain_cells(energies / (energies.sum(0) + np.float32(plan.floor)))
+
+
+def resample(values: np.ndarray, cell: tuple[int, ...], shape: tuple[int, ...], to: tuple[int, ...]) -> np.ndarray:
+    """`values` on a lattice of `cell`, at the middles of the cells of another, of `shape` and cells `to`."""
+    for axis, (have, count, want) in enumerate(zip(cell, shape, to, strict=True)):
+        if (have, values.shape[axis]) != (want, count):
+            values = values.take((np.arange(count) * want + want // 2) // have, axis, mode="clip")
+    return values
+
+
+def survey(plan: Plan, source: Volume, window: tuple[int, int], notes: Notes) -> tuple[Window, np.ndarray]:
+    """The pieces of `window` and their measures. `source` holds `frames_needed`."""
+    frames, first = read_frames(source), frames_needed(plan, window)[0]
+    start, stop = plan.frames(window)
+    sight = look(plan, frames, start - first, stop - first)
+    motion = cell_motion(sight.flows, plan.noise, CELL[0])
+    if plan.auto:
+        found, pieces = find_pieces(plan, describe(sight.energies, motion, sight.colours, CELL[0]), slice(None))
+        vy, vx, residual, gradient = np.moveaxis(sight.flows[0], -1, 0)
+        notes.flow[start:stop] = np.stack([vy, vx, gradient / (residual + 0.02 * gradient + plan.noise / 2)], -1)
+    else:
+        wide = plan.frames((window[0] - plan.margin, window[1] + plan.margin))
+        own = slice(*(step - wide[0] // plan.cell[0] for step in window))
+        found, pieces = find_pieces(plan, paper_cells(plan, frames, wide[0] - first, wide[1] - first), own)
+    notes.lattice[slice(*window)] = pieces
+    notes.probes[start:stop] = sight.smooth[0][start - first : stop - first, *plan.probes]
+    pieces = resample(pieces, plan.cell, motion.vy.shape, CELL)
+    channels = sight.energies[0] / (sight.energies[0].sum(0) + np.float32(plan.floor))
+    return found, measure(pieces, len(found.graph), channels, motion, sight.smooth[0], start - first)

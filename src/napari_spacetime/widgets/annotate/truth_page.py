@@ -206,11 +206,11 @@ class TruthPage(QWidget):
         self.watch(self.chooser.layer)
         self._body.setVisible(self._watched is not None)
         if self._watched is None:
-            self.starter.section.expand(animate=False)
+            self.starter.section.expand()
             return
         layer, annotation = self._watched
         annotate.attach(self.panel.viewer, layer)
-        self.starter.section.collapse(animate=False)
+        self.starter.section.expand(False)
         start = annotation.geometry.origin[0]
         for box, value in ((self.first, start), (self.last, start + annotation.shape[0] - 1)):
             box.setRange(start, start + annotation.shape[0] - 1)

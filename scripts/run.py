@@ -66,7 +66,7 @@ def install_python_packages(*groups: str) -> None:
             importlib.invalidate_caches()
         venv.create(ENVIRONMENT, with_pip=True, symlinks=os.name != "nt")
         call(program("python"), "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "uv>=0.7")
-    wanted = ["--editable", ".[pyqt6]", *(f"--group={group}" for group in groups)]
+    wanted = ["--compile-bytecode", "--editable", ".[pyqt6]", *(f"--group={group}" for group in groups)]
     call(program("uv"), "pip", "install", "--quiet", "--python", program("python"), *wanted, cwd=ROOT)
 
 

@@ -19,7 +19,7 @@ GRANULARITIES = tuple(step / 10 for step in range(11))
 RANGE_BANDWIDTHS = tuple(step / 100 for step in range(4, 19, 2))
 MERGE_THRESHOLDS = (0.05, 0.10)
 
-_Point = tuple[str, dict[str, Any], Callable[[Progress], "Grouping"]]
+_Point = tuple[str, float, dict[str, Any], Callable[[Progress], "Grouping"]]
 
 
 def granularity_curve(
@@ -33,13 +33,14 @@ def granularity_curve(
 ) -> "pd.DataFrame":
     """Scores of `grouping` at each granularity, with no new run.
 
-    A row has the `curve`'s name, the `settings` that give it, the number of `regions` and the summary of `score`.
+    A row has the `curve`'s name, the `value` that varies along it, the `settings` that give the point, the number of
+    `regions`, and the summary of `score`.
     """
 
     def regroup(granularity: float, progress: Progress) -> "Grouping":
         return grouping.regroup(granularity)
 
-    points: list[_Point] = [("granularity", {"granularity": value}, partial(regroup, value)) for value in granularities]
+    points: list[_Point] = [("granularity", g, {"granularity": g}, partial(regroup, g)) for g in granularities]
     return _trace(points, truth, radius, same_source, progress)
 
 
@@ -66,7 +67,7 @@ def bandwidth_curves(
     points: list[_Point] = []
     for threshold, bandwidth in product(merge_thresholds, range_bandwidths):
         chosen = {"preset": "paper", **settings, "range_bandwidth": bandwidth, "merge_threshold": threshold}
-        points.append((f"merging threshold {threshold:g}", chosen, partial(run, chosen)))
+        points.append((f"merging threshold {threshold:g}", bandwidth, chosen, partial(run, chosen)))
     return _trace(points, truth, radius, same_source, progress)
 
 
@@ -74,9 +75,22 @@ def _trace(points: list[_Point], truth: Any, radius: float, same_source: bool, p
     import pandas as pd
 
     truth, rows = as_labelling(truth, "truth"), []
-    for done, (curve, settings, make) in enumerate(points):
+    for done, (curve, value, settings, make) in enumerate(points):
         step = span(progress, done / len(points), (done + 1) / len(points))
         grouping = make(span(step, 0, 0.8))
         scores = score(grouping, truth, radius=radius, same_source=same_source, progress=span(step, 0.8, 1))
-        rows.append({"curve": curve, "settings": settings, "regions": len(grouping.regions), **scores.summary})
+        point = {"curve": curve, "value": value, "settings": settings, "regions": len(grouping.regions)}
+        rows.append(point | scores.summary)
     return pd.DataFrame(rows)
+
+
+def draw_curves(axes: Any, points: "pd.DataFrame") -> None:
+    """Plot precision against recall on matplotlib `axes`, with the value written at each curve's ends and best F."""
+    for name, curve in points.groupby("curve", sort=False):
+        (line,) = axes.plot(curve.recall, curve.precision, "o-", markersize=4, label=name, clip_on=False)
+        for point in curve.iloc[[curve.f.argmax(), 0, -1]].drop_duplicates(["recall", "precision"]).itertuples():
+            beside = {"xytext": (-4, 3), "textcoords": "offset points", "ha": "right", "color": line.get_color()}
+            axes.annotate(f"{point.value:g}", (point.recall, point.precision), **beside)
+    left, bottom = (max(min(0.8, lowest - 0.08), 0) for lowest in (points.recall.min(), points.precision.min()))
+    axes.set(xlabel="Recall", ylabel="Precision", xlim=(left, 1.01), ylim=(bottom, 1.02))
+    axes.legend(loc="best")

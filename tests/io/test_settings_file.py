@@ -25,6 +25,12 @@ def test_every_model_can_be_saved(tmp_path, section):
     assert model(**st.read_settings(st.write_settings(tmp_path / "a.toml", model()), section)) == model()
 
 
+def test_an_empty_file_is_not_taken_for_the_defaults(tmp_path):
+    (tmp_path / "a.toml").touch()
+    with pytest.raises(st.SpacetimeError, match="holds no settings"):
+        st.read_settings(tmp_path / "a.toml", "grouping")
+
+
 def test_a_file_from_notepad_is_read(tmp_path):
     (tmp_path / "a.toml").write_bytes('\ufeff# 5 µm\r\n[grouping]\r\n  granularity = "0.25" \r\n'.encode())
     assert st.read_settings(tmp_path / "a.toml", "grouping") == {"granularity": 0.25}

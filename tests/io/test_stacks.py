@@ -34,10 +34,10 @@ def test_colour_stored_in_planes_comes_last(tmp_path):
     np.testing.assert_array_equal(st.open_clip(tmp_path / "a.tif").data, COLOUR)
 
 
-@pytest.mark.parametrize("batch", [1, 5, 6])
-def test_a_tiff_written_in_pieces_has_all_its_frames(tmp_path, batch):
+@pytest.mark.parametrize(("batch", "imagej"), [(1, False), (5, False), (6, False), (1, True)])
+def test_a_tiff_written_in_pieces_has_all_its_frames(tmp_path, batch, imagej):
     for start in range(0, 12, batch):
-        tifffile.imwrite(tmp_path / "a.tif", FRAMES[start : start + batch].squeeze(), append=True)
+        tifffile.imwrite(tmp_path / "a.tif", FRAMES[start : start + batch].squeeze(), append="force", imagej=imagej)
     np.testing.assert_array_equal(st.open_clip(tmp_path / "a.tif").data, FRAMES)
 
 
@@ -48,6 +48,24 @@ def test_imagej_calibration_is_read_whatever_the_frames_are_called(tmp_path, axe
     clip = st.open_clip(tmp_path / "a.tif")
     assert (clip.fps, clip.pixel_size, clip.geometry.unit) == (1 / 120, (0.25, 0.5), "micrometer")
     np.testing.assert_array_equal(clip.data, FRAMES)
+
+
+@pytest.mark.parametrize("given", [0, 2])
+def test_an_ome_set_with_a_file_per_frame_opens_from_any_of_them(tmp_path, given):
+    planes = "".join(
+        f'<TiffData FirstT="{t}" IFD="0" PlaneCount="1"><UUID FileName="{t}.ome.tif">urn:uuid:{t}</UUID></TiffData>'
+        for t in range(5)
+    )
+    sizes = 'SizeX="14" SizeY="10" SizeZ="1" SizeC="1" SizeT="5" DimensionOrder="XYZCT" Type="uint16"'
+    image = f'<Image ID="Image:0"><Pixels ID="Pixels:0" {sizes}><Channel ID="Channel:0"/>{planes}</Pixels></Image>'
+    for t in range(5):
+        xml = f'<?xml version="1.0"?><OME xmlns="urn:ome" UUID="urn:uuid:{t}">{image}</OME>'
+        tifffile.imwrite(tmp_path / f"{t}.ome.tif", FRAMES[t], description=xml, metadata=None)
+    np.testing.assert_array_equal(st.open_clip(tmp_path / f"{given}.ome.tif").data, FRAMES[:5])
+    np.testing.assert_array_equal(st.open_clip(tmp_path).data, FRAMES[:5])
+    (tmp_path / "4.ome.tif").unlink()
+    with pytest.raises(st.SpacetimeError, match="1 of its 5 pictures are missing"):
+        st.open_clip(tmp_path / f"{given}.ome.tif")
 
 
 def test_imagejs_animation_speed_is_not_a_frame_rate(tmp_path):

@@ -34,7 +34,9 @@ def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        reason = "the disk is full" if error.errno in (errno.ENOSPC, errno.EDQUOT) else _reason(error)
+        # NumPy reports a short write with no error number.
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT) or (not error.errno and "requested and" in str(error))
+        reason = "the disk is full" if full else _reason(error)
         raise SpacetimeError(f"Could not write {path}: {reason}.") from error
 
 

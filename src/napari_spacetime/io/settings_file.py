@@ -32,7 +32,10 @@ def read_settings(path: str | os.PathLike[str], section: str) -> dict[str, Any]:
     """
     if section not in SECTIONS:
         raise SpacetimeError(f"There is no section {section!r} in settings files; the sections are {_KNOWN}.")
-    return _read(Path(path).expanduser()).get(section, {})
+    sections = _read(file := Path(path).expanduser())
+    if not sections:
+        raise SpacetimeError(f"{file.name} holds no settings.")
+    return sections.get(section, {})
 
 
 def write_settings(path: str | os.PathLike[str], *settings: Settings) -> Path:

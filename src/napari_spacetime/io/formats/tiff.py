@@ -1,5 +1,6 @@
 """TIFF, ImageJ hyperstacks and OME-TIFF, through tifffile."""
 
+import json
 import math
 import struct
 import threading
@@ -32,30 +33,46 @@ def open_stack(path: Path, series: int) -> Stack:
 
 def _describe(path: Path, file: tifffile.TiffFile, series: int) -> Stack:
     _check_chain(path, file)
-    found = file.series
-    largest = max(math.prod(one.keyframe.shape) for one in found)
-    full_size = [one for one in found if math.prod(one.keyframe.shape) == largest]
-    # Written a frame or a batch at a time, each write is a series of its own.
-    pieces = not file.is_ome and len(full_size) > 1 and len({(s.keyframe.shape, s.dtype) for s in full_size}) == 1
-    pieces = pieces and all(len(one.shape) <= len(one.keyframe.shape) + 1 for one in full_size)
-    images = found if file.is_ome else full_size[:1] if pieces else full_size  # smaller ones are thumbnails
+    shape: tuple[int, ...]
+    if pages := _appended_pages(file):
+        check_series(series, 1)
+        shape, axes = (len(pages), *pages[0].shape), "t" + pages[0].axes.lower()
+        return Stack(_page_reader(path, pages, shape), shape, pages[0].dtype, axes, _imagej_geometry(file))
+    largest = max(math.prod(one.keyframe.shape) for one in file.series)
+    images = [one for one in file.series if file.is_ome or math.prod(one.keyframe.shape) == largest]  # no thumbnails
     check_series(series, len(images))
     chosen = images[series]
-    shape, axes, dtype = chosen.shape, chosen.axes, chosen.dtype
-    if pieces:
-        pages = [page for one in full_size for page in one]
-        shape, axes = (len(pages), *chosen.keyframe.shape), "T" + chosen.keyframe.axes
-        read = _page_reader(path, pages, shape)
-    elif chosen.dataoffset is not None and chosen.parent is file and chosen.keyframe.parent is file:
+    shape, dtype = chosen.shape, chosen.dtype
+    if chosen.dataoffset is not None and chosen.keyframe.parent is file:
         read = mapped(path, chosen.dataoffset, shape, dtype.newbyteorder(file.byteorder))
     else:
         read = _page_reader(path, list(chosen), shape)
-    planes = math.prod(shape) // math.prod(chosen.keyframe.shape)
-    if not file.is_ome and planes < (file.imagej_metadata or {}).get("images", 0) and not pieces:
-        raise cut_short(path, f"it holds {planes} of {file.imagej_metadata['images']} pictures")  # type: ignore[index]
-    letters = "".join(letter.lower() if letter in "TCZYXS" else "q" for letter in axes)
+    held = math.prod(shape) // math.prod(chosen.keyframe.shape)
+    if not file.is_ome and held < (stated := (file.imagej_metadata or {}).get("images", 0)):
+        raise cut_short(path, f"it holds {held} of {stated} pictures")
+    axes = "".join(letter.lower() if letter in "TCZYXS" else "q" for letter in chosen.axes)
     geometry, channels = _ome_metadata(file, series) if chosen.kind == "ome" else (_imagej_geometry(file), ())
-    return Stack(read, shape, dtype, letters, geometry, channels, len(images))
+    return Stack(read, shape, dtype, axes, geometry, channels, len(images))
+
+
+def _appended_pages(file: tifffile.TiffFile) -> list[Any]:
+    """The pages of a file that was written a frame or a batch at a time, and so describes only its first ones.
+
+    tifffile makes each write a series of its own, in time that grows with the square of their number.
+    """
+    first = file.pages.first
+    if file.is_ome or not (file.is_imagej or first.description.startswith('{"shape"')):
+        return []
+    if file.is_imagej:
+        sizes = [(file.imagej_metadata or {}).get(name, 1) for name in ("frames", "slices", "channels")]
+        stated = [size for size in sizes if size > 1] or [(file.imagej_metadata or {}).get("images", 1)]
+    else:
+        sizes = [size for size in json.loads(first.description)["shape"] if size > 1]
+        stated = sizes[: len(sizes) - sum(size > 1 for size in first.shape)]
+    if len(stated) > 1 or math.prod(stated) >= len(file.pages):
+        return []
+    pages = list(file.pages)
+    return pages if all((page.shape, page.dtype) == (first.shape, first.dtype) for page in pages) else []
 
 
 def _check_chain(path: Path, file: tifffile.TiffFile) -> None:

@@ -2,6 +2,7 @@
 
 import math
 import os
+import shutil
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
@@ -90,14 +91,17 @@ class _Copy:
         frames = min(_BLOCK_BYTES * length // max(self.out.nbytes, 1), _BLOCK_FRAMES)
         return frame_ranges(length, max(frames // chunk, 1) * chunk) if self.out.nbytes else []
 
-    def write(self, start: int, stop: int) -> None:
+    def write(self, staging: Path, start: int, stop: int) -> None:
         key = [slice(start, stop) if axis == self.along else slice(None) for axis in range(len(self.order))]
         part = fetch(self.data, tuple(key)).transpose(self.order)
-        if self.out.store.root.exists():  # a block may outlive a cancelled save, and would make the folder anew
+        try:
             self.out[tuple(key[axis] for axis in self.order)] = part
+        finally:
+            if not (self.out.store.root / "zarr.json").exists():  # the save was given up, and zarr made its folder anew
+                shutil.rmtree(staging, ignore_errors=True)
 
     def run(self, draft: FolderDraft, progress: Progress) -> None:
-        blocks = self.blocks()
+        blocks = [(draft.staging.path.parent, *block) for block in self.blocks()]
         if not isinstance(self.data, np.ndarray) and (active_client() is None or _travels(self.data)):
             draft.staging.require_shared()
             run_blocks(self.write, blocks, progress, _STAGE)
@@ -192,7 +196,8 @@ def _create(root: Any, place: str, title: str, array: Array, geometry: Geometry)
         limit = _BLOCK_FRAMES if "t" in axes else max(shape[along], 1)
         chunks[along] = int(np.clip(_CHUNK_BYTES // each, 1, min(limit, max(shape[along], 1))))
     # Fractions hardly compress, so they get the quickest codec. Labels shrink a hundredfold.
-    codec = zarr.codecs.BloscCodec(cname="lz4" if dtype.kind == "f" else "zstd", clevel=1, shuffle="shuffle")
+    dense = dtype.kind == "f"
+    codec = zarr.codecs.BloscCodec(cname="lz4" if dense else "zstd", clevel=5 if dense else 1, shuffle="shuffle")
     out = root.create_array(
         place,
         shape=[shape[axis] for axis in order],
@@ -200,6 +205,7 @@ def _create(root: Any, place: str, title: str, array: Array, geometry: Geometry)
         dtype=np.uint8 if dtype.kind == "b" else dtype,  # OME-Zarr labels must be integers
         compressors=codec,
         fill_value=0,
+        config={"write_empty_chunks": dense},  # looking for empty ones costs more than it saves there
         dimension_names=list(axes) or None,
     )
     if _is_picture(array):

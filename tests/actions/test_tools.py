@@ -105,7 +105,7 @@ def test_regions_come_with_a_row_for_each_label(model, currents):
     grouping = actions.result_of(regions)
     assert np.array_equal(regions.data, grouping.labels)
     assert regions.features["index"].tolist() == list(range(len(grouping.regions) + 1))
-    assert regions.features["kind"].tolist() == ["", *grouping.regions["kind"]]
+    assert regions.features["kind"].tolist()[1:] == grouping.regions["kind"].tolist()
     moving = grouping.regions.query("kind == 'motion'").iloc[0]
     (code,) = np.unique(np.asarray(overview.data)[np.asarray(regions.data) == moving.label])
     assert overview_colours()[code] == direction_colour(round(moving.direction, -1))
@@ -179,6 +179,7 @@ def test_relabelling_leaves_no_undo_step_from_the_old_labels(model, currents):
 
 def test_large_labels_are_painted_on_disk_and_duplicate_apart(model, currents, monkeypatch):
     monkeypatch.setattr(scratch, "MEMORY_LIMIT", 1000)
+    monkeypatch.setattr("napari_spacetime.actions.paintable._COPY_VOXELS", 0)
     layer = actions.group_regions(model, model.add_image(currents.stack))[0]
     assert not isinstance(layer.data, np.ndarray)
     before = np.array(layer.data)

@@ -97,9 +97,9 @@ def test_grouping(user, viewer, qtbot, currents, choose, tmp_path, monkeypatch):
     point = st.oriented_energy(currents.clip, smoothing=2).channels[:, viewer.dims.current_step[0], 12, 70]
     assert widget.chart.axes.lines[0].get_ydata() == pytest.approx(point, abs=0.03)
 
-    widget.view.value = "overview"
-    assert (widget.layer("overview").visible, layer.visible) == (True, False)
-    widget.view.value = "regions"
+    widget.overview.value = True
+    assert (widget.layer("overview").visible, layer.contour) == (True, 1)
+    widget.overview.value = False
     layer.paint((3, 20, 20), 999)
     choose(widget, "tiff", tmp_path / "labels.tif")
     assert np.array_equal(tifffile.imread(tmp_path / "labels.tif"), layer.data)
@@ -137,13 +137,14 @@ def test_discovery(user, viewer, qtbot, room, choose, tmp_path):
     qtbot.mouseClick(widget.gallery.viewport(), LEFT, pos=tile.center())
     assert (widget.layer("objects").selected_label, viewer.dims.current_step[0]) == (2, found.present[1].argmax())
 
+    qtbot.wait(50)
     widget.timeline.canvas.draw()
     x, y = widget.timeline.axes.transData.transform((190, 3))
     qtbot.mouseClick(widget.timeline.canvas, LEFT, pos=QPoint(round(x), widget.timeline.height() - round(y)))
     assert (widget.selected, viewer.dims.current_step[0]) == (3, pytest.approx(190, abs=2))
     viewer.dims.set_point(0, 150)
     assert widget.timeline._cursor.x() == pytest.approx(widget.timeline.axes.transData.transform((150, 0))[0], abs=1)
-    assert widget.explanation.text() == f"Frame 150: {found.explain(150)}"
+    assert widget.explanation.text() == str(found.explain(150))
 
     y, x = np.argwhere(found.visible[150] == 1)[40]
     user.click(image, y, x)
@@ -169,7 +170,13 @@ def test_discovery_shows_what_it_cannot_answer(user, viewer, room):
     widget = user.open("Discovery")
     user.run(widget, widget.run_button)
     assert widget.warnings.isVisible()
-    assert widget.result.violations["message"][0] in widget.warnings.text()
+    fault = widget.result.violations.iloc[0]
+    assert fault.message in widget.warnings.text()
+    user.press(widget.fault_button)
+    rows, columns = widget.layer("violations").data[viewer.dims.current_step[0]].nonzero()
+    assert (rows.min(), rows.max() + 1, columns.min(), columns.max() + 1) == tuple(
+        fault[["top", "bottom", "left", "right"]]
+    )
 
 
 def test_a_saved_result_comes_back_into_its_widget(user, viewer, qtbot, currents, choose, tmp_path):

@@ -6,11 +6,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from napari.layers import Layer
-from napari.utils.colormaps import CyclicLabelColormap, label_colormap
+from napari.utils.colormaps import CyclicLabelColormap
 
-from napari_spacetime.actions.colours import CHANNEL_NAMES, OTHER_KINDS, colour_of, direction_colour
+from napari_spacetime.actions.colours import (
+    AMBER,
+    CHANNELS,
+    LABEL_COLOURS,
+    OTHER_KINDS,
+    colour_of,
+    direction_colour,
+)
 from napari_spacetime.actions.layers import LayerData, layer_data
-from napari_spacetime.actions.paintable import paintable
+from napari_spacetime.actions.paintable import Paintable, paintable
 from napari_spacetime.actions.source import Source, value_range
 from napari_spacetime.core.lazy import LazyVolume, Volume, fetch
 from napari_spacetime.errors import SpacetimeError
@@ -22,7 +29,7 @@ if TYPE_CHECKING:
     from napari_spacetime.energy import Energy
     from napari_spacetime.grouping import Grouping
 
-EXTRAS = ("clusters", "appearances", "reconstruction")
+EXTRAS = ("clusters", "appearances", "reconstruction", "violations")
 """The layers of a discovery that are added only when they are asked for."""
 
 _ENERGY_LIMITS = (0.17, 0.45)
@@ -45,9 +52,13 @@ def describe(result: Any, source: Source, extras: Iterable[str] = ()) -> list[La
     return _energy(make, result) if result.kind == "energy" else _grouping(make, result)
 
 
+def _colormap(colours: Iterable[str]) -> CyclicLabelColormap:
+    return CyclicLabelColormap(colors=list(colours))
+
+
 def label_colour(layer: Layer | None, label: int) -> np.ndarray:
     """A label's RGBA in `layer`, even while only another label is shown; without a layer, in a new one."""
-    colours = layer.colormap if layer is not None else label_colormap(49)
+    colours = layer.colormap if layer is not None else _colormap(LABEL_COLOURS)
     if colours.use_selection:
         colours = colours.model_copy(update={"use_selection": False})
     return np.asarray(colours.map(np.array([label], np.uint16))[0])
@@ -57,16 +68,13 @@ def _energy(make: _Make, energy: "Energy") -> list[LayerData]:
     style = {"blending": "additive", "contrast_limits": _ENERGY_LIMITS, "rgb": False, "projection_mode": "none"}
     # The lowest layer dims the footage, on whose bright parts added colours would all turn white.
     styles = {"static": style | {"blending": "translucent_no_depth", "opacity": 0.7}}
-    styles |= {name: style for name in reversed(CHANNEL_NAMES) if name not in styles}
+    styles |= {name: style for name in reversed(CHANNELS) if name not in styles}
     return [make("image", energy.channel(n), role=n, colormap=colour_of(n), **look) for n, look in styles.items()]
 
 
 def _features(table: "pd.DataFrame") -> "pd.DataFrame":
     """napari's table takes the row number for the label, so label 0 needs a row; its status bar reads `index`."""
-    features = table.set_index("label").reindex(range(len(table) + 1))
-    for name in features.select_dtypes(exclude="number"):
-        features[name] = features[name].astype(object).fillna("")
-    return features.rename_axis("index").reset_index()
+    return table.set_index("label").reindex(range(len(table) + 1)).rename_axis("index").reset_index()
 
 
 def overview_classes(regions: "pd.DataFrame") -> np.ndarray:
@@ -93,19 +101,26 @@ def _grouping(make: _Make, grouping: "Grouping") -> list[LayerData]:
     overview = LazyVolume(partial(_read_classes, grouping.labels, overview_classes(regions)), grouping.shape, np.uint8)
     names = ["", *(f"motion at {step * 360 // _HEADINGS}°" for step in range(_HEADINGS)), *OTHER_KINDS]
     legend = {"index": range(len(names)), "kind": names}
-    colours = CyclicLabelColormap(colors=overview_colours())
+    colours = _colormap(overview_colours())
     labels = paintable(grouping.labels, len(regions))
     return [
         make(
             "labels",
-            paintable(overview),
+            Paintable(overview, np.uint8),
             role="overview",
             colormap=colours,
             features=legend,
             opacity=0.55,
             visible=False,
         ),
-        make("labels", labels, role="regions", features=_features(regions), opacity=0.5),
+        make(
+            "labels",
+            labels,
+            role="regions",
+            features=_features(regions),
+            colormap=_colormap(LABEL_COLOURS),
+            opacity=0.45,
+        ),
     ]
 
 
@@ -152,9 +167,32 @@ def _discovery(make: _Make, found: "Discovery", extras: set[str]) -> list[LayerD
     if "clusters" in extras:
         clusters = paintable(found.clusters, int(found.clusters.max()))
         layers.append(make("labels", clusters, role="clusters", picture=True))
-    yellow = CyclicLabelColormap(colors=["#00000000", "#ffe14d"])
-    layers.append(make("labels", paintable(found.foreground), role="foreground", colormap=yellow, opacity=0.4))
+    yellow = _colormap(["#00000000", "#ffe14d"])
+    layers.append(
+        make("labels", Paintable(found.foreground, np.uint8), role="foreground", colormap=yellow, opacity=0.4)
+    )
+    if "violations" in extras:
+        boxes = Paintable(LazyVolume(partial(_read_violations, found), found.shape, np.uint8), np.uint8)
+        layers.append(make("labels", boxes, role="violations", colormap=_colormap(["#00000000", AMBER]), opacity=1))
     for i, sheet in enumerate(sheets):
-        role = numbered("whole masks", i)
-        layers.append(make("labels", sheet, role=role, picture=True, contour=1, features=features, opacity=1))
-    return [*layers, make("labels", paintable(found.visible), role="objects", features=features, opacity=0.55)]
+        # Hidden at first: they are the same in every frame, so they also outline objects that are not there yet.
+        style = {"features": features, "colormap": _colormap(LABEL_COLOURS), "opacity": 1, "visible": False}
+        layers.append(make("labels", sheet, role=numbered("whole masks", i), picture=True, contour=1, **style))
+    style = {"features": features, "colormap": _colormap(LABEL_COLOURS), "opacity": 0.5}
+    return [*layers, make("labels", paintable(found.visible), role="objects", **style)]
+
+
+def _read_violations(found: "Discovery", start: int, stop: int) -> np.ndarray:
+    """The outline of each violation's box, in its frames."""
+    out = np.zeros((stop - start, *found.shape[1:]), np.uint8)
+    (t, y, x), step = found.geometry.origin, found.geometry.downscale
+    rim = 1 + max(found.shape[1:]) // 500
+    for fault in found.violations.itertuples():
+        frames = slice(max(fault.first_frame - t - start, 0), max(fault.last_frame + 1 - t - start, 0))
+        box = out[
+            frames,
+            (fault.top - y) // step : (fault.bottom - y) // step,
+            (fault.left - x) // step : (fault.right - x) // step,
+        ]
+        box[:, :rim] = box[:, -rim:] = box[:, :, :rim] = box[:, :, -rim:] = 1
+    return out

@@ -49,10 +49,14 @@ class Paintable(LazyVolume):
     def _set_frame(self, frame: int, where: tuple[Any, ...], value: Any) -> None:
         if self._store is None:
             self._store = scratch.allocate(self.shape, self.dtype)
-        picture = self._read(frame, frame + 1)[0]
+        original = fetch(self.base, frame)
+        picture = np.array(self._store[frame] if frame in self.painted else original, self.dtype)
         picture[where] = value
-        self._store[frame] = picture
-        self.painted.add(frame)
+        if np.array_equal(picture, original):
+            self.painted.discard(frame)
+        else:
+            self._store[frame] = picture
+            self.painted.add(frame)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Paintable":
         twin = Paintable(self.base, self.dtype)
@@ -67,6 +71,6 @@ def paintable(labels: Volume, highest: int = 0) -> Volume:
     It has 16 bits where they suffice: napari compiles a kernel before it can show wider labels.
     """
     dtype = np.uint16 if highest < 2**16 else np.uint32
-    if len(labels.shape) == 2 or (isinstance(labels, np.ndarray) and math.prod(labels.shape) <= _COPY_VOXELS):
+    if len(labels.shape) == 2 or math.prod(labels.shape) <= _COPY_VOXELS:
         return np.array(fetch(labels), dtype)
     return Paintable(labels, dtype)

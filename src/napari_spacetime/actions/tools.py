@@ -6,13 +6,13 @@ from typing import Any
 from napari.components import ViewerModel
 from napari.layers import Layer
 
-from napari_spacetime.actions.colours import CHANNEL_NAMES
 from napari_spacetime.actions.job import Job
 from napari_spacetime.actions.layers import layers_of, result_of
 from napari_spacetime.actions.results import present, replace_result
 from napari_spacetime.actions.source import read_source
 from napari_spacetime.core.progress import Progress, silent
 from napari_spacetime.errors import SpacetimeError
+from napari_spacetime.settings.energy import CHANNELS
 
 
 def compute_energy(viewer: ViewerModel, layer: Layer, **options: Any) -> list[Layer]:
@@ -28,7 +28,7 @@ def compute_energy(viewer: ViewerModel, layer: Layer, **options: Any) -> list[La
     A rerun shows its result in the layers of the last run, unless those were edited or renamed.
     """
     layers = layers_of(viewer, result_of(_run("energy", viewer, layer, **options)[0]))
-    return [layers[name] for name in CHANNEL_NAMES]
+    return [layers[name] for name in CHANNELS]
 
 
 def group_regions(viewer: ViewerModel, layer: Layer, **options: Any) -> list[Layer]:
@@ -43,7 +43,7 @@ def discover_objects(viewer: ViewerModel, layer: Layer, *, extras: Iterable[str]
     """Add what `discover` finds: the visible objects, their whole masks, the foreground and the background.
 
     Returns the layers in that order. Masks that overlap are in different layers. `extras` may name "clusters",
-    "appearances" and "reconstruction". Other options are as for `compute_energy`.
+    "appearances", "reconstruction" and "violations". Other options are as for `compute_energy`.
     """
     return _run("discovery", viewer, layer, extras=extras, **options)[::-1]
 

@@ -2,6 +2,7 @@
 
 from functools import partial
 from typing import Any
+from weakref import WeakSet
 
 from magicgui.widgets import CheckBox
 from napari.components import ViewerModel
@@ -14,7 +15,7 @@ from napari_spacetime.actions.results import show_extra
 from napari_spacetime.core.lazy import fetch
 from napari_spacetime.settings.discovery import DiscoverySettings
 from napari_spacetime.widgets import charts
-from napari_spacetime.widgets.common import MessageLine, Plot, TextLabel, tooltip
+from napari_spacetime.widgets.common import MessageLine, Plot, TextLabel, row, tooltip
 from napari_spacetime.widgets.gallery import Gallery
 from napari_spacetime.widgets.tool import ToolPanel
 
@@ -26,7 +27,7 @@ _VIEWS = {
     "appearances": "Each whole object as it looks.",
     "clusters": "Pixels that changed at the same times.",
 }
-_MAX_VIOLATIONS = 3
+_LOCAL = ("never still", "unexplained")
 
 
 class DiscoveryWidget(ToolPanel):
@@ -39,29 +40,38 @@ class DiscoveryWidget(ToolPanel):
         super().__init__(napari_viewer, DiscoverySettings)
         self.selected: int | None = None
         self.warnings, self.notes, self.explanation, self.hint = MessageLine(), TextLabel(), TextLabel(), TextLabel()
+        self._faults: list[dict[str, Any]] = []
+        self._fault = -1
+        self._explained: tuple[bytes, str] | None = None
+        self._watched: WeakSet[Any] = WeakSet()
+        self.fault_button = self.button("Show", self._visit_fault, "Go to where an assumption breaks, and outline it.")
+        self.fault_button.native.setFixedWidth(48)
         self.gallery = Gallery()
-        self.timeline, self.trace = Plot(self.viewer), Plot(self.viewer, 120)
+        self.timeline, self.trace = Plot(self.viewer), Plot(self.viewer, 115)
         self.timeline.setToolTip(tooltip("When each object is at rest, by frame. Click or drag to go there."))
         self.views = {role: CheckBox(text=role.capitalize()) for role in _VIEWS}
         grid = QGridLayout(switches := QWidget())
         grid.setContentsMargins(0, 0, 0, 0)
-        grid.setVerticalSpacing(0)
+        grid.setSpacing(0)
         for at, (role, box) in enumerate(self.views.items()):
             box.native.setToolTip(tooltip(_VIEWS[role]))
             box.changed.connect(partial(self.guarded, self._toggle, role))
             grid.addWidget(box.native, *divmod(at, 3))
-        self.add_details(self.warnings, self.notes, self.gallery, self.timeline, self.explanation, switches)
+        self.add_details(
+            row(self.warnings, self.fault_button), self.notes, self.gallery, self.timeline, self.explanation, switches
+        )
         self.add_details(self.trace, self.hint)
         self.gallery.picked.connect(lambda label: self.guarded(self._visit, label))
         self.timeline.clicked.connect(self._click_timeline)
         for signal in (self.timeline.dragged, self.trace.clicked, self.trace.dragged):
             signal.connect(self._scrub)
         self.listen(self.viewer.dims.events.point, self._follow_slider)
+        self.listen(self.viewer.layers.events.removed, self._tick_views)
         self.on_canvas_click(self._probe)
 
     def extras(self) -> tuple[str, ...]:
         """Those that are ticked."""
-        return tuple(role for role in EXTRAS if self.views[role].value)
+        return tuple(role for role in EXTRAS if role in self.views and self.views[role].value)
 
     def outcome(self, result: Any) -> str:
         """How many objects there are."""
@@ -79,18 +89,19 @@ class DiscoveryWidget(ToolPanel):
     def show_result(self) -> None:
         """Fill in the warnings, the gallery and the timeline."""
         found, self.selected = self.result, None
-        faults = list(found.violations["message"])
-        more = [f"{len(faults) - _MAX_VIOLATIONS} more are in the tooltip."] * (len(faults) > _MAX_VIOLATIONS)
-        self.warnings.warn("\n".join(faults[:_MAX_VIOLATIONS] + more))
-        self.warnings.setToolTip(tooltip(" ".join(faults[:40]) if more else ""))
+        # What spoils the whole frame comes first.
+        faults = found.violations
+        self._faults = faults.sort_values("kind", key=lambda kinds: kinds.isin(_LOCAL), kind="stable").to_dict(
+            "records"
+        )
+        self._fault, self._explained = -1, None
+        self._show_fault()
         self.notes.setText(" ".join(found.notes))
         self.gallery.show_objects(found, self._colour)
-        self.timeline.setFixedHeight(min(46 + 14 * (len(found.objects) + bool(faults)), 170))
+        self.timeline.setFixedHeight(min(46 + 14 * (len(found.objects) + bool(self._faults)), 150))
         self._draw_timeline()
         self.trace.draw(None)
         self.hint.setText("Click the clip to see a pixel's history.")
-        for layer in layers_of(self.viewer, found).values():
-            self.listen(layer.events.visible, self._tick_views)
         self._tick_views()
         self._follow_slider()
 
@@ -106,15 +117,32 @@ class DiscoveryWidget(ToolPanel):
                 lambda axes: charts.timeline(axes, found, self._colour, self.selected, self.timeline.colour())
             )
 
+    def _show_fault(self) -> None:
+        count, at = len(self._faults), max(self._fault, 0)
+        self.warnings.warn(f"{at + 1} of {count}: " * (count > 1) + self._faults[at]["message"] if count else "")
+        self.fault_button.native.setVisible(count > 0)
+        self.fault_button.text = "Next" if count > 1 and self._fault >= 0 else "Show"
+
+    def _visit_fault(self) -> None:
+        self._fault = (self._fault + 1) % len(self._faults)
+        self._show_fault()
+        fault = self._faults[self._fault]
+        self._scrub((fault["first_frame"] + fault["last_frame"]) // 2, 0)
+        show_extra(self.viewer, self.result, "violations")
+
     def _tick_views(self) -> None:
+        for layer in layers_of(self.viewer, self.result).values():
+            if layer not in self._watched:
+                self._watched.add(layer)
+                self.listen(layer.events.visible, self._tick_views)
         for role, box in self.views.items():
             with box.changed.blocked():
                 box.value = (layer := self.layer(role)) is not None and layer.visible
 
     def _toggle(self, role: str, shown: bool) -> None:
         if shown:
-            for layer in show_extra(self.viewer, self.result, role):
-                self.listen(layer.events.visible, self._tick_views)
+            show_extra(self.viewer, self.result, role)
+            self._tick_views()
         for name, layer in layers_of(self.viewer, self.result).items():
             if name.startswith(role) and not shown:
                 layer.visible = False
@@ -126,8 +154,13 @@ class DiscoveryWidget(ToolPanel):
         at = frame + found.geometry.origin[0]
         self.timeline.set_cursor(at)
         self.trace.set_cursor(at)
-        inside = 0 <= frame < found.shape[0]
-        self.explanation.setText(f"Frame {at}: {found.explain(frame)}" if inside else "This frame was not analysed.")
+        if not 0 <= frame < found.shape[0]:
+            self.explanation.setText("This frame was not analysed.")
+            return
+        present = found.present[:, frame].tobytes()
+        if self._explained is None or self._explained[0] != present:
+            self._explained = present, str(found.explain(frame))
+        self.explanation.setText(self._explained[1])
 
     def _scrub(self, x: float, _: float) -> None:
         if (layer := self.layer()) is not None:
@@ -160,4 +193,4 @@ class DiscoveryWidget(ToolPanel):
         colours = {label: self._colour(label) for label in set(trace.intervals.label) if label > 0}
         title = "Row {}, column {}".format(*source_position(found.geometry, voxel)[1:])
         self.trace.draw(lambda axes: charts.pixel_trace(axes, found, trace, title, colours, self.trace.colour()))
-        self.hint.setText("The bar marks stable intervals: grey, or the colour of the object seen. Amber: transitions.")
+        self.hint.setText("Below: stable intervals. Amber: transitions.")

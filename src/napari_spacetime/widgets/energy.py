@@ -4,10 +4,9 @@ from typing import Any
 
 from napari.components import ViewerModel
 
-from napari_spacetime.actions.colours import CHANNEL_NAMES
 from napari_spacetime.actions.navigation import source_position, voxel_at
 from napari_spacetime.core.lazy import fetch
-from napari_spacetime.settings.energy import EnergySettings
+from napari_spacetime.settings.energy import CHANNELS, EnergySettings
 from napari_spacetime.widgets import charts
 from napari_spacetime.widgets.common import Plot, TextLabel
 from napari_spacetime.widgets.legend import legend
@@ -23,7 +22,7 @@ class EnergyWidget(ToolPanel):
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer, EnergySettings)
         self.chart = Plot(self.viewer, 170)
-        self.add_details(legend(CHANNEL_NAMES), TextLabel("Click the clip to see a point's six energies."), self.chart)
+        self.add_details(legend(CHANNELS), TextLabel("Click the clip to see a point's six energies."), self.chart)
         self.on_canvas_click(self._probe)
 
     def outcome(self, result: Any) -> str:

@@ -3,21 +3,22 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from magicgui.widgets import CheckBox, FloatSlider, RadioButtons
+from magicgui.widgets import CheckBox, FloatSlider
 from napari.components import ViewerModel
-from qtpy.QtCore import Qt
 
 from napari_spacetime.actions.appearance import label_colour
-from napari_spacetime.actions.colours import CHANNEL_NAMES, DIRECTIONS, OTHER_KINDS
+from napari_spacetime.actions.colours import DIRECTIONS, OTHER_KINDS
 from napari_spacetime.actions.layers import is_edited
 from napari_spacetime.actions.navigation import go_to_frame, source_position, voxel_at
 from napari_spacetime.actions.probing import point_energy
 from napari_spacetime.actions.results import replace_result, show_extra
 from napari_spacetime.actions.source import find_source
 from napari_spacetime.core.lazy import fetch
+from napari_spacetime.settings.energy import CHANNELS
 from napari_spacetime.settings.grouping import GroupingSettings
 from napari_spacetime.widgets import charts
 from napari_spacetime.widgets.common import Plot, Runner, Table, TextLabel, row, tooltip
+from napari_spacetime.widgets.common.table import format_cell
 from napari_spacetime.widgets.legend import legend
 from napari_spacetime.widgets.tool import ToolPanel
 
@@ -26,16 +27,25 @@ if TYPE_CHECKING:
 
 _BLINK_MS = 700
 _PAUSE_MS = 120
+_NUMBER_WIDTH = 56
+_QUANTITIES = {"speed": "speed", "frequency": "freq.", "area": "area"}
 
 
 def _overview_table(regions: "pd.DataFrame") -> "pd.DataFrame":
     """The columns that fit a dock; the layer's features and the CSV have them all."""
     table = regions[["label", "description"]].set_axis(["#", "behaviour"], axis=1)
-    for name in ("speed", "frequency", "area"):
-        unit = regions[f"{name}_unit"].iloc[0] if len(regions) else ""
-        table[f"{name}\n{unit}"] = regions[name]
+    for name, title in _QUANTITIES.items():
+        table[f"{title}\n{regions[f'{name}_unit'].iloc[0]}"] = regions[name]
     table["first\nframe"], table["last\nframe"] = regions["first_frame"], regions["last_frame"]
     return table.set_index(regions["label"].to_numpy())
+
+
+def _sentence(label: int, region: "pd.Series") -> str:
+    known = [
+        f"{format_cell(region[name])} {region[f'{name}_unit']}" for name in _QUANTITIES if np.isfinite(region[name])
+    ]
+    known.append(f"frames {region['first_frame']} to {region['last_frame']}")
+    return f"Region {label}, {region['description']}: {', '.join(known)}."
 
 
 class GroupingWidget(ToolPanel):
@@ -51,23 +61,19 @@ class GroupingWidget(ToolPanel):
         self.selected: int | None = None
         self._wanted = slider.value
         self._point: np.ndarray | None = None
-        self.view = RadioButtons(
-            choices=[("Regions", "regions"), ("Direction and kind", "overview")],
-            orientation="horizontal",
-        )
-        self.view.value = "regions"
-        self.view.native.setToolTip(tooltip("A colour for each region, or for each direction and kind."))
+        self._shown_settings: dict[str, Any] | None = None
+        self.overview = CheckBox(text="Colour by behaviour")
+        self.overview.native.setToolTip(tooltip("Colour by direction and kind, with the regions as outlines."))
         self.alone = CheckBox(text="Selected only")
         self.alone.native.setToolTip(tooltip("Hide all regions but the selected one."))
         self.key = legend([*DIRECTIONS, *OTHER_KINDS])
-        self.table, self.chart = Table(200), Plot(self.viewer, 140)
-        self.table.setTextElideMode(Qt.TextElideMode.ElideRight)
+        self.table, self.chart = Table(230), Plot(self.viewer, 150)
         self.caption = TextLabel()
-        self.add_details(row(self.view, self.alone), self.key, self.table, self.caption, self.chart)
+        self.add_details(row(self.overview, self.alone), self.key, self.table, self.caption, self.chart)
         self.key.hide()
         self._prober = Runner(self.message, quiet=True)
         self.granularity.changed.connect(self._slide)
-        self.view.changed.connect(lambda: self.guarded(self._switch_view))
+        self.overview.changed.connect(lambda: self.guarded(self._switch_view))
         self.alone.changed.connect(self._apply_alone)
         self.table.picked.connect(lambda label: self.guarded(self._visit, int(label)))
         self.on_canvas_click(self._probe)
@@ -85,10 +91,10 @@ class GroupingWidget(ToolPanel):
     def show_result(self) -> None:
         """Fill in the table, and set the slider to the result's granularity."""
         self._prober.cancel()
-        with self.granularity.changed.blocked():
-            self.granularity.value = self.result.settings.granularity
+        self._follow_settings()
         self.table.show_frame(_overview_table(self.result.regions), self._colour)
-        self.table.setColumnWidth(1, 112)
+        for at, width in enumerate((_NUMBER_WIDTH, 160, *[_NUMBER_WIDTH] * 5)):
+            self.table.setColumnWidth(at, width)
         self.selected = self._point = None
         self.alone.value = False
         self.caption.setText("Click a row, or the clip, to see a region's energies.")
@@ -123,12 +129,25 @@ class GroupingWidget(ToolPanel):
         self.message.say(self.outcome(new) + " The layer that you edited is kept, hidden." * painted)
 
     def _switch_view(self) -> None:
-        if self.result is None:
-            return
-        self.key.setVisible(self.view.value == "overview")
-        show_extra(self.viewer, self.result, self.view.value)
-        if (other := self.layer("regions" if self.view.value == "overview" else "overview")) is not None:
-            other.visible = False
+        wanted = self.overview.value
+        self.key.setVisible(wanted)
+        if self.result is not None and wanted:
+            show_extra(self.viewer, self.result, "overview")
+        elif (layer := self.layer("overview")) is not None:
+            layer.visible = False
+        if (layer := self.layer("regions")) is not None and bool(layer.contour) != wanted:
+            layer.contour = int(wanted)
+
+    def _follow_settings(self) -> None:
+        """Show the settings of a result that came from elsewhere: a file, a script or a tuning curve."""
+        settings = self.result.settings
+        with self.granularity.changed.blocked():
+            self.granularity.value = settings.granularity
+        given, preset = settings.model_dump(exclude={"granularity"}), GroupingSettings(preset=settings.preset)
+        if given != self._shown_settings and not self.runner.busy:
+            usual = preset.resolved()
+            self.form.set_values({k: getattr(preset, k) if v == getattr(usual, k) else v for k, v in given.items()})
+        self._shown_settings = given
 
     def _apply_alone(self) -> None:
         if (layer := self.layer("regions")) is not None and layer.show_selected_label != self.alone.value:
@@ -140,7 +159,7 @@ class GroupingWidget(ToolPanel):
         self.table.select(label)
         if (layer := self.layer("regions")) is not None:
             layer.selected_label = label
-        self.caption.setText(f"Region {label}: {self._region()['description']}")
+        self.caption.setText(_sentence(label, self._region()))
         self.soon(self._draw_chart, _PAUSE_MS)
 
     def _region(self) -> "pd.Series":
@@ -172,7 +191,7 @@ class GroupingWidget(ToolPanel):
 
     def _draw_chart(self) -> None:
         if self.result is not None and self.selected is not None:
-            bars, point = self._region()[list(CHANNEL_NAMES)].to_numpy(float), self._point
+            bars, point = self._region()[list(CHANNELS)].to_numpy(float), self._point
             title = "Bars: the region's mean" + ". Dots: the clicked point" * (point is not None)
             self.chart.draw(lambda axes: charts.energy_bars(axes, title, bars, point, self.chart.colour()))
 

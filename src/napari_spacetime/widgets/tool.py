@@ -17,7 +17,7 @@ from napari_spacetime.core.progress import Progress
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.settings.base import Settings
 from napari_spacetime.widgets.common import ClipChooser, MessageLine, Panel, Runner, SettingsForm, TextLabel, row
-from napari_spacetime.widgets.common.layout import column, native
+from napari_spacetime.widgets.common.layout import align_labels, column, native
 from napari_spacetime.widgets.files_menu import FilesMenu
 from napari_spacetime.widgets.part import PartChooser
 
@@ -37,6 +37,7 @@ class ToolPanel(Panel):
         self.tag: Tag | None = None
         self._part_of_run: dict[str, Any] = {}
         self._followed: Any = None
+        self._arriving: Any = None
         self._deferred: dict[Any, QTimer] = {}
         self.clip = ClipChooser(self.viewer, ask_fps=self.kind != "energy")
         self.form = SettingsForm(model, controls=controls)
@@ -49,6 +50,7 @@ class ToolPanel(Panel):
         self.add(self.clip, self.form, self.part.section, row(self.run_button, self.files), self.cost)
         self.add(self.runner, self.message, self.about, self.details)
         self.details.hide()
+        align_labels(self.clip, self.form.basic)
         self._estimator = Runner(MessageLine(), quiet=True)
         self.runner.busy_changed.connect(self._on_busy)
         for changed in (self.clip.changed, self.form.changed, self.clip.fps.changed):
@@ -112,8 +114,12 @@ class ToolPanel(Panel):
             return
         olds = tags_on(self.viewer, tag.source).items()
         kept = any(type(old.result) is type(tag.result) and is_edited(layer) for layer, old in olds)
-        yield from present(self.viewer, specs)
-        yield
+        self._arriving = tag.result
+        try:
+            yield from present(self.viewer, specs)
+            yield
+        finally:
+            self._arriving = None
         self._find_result()
         self.after_run()
         self.message.say(self.outcome(tag.result) + " Layers that you edited are kept, hidden." * kept)
@@ -142,6 +148,8 @@ class ToolPanel(Panel):
 
     def _find_result(self) -> None:
         """The selected layer's result; failing that the one in view, or the topmost, among those of the chosen clip."""
+        if self._arriving is not None:  # only some of its layers are there
+            return
         tags = {layer: tag for layer in self.viewer.layers if (tag := tag_of(layer))}
         tags = {layer: tag for layer, tag in tags.items() if getattr(tag.result, "kind", None) == self.kind}
         origins = {tag: source_layer(self.viewer, tag.source) for tag in tags.values()}

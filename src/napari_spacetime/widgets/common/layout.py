@@ -47,6 +47,19 @@ def labelled(rows: dict[str, Any]) -> QWidget:
     return holder
 
 
+def align_labels(*forms: QWidget) -> None:
+    """Give the labels of several forms one width, so that their fields line up."""
+    items = (
+        form.layout().itemAt(i, QFormLayout.ItemRole.LabelRole)
+        for form in forms
+        for i in range(form.layout().rowCount())
+    )
+    labels = [item.widget() for item in items if item is not None]
+    width = max(label.sizeHint().width() for label in labels)
+    for label in labels:
+        label.setMinimumWidth(width)
+
+
 class Fold(QWidget):
     """A section that is folded away under its title. superqt's caps the height of its content, which clips text."""
 

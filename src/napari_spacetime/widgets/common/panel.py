@@ -17,10 +17,17 @@ from napari_spacetime.widgets.common.message import MessageLine
 from napari_spacetime.widgets.common.plot import load_matplotlib
 from napari_spacetime.widgets.common.runner import Runner
 
-_WIDTH = 340
+_WIDTH = 360
 
 
 class _Scroller(QScrollArea):
+    """It scrolls only up and down, and so must be as wide as what it holds, which changes as results appear."""
+
+    def event(self, event: Any) -> bool:
+        if event.type() == QEvent.Type.LayoutRequest:
+            self.updateGeometry()
+        return super().event(event)
+
     def sizeHint(self) -> QSize:
         return QSize(_WIDTH, 600)
 

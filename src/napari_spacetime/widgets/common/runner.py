@@ -8,6 +8,7 @@ import gc
 import sys
 import threading
 import time
+import weakref
 from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
@@ -74,9 +75,11 @@ class _Run:
             raise Cancelled
         self.stage, self.share = stage or self.stage, share
 
-    def abandon(self) -> None:
-        self.cancelled = self.cancelled or not self.must_finish
-        _responsiveness.release(self)
+
+def _abandon(runs: list[_Run]) -> None:
+    for run in runs:
+        run.cancelled = run.cancelled or not run.must_finish
+        _responsiveness.release(run)
 
 
 class Runner(QWidget):
@@ -96,14 +99,14 @@ class Runner(QWidget):
         layout.addWidget(self.bar, 1)
         layout.addWidget(self.cancel_button)
         self.hide()
-        self._runs: list[_Run] = []  # one or none; a list, so that `destroyed` can reach it without `self`
+        self._runs: list[_Run] = []  # one or none; a list, so that a finalizer can reach it without `self`
         self._done: Callable[[Any], Any] | None = None
         self._steps: Iterator[Any] | None = None
         self._timer = QTimer(self)
         self._timer.setInterval(_POLL_MS)
         self._timer.timeout.connect(self._poll)
-        runs = self._runs
-        self.destroyed.connect(lambda: runs[0].abandon() if runs else None)
+        # Not a slot on `destroyed`: the garbage collector may clear one before Qt calls it, which crashes.
+        weakref.finalize(self, _abandon, self._runs)
 
     @property
     def busy(self) -> bool:

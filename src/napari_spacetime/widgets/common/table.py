@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 _Role = Qt.ItemDataRole
 
 
-def _text(value: Any) -> str:
+def format_cell(value: Any) -> str:
+    """Three significant digits, or all of a whole number's; nothing for a missing value."""
     import pandas as pd
 
     if pd.isna(value):
@@ -42,7 +43,7 @@ class _Model(QAbstractTableModel):
 
     def data(self, index: QModelIndex, role: int = _Role.DisplayRole) -> Any:
         if role in (_Role.DisplayRole, _Role.ToolTipRole):
-            text = _text(self.frame.iat[index.row(), index.column()])
+            text = format_cell(self.frame.iat[index.row(), index.column()])
             return text if role == _Role.DisplayRole else tooltip(text)
         if role == _Role.DecorationRole and index.column() == 0 and self.colour:
             rgba = self.colour(self.frame.index[index.row()])
@@ -77,6 +78,7 @@ class Table(QTableView):
         self.horizontalHeader().setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
         self.horizontalHeader().setResizeContentsPrecision(12)
         self.horizontalHeader().setStretchLastSection(True)
+        self.horizontalHeader().setStyleSheet("QHeaderView::section { padding: 1px 3px }")
         self.setSortingEnabled(True)
         self.setFixedHeight(height)
         self.clicked.connect(self._pick)

@@ -38,3 +38,11 @@ def streams(seed=0, border=48):
 
 def iou(a, b):
     return (a & b).sum() / (a | b).sum()
+
+
+def two_parcels():
+    """At 2 frames a second, discs that arrive in frames 20 and 40 and stay to the 70th."""
+    stack = np.repeat(120 + 12 * texture(0)[None], 70, 0)
+    for seed, (first, x) in enumerate([(20, 25), (40, 70)], 1):
+        stack[first:, disc(32, x, 12)] = (200 + 12 * texture(seed))[disc(32, x, 12)]
+    return (stack + np.random.default_rng(0).normal(0, 1, stack.shape)).astype(np.uint8)

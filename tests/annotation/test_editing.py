@@ -197,7 +197,9 @@ def test_a_second_thread_cannot_write_into_a_step(truth):
     refusals = []
 
     def paint():
-        refusals.append(pytest.raises(st.SpacetimeError, truth.check, 0).match("another operation"))
+        with pytest.raises(st.SpacetimeError, match="another operation"):
+            truth.check(0)
+        refusals.append(True)
 
     with truth.step("Mine"):
         thread = threading.Thread(target=paint)

@@ -72,7 +72,9 @@ class Editing:
         """Drag over an example of the current label, as wide as the brush; with Shift, of the background."""
         label = 0 if gesture.shift else self._label
         self._truth.add_stroke(gesture.frame, gesture.points, label, self._tools.layer.brush_size)
+        tool = self._tools.chosen
         annotate.show_strokes(self._panel.viewer, self._tools.layer)
+        self._tools.choose(tool)  # a new layer is selected for a moment, which takes the mouse away
         self._page.warm_up()
 
     def merge(self, gesture: Gesture) -> None:

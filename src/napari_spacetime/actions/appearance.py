@@ -10,7 +10,6 @@ from napari.utils.colormaps import CyclicLabelColormap
 
 from napari_spacetime.actions.colours import (
     AMBER,
-    CHANNELS,
     LABEL_COLOURS,
     OTHER_KINDS,
     colour_of,
@@ -21,6 +20,7 @@ from napari_spacetime.actions.paintable import Paintable, paintable
 from napari_spacetime.actions.source import Source, value_range
 from napari_spacetime.core.lazy import LazyVolume, Volume, fetch
 from napari_spacetime.errors import SpacetimeError
+from napari_spacetime.settings.energy import CHANNELS
 
 if TYPE_CHECKING:
     import pandas as pd

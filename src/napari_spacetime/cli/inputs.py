@@ -20,7 +20,8 @@ def find_clips(inputs: Iterable[Path], output: Path) -> list[Path]:
     for given in inputs:
         # Windows leaves wildcards to the program.
         matches = [] if os.path.lexists(given) else natsorted(glob.glob(str(given.expanduser())))  # noqa: PTH207
-        for path in map(Path, map(os.path.abspath, matches or [given.expanduser()])):
+        for match in matches or [str(given.expanduser())]:
+            path = Path(os.path.abspath(match))  # noqa: PTH100, a link keeps its own name
             clips = [path]
             with suppress(OSError):
                 clips = list(_clips_in(path, output.resolve())) or clips

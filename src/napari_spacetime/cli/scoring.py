@@ -14,7 +14,9 @@ from napari_spacetime.errors import SpacetimeError
 def score(arguments: argparse.Namespace) -> int:
     """Print the scores, and write their tables if asked."""
     result_path, truth_path = arguments.result, arguments.truth
-    notes = [io.read_notes(path).get("source", {}) if io.is_result(path) else {} for path in (result_path, truth_path)]
+    notes: list[Any] = [
+        io.read_notes(path).get("source", {}) if io.is_result(path) else {} for path in (result_path, truth_path)
+    ]
     if io.is_result(result_path):
         result = _stored(result_path, ("grouping", "discovery", "annotation"))
     else:

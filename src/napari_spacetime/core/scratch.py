@@ -96,6 +96,7 @@ def allocate(shape: tuple[int, ...], dtype: DTypeLike) -> Volume:
     if 0 in shape or (fits_in_memory(shape, dtype) and active_client() is None):
         return np.zeros(shape, dtype)
     import zarr
+    from zarr.codecs import BloscCodec
 
     try:
         folder = TemporaryFolder(scratch_folder())
@@ -105,7 +106,7 @@ def allocate(shape: tuple[int, ...], dtype: DTypeLike) -> Volume:
             f"set {SCRATCH_VARIABLE} to another folder."
         ) from error
     folder.require_shared()
-    codec = zarr.codecs.BloscCodec(cname="lz4")
+    codec = BloscCodec(cname="lz4")
     chunks = (1, *shape[1:])
     array = zarr.create_array(
         folder.path, shape=shape, dtype=np.dtype(dtype), chunks=chunks, compressors=codec, fill_value=0

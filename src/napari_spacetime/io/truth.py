@@ -77,7 +77,8 @@ def _read_stack(path: Path) -> tuple[Volume, list[int], dict[Any, str]]:
     source = open_source(path)
     if source.rgb or len(source.channels) > 1 or source.planes > 1:
         raise SpacetimeError(f"{path.name} has colours, channels or planes; labels are one number per pixel and frame.")
-    data, about = source.clip().data, {}
+    data = source.clip().data
+    about: dict[str, Any] = {}
     if path.suffix.lower() in TIFF_SUFFIXES:
         with tifffile.TiffFile(path) as file:
             info = str((file.imagej_metadata or {}).get("Info", ""))
@@ -171,7 +172,7 @@ def _colour_labels(files: list[Path]) -> dict[int, int]:
 
 
 def _read_frames(
-    files: dict[int, Path], colours: dict[int, int] | None, size: tuple[int, int], start: int, stop: int
+    files: dict[int, Path], colours: dict[int, int] | None, size: tuple[int, ...], start: int, stop: int
 ) -> np.ndarray:
     out = np.zeros((stop - start, *size), np.uint32)
     for t in filter(files.__contains__, range(start, stop)):

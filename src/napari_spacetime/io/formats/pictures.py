@@ -64,7 +64,8 @@ def open_stack(path: Path, series: int) -> Stack:
 def _arrange(files: list[Path]) -> tuple[np.ndarray, str, tuple[str, ...]]:
     """The files on axes of time, channel and plane. Interleaved as frames, channels would look like flicker."""
     names = [file.stem for file in files]
-    places, axes, channels = [], "t", ()
+    places, axes = [], "t"
+    channels: tuple[str, ...] = ()
     for letter, pattern in _TAGS.items():
         tags = [pattern.search(name) for name in names]
         values = [tag[0] for tag in tags if tag]
@@ -81,7 +82,7 @@ def _arrange(files: list[Path]) -> tuple[np.ndarray, str, tuple[str, ...]]:
     if grid.size != len(files):
         raise SpacetimeError(f"The channels or planes in {files[0].parent.name} have different numbers of pictures.")
     for at, run in runs.items():
-        grid[:, *at] = run
+        np.moveaxis(grid, 0, -1)[at] = run
     return grid, axes, channels
 
 

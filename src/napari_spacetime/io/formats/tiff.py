@@ -107,7 +107,7 @@ def _page_reader(path: Path, pages: Sequence[Any], shape: tuple[int, ...]) -> Ca
 
     def read(key: Key) -> np.ndarray:
         wanted = np.asarray(numbers[key[:leading]])
-        parts = np.stack([read_page(number, key[leading:]) for number in wanted.flat])
+        parts = np.stack([read_page(int(number), key[leading:]) for number in wanted.flat])
         return parts.reshape(wanted.shape + parts.shape[1:])
 
     return read

@@ -62,7 +62,8 @@ def _load(folder: Path, entry: dict[str, Any]) -> Result:
 def _result_class(kind: str) -> type[Result]:
     if kind in _KINDS:
         return getattr(import_module(f"napari_spacetime.{kind}"), kind.title())
-    for candidate in (SavedLayer, *Result.__subclasses__()):  # a script may have a kind of its own
+    others: list[type[Result]] = [SavedLayer, *Result.__subclasses__()]  # a script may have a kind of its own
+    for candidate in others:
         if getattr(candidate, "kind", None) == kind:
             return candidate
     raise SpacetimeError(f"This napari-spacetime knows no result of the kind {kind!r}; upgrade to open it.")

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import zarr
+from zarr.codecs import BloscCodec
 
 from napari_spacetime.core.blocks import active_client, frame_ranges, run_blocks
 from napari_spacetime.core.clip import Geometry
@@ -197,7 +198,7 @@ def _create(root: Any, place: str, title: str, array: Array, geometry: Geometry)
         chunks[along] = int(np.clip(_CHUNK_BYTES // each, 1, min(limit, max(shape[along], 1))))
     # Fractions hardly compress, so they get the quickest codec. Labels shrink a hundredfold.
     dense = dtype.kind == "f"
-    codec = zarr.codecs.BloscCodec(cname="lz4" if dense else "zstd", clevel=5 if dense else 1, shuffle="shuffle")
+    codec = BloscCodec(cname="lz4" if dense else "zstd", clevel=5 if dense else 1, shuffle="shuffle")
     out = root.create_array(
         place,
         shape=[shape[axis] for axis in order],

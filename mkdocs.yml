@@ -12,3 +12,29 @@ markdown_extensions:
 
 validation:
   anchors: warn
+
+hooks: [scripts/reference.py]
+
+nav:
+  - index.md
+  - Tutorials:
+      - tutorials/widgets.md
+      - tutorials/scripting.md
+      - tutorials/annotation.md
+  - Guides:
+      - settings.md
+      - scoring.md
+      - files.md
+      - command-line.md
+      - large-clips.md
+  - Reference:
+      - reference.md
+      - format.md
+      - benchmarks.md
+  - Methods:
+      - methods/energy.md
+      - methods/grouping.md
+      - methods/discovery.md
+  - Contributing:
+      - architecture.md
+      - development.md

@@ -142,7 +142,11 @@ class Canvas:
         return self._expose(lifted, frames, np.uint16, lambda picture: np.sqrt(np.abs(picture - offset) + 4))
 
     def _expose(
-        self, pictures: Iterable[np.ndarray], frames: int, dtype: type, noise: Callable[[np.ndarray], np.ndarray | float]
+        self,
+        pictures: Iterable[np.ndarray],
+        frames: int,
+        dtype: type,
+        noise: Callable[[np.ndarray], np.ndarray | float],
     ) -> np.ndarray:
         for t, picture in enumerate(pictures):
             if t == 0:

@@ -41,8 +41,8 @@ def garden(canvas: Canvas, frames: int) -> Scene:
 def _buildings(canvas: Canvas) -> Layer:
     rough = 0.09 * canvas.grain(5)
     still = canvas.layer().paint(canvas.box(96, 190, -5, 325), (150, 142, 128), gravel(canvas, 9) * 0.7 + rough)
-    still.paint(canvas.box(50, 190, 128, 306), (172, 104, 80), courses(canvas, 6, 14) + rough)
-    roof = canvas.polygon((16, 150), (16, 284), (52, 318), (52, 116))
+    still.paint(canvas.box(50, 190, 128, 325), (172, 104, 80), courses(canvas, 6, 14) + rough)
+    roof = canvas.polygon((16, 150), (16, 325), (52, 325), (52, 116))
     still.paint(roof, (92, 88, 104), courses(canvas, 5, 8) + 1.5 * rough)
     still.paint(canvas.box(59, 101, 193, 249, 4), (60, 48, 44), rough)
     return still.paint(canvas.box(184, 245, -5, 325), (104, 148, 68), 0.18 * canvas.grain(5, 0.7))

@@ -41,7 +41,7 @@ class Curves(QWidget):
         self.setVisible(points is not None)
         if points is not None:
             settings = pd.DataFrame(list(points.settings)).filter(_HEADERS).rename(columns=_HEADERS)
-            self.table.show_frame(settings.assign(F=points.f, Rand=points.ari, Regions=points.regions))
+            self.table.show_frame(settings.assign(F=points.f, Rand=points.ari, Regions=points.regions).round(3))
             self.plot.draw(self._paint)
 
     def mark(self, index: int) -> None:

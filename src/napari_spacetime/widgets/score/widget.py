@@ -26,13 +26,13 @@ _HEADERS = {
     "name": "Truth",
     "match": "Match",
     "iou": "IoU",
-    "merged_iou": "IoU merged",
+    "merged_iou": "Merged",
     "mask_iou": "IoU",
     "arrival_error": "Arrives",
     "departure_error": "Leaves",
 }
 _TABLE_TIP = (
-    "Each true label, with the result's label that matches it best. “IoU merged” is what merging regions would reach. "
+    "Each true label, with the result's label that matches it best. “Merged” is the IoU that merging regions would reach. "
     "“Arrives” and “Leaves” are errors in frames, late being positive."
 )
 
@@ -127,7 +127,7 @@ class ScoreWidget(Panel):
         self.summary.setText(_summary(scores))
         rows = scores.main_table.set_index("label", drop=False)
         rows["name"] = [f"{label} {name}" for label, name in zip(rows.label, rows.name, strict=True)]
-        self.table.show_frame(rows.filter(_HEADERS).rename(columns=_HEADERS))
+        self.table.show_frame(rows.filter(_HEADERS).rename(columns=_HEADERS).round(2))
         self.report.show()
         yield
         yield from put_layers(self.viewer, [comparison.boundary_layer(scores)])

@@ -89,7 +89,7 @@ def _region_costs(sums, pairs, borders, w, p, out):
 def region_costs(graph: Graph) -> np.ndarray:
     out = np.empty(len(graph.pairs), np.float32)
     w = np.zeros((4, LANES), np.float32)
-    w[0, :11] = [P[k] for k in "wv wv wc wo wo we we we ww ww ww".split()]
+    w[0, :11] = [P[k] for k in "wv wv wc wo wo we ww ww ws wa wb".split()]
     w[1, :3] = P["uv"], P["uv"], P["uc"]
     w[2, 12:] = P["ag"], P["al"], P["ac"], P["ac"]
     w[3, 11] = 1

@@ -12,7 +12,7 @@ from napari_spacetime.grouping.tune import P
 from napari_spacetime.settings.energy import CHANNELS
 
 # The lanes of a cell's features. The first DYNAMICS of them count only as far as the cell has structure.
-VELOCITY, INCOHERENCE, FINE_ENERGY, COARSE_ENERGY = slice(0, 2), 2, slice(3, 8), slice(8, 11)
+VELOCITY, INCOHERENCE, FINE_ENERGY, COARSE_ENERGY, ACTIVITY, BEAT = slice(0, 2), 2, slice(3, 6), slice(6, 9), 9, 10
 DYNAMICS = 11
 STRUCTURE, CONTRAST, BRIGHTNESS, CHROMA = 11, 12, 13, slice(14, 16)
 
@@ -49,6 +49,8 @@ class Motion:
     """The squared gradient, in units of the noise."""
     unexplained: np.ndarray
     """The residual above the noise, over the squared gradient: about the square of a displacement in pixels."""
+    residual: np.ndarray
+    """What the velocity leaves, in units of the noise."""
     structure: np.ndarray
     """From 0 where there is only noise to 1 where the picture or its change stands clear of it."""
 
@@ -82,41 +84,60 @@ def _ramp(values: np.ndarray, low: float, high: float) -> np.ndarray:
     return ((values - np.float32(low)) / np.float32(high - low)).clip(0, 1)
 
 
-def cell_motion(flows: list[np.ndarray], noise: float, length: int) -> Motion:
+def cell_motion(flows: list[np.ndarray], noise: float, coarse_noise: float, length: int) -> Motion:
     """Pool the flow of single frames on cells of `length` frames. `noise` is the residual that noise alone leaves."""
     vy, vx, residual, gradient = pool_frames(np.moveaxis(flows[0], -1, 1), length).swapaxes(0, 1)
     residual, gradient = residual / noise, gradient / noise
     signal = gradient + residual
     if len(flows) > 1:  # blurred structure shows only on the next level; the limit keeps it from leaking far
-        coarse = pool_frames(flows[1][..., 2] + flows[1][..., 3], length).repeat(2, 1).repeat(2, 2) / noise
-        signal = np.maximum(signal, np.minimum(1.5 * coarse[:, : signal.shape[1], : signal.shape[2]], 3 * signal))
+        coarse = pool_frames(flows[1][..., 2] + flows[1][..., 3], length).repeat(2, 1).repeat(2, 2) / coarse_noise
+        signal = np.maximum(signal, np.minimum(0.6 * coarse[:, : signal.shape[1], : signal.shape[2]], 3 * signal))
     texture = _ramp(np.log(gradient / (1 + 0.05 * residual) + 1e-6), np.log(0.5), np.log(2))
     structure = _ramp(np.log(signal + 1e-6), np.log(3), np.log(9))
-    return Motion(texture * vy, texture * vx, gradient, np.maximum(residual - 2, 0) / (gradient + 1), structure)
+    return Motion(
+        texture * vy, texture * vx, gradient, np.maximum(residual - 2, 0) / (gradient + 1), residual, structure
+    )
 
 
-def _contrasts(energies: np.ndarray) -> list[np.ndarray]:
-    """The five ways in which six normalised energies can vary, all zero where the six are equal."""
+def _contrasts(energies: np.ndarray) -> np.ndarray:
+    """Differences between normalised energies: rightward, downward, sideways over upright, and static over flicker."""
     left, right, up, down, static, flicker = energies / (energies.sum(0) + np.float32(1e-12))
-    return [right - left, down - up, static - flicker, left + right - up - down, static + flicker - np.float32(1 / 3)]
+    return np.array([right - left, down - up, left + right - up - down, static - flicker])
 
 
-def describe(energies: list[np.ndarray], motion: Motion, colours: np.ndarray, length: int) -> Cells:
-    """Features from three levels of raw energies, the motion, and the cells' (t, c, y, x) brightness and chroma."""
+def describe(
+    energies: list[np.ndarray], motion: Motion, colours: np.ndarray, beat: np.ndarray, period: np.ndarray, length: int
+) -> Cells:
+    """Features from three levels of raw energies, the motion, the (t, c, y, x) colours, and each cell's beat."""
+    lanes = np.zeros((LANES, *motion.vy.shape), np.float32)
     incoherence = np.log10(np.minimum(motion.unexplained, 3) / P["c0"] + 1)
     # Where one motion explains a cell, the energies add nothing but a trace of its appearance.
     gate = _ramp(incoherence, 0.1, 0.8)
     speed = np.hypot(motion.vy, motion.vx) + np.float32(1e-6)
     stretch = np.arcsinh(speed / P["v0"]) / speed / P["fv"]  # differences count relative to the speed
-    fine = _contrasts(energies[0] + 0.25 * blur(energies[0]))
-    coarse = _contrasts(np.add.reduce([level / (level.sum(0) + np.float32(1e-12)) for level in energies[1:]]))[:3]
-    lanes = [motion.vy * stretch, motion.vx * stretch, incoherence / P["fc"]]
-    lanes += [gate * lane / P["fe"] for lane in fine] + [gate * lane / P["fe1"] for lane in coarse]
-    lanes += [motion.structure / P["fs"], np.log10(motion.gradient + 1) / P["fg"], colours[:, 0] / P["fl"]]
-    lanes += list(colours.swapaxes(0, 1)[1:] / P["fcol"])
+    coarse = np.add.reduce([level / (level.sum(0) + np.float32(1e-12)) for level in energies[1:]])
+    lanes[VELOCITY], lanes[INCOHERENCE] = (motion.vy * stretch, motion.vx * stretch), incoherence / P["fc"]
+    lanes[FINE_ENERGY] = _contrasts(energies[0] + 0.25 * blur(energies[0]))[:3] * (gate / P["fe"])
+    lanes[COARSE_ENERGY] = _contrasts(coarse)[[0, 1, 3]] * (gate / P["fe1"])
+    lanes[ACTIVITY] = gate * np.log10(motion.residual.clip(P["act0"], 100) / P["act0"]) / P["fa"]
+    lanes[STRUCTURE], lanes[CONTRAST] = motion.structure / P["fs"], np.log10(motion.gradient + 1) / P["fg"]
+    lanes[BRIGHTNESS] = colours[:, 0] / P["fl"]
+    lanes[CHROMA][: colours.shape[1] - 1] = colours.swapaxes(0, 1)[1:] / P["fcol"]
     travel = motion.structure * (1 - _ramp(motion.unexplained, 0.5, 1.5)) * (length / STRIDE)
+    weights = np.maximum(motion.structure, np.float32(0.02))
+    if beat.any():
+        # A pattern that passes steadily repeats too, but it is a motion.
+        vy, vx, pace, rest = blur(blur(np.array([motion.vy, motion.vx, speed, gate]).mean(1)))
+        drift = np.hypot(vy, vx)
+        steady = _ramp(drift / pace, 0.7, 0.9) * _ramp(drift * np.minimum(period, 16), 1.5, 3) * _ramp(rest, 0.9, 0.6)
+        beat = beat * (1 - steady)
+        lanes[:BEAT] *= 1 - beat
+        lanes[BEAT] = beat * np.log2(2 * period) / P["fb"]
+        lanes[STRUCTURE] += beat * (1 / P["fs"] - lanes[STRUCTURE])
+        lanes[CONTRAST:] += beat * (lanes[CONTRAST:].mean(1, keepdims=True) - lanes[CONTRAST:])
+        travel, weights = travel * (1 - beat), np.maximum(weights, beat)
     shifts = np.rint(np.stack([motion.vy * travel, motion.vx * travel], -1)).astype(np.int32)
-    return Cells(_as_lanes(np.array(lanes, np.float32)), np.maximum(motion.structure, np.float32(0.02)), shifts)
+    return Cells(_as_lanes(lanes), weights, shifts)
 
 
 def plain_cells(values: np.ndarray) -> Cells:

@@ -14,6 +14,7 @@ STRIDE = 4
 MIN_SIDE = 12
 """The smallest frame that holds a patch and its margins."""
 
+_FASTEST = 40.0
 _SIDE = 8
 _AREA = _SIDE * _SIDE
 # Places in the work array. Patches are copied there row by row, so that one flat loop covers each.
@@ -131,6 +132,7 @@ def cell_flow(smooth: list[np.ndarray], start: int, stop: int, noise: float) -> 
         for t in range(start, stop):
             other = t + 1 if t + 1 < len(frames) else t - 1
             _align(frames[t], frames[other], guess[t - start], float(noise) / 3**level, out[t - start], work)
+        out[..., :2] = out[..., :2].clip(-(fastest := _FASTEST / 2**level), fastest)
         flows.append(guess := out)
     if stop == len(smooth[0]):
         for flow in flows:

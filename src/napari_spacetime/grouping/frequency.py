@@ -33,14 +33,15 @@ def _accumulate(series: np.ndarray, places: np.ndarray, pieces: np.ndarray, out:
 def variograms(probes: np.ndarray, start: int, pieces: np.ndarray, count: int, lags: int) -> np.ndarray:
     """`Measures.variograms` for the (t, y, x) `pieces` at `probes[start:]`, which reach `lags` further if the clip does."""
     frames, width = len(probes), (lags // LANES + 1) * LANES
-    forwards = probes.reshape(frames, -1).T
-    series = np.hstack([forwards, forwards[:, ::-1], np.zeros((len(forwards), width), np.float32)])
     times = start + np.arange(len(pieces))
+    ahead = times + lags < frames
+    back = 0 if ahead.all() else min(frames, frames - times[~ahead][0] + lags)  # frames that are needed in reverse
+    series = np.zeros((probes[0].size, frames + back + width), np.float32)
+    series[:, :frames] = probes.reshape(frames, -1).T
+    series[:, frames : frames + back] = series[:, frames - back : frames][:, ::-1]
     out = np.zeros((count, width), np.float32)
-    pieces = np.ascontiguousarray(pieces, np.int32).reshape(len(pieces), -1)
-    _accumulate(
-        np.ascontiguousarray(series), np.where(times + lags < frames, times, 2 * frames - 1 - times), pieces, out
-    )
+    pieces = np.array(pieces, np.int32, order="C").reshape(len(pieces), -1)
+    _accumulate(series, np.where(ahead, times, 2 * frames - 1 - times), pieces, out)
     out[:, lags:] = 0
     out[:, -1] = np.bincount(pieces.ravel(), minlength=count)
     return out

@@ -13,6 +13,8 @@ from napari_spacetime.grouping.plan import Plan
 from napari_spacetime.grouping.pyramid import blur, pool
 from napari_spacetime.grouping.survey import Notes, resample
 
+_ENOUGH_PROBES = 8192
+
 
 @kernel
 def _adopt(
@@ -81,8 +83,11 @@ def outline(
         pieces = _refined(plan, source, window, notes, regions)
     else:
         pieces = resample(fetch(notes.lattice, slice(*window)), plan.cell, (stop - start, *plan.shape[1:]), (1, 1, 1))
-    probes = fetch(notes.probes, slice(max(start - lags, 0), stop + lags))
-    changes = variograms(probes, min(start, lags), pieces[:, *plan.probes], len(regions), lags)
+    thin = np.s_[:: 1 + (notes.probes.shape[1] * notes.probes.shape[2] > _ENOUGH_PROBES)]
+    probes = fetch(notes.probes, (slice(max(start - lags, 0), stop + lags), thin, thin))
+    changes = variograms(
+        probes, min(start, lags), pieces[:, *(places[thin] for places in plan.probes)], len(regions), lags
+    )
     areas = np.array([np.bincount(frame.ravel(), minlength=len(regions)) for frame in pieces])
     frame, piece = areas.nonzero()
     out[start:stop] = pieces + np.int32(offset)

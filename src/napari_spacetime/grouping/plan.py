@@ -19,7 +19,7 @@ _WINDOW_FRAMES = 16
 _WINDOW_CELLS = 2**20
 _PIECES = 60_000
 """Pieces in a whole clip beyond which its windows merge further on their own, which bounds memory."""
-_PROBES = 8192
+_PROBES = 20_000
 _SHORTEST_LIFE = 10
 """The paper's clips have ten frames, so its smallest region has ten frames' worth of pixels."""
 _WHITE_RESIDUAL = 0.28
@@ -35,6 +35,8 @@ class Plan:
     levels: Levels
     noise: float = 1.0
     """The residual of alignment that noise alone leaves, in standardised grey levels squared."""
+    coarse_noise: float = 1.0
+    """The same on the pyramid's next level."""
     floor: float = 1.0
     """Epsilon of equation 5."""
 
@@ -90,11 +92,18 @@ class Plan:
         return self.settings.min_size * min(self.shape[0], _SHORTEST_LIFE)
 
     @property
-    def probes(self) -> tuple[slice, slice]:
-        """The rows and columns whose time series give frequencies."""
-        step = max(math.ceil(math.sqrt(self.shape[1] * self.shape[2] / _PROBES)), 4)
-        rows, columns = (slice(min(step, n) // 2, n, step) for n in self.shape[1:])
-        return rows, columns
+    def probe_step(self) -> int:
+        """Cells of motion between the probes, whose time series give beats and frequencies."""
+        return math.ceil(math.sqrt(math.prod(self.frame) / STRIDE**2 / _PROBES))
+
+    @property
+    def probes(self) -> tuple[np.ndarray, np.ndarray]:
+        """The probes' rows, as a column, and their columns. Each probe is the mean of 2 × 2 pixels from there."""
+        step = self.probe_step * STRIDE
+        rows, columns = (
+            np.arange(1, n, step).clip(max=have - 1) for n, have in zip(self.frame, self.shape[1:], strict=True)
+        )
+        return rows[:, None], columns
 
     @property
     def margin(self) -> int:
@@ -132,7 +141,8 @@ def make_plan(clip: Clip, settings: GroupingSettings) -> Plan:
     """Measure the clip's levels and noise."""
     plan = Plan(settings.resolved(), clip.shape, measure_levels(clip))
     floor = Recipe(plan.levels, 0, 1).floor if plan.auto else _paper_floor(clip, plan)
-    return replace(plan, noise=_residual_noise(clip, plan), floor=floor)
+    noise, coarse_noise = _residual_noise(clip, plan)
+    return replace(plan, noise=noise, coarse_noise=coarse_noise, floor=floor)
 
 
 def _paper_floor(clip: Clip, plan: Plan) -> float:
@@ -142,15 +152,21 @@ def _paper_floor(clip: Clip, plan: Plan) -> float:
     return max(0.01 * float(raw_energy(grey, 2, 3).max()), 1e-8)
 
 
-def _residual_noise(clip: Clip, plan: Plan) -> float:
+def _residual_noise(clip: Clip, plan: Plan) -> tuple[float, float]:
     """What the best-aligned cells leave. Unlike the noise of single pixels, it sees a codec's, and ignores motion."""
     white = _WHITE_RESIDUAL * (plan.levels.noise / plan.levels.contrast) ** 2
-    least = _WHITE_RESIDUAL * 1e-4  # nobody means a change of under a hundredth of the clip's contrast
-    residuals = []
+    least = _WHITE_RESIDUAL * 0.01**2  # nobody means a change of under a hundredth of the clip's contrast
+    # Where everything scintillates no cell aligns, so there is a limit: what a camera or a codec can plausibly add.
+    most = max(9 * white, _WHITE_RESIDUAL * 0.04**2)
+    flows = []
     for start in sample_starts(clip.shape[0]):
         grey = plan.grey(read_frames(clip.data, slice(start, start + 2)))
-        residuals.append(cell_flow(pyramid(grey, flow_levels(grey.shape))[1], 0, 1, white / 2 + least)[0][..., 2])
-    live = np.concatenate(residuals).ravel()
-    live = live[live > 1e-9]
-    # Where everything scintillates no cell aligns, and the noise of single pixels sets the limit.
-    return max(min(1.4 * float(np.quantile(live, 0.15)), 9 * white), least) if live.size else least
+        flows.append(cell_flow(pyramid(grey, flow_levels(grey.shape))[1], 0, 1, white / 2 + least))
+
+    def calmest(level: int) -> float:
+        residuals = np.concatenate([flow[:2][level][..., 2] for flow in flows])
+        live = residuals[residuals > 1e-9]  # saturated areas and letterbox bars say nothing about the rest
+        return 1.4 * float(np.quantile(live, 0.15)) if live.size else 0.0
+
+    noise = float(np.clip(calmest(0), least, most))
+    return noise, float(np.clip(calmest(-1), noise / 4.5, noise))

@@ -11,32 +11,33 @@ from napari_spacetime.core.clip import as_clip, read_frames
 from napari_spacetime.core.lanes import LANES
 from napari_spacetime.core.lazy import Volume, window
 from napari_spacetime.core.levels import Levels
-from napari_spacetime.core.progress import Progress, silent
+from napari_spacetime.core.progress import Progress, silent, span
 from napari_spacetime.energy.filters import MIN_FRAMES
 from napari_spacetime.errors import SpacetimeError
-from napari_spacetime.grouping.features import Cells, cell_motion, describe, plain_cells, pool_frames
+from napari_spacetime.grouping.features import Cells, plain_cells, pool_frames
 from napari_spacetime.grouping.merging import Merger
 from napari_spacetime.grouping.pieces import Window, criterion, find_pieces, link_windows
 from napari_spacetime.grouping.plan import Plan, make_plan
+from napari_spacetime.grouping.probes import read_probes
 from napari_spacetime.grouping.pyramid import pool
 from napari_spacetime.grouping.result import labels_by_size
-from napari_spacetime.grouping.survey import CELL, frames_needed, look, resample
+from napari_spacetime.grouping.survey import CELL, auto_cells, frames_needed, look, resample
 from napari_spacetime.grouping.tree import cost_limit
 from napari_spacetime.settings.grouping import GroupingSettings
 
 
-def _window_features(plan: Plan, source: Volume, steps: tuple[int, int]) -> np.ndarray:
-    start, stop = (frame - frames_needed(plan, steps)[0] for frame in plan.frames(steps))
-    sight = look(plan, read_frames(source), start, stop)
-    return describe(sight.energies, cell_motion(sight.flows, plan.noise, CELL[0]), sight.colours, CELL[0]).features
+def _window_features(plan: Plan, source: Volume, steps: tuple[int, int], probes: Volume) -> np.ndarray:
+    (start, stop), first = plan.frames(steps), frames_needed(plan, steps)[0]
+    return auto_cells(plan, look(plan, read_frames(source), start - first, stop - first), probes, start, stop).features
 
 
 def cell_features(stack: Any, progress: Progress = silent) -> tuple[np.ndarray, tuple[int, int, int]]:
     """The (t, y, x, 16) features by which `group` compares cells, and a cell's frames, rows and columns."""
     clip = as_clip(stack, min_frames=MIN_FRAMES)
     plan = make_plan(clip, GroupingSettings.parse())
-    blocks = [(plan, window(clip.data, *frames_needed(plan, steps)), steps) for steps in plan.windows]
-    features = np.concatenate(list(map_blocks(_window_features, blocks, progress, "Measuring dynamics")))
+    probes = read_probes(plan, clip, span(progress, 0, 0.1))
+    blocks = [(plan, window(clip.data, *frames_needed(plan, steps)), steps, probes) for steps in plan.windows]
+    features = np.concatenate(list(map_blocks(_window_features, blocks, span(progress, 0.1, 1), "Measuring dynamics")))
     return features[:, : -(-clip.shape[1] // CELL[1]), : -(-clip.shape[2] // CELL[2])], CELL
 
 

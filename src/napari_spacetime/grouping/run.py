@@ -19,6 +19,7 @@ from napari_spacetime.grouping.measures import Measures
 from napari_spacetime.grouping.merging import Merger
 from napari_spacetime.grouping.pieces import Window, criterion, link_windows
 from napari_spacetime.grouping.plan import Plan, make_plan
+from napari_spacetime.grouping.probes import read_probes
 from napari_spacetime.grouping.result import Grouping, labels_by_size, relabelled
 from napari_spacetime.grouping.tree import cost_limit, grow_tree
 from napari_spacetime.grouping.tune import P
@@ -48,9 +49,12 @@ def group(
     (plan,) = map_blocks(make_plan, [(clip, chosen)], span(progress, 0, 0.02), "Measuring noise")
     if math.prod(plan.lattice) * math.prod(np.minimum(2 * np.array(plan.reach), plan.lattice)) > _MAX_PAPER_WORK:
         raise SpacetimeError("Mean shift would take days on this clip; use larger cells or smaller bandwidths.")
-    notes = _allocate_notes(plan)
+    flow = scratch.allocate((plan.shape[0], *plan.lattice[1:], 3), np.float16) if plan.auto else None
+    notes = survey.Notes(
+        scratch.allocate(plan.lattice, np.int32), flow, read_probes(plan, clip, span(progress, 0.02, 0.08))
+    )
     cells: list[np.ndarray] = []
-    graph, starts, numbers = link_windows(plan, _survey(plan, clip, notes, cells, span(progress, 0.02, 0.65)))
+    graph, starts, numbers = link_windows(plan, _survey(plan, clip, notes, cells, span(progress, 0.08, 0.65)))
 
     merger = Merger(graph, criterion(plan), progress=lambda: progress("Merging", 0.65))
     merger.absorb(graph.sizes * math.prod(plan.cell), 0 if plan.auto else plan.least_voxels)
@@ -70,13 +74,6 @@ def group(
     return Grouping(
         relabelled(pieces, leaves[numbers] + 1), lookup, plan.settings, clip.geometry, tree, measures, plan.noise
     )
-
-
-def _allocate_notes(plan: Plan) -> survey.Notes:
-    frames = plan.shape[0]
-    probes = (len(range(n)[part]) for n, part in zip(plan.shape[1:], plan.probes, strict=True))
-    flow = scratch.allocate((frames, *plan.lattice[1:], 3), np.float16) if plan.auto else None
-    return survey.Notes(scratch.allocate(plan.lattice, np.int32), flow, scratch.allocate((frames, *probes), np.float32))
 
 
 def _survey(

@@ -5,9 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_spacetime.core.clip import read_frames
-from napari_spacetime.core.lazy import Volume
+from napari_spacetime.core.lazy import Volume, fetch
 from napari_spacetime.energy.raw import halo
-from napari_spacetime.grouping.features import Cells, cell_energies, cell_motion, describe, plain_cells, pool_frames
+from napari_spacetime.grouping.beats import find_beats, reach
+from napari_spacetime.grouping.features import (
+    Cells,
+    Motion,
+    cell_energies,
+    cell_motion,
+    describe,
+    plain_cells,
+    pool_frames,
+)
 from napari_spacetime.grouping.flow import STRIDE, cell_flow, flow_levels
 from napari_spacetime.grouping.measures import measure
 from napari_spacetime.grouping.pieces import Window, find_pieces
@@ -28,15 +37,16 @@ class Notes:
     flow: Volume
     """(frames, y, x, 3) float16: each cell's velocity in each frame, and how well it fits."""
     probes: Volume
-    """(frames, y, x) float32: the brightness of a few pixels."""
+    """(frames, y, x) float16: the brightness of a few pixels."""
 
 
 @dataclass(frozen=True)
 class Sight:
     """All that is computed from the frames of a window before any grouping."""
 
-    smooth: list[np.ndarray]
-    flows: list[np.ndarray]
+    smooth: np.ndarray
+    flow: np.ndarray
+    motion: Motion
     energies: list[np.ndarray]
     colours: np.ndarray
 
@@ -51,8 +61,21 @@ def look(plan: Plan, frames: np.ndarray, start: int, stop: int) -> Sight:
     sharp, smooth = pyramid(plan.grey(frames), max(flow_levels(plan.frame), _ENERGY_LEVELS))
     energies = [cell_energies(sharp[n], start, stop, CELL[0], STRIDE >> n) for n in range(_ENERGY_LEVELS)]
     colours = np.concatenate([sharp[1][start:stop, None], plan.chroma(frames[start:stop])], 1)
-    flows = cell_flow(smooth, start, stop, plan.noise / 2)[:2]
-    return Sight(smooth[:2], flows, energies, pool(pool_frames(colours, CELL[0]), 2))
+    flows = cell_flow(smooth, start, stop, plan.noise / 2)
+    motion = cell_motion(flows, plan.noise, plan.coarse_noise, CELL[0])
+    return Sight(smooth[0], flows[0], motion, energies, pool(pool_frames(colours, CELL[0]), 2))
+
+
+def auto_cells(plan: Plan, sight: Sight, probes: Volume, start: int, stop: int) -> Cells:
+    """The features of the cells of frames `start` to `stop`."""
+    lags = reach(plan.shape[0])
+    first = max(start - 2 * lags, 0)
+    series = fetch(probes, slice(first, stop + 2 * lags)).astype(np.float32)
+    beats = find_beats(series, start - first, stop - first, lags, plan.noise)
+    shape, probe = sight.motion.vy.shape, (1, plan.probe_step, plan.probe_step)
+    strength = resample(pool_frames(beats.strength, CELL[0]), probe, shape, (1, 1, 1))
+    period = resample(beats.period, probe[1:], shape[1:], (1, 1))
+    return describe(sight.energies, sight.motion, sight.colours, strength, period, CELL[0])
 
 
 def paper_cells(plan: Plan, frames: np.ndarray, start: int, stop: int) -> Cells:
@@ -74,17 +97,15 @@ def survey(plan: Plan, source: Volume, window: tuple[int, int], notes: Notes) ->
     frames, first = read_frames(source), frames_needed(plan, window)[0]
     start, stop = plan.frames(window)
     sight = look(plan, frames, start - first, stop - first)
-    motion = cell_motion(sight.flows, plan.noise, CELL[0])
     if plan.auto:
-        found, pieces = find_pieces(plan, describe(sight.energies, motion, sight.colours, CELL[0]), slice(None))
-        vy, vx, residual, gradient = np.moveaxis(sight.flows[0], -1, 0)
+        found, pieces = find_pieces(plan, auto_cells(plan, sight, notes.probes, start, stop), slice(None))
+        vy, vx, residual, gradient = np.moveaxis(sight.flow, -1, 0)
         notes.flow[start:stop] = np.stack([vy, vx, gradient / (residual + 0.02 * gradient + plan.noise / 2)], -1)
     else:
         wide = plan.frames((window[0] - plan.margin, window[1] + plan.margin))
         own = slice(*(step - wide[0] // plan.cell[0] for step in window))
         found, pieces = find_pieces(plan, paper_cells(plan, frames, wide[0] - first, wide[1] - first), own)
     notes.lattice[slice(*window)] = pieces
-    notes.probes[start:stop] = sight.smooth[0][start - first : stop - first, *plan.probes]
-    pieces = resample(pieces, plan.cell, motion.vy.shape, CELL)
+    pieces = resample(pieces, plan.cell, sight.motion.vy.shape, CELL)
     channels = sight.energies[0] / (sight.energies[0].sum(0) + np.float32(plan.floor))
-    return found, measure(pieces, len(found.graph), channels, motion, sight.smooth[0], start - first)
+    return found, measure(pieces, len(found.graph), channels, sight.motion, sight.smooth, start - first)

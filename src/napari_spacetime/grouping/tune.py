@@ -88,3 +88,5 @@ P.update(
         "k": 0.163,
     }
 )
+P.update(b_noise=4, b_low=0.45, b_span=0.25, fb=0.25, fa=0.3, act0=2.0)
+P.update(ws=0.65, wa=0.3, wb=0.5)

@@ -80,6 +80,7 @@ def main() -> None:
         viewer.dims.set_current_step(
             0, int(np.median(np.flatnonzero(found.present.sum(0) == found.present.sum(0).max())))
         )
+        actions.show_extra(viewer, found, "whole masks")
         widget.toolbox.press("O")
         finish(widget)
         save(viewer, "annotate-objects")

@@ -78,12 +78,12 @@ def test_one_outline_and_one_key_label_a_moving_thing(user):
     desk = Desk(user, stack, scale=(1, 0.5, 0.25), translate=(0, 30, -7))
     desk.go(4)
     centre = user.viewer.scene.camera.center
-    desk.key(Key.Key_O)
+    user.qtbot.keyClick(desk.panel.native.window().focusWidget(), Key.Key_O)  # with no click on the canvas first
     desk.drag(circle(32, 38, 10.3, 14))
     assert user.viewer.scene.camera.center == centre
     desk.key(Key.Key_W)
     assert iou(desk.labels == 1, masks) > 0.85
-    assert desk.page.table.frame.values.tolist() == [[1, "", 12]]
+    assert desk.page.table.frame.values.tolist() == [[1, 12, ""]]
     desk.key(Key.Key_Z, CONTROL)
     assert desk.truth.frames_with(1) == [4]
     desk.drag(circle(32, 38, 14, 8), SHIFT)
@@ -126,7 +126,7 @@ def test_the_brush_and_the_tools_share_one_history(user):
     assert desk.layer.mode == "paint"
     desk.key(Key.Key_C)
     desk.key(Key.Key_K)
-    assert "This frame is checked; 1 of 12" in desk.page.status.text()
+    assert "Frame checked (1 of 12 are)" in desk.page.status.text()
     history = []
     for _ in range(5):
         history.append(desk.truth.frames_with(1))

@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 from napari.components import ViewerModel
 from napari.layers import Labels, Layer
-from napari.utils.colormaps import label_colormap
+from napari.utils.colormaps import CyclicLabelColormap
 from napari.utils.notifications import show_warning
 
+from napari_spacetime.actions.colours import direction_colour
 from napari_spacetime.actions.layers import LayerData, layer_data, layers_of, put_layer, tag_of
 from napari_spacetime.actions.source import Source, find_source, read_source, unwrap
 from napari_spacetime.actions.volume_view import guard_volume_view, make_room
@@ -27,8 +28,8 @@ if TYPE_CHECKING:
 TRUTH, STROKES = "ground truth", "example strokes"
 """The roles of an annotation's layers."""
 
-_COLOURS = label_colormap(49, seed=0.8)
-"""Not napari's default, so that a label and the proposal with its number differ."""
+_COLOURS = CyclicLabelColormap(colors=["#00000000", *(direction_colour(180 + 137.5 * i) for i in range(34))])
+"""Hues a golden angle apart, so that labels with near numbers differ most."""
 _attached: "weakref.WeakSet[Layer]" = weakref.WeakSet()
 
 
@@ -72,7 +73,7 @@ def add_annotation(viewer: ViewerModel, annotation: "Annotation", source: Source
 def annotation_layers(annotation: "Annotation", source: Source) -> list[LayerData]:
     """The layers of an annotation, which no rerun replaces. From here on, its unsaved changes survive a crash."""
     _protect(annotation)
-    style = {"colormap": _COLOURS.model_copy(), "features": _names(annotation), "opacity": 0.6}
+    style: dict[str, Any] = {"colormap": _COLOURS.model_copy(), "features": _names(annotation), "opacity": 0.5}
     truth = layer_data(
         "labels", annotation.labels, role=TRUTH, source=source, result=annotation, replaceable=False, **style
     )
@@ -93,7 +94,7 @@ def _names(annotation: "Annotation") -> pd.DataFrame:
 
 def _strokes_layer(annotation: "Annotation", source: Source) -> LayerData:
     pictures = LazyVolume(partial(_draw_strokes, annotation), (*annotation.shape, 4), np.uint8)
-    style = {"rgb": True, "contrast_limits": (0, 255), "projection_mode": "none"}
+    style: dict[str, Any] = {"rgb": True, "contrast_limits": (0, 255), "projection_mode": "none"}
     return layer_data("image", pictures, role=STROKES, source=source, result=annotation, replaceable=False, **style)
 
 
@@ -135,6 +136,8 @@ def attach(viewer: ViewerModel, layer: Layer) -> None:
 
     # napari's keys call these methods. Its own history holds indices for each voxel, too many for a whole clip.
     layer.undo, layer.redo = annotation.undo, annotation.redo
+    # napari finds a new label only in NumPy arrays.
+    layer.bind_key("M", lambda one: setattr(one, "selected_label", annotation.new_label()), overwrite=True)
     layer.events.paint.connect(painted)
     viewer.layers.events.removed.connect(removed)
     annotation.listeners.append(changed)
@@ -181,7 +184,7 @@ def proposals_of(layer: Layer, source: Source | None = None) -> Any:
 def clip_of(viewer: ViewerModel, layer: Layer) -> Clip:
     """The frames that a ground-truth layer lies on."""
     tag = tag_of(layer)
-    clip = tag and find_source(viewer, tag.source).clip
+    clip = find_source(viewer, tag.source).clip if tag else None
     if tag is None or clip is None:
         raise SpacetimeError("This needs the clip that the annotation was made on; open it first.")
     (t, y, x), step, (frames, rows, columns) = tag.geometry.origin, tag.geometry.downscale, tag.volume.shape

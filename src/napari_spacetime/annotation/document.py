@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from pydantic import TypeAdapter
 
 from napari_spacetime.annotation import recovery
 from napari_spacetime.annotation.ledger import Ledger, decode
@@ -44,8 +45,7 @@ class Document(Result):
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._recorded = -2
-        place = ledger.header["geometry"]
-        self.geometry = Geometry(**{key: tuple(v) if isinstance(v, list) else v for key, v in place.items()})
+        self.geometry = TypeAdapter(Geometry).validate_python(ledger.header["geometry"])
         self.shape = ledger.shape
         self.name: str = ledger.header["name"]
         self.clip_path: str | None = ledger.header["clip_path"]
@@ -106,7 +106,7 @@ class Document(Result):
         progress: Progress,
     ) -> Self:
         new = cls._blank(labels, "uint32")
-        ledger, top = new._ledger, np.iinfo(np.uint32).max
+        ledger, top = new._ledger, new._ledger.top
         with new.step("Start"):
             for t in range(new.shape[0]):
                 progress("Copying labels", t / new.shape[0])
@@ -240,7 +240,7 @@ class Document(Result):
     # Labels and classes
 
     def _label(self, label: int, lowest: int = 1) -> int:
-        top = np.iinfo(self.labels.dtype).max
+        top = self._ledger.top
         if not (isinstance(label, int | np.integer) and lowest <= label <= top):
             raise SpacetimeError(f"Choose a label from {lowest} to {top}, not {label}; 0 is the background.")
         return operator.index(label)

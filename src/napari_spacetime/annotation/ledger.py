@@ -97,6 +97,8 @@ class Ledger:
         self.state: dict[str, Any] = notes["state"]
         self.shape: tuple[int, int, int] = tuple(self.header["shape"])
         self.dtype = np.dtype(self.header["dtype"])
+        self.top = 2 ** (8 * self.dtype.itemsize) - 1
+        """The highest label that fits."""
         self.listeners: list[Callable[[], None]] = []
         """Called after each finished or failed step, undo and redo, on the thread that made it."""
         self._lock, self._turn = threading.RLock(), threading.RLock()

@@ -60,7 +60,7 @@ class Track:
         )
         pixels = (frame[rows[0] : rows[-1] + 1].take(columns, 1).take(rows - rows[0], 0) - offset).astype(np.float32)
         pixels = pixels.reshape(size[0], self._step, size[1], self._step, -1)
-        return sum(pixels[:, i, :, j] for i, j in np.ndindex(self._step, self._step)) / np.float32(self._step**2)
+        return pixels.mean(axis=1).mean(axis=2)
 
     def _look(self, frame: np.ndarray, corner: np.ndarray, size: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A window of the frame, and which of its cells are within the frame."""

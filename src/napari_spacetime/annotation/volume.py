@@ -24,7 +24,7 @@ class LabelVolume(LazyVolume):
         """The annotation that these labels belong to."""
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        values, top = np.asarray(value), np.iinfo(self.dtype).max
+        values, top = np.asarray(value), self._ledger.top
         if values.size and not (values.min() >= 0 and values.max() <= top and (values % 1 == 0).all()):
             raise SpacetimeError(f"Labels are whole numbers from 0 to {top}.")
         keys, at = self._expand(key)

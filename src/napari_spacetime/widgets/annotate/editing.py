@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from napari_spacetime.actions import annotate
 from napari_spacetime.actions.layers import result_of, tag_of
+from napari_spacetime.actions.source import Source
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.widgets.annotate.files import chosen_proposals
 from napari_spacetime.widgets.annotate.toolbox import Gesture
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from napari_spacetime.widgets.annotate.truth_page import TruthPage
 
 _EXAMPLES = "Examples (*.json)"
+_COVERED = "To take pixels from another label, tick Cover other labels."
 _KEPT = "Frames that are checked, or in which the label was drawn, stay as they are."
 
 
@@ -32,6 +34,11 @@ class Editing:
     @property
     def _label(self) -> int:
         return int(self._tools.layer.selected_label)
+
+    @property
+    def _source(self) -> Source | None:
+        tag = tag_of(self._tools.layer)
+        return tag.source if tag else None
 
     @property
     def _clip(self) -> Any:
@@ -59,13 +66,15 @@ class Editing:
         if len(gesture.points) > 3:
             options = {"erase": gesture.shift, "overwrite": self._page.overwrite.isChecked()}
             changed = self._truth.outline(gesture.frame, gesture.points, self._label, **options)
-            self._panel.message.say("Follow (W) carries it to the other frames." if changed else "Nothing changed.")
+            if changed:
+                self._panel.message.say("Follow (W) carries it to the other frames.")
+            else:
+                self._panel.message.warn(f"Outline changed nothing. {_COVERED * (not gesture.shift)}".strip())
 
     def accept(self, gesture: Gesture) -> None:
         """Click a region or an object among the proposals to add it to the current label."""
-        tag = tag_of(self._tools.layer)
-        proposals = annotate.proposals_of(chosen_proposals(self._page.proposals), tag and tag.source)
-        hint = "It is labelled already, or its frames are checked; Merge (J) joins labels."
+        proposals = annotate.proposals_of(chosen_proposals(self._page.proposals), self._source)
+        hint = f"It is labelled already, or its frames are checked. {_COVERED}"
         self._fill("Accept", self._truth.accept, proposals, gesture.voxel, self._label, self._page.frames(), hint=hint)
 
     def stroke(self, gesture: Gesture) -> None:
@@ -84,8 +93,8 @@ class Editing:
 
     def split(self, gesture: Gesture) -> None:
         """Click a part of a label to give it a new label, along the borders of the grouping under Proposals."""
-        layer, tag = chosen_proposals(self._page.proposals), tag_of(self._tools.layer)
-        annotate.proposals_of(layer, tag and tag.source)
+        layer = chosen_proposals(self._page.proposals)
+        annotate.proposals_of(layer, self._source)  # refuses another clip's
         self._run("Split", self._truth.split, result_of(layer), gesture.voxel, frames=self._page.frames())
 
     def delete(self, gesture: Gesture) -> None:

@@ -99,7 +99,7 @@ class Starter:
             from napari_spacetime.annotation import Annotation
             from napari_spacetime.io import read_truth
 
-            truth = read_truth(path, source.clip and source.clip.shape)
+            truth = read_truth(path, source.clip.shape if source.clip else None)
             return Annotation.from_labels(truth.labels, None, truth.names, truth.checked, progress, stack=source.clip)
 
         if path := self._panel.ask_path("Import ground truth", "", "Labels (*.tif *.tiff *.npy)", mode):

@@ -12,7 +12,7 @@ from qtpy.QtWidgets import QVBoxLayout, QWidget
 
 from napari_spacetime.actions import annotate_objects as objects
 from napari_spacetime.actions.navigation import current_frame, go_to_frame
-from napari_spacetime.actions.results import results_changed
+from napari_spacetime.actions.results import results_changed, show_extra
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.widgets.annotate.strip import FrameStrip
 from napari_spacetime.widgets.annotate.toolbox import Gesture, Toolbox
@@ -82,6 +82,7 @@ class ObjectsPage(QWidget):
     def _outline(self, gesture: Gesture) -> None:
         if len(gesture.points) > 3:
             self._correct(objects.outline_object, self._label, gesture.points, gesture.shift)
+            show_extra(self.panel.viewer, objects.discovery_of(self.toolbox.layer), "whole masks")
 
     def _merge(self, gesture: Gesture) -> None:
         labels = sorted({self._label, self._label_at(gesture)})

@@ -77,6 +77,7 @@ class Toolbox:
         self._actions: dict[str, Callable[[], Any]] = {}
         self._held: Layer | None = None
         chooser.changed.connect(self._let_go)
+        chooser.activated.connect(lambda _: self.take_keys())
         panel.listen(panel.viewer.layers.selection.events.active, self._let_go)
 
     @property
@@ -114,8 +115,14 @@ class Toolbox:
 
     def press(self, key: str) -> None:
         """Do what a key and its button do."""
+        self.take_keys()
         self._guarded(self._actions[key])
         self._show_choice()
+
+    def take_keys(self) -> None:
+        """Move the focus off the widget's lists and fields, which would swallow keys; the dock hands them to napari."""
+        if self._panel.native.isAncestorOf(self._panel.native.window().focusWidget()):
+            self._panel.native.setFocus()
 
     def _guarded(self, action: Callable[[], Any]) -> None:
         if self._panel.runner.busy:

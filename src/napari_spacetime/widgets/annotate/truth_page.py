@@ -11,7 +11,7 @@ import pandas as pd
 from napari.layers import Labels, Layer
 from qtpy.QtCore import Qt, Signal
 from qtpy.QtGui import QColor
-from qtpy.QtWidgets import QCheckBox, QComboBox, QLineEdit, QSpinBox, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QCheckBox, QComboBox, QLineEdit, QSizePolicy, QSpinBox, QVBoxLayout, QWidget
 
 from napari_spacetime.actions import annotate
 from napari_spacetime.actions.layers import tag_of
@@ -35,6 +35,12 @@ def _is_proposals(layer: Layer) -> bool:
     return isinstance(layer, Labels) and layer.ndim >= 3 and (tag is None or tag.role in ("regions", "objects"))
 
 
+def _heading(text: str) -> QWidget:
+    label = TextLabel(text)
+    label.setStyleSheet("font-weight: bold; padding-top: 4px")
+    return label
+
+
 @cache
 def _warm_up() -> None:
     def load() -> None:
@@ -51,6 +57,9 @@ class TruthPage(QWidget):
     _changed = Signal()
     """The annotation changed, on whichever thread."""
 
+    _removed = Signal()
+    """A layer went. By the time that this is delivered, its unsaved work has been set aside."""
+
     warm_up = staticmethod(_warm_up)
 
     def __init__(self, panel: Panel) -> None:
@@ -58,6 +67,7 @@ class TruthPage(QWidget):
         self.panel, viewer = panel, panel.viewer
         self._watched: tuple[Layer, Annotation] | None = None
         self._mode: Any = None
+        self._named = 0
         self.chooser = LayerChooser(viewer, lambda layer: bool(annotate.annotation_of(layer)), "none yet", follow=True)
         self.chooser.setToolTip(tooltip("The ground truth that the tools change. No run of another tool touches it."))
         self.proposals = LayerChooser(viewer, _is_proposals, "no regions or objects", follow=True)
@@ -74,9 +84,11 @@ class TruthPage(QWidget):
             layout.addWidget(part)
         self._changed.connect(self._after_change, Qt.ConnectionType.QueuedConnection)
         self.chooser.changed.connect(self._choose)
+        self.proposals.activated.connect(lambda _: self.toolbox.take_keys())
         panel.runner.busy_changed.connect(self._hold_brush)
         panel.listen(viewer.dims.events.point, self._show_frame)
-        panel.listen(viewer.layers.events.removed, self._tell)
+        self._removed.connect(self._offer_recovery, Qt.ConnectionType.QueuedConnection)
+        panel.listen(viewer.layers.events.removed, self._on_removal)
         self.starter.look_for_unsaved()
         self._choose()
 
@@ -84,12 +96,13 @@ class TruthPage(QWidget):
         return self.toolbox.command(text, key, action, action.__doc__ or "")
 
     def _label_controls(self) -> list[QWidget]:
-        self.table = Table(height=104)
+        self.table = Table(height=146)
         self.table.setFocusPolicy(Qt.FocusPolicy.NoFocus)  # it would take the tools' keys for a search
         self.table.picked.connect(self._pick_label)
         self.class_name = QLineEdit()
         self.class_name.setToolTip(tooltip("The current label's class. Labels with one name are instances of it."))
         self.class_name.editingFinished.connect(lambda: self.panel.guarded(self._rename))
+        self.class_name.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         return [self.table, row(self.class_name, self._command("New label", "N", self.edit.new_label))]
 
     def _tool_controls(self) -> list[QWidget]:
@@ -116,19 +129,22 @@ class TruthPage(QWidget):
         entries = {"Save examples…": edit.save_examples, "Apply saved examples…": edit.apply_examples}
         self.examples = menu_button(self.panel, "Examples", "Use these strokes' examples on other clips.", entries)
         return [
-            row(command("Change", "R", self._next_scope), self.scope),
+            row(command("Frames to change", "R", self._next_scope), self.scope),
             self._range,
+            _heading("Click or draw on the clip"),
             row(
                 tool("Outline", "O", edit.outline, True),
                 tool("Accept", "A", edit.accept),
                 tool("Stroke", "S", edit.stroke, True),
             ),
             row(tool("Merge", "J", edit.merge), tool("Split", "T", edit.split), tool("Delete", "D", edit.delete)),
+            _heading("Fill other frames"),
             row(
                 command("Follow", "W", edit.follow),
                 command("Interpolate", "I", edit.interpolate),
                 command("Copy", "C", edit.copy),
             ),
+            _heading("Learn from the strokes"),
             row(
                 command("Label by example", "Y", edit.label_by_example),
                 command("Split by strokes", "Shift-T", edit.split_by_strokes),
@@ -145,6 +161,7 @@ class TruthPage(QWidget):
         self.save = self.panel.button("Save…", self._save, "Save the ground truth, with the clip's other results.")
         self.export = export_button(self.panel, lambda: self.annotation)
         return [
+            _heading("Review"),
             self.strip,
             self.status,
             row(command("Check frame", "K", edit.check), command("Check frames", "Shift-K", edit.check_many)),
@@ -182,7 +199,14 @@ class TruthPage(QWidget):
         if self.class_name.isModified():
             self.class_name.setModified(False)
             self.annotation.name_label(self._named, self.class_name.text())
-        self.class_name.clearFocus()
+        if self.class_name.hasFocus():
+            self.toolbox.take_keys()
+
+    def _offer_recovery(self) -> None:
+        self.starter.look_for_unsaved()
+
+    def _on_removal(self) -> None:
+        self._removed.emit()
 
     def _tell(self) -> None:
         with suppress(RuntimeError):  # Qt has deleted the page
@@ -210,6 +234,7 @@ class TruthPage(QWidget):
             return
         layer, annotation = self._watched
         annotate.attach(self.panel.viewer, layer)
+        self.toolbox.take_keys()
         self.starter.section.expand(False)
         start = annotation.geometry.origin[0]
         for box, value in ((self.first, start), (self.last, start + annotation.shape[0] - 1)):
@@ -228,7 +253,6 @@ class TruthPage(QWidget):
     def _after_change(self) -> None:
         if self.panel.is_closed:
             return
-        self.starter.look_for_unsaved()
         if self._watched is not None:
             annotate.refresh(self.panel.viewer, self._watched[1])
             self._show_label()
@@ -241,7 +265,7 @@ class TruthPage(QWidget):
         table = annotation.table().set_index("label", drop=False).rename_axis(None)
         if label and label not in table.index:
             table = table.reindex(sorted([*table.index, label])).fillna({"label": label, "name": "", "frames": 0})
-        rows = {"label": table["label"].astype(int), "class": table["name"], "frames": table["frames"].astype(int)}
+        rows = {"label": table["label"].astype(int), "frames": table["frames"].astype(int), "class": table["name"]}
         self.table.show_frame(pd.DataFrame(rows), layer.get_color)
         self.table.select(label)
         self.class_name.setEnabled(bool(label))
@@ -261,6 +285,6 @@ class TruthPage(QWidget):
         with suppress(SpacetimeError, IndexError, ValueError):  # napari is between two sets of axes
             frame, checked = current_frame(self.panel.viewer, layer), annotation.checked
             here = "checked" if 0 <= frame < len(checked) and checked[frame] else "not checked"
-            saved = "Unsaved changes." if annotation.unsaved else ""
-            self.status.setText(f"This frame is {here}; {checked.sum()} of {len(checked)} are. {saved}".strip())
+            saved = "Unsaved." if annotation.unsaved else ""
+            self.status.setText(f"Frame {here} ({checked.sum()} of {len(checked)} are). {saved}".strip())
             self.strip.show_cursor(frame)

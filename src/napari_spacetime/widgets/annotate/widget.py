@@ -20,6 +20,7 @@ class AnnotateWidget(Panel):
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer)
         self.truth, self.objects = TruthPage(self), ObjectsPage(self)
+        self._pages: list[TruthPage | ObjectsPage] = [self.truth, self.objects]
         self.tabs = QTabBar()
         self.tabs.setDrawBase(False)
         self.tabs.addTab("Ground truth")
@@ -34,14 +35,14 @@ class AnnotateWidget(Panel):
     @property
     def toolbox(self) -> Toolbox:
         """The tools of the page in view."""
-        return (self.truth, self.objects)[self.tabs.currentIndex()].toolbox
+        return self._pages[self.tabs.currentIndex()].toolbox
 
     def _bind(self, key: str, action: Callable[[Any], None] | None) -> Any:
         """Bind or, with None, unbind a key of the viewer, and return what it did before."""
         return bind_key(self.viewer.keymap, key, action, overwrite=True)
 
     def _turn_page(self) -> None:
-        for index, page in enumerate((self.truth, self.objects)):
+        for index, page in enumerate(self._pages):
             page.toolbox.choose(None)
             page.setVisible(index == self.tabs.currentIndex())
         self.message.say("")

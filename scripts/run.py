@@ -59,12 +59,13 @@ def install_system_packages(packages: list[str]) -> None:
 
 def install_python_packages(*groups: str) -> None:
     """Bring .venv up to date with the project, PyQt6 and the dependency `groups` of pyproject.toml."""
-    if not (program("uv").exists() and program("python").exists()):
+    if not program("python").exists():
         print(f"Setting up {ENVIRONMENT}; this takes a minute or two, once.", flush=True)
-        if importlib.util.find_spec("ensurepip") is None:
+        if importlib.util.find_spec("ensurepip") is None:  # Debian packages it apart
             install_system_packages([f"python3.{sys.version_info.minor}-venv"])
-            importlib.invalidate_caches()
-        venv.create(ENVIRONMENT, with_pip=True, symlinks=os.name != "nt")
+        venv.create(ENVIRONMENT, clear=True, symlinks=os.name != "nt")
+    if not program("uv").exists():
+        call(program("python"), "-m", "ensurepip", stdout=subprocess.DEVNULL)
         call(program("python"), "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "uv>=0.7")
     wanted = ["--compile-bytecode", "--editable", ".[pyqt6]", *(f"--group={group}" for group in groups)]
     call(program("uv"), "pip", "install", "--quiet", "--python", program("python"), *wanted, cwd=ROOT)

@@ -32,7 +32,7 @@ _HEADERS = {
     "departure_error": "Leaves",
 }
 _TABLE_TIP = (
-    "Each true label, with the result's label that matches it best. “Merged” is the IoU that merging regions would reach. "
+    "Each true label, and the result's that matches it best. “Merged” is the IoU that merging regions would reach. "
     "“Arrives” and “Leaves” are errors in frames, late being positive."
 )
 

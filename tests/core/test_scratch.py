@@ -49,6 +49,15 @@ def test_files_stay_while_their_process_lives_and_no_longer(tmp_path, killed):
     assert [entry.name for entry in tmp_path.iterdir()] == ["unrelated"]
 
 
+def test_a_link_that_is_named_like_an_abandoned_folder_is_not_followed(tmp_path):
+    (kept := tmp_path / "project/files/data").mkdir(parents=True)
+    folder = scratch.TemporaryFolder(tmp_path)
+    folder.remove()
+    folder.path.parent.symlink_to(tmp_path / "project")
+    scratch.TemporaryFolder(tmp_path).remove()
+    assert kept.exists()
+
+
 def test_an_unusable_scratch_folder_is_named(tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     monkeypatch.setenv(scratch.SCRATCH_VARIABLE, str(tmp_path / "file"))

@@ -26,7 +26,7 @@ from napari_spacetime.io.store.write import check_replaceable
 from napari_spacetime.settings.clip import ClipSettings
 
 # Each tool's function, and its share of the progress bar: what a result leaves lazy is computed as it is saved.
-_TOOLS = {"energy": ("oriented_energy", 0.05), "grouping": ("group", 0.65), "discovery": ("discover", 0.5)}
+_TOOLS = {"energy": ("oriented_energy", 0.05), "grouping": ("group", 0.9), "discovery": ("discover", 0.25)}
 
 
 def run_batch(arguments: argparse.Namespace) -> int:

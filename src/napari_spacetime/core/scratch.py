@@ -53,16 +53,18 @@ class TemporaryFolder:
         # Some network disks lock per host, so a host only judges its own folders.
         prefix = f".napari-spacetime-{hashlib.sha256(socket.gethostname().encode()).hexdigest()[:8]}-"
         parent.mkdir(parents=True, exist_ok=True)
+        root = Path(tempfile.mkdtemp(prefix=prefix, dir=parent))
         for other in parent.glob(prefix + "*"):
-            with suppress(OSError):  # a lock that is held, or another user's folder
-                if (other / "files").exists():  # made only once the lock is held
+            with suppress(OSError, NotImplementedError):  # its lock is held
+                ours = not other.is_symlink() and other.stat().st_uid == root.stat().st_uid
+                if ours and (other / "files").exists():  # which is made only once the lock is held
                     with FileLock(other / "lock", timeout=0):
                         shutil.rmtree(other / "files")
                     shutil.rmtree(other)
-        root = Path(tempfile.mkdtemp(prefix=prefix, dir=parent))
         lock = FileLock(root / "lock", thread_local=False)
         self.remove = weakref.finalize(self, _remove, root, lock, os.getpid())
-        lock.acquire()
+        with suppress(OSError, NotImplementedError):  # on a disk without locks, no folder is taken for abandoned
+            lock.acquire()
         self.path = root / "files"
         self.path.mkdir()
 

@@ -1,34 +1,24 @@
 """Saving results."""
 
-import math
 import os
-import shutil
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import zarr
-from zarr.codecs import BloscCodec
 
-from napari_spacetime.core.blocks import active_client, frame_ranges, run_blocks
-from napari_spacetime.core.clip import Geometry
-from napari_spacetime.core.lazy import Volume, fetch
-from napari_spacetime.core.progress import Progress, silent, span
+from napari_spacetime.core.progress import Progress, silent
 from napari_spacetime.core.result import Array, Record, Result
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.io.atomic import FolderDraft, contents, resolve
 from napari_spacetime.io.faults import writing
 from napari_spacetime.io.store import layout
+from napari_spacetime.io.store.arrays import copy_all, create, is_picture
 from napari_spacetime.io.store.plain import table_to_plain, to_plain
 from napari_spacetime.io.store.read import count_chunks, moving
-
-_STAGE = "Saving"
-_CHUNK_BYTES = 2 * 2**20
-_BLOCK_BYTES = 64 * 2**20
-_BLOCK_FRAMES = 32
 
 
 def save(
@@ -75,53 +65,6 @@ def check_replaceable(target: Path, kinds: list[str]) -> None:
                 raise SpacetimeError(f"{target} holds {place}, which this would delete; move it out first.")
 
 
-@dataclass(frozen=True)
-class _Copy:
-    """An array of a record on its way into the folder."""
-
-    data: Volume
-    out: Any
-    order: list[int]
-    along: int
-
-    def blocks(self) -> list[tuple[int, int]]:
-        """Whole chunks, so that no two tasks write one file."""
-        if not self.order:
-            return [(0, 1)]
-        length, chunk = self.data.shape[self.along], self.out.chunks[self.order.index(self.along)]
-        frames = min(_BLOCK_BYTES * length // max(self.out.nbytes, 1), _BLOCK_FRAMES)
-        return frame_ranges(length, max(frames // chunk, 1) * chunk) if self.out.nbytes else []
-
-    def write(self, staging: Path, start: int, stop: int) -> None:
-        key = [slice(start, stop) if axis == self.along else slice(None) for axis in range(len(self.order))]
-        part = fetch(self.data, tuple(key)).transpose(self.order)
-        try:
-            self.out[tuple(key[axis] for axis in self.order)] = part
-        finally:
-            if not (self.out.store.root / "zarr.json").exists():  # the save was given up, and zarr made its folder anew
-                shutil.rmtree(staging, ignore_errors=True)
-
-    def run(self, draft: FolderDraft, progress: Progress) -> None:
-        blocks = [(draft.staging.path.parent, *block) for block in self.blocks()]
-        if not isinstance(self.data, np.ndarray) and (active_client() is None or _travels(self.data)):
-            draft.staging.require_shared()
-            run_blocks(self.write, blocks, progress, _STAGE)
-            return
-        for done, block in enumerate(blocks):
-            progress(_STAGE, done / len(blocks))
-            self.write(*block)
-
-
-def _travels(data: Volume) -> bool:
-    """Whether a lazy array is a recipe that a cluster's workers can follow, not pixels held by this process."""
-    import cloudpickle
-
-    try:
-        return len(cloudpickle.dumps(data)) < _BLOCK_BYTES
-    except TypeError:
-        return False
-
-
 def _write(draft: FolderDraft, records: list[Record], notes: dict[str, Any], progress: Progress) -> None:
     folder = draft.path
     root = zarr.create_group(folder)
@@ -133,7 +76,7 @@ def _write(draft: FolderDraft, records: list[Record], notes: dict[str, Any], pro
         arrays, tables = {}, {}
         for name, array in record.arrays.items():
             title = f"{prefix}_{name}"
-            if not _is_picture(array):
+            if not is_picture(array):
                 place = f"arrays/{title}"
             elif array is main and not array.labels:
                 place = "0"
@@ -142,7 +85,7 @@ def _write(draft: FolderDraft, records: list[Record], notes: dict[str, Any], pro
                 labels.append(title)
             else:
                 place = f"images/{title}/0"
-            copies.append(_create(root, place, title, array, record.geometry))
+            copies.append(create(root, place, title, array, record.geometry))
             arrays[name] = {
                 "path": place,
                 "shape": array.data.shape,
@@ -164,54 +107,16 @@ def _write(draft: FolderDraft, records: list[Record], notes: dict[str, Any], pro
         # OME-Zarr hangs labels on an image. One of zeros has no chunks, and so takes no room.
         geometry_of_main = next(r.geometry for r in records if any(array is main for array in r.arrays.values()))
         blank = np.broadcast_to(np.uint8(0), main.data.shape)
-        _create(root, "0", "blank", Array(blank, main.axes), geometry_of_main)
+        create(root, "0", "blank", Array(blank, main.axes), geometry_of_main)
 
-    shares = np.cumsum([0] + [copy.out.nbytes + 1 for copy in copies])
-    for copy, start, stop in zip(copies, shares / max(shares[-1], 1), shares[1:] / max(shares[-1], 1), strict=False):
-        copy.run(draft, span(progress, start, stop))
+    copy_all(copies, draft.staging, progress)
     for stored in (stored for entry in entries for stored in entry["arrays"].values()):  # type: ignore[attr-defined]
         stored["chunks"] = count_chunks(folder / stored["path"])
     manifest = {"format_version": layout.FORMAT_VERSION, "written_by": version("napari-spacetime")}
     root.attrs[layout.KEY] = to_plain(manifest | {"results": entries, "notes": notes})
-    progress(_STAGE, 1.0)
-
-
-def _is_picture(array: Array) -> bool:
-    return bool(array.axes) and 0 not in array.data.shape
 
 
 def _main_picture(records: list[Record]) -> Array | None:
     """What other programs show first: a series rather than a still, and an image rather than labels."""
-    pictures = [array for record in records for array in record.arrays.values() if _is_picture(array)]
+    pictures = [array for record in records for array in record.arrays.values() if is_picture(array)]
     return max(pictures, key=lambda array: ("t" in array.axes, not array.labels), default=None)
-
-
-def _create(root: Any, place: str, title: str, array: Array, geometry: Geometry) -> _Copy:
-    shape, dtype = tuple(array.data.shape), np.dtype(array.data.dtype).newbyteorder("=")
-    along = max(array.axes.find("t"), 0)
-    axes = "".join(axis for axis in layout.OME_ORDER if axis in array.axes)
-    order = [array.axes.index(axis) for axis in axes] or list(range(len(shape)))
-    chunks = [1 if array.axes[axis : axis + 1] == "c" and "t" in axes else max(n, 1) for axis, n in enumerate(shape)]
-    if shape:
-        each = math.prod(chunks) // chunks[along] * dtype.itemsize
-        limit = _BLOCK_FRAMES if "t" in axes else max(shape[along], 1)
-        chunks[along] = int(np.clip(_CHUNK_BYTES // each, 1, min(limit, max(shape[along], 1))))
-    # Fractions hardly compress, so they get the quickest codec. Labels shrink a hundredfold.
-    dense = dtype.kind == "f"
-    codec = BloscCodec(cname="lz4" if dense else "zstd", clevel=5 if dense else 1, shuffle="shuffle")
-    out = root.create_array(
-        place,
-        shape=[shape[axis] for axis in order],
-        chunks=[chunks[axis] for axis in order],
-        dtype=np.uint8 if dtype.kind == "b" else dtype,  # OME-Zarr labels must be integers
-        compressors=codec,
-        fill_value=0,
-        config={"write_empty_chunks": dense},  # looking for empty ones costs more than it saves there
-        dimension_names=list(axes) or None,
-    )
-    if _is_picture(array):
-        metadata = layout.image_metadata(title, axes, geometry)
-        if array.labels:
-            metadata["image-label"] = {"source": {"image": "../../"}}
-        (root if place == "0" else root[place.removesuffix("/0")]).attrs["ome"] = metadata
-    return _Copy(array.data, out, order, along)

@@ -106,7 +106,7 @@ def test_view_shows_a_result_over_its_source(run, model, monkeypatch):
     np.save("a.npy", np.random.default_rng(0).random((8, 24, 32)))
     run("energy", "a.npy", "-o", "out", "--crop", 4, 20, 8, 32)
     monkeypatch.setattr(viewing, "why_no_window", lambda: None)
-    monkeypatch.setattr(napari, "Viewer", lambda: model)
+    monkeypatch.setattr(viewing, "open_window", lambda: model)
     monkeypatch.setattr(napari, "run", lambda: None)
     assert run("view", "out/a.energy.ome.zarr")[0] == 0
     assert [layer.data.shape for layer in model.layers] == [(8, 24, 32)] + [(8, 16, 24)] * 6

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from napari_spacetime.cli.parser import build_parser
-from napari_spacetime.cli.terminal import complain, explain, stopping_on_terminate
+from napari_spacetime.cli.terminal import complain, explain
 
 _INTERRUPTED = 130
 
@@ -18,9 +18,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if not arguments.debug:  # what it logs about a damaged file is also in our own message
         logging.getLogger("tifffile").setLevel(logging.CRITICAL)
     try:
-        with stopping_on_terminate():
-            module, function = arguments.run
-            return getattr(import_module(f"napari_spacetime.cli.{module}"), function)(arguments)
+        module, function = arguments.run
+        return getattr(import_module(f"napari_spacetime.cli.{module}"), function)(arguments)
     except KeyboardInterrupt:
         complain("Stopped. What was finished is kept, and the same command goes on from there.")
         return _INTERRUPTED

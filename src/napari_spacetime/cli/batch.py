@@ -15,7 +15,7 @@ from napari_spacetime.cli.flags import read_flags
 from napari_spacetime.cli.inputs import find_clips
 from napari_spacetime.cli.output import SUFFIX, OutputFolder, fingerprint, is_current, is_finished
 from napari_spacetime.cli.sheet import write_sheet
-from napari_spacetime.cli.terminal import complain, explain, progress_bar, say
+from napari_spacetime.cli.terminal import complain, explain, progress_bar, say, stopping_on_terminate
 from napari_spacetime.cli.workers import workers
 from napari_spacetime.core.clip import Clip, as_clip
 from napari_spacetime.core.progress import Progress, span
@@ -32,7 +32,8 @@ _TOOLS = {"energy": ("oriented_energy", 0.05), "grouping": ("group", 0.9), "disc
 def run_batch(arguments: argparse.Namespace) -> int:
     """Run every clip that is not finished, going on past those that fail."""
     batch = _Batch(arguments)
-    with workers(arguments.threads, None if arguments.dry_run else arguments.scheduler, batch.output.folder):
+    scheduler = None if arguments.dry_run else arguments.scheduler
+    with stopping_on_terminate(), workers(arguments.threads, scheduler, batch.output.folder):
         try:
             for number, path in enumerate(batch.clips, 1):
                 say(f"[{number}/{len(batch.clips)}] {path}")

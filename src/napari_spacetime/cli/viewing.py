@@ -5,12 +5,14 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
 
 from napari_spacetime import io
 from napari_spacetime.cli.terminal import complain, explain, progress_bar, say
 from napari_spacetime.errors import SpacetimeError
 
 _PLUGIN = "napari-spacetime"
+_WINDOW = (1400, 860)
 _NO_BINDING = 3
 _PROBE = f"""
 try:
@@ -33,6 +35,20 @@ def why_no_window() -> str | None:
     return "Qt cannot open a window on this display, or lacks a system library" if status else None
 
 
+def open_window() -> Any:
+    """A viewer that is large enough for a clip between two docks, which napari's first window is not."""
+    import napari
+    from qtpy.QtWidgets import QApplication
+
+    viewer = napari.Viewer()
+    screen, width = QApplication.primaryScreen().availableGeometry(), viewer.window.geometry()[2]
+    wanted = min(_WINDOW[0], screen.width()), min(_WINDOW[1], screen.height())
+    if width < wanted[0]:
+        left, top = screen.left() + (screen.width() - wanted[0]) // 2, screen.top() + (screen.height() - wanted[1]) // 2
+        viewer.window.set_geometry(left, top, *wanted)
+    return viewer
+
+
 def view(arguments: argparse.Namespace) -> int:
     """Open clips and results in one viewer. Those that cannot be read are reported before any window opens."""
     for path in arguments.inputs:
@@ -41,7 +57,7 @@ def view(arguments: argparse.Namespace) -> int:
         raise SpacetimeError(f"{reason}, so napari cannot open.")
     import napari
 
-    viewer, status = napari.Viewer(), 0
+    viewer, status = open_window(), 0
     for path in arguments.inputs:
         try:
             viewer.open(str(path), plugin=_PLUGIN)
@@ -65,7 +81,7 @@ def demo(arguments: argparse.Namespace) -> int:
 
             from napari_spacetime.widgets.demo import start_demo
 
-            start_demo(napari.Viewer(), arguments.sample)
+            start_demo(open_window(), arguments.sample)
             napari.run()
             return 0
         say(f"{reason}, so the results go to files.")

@@ -28,7 +28,7 @@ def find_background(signatures: Signatures, states: np.ndarray, blur: int) -> np
     columns = (signatures.offsets, signatures.pixel, signatures.first, signatures.last, signatures.look)
     _vote(*columns, signatures.shape[1], after, blur + 2, gap, votes, voters)
     rise = np.zeros(len(signatures))
-    rise[after] = (events.mean(votes) / (events.mean(voters) + 30 / events.size))[events.of]
+    rise[after] = (events.mean(votes) / (events.mean(voters) + 10 / events.size))[events.of]
 
     count = len(signatures)
     merit = _PER_LOG_SAMPLE * np.log(np.maximum(np.bincount(states, signatures.seen, count), 1))
@@ -53,10 +53,10 @@ def _vote(
     votes: np.ndarray,
     voters: np.ndarray,
 ) -> None:
-    """For each transition near its event's outline, a vote from -1 (departure) to 1 (arrival) per side that is outside.
+    """For each transition `reach` pixels inside its event's outline, a vote from -1 (departure) to 1 (arrival).
 
-    Outside is where nothing changed from `reach` to `reach + gap` pixels away: a narrower gap may be a part of the
-    object that matches a pattern behind it.
+    Outside is where nothing changed for `gap` pixels: a narrower gap may be a part of the object that matches a
+    pattern behind it.
     """
     height, planes = (len(offsets) - 1) // width, look.shape[1] - 1
     for n in range(len(after)):
@@ -64,17 +64,18 @@ def _vote(
         y, x = pixel[i] // width, pixel[i] % width
         for down, right in ((0, 1), (0, -1), (1, 0), (-1, 0)):
             outside = -1
-            for away in range(reach, reach + gap):
+            for away in range(reach - 1, reach + gap):
                 v, u = y + away * down, x + away * right
                 if not (0 <= v < height and 0 <= u < width):
                     break
                 j, end = offsets[v * width + u], offsets[v * width + u + 1]
                 while j < end - 1 and last[j] < first[i]:
                     j += 1
-                if j == end or (j > offsets[v * width + u] and first[j] > last[i - 1]):
+                changed = j == end or (j > offsets[v * width + u] and first[j] > last[i - 1])
+                if changed != (away < reach):
                     outside = -1
                     break
-                if outside < 0:
+                if away == reach:
                     outside = j
             if outside >= 0:
                 was = now = 0.0

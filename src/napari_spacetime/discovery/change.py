@@ -5,27 +5,39 @@ import math
 import numpy as np
 
 from napari_spacetime.core.jit import kernel
-from napari_spacetime.discovery.pictures import Scale
-from napari_spacetime.discovery.raster import close, components, dilate, erode, select, without_specks
+from napari_spacetime.discovery.pictures import Scale, texture_plane
+from napari_spacetime.discovery.raster import close, components, dilate, erode, without_specks
 
-_SHADE = (0.45, 1.6)
+_SHADE = (0.52, 3.0)
 """The gains that a shadow or a glow may have."""
 
 
-def changed(picture: np.ndarray, ground: np.ndarray, tolerance: np.ndarray, scale: Scale) -> np.ndarray:
-    """The (y, x) mask of things in `picture` that are not in `ground`. Both are smoothed; NaN is unchanged."""
-    apart, shade = np.empty(tolerance.shape, np.float32), np.empty(tolerance.shape, bool)
-    _compare(picture, ground, tolerance, np.empty((4, tolerance.shape[1]), np.float32), apart, shade)
+def changed(
+    picture: np.ndarray, ground: np.ndarray, tolerance: np.ndarray, scale: Scale, *, beyond_doubt: bool = False
+) -> np.ndarray:
+    """The (y, x) mask of things in `picture` that are not in `ground`. Both are smoothed; NaN is unchanged.
+
+    `beyond_doubt` also leaves out what has the colour of a shadow, a reflection or a glow, however sharp its edges.
+    """
+    apart, shade = np.zeros(tolerance.shape, np.float32), np.zeros(tolerance.shape, bool)
+    _apart(picture, ground, apart)
     differs = apart > tolerance
-    mask = without_specks(differs & ~shade, scale.min_area / 4)
-    if not mask.any():
-        return mask
-    mask |= _enclosed(differs & shade, mask)
+    if not differs.any():
+        return differs
+    ramp = np.full_like(apart, np.inf) if beyond_doubt else 0.3 * dilate(apart, scale.passes + 3)
+    _shade(picture, ground, tolerance, apart, ramp, 0.4 if beyond_doubt else 0.12, 0.96 * scale.white, shade)
+    solid = without_specks(differs & ~shade, scale.min_area / 2)
+    if not solid.any():
+        return solid
 
     # Camouflage is rarely perfect: it differs a little, where the ground seen through a real gap does not at all.
-    calm = (apart / tolerance)[::3, ::3][~mask[::3, ::3]]
+    calm = (apart[::3, ::3] / tolerance[::3, ::3])[~differs[::3, ::3]]
     calm = calm[calm > 0]
     faint = apart > tolerance * (np.clip(3 * np.median(calm), 0.15, 0.6) if calm.size else 0.15)
+    # A plain grey thing looks like shade inside, but ends in a sharp rim where a shadow fades out.
+    walls = np.zeros(solid.shape, np.uint8)
+    _count_walls(solid, faint, walls)
+    mask = solid | (walls == 4) | (walls == 3) & differs
     reach = round(math.sqrt(scale.min_area) * 0.6)
     mask = close(mask | (close(mask, reach) & faint), 1)
     labels, areas = components(~mask)
@@ -35,51 +47,77 @@ def changed(picture: np.ndarray, ground: np.ndarray, tolerance: np.ndarray, scal
 
     # Smoothing and optics spread an edge; the outline lies where the difference has risen about halfway.
     rim = mask & ~erode(mask, scale.passes + 1)
-    return close(mask & ~(rim & (apart < 0.42 * dilate(apart, scale.passes + 1))), 1)
-
-
-def _enclosed(shade: np.ndarray, solid: np.ndarray) -> np.ndarray:
-    """A plain grey thing looks like shade inside, but ends in a sharp rim where a shadow fades out."""
-    labels, areas = components(shade)
-    held = np.bincount(labels[shade & dilate(solid, 1)], minlength=len(areas))
-    loose = np.bincount(labels[shade & dilate(~(shade | solid), 1)], minlength=len(areas))
-    return select(labels, shade, held > 2 * loose)
+    mask = close(mask & ~(rim & (apart < 0.42 * dilate(apart, scale.passes + 1))), 1)
+    # A thread is a contact shadow if it is faint, and a shifted edge of the scene if it follows one.
+    plane = texture_plane(ground)
+    plain = apart > np.maximum(2.5 * tolerance, 1.2 * (dilate(plane, 2) - erode(plane, 2)))
+    return mask & (dilate(erode(mask, 2), 3) | dilate(plain, 1))
 
 
 @kernel
-def _compare(
+def _count_walls(solid: np.ndarray, passable: np.ndarray, walls: np.ndarray) -> None:
+    """For each passable pixel, in how many of four directions a line through passable ones ends on a solid one."""
+    height, width = solid.shape
+    for backwards in range(2):
+        above = np.zeros(width, np.uint8)
+        for i in range(height):
+            y, beside = (height - 1 - i if backwards else i), 0
+            for j in range(width):
+                x = width - 1 - j if backwards else j
+                if solid[y, x]:
+                    above[x] = beside = 1
+                elif passable[y, x]:
+                    walls[y, x] += above[x] + beside
+                else:
+                    above[x] = beside = 0
+
+
+@kernel
+def _apart(picture: np.ndarray, ground: np.ndarray, apart: np.ndarray) -> None:
+    for c in range(len(picture)):
+        for y in range(len(apart)):
+            one, other, row = picture[c, y], ground[c, y], apart[y]
+            for x in range(len(row)):
+                gap = abs(one[x] - other[x])
+                row[x] = gap if gap > row[x] else row[x]
+
+
+@kernel
+def _shade(
     picture: np.ndarray,
     ground: np.ndarray,
     tolerance: np.ndarray,
-    lines: np.ndarray,
     apart: np.ndarray,
-    shade: np.ndarray,
+    ramp: np.ndarray,
+    hue: float,
+    white: float,
+    out: np.ndarray,
 ) -> None:
-    """The largest difference in any plane, and whether a gain that is smooth and the same in all planes explains it."""
+    """Mark the differences that a gain explains.
+
+    The gain must be the same in all planes, to the share `hue` of the difference, and add no steeper edge than `ramp`.
+    """
     count, height, width = picture.shape
-    a, b, zero = picture[count // 2], ground[count // 2], np.float32(0)
+    a, b = picture[count // 2], ground[count // 2]
     for y in range(height):
-        row = apart[y]
-        for x in range(width):
-            row[x] = zero
-        for c in range(count):
-            one, other = picture[c, y], ground[c, y]
-            for x in range(width):
-                gap = abs(one[x] - other[x])
-                row[x] = gap if gap > row[x] else row[x]
         up, down = max(y - 1, 0), min(y + 1, height - 1)
         for x in range(width):
-            shade[y, x] = False
-            if not row[x] > tolerance[y, x]:
+            if not apart[y, x] > tolerance[y, x]:
                 continue
             gain = (a[y, x] + 0.01) / (b[y, x] + 0.01)
             if not _SHADE[0] < gain < _SHADE[1]:
                 continue
             tint = 0.0
             for c in range(count):
-                tint = max(tint, abs(picture[c, y, x] - gain * ground[c, y, x]))
+                if max(picture[c, y, x], ground[c, y, x]) < white:
+                    tint = max(tint, abs(picture[c, y, x] - gain * ground[c, y, x]))
             left, right = max(x - 1, 0), min(x + 1, width - 1)
             across, along = b[y, right] - b[y, left], b[down, x] - b[up, x]
-            new = (a[y, right] - a[y, left] - gain * across) ** 2 + (a[down, x] - a[up, x] - gain * along) ** 2
-            smooth = new < (0.7 * tolerance[y, x]) ** 2 + 0.06 * (across**2 + along**2)
-            shade[y, x] = smooth and tint < 0.5 * tolerance[y, x] + 0.1 * row[x]
+            sideways, downward = a[y, right] - a[y, left], a[down, x] - a[up, x]
+            new = min(
+                (sideways - gain * across) ** 2 + (downward - gain * along) ** 2,
+                (sideways - across) ** 2 + (downward - along) ** 2,
+            )
+            steepest = max(0.7 * tolerance[y, x], ramp[y, x] if gain < 1 or ramp[y, x] == np.inf else 0.0)
+            smooth = new < steepest**2 + 0.15 * (across**2 + along**2)
+            out[y, x] = smooth and tint < 0.5 * tolerance[y, x] + hue * apart[y, x]

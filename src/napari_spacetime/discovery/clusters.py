@@ -5,6 +5,7 @@ they hold a common instant.
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -55,13 +56,15 @@ class Pieces:
         """The mean of a value per item, for each piece."""
         return np.bincount(self.of, values, len(self.size)) / self.size
 
-    def neighbours(self) -> list[list[int]]:
-        """The pieces beside each piece."""
+    def neighbours(self, values: np.ndarray) -> list[dict[int, float]]:
+        """The pieces beside each piece, each with the mean of a value per pair in `borders`."""
         count = len(self.size)
         one, other = self.of[self.borders].astype(np.int64).T
-        one, other = np.divmod(np.unique(np.r_[one * count + other, other * count + one]), count)
-        ends, listed = np.searchsorted(one, np.arange(count + 1)).tolist(), other.tolist()
-        return [listed[ends[i] : ends[i + 1]] for i in range(count)]
+        pairs, which = np.unique(np.r_[one * count + other, other * count + one], return_inverse=True)
+        means = np.bincount(which, np.r_[values, values]) / np.bincount(which)
+        ends = np.searchsorted(pairs, count * np.arange(count + 1)).tolist()
+        listed = list(zip((pairs % count).tolist(), means.tolist(), strict=True))
+        return [dict(listed[start:stop]) for start, stop in pairwise(ends)]
 
 
 def agree(a: list[int], b: list[int], slack: int = 0) -> bool:
@@ -95,7 +98,8 @@ def _summarise(names: np.ndarray, windows: np.ndarray, borders: np.ndarray) -> P
 
 def _reunite(pieces: Pieces) -> np.ndarray:
     """Wide windows may have sided with a larger event elsewhere. Each piece takes in the smaller ones that agree."""
-    neighbours, windows, sizes = pieces.neighbours(), pieces.windows.tolist(), pieces.size.tolist()
+    neighbours = pieces.neighbours(np.zeros(len(pieces.borders)))
+    windows, sizes = pieces.windows.tolist(), pieces.size.tolist()
     owner = [-1] * len(sizes)
     for root in np.argsort(-pieces.size, kind="stable").tolist():
         if owner[root] >= 0:

@@ -19,7 +19,7 @@ class ForegroundReader:
 
     def __init__(self, model: Model, frames: Volume, settings: DiscoverySettings) -> None:
         self.model, self.frames, self.settings = model, frames, settings
-        self._latest: tuple[object, Steadier, np.ndarray] | None = None
+        self._latest: tuple[object, Steadier] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_latest": None}
@@ -32,10 +32,11 @@ class ForegroundReader:
         key = (model.stage(t), model.present(t))
         if latest is None or latest[0] != key:
             scene = scale.smooth(model.paint(*key, model.frame))
-            latest = self._latest = (key, Steadier(scene, scale, self.settings), scale.tolerance(scene))
-        _, steadier, tolerance = latest
+            latest = self._latest = (key, Steadier(scene, scale, self.settings))
+        steadier = latest[1]
         fit = steadier.fit(scale.smooth(scale.planes(read_frames(self.frames, t))), model.view(t))
-        mask = changed(fit.planes, steadier.scene, np.fmin(fit.tolerance, tolerance), scale)
+        tolerance = scale.shared_tolerance(fit.planes, steadier.scene, fit.view.light.mean_gain)
+        mask = changed(fit.planes, steadier.scene, tolerance, scale)
         mask = without_specks(mask, scale.min_area / 2)
         if camera.reach(fit.view.motion, mask.shape) < 0.5:
             return mask

@@ -33,6 +33,11 @@ class Light:
         """The scene's own light."""
         return cls(np.ones((planes, *_grid(shape)), np.float32))
 
+    @property
+    def mean_gain(self) -> float:
+        """The gain over the whole frame."""
+        return float(self.gain.mean())
+
     def remove(self, planes: np.ndarray, shape: tuple[int, ...], box: Box | None = None) -> np.ndarray:
         """Planes that cover `box` of a frame of this `shape`, as they would be in the scene's light."""
         return self._scale(planes, 1 / self.gain, self.offset, 0.0, shape, box)
@@ -86,7 +91,9 @@ class Comparison:
         offset = self._offset(usable)
         floor = 0.02  # keeps the ratio of an empty plane finite
         gains = np.maximum(self.frame - offset, floor) / np.maximum(self.scene, floor)
-        typical = np.sort(gains[:, usable])[:, usable.sum() // 2, None, None]
+        proven = usable & self.matched  # a blank cell may be someone's coat
+        voters = proven if proven.sum() > 0.2 * usable.sum() else usable
+        typical = np.sort(gains[:, voters])[:, voters.sum() // 2, None, None]
         own = gains[len(gains) // 2]
         misfit = self.frame_power / own**2 - 2 * self.cross / own + self.scene_power
         usable &= misfit < self.grain**2 / min(typical.mean(), 1) ** 2 + 0.4 * self.scene_power

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage
 
 from napari_spacetime.discovery.change import changed
-from napari_spacetime.discovery.pictures import distance, median
+from napari_spacetime.discovery.pictures import Scale, distance, median, texture_plane
 from napari_spacetime.discovery.propagation import Candidate, overlap
 from napari_spacetime.discovery.raster import Box, across_outline, close, components, dilate, erode, reframe, select
 from napari_spacetime.discovery.shots import Shot
@@ -27,6 +28,8 @@ class Evidence:
     """The share of the outline that is an edge."""
     novel: float
     """From -1 to 1, how much more of an edge the outline is with it than without."""
+    contrast: float
+    """Its typical difference from what lies behind it, in tolerances."""
     thick: float
     """The share of the mask that is over two pixels from the outline."""
 
@@ -59,7 +62,10 @@ def bared(shot: Shot, background: np.ndarray, candidates: list[Candidate], tick:
     """The background with what lies under each candidate taken from samples in which none is there."""
     shown, bare = np.flatnonzero(shot.recognised), background.copy()
     boxes = [candidate.box.grown(4, shot.footage.shape) for candidate in candidates]
-    zones = [dilate(close(reframe(c.mask, c.box, box), 4), 3) for c, box in zip(candidates, boxes, strict=True)]
+    zones = [
+        dilate(ndimage.binary_fill_holes(close(reframe(c.mask, c.box, box), 4)), 3)
+        for c, box in zip(candidates, boxes, strict=True)
+    ]
     for box, zone in reversed(list(zip(boxes, zones, strict=True))):
         tick()
         near = [i for i, other in enumerate(boxes) if other.touches(box)]
@@ -82,7 +88,10 @@ def is_ghost(shot: Shot, candidate: Candidate, rough: np.ndarray) -> bool:
     pasted = ground.copy()
     pasted[:, *candidate.places(box)] = candidate.intervals.look[:, :-1].T
     pairs = across_outline(close(reframe(candidate.mask, candidate.box, box), 3), shot.footage.scale.passes + 2)
-    return _novelty(_steps(pasted, pairs), _steps(ground, pairs), shot.footage.scale.floor) < -0.25
+    # A plain thing on a pattern fits in well too, so what is seen both before and after is not given up lightly.
+    between = candidate.arrival[0] > 0 and candidate.departure[1] < len(shot)
+    novelty = _novelty(_steps(pasted, pairs), _steps(ground, pairs), shot.footage.scale.floor)
+    return novelty < (-0.45 if between else -0.25)
 
 
 def outline(shot: Shot, candidate: Candidate, rivals: list[Candidate], background: np.ndarray) -> Sighting | None:
@@ -110,9 +119,11 @@ def outline(shot: Shot, candidate: Candidate, rivals: list[Candidate], backgroun
     for rival, cover in covers:
         if len(overlap(rival.span, candidate.span)) == len(candidate.span):
             np.copyto(ground, beneath, where=cover)
-    np.copyto(ground, picture, where=unseen & ~own)
-    tolerance = np.minimum(scale.tolerance(picture), scale.tolerance(ground))
-    found = changed(picture, ground, tolerance, scale)
+    tolerance = scale.shared_tolerance(picture, ground)
+    # Few samples see past a rival, and a passer-by may spoil them. What is plainly there, the signatures would have.
+    contested = np.any([own, *(dilate(cover, 1) for _, cover in covers)], 0) & ~own
+    np.copyto(ground, picture, where=contested & (unseen | (distance(picture, ground) > 2 * tolerance)))
+    found = _without_light(changed(picture, ground, tolerance, scale), picture, ground, tolerance, scale)
     labels, areas = components(found)
     vouched = np.bincount(labels[own & found], minlength=len(areas))
     mask = select(labels, found, vouched > 0.05 * vouched.max())
@@ -121,19 +132,51 @@ def outline(shot: Shot, candidate: Candidate, rivals: list[Candidate], backgroun
 
     pairs = across_outline(close(mask, 3), scale.passes + 1)
     steps = _steps(picture, pairs)
-    hidden = sum(rival.seen_during(candidate.span, box) for rival in rivals)
+    accounted = np.sum([other.seen_during(candidate.span, box) for other in (candidate, *rivals)], 0)
     shown = shot.recognised[candidate.span.start : candidate.span.stop].sum()
     flat = float(np.quantile(tolerance[mask], 0.25))
     evidence = Evidence(
-        at_rest=float(np.mean(own[mask])),
-        steady=float((candidate.intervals.seen.sum() + np.sum(hidden * own)) / (own.sum() * max(shown, 1))),
+        at_rest=float(np.mean(close(own, 2)[mask])),
+        steady=float(np.minimum(accounted[own & mask] / max(shown, 1), 1).mean()),
         closed=float(np.mean(steps > flat)) if len(steps) else 0.0,
         novel=_novelty(steps, _steps(ground, pairs), scale.floor),
+        contrast=float(np.mean((distance(picture, ground) / tolerance)[mask])),
         thick=float(np.mean(erode(mask, 2)[mask])),
     )
+    if evidence.novel < 0.25 and _texture_kept(picture, ground, dilate(mask, 1)) > 0.8:
+        return None
     rows, columns = np.nonzero(mask)
     tight = Box.around(rows + box.top, columns + box.left)
     return Sighting(candidate, tight, mask[tight.within(box)], look[:, *tight.within(box)].copy(), evidence)
+
+
+def _without_light(
+    mask: np.ndarray, picture: np.ndarray, ground: np.ndarray, tolerance: np.ndarray, scale: Scale
+) -> np.ndarray:
+    """Drop the parts that have the colour of light and a far weaker outline than the rest: reflections and glows."""
+    core = dilate(changed(picture, ground, tolerance, scale, beyond_doubt=True), 1) & mask
+    labels, areas = components(mask & ~core)
+    if core.sum() < max(scale.min_area, 0.08 * mask.sum()) or areas.max() < scale.min_area:
+        return mask
+    pairs = across_outline(mask, scale.passes + 1)
+    steps, others, part = _steps(picture, pairs), _steps(ground, pairs), labels.take(pairs[0])
+    pairs = across_outline(core, scale.passes + 1)
+    least = np.clip(0.6 * _novelty(_steps(picture, pairs), _steps(ground, pairs), scale.floor), 0.15, 0.35)
+    light = np.zeros(len(areas), bool)
+    for i in np.flatnonzero(areas >= scale.min_area):
+        # A part with little outline of its own lies within the object.
+        exposed = np.count_nonzero(part == i) > 1.5 * np.sqrt(areas[i])
+        light[i] = exposed and _novelty(steps[part == i], others[part == i], scale.floor) < least
+    if not light.any():
+        return mask
+    rest = mask & ~light[labels]
+    return rest & dilate(erode(rest, 2), 3)
+
+
+def _texture_kept(picture: np.ndarray, ground: np.ndarray, mask: np.ndarray) -> float:
+    """The correlation of two pictures' slopes within a mask: near 1 under a shadow or a lamp."""
+    one, other = (np.array(np.gradient(texture_plane(planes)))[:, mask] for planes in (picture, ground))
+    return float(np.sum(one * other) / (np.sqrt(np.sum(one**2) * np.sum(other**2)) + 1e-12))
 
 
 def _steps(picture: np.ndarray, pairs: tuple[np.ndarray, np.ndarray]) -> np.ndarray:

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from napari_spacetime.core.clip import to_grey
 from napari_spacetime.core.jit import kernel
+from napari_spacetime.discovery.raster import dilate, erode
 
 _EDGE_SLACK = 0.25
 """Pixels by which an edge may seem to move, through aliasing, focus and codecs, without counting as a change."""
@@ -25,6 +27,8 @@ class Scale:
     passes: int
     """How often a picture is smoothed."""
     min_area: float
+    fringes: bool = False
+    """Whether fine detail flickers in colour, as in composite video."""
 
     def planes(self, frame: np.ndarray) -> np.ndarray:
         """A (y, x) or (y, x, 3) frame as planes."""
@@ -47,13 +51,18 @@ class Scale:
         """Planes with as little blur as this clip's noise allows."""
         return blur(planes, self.passes)
 
-    def tolerance(self, smooth: np.ndarray, gain: float = 1.0) -> np.ndarray:
-        """(y, x): the difference up to which each pixel agrees. A frame lit by `gain` < 1 was amplified with its noise."""
+    def tolerance(self, smooth: np.ndarray, gain: float = 1.0, slack: float = _EDGE_SLACK) -> np.ndarray:
+        """(y, x): the difference up to which each pixel agrees. A frame lit by `gain` < 1 had its noise amplified."""
         boost = 1 / min(max(gain, 0.1), 1.0) ** 2
+        # What light leaves uncancelled grows with brightness, so the floor does too.
+        base, slope = 0.4 * self.floor**2 + boost * self.noise[0], 0.9 * self.floor**2 + boost * self.noise[1]
         out = np.empty(smooth.shape[1:], np.float32)
-        terms = np.array([self.floor**2 + boost * self.noise[0], boost * self.noise[1], _EDGE_SLACK**2 / 4], np.float32)
-        _tolerance(texture_plane(smooth), terms, out)
+        _tolerance(texture_plane(smooth), np.array([base, slope, slack**2 / 4], np.float32), out)
         return out
+
+    def shared_tolerance(self, one: np.ndarray, other: np.ndarray, gain: float = 1.0) -> np.ndarray:
+        """The tolerance between two pictures. An edge that both have may move further than one that may be new."""
+        return np.fmin(*(self.tolerance(picture, gain, 3 * _EDGE_SLACK) for picture in (one, other)))
 
     @property
     def grain(self) -> float:
@@ -78,6 +87,13 @@ def blur(planes: np.ndarray, passes: int = 1) -> np.ndarray:
         _blur(np.ascontiguousarray(planes, np.float32), np.empty(planes.shape[2] + 2, np.float32), out)
         planes = out
     return planes
+
+
+def without_fringes(planes: np.ndarray, scene: np.ndarray, floor: float) -> np.ndarray:
+    """RGB planes in the scene's colours wherever its fine detail is intact: nothing covers that and keeps its luma."""
+    luma = to_grey(np.moveaxis(planes - scene, 0, -1)[None])
+    detail = dilate(scene[1], 2) - erode(scene[1], 2)
+    return np.where(blur(np.abs(luma), 2) < np.minimum(0.25 * (detail - floor), floor), scene + luma, planes)
 
 
 def median(pictures: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from napari_spacetime.discovery.clusters import agree, find_pieces
-from napari_spacetime.discovery.raster import Box, reframe
+from napari_spacetime.discovery.raster import Box, dilate, reframe
 from napari_spacetime.discovery.signatures import Signatures
 
 Window = list[int]
@@ -50,8 +50,12 @@ class Candidate:
     def seen_during(self, samples: range, box: Box) -> np.ndarray:
         """For each pixel of `box`, in how many of these samples it is the stable thing in front."""
         shared = np.minimum(self.intervals.last + 1, samples.stop) - np.maximum(self.intervals.first, samples.start)
-        counts = np.bincount(self._flat, np.maximum(shared, 0), self.mask.size)
+        counts = np.bincount(self._flat, np.maximum(shared, 0) * self._density, self.mask.size)
         return reframe(counts.reshape(self.box.shape), self.box, box)
+
+    @cached_property
+    def _density(self) -> np.ndarray:
+        return self.intervals.seen / (self.intervals.last + 1 - self.intervals.first)
 
     @cached_property
     def _flat(self) -> np.ndarray:
@@ -77,13 +81,32 @@ def find_candidates(
     lives = [graph.grow(seed) for seed in graph.seeds(min_area / 4) if graph.owner[seed] is None]
     lives = _without_camouflage(lives, graph)
     beside = np.where(signatures.follows[items], items - 1, np.where(signatures.follows[items + 1], items + 1, items))
-    candidates = []
-    for life in lives:
+
+    def candidate(life: _Life) -> Candidate:
         own = np.sort(np.concatenate([graph.members[piece] for piece in life.pieces]))
-        if len(own) >= min_area / 2:
-            intervals, beneath = signatures.take(items[own]), signatures.look[beside[own], :-1]
-            candidates.append(Candidate(life.arrival, life.departure, intervals, states[items[own]], beneath))
-    return sorted(candidates, key=lambda candidate: -int(candidate.intervals.seen.sum()))
+        intervals, beneath = signatures.take(items[own]), signatures.look[beside[own], :-1]
+        return Candidate(life.arrival, life.departure, intervals, states[items[own]], beneath)
+
+    # Parts that come and go together, and that only a seam of restless pixels keeps apart, are one.
+    gap = max(round(min_area**0.5 / 2), 2)
+    kept: dict[_Life, Candidate] = {}
+    for life in lives:
+        part = candidate(life)
+        whole = next((other for other, known in kept.items() if _adjoin(known, part, gap, graph.slack)), None)
+        if whole:
+            whole.pieces = list({*whole.pieces, *life.pieces})
+        kept[whole or life] = candidate(whole) if whole else part
+    large = (found for found in kept.values() if len(found.intervals) >= min_area / 2)
+    return sorted(large, key=lambda found: -int(found.intervals.seen.sum()))
+
+
+def _adjoin(whole: Candidate, part: Candidate, gap: int, slack: int) -> bool:
+    if not (agree(whole.arrival, part.arrival, slack) and agree(whole.departure, part.departure, slack)):
+        return False
+    box = part.box.grown(gap, part.intervals.shape)
+    if not whole.box.touches(box) or len(part.intervals) > len(whole.intervals) / 2:
+        return False
+    return bool((dilate(reframe(part.mask, part.box, box), gap) & reframe(whole.mask, whole.box, box)).any())
 
 
 @dataclass(eq=False)
@@ -107,18 +130,16 @@ class _Graph:
         """Samples by which the parts of one thing may come to rest apart."""
         self.pixel, self.state = signatures.pixel[items], states[items]
         self.pieces = pieces = find_pieces(self.pixel, signatures.windows()[items], signatures.shape)
-        self.windows, self.neighbours = pieces.windows.tolist(), pieces.neighbours()
+        self.windows = pieces.windows.tolist()
         self.members = np.split(np.argsort(pieces.of, kind="stable"), np.cumsum(pieces.size)[:-1])
         self.covered_before = pieces.mean(signatures.follows[items] & ~ground[items - 1]) > 0.5
         self.covered_after = pieces.mean(signatures.follows[items + 1] & ~np.r_[ground, True][items + 1]) > 0.5
         self.weight = pieces.size * pieces.mean(signatures.seen[items])
         one, other = (signatures.look[items[side]] for side in pieces.borders.T)
         steps = np.abs(one - other)[:, :-1].max(1) / np.minimum(one[:, -1], other[:, -1])
-        sides = pieces.of[pieces.borders].ravel()
-        count = len(pieces.size)
-        self.seam = np.bincount(sides, steps.repeat(2), count) / np.maximum(np.bincount(sides, minlength=count), 1)
-        """How sharply each piece stands out from the pieces beside it, in tolerances."""
-        self.owner: list[_Life | None] = [None] * count
+        self.neighbours = pieces.neighbours(steps)
+        """For each piece, the seam to each neighbour: the step in looks across their border, in tolerances."""
+        self.owner: list[_Life | None] = [None] * len(pieces.size)
         self._held = np.full(np.prod(signatures.shape), -1, np.int32)
 
     def seeds(self, size: float) -> list[int]:
@@ -130,33 +151,34 @@ class _Graph:
     def grow(self, seed: int) -> _Life:
         """Found an object, and pass its events inwards to every piece that they explain, the most seamless first."""
         life = _Life(*self.windows[seed], self.covered_before[seed], self.covered_after[seed], [])
-        queue, queued, refused = [(0.0, seed)], {seed}, []
+        queue, refused = [(0.0, seed)], {}
         while queue:
-            piece = heapq.heappop(queue)[1]
-            if piece != seed and not self._explains(life, piece):
-                refused.append(piece)
+            seam, piece = heapq.heappop(queue)
+            if self.owner[piece] or refused.get(piece, np.inf) <= seam:
+                continue
+            if piece != seed and not self._explains(life, piece, seam):
+                refused[piece] = seam
                 continue
             self.owner[piece] = life
             life.pieces.append(piece)
             self._held[self.pixel[self.members[piece]]] = self.state[self.members[piece]]
-            fresh = [other for other in self.neighbours[piece] if other not in queued and self.owner[other] is None]
+            fresh = list(self.neighbours[piece].items())
             if self._extend(life, piece):
-                fresh, refused = fresh + refused, []
-            queued.update(fresh)
-            for other in fresh:
-                heapq.heappush(queue, (self.seam[other], other))
+                fresh, refused = fresh + list(refused.items()), {}
+            for other, seam in fresh:
+                heapq.heappush(queue, (seam, other))
         for piece in life.pieces:
             self._held[self.pixel[self.members[piece]]] = -1
         return life
 
-    def _explains(self, life: _Life, piece: int) -> bool:
+    def _explains(self, life: _Life, piece: int, seam: float) -> bool:
         start, end = self.windows[piece]
         same_start, same_end = agree(start, life.arrival, self.slack), agree(end, life.departure, self.slack)
         if same_start and same_end:
             return True
         uncovered = self.covered_before[piece] and start[0] > life.arrival[1]
         hidden = self.covered_after[piece] and end[1] < life.departure[0]
-        major = self.pieces.size[piece] > 0.05 * self.pieces.size[life.pieces[0]] and self.seam[piece] < 1.5
+        major = self.pieces.size[piece] > 0.05 * self.pieces.size[life.pieces[0]] and seam < 1.0
         earlier = major and life.open_start and start[1] < life.arrival[0]
         later = major and life.open_end and end[0] > life.departure[1]
         if not ((same_start or uncovered or earlier) and (same_end or hidden or later)):
@@ -164,7 +186,7 @@ class _Graph:
         held = self._held[self.pixel[self.members[piece]]]
         if np.count_nonzero(held >= 0) > len(held) / 2:  # an object has one look at a pixel: another look lies on top
             return bool(np.count_nonzero(held == self.state[self.members[piece]]) > len(held) / 2)
-        return bool(same_start or same_end or self.seam[piece] < 1.0)
+        return bool(same_start or same_end or seam < 1.0)
 
     def _extend(self, life: _Life, piece: int) -> bool:
         (start, end), before = self.windows[piece], (life.arrival, life.departure)
@@ -184,7 +206,7 @@ def _without_camouflage(lives: list[_Life], graph: _Graph) -> list[_Life]:
     kept = []
     for life in lives:
         beside = dict.fromkeys(graph.owner[other] for piece in life.pieces for other in graph.neighbours[piece])
-        others = [other for other in beside if other and other is not life and area(other) > 0.3 * area(life)]
+        others = [other for other in beside if other and other is not life and area(other) > 0.5 * area(life)]
         firsts = [o for o in others if agree(o.arrival, life.arrival) and o.departure[1] < life.departure[0]]
         lasts = [o for o in others if agree(o.departure, life.departure) and o.arrival[0] > life.arrival[1]]
         if firsts and lasts and lasts[0].arrival[0] <= firsts[0].departure[1]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from napari_spacetime.core import scratch
-from napari_spacetime.core.clip import Clip, as_clip
+from napari_spacetime.core.clip import Clip, as_clip, read_frames
 from napari_spacetime.core.progress import Progress, silent, span
 from napari_spacetime.discovery.identity import identify
 from napari_spacetime.discovery.model import Model, Stage, Thing
@@ -49,8 +49,9 @@ def discover(
     pace = Pace.choose(clip, chosen.stable_seconds)
     reading = 0.0 if isinstance(clip.data, np.ndarray) else 0.45
     progress("Reading", 0.0)
+    opening = read_frames(clip.data, slice(2))
     samples = read_samples(clip, pace, span(progress, 0, reading))
-    footage = Footage(samples, pace, measure_scale(samples, chosen), chosen)
+    footage = Footage(samples, pace, measure_scale(samples, opening, chosen), chosen)
     model, clusters, violations = _explain(clip, footage, span(progress, reading, 0.85))
     model = timed(model, clip.data, span(progress, 0.85, 0.99))
     model = identify(model, lambda: progress("Timing events", 0.99))

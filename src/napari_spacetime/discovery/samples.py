@@ -10,7 +10,7 @@ from napari_spacetime.core.blocks import frame_ranges, run_blocks
 from napari_spacetime.core.clip import Clip, read_frames
 from napari_spacetime.core.lazy import Volume, window
 from napari_spacetime.core.progress import Progress
-from napari_spacetime.discovery.pictures import Scale, blur, texture_plane
+from napari_spacetime.discovery.pictures import Scale, blur, distance, texture_plane, without_fringes
 from napari_spacetime.discovery.steady import Steadier, View
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.settings.discovery import DiscoverySettings
@@ -91,8 +91,8 @@ def _copy(frames: Volume, step: int, samples: Volume, first: int) -> None:
         samples[k] = read_frames(frames, t)
 
 
-def measure_scale(samples: Volume, settings: DiscoverySettings) -> Scale:
-    """Levels and noise from pairs of samples spread over the clip."""
+def measure_scale(samples: Volume, opening: np.ndarray, settings: DiscoverySettings) -> Scale:
+    """Levels and noise from pairs of samples spread over the clip; colour fringes from its `opening` two frames."""
     count, height, width = samples.shape[:3]
     starts = np.unique(np.linspace(0, count - 2, 7).astype(int))
     stride = max(round(math.sqrt(height * width) / 100), 1)
@@ -111,6 +111,12 @@ def measure_scale(samples: Volume, settings: DiscoverySettings) -> Scale:
         passes=1 + (height * width > 10**6),
         min_area=side**2,
     )
+    if opening.ndim == 4:
+        first, second = (scale.smooth(scale.planes(frame)) for frame in opening)
+        moved, left = (
+            distance(p, first) > 1.5 * scale.floor for p in (second, without_fringes(second, first, scale.floor))
+        )
+        scale = replace(scale, fringes=bool(moved.mean() > 0.003 and left.sum() < 0.6 * moved.sum()))
     levels, residues = _residues(samples, starts, scale, settings)
     while True:
         base, slope = _noise_line(levels, residues) * (_NOISE_SIGMAS / settings.sensitivity) ** 2

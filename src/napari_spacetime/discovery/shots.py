@@ -125,7 +125,7 @@ def _follow(footage: Footage, start: int, motion: np.ndarray, tick: Callable[[in
             break
         if fit.recognised:
             view, length = fit.view, k + 1
-            recorder.add(k, fit.planes, fit.tolerance)
+            recorder.add(k, fit.planes, footage.scale.tolerance(fit.planes, view.light.mean_gain))
         views.append(view)
         recognised.append(fit.recognised)
     signatures, shown = recorder.finish(length), np.array(recognised[:length])

@@ -29,13 +29,12 @@ def examine(shot: Shot, tick: Callable[[], None]) -> Findings:
     """Explain a shot. `tick` is called often, so that a run can be cancelled."""
     scale, rest = shot.footage.scale, shot.footage.pace.rest
     signatures, _ = shot.signatures.joined(shot.signatures.states())
-    changing = signatures.follows[:-1] | signatures.follows[1:]
-    rough = _painted(shot.scene, signatures, ~changing)
-    signatures = signatures.take(np.flatnonzero(changing))
+    ground = find_background(signatures, signatures.states(), scale.passes)
+    rough = _painted(shot.scene, signatures, ground)
+    changing = np.flatnonzero(signatures.follows[:-1] | signatures.follows[1:])
+    signatures, ground = signatures.take(changing), ground[changing]
     states = signatures.states()
-    ground = find_background(signatures, states, scale.passes)
     tick()
-    rough = _painted(rough, signatures, ground)
     candidates = find_candidates(signatures, states, ground, rest, scale.min_area)
     if ghosts := [candidate for candidate in candidates if is_ghost(shot, candidate, rough)]:
         true_state = np.full(rough[0].size, -1)
@@ -50,7 +49,8 @@ def examine(shot: Shot, tick: Callable[[], None]) -> Findings:
     accepted, refused, rivals = _judge(shot, candidates, background, tick)
     if len(accepted) < len(candidates):  # what was refused no longer takes pixels from its neighbours
         candidates = [sighting.candidate for sighting in accepted]
-        background = bared(shot, plain, candidates, tick)
+        in_the_way = [sighting.candidate for sighting in refused if sighting.evidence.novel > 0.1]
+        background = bared(shot, plain, candidates + in_the_way, tick)
     final = []
     for sighting in accepted:
         tick()
@@ -120,11 +120,13 @@ def _shared(one: Sighting, other: Sighting) -> int:
 
 def _is_object(evidence: Evidence, on_another: bool) -> bool:
     """Where an object has been found already, a second one needs better evidence: more often, a part of it moved."""
-    if evidence.thick < 0.3 and evidence.novel < 0.45:  # an edge of the scene that has shifted or blurred
+    if evidence.thick < 0.3 and (on_another or evidence.novel < 0.45):  # an edge of the scene has shifted or blurred
         return False
-    if on_another:
-        return evidence.at_rest > 0.75 and evidence.steady > 0.6 and evidence.closed > 0.75 and evidence.novel > 0.15
-    return evidence.at_rest > 0.55 and evidence.steady > 0.5 and evidence.closed > 0.6 and evidence.novel > 0.05
+    if evidence.at_rest < 0.65 or evidence.steady < 0.5 or evidence.closed < 0.4 or evidence.novel < -0.2:
+        return False
+    total = evidence.at_rest + evidence.steady + evidence.closed + evidence.novel
+    total += 0.06 * (min(evidence.contrast, 8) - 3)
+    return total > (2.9 if on_another else 2.3)
 
 
 def _screens(sightings: list[Sighting], rest: int) -> list[Sighting]:

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from napari_spacetime.core.jit import kernel
 from napari_spacetime.discovery import camera
 from napari_spacetime.discovery.light import Comparison, Light
-from napari_spacetime.discovery.pictures import Scale, texture_plane
+from napari_spacetime.discovery.pictures import Scale, texture_plane, without_fringes
 from napari_spacetime.discovery.raster import Box
 from napari_spacetime.settings.discovery import DiscoverySettings
 
@@ -35,13 +36,12 @@ class Steadied:
     """A smoothed frame in the scene's position and light."""
 
     planes: np.ndarray
-    tolerance: np.ndarray
     view: View
     recognised: bool
 
 
 class Steadier:
-    """Fits frames to a smoothed picture of the scene. The picture may change in place; call `refresh` now and then."""
+    """Fits frames to a smoothed picture of the scene. If that changes in place, call `refresh` now and then."""
 
     def __init__(self, scene: np.ndarray, scale: Scale, settings: DiscoverySettings) -> None:
         self.scene, self.scale, self.settings = scene, scale, settings
@@ -60,9 +60,16 @@ class Steadier:
         recognised = comparison.recognised
         light = (comparison.light() if recognised and self.settings.steady_light else None) or guess.light
         planes = light.remove(aligned, aligned.shape[1:])
-        gain = float(light.gain.mean())
-        if abs(gain - 1) + abs(light.offset) > 0.02:
-            # A saturated value is only a lower bound, in the frame and in the scene.
-            white = 0.97 * self.scale.white
-            np.copyto(planes, self.scene, where=np.where(planes < self.scene, aligned, self.scene) > white)
-        return Steadied(planes, self.scale.tolerance(planes, gain), View(motion, light), recognised)
+        if abs(light.mean_gain - 1) + abs(light.offset) > 0.02:
+            _unsaturate(planes.ravel(), aligned.ravel(), self.scene.ravel(), np.float32(0.97 * self.scale.white))
+        if self.scale.fringes:
+            planes = without_fringes(planes, self.scene, self.scale.floor)
+        return Steadied(planes, View(motion, light), recognised)
+
+
+@kernel
+def _unsaturate(values: np.ndarray, recorded: np.ndarray, scene: np.ndarray, white: np.float32) -> None:
+    """A saturated value is only a lower bound, in the frame and in the scene."""
+    for p in range(len(values)):
+        lesser = recorded[p] if values[p] < scene[p] else scene[p]
+        values[p] = scene[p] if lesser > white and values[p] == values[p] else values[p]

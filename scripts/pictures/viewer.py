@@ -56,15 +56,17 @@ def main() -> None:
 
     grouping = run(viewer, "garden", "Grouping").result
     moving = grouping.regions.query("kind == 'motion'").nlargest(1, "voxels").label.item()
-    click(viewer, grouping.labels[viewer.dims.current_step[0]] == moving)
+    walker = grouping.labels[viewer.dims.current_step[0]] == moving
+    click(viewer, walker)
     save(viewer, "viewer")
 
-    right = run(viewer, "garden", "Energy").result.channel("right")[viewer.dims.current_step[0]]
-    click(viewer, right > 0.3)
+    run(viewer, "garden", "Energy")
+    click(viewer, walker)
     save(viewer, "energy")
 
     viewer.theme = "light"
-    found = run(viewer, "room", "Discovery").result
+    widget = run(viewer, "room", "Discovery")
+    widget.views["whole masks"].value, found = True, widget.result
     crowded = np.flatnonzero(found.present.sum(0) == found.present.sum(0).max())
     viewer.dims.set_point(0, int(np.median(crowded)))
     click(viewer, np.sum(found.masks, 0) > 1)

@@ -17,6 +17,7 @@ from napari_spacetime.actions.job import Job
 from napari_spacetime.actions.layers import layers_of, tag_of
 from napari_spacetime.actions.navigation import current_frame, go_to_frame, voxel_at
 from napari_spacetime.core import scratch
+from napari_spacetime.core.clip import Geometry
 from napari_spacetime.energy.channels import Recipe
 
 NOISE = np.random.default_rng(0).integers(0, 255, (8, 24, 32), np.uint8)
@@ -224,6 +225,8 @@ def test_discovery_layers(model, room):
     actions.replace_result(model, found, fewer)
     assert actions.result_of(objects) is actions.result_of(reconstruction) is fewer
     assert len(model.layers) < count
+    assert actions.discover_objects(model, image)[0] is not objects
+    assert actions.result_of(objects) is actions.result_of(reconstruction) is fewer
 
 
 def test_discovery_never_assumes_a_frame_rate(model, room):
@@ -237,9 +240,9 @@ def test_a_run_copied_as_python_gives_the_same_result(model, tmp_path, from_file
     path = tmp_path / "it's a clip.npy"
     np.save(path, NOISE)
     image = model.open(path, plugin="napari-spacetime")[0] if from_file else model.add_image(NOISE, name="a'\nb")
-    job = Job("energy", actions.read_source(image, fps=7), {"smoothing": 0.125}, {"frames": (1, 8)})
+    job = Job("energy", actions.read_source(image, fps=7, pixel_size=0.3), {"smoothing": 0.125}, {"frames": (1, 8)})
     names = {} if from_file else {"viewer": model}
     exec(job.as_python(), names)
     result = names["result"] if from_file else actions.result_of(names["layers"][0])
-    assert (result.geometry.fps, result.geometry.origin) == (7, (1, 0, 0))
+    assert result.geometry == Geometry(7, (0.3, 0.3), "micrometer", (1, 0, 0))
     assert np.array_equal(result.channels, st.oriented_energy(NOISE[1:], smoothing=0.125).channels)

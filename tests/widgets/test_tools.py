@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import tifffile
+from matplotlib.figure import Figure
 from PIL import Image
 from qtpy.QtCore import QPoint, Qt
 from qtpy.QtWidgets import QApplication
@@ -14,6 +15,7 @@ import napari_spacetime as st
 from napari_spacetime import actions
 from napari_spacetime.actions.job import Job
 from napari_spacetime.actions.opening import clip_layer
+from napari_spacetime.widgets import charts
 from napari_spacetime.widgets.demo import open_widget
 
 LEFT = Qt.MouseButton.LeftButton
@@ -148,6 +150,7 @@ def test_discovery(user, viewer, qtbot, room, choose, tmp_path):
 
     y, x = np.argwhere(found.visible[150] == 1)[40]
     user.click(image, y, x)
+    qtbot.waitUntil(lambda: not widget.prober.busy, timeout=60_000)
     assert np.allclose(widget.trace.axes.lines[0].get_ydata(), found.trace(y, x).values[:, 0])
 
     widget.views["reconstruction"].value = True
@@ -162,6 +165,15 @@ def test_discovery(user, viewer, qtbot, room, choose, tmp_path):
 
     actions.replace_result(viewer, found, found.delete([2]))
     qtbot.waitUntil(lambda: widget.gallery.model().rowCount() == len(found.objects) - 1, timeout=30_000)
+
+
+def test_a_trace_with_gaps_is_drawn(room):
+    found = st.discover(room.clip)
+    saved = type(found).from_record(found.to_record())
+    trace, axes = saved.trace(*np.argwhere(found.masks[0])[40]), Figure().add_subplot()
+    charts.pixel_trace(axes, saved, trace, "", {}, "black")
+    assert np.isnan(trace.values).any()
+    assert axes.get_ylim()[0] < np.nanmin(trace.values) <= np.nanmax(trace.values) < axes.get_ylim()[1]
 
 
 def test_discovery_shows_what_it_cannot_answer(user, viewer, room):
@@ -238,3 +250,12 @@ def test_bad_input_gets_a_sentence(user, viewer, frames, complaint):
     user.wait(widget)
     assert complaint in widget.message.text()
     assert len(viewer.layers) == (frames is not None)
+
+
+def test_naparis_polygon_tool_works_on_a_result(user, viewer, currents):
+    layer = actions.group_regions(viewer, show(viewer, currents))[0]
+    layer.selected_label, layer.mode = 99, "polygon"
+    for corner in ((10, 10), (10, 60), (60, 10)):
+        user.click(layer, *corner)
+    user.key(Qt.Key.Key_Return)
+    assert layer.data[viewer.dims.current_step[0], 20, 20] == 99

@@ -10,8 +10,9 @@ from napari.utils.colormaps import CyclicLabelColormap
 
 from napari_spacetime.actions.colours import (
     AMBER,
-    LABEL_COLOURS,
+    OBJECT_COLOURS,
     OTHER_KINDS,
+    REGION_COLOURS,
     colour_of,
     direction_colour,
 )
@@ -58,14 +59,20 @@ def _colormap(colours: Iterable[str]) -> CyclicLabelColormap:
 
 def label_colour(layer: Layer | None, label: int) -> np.ndarray:
     """A label's RGBA in `layer`, even while only another label is shown; without a layer, in a new one."""
-    colours = layer.colormap if layer is not None else _colormap(LABEL_COLOURS)
+    colours = layer.colormap if layer is not None else _colormap(REGION_COLOURS)
     if colours.use_selection:
         colours = colours.model_copy(update={"use_selection": False})
     return np.asarray(colours.map(np.array([label], np.uint16))[0])
 
 
 def _energy(make: _Make, energy: "Energy") -> list[LayerData]:
-    style = {"blending": "additive", "contrast_limits": _ENERGY_LIMITS, "rgb": False, "projection_mode": "none"}
+    style = {
+        "blending": "additive",
+        "contrast_limits": _ENERGY_LIMITS,
+        "rgb": False,
+        "projection_mode": "none",
+        "contrast_limits_range": (0, 1),
+    }
     # The lowest layer dims the footage, on whose bright parts added colours would all turn white.
     styles = {"static": style | {"blending": "translucent_no_depth", "opacity": 0.7}}
     styles |= {name: style for name in reversed(CHANNELS) if name not in styles}
@@ -118,8 +125,8 @@ def _grouping(make: _Make, grouping: "Grouping") -> list[LayerData]:
             labels,
             role="regions",
             features=_features(regions),
-            colormap=_colormap(LABEL_COLOURS),
-            opacity=0.45,
+            colormap=_colormap(REGION_COLOURS),
+            opacity=0.55,
         ),
     ]
 
@@ -176,9 +183,9 @@ def _discovery(make: _Make, found: "Discovery", extras: set[str]) -> list[LayerD
         layers.append(make("labels", boxes, role="violations", colormap=_colormap(["#00000000", AMBER]), opacity=1))
     for i, sheet in enumerate(sheets):
         # Hidden at first: they are the same in every frame, so they also outline objects that are not there yet.
-        style = {"features": features, "colormap": _colormap(LABEL_COLOURS), "opacity": 1, "visible": False}
+        style = {"features": features, "colormap": _colormap(OBJECT_COLOURS), "opacity": 1, "visible": False}
         layers.append(make("labels", sheet, role=numbered("whole masks", i), picture=True, contour=1, **style))
-    style = {"features": features, "colormap": _colormap(LABEL_COLOURS), "opacity": 0.5}
+    style = {"features": features, "colormap": _colormap(OBJECT_COLOURS), "opacity": 0.5}
     return [*layers, make("labels", paintable(found.visible), role="objects", **style)]
 
 

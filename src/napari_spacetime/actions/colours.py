@@ -18,11 +18,16 @@ def _hex(hue: float, saturation: float, value: float) -> str:
     return "#" + bytes(round(255 * part) for part in colorsys.hsv_to_rgb(hue % 1, saturation, value)).hex()
 
 
-LABEL_COLOURS = (
-    "#00000000",
-    *(_hex(0.58 + 0.382 * i, (0.8, 0.5, 0.95)[i // 8 % 3], (1, 0.75)[i // 16 % 2]) for i in range(49)),
-)
-"""Hues a golden angle apart. In napari's own set, labels 3, 4 and 5 are all purple."""
+def _label_colours(first_hue: float) -> tuple[str, ...]:
+    """Hues a golden angle apart. In napari's own set, labels 3, 4 and 5 are all purple."""
+    shades = (((0.8, 0.5, 0.95)[i // 8 % 3], (1, 0.75)[i // 16 % 2]) for i in range(49))
+    return ("#00000000", *(_hex(first_hue - 0.382 * i, *shade) for i, shade in enumerate(shades)))
+
+
+REGION_COLOURS = _label_colours(0.58)
+"""The largest region, usually the background, is a calm blue."""
+OBJECT_COLOURS = _label_colours(0.83)
+"""The first objects stand out from real things and from the yellow foreground."""
 
 
 def direction_colour(degrees: float) -> str:

@@ -4,12 +4,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from pint import get_application_registry
+
 import napari_spacetime
 from napari_spacetime.actions.appearance import describe
 from napari_spacetime.actions.axes import choose_axes
 from napari_spacetime.actions.layers import LayerData, spec_tag
 from napari_spacetime.actions.source import Source, layer_geometry
-from napari_spacetime.core.clip import Clip, as_clip
+from napari_spacetime.core.clip import Clip, Geometry, as_clip
 from napari_spacetime.core.lazy import LazyVolume, fetch
 from napari_spacetime.core.progress import Progress, silent
 from napari_spacetime.errors import SpacetimeError
@@ -58,27 +60,32 @@ class Job:
 
     def as_python(self) -> str:
         """A script that repeats the run: from the file if the plugin opened one, otherwise for napari's console."""
-        source, axes, layer = self.source, self.source.placement.axes, self.source.layer()
-        known = layer_geometry(layer, axes) if layer else None
-        fps = {} if known and known.fps == self.clip.fps else {"fps": self.clip.fps}
-        plane = {"plane": axes.fixed[0][1]} if axes.fixed else {}
-        from_file = layer and source.channel is not None and isinstance(layer.data, LazyVolume) and axes.time == 0
-        if not from_file:
-            chosen = (
-                {} if layer and axes == choose_axes(layer) else {"time_axis": axes.time, "indices": dict(axes.fixed)}
-            )
-            name = layer.name if layer else source.name
+        source, axes, layer, used = self.source, self.source.placement.axes, self.source.layer(), self.clip.geometry
+        if layer is None:
+            raise SpacetimeError(f"The layer “{source.name}” is gone.")
+        if source.channel is not None and isinstance(layer.data, LazyVolume) and axes.time == 0 and source.path:
+            from napari_spacetime.io import open_clip
+
+            which = {"channel": source.channel} if source.channel else {}
+            which |= {"plane": axes.fixed[0][1]} if axes.fixed else {}
+            opened = _call("st.open_clip", repr(source.path), which) + _call(".select", "", self.part) * bool(self.part)
             call = _call(
-                _ACTIONS[self.kind], f"viewer, viewer.layers[{name!r}]", chosen | fps | self.part | self.settings
+                _FUNCTIONS[self.kind], "clip", _calibration(used, open_clip(source.path).geometry) | self.settings
             )
-            return f"from napari_spacetime import actions\n\nlayers = actions.{call}\n"
-        opened = _call(
-            "st.open_clip", repr(source.path), ({"channel": source.channel} if source.channel else {}) | plane
-        )
-        opened += _call(".select", "", self.part) if self.part else ""
-        size = {"pixel_size": known.pixel_size} if known and known.unit == "micrometer" else {}
-        call = _call(_FUNCTIONS[self.kind], "clip", fps | size | self.settings)
-        return f"import napari_spacetime as st\n\nclip = {opened}\nresult = st.{call}\n"
+            return f"import napari_spacetime as st\n\nclip = {opened}\nresult = st.{call}\n"
+        options = {} if axes == choose_axes(layer) else {"time_axis": axes.time, "indices": dict(axes.fixed)}
+        options |= _calibration(used, layer_geometry(layer, axes)) | self.part | self.settings
+        call = _call(_ACTIONS[self.kind], f"viewer, viewer.layers[{layer.name!r}]", options)
+        return f"from napari_spacetime import actions\n\nlayers = actions.{call}\n"
+
+
+def _calibration(used: Geometry, known: Geometry) -> dict[str, Any]:
+    """The keywords that turn the `known` calibration into the one `used`."""
+    keywords: dict[str, Any] = {"fps": used.fps} if used.fps != known.fps else {}
+    if used.pixel_size and (used.pixel_size, used.unit) != (known.pixel_size, known.unit):
+        y, x = (get_application_registry().Quantity(size, used.unit).m_as("micrometer") for size in used.pixel_size)
+        keywords["pixel_size"] = y if y == x else (y, x)
+    return keywords
 
 
 def _call(function: str, first: str, keywords: dict[str, Any]) -> str:

@@ -36,9 +36,12 @@ class Tag:
     data: Volume
     name: str
     replaceable: bool
-    contour: int = 0
+    attributes: dict[str, Any]
+    """Style that napari takes only once the layer exists."""
     checksum: int | None = None
     features: Any = None
+    corrected: bool = False
+    """Whether the result may hold the user's corrections, which no rerun would bring back."""
 
     @property
     def axes(self) -> Axes:
@@ -71,7 +74,6 @@ def layer_data(
     geometry: Geometry | None = None,
     picture: bool = False,
     replaceable: bool = True,
-    contour: int = 0,
     **style: Any,
 ) -> LayerData:
     """An "image" or "labels" layer that lies on `source` at `geometry`, by default the result's.
@@ -87,7 +89,10 @@ def layer_data(
         volume = np.broadcast_to(volume, (frames, *volume.shape))
     data = volume if flat else axes.embed(volume)
     name = style.pop("name", f"{role}{' (part)' * _is_part(result, source)} · {source.name}")
-    tag = Tag(result, role, source, geometry, volume, data, name, replaceable, contour, features=style.get("features"))
+    attributes = {key: style.pop(key) for key in ("contour", "contrast_limits_range") if key in style}
+    tag = Tag(
+        result, role, source, geometry, volume, data, name, replaceable, attributes, features=style.get("features")
+    )
     if layer_type == "labels" and replaceable:
         tag.checksum = _checksum(volume)
     keywords = {"name": name, "metadata": {_KEY: tag}, "multiscale": False, **placement.keywords(flat), **style}
@@ -162,7 +167,7 @@ def replaced_by(viewer: ViewerModel, new: Tag) -> dict[str, Layer]:
 
     tags = tags_on(viewer, new.source) if new.replaceable else {}
     same = {layer: old for layer, old in tags.items() if run(old) == run(new) and layer.name == old.name}
-    return {old.role: layer for layer, old in same.items() if not is_edited(layer)}
+    return {old.role: layer for layer, old in same.items() if not (old.corrected or is_edited(layer))}
 
 
 def put_layer(viewer: ViewerModel, spec: LayerData, into: Layer | None = None) -> Layer:
@@ -187,9 +192,18 @@ def create_layer(spec: LayerData) -> Layer:
     layer = Layer.create(*spec)
     if tag := tag_of(layer):
         tag.features = layer.features.copy() if tag.features is not None else None
-        if tag.contour:
-            layer.contour = tag.contour
+        for name, value in tag.attributes.items():
+            setattr(layer, name, value)
+        _defer_polygon_tool(layer)
     return layer
+
+
+def _defer_polygon_tool(layer: Layer) -> None:
+    """Building the polygon tool's visuals is half the time that napari takes to add labels, and it can wait."""
+    overlay = getattr(layer, "_overlays", {}).get("polygon")
+    if overlay is not None:
+        overlay.visible = False
+        layer.events.mode.connect(lambda event: setattr(overlay, "visible", overlay.visible or event.mode == "polygon"))
 
 
 def _update(layer: Layer, data: Volume, keywords: dict[str, Any]) -> None:

@@ -111,6 +111,7 @@ def _attach(
 def _result_layers(result: Any, source: Source, views: dict[str, Any]) -> list[LayerData]:
     specs = describe(result, source, [extra for extra in EXTRAS if extra in views])
     for spec in specs:
+        spec_tag(spec).corrected = result.kind == "discovery"
         if view := views.get(spec_tag(spec).role):
             spec[1].update(name=str(view["name"]), visible=bool(view["visible"]))
     return specs

@@ -64,9 +64,14 @@ def _shown(viewer: ViewerModel, result: Any) -> tuple[dict[str, Layer], Source]:
 
 
 def replace_result(viewer: ViewerModel, old: Any, new: Any) -> list[Layer]:
-    """Show `new`, such as a correction of `old`, in the layers of `old`. Edited layers are kept, and hidden."""
+    """Show `new`, such as a correction of `old`, in the layers of `old`. Edited layers are kept, and hidden.
+
+    From then on, a rerun leaves the layers of a discovery alone.
+    """
     layers, source = _shown(viewer, old)
     specs = describe(new, source, [extra for extra in EXTRAS if extra in layers])
+    for spec in specs:
+        spec_tag(spec).corrected = new.kind == "discovery"
     shown = list(put_layers(viewer, specs, layers))
     for layer in layers_of(viewer, old).values() if new is not old else ():
         layer.visible = False
@@ -83,6 +88,7 @@ def show_extra(viewer: ViewerModel, result: Any, role: str) -> list[Layer]:
         specs = describe(result, source, [extra for extra in EXTRAS if extra in (role, *layers)])
         for at, spec in enumerate(specs):
             if spec_tag(spec).role.startswith(role) and spec_tag(spec).role not in layers:
+                spec_tag(spec).corrected = any(tag.corrected for tag in map(tag_of, layers.values()) if tag)
                 make_room(viewer, [spec[0]])
                 layers[spec_tag(spec).role] = put_layer(viewer, spec)
                 above = [layers[tag.role] for tag in map(spec_tag, specs[at + 1 :]) if tag.role in layers]

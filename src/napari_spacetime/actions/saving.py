@@ -41,7 +41,7 @@ PLAIN_STYLE = (
 class Contents:
     """What a folder is to hold. Gather it on the main thread; it can then be written on any."""
 
-    results: list[Result] = field(default_factory=list)
+    results: list[Any] = field(default_factory=list)
     layers: list[Result] = field(default_factory=list)
     sources: list[Source] = field(default_factory=list)
     shown: list[dict[str, Any]] = field(default_factory=list)
@@ -49,8 +49,11 @@ class Contents:
 
     def write(self, path: str | os.PathLike[str], progress: Progress = silent) -> Path:
         """Write the folder, whole or not at all."""
-        from napari_spacetime.io import save
+        from napari_spacetime.io import plan, save
 
+        for result in self.results:
+            if result.kind == "energy":  # the one result that can be far larger than its clip
+                plan("energy", np.broadcast_to(np.uint8(0), result.shape), output=path)
         sources = [_source_note(source) for source in self.sources]
         notes: dict[str, Any] = {"viewer": {"sources": sources, "results": self.shown}}
         if sources and sources[0]["path"]:

@@ -53,16 +53,27 @@ class Source:
 
 
 def read_source(
-    layer: Layer, *, time_axis: int | None = None, indices: dict[int, int] | None = None, fps: float | None = None
+    layer: Layer,
+    *,
+    time_axis: int | None = None,
+    indices: dict[int, int] | None = None,
+    fps: float | None = None,
+    pixel_size: float | None = None,
 ) -> Source:
-    """Any Image or Labels layer as a lazy clip. `indices` picks a position on each further axis."""
+    """Any Image or Labels layer as a lazy clip. `indices` picks a position on each further axis.
+
+    `fps` and `pixel_size` (in micrometres) replace the layer's own in measurements; they do not move anything.
+    """
     layer = unwrap(layer)
     if not isinstance(layer, Image | Labels):
         raise SpacetimeError("Choose an image layer that holds a video or a time-lapse.")
     axes = choose_axes(layer, time_axis, indices)
     data = axes.extract(layer.data[0] if layer.multiscale else layer.data)
     path = layer_path(layer)
-    clip = as_clip(Clip(data, layer_geometry(layer, axes), layer.name, path), fps=fps)
+    geometry = layer_geometry(layer, axes)
+    if pixel_size is not None:
+        geometry = replace(geometry, unit="micrometer")
+    clip = as_clip(Clip(data, geometry, layer.name, path), fps=fps, pixel_size=pixel_size)
     placement = Placement.of_layer(layer, axes)
     return Source(layer.name, placement, clip, path, weakref.ref(layer), _channel(layer), layer_shape(layer))
 

@@ -20,7 +20,7 @@ def compute_energy(viewer: ViewerModel, layer: Layer, **options: Any) -> list[La
 
     Options are the tool's settings, and these, which all three tools take:
 
-    - `fps`: the frame rate, if the layer has none or a wrong one.
+    - `fps` and `pixel_size` (in micrometres): the calibration, if the layer has none or a wrong one.
     - `time_axis` and `indices` (`{axis: index}`): the clip within a layer of more than three axes.
     - `frames` (start, stop), `crop` (top, bottom, left, right) and `downscale`: a part of the clip.
     - `progress`: the callback of the tool.
@@ -62,6 +62,7 @@ def _run(
     layer: Layer,
     *,
     fps: float | None = None,
+    pixel_size: float | None = None,
     time_axis: int | None = None,
     indices: dict[int, int] | None = None,
     progress: Progress = silent,
@@ -69,5 +70,5 @@ def _run(
     **settings: Any,
 ) -> list[Layer]:
     part: dict[str, Any] = {name: settings.pop(name) for name in ("frames", "crop", "downscale") if name in settings}
-    source = read_source(layer, time_axis=time_axis, indices=indices, fps=fps)
+    source = read_source(layer, time_axis=time_axis, indices=indices, fps=fps, pixel_size=pixel_size)
     return list(present(viewer, Job(kind, source, settings, part).run(progress, tuple(extras))))

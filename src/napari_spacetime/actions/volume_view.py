@@ -5,12 +5,13 @@ from collections.abc import Iterable
 from typing import Any
 
 from napari.components import ViewerModel
+from napari.utils.events import EventEmitter
 from napari.utils.notifications import show_info
 
 from napari_spacetime.actions.axes import Embedded
 from napari_spacetime.core.lazy import LazyVolume, Volume
 
-MAX_VOXELS = 2**26
+MAX_VOXELS = 2**24
 _guarded: weakref.WeakValueDictionary[int, ViewerModel] = weakref.WeakValueDictionary()
 
 
@@ -38,12 +39,15 @@ def guard_volume_view(viewer: ViewerModel) -> None:
             for layer in hidden:
                 layer.visible = False
             if hidden:
-                show_info("Layers too long for the 3-D view are hidden while it is on.")
+                show_info("Long layers are hidden in 3-D.")
 
     def after_slicing(event: Any) -> None:
         while event.value == 2 and hidden:
             layer = hidden.pop()
             layer.visible = layer in layers
 
-    viewer.dims.events.ndisplay.connect(before_slicing, position="first")
+    # napari calls its own callbacks, slicing among them, before any plugin's. An emitter counts as one of its own.
+    early = EventEmitter(type_name="ndisplay")
+    early.connect(before_slicing)
+    viewer.dims.events.ndisplay.connect(early, position="first")
     viewer.dims.events.ndisplay.connect(after_slicing, position="last")

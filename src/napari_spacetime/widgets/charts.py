@@ -61,7 +61,8 @@ def pixel_trace(axes: Any, found: Any, trace: Any, title: str, colours: Mapping[
         values.T, ("#ff5555", "#33bb55", "#5588ff") if values.shape[1] > 1 else (ink,), strict=True
     ):
         axes.plot(trace.frames, series, color=line, linewidth=0.8)
-    low, high = values.min() - trace.tolerance, values.max() + trace.tolerance
+    known = values[np.isfinite(values)] if np.isfinite(values).any() else np.zeros(1)  # a saved model has gaps
+    low, high = known.min() - trace.tolerance, known.max() + trace.tolerance
     band = 0.14 * (high - low or 1)
     stable, changes = trace.intervals, trace.gaps[trace.gaps.kind == "transition"]
     fills = [colours.get(label, "#888888") for label in stable.label]

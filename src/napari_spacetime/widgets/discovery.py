@@ -20,8 +20,8 @@ from napari_spacetime.widgets.gallery import Gallery
 from napari_spacetime.widgets.tool import ToolPanel
 
 _VIEWS = {
-    "whole masks": "Outlines of the whole objects, hidden parts included, in every frame.",
     "foreground": "What the background and the objects at rest do not explain: things on the move.",
+    "whole masks": "Outlines of the whole objects, hidden parts included, in every frame.",
     "reconstruction": "The frame as the background and the objects at rest explain it.",
     "background": "The scene without any object.",
     "appearances": "Each whole object as it looks.",
@@ -56,7 +56,7 @@ class DiscoveryWidget(ToolPanel):
         for at, (role, box) in enumerate(self.views.items()):
             box.native.setToolTip(tooltip(_VIEWS[role]))
             box.changed.connect(partial(self.guarded, self._toggle, role))
-            grid.addWidget(box.native, *divmod(at, 3))
+            grid.addWidget(box.native, *divmod(at, 2))
         self.add_details(
             row(self.warnings, self.fault_button), self.notes, self.gallery, self.timeline, self.explanation, switches
         )
@@ -189,8 +189,13 @@ class DiscoveryWidget(ToolPanel):
         found = self.result
         if label := int(fetch(found.visible, voxel)):
             self._select(label)
-        trace = found.trace(*voxel[1:])
-        colours = {label: self._colour(label) for label in set(trace.intervals.label) if label > 0}
         title = "Row {}, column {}".format(*source_position(found.geometry, voxel)[1:])
+        title += ", as the saved model explains it" * (self.tag is not None and self.tag.source.clip is None)
+        self.prober.cancel()
+        self.prober.start(lambda _: found.trace(*voxel[1:]), partial(self._show_trace, title))
+
+    def _show_trace(self, title: str, trace: Any) -> None:
+        found = self.result
+        colours = {label: self._colour(label) for label in set(trace.intervals.label) if label > 0}
         self.trace.draw(lambda axes: charts.pixel_trace(axes, found, trace, title, colours, self.trace.colour()))
         self.hint.setText("Below: stable intervals. Amber: transitions.")

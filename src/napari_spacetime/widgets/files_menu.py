@@ -90,8 +90,8 @@ class FilesMenu(QPushButton):
     def _save_settings(self) -> None:
         panel = self._panel
         models = [panel.form.model.parse(**panel.form.values())]
-        if panel.clip.typed_fps is not None:
-            models.append(ClipSettings.parse(fps=panel.clip.typed_fps))
+        if panel.clip.typed:
+            models.append(ClipSettings.parse(**panel.clip.typed))
         if path := panel.ask_path("Save settings", "settings.toml", _SETTINGS_FILTER):
             written = io.write_settings(path if Path(path).suffix else f"{path}.toml", *models)
             panel.message.say(f"Saved {written.name}, which the command line takes with --settings.")
@@ -100,12 +100,12 @@ class FilesMenu(QPushButton):
         panel = self._panel
         if path := panel.ask_path("Load settings", "", _SETTINGS_FILTER, mode="file"):
             values, clip = io.read_settings(path, panel.kind), io.read_settings(path, "clip")
-            if not values and "fps" not in clip:
+            calibration: dict[str, Any] = {name: clip.pop(name) for name in ("fps", "pixel_size") if name in clip}
+            if not values and not calibration:
                 raise SpacetimeError(f"{Path(path).name} has no settings under [{panel.kind}].")
             panel.form.reset()
             panel.form.set_values(values)
-            if fps := clip.pop("fps", None):
-                panel.clip.typed_fps = fps
+            panel.clip.set_typed(calibration)
             unused = [name for name, value in clip.items() if value != ClipSettings.model_fields[name].default]
             rest = f" Its {', '.join(unused)} under [clip] only the command line uses." if unused else ""
             panel.message.say(f"Loaded {Path(path).name}.{rest}")

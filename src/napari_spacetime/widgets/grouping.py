@@ -17,7 +17,7 @@ from napari_spacetime.core.lazy import fetch
 from napari_spacetime.settings.energy import CHANNELS
 from napari_spacetime.settings.grouping import GroupingSettings
 from napari_spacetime.widgets import charts
-from napari_spacetime.widgets.common import Plot, Runner, Table, TextLabel, row, tooltip
+from napari_spacetime.widgets.common import Plot, Table, TextLabel, row, tooltip
 from napari_spacetime.widgets.common.table import format_cell
 from napari_spacetime.widgets.legend import legend
 from napari_spacetime.widgets.tool import ToolPanel
@@ -71,7 +71,6 @@ class GroupingWidget(ToolPanel):
         self.caption = TextLabel()
         self.add_details(row(self.overview, self.alone), self.key, self.table, self.caption, self.chart)
         self.key.hide()
-        self._prober = Runner(self.message, quiet=True)
         self.granularity.changed.connect(self._slide)
         self.overview.changed.connect(lambda: self.guarded(self._switch_view))
         self.alone.changed.connect(self._apply_alone)
@@ -90,7 +89,6 @@ class GroupingWidget(ToolPanel):
 
     def show_result(self) -> None:
         """Fill in the table, and set the slider to the result's granularity."""
-        self._prober.cancel()
         self._follow_settings()
         self.table.show_frame(_overview_table(self.result.regions), self._colour)
         for at, width in enumerate((_NUMBER_WIDTH, 160, *[_NUMBER_WIDTH] * 5)):
@@ -154,7 +152,7 @@ class GroupingWidget(ToolPanel):
             layer.show_selected_label = self.alone.value
 
     def _select(self, label: int) -> None:
-        self._prober.cancel()
+        self.prober.cancel()
         self.selected, self._point = label, None
         self.table.select(label)
         if (layer := self.layer("regions")) is not None:
@@ -183,7 +181,7 @@ class GroupingWidget(ToolPanel):
             self._select(int(fetch(self.result.labels, voxel)))
             if (clip := find_source(self.viewer, self.tag.source).clip) is not None:
                 position = source_position(self.result.geometry, voxel)
-                self._prober.start(lambda _: point_energy(clip, *position), self._show_point)
+                self.prober.start(lambda _: point_energy(clip, *position), self._show_point)
 
     def _show_point(self, energies: np.ndarray) -> None:
         self._point = energies

@@ -1,6 +1,7 @@
 """What the Energy, Grouping and Discovery widgets share: choosing a clip, running, and finding the result to show."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any, ClassVar
 
 from napari.components import ViewerModel
@@ -41,6 +42,7 @@ class ToolPanel(Panel):
         self._deferred: dict[Any, QTimer] = {}
         self.clip = ClipChooser(self.viewer, ask_fps=self.kind != "energy")
         self.form = SettingsForm(model, controls=controls)
+        self.form.advanced.layout().addRow("Pixel size (µm)", self.clip.pixel_size.native)
         self.run_button = self.button("Run", self.start, "Analyse the whole clip.")
         self.preview_button = self.button("Preview", self.preview, "Analyse only this part.")
         self.part = PartChooser(self, self.clip, self.preview_button)
@@ -50,7 +52,9 @@ class ToolPanel(Panel):
         self.add(self.clip, self.form, self.part.section, row(self.run_button, self.files), self.cost)
         self.add(self.runner, self.message, self.about, self.details)
         self.details.hide()
-        align_labels(self.clip, self.form.basic)
+        self.soon(partial(align_labels, self.clip, self.form.basic))  # the dock brings another font
+        self.prober = Runner(self.message, quiet=True)
+        """For look-ups at a clicked point, which may have to read frames."""
         self._estimator = Runner(MessageLine(), quiet=True)
         self.runner.busy_changed.connect(self._on_busy)
         for changed in (self.clip.changed, self.form.changed, self.clip.fps.changed):
@@ -113,7 +117,7 @@ class ToolPanel(Panel):
             self.message.say(f"“{tag.source.name}” was removed during the run, so its result was dropped.")
             return
         olds = tags_on(self.viewer, tag.source).items()
-        kept = any(type(old.result) is type(tag.result) and is_edited(layer) for layer, old in olds)
+        kept = any(type(old.result) is type(tag.result) and (old.corrected or is_edited(layer)) for layer, old in olds)
         self._arriving = tag.result
         try:
             yield from present(self.viewer, specs)
@@ -122,7 +126,7 @@ class ToolPanel(Panel):
             self._arriving = None
         self._find_result()
         self.after_run()
-        self.message.say(self.outcome(tag.result) + " Layers that you edited are kept, hidden." * kept)
+        self.message.say(self.outcome(tag.result) + " Earlier layers with your changes are kept, hidden." * kept)
 
     def after_run(self) -> None:
         """Bring a fresh result into view."""
@@ -166,6 +170,7 @@ class ToolPanel(Panel):
         self.tag = next(map(tag_of, layers_of(self.viewer, result).values()), None) if result is not None else None
         if result is not self.result:
             self.result = result
+            self.prober.cancel()
             self.details.setVisible(result is not None)
             self.about.setVisible(result is None)
             if result is not None:

@@ -1,11 +1,12 @@
 """Choosing a layer, and the clip within it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from magicgui.widgets import ComboBox, SpinBox
 from napari.components import ViewerModel
 from napari.layers import Image, Layer
+from pint import get_application_registry
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QComboBox, QFormLayout, QWidget
 
@@ -91,6 +92,13 @@ def _summary(clip: Clip) -> str:
     return ", ".join(parts)
 
 
+def _calibration(clip: Clip) -> dict[str, str]:
+    known = {"fps": clip.fps}
+    if clip.pixel_size:
+        known["pixel_size"] = get_application_registry().Quantity(clip.pixel_size[1], clip.geometry.unit).m_as("um")
+    return {name: f"{value:.6g}" for name, value in known.items() if value}
+
+
 class ClipChooser(QWidget):
     """An image layer, its frame rate and, where it has more than three axes, the time axis and the channel."""
 
@@ -107,7 +115,12 @@ class ClipChooser(QWidget):
         self.fps = NumberEdit("The frame rate", "not known")
         self.fps.native.setToolTip(tooltip("Frames a second: 0.1 for one frame every ten seconds."))
         self.indices: dict[int, SpinBox] = {}
-        self._typed_fps: dict[Any, str] = {}
+        self.pixel_size = NumberEdit("The pixel size", "not known")
+        """For the owner to place: few need it."""
+        self.pixel_size.native.setToolTip(tooltip("With it, speeds and areas are reported in micrometres."))
+        self._boxes = {"fps": self.fps, "pixel_size": self.pixel_size}
+        self._known: dict[str, str] = {}
+        self._typed: dict[Any, dict[str, str]] = {}
         self._form = QFormLayout(self)
         self._form.setContentsMargins(0, 0, 0, 0)
         self._form.setSpacing(4)
@@ -119,7 +132,8 @@ class ClipChooser(QWidget):
         self._show_row(self.fps.native, ask_fps)
         self.layers.changed.connect(self._guess)
         self.time_axis.changed.connect(self._show_axes)
-        self.fps.native.textEdited.connect(self._remember_fps)
+        for box in self._boxes.values():
+            box.native.textEdited.connect(self._remember)
         self._guess()
 
     @property
@@ -132,24 +146,26 @@ class ClipChooser(QWidget):
         self.layers.layer = layer
 
     @property
-    def typed_fps(self) -> float | None:
-        """The frame rate in the box, unless it is the layer's own."""
-        return self.fps.number if self.fps.value != self._known_fps else None
+    def typed(self) -> dict[str, Any]:
+        """The `fps` and `pixel_size` that the user gave in place of the layer's own."""
+        given = {name: box.number for name, box in self._boxes.items() if box.value != self._known.get(name)}
+        return {name: value for name, value in given.items() if value is not None}
 
-    @typed_fps.setter
-    def typed_fps(self, fps: float) -> None:
-        self.fps.number = fps
-        self._remember_fps(self.fps.value)
+    def set_typed(self, values: Mapping[str, Any]) -> None:
+        """Fill in `fps` and `pixel_size` as if the user had typed them."""
+        for name in values.keys() & self._boxes.keys():
+            self._boxes[name].number = values[name]
+        self._remember()
 
     def source(self) -> Source:
         """The chosen clip, with the frame rate that is shown."""
         if self.layer is None:
             raise SpacetimeError("Open a video or a time-lapse first; File > Open Sample > Spacetime has some.")
-        return self._read(self.typed_fps)
+        return self._read(**self.typed)
 
-    def _read(self, fps: float | None = None) -> Source:
+    def _read(self, **calibration: float) -> Source:
         indices = {axis: box.value for axis, box in self.indices.items()}
-        return read_source(self.layer, time_axis=self.time_axis.value, indices=indices, fps=fps)
+        return read_source(self.layer, time_axis=self.time_axis.value, indices=indices, **calibration)
 
     def _axis_name(self, axis: int) -> str:
         name = str(self.layer.axis_labels[axis]) if self.layer else ""
@@ -193,14 +209,18 @@ class ClipChooser(QWidget):
 
     def describe(self) -> None:
         """Show what the layer says about itself."""
-        self._known_fps = ""
+        self._known = {}
         try:
             clip = self._read().clip if self.layer else None
             self.summary.setText(_summary(clip) if clip else "")
-            self._known_fps = f"{clip.fps:.6g}" if clip and clip.fps else ""
+            self._known = _calibration(clip) if clip else {}
         except SpacetimeError as error:
             self.summary.setText(str(error))
-        self.fps.value = self._typed_fps.get(self.layer and self.layer.unique_id, self._known_fps)
+        shown = self._known | self._typed.get(self.layer and self.layer.unique_id, {})
+        for name, box in self._boxes.items():
+            box.value = shown.get(name, "")
 
-    def _remember_fps(self, text: str) -> None:
-        self._typed_fps[self.layer and self.layer.unique_id] = text
+    def _remember(self) -> None:
+        """What was typed belongs to one layer: the next clip has a calibration of its own."""
+        typed = {name: box.value for name, box in self._boxes.items() if box.value != self._known.get(name, "")}
+        self._typed[self.layer and self.layer.unique_id] = typed

@@ -80,7 +80,8 @@ class SettingsForm(QWidget):
         layout.setSpacing(4)
         self.basic = labelled(rows[False])
         layout.addWidget(self.basic)
-        self.more = fold("More settings", labelled(rows[True]))
+        self.advanced = labelled(rows[True])
+        self.more = fold("More settings", self.advanced)
         layout.addWidget(self.more)
         self.more.setVisible(bool(rows[True]))
 

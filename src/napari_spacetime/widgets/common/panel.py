@@ -7,7 +7,7 @@ from typing import Any
 
 from magicgui.widgets import Container, PushButton
 from napari.components import ViewerModel
-from qtpy.QtCore import QEvent, QObject, QSize, Qt, Signal
+from qtpy.QtCore import QEvent, QObject, QSize, QTimer, Signal
 from qtpy.QtWidgets import QFileDialog, QFrame, QScrollArea, QSizePolicy
 
 from napari_spacetime.actions.source import unwrap
@@ -17,24 +17,16 @@ from napari_spacetime.widgets.common.message import MessageLine
 from napari_spacetime.widgets.common.plot import load_matplotlib
 from napari_spacetime.widgets.common.runner import Runner
 
-_WIDTH = 360
+_WIDTH = 364
+_DOCKING_MS = 50
 
 
 class _Scroller(QScrollArea):
-    """It scrolls only up and down, and so must be as wide as what it holds, which changes as results appear."""
-
-    def event(self, event: Any) -> bool:
-        if event.type() == QEvent.Type.LayoutRequest:
-            self.updateGeometry()
-        return super().event(event)
-
     def sizeHint(self) -> QSize:
         return QSize(_WIDTH, 600)
 
     def minimumSizeHint(self) -> QSize:
-        return QSize(
-            max(self.widget().minimumSizeHint().width() + self.verticalScrollBar().sizeHint().width(), _WIDTH), 80
-        )
+        return QSize(_WIDTH, 80)
 
 
 class _Closing(QObject):
@@ -69,7 +61,6 @@ class Panel(Container):
         self.scroller.setWidget(self._body)
         self.scroller.setWidgetResizable(True)
         self.scroller.setFrameShape(QFrame.Shape.NoFrame)
-        self.scroller.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.native.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
         self.native.layout().setContentsMargins(6, 4, 6, 4)
         for widget, stretch in ((self.scroller, 1), (self.runner, 0), (self.message, 0)):
@@ -78,7 +69,23 @@ class Panel(Container):
         self._closing.closed.connect(self.on_close)
         self.native.installEventFilter(self._closing)
         self._mouse_callbacks: list[Callable[..., Any]] = []
+        if self._all_in_view():  # the dock is about to take its room from the canvas
+            timer = QTimer(self.native)
+            timer.setSingleShot(True)
+            timer.timeout.connect(self._keep_in_view)
+            timer.start(_DOCKING_MS)
         _warm_up()
+
+    def _all_in_view(self) -> bool:
+        viewer = self.viewer
+        if not viewer.layers or viewer.dims.ndisplay == 3:
+            return False
+        low, high = viewer.layers.extent.world[:, list(viewer.dims.displayed)]
+        return bool(((high - low) * viewer.scene.camera.zoom <= viewer.canvas.size).all())
+
+    def _keep_in_view(self) -> None:
+        if not self.is_closed and self.viewer.layers and not self._all_in_view():
+            self.viewer.fit_to_view()
 
     def add(self, *widgets: Any) -> None:
         """Append magicgui or Qt widgets to the column."""

@@ -1,13 +1,14 @@
 """Sixteen float32 values that a kernel handles as one.
 
 Numba unrolls a loop this short before it can vectorise it, so the vector is spelt out. `+ - * /` work lane by lane,
-also with a number on either side. LLVM splits the vector to fit the processor.
+also with a number on either side, as do `lesser` and `greater`, and `equal` and `above`, which give 1 or 0. LLVM splits the vector to fit the processor.
 """
 
 import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -68,18 +69,35 @@ def total(typing: Any, value: Any) -> tuple[Any, Any]:
     return types.float32(_lanes), generate
 
 
-_INSTRUCTIONS = {operator.add: "fadd", operator.sub: "fsub", operator.mul: "fmul", operator.truediv: "fdiv"}
-
-
-def _define(symbol: Callable[..., Any]) -> None:
+def _define(symbol: Callable[..., Any], build: Callable[[Any, Any, Any], Any]) -> None:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        sides = [_spread(context, builder, *side) for side in zip(values, signature.args, strict=True)]
-        return getattr(builder, _INSTRUCTIONS[symbol])(*sides, flags=_FLAGS)
+        return build(builder, *(_spread(context, builder, *side) for side in zip(values, signature.args, strict=True)))
 
-    type_callable(symbol)(lambda context: lambda left, right: _lanes if _lanes in (left, right) else None)
+    def typer(left: Any, right: Any) -> Any:
+        return _lanes if _lanes in (left, right) else None
+
+    type_callable(symbol)(lambda context: typer)
     for sides in (_Lanes, _Lanes), (_Lanes, types.Number), (types.Number, _Lanes):
         lower_builtin(symbol, *sides)(generate)
 
 
-for _symbol in _INSTRUCTIONS:
-    _define(_symbol)
+def _in_kernels_only(left: Any, right: Any) -> Any:
+    raise TypeError("Lanes exist only inside kernels.")
+
+
+lesser, greater, equal, above = (lambda left, right: _in_kernels_only(left, right) for _ in range(4))
+
+_define(operator.add, lambda code, a, b: code.fadd(a, b, flags=_FLAGS))
+_define(operator.sub, lambda code, a, b: code.fsub(a, b, flags=_FLAGS))
+_define(operator.mul, lambda code, a, b: code.fmul(a, b, flags=_FLAGS))
+_define(operator.truediv, lambda code, a, b: code.fdiv(a, b, flags=_FLAGS))
+_define(lesser, lambda code, a, b: code.select(code.fcmp_ordered("<", a, b), a, b))
+_define(greater, lambda code, a, b: code.select(code.fcmp_ordered(">", a, b), a, b))
+_define(equal, lambda code, a, b: code.uitofp(code.fcmp_ordered("==", a, b), _VECTOR))
+_define(above, lambda code, a, b: code.uitofp(code.fcmp_ordered(">", a, b), _VECTOR))
+
+
+def aligned_zeros(count: int) -> np.ndarray:
+    """float32 zeros that start on a cache line, so that no lanes at a multiple of 16 straddle two."""
+    values = np.zeros(count + LANES, np.float32)
+    return values[-(values.ctypes.data // 4) % LANES :][:count]

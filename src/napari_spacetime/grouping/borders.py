@@ -1,207 +1,200 @@
 """Moving the borders of regions from the lattice to the pixel.
 
 Each region near a pixel makes a claim on it: by how well the region's velocity there predicts the pixel from the frame
-before or after, by how common the pixel's colour is in the region there, and by how near the region is. Claims spread
-between like pixels, and the strongest wins. All of it is local to a tile, so a region's motion may vary smoothly.
+before or after, by how common the pixel's colour is in the region there, and by whether the region has the pixel now
+and had it in the frame before. Claims spread between like pixels, and the strongest wins. All of it is local to a tile,
+so a region's motion and colour may vary.
 """
 
-import numpy as np
-from numba import float32, uint64
+from typing import NamedTuple
 
-from napari_spacetime.core.jit import copy_run, inlined, kernel
+import numpy as np
+
+from napari_spacetime.core.jit import copy_run, kernel
+from napari_spacetime.core.lanes import LANES, above, aligned_zeros, equal, greater, lesser, load, store, total
+from napari_spacetime.grouping.flow import STRIDE
+from napari_spacetime.grouping.tiles import AREA, END, FREE, OWN, SIDE, cut_tile, find_edges, mismatch, spread
 from napari_spacetime.grouping.tune import P
 
-_SIDE, _MARGIN = 32, 4
-_CORE, _AREA = _SIDE - 2 * _MARGIN, _SIDE * _SIDE
+_MARGIN = 4
+_CORE = SIDE - 2 * _MARGIN
 _RIVALS = 8
-BINS = 32
-# Planes of the work array. Each has spare rows above and below, so that a flat loop can read any pixel's neighbours.
-_PLANE = _AREA + 6 * _SIDE
-_OWN, _LEFT, _RIGHT, _AHEAD, _BEHIND, _EAST, _SOUTH, _A, _B, _NEAR, _BEST, _WINNER, _LABEL = (
-    3 * _SIDE + n * _PLANE for n in range(13)
-)
-_WORK = 13 * _PLANE
+_BINS = 32
+_LABEL, _NEAR, _BEHIND, _AHEAD, _SPARE, _CLAIM, _BEST, _WINNER, _TABLE, _HELD = FREE
 
 
-@inlined
-def _load(work: np.ndarray, to: int, frames: np.ndarray, t: int, y: int, x: int) -> None:
-    """A tile and the row below it. Pixels beyond the frame repeat its edge."""
-    height, width = frames.shape[1:]
-    first, last = min(max(-x, 0), _SIDE), max(min(width - x, _SIDE), 0)
-    for row in range(_SIDE + 1):
-        at, line = (t * height + min(max(y + row, 0), height - 1)) * width, to + row * _SIDE
-        if last - first == _SIDE:
-            copy_run(work, line, frames, at + x, _SIDE)
-        else:
-            for i in range(_SIDE):
-                work[uint64(line + i)] = frames.flat[at + min(max(x + i, 0), width - 1)]
+class Weights(NamedTuple):
+    """How claims are weighed, in units of log-likelihood."""
 
-
-@kernel
-def _mismatch(work: np.ndarray, to: int, frames: np.ndarray, t: int, y: float, x: float) -> None:
-    """The absolute difference between the tile and the one at (t, y, x)."""
-    row, column = int(y + 1024) - 1024, int(x + 1024) - 1024
-    down, right = float32(y - row), float32(x - column)
-    for side in range(2):
-        _load(work, _LEFT + side * _PLANE, frames, t, row, column + side)
-    for i in range(_AREA):
-        upper = work[_LEFT + i] + right * (work[_RIGHT + i] - work[_LEFT + i])
-        lower = work[_LEFT + _SIDE + i] + right * (work[_RIGHT + _SIDE + i] - work[_LEFT + _SIDE + i])
-        work[_B + i] = abs(upper + down * (lower - upper) - work[_OWN + i])
-    copy_run(work, to, work, _B, _AREA)
-
-
-@inlined
-def _spread(work: np.ndarray, times: int) -> None:
-    """Diffuse plane A, hardly across edges."""
-    for _ in range(times):
-        for i in range(_AREA):
-            here = work[_A + i]
-            flow = work[_EAST + i] * (work[_A + i + 1] - here) + work[_EAST + i - 1] * (work[_A + i - 1] - here)
-            flow += work[_SOUTH + i] * (work[_A + i + _SIDE] - here)
-            work[_B + i] = here + flow + work[_SOUTH + i - _SIDE] * (work[_A + i - _SIDE] - here)
-        copy_run(work, _A, work, _B, _AREA)
+    motion: float
+    brightness: float
+    chroma: float
+    present: float
+    past: float
+    far: float
+    stiffness: float
+    rounds: int
+    sat: float
+    high: float
+    floor: float
+    rare: float
+    rim: float
 
 
 @kernel
-def _settle(grey, t, bins, labels, flow, cell, noise, p, work, counts, rivals, out):
-    """Fill `out` (y, x) from `labels` (1, y, x) for frame t of `grey`.
+def _find_rivals(work: np.ndarray, rivals: np.ndarray) -> int:
+    """List the first few labels of the tile, and return their number."""
+    found = 0
+    for at in range(0, AREA, LANES):
+        known = 0.0
+        for r in range(found):
+            known += total(equal(load(work, _LABEL + at), rivals[r]))
+        for i in range(at, at + LANES if known < LANES else at):
+            rivals[found], r = work[_LABEL + i], 0
+            while rivals[r] != rivals[found]:
+                r += 1
+            found += r == found and found < _RIVALS
+    return found
 
-    `bins` is (c, y, x) quantised colour. `flow` is (2, y, x, 4) for cells of `cell` pixels, to and from this frame.
-    """
-    r_dyn, r_app, r_prior, r_edge, r_it = p
+
+@kernel
+def _local_velocity(flow: np.ndarray, labels: np.ndarray, label: float, top: int, left: int) -> tuple:
+    """The mean velocity, in the pixels of `labels`, of the region's cells in and around a tile."""
+    cell = labels.shape[1] // len(flow)
+    mass = vy = vx = 0.0
+    for y in range(max(top - _MARGIN, 0) // cell, min((top + SIDE + _MARGIN) // cell, flow.shape[0])):
+        for x in range(max(left - _MARGIN, 0) // cell, min((left + SIDE + _MARGIN) // cell, flow.shape[1])):
+            weight = flow[y, x, 2] * (labels[0, y * cell + cell // 2, x * cell + cell // 2] == label)
+            mass, vy, vx = mass + weight, vy + weight * flow[y, x, 0], vx + weight * flow[y, x, 1]
+    gain = cell / STRIDE / (mass + 1e-12)
+    return gain * vy, gain * vx
+
+
+@kernel
+def _claim_by_place_and_motion(work: np.ndarray, label: float, noise: float, w: Weights) -> None:
+    """Start the claim, from the mismatches behind and ahead, and the last frame's labels in SPARE."""
+    for i in range(0, AREA, LANES):
+        store(work, _NEAR + i, equal(load(work, _LABEL + i), label))
+    for i in range(0, AREA, LANES):
+        around = load(work, _NEAR + i)
+        for step in (1, 3, SIDE, 3 * SIDE):
+            around = around + load(work, _NEAR + i - step) + load(work, _NEAR + i + step)
+        store(work, _HELD + i, load(work, _NEAR + i) * (w.rim + equal(around, 9)))  # the rim is the least sure
+        had = equal(load(work, _SPARE + i), label)
+        store(work, _CLAIM + i, w.present * load(work, _NEAR + i) + w.past * had - w.far * equal(around, 0))
+        # What one neighbouring frame hides, the other shows.
+        low, high = (
+            lesser(load(work, _AHEAD + i), load(work, _BEHIND + i)),
+            greater(load(work, _AHEAD + i), load(work, _BEHIND + i)),
+        )
+        store(work, _AHEAD + i, low + w.high * (lesser(high, 3 * (low + noise)) - low))
+    usual = 1e9
+    for _ in range(2):  # the second time without outliers
+        held = error = 0.0
+        for i in range(0, AREA, LANES):
+            held += total(load(work, _HELD + i))
+            error += total(load(work, _HELD + i) * lesser(load(work, _AHEAD + i), 2 * usual))
+        usual = error / held + w.floor * noise
+    for i in range(0, AREA, LANES):
+        ratio = load(work, _AHEAD + i) * (1 / usual)
+        store(work, _CLAIM + i, load(work, _CLAIM + i) - w.motion * (np.log(usual) + ratio / (1 + w.sat * ratio)))
+
+
+@kernel
+def _claim_by_colour(work: np.ndarray, weight: float, rare: float) -> None:
+    """Add the log-likelihood of the colour bins in SPARE, under the histogram of the region's own pixels."""
+    counts, scores, held = _TABLE + 1, _TABLE + 2 * _BINS, 0.0
+    for k in range(-1, _BINS + 1):
+        work[counts + k] = 0
+    for i in range(0, AREA, 3):
+        work[np.uint64(counts + work[_SPARE + i])] += work[_HELD + i]
+        held += work[_HELD + i]
+    for k in range(_BINS):
+        count = 0.25 * (work[counts + k - 1] + work[counts + k + 1]) + 0.5 * work[counts + k]
+        work[scores + k] = weight * np.log(np.float32((count + 0.1) / (held + 0.1 * _BINS) + rare))
+    for i in range(AREA):
+        work[_CLAIM + i] += work[np.uint32(scores + np.int32(work[_SPARE + i]))]
+
+
+@kernel
+def _settle(
+    grey: np.ndarray, t: int, bins: np.ndarray, labels: np.ndarray, flow: np.ndarray, noise: float, w: Weights,
+    work: np.ndarray, rivals: np.ndarray, out: np.ndarray,
+) -> None:  # fmt: skip
+    """Update `out`, a copy of `labels[0]`, for frame `t` of `grey`. `labels[1]` is the last frame's result."""
     height, width = out.shape
+    own, label_plane, spare, claim, zero = (
+        np.int64(OWN),
+        np.int64(_LABEL),
+        np.int64(_SPARE),
+        np.int64(_CLAIM),
+        np.int64(0),
+    )
     for top in range(-_MARGIN, height - _MARGIN, _CORE):
         for left in range(-_MARGIN, width - _MARGIN, _CORE):
-            _load(work, _LABEL, labels, 0, top, left)
-            rivals[0], found, differ = work[_LABEL], 1, 0
-            for i in range(_AREA):
-                differ += work[_LABEL + i] != work[_LABEL]
-            if differ == 0:
+            cut_tile(work, label_plane, labels, zero, top, left)
+            found = _find_rivals(work, rivals)
+            if found == 1:
                 continue
-            for i in range(1, _AREA):
-                if work[_LABEL + i] != work[_LABEL + i - 1] and found < _RIVALS:
-                    known = False
-                    for r in range(found):
-                        known |= rivals[r] == work[_LABEL + i]
-                    rivals[found] = work[_LABEL + i]
-                    found += not known
-            _load(work, _OWN, grey, t, top, left)
-            typical = float32(0)
-            for i in range(_AREA):
-                work[_EAST + i] = (work[_OWN + i + 1] - work[_OWN + i]) ** 2 * float32(i % _SIDE < _SIDE - 1)
-                work[_SOUTH + i] = (work[_OWN + i + _SIDE] - work[_OWN + i]) ** 2
-                typical += work[_EAST + i] + work[_SOUTH + i]
-                work[_BEST + i] = -1e9
-            sharpness = float32(r_edge / (typical / _AREA + 4 * noise * noise))
-            for i in range(_AREA):
-                work[_EAST + i] = (
-                    float32(0.23) * float32(i % _SIDE < _SIDE - 1) / (float32(1) + sharpness * work[_EAST + i])
-                )
-                work[_SOUTH + i] = (
-                    float32(0.23) * float32(i < _AREA - _SIDE) / (float32(1) + sharpness * work[_SOUTH + i])
-                )
+            cut_tile(work, own, grey, t, top, left)
+            find_edges(work, noise, w.stiffness)
             for r in range(found):
-                label = rivals[r]
+                label = float(rivals[r])
                 for way in range(2):
-                    total = vy = vx = 0.0
-                    for y in range(max(top - _MARGIN, 0) // cell, min((top + _SIDE + _MARGIN) // cell, flow.shape[1])):
-                        for x in range(
-                            max(left - _MARGIN, 0) // cell, min((left + _SIDE + _MARGIN) // cell, flow.shape[2])
-                        ):
-                            if labels[0, y * cell + cell // 2, x * cell + cell // 2] == label:
-                                weight = flow[way, y, x, 2]
-                                total, vy, vx = (
-                                    total + weight,
-                                    vy + weight * flow[way, y, x, 0],
-                                    vx + weight * flow[way, y, x, 1],
-                                )
+                    vy, vx = _local_velocity(flow[way], labels, label, top, left)
                     step = 2 * way - 1 if 0 <= t + 2 * way - 1 < len(grey) else 1 - 2 * way
-                    gain = step * cell / 4 / (total + 1e-12)
-                    _mismatch(work, _BEHIND - way * _PLANE, grey, t + step, top + gain * vy, left + gain * vx)
-                own = error = float32(0)
-                for i in range(_AREA):
-                    # What one neighbouring frame hides, the other shows.
-                    low, high = min(work[_AHEAD + i], work[_BEHIND + i]), max(work[_AHEAD + i], work[_BEHIND + i])
-                    work[_AHEAD + i] = float32(0.75) * low + float32(0.25) * min(
-                        high, float32(3) * low + float32(3 * noise)
-                    )
-                    work[_NEAR + i] = float32(work[_LABEL + i] == label)
-                    own += work[_NEAR + i]
-                    error += work[_NEAR + i] * work[_AHEAD + i]
-                error = error / own + float32(0.2 * noise)
-                robust = float32(0)
-                for i in range(_AREA):
-                    robust += work[_NEAR + i] * min(work[_AHEAD + i], float32(2) * error)
-                error = robust / own + float32(0.2 * noise)
-                penalty = float32(np.log(error))
-                for i in range(_AREA):
-                    e = work[_AHEAD + i] / error
-                    work[_A + i] = (
-                        -float32(r_dyn) * (penalty + e / (float32(1) + float32(0.1) * e))
-                        + float32(r_prior) * work[_NEAR + i]
-                    )
+                    mismatch(work, _AHEAD if way else _BEHIND, grey, t + step, top + step * vy, left + step * vx)
+                    if way == 0:
+                        cut_tile(work, spare, labels, zero + 1, top - round(vy), left - round(vx))
+                _claim_by_place_and_motion(work, label, noise, w)
                 for c in range(len(bins)):
-                    for k in range(BINS + 2):
-                        counts[0, k] = 0
-                    seen = 0
-                    for y in range(max(top - _MARGIN, 0), min(top + _SIDE + _MARGIN, height), 2):
-                        for x in range(max(left - _MARGIN, 0), min(left + _SIDE + _MARGIN, width), 2):
-                            if labels[0, y, x] == label:
-                                counts[0, uint64(bins[c, y, x] + 1)] += 1
-                                seen += 1
-                    for k in range(BINS):
-                        share = (0.25 * (counts[0, k] + counts[0, k + 2]) + 0.5 * counts[0, k + 1] + 0.1) / (
-                            seen + 0.1 * BINS
-                        )
-                        counts[1, k] = r_app * (1.0 if c == 0 else 0.6) * np.log(share + 0.005)
-                    _load(work, _B, bins, c, top, left)
-                    for i in range(_AREA):
-                        work[_A + i] += counts[1, uint64(work[_B + i])]
-                _spread(work, int(r_it))
-                for i in range(_AREA):
-                    reach = work[_NEAR + i]
-                    for d in (1, 3):
-                        reach += (
-                            work[_NEAR + i - d]
-                            + work[_NEAR + i + d]
-                            + work[_NEAR + i - d * _SIDE]
-                            + work[_NEAR + i + d * _SIDE]
-                        )
-                    claim = work[_A + i] - (float32(1.5) if reach == 0 else float32(0))
-                    if claim > work[_BEST + i]:
-                        work[_BEST + i], work[_WINNER + i] = claim, label
-            for row in range(_MARGIN, min(_SIDE - _MARGIN, height - top)):
+                    cut_tile(work, spare, bins, c, top, left)
+                    _claim_by_colour(work, w.chroma if c else w.brightness, w.rare)
+                spread(work, claim, w.rounds)
+                for i in range(0, AREA, LANES):
+                    best = load(work, _BEST + i) if r else load(work, _CLAIM + i) - 1
+                    wins = above(load(work, _CLAIM + i), best)
+                    store(work, _BEST + i, greater(best, load(work, _CLAIM + i)))
+                    store(work, _WINNER + i, wins * label + (1 - wins) * load(work, _WINNER + i))
+            for row in range(_MARGIN, min(SIDE - _MARGIN, height - top)):
                 columns = min(_CORE, width - left - _MARGIN)
-                copy_run(out, (top + row) * width + left + _MARGIN, work, _WINNER + row * _SIDE + _MARGIN, columns)
+                copy_run(out, (top + row) * width + left + _MARGIN, work, _WINNER + row * SIDE + _MARGIN, columns)
 
 
-def quantise(colours: np.ndarray) -> np.ndarray:
-    """Standardised (c, y, x) colours as bins."""
-    gains = np.array([6, 16, 16], np.float32)[: len(colours), None, None]
-    return np.floor(colours * gains + BINS / 2).clip(0, BINS - 1)
+def doubled(planes: np.ndarray) -> np.ndarray:
+    """Each pixel as 2 × 2."""
+    out = np.empty((*planes.shape[:-2], 2 * planes.shape[-2], 2 * planes.shape[-1]), planes.dtype)
+    out[..., 0::2, 0::2] = out[..., 0::2, 1::2] = planes
+    out[..., 1::2, :] = out[..., 0::2, :]
+    return out
 
 
-def refine(
-    regions: np.ndarray,
-    halved: np.ndarray,
-    whole: np.ndarray,
-    t: int,
-    colours: list[np.ndarray],
-    flow: np.ndarray,
-    noise: float,
-) -> np.ndarray:
-    """The region of each pixel of frame `t`, from the (y, x) `regions` of its cells.
+class Refiner:
+    """Refines the frames of a window in order: far at half size, then finely."""
 
-    `halved` and `whole` are blurred frames at two sizes, `colours` the frame's (c, y, x) colours at both, and `flow`
-    the (2, y, x, 3) velocities and weights of cells into and out of the frame. Borders move far at half size, then finely.
-    """
-    work, counts = np.zeros(_WORK, np.float32), np.zeros((2, BINS + 2), np.float32)
-    rivals, labels = np.zeros(_RIVALS + 1, np.float32), regions.astype(np.float32)
-    p = tuple(float(P[k]) for k in ("r_dyn", "r_app", "r_prior", "r_edge", "r_it"))
-    for grey, colour, cell, sweeps in (halved, colours[0], 2, P["r_n1"]), (whole, colours[1], 4, P["r_n0"]):
-        labels, bins = labels.repeat(2, 0).repeat(2, 1), quantise(colour)
-        for _ in range(int(sweeps)):
-            before, labels = labels[None], labels.copy()
-            _settle(grey, t, bins, before, flow, cell, noise, p, work, counts, rivals, labels)
-    return labels.astype(np.int32)
+    def __init__(self, halved: np.ndarray, whole: np.ndarray, noise: float) -> None:
+        """The blurred frames at two sizes, and the standard deviation of their noise."""
+        self._frames, self._noise = (halved, whole), noise
+        self._work, self._rivals = aligned_zeros(END), np.zeros(_RIVALS + 1, np.float32)
+        self._last: dict[int, np.ndarray] = {}
+
+    def refine(self, t: int, regions: np.ndarray, chroma: np.ndarray, flow: np.ndarray) -> np.ndarray:
+        """The region of each pixel of frame `t`, from the (y, x) `regions` of its cells.
+
+        `chroma` is (c, y, x) at half size, and `flow` (2, y, x, 3): each cell's velocity and weight, in and out.
+        """
+        labels, tints = regions.astype(np.float32), np.floor(chroma * P["r_cg"] + _BINS / 2).clip(0, _BINS - 1)
+        for level, grey in enumerate(self._frames):
+            w = Weights(
+                *(
+                    int(round(P[f"{k}{level}"])) if k == "rounds" else float(P.get(f"{k}{level}") or P["r_" + k])
+                    for k in Weights._fields
+                )
+            )
+            labels, tints = doubled(labels), doubled(tints) if level else tints
+            bins = np.concatenate([np.floor(grey[t, None] * P["r_lg"] + _BINS / 2).clip(0, _BINS - 1), tints])
+            for _ in range(int(P[f"sweeps{level}"])):
+                both = np.array([labels, self._last.get(level, labels)])
+                _settle(grey, t, bins, both, flow, self._noise, w, self._work, self._rivals, labels)
+            self._last[level] = labels
+        return labels.astype(np.int32)

@@ -112,7 +112,10 @@ def faces(cells: Cells) -> tuple[np.ndarray, np.ndarray]:
     ]
     pairs = np.concatenate([np.stack(side, -1).reshape(-1, 2) for side in sides])
     borders = np.zeros((len(pairs), 2), np.float32)
-    borders[: len(pairs) - later.size, SPACE] = borders[len(pairs) - later.size :, TIME] = 1
+    # Where the later cell travels differently, one thing covers another: the two touch, but are not one track.
+    slip = np.abs(shifts.reshape(-1, 2) - cells.shifts.reshape(-1, 2).take(sides[2][1].ravel(), 0))
+    borders[len(pairs) - later.size :, TIME] = np.maximum(slip[:, 0], slip[:, 1]) <= 1
+    borders[:, SPACE] = 1 - borders[:, TIME]
     return pairs, borders
 
 

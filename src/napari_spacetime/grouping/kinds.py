@@ -52,11 +52,11 @@ def _describe(kind: str, direction: float, second: float, beats: bool) -> str:
 
 def classify(regions: Measures, lags: int, noise: float) -> Dynamics:
     """The kind, velocity and frequency of each region. `noise` is the squared change that noise alone makes."""
-    sums = regions.cells.astype(float)
+    sums, motions = regions.cells.astype(float), regions.motions.astype(float)
     structure = sums[:, columns.STRUCTURE] / np.maximum(sums[:, columns.CELLS], 1)
     unexplained = np.exp(sums[:, columns.UNEXPLAINED] / (sums[:, columns.STRUCTURE] + 1e-9)) - columns.LEAST_UNEXPLAINED
-    velocity = sums[:, columns.VELOCITY] @ [1j, 1] / (sums[:, columns.FIT] + 1e-9)
-    drift, speed = np.abs(velocity), sums[:, columns.SPEED] / (sums[:, columns.FIT] + 1e-9)
+    velocity = motions[:, columns.VELOCITY] @ [1j, 1] / (motions[:, columns.FIT] + 1e-9)
+    drift, speed = np.abs(velocity), motions[:, columns.SPEED] / (motions[:, columns.FIT] + 1e-9)
     frequency, depth, swing = dominant_frequencies(regions.variograms, lags)
     frequency[swing < 0.5 * noise] = np.nan
     layers, left = two_motions(sums[:, columns.CURVATURE])
@@ -75,7 +75,7 @@ def classify(regions: Measures, lags: int, noise: float) -> Dynamics:
     speed = np.where((kind == "motion") & ~one_way, speed, np.abs(velocity))
     direction = _degrees(velocity, travels | layered)
     second = _degrees(layers[:, 1], layered & (np.abs(layers[:, 1]) > _SLOWEST_LAYER))
-    beats = (unexplained < 2) & (sums[:, columns.SPEED] > 2 * _SLOWEST * sums[:, columns.FIT])
+    beats = (unexplained < 2) & (motions[:, columns.SPEED] > 2 * _SLOWEST * motions[:, columns.FIT])
     description = list(map(_describe, kind.tolist(), direction.tolist(), second.tolist(), beats.tolist()))
     return Dynamics(
         kind, description, velocity, speed, direction, second, np.where(kind == "unstructured", np.nan, frequency)

@@ -11,9 +11,11 @@ from napari_spacetime.grouping.graph import add_rows
 from napari_spacetime.grouping.pyramid import blur
 from napari_spacetime.grouping.transparency import MOMENTS, moments
 
-# Columns of `Measures.cells`. Velocity and speed are weighted by FIT, and the logarithm UNEXPLAINED by STRUCTURE.
+# Columns of `Measures.cells`. The logarithm UNEXPLAINED is weighted by STRUCTURE.
 CELLS, PLACE, ENERGIES, STRUCTURE, UNEXPLAINED = 0, slice(1, 3), slice(3, 9), 9, 10
-FIT, VELOCITY, SPEED, CURVATURE = 11, slice(12, 14), 14, slice(LANES, LANES + MOMENTS)
+CURVATURE = slice(LANES, LANES + MOMENTS)
+# Columns of `Measures.motions`. Velocity and speed are weighted by FIT.
+FIT, VELOCITY, SPEED = 0, slice(1, 3), 3
 
 LEAST_UNEXPLAINED = 0.01
 """Added before the logarithm is taken."""
@@ -25,6 +27,8 @@ class Measures:
 
     cells: np.ndarray
     """Sums over the piece's cells."""
+    motions: np.ndarray
+    """Sums over the cells that it has in each frame once its border is refined."""
     variograms: np.ndarray
     """Sums over its probes of the squared change after 1, 2, ... frames; then the number of probes."""
     presence: np.ndarray
@@ -37,7 +41,9 @@ class Measures:
             numbers[self.presence[:, 0]] * np.int64(span) + self.presence[:, 1], return_inverse=True
         )
         presence = np.stack([*np.divmod(keys, span), np.bincount(where, self.presence[:, 2])], 1).astype(np.int32)
-        return Measures(add_rows(self.cells, numbers, count), add_rows(self.variograms, numbers, count), presence)
+        return Measures(
+            *(add_rows(rows, numbers, count) for rows in (self.cells, self.motions, self.variograms)), presence
+        )
 
     @property
     def voxels(self) -> np.ndarray:
@@ -50,12 +56,20 @@ def measure(
 ) -> np.ndarray:
     """`Measures.cells` for a lattice of `pieces` that begins at frame `start` of the blurred frames `smooth`."""
     rows = np.zeros((LANES, *pieces.shape), np.float32)
-    fit = motion.structure / (motion.unexplained + np.float32(0.1))
-    rows[CELLS], rows[ENERGIES], rows[STRUCTURE], rows[FIT] = 1, channels, motion.structure, fit
+    rows[CELLS], rows[ENERGIES], rows[STRUCTURE] = 1, channels, motion.structure
     rows[PLACE] = np.indices(pieces.shape[1:])[:, None] * STRIDE + (STRIDE - 1) / 2
     rows[UNEXPLAINED] = motion.structure * np.log(motion.unexplained + np.float32(LEAST_UNEXPLAINED))
-    rows[VELOCITY] = fit * motion.vy, fit * motion.vx
-    rows[SPEED] = np.hypot(*blur(rows[VELOCITY]))  # noise has a speed too, but little once it is blurred
     sparse = pieces[:, ::2, ::2]
     curvature = moments(smooth, start + 2 * np.arange(len(pieces)), 2 * STRIDE, sparse.shape[1:])
     return np.hstack([add_rows(rows.reshape(LANES, -1).T, pieces, count), add_rows(curvature, sparse, count)])
+
+
+def measure_motion(pieces: np.ndarray, count: int, flow: np.ndarray) -> np.ndarray:
+    """`Measures.motions` from the pieces of each frame's cells, and their (t, y, x, 3) velocities and weights."""
+    fit = np.minimum(flow[..., 2], 4)  # or a few very clean cells would outvote the rest
+    velocity = fit * np.moveaxis(flow[..., :2], -1, 0)
+    speed = np.hypot(*blur(velocity))  # noise has a speed too, but little once it is blurred
+    sums = np.zeros((count, LANES), np.float32)
+    for column, values in enumerate([fit, *velocity, speed]):
+        sums[:, column] = np.bincount(pieces.ravel(), values.ravel(), count)
+    return sums

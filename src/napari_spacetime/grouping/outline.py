@@ -6,9 +6,10 @@ from numba import float32
 from napari_spacetime.core.clip import read_frames
 from napari_spacetime.core.jit import kernel
 from napari_spacetime.core.lazy import Volume, fetch
-from napari_spacetime.grouping.borders import refine
+from napari_spacetime.grouping.borders import Refiner
 from napari_spacetime.grouping.flow import STRIDE
 from napari_spacetime.grouping.frequency import lag_count, variograms
+from napari_spacetime.grouping.measures import measure_motion
 from napari_spacetime.grouping.plan import Plan
 from napari_spacetime.grouping.pyramid import blur, pool
 from napari_spacetime.grouping.survey import Notes, resample
@@ -51,38 +52,37 @@ def frames_needed(plan: Plan, window: tuple[int, int]) -> tuple[int, int]:
     return max(start - 1, 0), min(stop + 1, plan.shape[0])
 
 
-def _refined(plan: Plan, source: Volume, window: tuple[int, int], notes: Notes, regions: np.ndarray) -> np.ndarray:
-    (start, stop), first = plan.frames(window), frames_needed(plan, window)[0]
-    frames, lattice = read_frames(source), fetch(notes.lattice, slice(*window))
-    grey, flow = plan.grey(frames), fetch(notes.flow, slice(first, stop)).astype(np.float32)
-    flow[..., 2] **= 2
-    whole = blur(grey)
+def _refined(
+    plan: Plan, frames: np.ndarray, start: int, stop: int, lattice: np.ndarray, flow: np.ndarray, regions: np.ndarray
+) -> np.ndarray:
+    """The pieces of the pixels of `frames[start:stop]`. `flow` begins with the first of `frames`."""
+    whole = blur(plan.grey(frames))
     halved = pool(whole, 2)
-    out = np.empty((stop - start, *plan.shape[1:]), np.int32)
-    for t in range(start - first, stop - first):
-        pieces, chroma = lattice[(t + first - start) // plan.cell[0]], plan.chroma(frames[t : t + 1])[0]
-        colours = [
-            np.concatenate([halved[t, None], chroma]),
-            np.concatenate([grey[t, None], chroma.repeat(2, 1).repeat(2, 2)]),
-        ]
+    refiner, out = Refiner(halved, whole, (plan.noise / 2) ** 0.5), np.empty((stop - start, *plan.shape[1:]), np.int32)
+    for t in range(start, stop):
+        pieces = lattice[(t - start) // plan.cell[0]]
         coarse = regions.take(pieces)
-        labels = refine(coarse, halved, whole, t, colours, flow[[max(t - 1, 0), t]], (plan.noise / 2) ** 0.5)
-        _adopt(labels, whole[t], pieces, coarse, pool(halved[t], 2), out[t + first - start])
+        labels = refiner.refine(t, coarse, plan.chroma(frames[t : t + 1])[0], flow[[max(t - 1, 0), t]])
+        _adopt(labels, whole[t], pieces, coarse, pool(halved[t], 2), out[t - start])
     return out
 
 
 def outline(
     plan: Plan, source: Volume, window: tuple[int, int], notes: Notes, regions: np.ndarray, offset: int, out: Volume
-) -> tuple[np.ndarray, np.ndarray]:
-    """Write the pieces of the window's pixels to `out`, from `offset`, and return their variograms and presence.
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Write the pieces of the window's pixels to `out`, from `offset`, and return their motions, variograms and presence.
 
     `source` holds `frames_needed`, and `regions` is the region of each of the window's pieces.
     """
     (start, stop), lags = plan.frames(window), lag_count(plan.shape[0])
+    first, lattice = frames_needed(plan, window)[0], fetch(notes.lattice, slice(*window))
+    flow = fetch(notes.flow, slice(first, stop)).astype(np.float32)
     if plan.auto:
-        pieces = _refined(plan, source, window, notes, regions)
+        pieces = _refined(plan, read_frames(source), start - first, stop - first, lattice, flow, regions)
     else:
-        pieces = resample(fetch(notes.lattice, slice(*window)), plan.cell, (stop - start, *plan.shape[1:]), (1, 1, 1))
+        pieces = resample(lattice, plan.cell, (stop - start, *plan.shape[1:]), (1, 1, 1))
+    flow = flow[start - first :]
+    motions = measure_motion(resample(pieces, (1, 1, 1), flow.shape[:3], (1, STRIDE, STRIDE)), len(regions), flow)
     thin = np.s_[:: 1 + (notes.probes.shape[1] * notes.probes.shape[2] > _ENOUGH_PROBES)]
     probes = fetch(notes.probes, (slice(max(start - lags, 0), stop + lags), thin, thin))
     changes = variograms(
@@ -91,4 +91,4 @@ def outline(
     areas = np.array([np.bincount(frame.ravel(), minlength=len(regions)) for frame in pieces])
     frame, piece = areas.nonzero()
     out[start:stop] = pieces + np.int32(offset)
-    return changes, np.stack([piece + offset, frame + start, areas[frame, piece]], 1).astype(np.int32)
+    return motions, changes, np.stack([piece + offset, frame + start, areas[frame, piece]], 1).astype(np.int32)

@@ -106,7 +106,7 @@ class Grouping(Result):
             return [np.asarray(record.arrays[name].data) for name in names]
 
         settings, (lookup,) = GroupingSettings.parse(**record.values["settings"]), read("lookup")
-        tree, measures = Tree(*read("links", "levels")), Measures(*read("cells", "variograms", "presence"))
+        tree, measures = Tree(*read("links", "levels")), Measures(*read("cells", "motions", "variograms", "presence"))
         result = cls(
             record.arrays["pieces"].data, lookup, settings, record.geometry, tree, measures, record.values["noise"]
         )

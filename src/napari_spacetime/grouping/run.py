@@ -14,6 +14,7 @@ from napari_spacetime.core.progress import Progress, silent, span
 from napari_spacetime.energy.filters import MIN_FRAMES
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.grouping import outline, survey
+from napari_spacetime.grouping.flow import STRIDE
 from napari_spacetime.grouping.graph import Graph
 from napari_spacetime.grouping.measures import Measures
 from napari_spacetime.grouping.merging import Merger
@@ -49,25 +50,25 @@ def group(
     (plan,) = map_blocks(make_plan, [(clip, chosen)], span(progress, 0, 0.02), "Measuring noise")
     if math.prod(plan.lattice) * math.prod(np.minimum(2 * np.array(plan.reach), plan.lattice)) > _MAX_PAPER_WORK:
         raise SpacetimeError("Mean shift would take days on this clip; use larger cells or smaller bandwidths.")
-    flow = scratch.allocate((plan.shape[0], *plan.lattice[1:], 3), np.float16) if plan.auto else None
+    flow = scratch.allocate((plan.shape[0], *(side // STRIDE for side in plan.frame), 3), np.float16)
     notes = survey.Notes(
         scratch.allocate(plan.lattice, np.int32), flow, read_probes(plan, clip, span(progress, 0.02, 0.08))
     )
     cells: list[np.ndarray] = []
-    graph, starts, numbers = link_windows(plan, _survey(plan, clip, notes, cells, span(progress, 0.08, 0.65)))
+    graph, starts, numbers = link_windows(plan, _survey(plan, clip, notes, cells, span(progress, 0.08, 0.64)))
 
     merger = Merger(graph, criterion(plan), progress=lambda: progress("Merging", 0.65))
     merger.absorb(graph.sizes * math.prod(plan.cell), 0 if plan.auto else plan.least_voxels)
     merger.merge_below(cost_limit(chosen.granularity))
     pieces = scratch.allocate(plan.shape, np.int32)
-    found = _outline(plan, clip, notes, merger.numbers[numbers], starts, pieces, span(progress, 0.67, 0.98))
+    found = _outline(plan, clip, notes, merger.numbers[numbers], starts, pieces, span(progress, 0.66, 0.98))
     measures = Measures(np.concatenate(cells), *map(np.concatenate, zip(*found, strict=True))).merged(numbers)
 
     _absorb_leftovers(plan, merger, measures)
     graph, leaves, regions = _without_small_pieces(plan, graph, merger.numbers, measures.voxels)
     measures = measures.merged(leaves)
     tree = grow_tree(
-        Merger(graph, criterion(plan), progress=lambda: progress("Merging", 0.98)), regions, chosen.granularity
+        Merger(graph, criterion(plan), progress=lambda: progress("Merging", 0.99)), regions, chosen.granularity
     )
     progress("Merging", 1.0)
     lookup = labels_by_size(regions, measures.voxels)
@@ -94,7 +95,7 @@ def _outline(
     starts: np.ndarray,
     out: Volume,
     progress: Progress,
-) -> list[tuple[np.ndarray, np.ndarray]]:
+) -> list[tuple[np.ndarray, ...]]:
     blocks = [
         (plan, window(clip.data, *outline.frames_needed(plan, steps)), steps, notes, regions[start:stop], start, out)
         for steps, start, stop in zip(plan.windows, starts, starts[1:], strict=False)

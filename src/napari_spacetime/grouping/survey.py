@@ -99,12 +99,12 @@ def survey(plan: Plan, source: Volume, window: tuple[int, int], notes: Notes) ->
     sight = look(plan, frames, start - first, stop - first)
     if plan.auto:
         found, pieces = find_pieces(plan, auto_cells(plan, sight, notes.probes, start, stop), slice(None))
-        vy, vx, residual, gradient = np.moveaxis(sight.flow, -1, 0)
-        notes.flow[start:stop] = np.stack([vy, vx, gradient / (residual + 0.02 * gradient + plan.noise / 2)], -1)
     else:
         wide = plan.frames((window[0] - plan.margin, window[1] + plan.margin))
         own = slice(*(step - wide[0] // plan.cell[0] for step in window))
         found, pieces = find_pieces(plan, paper_cells(plan, frames, wide[0] - first, wide[1] - first), own)
+    vy, vx, residual, gradient = np.moveaxis(sight.flow, -1, 0)
+    notes.flow[start:stop] = np.stack([vy, vx, (gradient / (residual + 0.02 * gradient + plan.noise / 2)) ** 2], -1)
     notes.lattice[slice(*window)] = pieces
     pieces = resample(pieces, plan.cell, sight.motion.vy.shape, CELL)
     channels = sight.energies[0] / (sight.energies[0].sum(0) + np.float32(plan.floor))

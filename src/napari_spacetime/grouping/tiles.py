@@ -1,0 +1,73 @@
+"""Operations on square tiles of pixels, each a plane of one small work array.
+
+A plane has spare rows above and below, so that a flat loop can read any pixel's neighbours.
+"""
+
+import numpy as np
+
+from napari_spacetime.core.jit import copy_run, kernel
+from napari_spacetime.core.lanes import LANES, greater, load, store, total
+
+SIDE = 32
+AREA = SIDE * SIDE
+_PLANE = AREA + 8 * SIDE
+OWN, EAST, SOUTH, _LEFT, _RIGHT, *FREE, END = range(4 * SIDE, 16 * _PLANE, _PLANE)
+
+
+@kernel
+def cut_tile(work: np.ndarray, to: int, frames: np.ndarray, t: int, y: int, x: int) -> None:
+    """Copy the tile at (t, y, x) and the row below it. Pixels beyond the frame repeat its edge."""
+    height, width = frames.shape[1], frames.shape[2]
+    for row in range(SIDE + 1):
+        at, line = min(max(y + row, 0), height - 1), to + row * SIDE
+        if 0 <= x <= width - SIDE:
+            copy_run(work, line, frames, (t * height + at) * width + x, SIDE)
+        else:
+            for i in range(SIDE):
+                work[line + i] = frames[t, at, min(max(x + i, 0), width - 1)]
+
+
+@kernel
+def mismatch(work: np.ndarray, to: int, frames: np.ndarray, t: int, y: float, x: float) -> None:
+    """The absolute difference between OWN and the tile at (t, y, x), which need not be whole numbers."""
+    row, column = int(y + 1024) - 1024, int(x + 1024) - 1024
+    for side in range(2):
+        cut_tile(work, _LEFT + side * _PLANE, frames, t, row, column + side)
+    for i in range(0, AREA, LANES):
+        upper, lower = load(work, _LEFT + i), load(work, _LEFT + SIDE + i)
+        upper = upper + (x - column) * (load(work, _RIGHT + i) - upper)
+        lower = lower + (x - column) * (load(work, _RIGHT + SIDE + i) - lower)
+        difference = upper + (y - row) * (lower - upper) - load(work, OWN + i)
+        store(work, to + i, greater(difference, 0 - difference))
+
+
+@kernel
+def find_edges(work: np.ndarray, noise: float, stiffness: float) -> None:
+    """Fill EAST and SOUTH with how freely `spread` passes from each pixel to the next, given the edges in OWN."""
+    typical = 0.0
+    for i in range(0, AREA, LANES):
+        east, south = load(work, OWN + i + 1) - load(work, OWN + i), load(work, OWN + i + SIDE) - load(work, OWN + i)
+        store(work, EAST + i, east * east)
+        store(work, SOUTH + i, south * south)
+        typical += total(south * south + east * east)
+    for i in range(SIDE - 1, AREA, SIDE):  # these pair a row's end with the next one's start
+        typical -= work[EAST + i]
+        work[EAST + i] = work[SOUTH + AREA - 1 - i // SIDE] = 1e20
+    sharpness = stiffness / (max(typical, 0.0) / AREA + 4 * noise * noise)
+    for i in range(0, AREA, LANES):
+        store(work, EAST + i, 0.23 / (1 + sharpness * load(work, EAST + i)))
+        store(work, SOUTH + i, 0.23 / (1 + sharpness * load(work, SOUTH + i)))
+
+
+@kernel
+def spread(work: np.ndarray, plane: int, rounds: int) -> None:
+    """Diffuse `plane` in twice `rounds` steps, hardly across edges."""
+    at, to = plane, _LEFT
+    for _ in range(2 * rounds):
+        for i in range(0, AREA, LANES):
+            here = load(work, at + i)
+            flow = load(work, EAST + i) * (load(work, at + i + 1) - here)
+            flow = flow + load(work, EAST + i - 1) * (load(work, at + i - 1) - here)
+            flow = flow + load(work, SOUTH + i) * (load(work, at + i + SIDE) - here)
+            store(work, to + i, here + flow + load(work, SOUTH + i - SIDE) * (load(work, at + i - SIDE) - here))
+        at, to = to, at

@@ -1,0 +1,48 @@
+import pickle
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as some
+from hypothesis.extra import numpy as arrays
+
+from napari_spacetime.core.lazy import LazyVolume, window
+
+DATA = np.arange(5 * 4 * 3).reshape(5, 4, 3)
+
+
+def read(start, stop):
+    return DATA[start:stop]
+
+
+@given(
+    key=arrays.basic_indices(DATA.shape, allow_newaxis=True) | arrays.integer_array_indices(DATA.shape),
+    time_axis=some.integers(0, 2),
+)
+def test_indexing_is_numpys(key, time_axis):
+    lazy = LazyVolume(lambda a, b: DATA.take(range(a, b), time_axis), DATA.shape, DATA.dtype, time_axis)
+    np.testing.assert_array_equal(lazy[key], DATA[key], strict=True)
+
+
+def test_masks_and_arithmetic_work():
+    lazy = LazyVolume(read, DATA.shape, DATA.dtype)
+    np.testing.assert_array_equal(lazy[lazy % 7 == 0], DATA[DATA % 7 == 0])
+    np.testing.assert_array_equal(lazy + DATA, 2 * DATA)
+    assert lazy.max() == DATA.max()
+
+
+def test_only_the_frames_asked_for_are_read():
+    reads = []
+    lazy = LazyVolume(lambda a, b: reads.append((a, b)) or DATA[a:b], DATA.shape, DATA.dtype)
+    (lazy == 3)[[0, 1, 4]]
+    assert reads == [(0, 2), (4, 5)]
+
+
+def test_a_frame_past_the_end_is_refused():
+    with pytest.raises(IndexError):
+        LazyVolume(read, DATA.shape, DATA.dtype)[5]
+
+
+def test_a_window_of_an_array_pickles_without_the_rest():
+    stack = np.zeros((1000, 8, 8))
+    assert len(pickle.dumps(window(stack, 3, 5))) < stack.nbytes / 100

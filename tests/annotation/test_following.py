@@ -1,10 +1,14 @@
+import warnings
+
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as some
 
 import napari_spacetime as st
 from benchmarks import annotator
 from napari_spacetime import scenes
-from tests.annotation.pictures import SHAPE, disc, iou, streams, swinging
+from tests.annotation.pictures import SHAPE, disc, iou, streams, swinging, texture
 
 SWING = [(32 + round(14 * np.sin(t / 2)), 18 + 5 * t) for t in range(12)]
 
@@ -75,3 +79,21 @@ def test_ten_actions_of_the_scripted_annotator_outline_the_walker():
     masks, actions = annotator.annotate(scene.stack, walker, actions=10, wobble=1, seed=0)
     assert actions == 10
     assert iou(masks, walker) > 0.85
+
+
+@given(
+    some.integers(0, 99),
+    some.sampled_from([(1, 9), (7, 7), (30, 41)]),
+    some.sampled_from([0.5, 2.2, -9]),
+    some.booleans(),
+)
+def test_any_mask_on_any_clip_is_followed_without_harm(seed, shape, level, constant):
+    stack = np.random.default_rng(seed).normal(size=(3, *shape)) * (not constant)
+    mask = texture(seed, shape) > level
+    mask[0, 0] = True
+    truth = st.Annotation.empty(stack)
+    truth.labels[0] = mask
+    with warnings.catch_warnings(action="error", category=RuntimeWarning):
+        truth.follow(stack, 1)
+    assert np.array_equal(truth.labels[0], mask)
+    assert truth.frames_with(1, drawn=True) == [0]

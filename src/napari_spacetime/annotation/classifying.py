@@ -11,6 +11,8 @@ from napari_spacetime.core.lazy import Volume
 from napari_spacetime.core.levels import Levels
 from napari_spacetime.grouping.pyramid import blur, pool
 
+_ROWS = 2**14
+"""Cells classified at once: few enough to stay in the cache while every tree reads them."""
 REACH = 1
 """Frames on either side whose verdicts steady a frame's."""
 
@@ -28,8 +30,9 @@ class Classifier:
         """The index of the class of each pixel of `frames[start:stop]`; `frames` includes their halo."""
         first, last = max(start - REACH, 0), min(stop + REACH, frames.shape[0])
         features, colours = cell_features(frames, first, last, levels)
-        table = np.ascontiguousarray(features[: self.columns].reshape(self.columns, -1).T)
-        scores = self.model.predict_proba(table).T.reshape(-1, *features.shape[1:]).astype(np.float32)
+        table = features[: self.columns].reshape(self.columns, -1).T
+        parts = [self.model.predict_proba(table[at : at + _ROWS].copy()) for at in range(0, len(table), _ROWS)]
+        scores = np.concatenate(parts, dtype=np.float32).T.reshape(-1, *features.shape[1:])
         out = np.empty((stop - start, *colours.shape[2:]), np.uint8)
         for t in range(start - first, stop - first):
             steady = blur(scores[:, max(t - REACH, 0) : t + REACH + 1].sum(1) + scores[:, t])

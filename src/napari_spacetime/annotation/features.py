@@ -21,15 +21,17 @@ COUNT = BEHAVIOUR + 2 * _SCALES + 6
 def cell_features(frames: Volume, start: int, stop: int, levels: Levels) -> tuple[np.ndarray, np.ndarray]:
     """Of `frames[start:stop]`: features as (COUNT, t, y / 4, x / 4), and standardised colours as (c, t, y, x).
 
-    `frames` includes the halo in time. Frames are first padded to whole cells.
+    `frames` includes the halo in time, and is padded to whole cells. The largest steps go by frame, to save memory.
     """
     pixels = read_frames(frames)
     pads = [(0, 0), *((0, max(-n % CELL, 2 * CELL - n)) for n in pixels.shape[1:3]), (0, 0)]
-    pixels = np.pad(pixels, pads[: pixels.ndim], mode="edge")
-    grey = levels.standardise(pixels)
+    if any(after for _, after in pads):
+        pixels = np.pad(pixels, pads[: pixels.ndim], mode="edge")
+    grey = np.concatenate([levels.standardise(frame[None]) for frame in pixels])
     shares, contrasts = [], []
     for scale, pictures in enumerate(pyramid(grey, _SCALES)[0]):
-        narrow = blur(pool(raw_energy(pictures, start, stop), CELL >> scale))
+        pooled = [pool(raw_energy(pictures, t, t + 1), CELL >> scale) for t in range(start, stop)]
+        narrow = blur(np.concatenate(pooled, axis=1))
         floor = noise_gain() * max((levels.noise / levels.contrast / 2**scale) ** 2, 1e-8)
         for energy in (narrow, _widen(narrow)):
             total = energy.sum(0, keepdims=True) + np.float32(floor)

@@ -1,4 +1,4 @@
-"""How a masked thing moved between two pictures. Pictures are (y, x, colour) float32 of about unit spread."""
+"""How a masked thing moved between two pictures. Pictures are (colour, y, x) float32 of about unit spread."""
 
 import numpy as np
 from scipy import fft
@@ -17,8 +17,7 @@ def find_shift(patch: np.ndarray, weight: np.ndarray, area: np.ndarray, in_view:
     size = [fft.next_fast_len(n, real=True) for n in in_view.shape]
     places = np.subtract(in_view.shape, weight.shape) + 1
 
-    def spectra(values: np.ndarray, mask: np.ndarray) -> np.ndarray:
-        planes = np.moveaxis(values, -1, 0)
+    def spectra(planes: np.ndarray, mask: np.ndarray) -> np.ndarray:
         return fft.rfft2(np.stack([mask, mask * (planes**2).sum(0), *(mask * planes)]), size)
 
     a, b = spectra(patch, weight).conj(), spectra(area, in_view)
@@ -27,19 +26,29 @@ def find_shift(patch: np.ndarray, weight: np.ndarray, area: np.ndarray, in_view:
     share = count / weight.sum()
     count = np.maximum(count, 1e-3)
     # Most of a change in overall brightness is forgiven; the rest still tells a plain thing from its surroundings.
-    error = np.maximum(squares / count - 0.8 * (difference / count) ** 2 / patch.shape[2], 0) / patch.shape[2]
+    error = np.maximum(squares / count - 0.8 * (difference / count) ** 2 / len(patch), 0) / len(patch)
     offsets = np.indices(error.shape) - (places // 2)[:, None, None]
     cost = (error + 0.01) * (1 + np.hypot(*offsets) / places.max()) * (2 - share)
     best = np.unravel_index(np.where(share >= _LEAST_IN_VIEW, cost, np.inf).argmin(), cost.shape)
     return offsets[:, *best] * (share[*places // 2] >= _LEAST_IN_VIEW)
 
 
-def warp(values: np.ndarray, flow: np.ndarray, order: int = 1) -> np.ndarray:
-    """`values` read at each pixel plus its (2, y, x) `flow`."""
-    where = np.indices(flow.shape[1:], np.float32) + flow
-    if values.ndim == 2:
-        return ndi.map_coordinates(values, where, order=order, mode="nearest")
-    return np.stack([warp(plane, flow, order) for plane in np.moveaxis(values, -1, 0)], -1)
+def warp(values: np.ndarray, flow: np.ndarray) -> np.ndarray:
+    """`values` read at each pixel plus its (2, y, x) `flow`, by linear interpolation."""
+    height, width = flow.shape[1:]
+    y = np.clip(flow[0] + np.arange(height, dtype=np.float32)[:, None], 0, height - 1.001)
+    x = np.clip(flow[1] + np.arange(width, dtype=np.float32), 0, width - 1.001)
+    rows, columns = np.floor(y), np.floor(x)
+    at, flat = (rows * width + columns).astype(np.intp), values.reshape(*values.shape[:-2], -1)
+    a, b, c, d = (flat.take(at + offset, -1) for offset in (0, 1, width, width + 1))
+    upper, lower = a + (x - columns) * (b - a), c + (x - columns) * (d - c)
+    return upper + (y - rows) * (lower - upper)
+
+
+def _window_means(planes: np.ndarray, sigma: float) -> np.ndarray:
+    """Two box filters make nearly a Gaussian one, in a time that does not grow with its width."""
+    side = 2 * round(sigma * 6**0.5 / 2 - 0.5) + 1
+    return ndi.uniform_filter(ndi.uniform_filter(planes, side, axes=(1, 2)), side, axes=(1, 2))
 
 
 def find_flow(before: np.ndarray, after: np.ndarray, weight: np.ndarray) -> np.ndarray:
@@ -47,7 +56,7 @@ def find_flow(before: np.ndarray, after: np.ndarray, weight: np.ndarray) -> np.n
 
     Lucas-Kanade, first affine and then local. Leaving the surroundings out keeps them from dragging the border.
     """
-    first, second = (ndi.gaussian_filter(picture.mean(-1), 0.7) for picture in (before, after))
+    first, second = (ndi.gaussian_filter(picture.mean(0), 0.7) for picture in (before, after))
     size = float(np.sqrt(weight.sum()))
     grid = np.indices(weight.shape, np.float32)
     centred = (grid - np.reshape(ndi.center_of_mass(weight), (2, 1, 1))) / size
@@ -69,7 +78,7 @@ def find_flow(before: np.ndarray, after: np.ndarray, weight: np.ndarray) -> np.n
         else:
             dy, dx = slope
             products = trust * np.stack([dy * dy, dy * dx, dx * dx, dy * error, dx * error])
-            yy, yx, xx, ye, xe = ndi.gaussian_filter(products, window, axes=(1, 2), truncate=3)
+            yy, yx, xx, ye, xe = _window_means(products, window)
             yy, xx = yy + _DAMPING * misfit, xx + _DAMPING * misfit
             flow += np.clip(np.stack([xx * ye - yx * xe, yy * xe - yx * ye]) / (yy * xx - yx * yx), -2, 2)
     return flow

@@ -12,7 +12,7 @@ _WORKING_SIZE = 160
 """A larger thing is followed in a reduced picture, so that time does not grow with resolution."""
 _MARGIN = 10
 _BAND = 3
-_NEIGHBOURS = np.mgrid[-6:7:2, -6:7:2].reshape(2, -1)
+_NEIGHBOURS = np.mgrid[-6:7:2, -6:7:2].reshape(2, -1, 1)
 
 
 class Shape(NamedTuple):
@@ -47,20 +47,20 @@ class Track:
         self._offset = float(around.mean(dtype=float))
         self._spread = float(around.std(dtype=float)) or 1.0
         self._picture, self._in_view = self._look(frame, self._corner, size)
-        cover = self._cells(mask, self._corner, size)[..., 0]
+        cover = self._cells(mask, self._corner, size)[0]
         self._distance = _redistance(2 * cover - 1 if self._step > 1 else cover - 0.5)
         self._velocity = np.zeros(2, int)
         self._usual_error = np.inf
 
     def _cells(self, frame: np.ndarray, corner: np.ndarray, size: np.ndarray, offset: float = 0.0) -> np.ndarray:
-        """Means over cells; beyond the frame, its edge repeats."""
+        """Means over cells, as (colour, y, x); beyond the frame, its edge repeats."""
         rows, columns = (
             np.arange(start * self._step, (start + n) * self._step).clip(0, limit - 1)
             for start, n, limit in zip(corner, size, frame.shape, strict=False)
         )
         pixels = (frame[rows[0] : rows[-1] + 1].take(columns, 1).take(rows - rows[0], 0) - offset).astype(np.float32)
         pixels = pixels.reshape(size[0], self._step, size[1], self._step, -1)
-        return pixels.mean(axis=1).mean(axis=2)
+        return np.ascontiguousarray(np.moveaxis(pixels.mean(axis=1).mean(axis=2), -1, 0))
 
     def _look(self, frame: np.ndarray, corner: np.ndarray, size: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A window of the frame, and which of its cells are within the frame."""
@@ -83,7 +83,9 @@ class Track:
         if not (self._distance * self._in_view * in_view > 0).any():
             return None
         flow = find_flow(self._picture, picture, weight * in_view)
-        expected, distance = warp(self._picture, flow), warp(self._distance, flow, order=3)
+        expected = warp(self._picture, flow)
+        # Linear interpolation, frame after frame, would round the corners off.
+        distance = ndi.map_coordinates(self._distance, np.indices(size) + flow, order=3, mode="mirror")
         compared = in_view * warp(self._in_view, flow) > 0.99
         if self._is_lost(expected, picture, compared & (distance > 0)):
             return None
@@ -97,10 +99,10 @@ class Track:
         """Whether the match is poor, and suddenly so: a flickering or rippling thing never matches well."""
         if not inside.any():
             return True
-        difference = seen[inside] - expected[inside]
+        difference = seen[:, inside] - expected[:, inside]
         error, usual = np.mean(difference**2) - 0.8 * difference.mean() ** 2, self._usual_error
         self._usual_error = error if np.isinf(usual) else 0.7 * usual + 0.3 * error
-        return bool(error > max(0.5 * expected[inside].var(0).mean() + 0.05, 6 * usual))
+        return bool(error > max(0.5 * expected[:, inside].var(1).mean() + 0.05, 6 * usual))
 
     def _settle(self, frame: np.ndarray, distance: np.ndarray) -> None:
         """Fit the window to the new shape."""
@@ -129,17 +131,16 @@ def _border_evidence(expected: np.ndarray, seen: np.ndarray, distance: np.ndarra
     evidence = np.zeros_like(distance)
     if not y.size:
         return evidence
-    near = np.ravel_multi_index((y[:, None] + _NEIGHBOURS[0], x[:, None] + _NEIGHBOURS[1]), distance.shape, mode="clip")
-    colours, inside = expected.reshape(-1, expected.shape[2])[near], np.clip(distance + 0.5, 0, 1).ravel()[near]
-    before, now = expected[y, x], seen[y, x]
-    now = now - np.median(now - before, axis=0)
-    own = np.clip(distance[y, x] + 0.5, 0, 1)
-    tolerance = (np.mean((now - before) ** 2) + 0.01) * expected.shape[2]
+    near = np.ravel_multi_index((y + _NEIGHBOURS[0], x + _NEIGHBOURS[1]), distance.shape, mode="clip")
+    colours, share = expected.reshape(len(expected), -1).take(near, 1), np.clip(distance + 0.5, 0, 1)
+    inside, own, before, now = share.take(near), share[y, x], expected[:, y, x], seen[:, y, x]
+    now = now - np.median(now - before, axis=1, keepdims=True)
+    tolerance = (np.mean((now - before) ** 2) + 0.01) * len(expected)
 
     def likeness(colour: np.ndarray) -> np.ndarray:
         apart = colours - colour[:, None]
-        votes = np.exp(np.einsum("nkc,nkc->nk", apart, apart) / -tolerance)
-        return ((votes * inside).sum(1) + 0.5 * own) / (votes.sum(1) + 0.5)
+        votes = np.exp(np.maximum(np.square(apart, out=apart).sum(0) / -tolerance, -30))
+        return ((votes * inside).sum(0) + 0.5 * own) / (votes.sum(0) + 0.5)
 
     evidence[y, x] = likeness(now) - 0.5 - 0.8 * (likeness(before) - 0.5)
     return ndi.gaussian_filter(evidence, 1.0)

@@ -14,11 +14,11 @@ from skimage.registration import optical_flow_ilk
 import napari_spacetime as st
 from napari_spacetime import scenes
 from napari_spacetime.energy.filters import G2_GAIN, H2_GAIN, RADIUS, SPACING
-from napari_spacetime.evaluation.tuning import MERGE_THRESHOLDS
 from napari_spacetime.grouping import group_features
 from scripts.pages import DOCS, IMAGES, fill, table
 
-BANDWIDTHS = (0.02, 0.04, 0.08, 0.12, 0.18, 0.3)
+BANDWIDTHS = (0.04, 0.08, 0.12, 0.18, 0.3)
+MERGE_THRESHOLDS = (0.02, 0.05, 0.1)
 KEPT = slice(RADIUS, RADIUS + 10)
 """Ten frames, as in the paper's clips, on which no representation feels the ends of the clip."""
 NORMALS = [(1, 0, -1), (1, 0, 1), (1, -1, 0), (1, 1, 0), (1, 0, 0), (0, 0, 1)]

@@ -30,6 +30,8 @@ class Evidence:
     """From -1 to 1, how much more of an edge the outline is with it than without."""
     contrast: float
     """Its typical difference from what lies behind it, in tolerances."""
+    states: float
+    """How many stable intervals its pixels have in the whole shot: 3 for a thing that comes and goes on its own."""
     thick: float
     """The share of the mask that is over two pixels from the outline."""
 
@@ -97,8 +99,10 @@ def is_ghost(shot: Shot, candidate: Candidate, rough: np.ndarray) -> bool:
 def outline(shot: Shot, candidate: Candidate, rivals: list[Candidate], background: np.ndarray) -> Sighting | None:
     """The candidate's mask and appearance, or None if it is only light or too small. `rivals` keep their own pixels."""
     scale = shot.footage.scale
-    box = candidate.box.grown(6 + round(0.2 * max(candidate.box.shape)), shot.footage.shape)
-    own = reframe(candidate.mask, candidate.box, box)
+    box = candidate.box.grown(candidate.margin, shot.footage.shape)
+    shown = shot.recognised[candidate.span.start : candidate.span.stop].sum()
+    seen = np.sum([other.seen_during(candidate.span, box) for other in (candidate, *rivals)], 0) / max(shown, 1)
+    own = reframe(candidate.mask, candidate.box, box) & (seen > 0.3)
     samples = _telling_samples(shot, candidate)
     pictures = shot.crops(samples, box)
     plain = median(pictures.copy())
@@ -111,14 +115,14 @@ def outline(shot: Shot, candidate: Candidate, rivals: list[Candidate], backgroun
     plain = np.where(np.isnan(plain), bare, plain)
     stand_in = plain.copy()
     stand_in[:, *places] = candidate.intervals.look[:, :-1].T
-    look = np.where(unseen, stand_in, look)
+    look = np.where(unseen, np.where(own, stand_in, plain), look)
 
     picture, ground = scale.smooth(look), scale.smooth(bare)
     beneath = ground.copy()
     beneath[:, *places] = candidate.beneath.T
     for rival, cover in covers:
         if len(overlap(rival.span, candidate.span)) == len(candidate.span):
-            np.copyto(ground, beneath, where=cover)
+            np.copyto(ground, beneath, where=cover & own)
     tolerance = scale.shared_tolerance(picture, ground)
     # Few samples see past a rival, and a passer-by may spoil them. What is plainly there, the signatures would have.
     contested = np.any([own, *(dilate(cover, 1) for _, cover in covers)], 0) & ~own
@@ -132,15 +136,14 @@ def outline(shot: Shot, candidate: Candidate, rivals: list[Candidate], backgroun
 
     pairs = across_outline(close(mask, 3), scale.passes + 1)
     steps = _steps(picture, pairs)
-    accounted = np.sum([other.seen_during(candidate.span, box) for other in (candidate, *rivals)], 0)
-    shown = shot.recognised[candidate.span.start : candidate.span.stop].sum()
     flat = float(np.quantile(tolerance[mask], 0.25))
     evidence = Evidence(
         at_rest=float(np.mean(close(own, 2)[mask])),
-        steady=float(np.minimum(accounted[own & mask] / max(shown, 1), 1).mean()),
+        steady=float(np.minimum(seen[own & mask], 1).mean()),
         closed=float(np.mean(steps > flat)) if len(steps) else 0.0,
         novel=_novelty(steps, _steps(ground, pairs), scale.floor),
         contrast=float(np.mean((distance(picture, ground) / tolerance)[mask])),
+        states=float(np.median(shot.busyness[box.slices][own & mask])),
         thick=float(np.mean(erode(mask, 2)[mask])),
     )
     if evidence.novel < 0.25 and _texture_kept(picture, ground, dilate(mask, 1)) > 0.8:
@@ -176,7 +179,7 @@ def _without_light(
 def _texture_kept(picture: np.ndarray, ground: np.ndarray, mask: np.ndarray) -> float:
     """The correlation of two pictures' slopes within a mask: near 1 under a shadow or a lamp."""
     one, other = (np.array(np.gradient(texture_plane(planes)))[:, mask] for planes in (picture, ground))
-    return float(np.sum(one * other) / (np.sqrt(np.sum(one**2) * np.sum(other**2)) + 1e-12))
+    return float(np.sum(one * other) / (np.sum(np.hypot(*one) * np.hypot(*other)) + 1e-12))
 
 
 def _steps(picture: np.ndarray, pairs: tuple[np.ndarray, np.ndarray]) -> np.ndarray:

@@ -42,6 +42,11 @@ class Candidate:
         """The samples in which it is certainly there."""
         return range(self.arrival[1], max(self.departure[0], self.arrival[1] + 1))
 
+    @property
+    def margin(self) -> int:
+        """How far beyond `box` the whole object may reach."""
+        return 6 + round(0.2 * max(self.box.shape))
+
     def places(self, box: Box) -> tuple[np.ndarray, np.ndarray]:
         """The row and column of each interval in a crop that covers `box`."""
         rows, columns = np.divmod(self.intervals.pixel, self.intervals.shape[1])

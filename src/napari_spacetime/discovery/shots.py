@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -64,6 +65,12 @@ class Shot:
 
     def __len__(self) -> int:
         return len(self.views)
+
+    @cached_property
+    def busyness(self) -> np.ndarray:
+        """(y, x): how many intervals of each pixel are long enough to be an object."""
+        lasting = self.signatures.pixel[self.signatures.seen >= self.footage.pace.rest]
+        return np.bincount(lasting, minlength=self.stillness.size).reshape(self.stillness.shape)
 
     def crops(self, samples: np.ndarray, box: Box) -> np.ndarray:
         """(samples, c, y, x): a box of the scene in these samples, steadied and unsmoothed."""

@@ -1,5 +1,6 @@
 """From a shot's signatures to the background and the stays of objects, setting aside what is no object."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -46,17 +47,17 @@ def examine(shot: Shot, tick: Callable[[], None]) -> Findings:
     tick()
     plain = sharpened(shot, rough)
     background = bared(shot, plain, candidates, tick)
-    accepted, refused, rivals = _judge(shot, candidates, background, tick)
-    if len(accepted) < len(candidates):  # what was refused no longer takes pixels from its neighbours
-        candidates = [sighting.candidate for sighting in accepted]
-        in_the_way = [sighting.candidate for sighting in refused if sighting.evidence.novel > 0.1]
-        background = bared(shot, plain, candidates + in_the_way, tick)
-    final = []
-    for sighting in accepted:
-        tick()
-        near = _rivals(sighting.candidate, candidates)
-        again = outline(shot, sighting.candidate, near, background) if near != rivals[sighting.candidate] else None
-        final.append(again or sighting)
+    accepted, refused = _judge(shot, candidates, background, tick)
+    final = accepted
+    if len(accepted) < len(candidates):
+        objects = [sighting.candidate for sighting in accepted]
+        others = [sighting.candidate for sighting in refused if sighting.evidence.novel > 0.1]
+        background = bared(shot, plain, objects + others, tick)
+    if len(candidates) > 1:
+        final = []
+        for sighting in accepted:
+            tick()
+            final.append(_again(shot, sighting, candidates, accepted, background))
     screens = _screens(final, rest)
     lasting = signatures.take(np.flatnonzero(ground | (signatures.seen >= rest)))
     return Findings(background, _clusters(lasting), [s for s in final if s not in screens], screens + refused)
@@ -74,44 +75,60 @@ def _clusters(signatures: Signatures) -> np.ndarray:
     return split_by_instants(signatures.pixel[after], instants(signatures.windows()[after, 0]), signatures.shape)
 
 
-def _rivals(candidate: Candidate, candidates: list[Candidate]) -> list[Candidate]:
-    reach = 6 + round(0.2 * max(candidate.box.shape))
+def _neighbours(candidate: Candidate, candidates: list[Candidate]) -> list[Candidate]:
+    """Those that are near it while it is there."""
     return [
         other
         for other in candidates
-        if other is not candidate and other.box.touches(candidate.box, reach) and overlap(other.span, candidate.span)
+        if other is not candidate
+        and other.box.touches(candidate.box, candidate.margin)
+        and overlap(other.span, candidate.span)
     ]
-
-
-def _judge(
-    shot: Shot, candidates: list[Candidate], background: np.ndarray, tick: Callable[[], None]
-) -> tuple[list[Sighting], list[Sighting], dict[Candidate, list[Candidate]]]:
-    """The candidates that are objects, those that are something else, and the rivals that each was outlined against."""
-    accepted: list[Sighting] = []
-    refused, rivals, standing = [], {}, list(candidates)
-    for candidate in candidates:
-        tick()
-        rivals[candidate] = [other for other in _rivals(candidate, standing) if not _is_part(other, candidate)]
-        sighting = outline(shot, candidate, rivals[candidate], background)
-        if sighting is None:
-            standing.remove(candidate)
-            continue
-        beside = [other for other in accepted if other.candidate in rivals[candidate]]
-        shared = max((_shared(sighting, other) for other in beside), default=0) / sighting.mask.sum()
-        ok = _is_object(sighting.evidence, on_another=shared > 0.3)
-        if ok:
-            accepted.append(sighting)
-        else:
-            standing.remove(candidate)
-            if shared <= 0.3:
-                refused.append(sighting)
-    return accepted, refused, rivals
 
 
 def _is_part(small: Candidate, large: Candidate) -> bool:
     """Whether `small` may be a part of `large` that came to rest a little apart."""
     together = len(overlap(small.span, large.span)) / max(len(small.span), len(large.span))
     return together > 0.6 and len(small.intervals) < len(large.intervals) / 4
+
+
+def _judge(
+    shot: Shot, candidates: list[Candidate], background: np.ndarray, tick: Callable[[], None]
+) -> tuple[list[Sighting], list[Sighting]]:
+    """The candidates that are objects, and those that are something else but not a part of one."""
+    accepted: list[Sighting] = []
+    refused, standing = [], list(candidates)
+    for candidate in candidates:
+        tick()
+        rivals = [other for other in _neighbours(candidate, standing) if not _is_part(other, candidate)]
+        sighting = outline(shot, candidate, rivals, background)
+        if sighting is None:
+            standing.remove(candidate)
+            continue
+        shared = sum(_shared(sighting, other) for other in accepted if other.candidate in rivals) / sighting.mask.sum()
+        if _is_object(sighting.evidence, on_another=shared > 0.3):
+            accepted.append(sighting)
+            continue
+        standing.remove(candidate)
+        if shared <= 0.3:
+            refused.append(sighting)
+    return accepted, refused
+
+
+def _again(
+    shot: Shot, sighting: Sighting, candidates: list[Candidate], accepted: list[Sighting], background: np.ndarray
+) -> Sighting:
+    """The outline once it is known which neighbours are objects. Of the others, those that outlast it keep their pixels."""
+    own, objects = sighting.candidate, {other.candidate for other in accepted}
+    near = _neighbours(own, candidates)
+    if all(other in objects and not _is_part(other, own) for other in near):
+        return sighting
+    rivals = [
+        o
+        for o in near
+        if o in objects or len(overlap(o.span, own.span)) < 0.8 * len(o.span) or len(o.intervals) > len(own.intervals)
+    ]
+    return outline(shot, own, rivals, background) or sighting
 
 
 def _shared(one: Sighting, other: Sighting) -> int:
@@ -122,11 +139,12 @@ def _is_object(evidence: Evidence, on_another: bool) -> bool:
     """Where an object has been found already, a second one needs better evidence: more often, a part of it moved."""
     if evidence.thick < 0.3 and (on_another or evidence.novel < 0.45):  # an edge of the scene has shifted or blurred
         return False
-    if evidence.at_rest < 0.65 or evidence.steady < 0.5 or evidence.closed < 0.4 or evidence.novel < -0.2:
+    if evidence.at_rest < 0.65 or evidence.steady < 0.4 or evidence.closed < 0.4 or evidence.novel < -0.2:
         return False
-    total = evidence.at_rest + evidence.steady + evidence.closed + evidence.novel
+    total = 2 * evidence.at_rest * evidence.steady + evidence.closed + evidence.novel
     total += 0.06 * (min(evidence.contrast, 8) - 3)
-    return total > (2.9 if on_another else 2.3)
+    # The more has come to rest at a place, the likelier that some of it looks like an object by chance.
+    return total > 2.15 + 0.3 * on_another + 0.35 * min(math.log2(max(evidence.states / 3, 1)), 2)
 
 
 def _screens(sightings: list[Sighting], rest: int) -> list[Sighting]:

@@ -1,5 +1,6 @@
 """Examples of each class, which label any clip."""
 
+import math
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -22,6 +23,7 @@ from napari_spacetime.errors import SpacetimeError
 
 MAX_CLASSES = 64
 _PER_CLASS = 1000
+_BYTES_PER_VOXEL = 32
 _IMPORTING = threading.Lock()
 """`warm_up` may run beside a real use, and two threads cannot safely import scikit-learn at once."""
 
@@ -78,7 +80,9 @@ class Examples:
             first, last = halo(frames[a] - REACH, frames[b - 1] + 1 + REACH, length)
             blocks.append((window(clip.data, first, last), frames[a] - first, frames[b - 1] + 1 - first, levels))
         labels = np.array(list(self.cells), np.uint32)
-        for block, (a, b) in zip(map_blocks(classifier.label, blocks, progress, "Labelling"), ranges, strict=True):
+        block_bytes = _BYTES_PER_VOXEL * math.prod(blocks[len(blocks) // 2][0].shape[:3])
+        labelled = map_blocks(classifier.label, blocks, progress, "Labelling", block_bytes=block_bytes)
+        for block, (a, b) in zip(labelled, ranges, strict=True):
             yield from ((t, labels[classes]) for t, classes in zip(frames[a:b], block, strict=True))
 
     def _fit(self, appearance: bool) -> Classifier:

@@ -85,7 +85,7 @@ class Track:
         flow = find_flow(self._picture, picture, weight * in_view)
         expected = warp(self._picture, flow)
         # Linear interpolation, frame after frame, would round the corners off.
-        distance = ndi.map_coordinates(self._distance, np.indices(size) + flow, order=3, mode="mirror")
+        distance = ndi.map_coordinates(self._distance, np.indices(flow.shape[1:]) + flow, order=3, mode="mirror")
         compared = in_view * warp(self._in_view, flow) > 0.99
         if self._is_lost(expected, picture, compared & (distance > 0)):
             return None

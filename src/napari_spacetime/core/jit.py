@@ -26,10 +26,19 @@ def kernel(function: Function) -> Function:
         return cast(Function, numba.njit(**options)(function))
 
 
+def _part(function: Function, inline: bool) -> Function:
+    options: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    return cast(Function, numba.njit(fastmath=_FAST_MATH, error_model="numpy", forceinline=inline, **options)(function))
+
+
 def inlined(function: Function) -> Function:
-    """Compile `function` as a part of the kernels that call it, so that their loops still vectorise. It cannot allocate."""
-    options: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True, "_nrt": False}
-    return cast(Function, numba.njit(fastmath=_FAST_MATH, error_model="numpy", **options)(function))
+    """Compile `function` into the kernels that call it, so that their loops still vectorise. It cannot allocate."""
+    return _part(function, inline=True)
+
+
+def subroutine(function: Function) -> Function:
+    """Compile `function` for kernels alone to call, which is quicker to compile than a kernel. It cannot allocate."""
+    return _part(function, inline=False)
 
 
 @intrinsic

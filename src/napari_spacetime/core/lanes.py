@@ -4,6 +4,7 @@ Numba unrolls a loop this short before it can vectorise it, so the vector is spe
 also with a number on either side, as do `lesser` and `greater`, and `equal` and `above`, which give 1 or 0. LLVM splits the vector to fit the processor.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -15,6 +16,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 16
+Lanes = Any
 
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _FLAGS = ("contract", "reassoc", "nsz", "arcp")
@@ -45,6 +47,21 @@ def _spread(context: Any, builder: Any, value: Any, kind: Any) -> Any:
 def load(typing: Any, array: Any, at: Any) -> tuple[Any, Any]:
     """The lanes from flat position `at` of a C-ordered float32 array. Nothing checks the bounds."""
     return _lanes(array, types.intp), lambda c, builder, *call: builder.load(_address(c, builder, *call), align=4)
+
+
+@intrinsic
+def load_halves(typing: Any, array: Any, at: Any, step: Any) -> tuple[Any, Any]:
+    """Eight values from `at` and eight from `at + step`: two rows of a patch."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        half = ir.VectorType(ir.FloatType(), LANES // 2).as_pointer()
+        places = (
+            _address(context, builder, signature, (values[0], at)) for at in (values[1], builder.add(*values[1:]))
+        )
+        halves = (builder.load(builder.bitcast(place, half), align=4) for place in places)
+        return builder.shuffle_vector(*halves, ir.VectorType(ir.IntType(32), LANES)(list(range(LANES))))
+
+    return _lanes(array, types.intp, types.intp), generate
 
 
 @intrinsic
@@ -97,7 +114,7 @@ _define(equal, lambda code, a, b: code.uitofp(code.fcmp_ordered("==", a, b), _VE
 _define(above, lambda code, a, b: code.uitofp(code.fcmp_ordered(">", a, b), _VECTOR))
 
 
-def aligned_zeros(count: int) -> np.ndarray:
+def aligned_zeros(*shape: int) -> np.ndarray:
     """float32 zeros that start on a cache line, so that no lanes at a multiple of 16 straddle two."""
-    values = np.zeros(count + LANES, np.float32)
-    return values[-(values.ctypes.data // 4) % LANES :][:count]
+    values = np.zeros(math.prod(shape) + LANES, np.float32)
+    return values[-(values.ctypes.data // 4) % LANES :][: math.prod(shape)].reshape(shape)

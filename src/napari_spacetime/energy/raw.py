@@ -4,8 +4,9 @@ from functools import cache
 
 import numpy as np
 
+from napari_spacetime.core.lanes import LANES, aligned_zeros
 from napari_spacetime.energy.filters import RADIUS, half_taps, support
-from napari_spacetime.energy.kernel import frame_energy
+from napari_spacetime.energy.kernel import WORK, frame_energy
 from napari_spacetime.settings.energy import CHANNELS
 
 
@@ -16,11 +17,17 @@ def halo(start: int, stop: int, frames: int) -> tuple[int, int]:
 
 def fill_energy(out: np.ndarray, at: int, grey: np.ndarray, start: int, stop: int, floor: float = 0.0) -> None:
     """Write the energies of `grey[start:stop]` to `out[:, at:]`, normalised (equation 5) if `floor` is above zero."""
+    if (width := grey.shape[2]) < LANES:
+        wide = np.empty((len(CHANNELS), stop - start, grey.shape[1], LANES), np.float32)
+        fill_energy(wide, 0, np.ascontiguousarray(grey[..., np.arange(LANES).clip(max=width - 1)]), start, stop, floor)
+        out[:, at : at + stop - start] = wide[..., :width]
+        return
+    work = aligned_zeros(WORK)
     for frame in range(start, stop):
         centre, radius = support(frame, len(grey))
         frames = centre + np.arange(-RADIUS, RADIUS + 1).clip(-radius, radius)
         starts = tuple((frames * grey[0].size).tolist())
-        frame_energy(grey.reshape(-1), starts, half_taps(radius), np.float32(floor), out, at + frame - start)
+        frame_energy(grey, starts, half_taps(radius), np.float32(floor), out, at + frame - start, work)
 
 
 def raw_energy(grey: np.ndarray, start: int = 0, stop: int | None = None) -> np.ndarray:

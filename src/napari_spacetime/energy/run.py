@@ -9,6 +9,7 @@ import numpy as np
 from napari_spacetime.core import scratch
 from napari_spacetime.core.blocks import active_client, frame_ranges, map_blocks, run_blocks, thread_count
 from napari_spacetime.core.clip import Clip, as_clip
+from napari_spacetime.core.lanes import aligned_zeros
 from napari_spacetime.core.lazy import LazyVolume, Volume, window
 from napari_spacetime.core.levels import measure_levels
 from napari_spacetime.core.progress import Progress, silent
@@ -51,7 +52,7 @@ def oriented_energy(
 
 
 def _compute_all(clip: Clip, recipe: Recipe, progress: Progress) -> np.ndarray:
-    out = np.empty((len(CHANNELS), *clip.shape), np.float32)
+    out = aligned_zeros(len(CHANNELS), *clip.shape)
     ranges = frame_ranges(clip.shape[0], block_frames(clip.shape))
     blocks = []
     for start, stop in ranges:

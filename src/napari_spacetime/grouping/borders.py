@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_spacetime.core.jit import copy_run, kernel
+from napari_spacetime.core.jit import copy_run, kernel, subroutine
 from napari_spacetime.core.lanes import LANES, above, aligned_zeros, equal, greater, lesser, load, store, total
 from napari_spacetime.grouping.flow import STRIDE
 from napari_spacetime.grouping.tiles import AREA, END, FREE, OWN, SIDE, cut_tile, find_edges, mismatch, spread
@@ -41,7 +41,7 @@ class Weights(NamedTuple):
     rim: float
 
 
-@kernel
+@subroutine
 def _find_rivals(work: np.ndarray, rivals: np.ndarray) -> int:
     """List the first few labels of the tile, and return their number."""
     found = 0
@@ -57,7 +57,7 @@ def _find_rivals(work: np.ndarray, rivals: np.ndarray) -> int:
     return found
 
 
-@kernel
+@subroutine
 def _local_velocity(flow: np.ndarray, labels: np.ndarray, label: float, top: int, left: int) -> tuple:
     """The mean velocity, in the pixels of `labels`, of the region's cells in and around a tile."""
     cell = labels.shape[1] // len(flow)
@@ -70,7 +70,7 @@ def _local_velocity(flow: np.ndarray, labels: np.ndarray, label: float, top: int
     return gain * vy, gain * vx
 
 
-@kernel
+@subroutine
 def _claim_by_place_and_motion(work: np.ndarray, label: float, noise: float, w: Weights) -> None:
     """Start the claim, from the mismatches behind and ahead, and the last frame's labels in SPARE."""
     for i in range(0, AREA, LANES):
@@ -100,7 +100,7 @@ def _claim_by_place_and_motion(work: np.ndarray, label: float, noise: float, w: 
         store(work, _CLAIM + i, load(work, _CLAIM + i) - w.motion * (np.log(usual) + ratio / (1 + w.sat * ratio)))
 
 
-@kernel
+@subroutine
 def _claim_by_colour(work: np.ndarray, weight: float, rare: float) -> None:
     """Add the log-likelihood of the colour bins in SPARE, under the histogram of the region's own pixels."""
     counts, scores, held = _TABLE + 1, _TABLE + 2 * _BINS, 0.0

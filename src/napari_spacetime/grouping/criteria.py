@@ -15,11 +15,11 @@ Criterion = Callable[[Graph], np.ndarray]
 
 
 @inlined
-def _moments(sums, region, between):
+def _moments(sums, region, between, floor):
     at = region * 3 * LANES
     inverse = 1 / load(sums, at)
     mean = load(sums, at + LANES) * inverse
-    return mean, 1 + load(sums, at + 2 * LANES) * inverse - between * mean * mean
+    return mean, floor + load(sums, at + 2 * LANES) * inverse - between * mean * mean
 
 
 @inlined
@@ -32,7 +32,7 @@ def _sizes(sums, a, b):
 def _piece_costs(sums, pairs, borders, w, p, out):
     var, eps, kt, pw = p
     for e in range(len(pairs)):
-        (ma, va), (mb, vb) = _moments(sums, pairs[e, 0], 1), _moments(sums, pairs[e, 1], 1)
+        (ma, va), (mb, vb) = _moments(sums, pairs[e, 0], 1, 1), _moments(sums, pairs[e, 1], 1, 1)
         size, trust = _sizes(sums, pairs[e, 0], pairs[e, 1])
         inv = 2 / (va + vb)
         d = total(
@@ -65,7 +65,10 @@ def as_pieces(graph: Graph) -> Graph:
 def _region_costs(sums, pairs, borders, w, p, out):
     step, var, mu, dmax, p1, lmax, b, dead, d2, amax, p2, st, kt, kap, ma, k = p
     for e in range(len(pairs)):
-        (mean_a, va), (mean_b, vb) = _moments(sums, pairs[e, 0], mu), _moments(sums, pairs[e, 1], mu)
+        (mean_a, va), (mean_b, vb) = (
+            _moments(sums, pairs[e, 0], mu, load(w, 4 * LANES)),
+            _moments(sums, pairs[e, 1], mu, load(w, 4 * LANES)),
+        )
         size, trust = _sizes(sums, pairs[e, 0], pairs[e, 1])
         faces = borders[e, SPACE] + borders[e, TIME]
         inv = 2 / (va + vb)
@@ -88,11 +91,12 @@ def _region_costs(sums, pairs, borders, w, p, out):
 
 def region_costs(graph: Graph) -> np.ndarray:
     out = np.empty(len(graph.pairs), np.float32)
-    w = np.zeros((4, LANES), np.float32)
+    w = np.zeros((5, LANES), np.float32)
     w[0, :11] = [P[k] for k in "wv wv wc wo wo we ww ww ws wa wb".split()]
     w[1, :3] = P["uv"], P["uv"], P["uc"]
     w[2, 12:] = P["ag"], P["al"], P["ac"], P["ac"]
-    w[3, 11] = 1
+    w[3, 11] = w[4] = 1
+    w[4, :2] = P["flv"]
     p = tuple(float(P[k]) for k in "step var mu dmax p1 lmax b dead d2 amax p2 st kt kap ma k".split())
     _region_costs(graph.sums, graph.pairs, graph.borders, w, p, out)
     return out

@@ -6,9 +6,9 @@ the next frame from coarse to fine; each starts from the best of its neighbours'
 """
 
 import numpy as np
-from numba import float32
 
-from napari_spacetime.core.jit import copy_run, inlined, kernel
+from napari_spacetime.core.jit import inlined, kernel
+from napari_spacetime.core.lanes import LANES, aligned_zeros, load, load_halves, store, total
 
 STRIDE = 4
 MIN_SIDE = 12
@@ -17,30 +17,23 @@ MIN_SIDE = 12
 _FASTEST = 40.0
 _SIDE = 8
 _AREA = _SIDE * _SIDE
-# Places in the work array. Patches are copied there row by row, so that one flat loop covers each.
-_PATCH, _ALONG_Y, _ALONG_X, _LEFT, _RIGHT, _WORK = 0, 64, 128, 192, 272, 352
-
-
-@inlined
-def _load(work: np.ndarray, to: int, frame: np.ndarray, y: int, x: int, rows: int) -> None:
-    for row in range(rows):
-        copy_run(work, to + row * _SIDE, frame, (y + row) * frame.shape[1] + x, _SIDE)
+_PATCH, _ALONG_Y, _ALONG_X, _WORK = range(0, 4 * _AREA, _AREA)  # places in the work array
 
 
 @inlined
 def _take_patch(work: np.ndarray, frame: np.ndarray, y: int, x: int) -> tuple:
     """Load a patch and its gradients, and return their means and covariances."""
-    _load(work, _LEFT, frame, y - 1, x, _SIDE + 2)
-    _load(work, _ALONG_X, frame, y, x + 1, _SIDE)
-    _load(work, _RIGHT, frame, y, x - 1, _SIDE)
-    sy = sx = yy = yx = xx = float32(0)
-    for i in range(_AREA):
-        dy = float32(0.5) * (work[_LEFT + 2 * _SIDE + i] - work[_LEFT + i])
-        dx = float32(0.5) * (work[_ALONG_X + i] - work[_RIGHT + i])
-        work[_PATCH + i], work[_ALONG_Y + i], work[_ALONG_X + i] = work[_LEFT + _SIDE + i], dy, dx
+    width = frame.shape[1]
+    sy = sx = yy = yx = xx = load_halves(frame, 0, 0) * 0
+    for i in range(0, _AREA, LANES):
+        at = (y + i // _SIDE) * width + x
+        dy = 0.5 * (load_halves(frame, at + width, width) - load_halves(frame, at - width, width))
+        dx = 0.5 * (load_halves(frame, at + 1, width) - load_halves(frame, at - 1, width))
+        store(work, _PATCH + i, load_halves(frame, at, width))
+        store(work, _ALONG_Y + i, dy)
+        store(work, _ALONG_X + i, dx)
         sy, sx, yy, yx, xx = sy + dy, sx + dx, yy + dy * dy, yx + dy * dx, xx + dx * dx
-    k = float32(1 / _AREA)
-    return k * sy, k * sx, k * yy, k * yx, k * xx
+    return total(sy) / _AREA, total(sx) / _AREA, total(yy) / _AREA, total(yx) / _AREA, total(xx) / _AREA
 
 
 @inlined
@@ -48,17 +41,18 @@ def _compare(work: np.ndarray, frame: np.ndarray, y: float, x: float) -> tuple:
     """Means of the difference from the patch at (y, x): alone, squared, and times each gradient."""
     y, x = min(max(y, 0.0), frame.shape[0] - _SIDE - 1.001), min(max(x, 0.0), frame.shape[1] - _SIDE - 1.001)
     row, column = int(y), int(x)
-    down, right = float32(y - row), float32(x - column)
-    _load(work, _LEFT, frame, row, column, _SIDE + 1)
-    _load(work, _RIGHT, frame, row, column + 1, _SIDE + 1)
-    e = ee = ey = ex = float32(0)
-    for i in range(_AREA):
-        upper = work[_LEFT + i] + right * (work[_RIGHT + i] - work[_LEFT + i])
-        lower = work[_LEFT + _SIDE + i] + right * (work[_RIGHT + _SIDE + i] - work[_LEFT + _SIDE + i])
-        d = upper + down * (lower - upper) - work[_PATCH + i]
-        e, ee, ey, ex = e + d, ee + d * d, ey + d * work[_ALONG_Y + i], ex + d * work[_ALONG_X + i]
-    k = float32(1 / _AREA)
-    return k * e, k * ee, k * ey, k * ex
+    down, right = y - row, x - column
+    e = ee = ey = ex = load(work, _PATCH) * 0
+    for i in range(0, _AREA, LANES):
+        width = frame.shape[1]
+        at = (row + i // _SIDE) * width + column
+        upper, lower = load_halves(frame, at, width), load_halves(frame, at + width, width)
+        upper = upper + right * (load_halves(frame, at + 1, width) - upper)
+        lower = lower + right * (load_halves(frame, at + width + 1, width) - lower)
+        d = upper + down * (lower - upper) - load(work, _PATCH + i)
+        e, ee = e + d, ee + d * d
+        ey, ex = ey + d * load(work, _ALONG_Y + i), ex + d * load(work, _ALONG_X + i)
+    return total(e) / _AREA, total(ee) / _AREA, total(ey) / _AREA, total(ex) / _AREA
 
 
 @kernel
@@ -124,7 +118,7 @@ def cell_flow(smooth: list[np.ndarray], start: int, stop: int, noise: float) -> 
 
     `noise` is the variance of the finest level's noise. Velocities are in the level's own pixels a frame.
     """
-    work = np.zeros(_WORK, np.float32)
+    work = aligned_zeros(_WORK)
     guess = np.zeros((stop - start, 1, 1, 4), np.float32)
     flows = []
     for level, frames in reversed(list(enumerate(smooth[: flow_levels(smooth[0].shape)]))):

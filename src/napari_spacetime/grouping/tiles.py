@@ -5,7 +5,7 @@ A plane has spare rows above and below, so that a flat loop can read any pixel's
 
 import numpy as np
 
-from napari_spacetime.core.jit import copy_run, kernel
+from napari_spacetime.core.jit import copy_run, subroutine
 from napari_spacetime.core.lanes import LANES, greater, load, store, total
 
 SIDE = 32
@@ -14,7 +14,7 @@ _PLANE = AREA + 8 * SIDE
 OWN, EAST, SOUTH, _LEFT, _RIGHT, *FREE, END = range(4 * SIDE, 16 * _PLANE, _PLANE)
 
 
-@kernel
+@subroutine
 def cut_tile(work: np.ndarray, to: int, frames: np.ndarray, t: int, y: int, x: int) -> None:
     """Copy the tile at (t, y, x) and the row below it. Pixels beyond the frame repeat its edge."""
     height, width = frames.shape[1], frames.shape[2]
@@ -27,7 +27,7 @@ def cut_tile(work: np.ndarray, to: int, frames: np.ndarray, t: int, y: int, x: i
                 work[line + i] = frames[t, at, min(max(x + i, 0), width - 1)]
 
 
-@kernel
+@subroutine
 def mismatch(work: np.ndarray, to: int, frames: np.ndarray, t: int, y: float, x: float) -> None:
     """The absolute difference between OWN and the tile at (t, y, x), which need not be whole numbers."""
     row, column = int(y + 1024) - 1024, int(x + 1024) - 1024
@@ -41,7 +41,7 @@ def mismatch(work: np.ndarray, to: int, frames: np.ndarray, t: int, y: float, x:
         store(work, to + i, greater(difference, 0 - difference))
 
 
-@kernel
+@subroutine
 def find_edges(work: np.ndarray, noise: float, stiffness: float) -> None:
     """Fill EAST and SOUTH with how freely `spread` passes from each pixel to the next, given the edges in OWN."""
     typical = 0.0
@@ -59,7 +59,7 @@ def find_edges(work: np.ndarray, noise: float, stiffness: float) -> None:
         store(work, SOUTH + i, 0.23 / (1 + sharpness * load(work, SOUTH + i)))
 
 
-@kernel
+@subroutine
 def spread(work: np.ndarray, plane: int, rounds: int) -> None:
     """Diffuse `plane` in twice `rounds` steps, hardly across edges."""
     at, to = plane, _LEFT

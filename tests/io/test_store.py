@@ -115,6 +115,7 @@ def test_other_programs_find_the_arrays_in_their_place(tmp_path):
     np.testing.assert_array_equal(image.data[0], channels.swapaxes(0, 1))
     np.testing.assert_array_equal(labels.data[0], arrays["labels"].data)
     assert [axis.get("unit") for axis in labels.metadata["axes"]] == ["second", "micrometer", "micrometer"]
+    assert set(labels.metadata["color"]) == set(np.unique(labels.data[0].compute()).tolist())
     scale, translation = labels.metadata["coordinateTransformations"][0]
     assert (scale["scale"], translation["translation"]) == ([0.05, 1.0, 0.5], [0.5, 2.25, 2.125])
 

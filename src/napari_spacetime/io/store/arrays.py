@@ -21,11 +21,12 @@ _STAGE = "Saving"
 _CHUNK_BYTES = 2 * 2**20
 _BLOCK_BYTES = 64 * 2**20
 _BLOCK_FRAMES = 32
+_MAX_COLOURS = 1024
 _LEAST_FRAMES = 4
 """A filter reads frames on either side of its block, so shorter blocks would mostly repeat each other's work."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Copy:
     """An array of a record on its way into the folder."""
 
@@ -35,6 +36,8 @@ class Copy:
     """The axes of `data` as they are stored."""
     along: int
     """The axis of `data` that is cut into blocks."""
+    label_group: Any
+    """The group whose metadata lists the labels' colours, or None."""
 
     @property
     def length(self) -> int:
@@ -49,8 +52,8 @@ class Copy:
         frames = min(max(fitting, min(_LEAST_FRAMES, 8 * fitting)), _BLOCK_FRAMES)
         return max(int(frames) // chunk, 1) * chunk
 
-    def write(self, staging: Path, start: int, stop: int) -> None:
-        """Compute and store one block."""
+    def write(self, staging: Path, start: int, stop: int) -> set[int]:
+        """Compute and store one block, and return the labels that it holds."""
         key = [slice(start, stop) if axis == self.along else slice(None) for axis in range(len(self.order))]
         part = fetch(self.data, tuple(key)).transpose(self.order)
         try:
@@ -58,6 +61,10 @@ class Copy:
         finally:
             if not (self.out.store.root / "zarr.json").exists():  # the save was given up, and zarr made its folder anew
                 shutil.rmtree(staging, ignore_errors=True)
+        if self.label_group is None:
+            return set()
+        flat = part.ravel()
+        return set(np.union1d(flat[:1], flat[1:][flat[1:] != flat[:-1]])[:_MAX_COLOURS].astype(int).tolist())
 
 
 def copy_all(copies: list[Copy], staging: TemporaryFolder, progress: Progress) -> None:
@@ -68,16 +75,22 @@ def copy_all(copies: list[Copy], staging: TemporaryFolder, progress: Progress) -
         travels = not isinstance(copy.data, np.ndarray) and (active_client() is None or _is_recipe(copy.data))
         ranges = frame_ranges(copy.length, copy.block_length)
         (lazy if travels else held).extend((copy, staging.path.parent, *block) for block in ranges)
+    found: dict[Copy, set[int]] = {copy: set() for copy in copies}
     share = 0.05 if lazy else 1.0
     for done, block in enumerate(held):
         progress(_STAGE, share * done / len(held))
-        Copy.write(*block)
+        found[block[0]] |= Copy.write(*block)
     if lazy:
         staging.require_shared()
         # Side by side through the clip, so that progress is even and volumes find the frames that they share at hand.
         lazy.sort(key=lambda block: block[2] / block[0].length)
         largest = max(copy.out.nbytes * (stop - start) // copy.length for copy, _, start, stop in lazy)
-        list(map_blocks(Copy.write, lazy, span(progress, share, 1.0), _STAGE, 2 * largest))
+        written = map_blocks(Copy.write, lazy, span(progress, share, 1.0), _STAGE, 2 * largest)
+        for block, labels in zip(lazy, written, strict=True):
+            found[block[0]] |= labels
+    for copy, labels in found.items():
+        if (group := copy.label_group) is not None:
+            group.attrs["ome"] = group.attrs["ome"] | layout.label_metadata(sorted(labels)[:_MAX_COLOURS])
     progress(_STAGE, 1.0)
 
 
@@ -120,9 +133,8 @@ def create(root: Any, place: str, title: str, array: Array, geometry: Geometry) 
         config={"write_empty_chunks": dense},  # looking for empty ones costs more than it saves there
         dimension_names=list(axes) or None,
     )
-    if is_picture(array):
-        metadata = layout.image_metadata(title, axes, geometry)
-        if array.labels:
-            metadata["image-label"] = {"source": {"image": "../../"}}
-        (root if place == "0" else root[place.removesuffix("/0")]).attrs["ome"] = metadata
-    return Copy(array.data, out, order, along)
+    if not is_picture(array):
+        return Copy(array.data, out, order, along, None)
+    group = root if place == "0" else root[place.removesuffix("/0")]
+    group.attrs["ome"] = layout.image_metadata(title, axes, geometry)
+    return Copy(array.data, out, order, along, group if array.labels else None)

@@ -2,6 +2,7 @@
 
 import json
 import os
+from colorsys import hsv_to_rgb
 from pathlib import Path
 from typing import Any
 
@@ -61,6 +62,16 @@ def geometry_from_plain(plain: dict[str, Any]) -> Geometry:
     """The geometry whose fields a manifest lists."""
     fields: dict[str, Any] = {name: tuple(value) if isinstance(value, list) else value for name, value in plain.items()}
     return Geometry(**fields)
+
+
+def label_metadata(labels: list[int]) -> dict[str, Any]:
+    """What makes an image a label image. Hues a golden angle apart keep neighbouring numbers distinct."""
+
+    def rgba(label: int) -> list[int]:
+        return [round(255 * part) for part in (*hsv_to_rgb(label * 0.381966 % 1, 0.7, 1), 1)] if label else [0] * 4
+
+    colours = [{"label-value": label, "rgba": rgba(label)} for label in labels]
+    return {"image-label": {"colors": colours, "source": {"image": "../../"}}}
 
 
 def image_metadata(name: str, axes: str, geometry: Geometry) -> dict[str, Any]:

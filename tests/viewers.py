@@ -38,7 +38,10 @@ def model(plugins):
 def _window(qapp, plugins):
     import napari
 
+    from napari_spacetime.actions.renderer import guard_renderer
+
     viewer = napari.Viewer()
+    guard_renderer()
     viewer.window.resize(1400, 900)
     yield viewer
     viewer.close()

@@ -1,3 +1,5 @@
+import gc
+import sys
 import threading
 
 import numpy as np
@@ -41,12 +43,28 @@ def test_a_job_stops_when_it_is_cancelled_or_its_widget_closes(user, panel, qtbo
     assert outcomes == []
 
 
-def test_a_save_goes_on_when_its_widget_closes(user, panel):
-    go, saved = threading.Event(), threading.Event()
-    panel.runner.start(lambda progress: (go.wait(30), progress("Saving", 1), saved.set()), must_finish=True)
+def test_a_save_goes_on_when_its_widget_closes_and_its_failure_is_told(user, panel, monkeypatch):
+    go, warnings = threading.Event(), []
+    monkeypatch.setattr("napari_spacetime.widgets.common.panel.show_warning", warnings.append)
+
+    def save(progress):
+        go.wait(30)
+        progress("Saving", 0.9)
+        raise SpacetimeError("The disk is full.")
+
+    panel.runner.start(save, must_finish=True)
     user.close(panel)
     go.set()
-    assert saved.wait(30)
+    user.wait(panel)
+    assert warnings == ["The disk is full."]
+
+
+def test_the_interpreters_settings_come_back_after_a_job(user, panel):
+    before = sys.getswitchinterval(), gc.get_threshold()
+    during = []
+    panel.runner.start(lambda progress: (sys.getswitchinterval(), gc.get_threshold()), during.append)
+    user.wait(panel)
+    assert during[0] != before == (sys.getswitchinterval(), gc.get_threshold())
 
 
 @pytest.mark.parametrize(

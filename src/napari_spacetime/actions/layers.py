@@ -11,6 +11,7 @@ from napari.layers import Labels, Layer
 
 from napari_spacetime.actions.axes import Axes
 from napari_spacetime.actions.paintable import Paintable
+from napari_spacetime.actions.renderer import guard_renderer
 from napari_spacetime.actions.source import Source, source_layer, unwrap
 from napari_spacetime.core.clip import Geometry
 from napari_spacetime.core.lazy import Volume
@@ -87,9 +88,10 @@ def layer_data(
     if picture and not flat:  # napari gives a 2-D layer the last two axes
         frames = source.clip.shape[0] - geometry.origin[0] if source.clip else 1
         volume = np.broadcast_to(volume, (frames, *volume.shape))
+        volume = Paintable(volume, volume.dtype) if layer_type == "labels" else volume
     data = volume if flat else axes.embed(volume)
     name = style.pop("name", f"{role}{' (part)' * _is_part(result, source)} · {source.name}")
-    attributes = {key: style.pop(key) for key in ("contour", "contrast_limits_range") if key in style}
+    attributes: dict[str, Any] = {key: style.pop(key) for key in ("contour", "contrast_limits_range") if key in style}
     tag = Tag(
         result, role, source, geometry, volume, data, name, replaceable, attributes, features=style.get("features")
     )
@@ -189,6 +191,7 @@ def put_layer(viewer: ViewerModel, spec: LayerData, into: Layer | None = None) -
 
 def create_layer(spec: LayerData) -> Layer:
     """A layer that is in no viewer yet."""
+    guard_renderer()
     layer = Layer.create(*spec)
     if tag := tag_of(layer):
         tag.features = layer.features.copy() if tag.features is not None else None

@@ -19,7 +19,7 @@ def _axes(layer: Layer, axes: Axes | None) -> Axes:
 
 def world_per_unit(viewer: ViewerModel, layer: Layer) -> np.ndarray:
     """For each axis of a layer, its unit in the viewer's: the world takes the smallest unit among all layers."""
-    world = unwrap(viewer).layers.extent.units
+    world = unwrap(viewer).dims.units
     if world is None or tuple(world[-layer.ndim :]) == tuple(layer.units):
         return np.ones(layer.ndim)
     return np.array([(1 * own).m_as(unit) for own, unit in zip(layer.units, world[-layer.ndim :], strict=True)])

@@ -195,6 +195,6 @@ class GroupingWidget(ToolPanel):
 
     def on_close(self) -> None:
         """Leave no region hidden."""
-        super().on_close()
         self.alone.value = False
         self._apply_alone()
+        super().on_close()

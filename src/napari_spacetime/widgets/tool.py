@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 
 from napari.components import ViewerModel
 from napari.layers import Layer
-from qtpy.QtCore import QTimer
 
 from napari_spacetime.actions.job import Job
 from napari_spacetime.actions.layers import LayerData, Tag, is_edited, layers_of, result_of, spec_tag, tag_of, tags_on
@@ -39,7 +38,6 @@ class ToolPanel(Panel):
         self._part_of_run: dict[str, Any] = {}
         self._followed: Any = None
         self._arriving: Any = None
-        self._deferred: dict[Any, QTimer] = {}
         self.clip = ClipChooser(self.viewer, ask_fps=self.kind != "energy")
         self.form = SettingsForm(model, controls=controls)
         self.form.advanced.layout().addRow("Pixel size (µm)", self.clip.pixel_size.native)
@@ -71,14 +69,6 @@ class ToolPanel(Panel):
         """Append to the part of the widget that is shown when there is a result."""
         for widget in widgets:
             self.details.layout().addWidget(native(widget))
-
-    def soon(self, method: Any, delay: int = 0) -> None:
-        """Call `method`, guarded, once things have settled, however often this is called before then."""
-        if method not in self._deferred:
-            timer = self._deferred[method] = QTimer(self.native)
-            timer.setSingleShot(True)
-            timer.timeout.connect(lambda: self.is_closed or self.guarded(method))
-        self._deferred[method].start(delay)
 
     def job(self, part: dict[str, Any] | None = None) -> Job:
         """The run that the widget describes now."""
@@ -125,7 +115,8 @@ class ToolPanel(Panel):
         finally:
             self._arriving = None
         self._find_result()
-        self.after_run()
+        if self.result is tag.result:  # the user may have turned to another clip meanwhile
+            self.after_run()
         self.message.say(self.outcome(tag.result) + " Earlier layers with your changes are kept, hidden." * kept)
 
     def after_run(self) -> None:
@@ -198,3 +189,10 @@ class ToolPanel(Panel):
             return f"{plan} for the whole clip." if plan.is_long else ""
 
         self._estimator.start(work, self.cost.setText)
+
+    def on_close(self) -> None:
+        """Stop the look-ups too, and let go of the result."""
+        super().on_close()
+        self.prober.cancel()
+        self._estimator.cancel()
+        self.result = self.tag = None

@@ -7,9 +7,11 @@ from typing import Any
 
 from magicgui.widgets import Container, PushButton
 from napari.components import ViewerModel
+from napari.utils.notifications import show_info, show_warning
 from qtpy.QtCore import QEvent, QObject, QSize, QTimer, Signal
 from qtpy.QtWidgets import QFileDialog, QFrame, QScrollArea, QSizePolicy
 
+from napari_spacetime.actions.renderer import guard_renderer
 from napari_spacetime.actions.source import unwrap
 from napari_spacetime.widgets.common.layout import column, native, tooltip
 from napari_spacetime.widgets.common.listening import listen
@@ -19,6 +21,8 @@ from napari_spacetime.widgets.common.runner import Runner
 
 _WIDTH = 364
 _DOCKING_MS = 50
+_finishing: list["Panel"] = []
+"""Closed widgets, kept alive until their saves end."""
 
 
 class _Scroller(QScrollArea):
@@ -68,12 +72,11 @@ class Panel(Container):
         self._closing = _Closing(self.native)
         self._closing.closed.connect(self.on_close)
         self.native.installEventFilter(self._closing)
+        self._deferred: dict[Any, QTimer] = {}
         self._mouse_callbacks: list[Callable[..., Any]] = []
         if self._all_in_view():  # the dock is about to take its room from the canvas
-            timer = QTimer(self.native)
-            timer.setSingleShot(True)
-            timer.timeout.connect(self._keep_in_view)
-            timer.start(_DOCKING_MS)
+            self.soon(self._keep_in_view, _DOCKING_MS)
+        guard_renderer()
         _warm_up()
 
     def _all_in_view(self) -> bool:
@@ -84,7 +87,7 @@ class Panel(Container):
         return bool(((high - low) * viewer.scene.camera.zoom <= viewer.canvas.size).all())
 
     def _keep_in_view(self) -> None:
-        if not self.is_closed and self.viewer.layers and not self._all_in_view():
+        if self.viewer.layers and not self._all_in_view():
             self.viewer.fit_to_view()
 
     def add(self, *widgets: Any) -> None:
@@ -99,6 +102,16 @@ class Panel(Container):
         except Exception as error:
             self.message.fail(error)
             return None
+
+    def soon(self, method: Callable[[], Any], delay: int = 0) -> None:
+        """Call `method`, guarded, once things have settled, however often this is called before then."""
+        if self.is_closed:
+            return
+        if method not in self._deferred:
+            timer = self._deferred[method] = QTimer(self.native)
+            timer.setSingleShot(True)
+            timer.timeout.connect(lambda: self.guarded(method))
+        self._deferred[method].start(delay)
 
     def button(self, text: str, action: Callable[[], Any], tip: str = "") -> PushButton:
         """A button, still to be added, that calls `action` guarded."""
@@ -135,9 +148,19 @@ class Panel(Container):
         dialog = QFileDialog.getSaveFileName if mode == "save" else QFileDialog.getOpenFileName
         return dialog(self.native, title, suggestion, filters)[0]
 
+    def _report_late(self) -> None:
+        """A save has ended after its widget was closed."""
+        (show_warning if self.message.is_warning else show_info)(self.message.text())
+        _finishing[:] = [panel for panel in _finishing if panel is not self]
+
     def on_close(self) -> None:
         """The dock was closed: stop working, and leave the viewer alone. Subclasses extend it."""
         self.is_closed = True
+        for timer in self._deferred.values():
+            timer.stop()
         self.runner.abandon()
+        if self.runner.busy:
+            _finishing.append(self)
+            self.runner.busy_changed.connect(self._report_late)
         while self._mouse_callbacks:
             self.viewer.mouse_drag_callbacks.remove(self._mouse_callbacks.pop())

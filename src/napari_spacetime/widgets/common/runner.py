@@ -20,6 +20,7 @@ from napari_spacetime.errors import Cancelled
 from napari_spacetime.widgets.common.message import MessageLine
 
 _POLL_MS = 10
+_RARELY = 10_000
 _STEP_SECONDS = 0.05
 _SWITCH_SECONDS = 2e-4
 
@@ -33,21 +34,19 @@ class _Responsiveness:
 
     def __init__(self) -> None:
         self._users: set[int] = set()
-        self._interval, self._froze = 0.0, False
+        self._interval, self._thresholds = sys.getswitchinterval(), gc.get_threshold()
 
     def acquire(self, user: object) -> None:
         if not self._users:
-            self._interval, self._froze = sys.getswitchinterval(), gc.get_freeze_count() == 0
+            self._interval, self._thresholds = sys.getswitchinterval(), gc.get_threshold()
             sys.setswitchinterval(min(self._interval, _SWITCH_SECONDS))
-            if self._froze:
-                gc.freeze()
+            gc.set_threshold(*self._thresholds[:2], _RARELY)
         self._users.add(id(user))
 
     def release(self, user: object) -> None:
         if self._users == {id(user)}:
             sys.setswitchinterval(self._interval)
-            if self._froze:
-                gc.unfreeze()
+            gc.set_threshold(*self._thresholds)
         self._users.discard(id(user))
 
 

@@ -1,0 +1,28 @@
+"""A way round a crash in Mesa's software renderer, which draws napari on virtual displays and remote desktops.
+
+With llvmpipe 22.3, deleting a shader program, as napari does when a layer is removed, can end the process at a later
+draw. It takes no plugin to cause it, but results come and go as layers, so users of this one would meet it often.
+"""
+
+import sys
+from functools import cache
+from typing import Any
+
+
+def guard_renderer() -> None:
+    """Keep the few kilobytes of each shader program instead of deleting it, on that renderer only."""
+    if "vispy.gloo.glir" in sys.modules:  # otherwise nothing is drawn
+        _keep_programs()
+
+
+@cache
+def _keep_programs() -> None:
+    from vispy.gloo import gl, glir
+
+    delete = glir.GlirProgram.delete
+
+    def delete_where_safe(program: Any) -> None:
+        if "llvmpipe" not in gl.glGetParameter(gl.GL_RENDERER):
+            delete(program)
+
+    glir.GlirProgram.delete = delete_where_safe

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from napari_spacetime.core.jit import kernel
-from napari_spacetime.discovery.pictures import Scale, texture_plane
+from napari_spacetime.discovery.pictures import Scale, blur, texture_plane
 from napari_spacetime.discovery.raster import close, components, dilate, erode, without_specks
 
 _SHADE = (0.52, 3.0)
@@ -13,11 +13,18 @@ _SHADE = (0.52, 3.0)
 
 
 def changed(
-    picture: np.ndarray, ground: np.ndarray, tolerance: np.ndarray, scale: Scale, *, beyond_doubt: bool = False
+    picture: np.ndarray,
+    ground: np.ndarray,
+    tolerance: np.ndarray,
+    scale: Scale,
+    *,
+    retextured: np.ndarray | None = None,
+    beyond_doubt: bool = False,
 ) -> np.ndarray:
     """The (y, x) mask of things in `picture` that are not in `ground`. Both are smoothed; NaN is unchanged.
 
-    `beyond_doubt` also leaves out what has the colour of a shadow, a reflection or a glow, however sharp its edges.
+    Where `retextured`, even a faint difference counts. `beyond_doubt` leaves out all that has the colour of a shadow,
+    a reflection or a glow, however sharp its edges.
     """
     apart, shade = np.zeros(tolerance.shape, np.float32), np.zeros(tolerance.shape, bool)
     _apart(picture, ground, apart)
@@ -26,14 +33,15 @@ def changed(
         return differs
     ramp = np.full_like(apart, np.inf) if beyond_doubt else 0.3 * dilate(apart, scale.passes + 3)
     _shade(picture, ground, tolerance, apart, ramp, 0.4 if beyond_doubt else 0.12, 0.96 * scale.white, shade)
-    solid = without_specks(differs & ~shade, scale.min_area / 2)
-    if not solid.any():
-        return solid
 
     # Camouflage is rarely perfect: it differs a little, where the ground seen through a real gap does not at all.
     calm = (apart[::3, ::3] / tolerance[::3, ::3])[~differs[::3, ::3]]
     calm = calm[calm > 0]
     faint = apart > tolerance * (np.clip(3 * np.median(calm), 0.15, 0.6) if calm.size else 0.15)
+    solid = differs & ~shade
+    solid = without_specks(solid if retextured is None else solid | retextured & faint, scale.min_area / 2)
+    if not solid.any():
+        return solid
     # A plain grey thing looks like shade inside, but ends in a sharp rim where a shadow fades out.
     walls = np.zeros(solid.shape, np.uint8)
     _count_walls(solid, faint, walls)
@@ -47,11 +55,25 @@ def changed(
 
     # Smoothing and optics spread an edge; the outline lies where the difference has risen about halfway.
     rim = mask & ~erode(mask, scale.passes + 1)
-    mask = close(mask & ~(rim & (apart < 0.42 * dilate(apart, scale.passes + 1))), 1)
+    halo = apart < 0.42 * dilate(apart, scale.passes + 1)
+    if retextured is not None:  # here contrast varies from pixel to pixel, so only the nearest ones are a guide
+        halo &= ~retextured | (apart < 0.42 * dilate(apart, scale.passes))
+    mask = close(mask & ~(rim & halo), 1)
     # A thread is a contact shadow if it is faint, and a shifted edge of the scene if it follows one.
     plane = texture_plane(ground)
     plain = apart > np.maximum(2.5 * tolerance, 1.2 * (dilate(plane, 2) - erode(plane, 2)))
     return mask & (dilate(erode(mask, 2), 3) | dilate(plain, 1))
+
+
+def new_texture(picture: np.ndarray, ground: np.ndarray, scale: Scale) -> np.ndarray:
+    """Where both pictures have fine texture and it is not the same, which no light brings about."""
+    planes = np.stack([texture_plane(picture), texture_plane(ground)])
+    one, other = planes - blur(planes, 2)
+    power, other_power, cross = blur(np.stack([one * one, other * other, one * other]), 6)
+    mismatch = (power + other_power - 2 * cross)[::2, ::2]
+    mismatch = mismatch[mismatch > 1e-12]
+    least = max(5 * np.quantile(mismatch, 0.2) if mismatch.size else 0, (0.05 * scale.floor) ** 2)
+    return (np.minimum(power, other_power) > least) & (cross < 0.5 * np.sqrt(power * other_power))
 
 
 @kernel

@@ -34,6 +34,8 @@ _LAYERS = 6
 def _in_front(one: Sighting, other: Sighting, box: Box, both: np.ndarray) -> np.ndarray:
     """Pixels that cannot tell follow the rest of their overlap, and failing that the later arrival is in front."""
     together = overlap(one.candidate.span, other.candidate.span)
+    if (together == one.candidate.span) != (together == other.candidate.span):
+        return np.full(box.shape, together == one.candidate.span)  # it was seen here, and never without the other
     votes = np.sign(one.candidate.seen_during(together, box) - other.candidate.seen_during(together, box)) * both
     labels, areas = components(both)
     majority = np.sign(np.bincount(labels.ravel(), votes.ravel(), len(areas)))

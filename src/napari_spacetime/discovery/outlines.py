@@ -4,12 +4,21 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
 
-from napari_spacetime.discovery.change import changed
+from napari_spacetime.discovery.change import changed, new_texture
 from napari_spacetime.discovery.pictures import Scale, distance, median, texture_plane
 from napari_spacetime.discovery.propagation import Candidate, overlap
-from napari_spacetime.discovery.raster import Box, across_outline, close, components, dilate, erode, reframe, select
+from napari_spacetime.discovery.raster import (
+    Box,
+    across_outline,
+    close,
+    components,
+    dilate,
+    erode,
+    filled,
+    reframe,
+    select,
+)
 from napari_spacetime.discovery.shots import Shot
 
 _PICTURES = 7
@@ -34,6 +43,8 @@ class Evidence:
     """How many stable intervals its pixels have in the whole shot: 3 for a thing that comes and goes on its own."""
     thick: float
     """The share of the mask that is over two pixels from the outline."""
+    size: float
+    """Its area, in units of the least."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,10 +75,7 @@ def bared(shot: Shot, background: np.ndarray, candidates: list[Candidate], tick:
     """The background with what lies under each candidate taken from samples in which none is there."""
     shown, bare = np.flatnonzero(shot.recognised), background.copy()
     boxes = [candidate.box.grown(4, shot.footage.shape) for candidate in candidates]
-    zones = [
-        dilate(ndimage.binary_fill_holes(close(reframe(c.mask, c.box, box), 4)), 3)
-        for c, box in zip(candidates, boxes, strict=True)
-    ]
+    zones = [dilate(filled(close(reframe(c.mask, c.box, box), 4)), 3) for c, box in zip(candidates, boxes, strict=True)]
     for box, zone in reversed(list(zip(boxes, zones, strict=True))):
         tick()
         near = [i for i, other in enumerate(boxes) if other.touches(box)]
@@ -87,8 +95,7 @@ def is_ghost(shot: Shot, candidate: Candidate, rough: np.ndarray) -> bool:
     """Whether the candidate fits into the background far better than what was taken for background there."""
     box = candidate.box.grown(4, shot.footage.shape)
     ground = rough[:, *box.slices]
-    pasted = ground.copy()
-    pasted[:, *candidate.places(box)] = candidate.intervals.look[:, :-1].T
+    pasted = candidate.pasted(ground, box)
     pairs = across_outline(close(reframe(candidate.mask, candidate.box, box), 3), shot.footage.scale.passes + 2)
     # A plain thing on a pattern fits in well too, so what is seen both before and after is not given up lightly.
     between = candidate.arrival[0] > 0 and candidate.departure[1] < len(shot)
@@ -98,36 +105,22 @@ def is_ghost(shot: Shot, candidate: Candidate, rough: np.ndarray) -> bool:
 
 def outline(shot: Shot, candidate: Candidate, rivals: list[Candidate], background: np.ndarray) -> Sighting | None:
     """The candidate's mask and appearance, or None if it is only light or too small. `rivals` keep their own pixels."""
-    scale = shot.footage.scale
+    scale, span = shot.footage.scale, candidate.span
     box = candidate.box.grown(candidate.margin, shot.footage.shape)
-    shown = shot.recognised[candidate.span.start : candidate.span.stop].sum()
-    seen = np.sum([other.seen_during(candidate.span, box) for other in (candidate, *rivals)], 0) / max(shown, 1)
-    own = reframe(candidate.mask, candidate.box, box) & (seen > 0.3)
-    samples = _telling_samples(shot, candidate)
-    pictures = shot.crops(samples, box)
-    plain = median(pictures.copy())
-    covers = [(rival, reframe(rival.mask, rival.box, box)) for rival in rivals]
-    for picture, k in zip(pictures, samples, strict=True):
-        taken = np.any([own, *(cover for rival, cover in covers if rival.arrival[0] <= k < rival.departure[1])], 0)
-        np.copyto(picture, np.nan, where=taken & (candidate.seen_during(range(k, k + 1), box) == 0))
-    look, bare = median(pictures), background[:, *box.slices]
-    unseen, places = np.isnan(look[0]), candidate.places(box)
-    plain = np.where(np.isnan(plain), bare, plain)
-    stand_in = plain.copy()
-    stand_in[:, *places] = candidate.intervals.look[:, :-1].T
-    look = np.where(unseen, np.where(own, stand_in, plain), look)
-
-    picture, ground = scale.smooth(look), scale.smooth(bare)
-    beneath = ground.copy()
-    beneath[:, *places] = candidate.beneath.T
-    for rival, cover in covers:
-        if len(overlap(rival.span, candidate.span)) == len(candidate.span):
-            np.copyto(ground, beneath, where=cover & own)
+    own, raw = candidate.seen_during(span, box), reframe(candidate.mask, candidate.box, box)
+    seen = own + sum(rival.seen_during(span, box) for rival in rivals)
+    # A pixel that shows it only briefly is its own if other things at rest hide it for the remainder.
+    usual = np.median(seen[raw])
+    own = raw & ((own > 0.3 * usual) | (seen > 0.75 * usual))
+    look, picture, ground = _with_and_without(shot, candidate, rivals, background, box, own)
     tolerance = scale.shared_tolerance(picture, ground)
-    # Few samples see past a rival, and a passer-by may spoil them. What is plainly there, the signatures would have.
-    contested = np.any([own, *(dilate(cover, 1) for _, cover in covers)], 0) & ~own
-    np.copyto(ground, picture, where=contested & (unseen | (distance(picture, ground) > 2 * tolerance)))
-    found = _without_light(changed(picture, ground, tolerance, scale), picture, ground, tolerance, scale)
+    retextured = new_texture(picture, ground, scale)
+    around = retextured[~dilate(raw, 5)]
+    if retextured[own].mean() < 0.6 or around.sum() > 0.08 * around.size:  # a codec, not a surface, made this texture
+        retextured[:] = False
+    found = changed(picture, ground, tolerance, scale, retextured=retextured)
+    core = changed(picture, ground, tolerance, scale, retextured=erode(retextured, 3), beyond_doubt=True)
+    found = _without_light(found, dilate(core, 1) & found, picture, ground, scale)
     labels, areas = components(found)
     vouched = np.bincount(labels[own & found], minlength=len(areas))
     mask = select(labels, found, vouched > 0.05 * vouched.max())
@@ -136,15 +129,15 @@ def outline(shot: Shot, candidate: Candidate, rivals: list[Candidate], backgroun
 
     pairs = across_outline(close(mask, 3), scale.passes + 1)
     steps = _steps(picture, pairs)
-    flat = float(np.quantile(tolerance[mask], 0.25))
     evidence = Evidence(
-        at_rest=float(np.mean(close(own, 2)[mask])),
-        steady=float(np.minimum(seen[own & mask], 1).mean()),
-        closed=float(np.mean(steps > flat)) if len(steps) else 0.0,
+        at_rest=float(np.mean(filled(close(own, 2))[mask])),
+        steady=float(np.minimum(seen[own & mask] / max(shot.clear_samples(span), 1), 1).mean()),
+        closed=np.count_nonzero(steps > np.quantile(tolerance[mask], 0.25)) / max(len(steps), 1),
         novel=_novelty(steps, _steps(ground, pairs), scale.floor),
         contrast=float(np.mean((distance(picture, ground) / tolerance)[mask])),
         states=float(np.median(shot.busyness[box.slices][own & mask])),
         thick=float(np.mean(erode(mask, 2)[mask])),
+        size=float(mask.sum() / scale.min_area),
     )
     if evidence.novel < 0.25 and _texture_kept(picture, ground, dilate(mask, 1)) > 0.8:
         return None
@@ -153,13 +146,48 @@ def outline(shot: Shot, candidate: Candidate, rivals: list[Candidate], backgroun
     return Sighting(candidate, tight, mask[tight.within(box)], look[:, *tight.within(box)].copy(), evidence)
 
 
+def _with_and_without(
+    shot: Shot, candidate: Candidate, rivals: list[Candidate], background: np.ndarray, box: Box, own: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The box with the candidate in it, sharp and smoothed, and smoothed without it."""
+    scale, bare = shot.footage.scale, background[:, *box.slices]
+    covers = {rival: reframe(rival.mask, rival.box, box) for rival in rivals}
+    constant = [rival for rival in rivals if overlap(rival.span, candidate.span) == candidate.span]
+    regular, extra = _telling_samples(shot, candidate)
+    samples = np.r_[regular, extra]
+    pictures = shot.crops(samples, box)
+    typical = median(pictures[: len(regular)].copy())
+    for picture, k in zip(pictures, samples, strict=True):
+        passing = [covers[r] for r in rivals if r not in constant and r.arrival[0] <= k < r.departure[1]]
+        shows = own & (candidate.seen_during(range(k, k + 1), box) > 0)
+        np.copyto(picture, np.nan, where=~shows if k in extra else np.any([own, *passing], 0) & ~shows)
+    look = median(pictures)
+    unseen = np.isnan(look[0])
+    typical = np.where(np.isnan(typical), bare, typical)
+    look = np.where(unseen, np.where(own, candidate.pasted(typical, box), typical), look)
+
+    picture, ground = scale.smooth(look), scale.smooth(bare)
+    for rival in constant:
+        camouflaged = close(covers[rival], 4) & ~covers[rival] & ~close(own, 4)
+        ground = np.where(camouflaged, picture, rival.pasted(ground, box))
+        np.copyto(ground, candidate.pasted(ground, box, beneath=True), where=covers[rival] & own)
+    # Few samples see past a rival, and a passer-by may spoil them. What is plainly there, the signatures would have.
+    contested = dilate(np.any([np.zeros_like(own), *covers.values()], 0), 1) & ~own
+    if contested.any():
+        plain = distance(picture, ground) > 2 * scale.shared_tolerance(picture, ground)
+        np.copyto(ground, picture, where=contested & (unseen | plain))
+    return look, picture, ground
+
+
 def _without_light(
-    mask: np.ndarray, picture: np.ndarray, ground: np.ndarray, tolerance: np.ndarray, scale: Scale
+    mask: np.ndarray, core: np.ndarray, picture: np.ndarray, ground: np.ndarray, scale: Scale
 ) -> np.ndarray:
-    """Drop the parts that have the colour of light and a far weaker outline than the rest: reflections and glows."""
-    core = dilate(changed(picture, ground, tolerance, scale, beyond_doubt=True), 1) & mask
+    """Drop the parts that have the colour of light and a far weaker outline than the `core`: reflections and glows."""
+    if core.sum() < max(scale.min_area, 0.08 * mask.sum()):
+        return mask
+    mask = mask & (core | dilate(erode(mask, 2), 3))
     labels, areas = components(mask & ~core)
-    if core.sum() < max(scale.min_area, 0.08 * mask.sum()) or areas.max() < scale.min_area:
+    if areas.max() < scale.min_area:
         return mask
     pairs = across_outline(mask, scale.passes + 1)
     steps, others, part = _steps(picture, pairs), _steps(ground, pairs), labels.take(pairs[0])
@@ -191,10 +219,10 @@ def _novelty(steps: np.ndarray, others: np.ndarray, floor: float) -> float:
     return float(np.sum((steps - others) / (steps + others + floor / 2)) / max(len(steps), 1))
 
 
-def _telling_samples(shot: Shot, candidate: Candidate) -> np.ndarray:
+def _telling_samples(shot: Shot, candidate: Candidate) -> tuple[np.ndarray, np.ndarray]:
     """Samples spread over the stay, and more for the parts that they miss."""
     intervals, shown = candidate.intervals, np.flatnonzero(shot.recognised)
-    chosen = spread_over(shown[(shown >= candidate.span.start) & (shown < candidate.span.stop)])
+    regular = chosen = spread_over(shown[(shown >= candidate.span.start) & (shown < candidate.span.stop)])
     for _ in range(3):
         hits = np.searchsorted(chosen, intervals.last, "right") - np.searchsorted(chosen, intervals.first)
         missed = hits < np.minimum(intervals.seen, 3)
@@ -202,4 +230,4 @@ def _telling_samples(shot: Shot, candidate: Candidate) -> np.ndarray:
             break
         middle = np.bincount((intervals.first + intervals.last)[missed] // 2).argmax()
         chosen = np.union1d(chosen, shown[np.argsort(np.abs(shown - middle), kind="stable")[: shot.footage.pace.brief]])
-    return chosen
+    return regular, np.setdiff1d(chosen, regular)

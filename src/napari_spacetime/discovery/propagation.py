@@ -34,7 +34,7 @@ class Candidate:
     def mask(self) -> np.ndarray:
         """Its pixels, within `box`."""
         mask = np.zeros(self.box.shape, bool)
-        mask[self.places(self.box)] = True
+        mask.flat[self._flat] = True
         return mask
 
     @property
@@ -47,10 +47,12 @@ class Candidate:
         """How far beyond `box` the whole object may reach."""
         return 6 + round(0.2 * max(self.box.shape))
 
-    def places(self, box: Box) -> tuple[np.ndarray, np.ndarray]:
-        """The row and column of each interval in a crop that covers `box`."""
-        rows, columns = np.divmod(self.intervals.pixel, self.intervals.shape[1])
-        return rows - box.top, columns - box.left
+    def pasted(self, planes: np.ndarray, box: Box, *, beneath: bool = False) -> np.ndarray:
+        """A copy of planes that cover `box`, with its smoothed look on them, or what lies beneath it."""
+        values = np.zeros((len(planes), self.mask.size), np.float32)
+        values[:, self._flat] = (self.beneath if beneath else self.intervals.look[:, :-1]).T
+        values = reframe(values.reshape(-1, *self.box.shape), self.box, box)
+        return np.where(reframe(self.mask, self.box, box), values, planes)
 
     def seen_during(self, samples: range, box: Box) -> np.ndarray:
         """For each pixel of `box`, in how many of these samples it is the stable thing in front."""
@@ -64,7 +66,8 @@ class Candidate:
 
     @cached_property
     def _flat(self) -> np.ndarray:
-        return np.ravel_multi_index(self.places(self.box), self.box.shape)
+        rows, columns = np.divmod(self.intervals.pixel, self.intervals.shape[1])
+        return (rows - self.box.top) * self.box.shape[1] + columns - self.box.left
 
 
 def overlap(a: range, b: range) -> range:

@@ -117,6 +117,12 @@ def components(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return labels, np.bincount(labels[mask], minlength=count + 1)
 
 
+def filled(mask: np.ndarray) -> np.ndarray:
+    """The mask without holes."""
+    labels = ndimage.label(~np.pad(mask, 1))[0]
+    return labels[1:-1, 1:-1] != labels[0, 0]
+
+
 def select(labels: np.ndarray, mask: np.ndarray, chosen: np.ndarray) -> np.ndarray:
     """The parts of `mask` whose number is `chosen`."""
     out = np.zeros_like(mask)

@@ -92,7 +92,7 @@ def _copy(frames: Volume, step: int, samples: Volume, first: int) -> None:
 
 
 def measure_scale(samples: Volume, opening: np.ndarray, settings: DiscoverySettings) -> Scale:
-    """Levels and noise from pairs of samples spread over the clip; colour fringes from its `opening` two frames."""
+    """Levels and noise from pairs of samples spread over the clip; colour fringes also from the `opening` two frames."""
     count, height, width = samples.shape[:3]
     starts = np.unique(np.linspace(0, count - 2, 7).astype(int))
     stride = max(round(math.sqrt(height * width) / 100), 1)
@@ -112,11 +112,8 @@ def measure_scale(samples: Volume, opening: np.ndarray, settings: DiscoverySetti
         min_area=side**2,
     )
     if opening.ndim == 4:
-        first, second = (scale.smooth(scale.planes(frame)) for frame in opening)
-        moved, left = (
-            distance(p, first) > 1.5 * scale.floor for p in (second, without_fringes(second, first, scale.floor))
-        )
-        scale = replace(scale, fringes=bool(moved.mean() > 0.003 and left.sum() < 0.6 * moved.sum()))
+        pairs = (opening, *(read_frames(samples, slice(k, k + 2)) for k in starts[1::4]))
+        scale = replace(scale, fringes=any(_flickers_in_colour(pair, scale) for pair in pairs))
     levels, residues = _residues(samples, starts, scale, settings)
     while True:
         base, slope = _noise_line(levels, residues) * (_NOISE_SIGMAS / settings.sensitivity) ** 2
@@ -124,6 +121,15 @@ def measure_scale(samples: Volume, opening: np.ndarray, settings: DiscoverySetti
         if base + slope * np.median(levels) < 0.13**2 or scale.passes >= _MAX_PASSES:
             return scale
         scale, residues = replace(scale, passes=scale.passes + 1), blur(residues)
+
+
+def _flickers_in_colour(pair: np.ndarray, scale: Scale) -> bool:
+    """Whether much changes from one frame to the other, and most of that is only the colour of fine detail."""
+    first, second = (scale.smooth(scale.planes(frame)) for frame in pair)
+    before = np.mean(distance(second, first) > scale.floor)
+    if before < 0.003:
+        return False
+    return bool(np.mean(distance(without_fringes(second, first, scale.floor), first) > scale.floor) < 0.55 * before)
 
 
 def _residues(

@@ -72,6 +72,10 @@ class Shot:
         lasting = self.signatures.pixel[self.signatures.seen >= self.footage.pace.rest]
         return np.bincount(lasting, minlength=self.stillness.size).reshape(self.stillness.shape)
 
+    def clear_samples(self, samples: range) -> float:
+        """In how many of these samples a typical pixel is stable."""
+        return float(self.recognised[samples.start : samples.stop].sum() * np.median(self.stillness[::8, ::8]))
+
     def crops(self, samples: np.ndarray, box: Box) -> np.ndarray:
         """(samples, c, y, x): a box of the scene in these samples, steadied and unsmoothed."""
         frames, scale = self.footage.samples, self.footage.scale

@@ -139,12 +139,14 @@ def _is_object(evidence: Evidence, on_another: bool) -> bool:
     """Where an object has been found already, a second one needs better evidence: more often, a part of it moved."""
     if evidence.thick < 0.3 and (on_another or evidence.novel < 0.45):  # an edge of the scene has shifted or blurred
         return False
-    if evidence.at_rest < 0.65 or evidence.steady < 0.4 or evidence.closed < 0.4 or evidence.novel < -0.2:
+    if evidence.at_rest < 0.55 or evidence.steady < 0.4 or evidence.closed < 0.33 or evidence.novel < -0.2:
         return False
     total = 2 * evidence.at_rest * evidence.steady + evidence.closed + evidence.novel
     total += 0.06 * (min(evidence.contrast, 8) - 3)
     # The more has come to rest at a place, the likelier that some of it looks like an object by chance.
-    return total > 2.15 + 0.3 * on_another + 0.35 * min(math.log2(max(evidence.states / 3, 1)), 2)
+    return total > 1.9 + 0.25 * on_another + 0.35 * (evidence.size < 5) + 0.55 * min(
+        math.log2(max(evidence.states / 3, 1)), 2
+    )
 
 
 def _screens(sightings: list[Sighting], rest: int) -> list[Sighting]:

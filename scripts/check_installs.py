@@ -85,13 +85,23 @@ def try_out(environment: Path, work: Path) -> None:
     call(*obey, python, "-c", _IN_A_VIEWER, cwd=work, env=at_home)
 
 
+def run_tests(environment: Path, clone: Path, paths: list[str]) -> None:
+    """The tests' own packages may ask for newer dependencies, so the versions on trial are put back."""
+    set_writable(environment, True)
+    versions = subprocess.check_output([sys.executable, "-m", "uv", "pip", "freeze", "--python", environment])
+    into = (*UV, "pip", "install", "--link-mode=copy", "--python", environment)
+    call(*into, "--group=test", cwd=clone)
+    call(*into, "--no-deps", *(line for line in versions.decode().splitlines() if "==" in line))
+    call(program("python", environment), "-m", "pytest", "--quiet", *paths, cwd=clone)
+
+
 def main() -> None:
     """Run the chosen cases, and stop at the first that fails."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--case", action="append", choices=CASES, help="only this one; may be repeated")
     parser.add_argument("--oldest", default="3.11", help="the oldest Python: a version, or the path of a program")
     parser.add_argument("--newest", default="3.13", help="the newest Python")
-    parser.add_argument("--tests", action="store_true", help="also run all the tests against each install")
+    parser.add_argument("--tests", nargs="*", metavar="PATH", help="also run all tests, or these, on each install")
     chosen = parser.parse_args()
     for name in chosen.case or CASES:
         case, folder = CASES[name], Path(tempfile.mkdtemp(prefix="spacetime-install-"))
@@ -104,10 +114,8 @@ def main() -> None:
             shutil.rmtree(clone / "src")  # nothing may lean on the checkout
             set_writable(environment, False)
             try_out(environment, work)
-            if chosen.tests:
-                set_writable(environment, True)
-                call(*UV, "pip", "install", "--link-mode=copy", "--python", environment, "--group=test", cwd=clone)
-                call(program("python", environment), "-m", "pytest", "--quiet", cwd=clone)
+            if chosen.tests is not None:
+                run_tests(environment, clone, chosen.tests)
         finally:
             set_writable(folder, True)
             shutil.rmtree(folder, ignore_errors=True)

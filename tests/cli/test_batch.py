@@ -130,6 +130,15 @@ def test_what_users_saved_in_the_output_folder_is_kept(run):
     assert (status, "is not a summary of ours" in output, Path("out/summary.csv").read_text()) == (1, True, "my,own\n")
 
 
+def test_results_may_go_below_a_folder_of_pictures_but_not_among_them(run):
+    Path("stills").mkdir()
+    for t, frame in enumerate(moving_picture(6)):
+        Image.fromarray(frame).save(f"stills/{t}.png")
+    assert "would be taken for frames" in run("energy", "stills", "-o", "stills")[1]
+    assert run("energy", "stills", "-o", "stills/out")[0] == 0
+    assert "finished earlier" in run("energy", "stills", "-o", "stills/out")[1]
+
+
 def test_flags_override_the_settings_file(run):
     frames = clip_file("a.npy")
     Path("s.toml").write_text("[energy]\nsmoothing = 2\nscale = 2\nnoise_floor = 9\n[clip]\nfps = 8\npixel_size = 3")

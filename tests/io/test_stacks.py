@@ -110,6 +110,13 @@ def test_a_truncated_tiff_is_refused(tmp_path, options, share):
         st.open_clip(path)
 
 
+def test_an_ome_tiff_that_lost_its_description_is_not_read_as_interleaved_channels(tmp_path):
+    tifffile.imwrite(path := tmp_path / "a.ome.tif", HYPERSTACK, metadata={"axes": "TZCYX"})
+    path.write_bytes(path.read_bytes()[:-100])
+    with pytest.raises(st.SpacetimeError, match="its description is missing"):
+        st.open_clip(path)
+
+
 @pytest.mark.parametrize("version", [2, 3])
 def test_ome_zarr_calibration_and_channels(tmp_path, version):
     root = zarr.create_group(path := tmp_path / "plate.zarr", zarr_format=version)

@@ -179,6 +179,7 @@ def test_a_recording_that_starts_between_key_frames_starts_at_the_first(tmp_path
         ("index_last.mp4", {}),
         ("index_first.mp4", {"container": {"movflags": "faststart"}}),
         ("clip.mkv", {}),
+        ("clip.gif", {"codec": "gif", "pixels": "rgb8"}),
         ("clip.avi", {"codec": "mjpeg", "pixels": "yuvj420p"}),
     ],
 )
@@ -187,6 +188,14 @@ def test_a_truncated_video_is_refused(tmp_path, name, more):
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
     with pytest.raises(st.SpacetimeError, match=f"{name} is (cut short|damaged)"):
         st.open_clip(path)
+
+
+@pytest.mark.parametrize(("name", "container"), [("clip.mp4", {}), ("live.mkv", {"live": "1"}), ("clip.avi", {})])
+def test_appended_data_and_open_ended_streams_are_not_taken_for_truncation(tmp_path, name, container):
+    path = write_video(tmp_path / name, moving_picture(), container=container)
+    played = play(path)
+    path.write_bytes(path.read_bytes() + b"a phone's own notes" * 3)
+    np.testing.assert_array_equal(st.open_clip(path).data, played)
 
 
 def test_a_damaged_frame_is_named_and_the_others_are_read(tmp_path):

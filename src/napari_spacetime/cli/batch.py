@@ -13,7 +13,7 @@ from napari_spacetime import io
 from napari_spacetime.cli import findings
 from napari_spacetime.cli.flags import read_flags
 from napari_spacetime.cli.inputs import find_clips
-from napari_spacetime.cli.output import SUFFIX, OutputFolder, fingerprint, is_current, is_finished
+from napari_spacetime.cli.output import SUFFIX, OutputFolder, digest_files, fingerprint, is_current, is_finished
 from napari_spacetime.cli.sheet import write_sheet
 from napari_spacetime.cli.terminal import complain, explain, progress_bar, say, stopping_on_terminate
 from napari_spacetime.cli.workers import workers
@@ -81,13 +81,8 @@ def report(result: Any, remark: str) -> None:
 class _Batch:
     def __init__(self, arguments: argparse.Namespace) -> None:
         self.arguments, self.kind = arguments, arguments.kind
-        self.settings, part = (
-            read_flags(
-                arguments, SECTIONS[name], io.read_settings(arguments.settings, name) if arguments.settings else {}
-            )
-            for name in (self.kind, "clip")
-        )
-        self.part = ClipSettings.parse(**part)
+        self.settings = read_flags(arguments, self.kind)
+        self.part = ClipSettings.parse(**read_flags(arguments, "clip"))
         self.clips = find_clips(arguments.inputs, arguments.output)
         self.output = OutputFolder(arguments.output, self.kind, self.clips)
         self.succeeded = self.failed = 0
@@ -107,18 +102,18 @@ class _Batch:
     def run_file(self, path: Path) -> None:
         """Each series of a file is a clip of its own."""
         with self._carrying_on(path):
-            first = io.open_source(path, self.part.series or 0)
+            first, files = io.open_source(path, self.part.series or 0), digest_files(path)
             for series in range(first.series_count) if self.part.series is None else [self.part.series]:
                 with self._carrying_on(path):
-                    self._run_source(first if series == first.series else io.open_source(path, series))
+                    self._run_source(first if series == first.series else io.open_source(path, series), files)
                     self.succeeded += 1
 
-    def _run_source(self, source: io.Source) -> None:
+    def _run_source(self, source: io.Source, files: str) -> None:
         place = self.output.place(source.path, source.series if source.series_count > 1 else None)
         self.outdated.add(place)  # until it is known to be what this command asks for
         clip, chosen = self._select(source)
         model = SECTIONS[self.kind].parse(**self.settings)
-        wanted = fingerprint(source.path, model.model_dump(), self.part.model_dump() | chosen)
+        wanted = fingerprint(files, model.model_dump(), self.part.model_dump() | chosen)
         result, remark, started = None, "finished earlier", time.perf_counter()
         if not self.arguments.force and is_finished(place, wanted):
             with suppress(SpacetimeError):  # one that was damaged since is made again

@@ -3,16 +3,16 @@
 import argparse
 from typing import Any, Literal, get_args, get_origin
 
-from napari_spacetime.settings.base import Settings
+from napari_spacetime.io.settings_file import SECTIONS, read_settings
 
 UNSET = "auto"
 _PARTS = {"frames": ("START", "STOP"), "crop": ("TOP", "BOTTOM", "LEFT", "RIGHT")}
 
 
-def add_flags(parser: argparse.ArgumentParser, model: type[Settings], title: str) -> None:
+def add_flags(parser: argparse.ArgumentParser, section: str, title: str) -> None:
     """A flag per setting. Values stay text, so that the model alone checks them, and absent flags leave no trace."""
     group = parser.add_argument_group(title)
-    for name, field in model.model_fields.items():
+    for name, field in SECTIONS[section].model_fields.items():
         extra: Any = field.json_schema_extra
         kinds = (field.annotation, *get_args(field.annotation))
         choices = next((get_args(kind) for kind in kinds if get_origin(kind) is Literal), None)
@@ -33,8 +33,9 @@ def add_flags(parser: argparse.ArgumentParser, model: type[Settings], title: str
         group.add_argument(flag, dest=name, default=argparse.SUPPRESS, help=text.replace("%", "%%"), **options)
 
 
-def read_flags(arguments: argparse.Namespace, model: type[Settings], saved: dict[str, Any]) -> dict[str, Any]:
+def read_flags(arguments: argparse.Namespace, section: str) -> dict[str, Any]:
     """The settings that were given, checked: a settings file's, then the flags. "auto" unsets one of the file's."""
+    model, saved = SECTIONS[section], read_settings(arguments.settings, section) if arguments.settings else {}
     given = saved | {name: value for name, value in vars(arguments).items() if name in model.model_fields}
     given = {name: value for name, value in given.items() if value != UNSET}
     checked = model.parse(**given)

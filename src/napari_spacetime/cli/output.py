@@ -14,9 +14,10 @@ from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.io.atomic import resolve
 from napari_spacetime.io.exports.table import export_csv
 from napari_spacetime.io.faults import writing
+from napari_spacetime.io.formats.pictures import list_pictures
 from napari_spacetime.io.store import read_notes
 from napari_spacetime.io.store.plain import to_plain
-from napari_spacetime.io.suffixes import clip_name
+from napari_spacetime.io.suffixes import clip_name, format_of
 
 SUFFIX = ".ome.zarr"
 _COLUMNS = ["input", "tool", "status", "result", "message"]
@@ -40,6 +41,8 @@ class OutputFolder:
 
     def place(self, clip: Path, series: int | None) -> Path:
         """The result's folder. Clips that share a name get their folder's name and a digest of their path as well."""
+        if clip.resolve() == self.folder.resolve():
+            raise SpacetimeError(f"Results in {clip} would be taken for frames of it; give another folder to -o.")
         name, tail = clip_name(clip), f"{'' if series is None else f'-series{series}'}.{self.kind}{SUFFIX}"
         digest = hashlib.sha256(os.fsencode(clip.resolve())).hexdigest()[:8]
         plain, own = self.folder / f"{name}{tail}", self.folder / f"{name}-{clip.parent.name[:40]}-{digest}{tail}"
@@ -67,15 +70,21 @@ class OutputFolder:
         export_csv(pd.DataFrame(cells, columns=columns, dtype=object), self.summary)
 
 
-def fingerprint(clip: Path, *settings: dict[str, Any]) -> Any:
-    """All that a result depends on: the input's files, the settings and this program's version."""
-    files = sorted(file for file in clip.rglob("*") if file.is_file()) if clip.is_dir() else [clip]
+def digest_files(clip: Path) -> str:
+    """Changes when any of a clip's files changes its name, size or time."""
+    files = [clip]
+    if clip.is_dir():
+        files = list_pictures(clip) if format_of(clip) == "pictures" else sorted(filter(Path.is_file, clip.rglob("*")))
     digest = hashlib.sha256()
     for file in files:
-        if file.name != ".DS_Store":
-            status = file.stat()
-            digest.update(repr((str(file.relative_to(clip)), status.st_size, status.st_mtime_ns)).encode())
-    return to_plain({"input": digest.hexdigest(), "settings": settings, "version": version("napari-spacetime")})
+        status = file.stat()
+        digest.update(repr((str(file.relative_to(clip)), status.st_size, status.st_mtime_ns)).encode())
+    return digest.hexdigest()
+
+
+def fingerprint(files: str, *settings: dict[str, Any]) -> Any:
+    """All that a result depends on: the digest of its input, the settings and this program's version."""
+    return to_plain({"input": files, "settings": settings, "version": version("napari-spacetime")})
 
 
 def is_finished(place: Path, wanted: Any) -> bool:

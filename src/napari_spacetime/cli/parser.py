@@ -69,7 +69,6 @@ def build_parser(chosen: str | None = None) -> argparse.ArgumentParser:
 
 def _add_batch_arguments(tool: argparse.ArgumentParser, kind: str) -> None:
     from napari_spacetime.cli.flags import add_flags
-    from napari_spacetime.io.settings_file import SECTIONS
 
     tool.usage = "%(prog)s INPUT... -o FOLDER [options]"
     tool.epilog = "Running a command again skips the clips that it has finished. The status is 0 if all succeeded."
@@ -87,5 +86,5 @@ def _add_batch_arguments(tool: argparse.ArgumentParser, kind: str) -> None:
     where = tool.add_mutually_exclusive_group()
     where.add_argument("--threads", type=int, metavar="N", help="threads to use (default: one per core)")
     where.add_argument("--scheduler", metavar="ADDRESS", help="run on the dask cluster with this scheduler")
-    add_flags(tool, SECTIONS[kind], f"{kind} settings")
-    add_flags(tool, SECTIONS["clip"], "the part of each clip, and its calibration")
+    add_flags(tool, kind, f"{kind} settings")
+    add_flags(tool, "clip", "the part of each clip, and its calibration")

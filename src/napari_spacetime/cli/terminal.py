@@ -36,6 +36,8 @@ def explain(error: Exception) -> str:
         return f"{error.strerror}{f': {error.filename}' if error.filename else ''}."
     if type(error).__name__ == "KilledWorker":
         return "Each worker that tried a block of this clip died, probably for lack of memory."
+    if type(error).__name__ in ("FutureCancelledError", "CommClosedError", "ClosedClientError"):
+        return "The connection to the cluster was lost."
     return f"Unexpected {type(error).__name__} ({str(error)[:200].rstrip('.')}); --debug shows where."
 
 

@@ -18,6 +18,8 @@ from napari_spacetime.io.faults import cut_short
 from napari_spacetime.io.formats.npy import mapped
 from napari_spacetime.io.formats.stack import Key, Stack, calibration, check_series
 
+_DESCRIPTION = 270
+
 
 def open_stack(path: Path, series: int) -> Stack:
     """Read the directory of pages, and no pixels."""
@@ -82,6 +84,12 @@ def _check_chain(path: Path, file: tifffile.TiffFile) -> None:
     pointer = handle.read(layout.offsetsize)
     if len(pointer) < layout.offsetsize or struct.unpack(layout.offsetformat, pointer)[0] >= handle.size:
         raise cut_short(path, "its last pages are missing")
+    # OME puts its description last. tifffile drops one that is cut, and channels would then pass for frames.
+    handle.seek(file.pages.first.offset)
+    (count,) = struct.unpack(layout.tagnoformat, handle.read(layout.tagnosize))
+    codes = [struct.unpack_from(f"{file.byteorder}H", handle.read(layout.tagsize))[0] for _ in range(count)]
+    if _DESCRIPTION in codes and _DESCRIPTION not in file.pages.first.tags:
+        raise cut_short(path, "its description is missing")
 
 
 def _page_reader(path: Path, pages: Sequence[Any], shape: tuple[int, ...]) -> Callable[[Key], np.ndarray]:

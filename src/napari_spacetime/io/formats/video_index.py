@@ -11,6 +11,7 @@ import numpy as np
 
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.io.faults import cut_short
+from napari_spacetime.io.formats.video_size import is_unfinished_gif, stated_size
 
 NO_TIME = np.iinfo(np.int64).min
 PACKET = np.dtype([(name, np.int64) for name in ("pos", "size", "pts", "dts", "key", "hidden")])
@@ -95,24 +96,17 @@ def build_index(path: Path) -> Index:
 
 
 def _list_packets(path: Path, container: Any, stream: Any) -> np.ndarray:
-    rows, end, torn = array("q"), 0.0, False
-    for packet in container.demux():
-        if not packet.size:
-            continue
+    size, stated = path.stat().st_size, stated_size(path, container.format.name)
+    if size < 0.99 * stated:  # some writers miscount by a few bytes
+        raise cut_short(path, f"it has {size:,} of {stated:,} bytes")
+    rows, torn = array("q"), False
+    for packet in read_packets(container, stream):
+        times = (NO_TIME if time is None else time for time in (packet.pts, packet.dts))
+        rows.extend((packet.pos or -1, packet.size, *times, packet.is_keyframe, packet.is_discard))
         torn = packet.is_corrupt
-        pts, dts = packet.pts, packet.dts
-        if pts is not None:
-            end = max(end, (pts + (packet.duration or 0)) * float(packet.time_base))
-        if packet.stream_index == stream.index:
-            times = (NO_TIME if time is None else time for time in (pts, dts))
-            rows.extend((packet.pos or -1, packet.size, *times, packet.is_keyframe, packet.is_discard))
-    # A broadcast stream may be cut anywhere, and has no length but what is there.
-    if not container.format.name.startswith("mpeg"):
-        length = (container.duration or 0) / av.time_base
-        if end and length - end > max(0.1 * length, 2.5 / float(stream.average_rate or 1)):
-            raise cut_short(path, f"it ends after {end:.1f} of its {length:.1f} seconds")
-        if torn:
-            raise cut_short(path, "it ends in the middle of a frame")
+    torn = torn or (container.format.name == "gif" and is_unfinished_gif(path))
+    if torn and not container.format.name.startswith("mpeg"):  # a broadcast stream may rightly end anywhere
+        raise cut_short(path, "it ends in the middle of a frame")
     return np.frombuffer(rows, PACKET)
 
 

@@ -13,7 +13,7 @@ _VIDEO = Geometry(fps=25.0)
 
 
 def garden(canvas: Canvas, frames: int) -> Scene:
-    """Every kind of region at once (Fig. 1, and the lamp of Fig. 4g)."""
+    """Sky, a house, a tree in the wind, a van behind a fence, a walker and a flickering window (after Fig. 1)."""
     sky = canvas.layer().paint(canvas.everywhere, (150, 192, 235), canvas.y / 1500)
     still = _buildings(canvas)
     fence = canvas.layer().paint(_railings(canvas), (236, 236, 226))

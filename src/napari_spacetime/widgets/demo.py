@@ -5,6 +5,8 @@ from typing import Any
 from napari_spacetime.actions.source import unwrap
 
 PLUGIN = "napari-spacetime"
+_LAYOUT_MS = 150
+"""Time for the window and the dock to take their sizes."""
 
 
 def open_widget(viewer: Any, name: str) -> Any:
@@ -23,4 +25,5 @@ def start_demo(viewer: Any, name: str = "garden") -> Any:
     widget = open_widget(viewer, scenes.SAMPLES[name].tool.capitalize())
     widget.clip.layer = unwrap(clip)
     widget.guarded(widget.start)
+    widget.soon(viewer.fit_to_view, _LAYOUT_MS)
     return widget

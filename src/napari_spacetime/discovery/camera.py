@@ -9,6 +9,7 @@ import numpy as np
 from scipy import fft
 
 from napari_spacetime.core.jit import kernel
+from napari_spacetime.discovery.pictures import quantile
 from napari_spacetime.discovery.raster import Box
 
 STILL = np.zeros((2, 3))
@@ -42,21 +43,22 @@ class Anchors:
         self.basis = np.c_[(self.corners + _PATCH / 2 - self.centre) / self.side, np.ones(len(patches))]
         self.normal = np.einsum("nij,na,nb->niajb", self.stiffness, self.basis, self.basis).reshape(-1, 36)
         self.firmness = self.stiffness[:, 0, 0] + self.stiffness[:, 1, 1] + 1e-6
+        self.usable = self._spread(np.ones(len(patches), bool))
 
     def align(self, plane: np.ndarray, guess: np.ndarray) -> np.ndarray | None:
         """The motion of a frame, or None if too little of the scene is recognised to tell it from moving things."""
-        if not self._spread(np.ones(len(self.corners), bool)):
+        if not self.usable:
             return None
         motion, matched = self._refine(plane, guess)
-        if matched.mean() < 0.6:
+        if np.count_nonzero(matched) < 0.6 * len(matched):
             jump = STILL.copy()
             jump[:, 2] = _jump(self.plane, plane)
             other, rematched = self._refine(plane, jump)
             if rematched.sum() > 1.2 * matched.sum():
                 motion, matched = other, rematched
-        if matched.mean() < 0.2 or not self._spread(matched):
-            return None
-        return STILL if reach(motion, plane.shape) < _NEGLIGIBLE else motion
+            if matched.mean() < 0.2 or not self._spread(matched):
+                return None
+        return STILL if motion is STILL or reach(motion, plane.shape) < _NEGLIGIBLE else motion
 
     def _spread(self, chosen: np.ndarray) -> bool:
         """One object on a blank ground must not pass for the scene."""
@@ -69,8 +71,9 @@ class Anchors:
             _correlate(plane, self.corners, self.layers, motion, products)
             likeness, pull = products[:, 0], products[:, 1:]
             slip = (pull**2).sum(1) / self.firmness**2
-            weights = np.maximum(likeness, 0) ** 4 / self.firmness
-            weights /= 1 + slip / max(np.partition(slip, len(slip) // 3)[len(slip) // 3] * 6, 0.003)
+            if not step and np.count_nonzero((slip < 0.04**2) & (likeness > 0.8)) > 0.6 * len(slip):
+                break
+            weights = np.maximum(likeness, 0) ** 4 / self.firmness / (1 + slip / max(6 * quantile(slip, 1 / 3), 0.003))
             normal = (weights @ self.normal).reshape(6, 6)
             damping = np.tile([0.003 if step else 0.05, 0.003 if step else 0.05, 0.003], 2) * (
                 normal[2, 2] + normal[5, 5]

@@ -1,11 +1,12 @@
 """Where one picture shows something that another does not: without shadows or camouflage holes, with real holes."""
 
 import math
+from typing import Literal
 
 import numpy as np
 
 from napari_spacetime.core.jit import kernel
-from napari_spacetime.discovery.pictures import Scale, blur, texture_plane
+from napari_spacetime.discovery.pictures import Scale, blur, quantile, texture_plane
 from napari_spacetime.discovery.raster import close, components, dilate, erode, without_specks
 
 _SHADE = (0.52, 3.0)
@@ -19,25 +20,26 @@ def changed(
     scale: Scale,
     *,
     retextured: np.ndarray | None = None,
-    beyond_doubt: bool = False,
+    ignore: Literal["nothing", "soft light", "all light"] = "soft light",
 ) -> np.ndarray:
     """The (y, x) mask of things in `picture` that are not in `ground`. Both are smoothed; NaN is unchanged.
 
-    Where `retextured`, even a faint difference counts. `beyond_doubt` leaves out all that has the colour of a shadow,
-    a reflection or a glow, however sharp its edges.
+    Where `retextured`, even a faint difference counts. "all light" is whatever has the colour of a shadow, a
+    reflection or a glow, however sharp its edges.
     """
-    apart, shade = np.zeros(tolerance.shape, np.float32), np.zeros(tolerance.shape, bool)
-    _apart(picture, ground, apart)
+    apart, shade = difference(picture, ground), np.zeros(tolerance.shape, bool)
     differs = apart > tolerance
     if not differs.any():
         return differs
-    ramp = np.full_like(apart, np.inf) if beyond_doubt else 0.3 * dilate(apart, scale.passes + 3)
-    _shade(picture, ground, tolerance, apart, ramp, 0.4 if beyond_doubt else 0.12, 0.96 * scale.white, shade)
+    near = dilate(apart, scale.passes + 1)
+    if ignore != "nothing":
+        ramp, hue = (0.3 * dilate(near, 2), 0.12) if ignore == "soft light" else (np.full_like(apart, np.inf), 0.4)
+        _shade(picture, ground, tolerance, apart, ramp, hue, 0.96 * scale.white, shade)
 
     # Camouflage is rarely perfect: it differs a little, where the ground seen through a real gap does not at all.
     calm = (apart[::3, ::3] / tolerance[::3, ::3])[~differs[::3, ::3]]
     calm = calm[calm > 0]
-    faint = apart > tolerance * (np.clip(3 * np.median(calm), 0.15, 0.6) if calm.size else 0.15)
+    faint = apart > tolerance * (min(max(3 * quantile(calm, 0.5), 0.15), 0.6))
     solid = differs & ~shade
     solid = without_specks(solid if retextured is None else solid | retextured & faint, scale.min_area / 2)
     if not solid.any():
@@ -55,7 +57,7 @@ def changed(
 
     # Smoothing and optics spread an edge; the outline lies where the difference has risen about halfway.
     rim = mask & ~erode(mask, scale.passes + 1)
-    halo = apart < 0.42 * dilate(apart, scale.passes + 1)
+    halo = apart < 0.42 * near
     if retextured is not None:  # here contrast varies from pixel to pixel, so only the nearest ones are a guide
         halo &= ~retextured | (apart < 0.42 * dilate(apart, scale.passes))
     mask = close(mask & ~(rim & halo), 1)
@@ -65,6 +67,13 @@ def changed(
     return mask & (dilate(erode(mask, 2), 3) | dilate(plain, 1))
 
 
+def difference(picture: np.ndarray, ground: np.ndarray) -> np.ndarray:
+    """`distance` for whole pictures, in one pass; 0 where either is NaN."""
+    apart = np.zeros(picture.shape[1:], np.float32)
+    _apart(picture, ground, apart)
+    return apart
+
+
 def new_texture(picture: np.ndarray, ground: np.ndarray, scale: Scale) -> np.ndarray:
     """Where both pictures have fine texture and it is not the same, which no light brings about."""
     planes = np.stack([texture_plane(picture), texture_plane(ground)])
@@ -72,8 +81,14 @@ def new_texture(picture: np.ndarray, ground: np.ndarray, scale: Scale) -> np.nda
     power, other_power, cross = blur(np.stack([one * one, other * other, one * other]), 6)
     mismatch = (power + other_power - 2 * cross)[::2, ::2]
     mismatch = mismatch[mismatch > 1e-12]
-    least = max(5 * np.quantile(mismatch, 0.2) if mismatch.size else 0, (0.05 * scale.floor) ** 2)
+    least = max(4 * quantile(mismatch, 0.2), (0.05 * scale.floor) ** 2)
     return (np.minimum(power, other_power) > least) & (cross < 0.5 * np.sqrt(power * other_power))
+
+
+def texture_kept(picture: np.ndarray, ground: np.ndarray, mask: np.ndarray) -> float:
+    """The correlation of two pictures' slopes within a mask: near 1 under a shadow or a lamp."""
+    one, other = (np.array(np.gradient(texture_plane(planes)))[:, mask] for planes in (picture, ground))
+    return float(np.sum(one * other) / (np.sum(np.hypot(*one) * np.hypot(*other)) + 1e-12))
 
 
 @kernel

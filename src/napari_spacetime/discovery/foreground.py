@@ -3,15 +3,18 @@
 from typing import Any
 
 import numpy as np
+from scipy import ndimage
 
 from napari_spacetime.core.clip import read_frames
 from napari_spacetime.core.lazy import Volume, fetch
 from napari_spacetime.discovery import camera
-from napari_spacetime.discovery.change import changed
+from napari_spacetime.discovery.change import changed, difference
 from napari_spacetime.discovery.model import Model
-from napari_spacetime.discovery.raster import without_specks
+from napari_spacetime.discovery.raster import dilate, without_specks
 from napari_spacetime.discovery.steady import Steadier
 from napari_spacetime.settings.discovery import DiscoverySettings
+
+_TILE = 8
 
 
 class ForegroundReader:
@@ -36,11 +39,27 @@ class ForegroundReader:
         steadier = latest[1]
         fit = steadier.fit(scale.smooth(scale.planes(read_frames(self.frames, t))), model.view(t))
         tolerance = scale.shared_tolerance(fit.planes, steadier.scene, fit.view.light.mean_gain)
-        mask = changed(fit.planes, steadier.scene, tolerance, scale)
-        mask = without_specks(mask, scale.min_area / 2)
-        if camera.reach(fit.view.motion, mask.shape) < 0.5:
+        mask = np.zeros(tolerance.shape, bool)
+        for box in _busy_boxes(difference(fit.planes, steadier.scene) > tolerance, scale.min_area):
+            picture, ground, limit = (whole[..., *box].copy() for whole in (fit.planes, steadier.scene, tolerance))
+            mask[box] |= without_specks(changed(picture, ground, limit, scale), scale.min_area / 2)
+        if camera.reach(fit.view.motion, mask.shape) < 0.5 or not mask.any():
             return mask
         return camera.warp(mask[None].astype(np.float32), camera.inverse(fit.view.motion))[0] > 0.5
+
+
+def _busy_boxes(differs: np.ndarray, min_area: float) -> list[tuple[slice, slice]]:
+    """Boxes, with a margin, on the groups of tiles in which enough pixels differ: most of a frame needs no more work."""
+    rows, columns = np.divmod(np.flatnonzero(differs), differs.shape[1])
+    grid = (differs.shape[0] // _TILE + 1, differs.shape[1] // _TILE + 1)
+    counts = np.bincount(rows // _TILE * grid[1] + columns // _TILE, minlength=grid[0] * grid[1]).reshape(grid)
+    groups = ndimage.label(dilate(counts >= min(4, min_area / 4), 1))[0]
+    totals = np.bincount(groups.ravel(), counts.ravel())[1:]
+    return [
+        (slice(y.start * _TILE, y.stop * _TILE), slice(x.start * _TILE, x.stop * _TILE))
+        for (y, x), total in zip(ndimage.find_objects(groups), totals, strict=True)
+        if total >= min_area / 2
+    ]
 
 
 def revised(stored: Volume, old: Model, new: Model, start: int, stop: int) -> np.ndarray:

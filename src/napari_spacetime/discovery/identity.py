@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from napari_spacetime.discovery.change import texture_kept
 from napari_spacetime.discovery.model import ARRIVAL, DEPARTURE, FRAME, Model, Thing, united
 from napari_spacetime.discovery.pictures import blur, distance
-from napari_spacetime.discovery.raster import Box, dilate, reframe
+from napari_spacetime.discovery.raster import Box, dilate, erode, reframe
 
 
 def identify(model: Model, tick: Callable[[], None]) -> Model:
@@ -56,7 +57,7 @@ def _returned(model: Model, one: Thing, other: Thing) -> Thing | None:
     if not one.box.touches(other.box):
         return None
     (start, stop), spans = other.stays[0, :, FRAME].tolist(), one.stays[..., FRAME]
-    if ((spans[:, 0] < stop) & (start < spans[:, 1])).any() or model.stage(start) is not model.stage(spans[0, 0]):
+    if model.stage(start) is not model.stage(spans[0, 0]):
         return None
     box = one.box.join(other.box)
     first, second = (reframe(thing.mask, thing.box, box) for thing in (one, other))
@@ -68,8 +69,11 @@ def _returned(model: Model, one: Thing, other: Thing) -> Thing | None:
     if (lost | gained).sum() > 0.2 * both.sum():
         return None
     looks = [reframe(thing.look, thing.box, box) for thing in (one, other)]
-    apart = distance(*(blur(look * both) for look in looks))[both].mean()
-    if apart > 0.3 * distance(looks[0], model.stage(start).background[:, *box.slices])[both].mean():
+    first_look, second_look = (blur(look * both) for look in looks)
+    apart = distance(first_look, second_look)[both].mean()
+    # Under other light it keeps its texture, if not its colours.
+    alike = 0.7 if texture_kept(first_look, second_look, erode(both, 3)) > 0.8 else 0.3
+    if apart > alike * distance(looks[0], model.stage(start).background[:, *box.slices])[both].mean():
         return None
     return _bridged(model, united([one, other]), (one, other))
 

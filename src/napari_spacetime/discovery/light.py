@@ -6,16 +6,19 @@ close, so it follows a lamp's fall-off but stops at an object's edge.
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy import ndimage
 
 from napari_spacetime.core.jit import kernel
+from napari_spacetime.discovery.pictures import Scale, quantile
 from napari_spacetime.discovery.raster import Box
 
 _CELLS_ACROSS = 23
 _DARK = 0.04
+_EMPTY = 0.02
+"""Keeps the gain of an empty plane finite."""
 _STEP = 0.07
 """The largest relative step in gain between neighbouring cells that light makes."""
 
@@ -33,18 +36,23 @@ class Light:
         """The scene's own light."""
         return cls(np.ones((planes, *_grid(shape)), np.float32))
 
-    @property
+    @cached_property
+    def is_even(self) -> bool:
+        """Whether it is the scene's own light."""
+        return self.offset == 0 and bool((self.gain == 1).all())
+
+    @cached_property
     def mean_gain(self) -> float:
         """The gain over the whole frame."""
         return float(self.gain.mean())
 
     def remove(self, planes: np.ndarray, shape: tuple[int, ...], box: Box | None = None) -> np.ndarray:
         """Planes that cover `box` of a frame of this `shape`, as they would be in the scene's light."""
-        return self._scale(planes, 1 / self.gain, self.offset, 0.0, shape, box)
+        return planes if self.is_even else self._scale(planes, 1 / self.gain, self.offset, 0.0, shape, box)
 
     def apply(self, planes: np.ndarray) -> np.ndarray:
         """The scene in this light."""
-        return self._scale(planes, self.gain, 0.0, self.offset, planes.shape[1:], None)
+        return planes if self.is_even else self._scale(planes, self.gain, 0.0, self.offset, planes.shape[1:], None)
 
     @staticmethod
     def _scale(
@@ -62,18 +70,18 @@ class Light:
 class Comparison:
     """An aligned frame and the scene, cell by cell."""
 
-    def __init__(self, planes: np.ndarray, scene: np.ndarray, grain: float) -> None:
+    def __init__(self, planes: np.ndarray, scene: np.ndarray, scale: Scale) -> None:
         count, shape = len(planes), planes.shape[1:]
         moments = np.zeros((2 * count + 3, *_grid(shape)))
         _moments(planes, scene, np.empty((len(moments), shape[1]), np.float32), moments)
         self.known = np.isfinite(moments).all(0)
         moments[:, ~self.known] = 0
-        self.frame, self.scene, self.grain = moments[:count], moments[count:-3], grain
+        self.frame, self.scene, self.scale = moments[:count], moments[count:-3], scale
         a, b = self.frame[count // 2], self.scene[count // 2]
         self.frame_power, self.scene_power, self.cross = moments[-3] - a * a, moments[-2] - b * b, moments[-1] - a * b
-        self.textured = np.maximum(self.frame_power, self.scene_power) > grain**2
+        self.textured = np.maximum(self.frame_power, self.scene_power) > scale.grain**2
         likeness = self.cross / np.sqrt(np.maximum(self.frame_power * self.scene_power, 1e-14))
-        self.matched = self.textured & (likeness > 0.7)
+        self.matched = self.textured & (likeness > 1 - 0.3 / scale.passes**0.6)  # smooth cells agree more by chance
 
     @property
     def recognised(self) -> bool:
@@ -82,22 +90,24 @@ class Comparison:
         blank = ~self.textured & (self.scene.max(0) > _DARK) & (np.abs(self.frame - self.scene).max(0) < 0.05)
         return bool(differing < 0.3 * self.known.sum() or self.matched.sum() + blank.sum() / 2 > 0.3 * differing)
 
-    def light(self) -> Light | None:
-        """The frame's light, or None if too little of the scene shows to measure it."""
-        level = self.scene.mean(0)
+    def light(self, guess: Light) -> Light:
+        """The frame's light. `guess` stands while its error is far below what counts, or too little of the scene shows."""
+        level, floor = self.scene.mean(0), self.scale.floor
         usable = self.known & (self.matched | ~self.textured) & (level > _DARK)
-        if usable.sum() < max(0.05 * usable.size, 4):
-            return None
+        count = np.count_nonzero(usable)
+        error = np.abs(self.frame - guess.gain * self.scene - guess.offset).max(0)[usable]
+        strays = np.count_nonzero((error > 0.15 * floor) & (error < 2 * floor))
+        if count < max(0.05 * usable.size, 4) or (strays < 0.03 * count and quantile(error, 0.7) < floor):
+            return guess
         offset = self._offset(usable)
-        floor = 0.02  # keeps the ratio of an empty plane finite
-        gains = np.maximum(self.frame - offset, floor) / np.maximum(self.scene, floor)
+        gains = np.maximum(self.frame - offset, _EMPTY) / np.maximum(self.scene, _EMPTY)
         proven = usable & self.matched  # a blank cell may be someone's coat
         voters = proven if proven.sum() > 0.2 * usable.sum() else usable
         typical = np.sort(gains[:, voters])[:, voters.sum() // 2, None, None]
         own = gains[len(gains) // 2]
         misfit = self.frame_power / own**2 - 2 * self.cross / own + self.scene_power
-        usable &= misfit < self.grain**2 / min(typical.mean(), 1) ** 2 + 0.4 * self.scene_power
-        slack = _STEP + 0.01 / np.maximum(self.scene, floor)
+        usable &= misfit < self.scale.grain**2 / min(typical.mean(), 1) ** 2 + 0.4 * self.scene_power
+        slack = _STEP + 0.01 / np.maximum(self.scene, _EMPTY)
         lit = self._lit_cells(np.log(gains / typical), slack, usable)
         weights = lit * np.minimum(self.scene, 0.3) ** 2
         sums = np.concatenate([weights * gains, weights])
@@ -119,7 +129,7 @@ class Comparison:
         order = values.argsort()
         total = np.concatenate(weights)[order].cumsum()
         offset = values[order[total.searchsorted(total[-1] / 2)]]
-        return float(min(offset, 0.8 * np.partition(frame[usable], usable.sum() // 2)[usable.sum() // 2]))
+        return float(min(offset, 0.8 * quantile(frame[usable], 0.5)))
 
     def _lit_cells(self, logs: np.ndarray, slack: np.ndarray, usable: np.ndarray) -> np.ndarray:
         """Cells whose gain is light: large smooth stretches that reach the typical gain, or very large textured ones."""

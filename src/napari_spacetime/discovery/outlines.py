@@ -1,12 +1,11 @@
-"""A candidate's whole mask and appearance, and the bare background, from the samples."""
+"""A candidate's whole mask and appearance, from the samples."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from napari_spacetime.discovery.change import changed, new_texture
-from napari_spacetime.discovery.pictures import Scale, distance, median, texture_plane
+from napari_spacetime.discovery.change import changed, new_texture, texture_kept
+from napari_spacetime.discovery.pictures import Scale, distance, median, quantile, spread_over
 from napari_spacetime.discovery.propagation import Candidate, overlap
 from napari_spacetime.discovery.raster import (
     Box,
@@ -21,9 +20,6 @@ from napari_spacetime.discovery.raster import (
 )
 from napari_spacetime.discovery.shots import Shot
 
-_PICTURES = 7
-"""Samples in a median: enough to see past a passer-by."""
-
 
 @dataclass(frozen=True)
 class Evidence:
@@ -37,6 +33,8 @@ class Evidence:
     """The share of the outline that is an edge."""
     novel: float
     """From -1 to 1, how much more of an edge the outline is with it than without."""
+    framed: float
+    """The share of the outline that stands out as an edge even without it."""
     contrast: float
     """Its typical difference from what lies behind it, in tolerances."""
     states: float
@@ -58,39 +56,6 @@ class Sighting:
     evidence: Evidence
 
 
-def spread_over(samples: np.ndarray, count: int = _PICTURES) -> np.ndarray:
-    """At most `count` of the samples, evenly spaced."""
-    return samples if len(samples) <= count else samples[((np.arange(count) + 0.5) * len(samples) / count).astype(int)]
-
-
-def sharpened(shot: Shot, rough: np.ndarray) -> np.ndarray:
-    """The signatures' smoothed background, replaced by the samples' median wherever the two agree."""
-    scale = shot.footage.scale
-    typical = median(shot.crops(spread_over(np.flatnonzero(shot.recognised)), Box(0, 0, *shot.footage.shape)))
-    sound = distance(scale.smooth(typical), rough) < scale.tolerance(rough)
-    return np.where(sound | (shot.stillness < 0.25) & ~np.isnan(typical[0]), typical, rough)
-
-
-def bared(shot: Shot, background: np.ndarray, candidates: list[Candidate], tick: Callable[[], None]) -> np.ndarray:
-    """The background with what lies under each candidate taken from samples in which none is there."""
-    shown, bare = np.flatnonzero(shot.recognised), background.copy()
-    boxes = [candidate.box.grown(4, shot.footage.shape) for candidate in candidates]
-    zones = [dilate(filled(close(reframe(c.mask, c.box, box), 4)), 3) for c, box in zip(candidates, boxes, strict=True)]
-    for box, zone in reversed(list(zip(boxes, zones, strict=True))):
-        tick()
-        near = [i for i, other in enumerate(boxes) if other.touches(box)]
-        covers = np.stack([reframe(zones[i], boxes[i], box) for i in near])
-        there = np.array([(shown >= candidates[i].arrival[0]) & (shown < candidates[i].departure[1]) for i in near])
-        covered = (covers & zone).sum((1, 2)) @ there
-        chosen = spread_over(np.flatnonzero(covered <= covered.min() + 0.1 * zone.sum()))
-        pictures = shot.crops(shown[chosen], box)
-        for picture, k in zip(pictures, chosen, strict=True):
-            np.copyto(picture, np.nan, where=covers[there[:, k]].any(0))
-        seen = median(pictures)
-        np.copyto(bare[:, *box.slices], seen, where=zone & ~np.isnan(seen[0]))
-    return bare
-
-
 def is_ghost(shot: Shot, candidate: Candidate, rough: np.ndarray) -> bool:
     """Whether the candidate fits into the background far better than what was taken for background there."""
     box = candidate.box.grown(4, shot.footage.shape)
@@ -110,17 +75,19 @@ def outline(shot: Shot, candidate: Candidate, rivals: list[Candidate], backgroun
     own, raw = candidate.seen_during(span, box), reframe(candidate.mask, candidate.box, box)
     seen = own + sum(rival.seen_during(span, box) for rival in rivals)
     # A pixel that shows it only briefly is its own if other things at rest hide it for the remainder.
-    usual = np.median(seen[raw])
+    usual = quantile(seen[raw], 0.5)
     own = raw & ((own > 0.3 * usual) | (seen > 0.75 * usual))
     look, picture, ground = _with_and_without(shot, candidate, rivals, background, box, own)
     tolerance = scale.shared_tolerance(picture, ground)
-    retextured = new_texture(picture, ground, scale)
-    around = retextured[~dilate(raw, 5)]
-    if retextured[own].mean() < 0.6 or around.sum() > 0.08 * around.size:  # a codec, not a surface, made this texture
-        retextured[:] = False
+    contrast = distance(picture, ground) / tolerance
+    retextured = _camouflage(picture, ground, own, scale) if contrast[own].mean() < 4.5 else None
     found = changed(picture, ground, tolerance, scale, retextured=retextured)
-    core = changed(picture, ground, tolerance, scale, retextured=erode(retextured, 3), beyond_doubt=True)
-    found = _without_light(found, dilate(core, 1) & found, picture, ground, scale)
+    if len(look) == 1 and own.sum() < 25 * scale.min_area and found[own].mean() < 0.65:
+        # Without colour, a small soft spot with nothing beside it to cast it is a thing out of focus, such as a cell.
+        found = changed(picture, ground, tolerance, scale, ignore="nothing")
+    elif retextured is None:
+        core = changed(picture, ground, tolerance, scale, ignore="all light")
+        found = _without_light(found, dilate(core, 1) & found, picture, ground, scale)
     labels, areas = components(found)
     vouched = np.bincount(labels[own & found], minlength=len(areas))
     mask = select(labels, found, vouched > 0.05 * vouched.max())
@@ -128,18 +95,21 @@ def outline(shot: Shot, candidate: Candidate, rivals: list[Candidate], backgroun
         return None
 
     pairs = across_outline(close(mask, 3), scale.passes + 1)
-    steps = _steps(picture, pairs)
+    steps, old_steps = _steps(picture, pairs), _steps(ground, pairs)
+    pattern = quantile(_steps(ground, across_outline(dilate(mask, 4), scale.passes + 1)), 0.5)
+    edge = quantile(tolerance[mask], 0.25)
     evidence = Evidence(
         at_rest=float(np.mean(filled(close(own, 2))[mask])),
         steady=float(np.minimum(seen[own & mask] / max(shot.clear_samples(span), 1), 1).mean()),
-        closed=np.count_nonzero(steps > np.quantile(tolerance[mask], 0.25)) / max(len(steps), 1),
-        novel=_novelty(steps, _steps(ground, pairs), scale.floor),
-        contrast=float(np.mean((distance(picture, ground) / tolerance)[mask])),
-        states=float(np.median(shot.busyness[box.slices][own & mask])),
+        closed=np.count_nonzero(steps > edge) / max(len(steps), 1),
+        novel=_novelty(steps, old_steps, scale.floor),
+        framed=np.count_nonzero(old_steps > max(edge, 3 * pattern)) / max(len(steps), 1),
+        contrast=float(contrast[mask].mean()),
+        states=quantile(shot.busyness[box.slices][own & mask], 0.5),
         thick=float(np.mean(erode(mask, 2)[mask])),
         size=float(mask.sum() / scale.min_area),
     )
-    if evidence.novel < 0.25 and _texture_kept(picture, ground, dilate(mask, 1)) > 0.8:
+    if evidence.novel < 0.25 and texture_kept(picture, ground, dilate(mask, 1)) > 0.8:
         return None
     rows, columns = np.nonzero(mask)
     tight = Box.around(rows + box.top, columns + box.left)
@@ -179,6 +149,13 @@ def _with_and_without(
     return look, picture, ground
 
 
+def _camouflage(picture: np.ndarray, ground: np.ndarray, own: np.ndarray, scale: Scale) -> np.ndarray | None:
+    """Where a faint thing has its own texture; None if it has little, or if a codec has made up texture around it too."""
+    retextured = new_texture(picture, ground, scale)
+    around = retextured[~dilate(filled(close(own, 4)), 5)]
+    return retextured if retextured[own].mean() > 0.6 and around.sum() <= 0.08 * around.size else None
+
+
 def _without_light(
     mask: np.ndarray, core: np.ndarray, picture: np.ndarray, ground: np.ndarray, scale: Scale
 ) -> np.ndarray:
@@ -202,12 +179,6 @@ def _without_light(
         return mask
     rest = mask & ~light[labels]
     return rest & dilate(erode(rest, 2), 3)
-
-
-def _texture_kept(picture: np.ndarray, ground: np.ndarray, mask: np.ndarray) -> float:
-    """The correlation of two pictures' slopes within a mask: near 1 under a shadow or a lamp."""
-    one, other = (np.array(np.gradient(texture_plane(planes)))[:, mask] for planes in (picture, ground))
-    return float(np.sum(one * other) / (np.sum(np.hypot(*one) * np.hypot(*other)) + 1e-12))
 
 
 def _steps(picture: np.ndarray, pairs: tuple[np.ndarray, np.ndarray]) -> np.ndarray:

@@ -80,6 +80,12 @@ def distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.abs(a - b).max(0)
 
 
+def quantile(values: np.ndarray, share: float) -> float:
+    """The value with this share of the others below it, or 0 if there are none. Far quicker than NumPy's on few."""
+    rank = min(int(share * values.size), values.size - 1)
+    return float(np.partition(values, rank, axis=None)[rank]) if values.size else 0.0
+
+
 def blur(planes: np.ndarray, passes: int = 1) -> np.ndarray:
     """The 3 × 3 binomial filter, `passes` times."""
     for _ in range(passes):
@@ -94,6 +100,11 @@ def without_fringes(planes: np.ndarray, scene: np.ndarray, floor: float) -> np.n
     luma = to_grey(np.moveaxis(planes - scene, 0, -1)[None])
     detail = dilate(scene[1], 2) - erode(scene[1], 2)
     return np.where(blur(np.abs(luma), 2) < np.minimum(0.25 * (detail - floor), floor), scene + luma, planes)
+
+
+def spread_over(samples: np.ndarray, count: int = 7) -> np.ndarray:
+    """At most `count` of the samples, evenly spaced. A median of seven sees past a passer-by."""
+    return samples if len(samples) <= count else samples[((np.arange(count) + 0.5) * len(samples) / count).astype(int)]
 
 
 def median(pictures: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from napari_spacetime.discovery.clusters import agree, find_pieces
-from napari_spacetime.discovery.raster import Box, dilate, reframe
+from napari_spacetime.discovery.raster import Box, dilate, erode, reframe
 from napari_spacetime.discovery.signatures import Signatures
 
 Window = list[int]
@@ -23,7 +23,7 @@ class Candidate:
     intervals: Signatures
     states: np.ndarray
     beneath: np.ndarray
-    """(intervals, c): what each interval's pixel showed before it, or else after."""
+    """(intervals, c): what each interval's pixel showed just before or after it; another object, if either was one."""
 
     @cached_property
     def box(self) -> Box:
@@ -88,7 +88,9 @@ def find_candidates(
     graph = _Graph(signatures, states, ground, items, slack=rest // 3)
     lives = [graph.grow(seed) for seed in graph.seeds(min_area / 4) if graph.owner[seed] is None]
     lives = _without_camouflage(lives, graph)
-    beside = np.where(signatures.follows[items], items - 1, np.where(signatures.follows[items + 1], items + 1, items))
+    covered_after = signatures.follows[items + 1] & ~np.r_[ground, True][items + 1]
+    earlier = signatures.follows[items] & ~(ground[items - 1] & covered_after)
+    beside = np.where(earlier, items - 1, items + signatures.follows[items + 1])
 
     def candidate(life: _Life) -> Candidate:
         own = np.sort(np.concatenate([graph.members[piece] for piece in life.pieces]))
@@ -104,8 +106,18 @@ def find_candidates(
         if whole:
             whole.pieces = list({*whole.pieces, *life.pieces})
         kept[whole or life] = candidate(whole) if whole else part
-    large = (found for found in kept.values() if len(found.intervals) >= min_area / 2)
-    return sorted(large, key=lambda found: -int(found.intervals.seen.sum()))
+    large = [found for found in kept.values() if len(found.intervals) >= min_area / 2]
+    large.sort(key=lambda found: -int(found.intervals.seen.sum()))
+    return [found for i, found in enumerate(large) if not _is_seam(found, large[:i])]
+
+
+def _is_seam(candidate: Candidate, greater: list[Candidate]) -> bool:
+    """Whether it is a thread within others: where two things meet, blur makes pixels that look like neither."""
+    if erode(np.pad(candidate.mask, 1), 1).sum() > 0.15 * candidate.mask.sum():
+        return False
+    near = (other for other in greater if other.box.touches(candidate.box) and overlap(other.span, candidate.span))
+    cover = np.any([np.zeros_like(candidate.mask), *(reframe(o.mask, o.box, candidate.box) for o in near)], 0)
+    return bool(dilate(cover, 1)[candidate.mask].mean() > 0.8)
 
 
 def _adjoin(whole: Candidate, part: Candidate, gap: int, slack: int) -> bool:

@@ -11,8 +11,8 @@ from napari_spacetime.core.progress import Progress, silent, span
 from napari_spacetime.discovery.identity import identify
 from napari_spacetime.discovery.model import Model, Stage, Thing
 from napari_spacetime.discovery.occlusion import depths
-from napari_spacetime.discovery.outlines import Sighting, spread_over
-from napari_spacetime.discovery.pictures import median
+from napari_spacetime.discovery.outlines import Sighting
+from napari_spacetime.discovery.pictures import median, spread_over
 from napari_spacetime.discovery.result import Discovery
 from napari_spacetime.discovery.samples import Pace, measure_scale, read_samples
 from napari_spacetime.discovery.shots import Footage, Shot, next_shot
@@ -82,14 +82,14 @@ def _explain(clip: Clip, footage: Footage, progress: Progress) -> tuple[Model, n
     while shot := next_shot(footage, start, following):
         findings = examine(shot, lambda: progress("Finding objects", done))
         # A loss of view too short to hide a rest belongs to the shot beside it.
-        first = start if shot.start - start < pace.rest else shot.start
+        first = (stages[-1].stop if stages else 0) if shot.start - start < pace.rest else shot.start * pace.step
         start = shot.start + len(shot)
-        stop = frames if count - start < pace.rest else start * pace.step
-        stage = _stage(first * pace.step, stop, shot.start, findings.background, shot.views)
+        stop = frames if count - start < pace.rest else shot.end(clip.data)
+        stage = _stage(first, stop, shot.start, findings.background, shot.views)
         stages.append(stage)
         sightings = findings.sightings
         things += [_thing(shot, stage, *pair) for pair in zip(sightings, depths(sightings), strict=True)]
-        violations += within_shot(shot, clip.data, stage, findings.unexplained)
+        violations += within_shot(shot, clip.data, stage, findings)
         if len(shot) > longest:
             longest, clusters = len(shot), findings.clusters
         if stop == frames:

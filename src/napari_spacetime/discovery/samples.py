@@ -10,7 +10,7 @@ from napari_spacetime.core.blocks import frame_ranges, run_blocks
 from napari_spacetime.core.clip import Clip, read_frames
 from napari_spacetime.core.lazy import Volume, window
 from napari_spacetime.core.progress import Progress
-from napari_spacetime.discovery.pictures import Scale, blur, distance, texture_plane, without_fringes
+from napari_spacetime.discovery.pictures import Scale, blur, distance, quantile, texture_plane, without_fringes
 from napari_spacetime.discovery.steady import Steadier, View
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.settings.discovery import DiscoverySettings
@@ -21,6 +21,8 @@ _BLOCK_BYTES = 2**25
 _FLOOR = 0.05
 """The least difference that counts, as a share of the clip's range of levels."""
 _NOISE_SIGMAS = 4.0
+_MAX_NOISE = 0.13
+"""The share of the range of levels that noise may reach; pictures are smoothed until it does not."""
 _MAX_PASSES = 6
 
 
@@ -55,7 +57,7 @@ class Pace:
     @property
     def step(self) -> int:
         """Frames from one sample to the next."""
-        return max(round(self.rest_frames / _SAMPLES_AT_REST), 1)
+        return max(min(-(-self.rest_frames // _SAMPLES_AT_REST), self.rest_frames // (_SAMPLES_AT_REST - 1)), 1)
 
     @property
     def rest(self) -> int:
@@ -94,7 +96,7 @@ def _copy(frames: Volume, step: int, samples: Volume, first: int) -> None:
 def measure_scale(samples: Volume, opening: np.ndarray, settings: DiscoverySettings) -> Scale:
     """Levels and noise from pairs of samples spread over the clip; colour fringes also from the `opening` two frames."""
     count, height, width = samples.shape[:3]
-    starts = np.unique(np.linspace(0, count - 2, 7).astype(int))
+    starts = np.unique(np.linspace(0, count - 2, 5).astype(int))
     stride = max(round(math.sqrt(height * width) / 100), 1)
     values = np.stack([read_frames(samples, k)[::stride, ::stride].copy() for k in {*starts, count - 1}])
     low, high = np.quantile(values.astype(float), [0.001, 0.999])
@@ -112,14 +114,16 @@ def measure_scale(samples: Volume, opening: np.ndarray, settings: DiscoverySetti
         min_area=side**2,
     )
     if opening.ndim == 4:
-        pairs = (opening, *(read_frames(samples, slice(k, k + 2)) for k in starts[1::4]))
+        pairs = (opening, *(read_frames(samples, slice(k, k + 2)) for k in starts[1::2]))
         scale = replace(scale, fringes=any(_flickers_in_colour(pair, scale) for pair in pairs))
     levels, residues = _residues(samples, starts, scale, settings)
     while True:
-        base, slope = _noise_line(levels, residues) * (_NOISE_SIGMAS / settings.sensitivity) ** 2
-        scale = replace(scale, noise=(float(base), float(slope)))
-        if base + slope * np.median(levels) < 0.13**2 or scale.passes >= _MAX_PASSES:
-            return scale
+        base, slope = _noise_line(levels, residues) * _NOISE_SIGMAS**2
+        typical = base + slope * quantile(levels[:, ::4, ::4], 0.5)
+        if typical < _MAX_NOISE**2 or scale.passes >= _MAX_PASSES:
+            # What so much smoothing does not calm is no noise, but a picture that keeps changing.
+            share = min((1.3 * _MAX_NOISE) ** 2 / max(typical, 1e-12), 1) * settings.sensitivity**-2
+            return replace(scale, noise=(float(base * share), float(slope * share)))
         scale, residues = replace(scale, passes=scale.passes + 1), blur(residues)
 
 
@@ -162,12 +166,12 @@ def _noise_line(levels: np.ndarray, residues: np.ndarray) -> np.ndarray:
     bands = np.digitize(level, np.linspace(level.min(), level.max(), 7)[1:-1])
     full = [band for band in range(6) if (bands == band).sum() >= max(0.005 * len(level), 12)]
     # For pure noise, this quantile of the tiles' power lies at about 0.8 of the variance.
-    overall = np.quantile(power, 0.25) / 0.8
+    overall = quantile(power, 0.25) / 0.8
     if len(full) < 2:
         return np.array([overall, 0.0])
     at = np.array([level[bands == band].mean() for band in full])
-    variance = np.array([np.quantile(power[bands == band], 0.25) / 0.8 for band in full])
+    variance = np.array([quantile(power[bands == band], 0.25) / 0.8 for band in full])
     # Shot noise rises in proportion at most. A band that rises faster holds things that moved.
     slopes = (variance[1:] - variance[0]) / (at[1:] - at[0])
-    slope = float(np.clip(slopes.min(), 0, overall / max(np.median(level), 0.02)))
-    return np.array([max(overall - slope * np.median(level), 0.0), slope])
+    slope = float(np.clip(slopes.min(), 0, overall / max(quantile(level, 0.5), 0.02)))
+    return np.array([max(overall - slope * quantile(level, 0.5), 0.0), slope])

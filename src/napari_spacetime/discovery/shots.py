@@ -10,7 +10,7 @@ import numpy as np
 from napari_spacetime.core.clip import read_frames
 from napari_spacetime.core.lazy import Volume
 from napari_spacetime.discovery import camera
-from napari_spacetime.discovery.pictures import Scale
+from napari_spacetime.discovery.pictures import Scale, quantile
 from napari_spacetime.discovery.raster import Box
 from napari_spacetime.discovery.samples import Pace
 from napari_spacetime.discovery.signatures import Recorder, Signatures
@@ -61,7 +61,7 @@ class Shot:
     scene: np.ndarray
     """The smoothed scene at the end."""
     stillness: np.ndarray
-    """(y, x): the share of the recognised samples in which each pixel is stable."""
+    """(y, x): the share of the steps from one recognised sample to the next over which each pixel is stable."""
 
     def __len__(self) -> int:
         return len(self.views)
@@ -74,7 +74,18 @@ class Shot:
 
     def clear_samples(self, samples: range) -> float:
         """In how many of these samples a typical pixel is stable."""
-        return float(self.recognised[samples.start : samples.stop].sum() * np.median(self.stillness[::8, ::8]))
+        return float(
+            self.recognised[samples.start : samples.stop].sum() * np.sqrt(quantile(self.stillness[::8, ::8], 0.5))
+        )
+
+    def end(self, frames: Volume) -> int:
+        """The first frame after the last sample that no longer shows the scene, or else that of the next sample."""
+        step, scale = self.footage.pace.step, self.footage.scale
+        stop, steadier = min((self.start + len(self)) * step, frames.shape[0]), self.footage.steadier(self.scene)
+        for t in range((self.start + len(self) - 1) * step + 1, stop):
+            if not steadier.fit(scale.smooth(scale.planes(read_frames(frames, t))), self.views[-1]).recognised:
+                return t
+        return stop
 
     def crops(self, samples: np.ndarray, box: Box) -> np.ndarray:
         """(samples, c, y, x): a box of the scene in these samples, steadied and unsmoothed."""
@@ -128,7 +139,7 @@ def _follow(footage: Footage, start: int, motion: np.ndarray, tick: Callable[[in
     limit = _MAX_DRIFT * math.sqrt(first[0].size)
     for k in range(footage.samples.shape[0] - start):
         tick(start + k)
-        if k % 8 == 7:
+        if k % 12 == 5:
             steadier.refresh()
         fit = steadier.fit(footage.smooth(start + k), view)
         strayed = camera.reach(fit.view.motion, footage.shape) > limit
@@ -140,7 +151,7 @@ def _follow(footage: Footage, start: int, motion: np.ndarray, tick: Callable[[in
         views.append(view)
         recognised.append(fit.recognised)
     signatures, shown = recorder.finish(length), np.array(recognised[:length])
-    stillness = (recorder.stable / max(shown.sum(), 1)).astype(np.float32).reshape(footage.shape)
+    stillness = (recorder.calm / max((shown[1:] & shown[:-1]).sum(), 1)).astype(np.float32).reshape(footage.shape)
     return Shot(footage, start, views[:length], shown, signatures, recorder.scene.copy(), stillness)
 
 

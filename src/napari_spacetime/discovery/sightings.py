@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_spacetime.discovery.background import find_background
+from napari_spacetime.discovery.bare import bared, sharpened
 from napari_spacetime.discovery.clusters import agree, instants, split_by_instants
-from napari_spacetime.discovery.outlines import Evidence, Sighting, bared, is_ghost, outline, sharpened
+from napari_spacetime.discovery.outlines import Evidence, Sighting, is_ghost, outline
 from napari_spacetime.discovery.propagation import Candidate, find_candidates, overlap
 from napari_spacetime.discovery.raster import reframe
 from napari_spacetime.discovery.shots import Shot
@@ -48,19 +49,20 @@ def examine(shot: Shot, tick: Callable[[], None]) -> Findings:
     plain = sharpened(shot, rough)
     background = bared(shot, plain, candidates, tick)
     accepted, refused = _judge(shot, candidates, background, tick)
-    final = accepted
+    objects = [sighting.candidate for sighting in accepted]
     if len(accepted) < len(candidates):
-        objects = [sighting.candidate for sighting in accepted]
         others = [sighting.candidate for sighting in refused if sighting.evidence.novel > 0.1]
         background = bared(shot, plain, objects + others, tick)
-    if len(candidates) > 1:
-        final = []
-        for sighting in accepted:
-            tick()
-            final.append(_again(shot, sighting, candidates, accepted, background))
-    screens = _screens(final, rest)
+    for i, sighting in enumerate(accepted):
+        tick()
+        near = _neighbours(sighting.candidate, candidates)
+        if any(other not in objects or _is_part(other, sighting.candidate) for other in near):
+            accepted[i] = _again(shot, sighting, objects, refused, background)
+    screens = _screens(accepted)
+    # The still parts of something that moves are only foreground.
+    puzzles = [s for s in refused if s.evidence.at_rest > 0.7 and s.evidence.size > 10 and s.evidence.closed > 0.5]
     lasting = signatures.take(np.flatnonzero(ground | (signatures.seen >= rest)))
-    return Findings(background, _clusters(lasting), [s for s in final if s not in screens], screens + refused)
+    return Findings(background, _clusters(lasting), [s for s in accepted if s not in screens], screens + puzzles)
 
 
 def _painted(scene: np.ndarray, signatures: Signatures, chosen: np.ndarray) -> np.ndarray:
@@ -116,19 +118,17 @@ def _judge(
 
 
 def _again(
-    shot: Shot, sighting: Sighting, candidates: list[Candidate], accepted: list[Sighting], background: np.ndarray
+    shot: Shot, sighting: Sighting, objects: list[Candidate], refused: list[Sighting], background: np.ndarray
 ) -> Sighting:
-    """The outline once it is known which neighbours are objects. Of the others, those that outlast it keep their pixels."""
-    own, objects = sighting.candidate, {other.candidate for other in accepted}
-    near = _neighbours(own, candidates)
-    if all(other in objects and not _is_part(other, own) for other in near):
-        return sighting
-    rivals = [
-        o
-        for o in near
-        if o in objects or len(overlap(o.span, own.span)) < 0.8 * len(o.span) or len(o.intervals) > len(own.intervals)
+    """The outline once it is known which neighbours are objects. Others keep their pixels if they outlast or outsize it."""
+    own = sighting.candidate
+    rivals = _neighbours(own, objects) + [
+        other
+        for other in _neighbours(own, [other.candidate for other in refused])
+        if len(overlap(other.span, own.span)) < 0.8 * len(other.span) or len(other.intervals) > len(own.intervals)
     ]
-    return outline(shot, own, rivals, background) or sighting
+    better = outline(shot, own, rivals, background)
+    return better if better and better.mask.sum() > 0.6 * sighting.mask.sum() else sighting
 
 
 def _shared(one: Sighting, other: Sighting) -> int:
@@ -144,21 +144,26 @@ def _is_object(evidence: Evidence, on_another: bool) -> bool:
     total = 2 * evidence.at_rest * evidence.steady + evidence.closed + evidence.novel
     total += 0.06 * (min(evidence.contrast, 8) - 3)
     # The more has come to rest at a place, the likelier that some of it looks like an object by chance.
-    return total > 1.9 + 0.25 * on_another + 0.35 * (evidence.size < 5) + 0.55 * min(
-        math.log2(max(evidence.states / 3, 1)), 2
-    )
+    busy = min(math.log2(max(evidence.states / 3, 1)), 2)
+    return total > 1.9 + 0.25 * on_another + 0.35 * (evidence.size < 5) + 0.55 * busy
 
 
-def _screens(sightings: list[Sighting], rest: int) -> list[Sighting]:
-    """Runs of looks that replace each other within one outline, as on a screen: no comings and goings explain them."""
+def _screens(sightings: list[Sighting]) -> list[Sighting]:
+    """Looks that replace each other within one outline, as on a screen: no comings and goings explain them.
+
+    The paper assumes that the outlines of different objects rarely coincide.
+    """
     runs: list[list[Sighting]] = []
     for sighting in sorted(sightings, key=lambda sighting: sighting.candidate.arrival):
-        for run in runs:
-            last = run[-1]
-            if agree(last.candidate.departure, sighting.candidate.arrival) and last.box.touches(sighting.box):
-                if _shared(last, sighting) > 0.92 * max(last.mask.sum(), sighting.mask.sum()):
-                    run.append(sighting)
-                    break
-        else:
-            runs.append([sighting])
-    return [sighting for run in runs if len(run) >= 3 for sighting in run]
+        run = next((run for run in runs if _replaces(sighting, run[-1])), None)
+        if run is None:
+            runs.append(run := [])
+        run.append(sighting)
+    framed = [run for run in runs if run[0].evidence.framed > 0.85 and run[0].evidence.novel < 0.3]
+    return [sighting for run in runs if len(run) >= 3 or run in framed for sighting in run]
+
+
+def _replaces(new: Sighting, old: Sighting) -> bool:
+    if not (agree(old.candidate.departure, new.candidate.arrival) and old.box.touches(new.box)):
+        return False
+    return _shared(old, new) > 0.92 * max(old.mask.sum(), new.mask.sum())

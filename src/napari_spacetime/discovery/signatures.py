@@ -95,8 +95,8 @@ class Recorder:
         self.scene = self.looks[0, :planes].reshape(scene.shape)
         """What each pixel saw last while it was stable."""
         self.scene[:] = scene
-        self.stable = np.zeros(height * width, np.int32)
-        """How many samples of each pixel lie in stable intervals that have ended."""
+        self.calm = np.zeros(height * width, np.int32)
+        """How often each pixel has stayed in one stable interval from one sample to the next."""
         self._ended: list[tuple[np.ndarray, ...]] = []
 
     def add(self, sample: int, planes: np.ndarray, tolerance: np.ndarray) -> None:
@@ -105,7 +105,7 @@ class Recorder:
         needed = min(self.brief, 2) if sample < 2 else self.brief
         flat = planes.reshape(len(planes), -1)
         count = _observe(
-            flat, tolerance.ravel(), sample, needed, self.looks, self.times, np.empty(_RUN, np.float32), won
+            flat, tolerance.ravel(), sample, needed, self.looks, self.times, self.calm, np.empty(_RUN, np.float32), won
         )
         self._promote(won[:count])
 
@@ -122,12 +122,12 @@ class Recorder:
     def _promote(self, pixels: np.ndarray) -> None:
         if len(pixels):
             self._end(pixels)
+            self.calm[pixels] += self.times[1, _SEEN, pixels] - 1
             self.looks[0][:, pixels], self.times[0][:, pixels] = self.looks[1][:, pixels], self.times[1][:, pixels]
             self.times[1, _SEEN, pixels] = 0
 
     def _end(self, pixels: np.ndarray) -> None:
         pixels = pixels[self.times[0, _SEEN, pixels] >= min(self.brief, 2)]
-        self.stable[pixels] += self.times[0, _SEEN, pixels]
         self._ended.append((pixels.astype(np.int32), self.times[0].take(pixels, 1), self.looks[0].take(pixels, 1)))
 
 
@@ -142,6 +142,7 @@ def _observe(
     needed: int,
     looks: np.ndarray,
     times: np.ndarray,
+    calm: np.ndarray,
     weight: np.ndarray,
     won: np.ndarray,
 ) -> int:
@@ -153,7 +154,7 @@ def _observe(
     for start in range(0, len(tolerance), _RUN):
         limit = tolerance[start : start + _RUN]
         first, last, seen = times[0, _FIRST, start:], times[0, _LAST, start:], times[0, _SEEN, start:]
-        rival_seen = times[1, _SEEN, start:]
+        rival_seen, held = times[1, _SEEN, start:], calm[start:]
         for p in range(len(limit)):
             weight[p] = np.float32(1) / np.float32(seen[p] + 1)
         for c in range(count):
@@ -165,8 +166,10 @@ def _observe(
             for p in range(len(limit)):
                 mean[p] += weight[p] * (value[p] - mean[p]) if weight[p] > 0 else zero
         for p in range(len(limit)):
-            first[p] = first[p] if seen[p] else sample
-            last[p] = sample if weight[p] > 0 else last[p]
+            held[p] += (weight[p] > 0) & (last[p] == sample - 1)
+            last[p] = np.int32(sample) if weight[p] > 0 else last[p]
+        for p in range(len(limit)):
+            first[p] = first[p] if seen[p] else np.int32(sample)
             seen[p] += weight[p] > 0
             rival_seen[p] = 0 if weight[p] > 0 else rival_seen[p]
         for p in range(len(limit)):

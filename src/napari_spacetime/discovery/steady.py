@@ -56,9 +56,10 @@ class Steadier:
         motion = self.anchors.align(texture_plane(smooth), guess.motion) if self.settings.steady_camera else None
         motion = guess.motion if motion is None else motion
         aligned = camera.warp(smooth, motion)
-        comparison = Comparison(aligned, self.scene, self.scale.grain)
+        comparison = Comparison(aligned, self.scene, self.scale)
         recognised = comparison.recognised
-        light = (comparison.light() if recognised and self.settings.steady_light else None) or guess.light
+        measurable = recognised and self.settings.steady_light
+        light = comparison.light(guess.light) if measurable else guess.light
         planes = light.remove(aligned, aligned.shape[1:])
         if abs(light.mean_gain - 1) + abs(light.offset) > 0.02:
             _unsaturate(planes.ravel(), aligned.ravel(), self.scene.ravel(), np.float32(0.97 * self.scale.white))

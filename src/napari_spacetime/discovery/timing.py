@@ -59,7 +59,7 @@ def timed(model: Model, frames: Volume, progress: Progress) -> Model:
             readings[key].append(reading)
     for (i, end), rows in readings.items():
         stage = model.stage(stays[i][0, ARRIVAL, FRAME])
-        stays[i][0, end] = _change_point(np.array(rows), stage.start, stage.stop)
+        stays[i][0, end] = _change_point(np.array(rows), end, stage.start, stage.stop)
     things = (
         replace(thing, stays=new) if new[0, ARRIVAL, FRAME] < new[0, DEPARTURE, FRAME] else thing
         for thing, new in zip(model.things, stays, strict=True)
@@ -102,12 +102,14 @@ def _read(
     return readings
 
 
-def _change_point(readings: np.ndarray, start: int, stop: int) -> tuple[int, int, int]:
+def _change_point(readings: np.ndarray, end: int, start: int, stop: int) -> tuple[int, int, int]:
     """The frame that best parts 'as before' from 'as after', and the run of frames in which neither is plain."""
     frames, before, after = readings.T
     cuts = np.r_[frames, frames[-1] + 1].astype(int)
-    # A hand or a body resembles either look here and there; only a clear majority speaks.
-    vote = np.maximum(before - 0.3, 0) - np.maximum(after - 0.3, 0)
+    # A hand or a body resembles either look here and there, so a small share says nothing. Bare ground says more than
+    # the object's look, which a thing that is still sliding into place has too.
+    bare, there = (before, after) if end == ARRIVAL else (after, before)
+    vote = (3 * np.maximum(bare - 0.2, 0) - np.maximum(there - 0.3, 0)) * (1 if end == ARRIVAL else -1)
     merit = np.r_[0, np.cumsum(vote)]
     best = np.flatnonzero(merit > merit.max() - 0.05)
     at = best[len(best) // 2]

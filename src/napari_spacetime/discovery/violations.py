@@ -10,11 +10,14 @@ from napari_spacetime.core.clip import read_frames
 from napari_spacetime.core.lazy import Volume
 from napari_spacetime.discovery import camera
 from napari_spacetime.discovery.model import Stage
-from napari_spacetime.discovery.outlines import Sighting, spread_over
+from napari_spacetime.discovery.pictures import spread_over
 from napari_spacetime.discovery.raster import Box, close, dilate, erode, without_specks
 from napari_spacetime.discovery.shots import Footage, Shot
+from napari_spacetime.discovery.sightings import Findings
 from napari_spacetime.discovery.steady import View
 
+_FEWEST_FOR_RESTLESS = 12
+"""In fewer samples, a handful of events would pass for constant change."""
 _NOTED_DRIFT = 0.03
 """The share of the frame's side from which a drift that was cancelled is still reported."""
 
@@ -39,11 +42,11 @@ def between_shots(footage: Footage, frames: Volume, stages: list[Stage]) -> list
             found.append(_lost(footage, frames, start, stop, returns=False))
         elif 0 < i < len(stages):
             reason = "the view changes at once; what comes before and after is explained apart"
-            found.append(Violation("cut", max(start - footage.pace.step, 0), start + 1, whole, reason))
+            found.append(Violation("cut", start - 1, start + 1, whole, reason))
     return found
 
 
-def within_shot(shot: Shot, frames: Volume, stage: Stage, unexplained: list[Sighting]) -> list[Violation]:
+def within_shot(shot: Shot, frames: Volume, stage: Stage, findings: Findings) -> list[Violation]:
     """A long loss of the view, a camera that has moved, regions that are never still, and changes left unexplained."""
     footage, step = shot.footage, shot.footage.pace.step
     found = [
@@ -59,17 +62,19 @@ def within_shot(shot: Shot, frames: Volume, stage: Stage, unexplained: list[Sigh
             f"the camera moves by {gone.max():.0f} pixels; that was cancelled, and masks lie as at the shot's start"
         )
         found.append(Violation("moving camera", first * step, last * step + 1, Box(0, 0, *footage.shape), reason))
-    restless = dilate(erode(close(shot.stillness < 0.35, 2), 2), 2)
+    restless = (shot.stillness < 0.33) & (len(shot) >= _FEWEST_FOR_RESTLESS)
+    for sighting in findings.sightings:
+        restless[sighting.box.slices] &= ~sighting.mask
+    restless = dilate(erode(close(restless, 2), 2), 2)
     for rows, columns in ndimage.find_objects(ndimage.label(without_specks(restless, 3 * footage.scale.min_area))[0]):
         box = Box(rows.start, columns.start, rows.stop, columns.stop)
         reason = "this region is hardly ever still, so no object can be found in it"
         found.append(Violation("never still", stage.start, stage.stop, box, reason))
-    for sighting in unexplained:
-        if sighting.mask.sum() >= 4 * footage.scale.min_area and sighting.evidence.thick > 0.3:
-            span = sighting.candidate.span
-            start, stop = (min((shot.start + k) * step, stage.stop) for k in (span.start, span.stop))
-            reason = "this region changes and holds still, but no set of whole objects at rest explains it"
-            found.append(Violation("unexplained", start, stop, sighting.box, reason))
+    for sighting in findings.unexplained:
+        span = sighting.candidate.span
+        start, stop = (min((shot.start + k) * step, stage.stop) for k in (span.start, span.stop))
+        reason = "this region changes and holds still, but no set of whole objects at rest explains it"
+        found.append(Violation("unexplained", start, stop, sighting.box, reason))
     return _gathered(found)
 
 
@@ -99,7 +104,8 @@ def _lost(footage: Footage, frames: Volume, start: int, stop: int, returns: bool
             scale.smooth(scale.planes(read_frames(frames, u))) for u in (t, t + 1, min(t + max(step, 4), stop - 1))
         )
         steadier = footage.steadier(first)
-        fits = [fit for other in later if (fit := steadier.fit(other, View.direct(first))).recognised]
+        fits = [steadier.fit(other, View.direct(first)) for other in later]
+        fits = [fit for fit in fits if fit.recognised and np.nanmean(np.abs(fit.planes - first)) < 0.4 * first.std()]
         moves.append(max((camera.reach(fit.view.motion, footage.shape) for fit in fits), default=np.nan))
     if np.sum(np.array(moves) > 0.5) > 0.3 * len(moves):
         return Violation("moving camera", start, stop, whole, "the camera moves, so no objects were looked for")

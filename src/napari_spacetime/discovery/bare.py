@@ -1,0 +1,38 @@
+"""The background as a sharp picture, from the samples in which it lies bare."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from napari_spacetime.discovery.pictures import distance, median, spread_over
+from napari_spacetime.discovery.propagation import Candidate
+from napari_spacetime.discovery.raster import Box, close, dilate, filled, reframe
+from napari_spacetime.discovery.shots import Shot
+
+
+def sharpened(shot: Shot, rough: np.ndarray) -> np.ndarray:
+    """The signatures' smoothed background, replaced by the samples' median wherever the two agree."""
+    scale = shot.footage.scale
+    typical = median(shot.crops(spread_over(np.flatnonzero(shot.recognised)), Box(0, 0, *shot.footage.shape)))
+    sound = distance(scale.smooth(typical), rough) < scale.tolerance(rough)
+    return np.where(sound | (shot.stillness < 0.25) & ~np.isnan(typical[0]), typical, rough)
+
+
+def bared(shot: Shot, background: np.ndarray, candidates: list[Candidate], tick: Callable[[], None]) -> np.ndarray:
+    """The background with what lies under each candidate taken from samples in which none is there."""
+    shown, bare = np.flatnonzero(shot.recognised), background.copy()
+    boxes = [candidate.box.grown(4, shot.footage.shape) for candidate in candidates]
+    zones = [dilate(filled(close(reframe(c.mask, c.box, box), 4)), 3) for c, box in zip(candidates, boxes, strict=True)]
+    for box, zone in reversed(list(zip(boxes, zones, strict=True))):
+        tick()
+        near = [i for i, other in enumerate(boxes) if other.touches(box)]
+        covers = np.stack([reframe(zones[i], boxes[i], box) for i in near])
+        there = np.array([(shown >= candidates[i].arrival[0]) & (shown < candidates[i].departure[1]) for i in near])
+        covered = (covers & zone).sum((1, 2)) @ there
+        chosen = spread_over(np.flatnonzero(covered <= covered.min() + 0.1 * zone.sum()))
+        pictures = shot.crops(shown[chosen], box)
+        for picture, k in zip(pictures, chosen, strict=True):
+            np.copyto(picture, np.nan, where=covers[there[:, k]].any(0))
+        seen = median(pictures)
+        np.copyto(bare[:, *box.slices], seen, where=zone & ~np.isnan(seen[0]))
+    return bare

@@ -1,0 +1,74 @@
+"""Signatures and clusters (sections 2.1 and 2.2), against slow, literal code."""
+
+from itertools import groupby
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as some
+from hypothesis.extra.numpy import arrays
+from scipy import ndimage
+
+from napari_spacetime.discovery import raster
+from napari_spacetime.discovery.clusters import instants, split_by_instants
+from napari_spacetime.discovery.pictures import blur, median
+from napari_spacetime.discovery.signatures import Recorder
+
+RUNS = some.lists(some.tuples(some.integers(0, 3), some.integers(3, 8), some.integers(0, 2)), min_size=1, max_size=7)
+
+
+def paper_signature(values, atomic):
+    """Mark each atomic interval whose values lie near their mean, then join stable stretches that look the same."""
+    label = [None] * len(values)
+    for t in range(len(values) - atomic + 1):
+        part = values[t : t + atomic]
+        if np.abs(part - part.mean()).max() < 0.3:
+            label[t : t + atomic] = [round(part.mean())] * atomic
+    stable = [(value, t) for t, value in enumerate(label) if value is not None]
+    groups = ([t for _, t in group] for _, group in groupby(stable, lambda item: item[0]))
+    return [(times[0], times[-1]) for times in groups]
+
+
+@given(RUNS, some.integers(0, 99))
+def test_signatures_match_the_papers_atomic_intervals(runs, seed):
+    values = []
+    for level, length, hidden in runs:
+        values += [level] * length + [10 + 3 * (len(values) + i) for i in range(hidden)]
+    values = (values + np.random.default_rng(seed).uniform(-0.1, 0.1, len(values))).astype(np.float32)
+    recorder = Recorder(values[:1, None, None], brief=3)
+    for k, value in enumerate(values):
+        recorder.add(k, np.full((1, 1, 1), value), np.full((1, 1), 0.3, np.float32))
+    signature = recorder.finish(len(values))
+    assert list(zip(signature.first, signature.last, strict=True)) == paper_signature(values, 3)
+
+
+def test_overlapping_windows_agree_and_a_wide_one_joins_no_two_events():
+    times = instants(np.array([[10, 12], [11, 14], [12, 12], [30, 31], [31, 33], [9, 40]]))
+    assert times.tolist() == [12, 12, 12, 31, 31, 12]
+
+
+@given(arrays(bool, (5, 6, 4)))
+def test_clusters_are_exactly_the_pixels_with_the_same_transitions(changes):
+    flat = changes.reshape(30, 4)
+    clusters = split_by_instants(*np.nonzero(flat), (5, 6)).ravel()
+    assert np.array_equal(clusters[:, None] == clusters, (flat[:, None] == flat).all(2))
+    assert np.array_equal(clusters == 0, ~flat.any(1))
+
+
+@given(
+    arrays(
+        np.float32, some.tuples(some.integers(1, 9), some.just(5)), elements=some.sampled_from([-2, 0, 1, 7, np.nan])
+    )
+)
+def test_median_leaves_out_what_is_unknown(values):
+    expected = [np.median(column[~np.isnan(column)]) if not np.isnan(column).all() else np.nan for column in values.T]
+    np.testing.assert_allclose(median(values.copy()), expected)
+
+
+@given(arrays(np.float32, some.tuples(some.integers(1, 9), some.integers(1, 9)), elements=some.integers(0, 9)))
+def test_filters_match_scipys(picture):
+    binomial = np.outer([1, 2, 1], [1, 2, 1]) / 16
+    np.testing.assert_allclose(blur(picture[None])[0], ndimage.correlate(picture, binomial, mode="nearest"), atol=1e-5)
+    octagon = np.ones((5, 5), bool)
+    octagon[::4, ::4] = False
+    assert np.array_equal(raster.dilate(picture, 2), ndimage.maximum_filter(picture, footprint=octagon, mode="nearest"))
+    assert np.array_equal(raster.filled(picture > 3), ndimage.binary_fill_holes(picture > 3))

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_spacetime.grouping.frequency import variograms
-from napari_spacetime.grouping.pyramid import blur
+from napari_spacetime.grouping.frequency import LEAST_SWING, variograms
+from napari_spacetime.grouping.pyramid import blur, dilate, erode
 from napari_spacetime.grouping.tune import P
 
+_SPAN = 2
 LONGEST = 95
 """The longest period, in frames."""
 
@@ -27,32 +28,28 @@ class Beats:
 
 
 def reach(frames: int) -> int:
-    """The longest period in a clip of `frames`, and how far on either side of a window its beats are judged."""
+    """The longest period in a clip of `frames`."""
     return min(int(frames / 2.5), LONGEST)
 
 
-def _dilate(values: np.ndarray) -> np.ndarray:
-    for _ in range(2):
-        padded = np.pad(values, [(1, 1), (0, 0)], "edge")
-        values = np.maximum(np.maximum(padded[:-2], padded[2:]), values).T
-    return values
-
-
 def find_beats(probes: np.ndarray, start: int, stop: int, lags: int, noise: float) -> Beats:
-    """The beats of `probes[start:stop]`, which go on for `2 * lags` frames on either side if the clip does."""
+    """The beats of `probes[start:stop]`, which go on for `3 * lags` frames on either side if the clip does."""
     shape = probes.shape[1:]
-    first, last = max(start - lags, 0), min(stop + lags, len(probes))
+    first, last = max(start - _SPAN * lags, 0), min(stop + _SPAN * lags, len(probes))
     own = np.broadcast_to(np.arange(probes[0].size, dtype=np.int32), (last - first, probes[0].size))
-    change = blur(variograms(probes, first, own, probes[0].size, lags)[:, :lags].T.reshape(lags, *shape) / len(own))
+    change = variograms(probes, first, own, probes[0].size, lags)[:, :lags].T.reshape(lags, *shape) / len(own)
+    # Each probe has one vote, unless its change is lost in the noise or too faint to matter.
+    faint = np.float32(P["b_noise"] * noise + LEAST_SWING)
+    scale = 1 / (change.max(0) + faint)
+    change, faint = blur(blur(change * scale)), blur(blur(faint * scale))
     height = change.copy()
     for lag in range(1, lags):
         np.maximum(height[lag - 1], change[lag], out=height[lag])
-    # The noise is in both terms. A dip must stand clear of it, and is a share of what is left.
-    share = (height - change) / (height + np.float32(P["b_noise"] * noise + 0.01))
+    share = (height - change) / (height + P["b_faint"] * faint)
     deepest = share.max(0)
-    period = (share >= 0.7 * deepest).argmax(0) + 1
+    period = (share >= 0.85 * deepest).argmax(0) + 1
     period = np.rint(np.exp(blur(blur(deepest**4 * np.log(period))) / (blur(blur(deepest**4)) + 1e-12))).astype(int)
-    deepest = -_dilate(-_dilate(deepest))  # a beat hardly shows where the picture is flat
+    deepest = erode(dilate(deepest))  # a beat hardly shows where the picture is flat
     strength = ((deepest - P["b_low"]) / P["b_span"]).clip(0, 1)
     # A beat that starts or stops: a frame belongs to it only with a change within a period both before and after.
     busy = np.zeros((stop - start, *shape), bool)

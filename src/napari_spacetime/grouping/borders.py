@@ -13,7 +13,19 @@ import numpy as np
 from napari_spacetime.core.jit import copy_run, kernel, subroutine
 from napari_spacetime.core.lanes import LANES, above, aligned_zeros, equal, greater, lesser, load, store, total
 from napari_spacetime.grouping.flow import STRIDE
-from napari_spacetime.grouping.tiles import AREA, END, FREE, OWN, SIDE, cut_tile, find_edges, mismatch, spread
+from napari_spacetime.grouping.tiles import (
+    AREA,
+    EAST,
+    END,
+    FREE,
+    OWN,
+    SIDE,
+    SOUTH,
+    cut_tile,
+    find_edges,
+    mismatch,
+    spread,
+)
 from napari_spacetime.grouping.tune import P
 
 _MARGIN = 4
@@ -39,6 +51,8 @@ class Weights(NamedTuple):
     floor: float
     rare: float
     rim: float
+    lasting: float
+    lin: float
 
 
 @subroutine
@@ -118,7 +132,7 @@ def _claim_by_colour(work: np.ndarray, weight: float, rare: float) -> None:
 
 @kernel
 def _settle(
-    grey: np.ndarray, t: int, bins: np.ndarray, labels: np.ndarray, flow: np.ndarray, noise: float, w: Weights,
+    grey: np.ndarray, steps: np.ndarray, t: int, bins: np.ndarray, labels: np.ndarray, flow: np.ndarray, noise: float, w: Weights,
     work: np.ndarray, rivals: np.ndarray, out: np.ndarray,
 ) -> None:  # fmt: skip
     """Update `out`, a copy of `labels[0]`, for frame `t` of `grey`. `labels[1]` is the last frame's result."""
@@ -137,7 +151,9 @@ def _settle(
             if found == 1:
                 continue
             cut_tile(work, own, grey, t, top, left)
-            find_edges(work, noise, w.stiffness)
+            for way in range(2):
+                cut_tile(work, SOUTH if way else EAST, steps, way, top, left)
+            find_edges(work, noise, w.stiffness, w.lasting / (1 + w.lasting), w.lin)
             for r in range(found):
                 label = float(rivals[r])
                 for way in range(2):
@@ -169,6 +185,15 @@ def doubled(planes: np.ndarray) -> np.ndarray:
     return out
 
 
+def _lasting_steps(frames: np.ndarray) -> np.ndarray:
+    """(2, y, x): the mean squared step to the next column and row. It shows a still edge between two busy textures."""
+    steps = np.zeros((2, *frames.shape[1:]), np.float32)
+    for frame in frames:
+        steps[0, :, :-1] += np.square(frame[:, 1:] - frame[:, :-1])
+        steps[1, :-1] += np.square(frame[1:] - frame[:-1])
+    return steps / len(frames)
+
+
 class Refiner:
     """Refines the frames of a window in order: far at half size, then finely."""
 
@@ -176,6 +201,7 @@ class Refiner:
         """The blurred frames at two sizes, and the standard deviation of their noise."""
         self._frames, self._noise = (halved, whole), noise
         self._work, self._rivals = aligned_zeros(END), np.zeros(_RIVALS + 1, np.float32)
+        self._steps = [_lasting_steps(frames) for frames in self._frames]
         self._last: dict[int, np.ndarray] = {}
 
     def refine(self, t: int, regions: np.ndarray, chroma: np.ndarray, flow: np.ndarray) -> np.ndarray:
@@ -195,6 +221,6 @@ class Refiner:
             bins = np.concatenate([np.floor(grey[t, None] * P["r_lg"] + _BINS / 2).clip(0, _BINS - 1), tints])
             for _ in range(int(P[f"sweeps{level}"])):
                 both = np.array([labels, self._last.get(level, labels)])
-                _settle(grey, t, bins, both, flow, self._noise, w, self._work, self._rivals, labels)
+                _settle(grey, self._steps[level], t, bins, both, flow, self._noise, w, self._work, self._rivals, labels)
             self._last[level] = labels
         return labels.astype(np.int32)

@@ -63,7 +63,7 @@ def as_pieces(graph: Graph) -> Graph:
 
 @kernel
 def _region_costs(sums, pairs, borders, w, p, out):
-    step, var, mu, dmax, p1, lmax, b, dead, d2, amax, p2, st, kt, kap, ma, k = p
+    step, var, mu, dmax, p1, lmax, b, dead, d2, amax, p2, st, kt, kap, ma, k, gam, cv, f2, dv, p3, sv = p
     for e in range(len(pairs)):
         (mean_a, va), (mean_b, vb) = (
             _moments(sums, pairs[e, 0], mu, load(w, 4 * LANES)),
@@ -71,33 +71,44 @@ def _region_costs(sums, pairs, borders, w, p, out):
         )
         size, trust = _sizes(sums, pairs[e, 0], pairs[e, 1])
         faces = borders[e, SPACE] + borders[e, TIME]
-        inv = 2 / (va + vb)
+        mid = 2 / (va + vb)
+        lean = 0.5 + (
+            sums[pairs[e, 0], LANES - 1] / (sums[pairs[e, 0], LANES - 1] + sums[pairs[e, 1], LANES - 1]) - 0.5
+        ) * gam / (1 + gam)
+        inv = 1 / (vb + lean * (va - vb))
         apart = (mean_a - mean_b) * (mean_a - mean_b) * inv
         signed = load(borders, e * COLUMNS + SIGNED) / faces
         stepped = step * signed * signed * inv
         local = load(borders, e * COLUMNS + SQUARED) / faces * inv
         d = min(total(load(w, 0) * apart), total(load(w, 0) * stepped))
-        d = trust * (d + total(load(w, LANES) * local + var * load(w, 0) * (va - vb) * (va - vb) * inv * inv))
+        d = trust * (d + total(load(w, LANES) * local + var * load(w, 0) * (va - vb) * (va - vb) * mid * mid))
         d = d * d / (d + dead)
         look = total(load(w, 2 * LANES) * (local + ma * apart) * (1 + kap) / (1 + kap * inv))
         s = min(total(load(w, 3 * LANES) * apart), total(load(w, 3 * LANES) * stepped))
         thick = size / (borders[e, SPACE] + kt * borders[e, TIME])
         thick = np.log(thick / (1 + thick / lmax))
+        larger = va if sums[pairs[e, 0], LANES - 1] > sums[pairs[e, 1], LANES - 1] else vb
+        sure = load(w, 5 * LANES) / (larger - load(w, 4 * LANES) + f2)
+        v = trust * min(total((mean_a - mean_b) * (mean_a - mean_b) * sure), sv * total(signed * signed * sure))
         out[e] = k * (
-            (d / (1 + d / dmax) + st * s) * np.exp(p1 * thick)
+            cv * v * v / (v * v + dv * dv) * np.exp(p3 * thick)
+            + (d / (1 + d / dmax) + st * s) * np.exp(p1 * thick)
             + b * d / (1 + d / d2) * look / (1 + look / amax) * np.exp(p2 * thick)
         )
 
 
 def region_costs(graph: Graph) -> np.ndarray:
     out = np.empty(len(graph.pairs), np.float32)
-    w = np.zeros((5, LANES), np.float32)
+    w = np.zeros((6, LANES), np.float32)
     w[0, :11] = [P[k] for k in "wv wv wc wo wo we ww ww ws wa wb".split()]
     w[1, :3] = P["uv"], P["uv"], P["uc"]
     w[2, 12:] = P["ag"], P["al"], P["ac"], P["ac"]
     w[3, 11] = w[4] = 1
+    w[5, :2] = 1
     w[4, :2] = P["flv"]
-    p = tuple(float(P[k]) for k in "step var mu dmax p1 lmax b dead d2 amax p2 st kt kap ma k".split())
+    p = tuple(
+        float(P[k]) for k in "step var mu dmax p1 lmax b dead d2 amax p2 st kt kap ma k gam cv f2 dv p3 sv".split()
+    )
     _region_costs(graph.sums, graph.pairs, graph.borders, w, p, out)
     return out
 

@@ -7,7 +7,7 @@ import numpy as np
 from napari_spacetime.core.lanes import LANES
 from napari_spacetime.energy.raw import fill_energy
 from napari_spacetime.grouping.flow import STRIDE
-from napari_spacetime.grouping.pyramid import blur, pool
+from napari_spacetime.grouping.pyramid import blur, erode, pool
 from napari_spacetime.grouping.tune import P
 from napari_spacetime.settings.energy import CHANNELS
 
@@ -121,6 +121,7 @@ def describe(
     lanes[COARSE_ENERGY] = _contrasts(coarse)[[0, 1, 3]] * (gate / P["fe1"])
     lanes[ACTIVITY] = gate * np.log10(motion.residual.clip(P["act0"], 100) / P["act0"]) / P["fa"]
     lanes[STRUCTURE], lanes[CONTRAST] = motion.structure / P["fs"], np.log10(motion.gradient + 1) / P["fg"]
+    lanes[CONTRAST] += P["ero"] * (erode(lanes[CONTRAST]) - lanes[CONTRAST])
     lanes[BRIGHTNESS] = colours[:, 0] / P["fl"]
     lanes[CHROMA][: colours.shape[1] - 1] = colours.swapaxes(0, 1)[1:] / P["fcol"]
     travel = motion.structure * (1 - _ramp(motion.unexplained, 0.5, 1.5)) * (length / STRIDE)
@@ -129,7 +130,12 @@ def describe(
         # A pattern that passes steadily repeats too, but it is a motion.
         vy, vx, pace, rest = blur(blur(np.array([motion.vy, motion.vx, speed, gate]).mean(1)))
         drift = np.hypot(vy, vx)
-        steady = _ramp(drift / pace, 0.7, 0.9) * _ramp(drift * np.minimum(period, 16), 1.5, 3) * _ramp(rest, 0.9, 0.6)
+        steady = (
+            _ramp(drift / pace, 0.7, 0.9)
+            * _ramp(drift * period, 1.5, 3)
+            * _ramp(period, 18, 14)
+            * _ramp(rest, 0.9, 0.6)
+        )
         beat = beat * (1 - steady)
         lanes[:BEAT] *= 1 - beat
         lanes[BEAT] = beat * np.log2(2 * period) / P["fb"]

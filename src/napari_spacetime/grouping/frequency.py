@@ -10,6 +10,8 @@ from napari_spacetime.core.jit import kernel
 from napari_spacetime.core.lanes import LANES, load, store
 
 MAX_LAG = 255
+LEAST_SWING = 0.005
+"""The squared change, in standardised grey levels, below which a rhythm is ignored: 5% of the contrast either way."""
 _LEAST_DIP = 0.12
 """A frequency is reported if, one period on, the variogram has fallen by this share from its height before."""
 
@@ -53,7 +55,7 @@ def dominant_frequencies(sums: np.ndarray, lags: int) -> tuple[np.ndarray, np.nd
     if lags < 4:
         return np.full(len(sums), np.nan), *np.zeros((2, len(sums)))
     lag = np.arange(1, lags + 1)
-    candidates = np.geomspace(1 / lags, 0.5, 600)
+    candidates = np.geomspace(1.2 / lags, 0.5, 600)
     # Noise, drift and bleaching give a level and a slow rise. Real beats lose their phase, so later periods count less.
     trend = np.linalg.qr(np.stack([np.ones(lags), lag, np.sqrt(lag)][: 2 + (lags > 12)], 1))[0]
     waves = -np.cos(2 * np.pi * np.outer(lag, candidates)) * np.exp(-np.outer(lag, candidates) / 8)
@@ -66,5 +68,5 @@ def dominant_frequencies(sums: np.ndarray, lags: int) -> tuple[np.ndarray, np.nd
     height = np.take_along_axis(np.maximum.accumulate(change, 1), at, 1)[:, 0]
     dip = height - np.take_along_axis(change, at, 1)[:, 0]
     share = dip / (height + 1e-12)
-    sure = share > _LEAST_DIP + 3 / np.sqrt(sums[:, -1] + 1)
+    sure = (share > _LEAST_DIP + 3 / np.sqrt(sums[:, -1] + 1)) & (best > 1.03 * candidates[0])
     return np.where(sure, best, np.nan), share, dip

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_spacetime.grouping import measures as columns
-from napari_spacetime.grouping.frequency import dominant_frequencies
-from napari_spacetime.grouping.measures import Measures
+from napari_spacetime.grouping import measures as column
+from napari_spacetime.grouping.frequency import LEAST_SWING, dominant_frequencies
+from napari_spacetime.grouping.measures import Measures, compressed
 from napari_spacetime.grouping.transparency import two_motions
 
 KINDS = ("motion", "static", "flicker", "scintillation", "transparency", "unstructured")
@@ -47,36 +47,58 @@ def _describe(kind: str, direction: float, second: float, beats: bool) -> str:
         return f"moving {_heading(direction, 'in many directions')}"
     if kind == "transparency":
         return f"{_heading(direction, 'still')} over {_heading(second, 'still')}"
-    return "beating" if kind == "flicker" and beats else kind
+    return "beating" if beats else kind
 
 
 def classify(regions: Measures, lags: int, noise: float) -> Dynamics:
     """The kind, velocity and frequency of each region. `noise` is the squared change that noise alone makes."""
-    sums, motions = regions.cells.astype(float), regions.motions.astype(float)
-    structure = sums[:, columns.STRUCTURE] / np.maximum(sums[:, columns.CELLS], 1)
-    unexplained = np.exp(sums[:, columns.UNEXPLAINED] / (sums[:, columns.STRUCTURE] + 1e-9)) - columns.LEAST_UNEXPLAINED
-    velocity = motions[:, columns.VELOCITY] @ [1j, 1] / (motions[:, columns.FIT] + 1e-9)
-    drift, speed = np.abs(velocity), motions[:, columns.SPEED] / (motions[:, columns.FIT] + 1e-9)
+    cells = (regions.cells / np.maximum(regions.cells[:, [column.CELLS]], 1)).T.astype(float)
+    motions = (regions.motions / (regions.motions[:, [column.FIT]] + 1e-9)).T.astype(float)
+    unexplained = np.exp(cells[column.UNEXPLAINED] / (cells[column.STRUCTURE] + 1e-9)) - column.LEAST_UNEXPLAINED
+    course, pace = np.hypot(*motions[column.COURSE]), motions[column.PACE]
+    one_way = (course > compressed(_SLOWEST)) & (course > 0.55 * pace)
+    coherent = unexplained < 0.12
+    layers, left = two_motions(cells[column.CURVATURE].T)
+
+    # Everything near a beat shakes a little with it. A swing counts if it is clear of the noise, and as large as
+    # a shift of the region's texture by most of a pixel.
     frequency, depth, swing = dominant_frequencies(regions.variograms, lags)
-    frequency[swing < 0.5 * noise] = np.nan
-    layers, left = two_motions(sums[:, columns.CURVATURE])
-    one_way = (drift > _SLOWEST) & (drift > 0.6 * speed)
+    least = np.maximum(noise * (1 + 0.5 * cells[column.GRADIENT]), LEAST_SWING)
+    frequency[(swing < least) | (frequency * regions.lives < 2)] = np.nan
+    # A beat is a change that motion explains; a lamp's is not.
+    change = regions.variograms[:, 0] / np.maximum(regions.variograms[:, -1], 1) / noise
+    moves = cells[column.RESIDUAL] < np.where(pace > compressed(2 * _SLOWEST), 0.65, 0.15) * change
+    if __import__("os").environ.get("DBG"):
+        print(
+            np.array2string(
+                np.c_[
+                    cells[column.STRUCTURE],
+                    unexplained,
+                    course,
+                    pace,
+                    motions[column.STEADY],
+                    depth,
+                    cells[column.RESIDUAL] / change,
+                ][:6],
+                precision=2,
+                suppress_small=True,
+            )
+        )
+
     tests = [
-        ("flicker", ~np.isnan(frequency) & ~one_way & (depth > 0.2)),
-        ("unstructured", structure < 0.4),
-        ("flicker", (unexplained > 4) & ~one_way),
+        ("flicker", ~np.isnan(frequency) & (depth > 0.2) & ~(one_way & moves)),
+        ("unstructured", cells[column.STRUCTURE] < 0.6),
+        ("flicker", (unexplained > 4) & ~moves),
         ("transparency", (unexplained > 0.04) & (left < 0.2) & (np.abs(layers[:, 0] - layers[:, 1]) > 0.5)),
-        ("motion", one_way | ((unexplained < 0.12) & (speed > 3 * _SLOWEST))),
-        ("static", unexplained < 0.12),
+        ("motion", one_way | (coherent & (motions[column.STEADY] > compressed(2 * _SLOWEST)))),
+        ("static", coherent),
     ]
     kind = np.select([test for _, test in tests], [name for name, _ in tests], "scintillation")
-    layered, travels = kind == "transparency", (kind == "motion") & one_way
-    velocity = np.where(layered, layers[:, 0], np.where(kind == "unstructured", np.nan + 1j * np.nan, velocity))
-    speed = np.where((kind == "motion") & ~one_way, speed, np.abs(velocity))
+    layered, travels, beats = kind == "transparency", (kind == "motion") & one_way, (kind == "flicker") & moves
+    velocity = np.where(layered, layers[:, 0], [1j, 1] @ motions[column.VELOCITY])
+    velocity[(kind == "unstructured") | ((kind == "flicker") & ~beats)] = complex(np.nan, np.nan)
+    speed = np.where(beats | ((kind == "motion") & ~one_way), motions[column.SPEED], np.abs(velocity))
     direction = _degrees(velocity, travels | layered)
     second = _degrees(layers[:, 1], layered & (np.abs(layers[:, 1]) > _SLOWEST_LAYER))
-    beats = (unexplained < 2) & (motions[:, columns.SPEED] > 2 * _SLOWEST * motions[:, columns.FIT])
     description = list(map(_describe, kind.tolist(), direction.tolist(), second.tolist(), beats.tolist()))
-    return Dynamics(
-        kind, description, velocity, speed, direction, second, np.where(kind == "unstructured", np.nan, frequency)
-    )
+    return Dynamics(kind, description, velocity, speed, direction, second, frequency)

@@ -8,14 +8,16 @@ from napari_spacetime.core.lanes import LANES
 from napari_spacetime.grouping.features import Motion
 from napari_spacetime.grouping.flow import STRIDE
 from napari_spacetime.grouping.graph import add_rows
-from napari_spacetime.grouping.pyramid import blur
+from napari_spacetime.grouping.pyramid import blur, dilate, erode
 from napari_spacetime.grouping.transparency import MOMENTS, moments
 
 # Columns of `Measures.cells`. The logarithm UNEXPLAINED is weighted by STRUCTURE.
 CELLS, PLACE, ENERGIES, STRUCTURE, UNEXPLAINED = 0, slice(1, 3), slice(3, 9), 9, 10
+GRADIENT, RESIDUAL = 11, 12
 CURVATURE = slice(LANES, LANES + MOMENTS)
-# Columns of `Measures.motions`. Velocity and speed are weighted by FIT.
-FIT, VELOCITY, SPEED = 0, slice(1, 3), 3
+# Columns of `Measures.motions`. All are weighted by FIT. A few fast cells sway the mean VELOCITY and SPEED, so kinds
+# go by `compressed` ones: the COURSE, its length the PACE, and the STEADY length that is left after averaging over time.
+FIT, VELOCITY, SPEED, COURSE, PACE, STEADY = 0, slice(1, 3), 3, slice(4, 6), 6, 7
 
 LEAST_UNEXPLAINED = 0.01
 """Added before the logarithm is taken."""
@@ -50,6 +52,11 @@ class Measures:
         """The size of each piece."""
         return np.bincount(self.presence[:, 0], self.presence[:, 2], len(self.cells))
 
+    @property
+    def lives(self) -> np.ndarray:
+        """The number of frames that have each piece."""
+        return np.bincount(self.presence[:, 0], minlength=len(self.cells))
+
 
 def measure(
     pieces: np.ndarray, count: int, channels: np.ndarray, motion: Motion, smooth: np.ndarray, start: int
@@ -57,6 +64,7 @@ def measure(
     """`Measures.cells` for a lattice of `pieces` that begins at frame `start` of the blurred frames `smooth`."""
     rows = np.zeros((LANES, *pieces.shape), np.float32)
     rows[CELLS], rows[ENERGIES], rows[STRUCTURE] = 1, channels, motion.structure
+    rows[GRADIENT], rows[RESIDUAL] = motion.gradient, motion.residual
     rows[PLACE] = np.indices(pieces.shape[1:])[:, None] * STRIDE + (STRIDE - 1) / 2
     rows[UNEXPLAINED] = motion.structure * np.log(motion.unexplained + np.float32(LEAST_UNEXPLAINED))
     sparse = pieces[:, ::2, ::2]
@@ -64,12 +72,24 @@ def measure(
     return np.hstack([add_rows(rows.reshape(LANES, -1).T, pieces, count), add_rows(curvature, sparse, count)])
 
 
-def measure_motion(pieces: np.ndarray, count: int, flow: np.ndarray) -> np.ndarray:
-    """`Measures.motions` from the pieces of each frame's cells, and their (t, y, x, 3) velocities and weights."""
-    fit = np.minimum(flow[..., 2], 4)  # or a few very clean cells would outvote the rest
-    velocity = fit * np.moveaxis(flow[..., :2], -1, 0)
-    speed = np.hypot(*blur(velocity))  # noise has a speed too, but little once it is blurred
-    sums = np.zeros((count, LANES), np.float32)
-    for column, values in enumerate([fit, *velocity, speed]):
-        sums[:, column] = np.bincount(pieces.ravel(), values.ravel(), count)
+def compressed(speed: np.ndarray | float) -> np.ndarray:
+    """Pixels a frame on a scale that is logarithmic above a tenth."""
+    return np.arcsinh(10 * speed)
+
+
+def measure_motion(pieces: np.ndarray, regions: np.ndarray, flow: np.ndarray) -> np.ndarray:
+    """`Measures.motions` from each frame's cells: their pieces, which lie in `regions`, and velocities and weights."""
+    labels = regions.take(pieces)
+    # A cell at a border sees both sides, and a few very clean cells must not outvote the rest.
+    fit = np.minimum(flow[..., 2], 4) * np.where(dilate(labels) == erode(labels), np.float32(1), np.float32(0.02))
+    velocity = np.moveaxis(flow[..., :2], -1, 0)
+    speed = np.sqrt(np.square(velocity).sum(0)) + np.float32(1e-6)
+    course = velocity * (fit * compressed(speed) / speed)
+    # Noise has a speed too, but little once it is blurred.
+    weight = blur(fit) + np.float32(1e-9)
+    local = blur(course)
+    pace, steady = np.sqrt(np.square(local).sum(0)) / weight, np.hypot(*local.sum(1)) / weight.sum(0)
+    sums = np.zeros((len(regions), LANES), np.float32)
+    for column, values in enumerate([fit, *(fit * velocity), fit * speed, *course, fit * pace, fit * steady]):
+        sums[:, column] = np.bincount(pieces.ravel(), values.ravel(), len(regions))
     return sums

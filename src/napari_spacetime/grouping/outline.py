@@ -82,7 +82,7 @@ def outline(
     else:
         pieces = resample(lattice, plan.cell, (stop - start, *plan.shape[1:]), (1, 1, 1))
     flow = flow[start - first :]
-    motions = measure_motion(resample(pieces, (1, 1, 1), flow.shape[:3], (1, STRIDE, STRIDE)), len(regions), flow)
+    motions = measure_motion(resample(pieces, (1, 1, 1), flow.shape[:3], (1, STRIDE, STRIDE)), regions, flow)
     thin = np.s_[:: 1 + (notes.probes.shape[1] * notes.probes.shape[2] > _ENOUGH_PROBES)]
     probes = fetch(notes.probes, (slice(max(start - lags, 0), stop + lags), thin, thin))
     changes = variograms(

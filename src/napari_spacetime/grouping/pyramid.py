@@ -42,6 +42,21 @@ def pool(planes: np.ndarray, size: int) -> np.ndarray:
     return out
 
 
+def dilate(planes: np.ndarray) -> np.ndarray:
+    """The greatest value in each 3 × 3 square of the last two axes."""
+    for _ in range(2):
+        out = planes.copy()
+        np.maximum(out[..., 1:, :], planes[..., :-1, :], out=out[..., 1:, :])
+        np.maximum(out[..., :-1, :], planes[..., 1:, :], out=out[..., :-1, :])
+        planes = out.swapaxes(-1, -2)
+    return planes
+
+
+def erode(planes: np.ndarray) -> np.ndarray:
+    """The least value in each 3 × 3 square of the last two axes."""
+    return -dilate(-planes)
+
+
 def pyramid(grey: np.ndarray, levels: int) -> tuple[list[np.ndarray], list[np.ndarray]]:
     """`levels` versions of the frames, each half the size of the last: as they are, and blurred."""
     sharp, smooth = [grey], [blur(grey)]

@@ -24,7 +24,7 @@ def region_table(regions: Measures, frames: int, noise: float, geometry: Geometr
     y, x = (means[:, columns.PLACE] * geometry.scale[1:] + geometry.translate[1:]).T
     region, frame, pixels = regions.presence.T  # sorted by region, then by frame
     first = np.searchsorted(region, np.arange(len(means)))
-    lives = np.bincount(region)
+    lives = regions.lives
     frame = frame + geometry.origin[0]
     return pd.DataFrame(
         {

@@ -105,19 +105,10 @@ def _outline(
 
 def _absorb_leftovers(plan: Plan, merger: Merger, measures: Measures) -> None:
     """Remove the regions that are small, or that lost most of their pixels to neighbours that explain them better."""
-    regions = measures.merged(merger.numbers)
-    lives = np.bincount(regions.presence[:, 0], minlength=len(merger.graph))
+    lives = measures.merged(merger.numbers).lives
     need = np.maximum(max(plan.least_voxels, 1), plan.settings.min_size * lives)
     if plan.auto:
-        need = np.maximum(
-            need,
-            P["shrunk"]
-            * merger.graph.sizes
-            * math.prod(plan.cell)
-            * math.prod(plan.shape)
-            / math.prod(plan.lattice)
-            / math.prod(plan.cell),
-        )
+        need = np.maximum(need, P["shrunk"] * math.prod(plan.shape) * merger.graph.sizes / math.prod(plan.lattice))
     merger.absorb(measures.voxels, need[merger.numbers])
 
 

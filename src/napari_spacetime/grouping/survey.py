@@ -69,8 +69,8 @@ def look(plan: Plan, frames: np.ndarray, start: int, stop: int) -> Sight:
 def auto_cells(plan: Plan, sight: Sight, probes: Volume, start: int, stop: int) -> Cells:
     """The features of the cells of frames `start` to `stop`."""
     lags = reach(plan.shape[0])
-    first = max(start - 2 * lags, 0)
-    series = fetch(probes, slice(first, stop + 2 * lags)).astype(np.float32)
+    first = max(start - 3 * lags, 0)
+    series = fetch(probes, slice(first, stop + 3 * lags)).astype(np.float32)
     beats = find_beats(series, start - first, stop - first, lags, plan.noise)
     shape, probe = sight.motion.vy.shape, (1, plan.probe_step, plan.probe_step)
     strength = resample(pool_frames(beats.strength, CELL[0]), probe, shape, (1, 1, 1))

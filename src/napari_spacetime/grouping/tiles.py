@@ -42,21 +42,27 @@ def mismatch(work: np.ndarray, to: int, frames: np.ndarray, t: int, y: float, x:
 
 
 @subroutine
-def find_edges(work: np.ndarray, noise: float, stiffness: float) -> None:
-    """Fill EAST and SOUTH with how freely `spread` passes from each pixel to the next, given the edges in OWN."""
+def find_edges(work: np.ndarray, noise: float, stiffness: float, lasting: float, lin: float) -> None:
+    """Turn EAST and SOUTH into how freely `spread` passes from each pixel to the next.
+
+    They start as the mean squared steps over time, which have the share `lasting`. The steps in OWN have the rest.
+    """
     typical = 0.0
     for i in range(0, AREA, LANES):
         east, south = load(work, OWN + i + 1) - load(work, OWN + i), load(work, OWN + i + SIDE) - load(work, OWN + i)
-        store(work, EAST + i, east * east)
-        store(work, SOUTH + i, south * south)
-        typical += total(south * south + east * east)
+        east = lasting * load(work, EAST + i) + (1 - lasting) * east * east
+        south = lasting * load(work, SOUTH + i) + (1 - lasting) * south * south
+        store(work, EAST + i, east)
+        store(work, SOUTH + i, south)
+        typical += total(south + east)
     for i in range(SIDE - 1, AREA, SIDE):  # these pair a row's end with the next one's start
         typical -= work[EAST + i]
-        work[EAST + i] = work[SOUTH + AREA - 1 - i // SIDE] = 1e20
+        work[EAST + i] = work[SOUTH + AREA - 1 - i // SIDE] = 1e9
     sharpness = stiffness / (max(typical, 0.0) / AREA + 4 * noise * noise)
     for i in range(0, AREA, LANES):
-        store(work, EAST + i, 0.23 / (1 + sharpness * load(work, EAST + i)))
-        store(work, SOUTH + i, 0.23 / (1 + sharpness * load(work, SOUTH + i)))
+        for plane in (EAST, SOUTH):
+            step = sharpness * load(work, plane + i)
+            store(work, plane + i, 0.23 / (1 + step * (lin + step)))
 
 
 @subroutine

@@ -13,7 +13,8 @@ RANGE = 16
 
 def cost_limit(granularity: float) -> float:
     """The greatest cost of a merge at `granularity`; 1 at the default."""
-    return float(np.float32(RANGE ** (1 - 2 * granularity)))
+    # Regions multiply quickly as the limit falls, so it falls slowly at first.
+    return float(np.float32(RANGE ** (1 - 2 * granularity if granularity < 0.5 else -((2 * granularity - 1) ** 1.7))))
 
 
 @dataclass(frozen=True)

@@ -96,7 +96,8 @@ def test_a_saved_folder_restores_the_layers_and_annotation_goes_on(model, tiff, 
         {4: "swan"},
         [2],
     )
-    assert np.array_equal(find_source(again, tag_of(restored).source).clip.data, image.data)
+    clip = find_source(again, tag_of(restored).source).clip
+    assert (clip.fps, clip.path, np.array_equal(clip.data, image.data)) == (50, str(tiff), True)
     restored.paint((5, 10, 10), 4)
     assert st.load(path, "annotation").labels[5, 10, 10] == 0
     finer = actions.set_granularity(again, again.layers["=mine"], 1)[0]
@@ -118,6 +119,16 @@ def test_painted_regions_and_a_clip_from_no_file_are_saved_too(model, currents, 
     assert np.array_equal(painted.extent.world, regions.extent.world)
     clip = find_source(again, tag_of(again.layers[regions.name]).source).clip
     assert (clip.fps, np.array_equal(clip.data, grey)) == (2, True)
+
+
+def test_a_saved_result_does_not_take_another_clip_of_the_same_name(model, currents, tmp_path):
+    image = model.add_image(currents.stack, name="clip")
+    path = actions.save_layers(clip_layers(model, actions.group_regions(model, image)[0]), tmp_path / "work.zarr")
+    assert len(saved_layers(path, model.layers)) == 2
+    image.data = currents.stack[::-1]
+    for layer in saved_layers(path, model.layers):
+        model.add_layer(layer)
+    assert np.array_equal(find_source(model, tag_of(model.layers[-1]).source).clip.data, currents.stack)
 
 
 def test_a_scripts_result_finds_its_clip_after_both_have_moved(plugins, tiff, tmp_path):

@@ -197,8 +197,8 @@ def test_a_saved_result_comes_back_into_its_widget(user, viewer, qtbot, currents
     widget.granularity.value = 0.8
     user.run(widget, widget.run_button)
     regions = widget.result.regions
+    widget.layer("regions").paint((3, 20, 20), 999)
     choose(widget, "save", tmp_path / "work")
-    choose(widget, "save again")
     viewer.layers.clear()
     qtbot.waitUntil(lambda: widget.result is None, timeout=30_000)
     widget.form.reset()
@@ -206,6 +206,11 @@ def test_a_saved_result_comes_back_into_its_widget(user, viewer, qtbot, currents
     qtbot.waitUntil(lambda: widget.result is not None, timeout=30_000)
     assert widget.result.regions.equals(regions)
     assert (widget.clip.layer.name, widget.granularity.value) == ("currents", 0.8)
+    choose(widget, "save again")
+    kept = [
+        one.array.data for one in st.load_all(tmp_path / "work.ome.zarr") if one.kind == "layer" and one.array.labels
+    ]
+    assert [labels[3, 20, 20] for labels in kept] == [999]
 
 
 @pytest.mark.parametrize("mishap", ["remove", "close", "cancel", "run again"])

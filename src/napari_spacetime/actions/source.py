@@ -123,22 +123,25 @@ def value_range(picture: np.ndarray) -> tuple[float, float]:
 
 
 def match_layer(layers: Iterable[Layer], source: Source) -> Layer | None:
-    """The layer that `source` was read from or, for a saved result, one of its size with its file or else its name."""
-    if source.layer is not _nothing:
-        return next((layer for layer in layers if layer is source.layer()), None)
+    """The layer that `source` was read from; failing that, one of its size from its file.
+
+    A saved result whose clip had no file, and was not saved with it, goes by the name.
+    """
+    layers = list(layers)
+    if (own := source.layer()) is not None and any(layer is own for layer in layers):
+        return own
     fitting = [layer for layer in layers if isinstance(layer, Image) and layer_shape(layer) == source.shape]
     if source.path:
-        channel = source.channel or 0
-        fitting = [one for one in fitting if layer_path(one) == source.path and (_channel(one) or 0) == channel]
-    return next(
-        (layer for layer in fitting if layer.name == source.name), fitting[0] if fitting and source.path else None
-    )
+        place = (source.path, source.channel or 0)
+        fitting = [layer for layer in fitting if (layer_path(layer), _channel(layer) or 0) == place]
+        return max(fitting, key=lambda layer: layer.name == source.name, default=None)
+    return next((layer for layer in fitting if layer.name == source.name and source.layer is _nothing), None)
 
 
 def source_layer(viewer: ViewerModel, source: Source) -> Layer | None:
     """The viewer's layer that holds the frames of `source`, if there is one."""
     layer = match_layer(unwrap(viewer).layers, source)
-    if layer is not None and source.layer is _nothing:
+    if layer is not None and layer is not source.layer():
         source.layer = weakref.ref(layer)  # from now on it may be renamed
     return layer
 

@@ -18,20 +18,21 @@ def read(path: str | list[str]) -> list[Any]:
     """The layers of a file or a folder."""
     import napari
 
-    from napari_spacetime.actions.layers import create_layer, tag_in
     from napari_spacetime.actions.opening import file_layers
     from napari_spacetime.actions.volume_view import guard_volume_view, make_room
 
     path = path[0] if isinstance(path, list) else path
     viewer = napari.current_viewer()
+    layers: list[Any]
     if Path(path).is_dir() and io.is_result(path):
         from napari_spacetime.actions.restoring import saved_layers
 
         layers = saved_layers(path, viewer.layers if viewer else ())
+        volumes = [layer.data for layer in layers]
     else:
         layers = file_layers(path)
+        volumes = [data for data, _, _ in layers]
     if viewer is not None:
         guard_volume_view(viewer)
-        make_room(viewer, [data for data, _, _ in layers])
-    # An outline is no keyword of napari's, so results go as finished layers.
-    return [create_layer(spec) if tag_in(spec[0], spec[1]["metadata"]) else spec for spec in layers]
+        make_room(viewer, volumes)
+    return layers

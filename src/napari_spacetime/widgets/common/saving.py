@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from napari.layers import Layer
+from napari.layers import Image, Labels, Layer
 
 from napari_spacetime.actions.layers import tag_of
 from napari_spacetime.actions.saving import FOLDER, clip_layers, gather
@@ -28,7 +28,11 @@ def saved_folder(layers: Iterable[Layer]) -> str | None:
 def save_dialog(panel: Panel, layer: Layer, ask: bool = True) -> None:
     """Save `layer` and all else from its clip, in the background. Unless `ask`, to the same folder as last time."""
     layers = clip_layers(panel.viewer, layer)
-    path = None if ask else saved_folder(layers)
+    last = saved_folder(layers)
+    # What came from the same folder goes along, or saving there again would drop it.
+    layers += [one for one in panel.viewer.layers if last and one.metadata.get(FOLDER) == last and one not in layers]
+    layers = [one for one in layers if isinstance(one, Image | Labels)]
+    path = None if ask else last
     if path is None:
         path = panel.ask_path("Save results", suggest_path(layer, "_results.ome.zarr"), "OME-Zarr (*.zarr)")
         if not path:

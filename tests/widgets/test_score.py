@@ -54,9 +54,11 @@ def test_a_click_on_the_curve_adopts_its_granularity(user, viewer, panel):
     user.run(panel, panel.tune_button)
     click_point(user, panel, 10)
     point, grouping = panel.curves.points.loc[panel.curves.adopted], actions.result_of(panel.result.layer)
-    assert point.f == panel.curves.points.f[10] == panel.scores.summary["f"]
+    assert point.precision == pytest.approx(panel.curves.points.precision[10], abs=0.01)  # points may share a pixel
+    assert point.f == panel.scores.summary["f"]
     assert (grouping.settings.granularity, len(grouping.regions)) == (point.value, point.regions)
-    assert user.open("Grouping").form.values() == point.settings
+    form = user.open("Grouping").form
+    user.qtbot.waitUntil(lambda: form.controls["granularity"].value == pytest.approx(point.value), timeout=60_000)
 
 
 def test_a_click_on_the_papers_curves_groups_again_and_spares_painted_regions(user, viewer, panel):
@@ -79,6 +81,15 @@ def test_an_annotation_is_preferred_as_truth_and_only_its_checked_frames_count(u
     assert panel.truth.layer is layer
     user.run(panel, panel.run_button)
     assert panel.scores.tables["frames"].frame.tolist() == [2, 7]
+
+
+def test_scores_and_boundaries_go_when_the_granularity_changes(user, viewer, panel):
+    user.run(panel, panel.run_button)
+    actions.set_granularity(viewer, panel.result.layer, 0.1)
+    assert not panel.report.isVisible()
+    assert not viewer.layers["boundaries · garden"].visible
+    user.run(panel, panel.run_button)
+    assert viewer.layers["boundaries · garden"].visible
 
 
 def test_scores_go_with_their_layers_even_in_mid_run(user, viewer, panel):

@@ -1,25 +1,22 @@
 """Scoring one Labels layer against another, and tuning a grouping on the score."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
-import numpy as np
+import pandas as pd
 from napari.components import ViewerModel
 from napari.layers import Labels, Layer
 from napari.utils.colormaps import CyclicLabelColormap
 
 from napari_spacetime import evaluation
-from napari_spacetime.actions.job import Job
-from napari_spacetime.actions.layers import LayerData, add_layers, is_painted, layer_data, tag_of
+from napari_spacetime.actions.layers import add_layers, is_painted, layer_data, tag_of
 from napari_spacetime.actions.paintable import paintable
 from napari_spacetime.actions.source import Source, find_source, read_source, source_layer, unwrap
-from napari_spacetime.core.clip import as_clip
+from napari_spacetime.actions.volume_view import make_room
+from napari_spacetime.core.clip import Clip, as_clip
 from napari_spacetime.core.progress import Progress, silent
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.evaluation.labelling import Labelling, as_labelling
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 BOUNDARY_COLOURS = {"matched": "#35e0a1", "missed": "#ffd21f", "spurious": "#ff4fd8"}
 """In the order of the boundary map's values."""
@@ -90,17 +87,7 @@ class Comparison:
     def _options(self) -> dict[str, Any]:
         return {"radius": self.radius, "same_source": self.same_source}
 
-    def boundary_layer(self, scores: evaluation.Scores) -> LayerData:
-        """The layer of matched, missed and spurious boundaries."""
-        import pandas as pd
-
-        features = pd.DataFrame({"index": range(4), "boundary": ["", *BOUNDARY_COLOURS]})
-        colours = CyclicLabelColormap(colors=["#00000000", *BOUNDARY_COLOURS.values()])
-        style: dict[str, Any] = {"features": features, "colormap": colours, "opacity": 1}
-        volume = paintable(scores.boundaries)
-        return layer_data("labels", volume, role="boundaries", source=self.source, result=scores, **style)
-
-    def curves(self, over: str, progress: Progress = silent) -> "pd.DataFrame":
+    def curves(self, over: str, progress: Progress = silent) -> pd.DataFrame:
         """The grouping's tuning curves over "granularity" or, with the paper's preset, over "range_bandwidth"."""
         if self.grouping is None:
             raise SpacetimeError("Tuning needs the regions of a grouping as the result.")
@@ -108,7 +95,7 @@ class Comparison:
             return evaluation.granularity_curve(self.grouping, self.truth, progress=progress, **self._options)
         if over != "range_bandwidth":
             raise SpacetimeError(f"Curves run over 'granularity' or 'range_bandwidth', not {over!r}.")
-        return evaluation.bandwidth_curves(self._job({}).clip, self.truth, progress=progress, **self._options)
+        return evaluation.bandwidth_curves(self._clip(), self.truth, progress=progress, **self._options)
 
     def adopt(self, settings: dict[str, Any], progress: Progress = silent) -> Self:
         """The same comparison for the grouping that a point of the curves stands for."""
@@ -117,17 +104,30 @@ class Comparison:
         if settings.keys() == {"granularity"}:
             grouping = self.grouping.regroup(settings["granularity"])
         else:
-            grouping = group(self._job(settings).clip, progress=progress, **settings)
+            grouping = group(self._clip(), progress=progress, **settings)
         return replace(self, result=as_labelling(grouping, "result"), grouping=grouping)
 
-    def _job(self, settings: dict[str, Any]) -> Job:
-        """A run on the same part of the clip as the grouping."""
+    def _clip(self) -> Clip:
+        """The part of the clip that the grouping covers."""
         if self.source.clip is None:
             raise SpacetimeError(f"Open the clip “{self.source.name}” first: this curve groups it again.")
-        start, step = self.grouping.geometry.origin, self.grouping.geometry.downscale
-        stop = (start + np.multiply(self.grouping.shape, (1, step, step))).tolist()
-        part = {"frames": (start[0], stop[0]), "crop": (start[1], stop[1], start[2], stop[2]), "downscale": step}
-        return Job("grouping", self.source, settings, part)
+        (start, top, left), step = self.grouping.geometry.origin, self.grouping.geometry.downscale
+        frames, rows, columns = self.grouping.shape
+        crop = (top, top + rows * step, left, left + columns * step)
+        return self.source.clip.select((start, start + frames), crop, step)
+
+
+def show_boundaries(viewer: ViewerModel, comparison: Comparison, scores: evaluation.Scores) -> list[Layer]:
+    """Show matched, missed and spurious boundaries, in the layer of the last score on the same clip if there is one."""
+    features = pd.DataFrame({"index": range(4), "boundary": ["", *BOUNDARY_COLOURS]})
+    colours = CyclicLabelColormap(colors=["#00000000", *BOUNDARY_COLOURS.values()])
+    style: dict[str, Any] = {"features": features, "colormap": colours, "opacity": 1}
+    volume = paintable(scores.boundaries)
+    make_room(viewer, [volume])
+    spec = layer_data("labels", volume, role="boundaries", source=comparison.source, result=scores, **style)
+    (layer,) = add_layers(viewer, [spec])
+    layer.visible = True
+    return [layer]
 
 
 def score_layer(
@@ -138,4 +138,4 @@ def score_layer(
     `result_of` that layer gives the `Scores`.
     """
     comparison = Comparison.of_layers(viewer, layer, truth, radius)
-    return add_layers(viewer, [comparison.boundary_layer(comparison.score(progress))])
+    return show_boundaries(viewer, comparison, comparison.score(progress))

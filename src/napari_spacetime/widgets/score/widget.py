@@ -10,9 +10,9 @@ from napari.components import ViewerModel
 from napari.layers import Layer
 from qtpy.QtWidgets import QLabel
 
-from napari_spacetime.actions.layers import put_layers, result_of, tag_of
-from napari_spacetime.actions.results import replace_result
-from napari_spacetime.actions.score import BOUNDARY_COLOURS, Comparison, is_scorable
+from napari_spacetime.actions.layers import result_of, tag_of
+from napari_spacetime.actions.results import replace_result, results_changed
+from napari_spacetime.actions.score import BOUNDARY_COLOURS, Comparison, is_scorable, show_boundaries
 from napari_spacetime.core.progress import Progress, span
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.evaluation import RADIUS, Scores
@@ -59,6 +59,7 @@ class ScoreWidget(Panel):
         super().__init__(napari_viewer)
         self.scores: Scores | None = None
         self._tuned: Comparison | None = None
+        self._shown: Any = None
         self._chosen_by_user: set[LayerChooser] = set()
         self.result = LayerChooser(self.viewer, is_scorable, "run Grouping or Discovery")
         self.result.setToolTip(tooltip("The labels to score."))
@@ -85,6 +86,7 @@ class ScoreWidget(Panel):
         self.table.picked.connect(self._select)
         self.curves.picked.connect(partial(self.guarded, self.adopt))
         self.listen(self.viewer.layers.events.inserted, self._guess)
+        self.listen(results_changed, self._notice_rerun)
         self._guess()
         self._forget()
 
@@ -101,13 +103,22 @@ class ScoreWidget(Panel):
             if likely and chooser not in self._chosen_by_user and not self.runner.busy:
                 chooser.layer = likely[0]
 
+    def _notice_rerun(self) -> None:
+        """A rerun, a correction or the granularity slider puts another result in the same layer."""
+        if result_of(self.result.layer) is not self._shown:
+            self._forget()
+
     def _forget(self) -> None:
         """Scores of other layers must not stay under the names of these."""
         self.runner.cancel()
         self.scores = self._tuned = None
         self.report.hide()
         self.curves.show_points(None)
-        self.tuning.setVisible(getattr(result_of(self.result.layer), "kind", None) == "grouping")
+        self._shown = result_of(self.result.layer)
+        self.tuning.setVisible(getattr(self._shown, "kind", None) == "grouping")
+        for layer in self.viewer.layers:
+            if isinstance(result_of(layer), Scores):
+                layer.visible = False
 
     def _comparison(self) -> Comparison:
         if self.result.layer is None or self.truth.layer is None:
@@ -130,7 +141,7 @@ class ScoreWidget(Panel):
         self.table.show_frame(rows.filter(_HEADERS).rename(columns=_HEADERS).round(2))
         self.report.show()
         yield
-        yield from put_layers(self.viewer, [comparison.boundary_layer(scores)])
+        show_boundaries(self.viewer, comparison, scores)
         if active in list(self.viewer.layers):  # so that the user's brush stays on the layer that it was on
             self.viewer.layers.selection.active = active
         if comparison.other_clip:
@@ -139,9 +150,10 @@ class ScoreWidget(Panel):
             )
 
     def _select(self, label: int) -> None:
-        if self.scores is not None:
-            self.truth.layer.selected_label = int(label)
-            self.result.layer.selected_label = int(self.scores.main_table.set_index("label").match[label])
+        truth, result = self.truth.layer, self.result.layer
+        if self.scores is not None and truth is not None and result is not None:
+            truth.selected_label = int(label)
+            result.selected_label = int(self.scores.main_table.set_index("label").match[label])
 
     def export(self) -> None:
         """Save a row for each true label, with the scores of the whole clip beside it."""
@@ -179,7 +191,7 @@ class ScoreWidget(Panel):
         def done(outcome: tuple[Comparison, Scores]) -> Iterator[Any]:
             points = self.curves.points
             self.result.layer = replace_result(self.viewer, result_of(self.result.layer), outcome[0].grouping)[-1]
-            self._tuned = tuned  # a painted layer is kept, and choosing the new one in its place cleared the curves
+            self._tuned = tuned  # the new result cleared the curves, which still hold
             self.curves.show_points(points)
             self.curves.mark(index)
             yield

@@ -36,7 +36,7 @@ class Take:
 
 
 def shoot(props, frames=100, *, walks=(), alter=None, noise=2.0, seed=0, skins=None, room=None):
-    """Film `props`, back to front, each (mask, start, stop, start, stop, ...). A walker is mid-frame at each of `walks`."""
+    """Film `props`, back to front, each (mask, start, stop, start, stop, ...). A walker passes at each of `walks`."""
     rng = np.random.default_rng(seed)
     room = surface(seed) if room is None else room
     skins = skins or [surface(seed + 1 + i, COLOURS[i % len(COLOURS)]) for i in range(len(props))]

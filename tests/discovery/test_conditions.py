@@ -108,7 +108,7 @@ def test_visible_follows_a_drifting_stage():
 
 
 @pytest.mark.parametrize("blur", [0, 2.5])
-@pytest.mark.parametrize(("texture", "brightness"), [(15, 120), (0, 600), (15, -70)])
+@pytest.mark.parametrize(("texture", "brightness"), [(15, 120), (0, 600), (15, -100)])
 def test_small_cells_in_sixteen_bits_with_bleaching(texture, brightness, blur):
     cells = [(disc(25 + 45 * (i % 2), 25 + 38 * (i // 2), 7.5), 8 + 7 * i, 55 + 6 * i) for i in range(6)]
     take = shoot(cells)

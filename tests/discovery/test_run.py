@@ -139,16 +139,15 @@ def test_any_small_clip_gets_a_consistent_answer(coarse, zoom, fps):
 
 
 def test_the_settings_decide_what_counts():
-    faint = np.where(
-        (MASK & (np.arange(72) >= 30)[:, None, None])[..., None], STACK[:1] + np.array([4, 0, -4]), STACK[:1]
-    )
-    assert [len(st.discover(faint.astype(np.uint8), fps=FPS, sensitivity=s).masks) for s in (1, 3)] == [0, 1]
+    faint = np.full(GREY.shape, 128, np.uint8)
+    faint[:, :8], faint[:, -8:], faint[30:, MASK] = 0, 255, 136
+    assert [len(st.discover(faint, fps=FPS, sensitivity=s).masks) for s in (1, 3)] == [0, 1]
     assert [len(st.discover(STACK, fps=FPS, min_size=side).masks) for side in (28, 36)] == [1, 0]
 
 
 def test_steadying_can_be_turned_off():
     dimmed = (STACK * np.where(np.arange(72) < 60, 1, 0.4)[:, None, None, None]).astype(np.uint8)
-    moved = np.concatenate([STACK[:68], np.roll(STACK[68:], 2, 2)])
+    moved = np.concatenate([STACK[:68], np.roll(STACK[68:], 4, 2)])
     for stack, setting in ((dimmed, "steady_light"), (moved, "steady_camera")):
         on, off = (st.discover(stack, fps=FPS, **{setting: on}).foreground[70].mean() for on in (True, False))
         assert on < 0.01 < off

@@ -1,6 +1,6 @@
 """Which of the things that a pixel has seen is the true background.
 
-The paper takes the first. Here each event is read as an arrival or a departure, from which side of it blends in with the
+The paper takes the first. Here each event is read as an arrival or a departure, by which side of it blends in with the
 unchanged surroundings. That orders a pixel's states by depth, and the deepest is the background.
 """
 

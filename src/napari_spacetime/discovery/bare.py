@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from napari_spacetime.discovery.candidate import Candidate
 from napari_spacetime.discovery.pictures import distance, median, spread_over
-from napari_spacetime.discovery.propagation import Candidate
-from napari_spacetime.discovery.raster import Box, close, dilate, filled, reframe
+from napari_spacetime.discovery.raster import Box, Shelf, close, dilate, filled, reframe
 from napari_spacetime.discovery.shots import Shot
 
 
@@ -23,9 +23,10 @@ def bared(shot: Shot, background: np.ndarray, candidates: list[Candidate], tick:
     shown, bare = np.flatnonzero(shot.recognised), background.copy()
     boxes = [candidate.box.grown(4, shot.footage.shape) for candidate in candidates]
     zones = [dilate(filled(close(reframe(c.mask, c.box, box), 4)), 3) for c, box in zip(candidates, boxes, strict=True)]
+    shelf = Shelf(zip(zones, boxes, strict=True))
     for box, zone in reversed(list(zip(boxes, zones, strict=True))):
         tick()
-        near = [i for i, other in enumerate(boxes) if other.touches(box)]
+        near = shelf.places(box)
         covers = np.stack([reframe(zones[i], boxes[i], box) for i in near])
         there = np.array([(shown >= candidates[i].arrival[0]) & (shown < candidates[i].departure[1]) for i in near])
         covered = (covers & zone).sum((1, 2)) @ there

@@ -1,6 +1,6 @@
 """Cancelling shake and drift.
 
-A motion is a 2 × 3 matrix. It gives the (y, x) displacement of the scene's point (y, x) in a frame as `motion @ (y, x, 1)`.
+A motion is a 2 × 3 matrix: a frame shows the scene's point (y, x) displaced by `motion @ (y, x, 1)`.
 """
 
 import math
@@ -130,7 +130,7 @@ def inverse(motion: np.ndarray) -> np.ndarray:
 
 
 def warp(planes: np.ndarray, motion: np.ndarray, source: Box | None = None, target: Box | None = None) -> np.ndarray:
-    """The scene's `target` box from planes that cover the frame's `source` box; NaN where the frame does not show it."""
+    """The scene's `target` box from planes that cover the frame's `source` box; NaN where the frame lacks it."""
     source = source or Box(0, 0, *planes.shape[1:])
     target = target or source
     if not motion.any():
@@ -165,7 +165,7 @@ def _warp(planes: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> None:
 
 @kernel
 def _correlate(plane: np.ndarray, corners: np.ndarray, layers: np.ndarray, motion: np.ndarray, out: np.ndarray) -> None:
-    """Products of each displaced patch, at zero mean and unit length, with the three zero-mean `layers` of its anchor."""
+    """Products of each displaced patch, at zero mean and unit length, with its anchor's zero-mean `layers`."""
     for n in range(len(corners)):
         y, x = corners[n, 0] + _PATCH / 2, corners[n, 1] + _PATCH / 2
         v = corners[n, 0] + motion[0, 0] * y + motion[0, 1] * x + motion[0, 2]

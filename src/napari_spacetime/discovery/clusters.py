@@ -5,7 +5,6 @@ they hold a common instant.
 """
 
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
@@ -27,7 +26,7 @@ def instants(windows: np.ndarray) -> np.ndarray:
 def split_by_instants(pixel: np.ndarray, instant: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     """(y, x) clusters of pixels with the same transitions, largest first; 0 is those with none.
 
-    All pixels start as one cluster. Each instant splits every cluster into those that change then and those that do not.
+    All pixels start as one cluster. Each instant splits every cluster into those that change then and the rest.
     """
     cluster, count = np.zeros(shape[0] * shape[1], np.int64), 1
     order = np.argsort(instant, kind="stable")
@@ -56,15 +55,13 @@ class Pieces:
         """The mean of a value per item, for each piece."""
         return np.bincount(self.of, values, len(self.size)) / self.size
 
-    def neighbours(self, values: np.ndarray) -> list[dict[int, float]]:
-        """The pieces beside each piece, each with the mean of a value per pair in `borders`."""
+    def neighbours(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Piece i has the `others[ends[i] : ends[i + 1]]` beside it; `means` are of a value per pair in `borders`."""
         count = len(self.size)
         one, other = self.of[self.borders].astype(np.int64).T
         pairs, which = np.unique(np.r_[one * count + other, other * count + one], return_inverse=True)
         means = np.bincount(which, np.r_[values, values]) / np.bincount(which)
-        ends = np.searchsorted(pairs, count * np.arange(count + 1)).tolist()
-        listed = list(zip((pairs % count).tolist(), means.tolist(), strict=True))
-        return [dict(listed[start:stop]) for start, stop in pairwise(ends)]
+        return np.searchsorted(pairs, count * np.arange(count + 1)), pairs % max(count, 1), means
 
 
 def agree(a: list[int], b: list[int], slack: int = 0) -> bool:
@@ -81,7 +78,10 @@ def find_pieces(pixel: np.ndarray, windows: np.ndarray, shape: tuple[int, int]) 
     borders = np.empty((_link(offsets, shape[1], spans, keys, roots, np.empty((0, 2), np.int32)), 2), np.int32)
     _link(offsets, shape[1], spans, keys, roots, borders)
     pieces = _summarise(roots, windows, borders)
-    return _summarise(_reunite(pieces)[pieces.of], windows, borders)
+    ends, others, _ = pieces.neighbours(np.zeros(len(pieces.borders)))
+    order, owner = np.argsort(-pieces.size, kind="stable"), np.full(len(pieces.size), -1)
+    _reunite(order, pieces.size, pieces.windows.copy(), ends, others, np.empty_like(owner), owner)
+    return _summarise(owner[pieces.of], windows, pieces.borders)
 
 
 def _summarise(names: np.ndarray, windows: np.ndarray, borders: np.ndarray) -> Pieces:
@@ -96,23 +96,36 @@ def _summarise(names: np.ndarray, windows: np.ndarray, borders: np.ndarray) -> P
     return Pieces(of, size[size > 0], typical, borders[of[borders[:, 0]] != of[borders[:, 1]]])
 
 
-def _reunite(pieces: Pieces) -> np.ndarray:
+@kernel
+def _reunite(
+    order: np.ndarray,
+    size: np.ndarray,
+    windows: np.ndarray,
+    ends: np.ndarray,
+    others: np.ndarray,
+    frontier: np.ndarray,
+    owner: np.ndarray,
+) -> None:
     """Wide windows may have sided with a larger event elsewhere. Each piece takes in the smaller ones that agree."""
-    neighbours = pieces.neighbours(np.zeros(len(pieces.borders)))
-    windows, sizes = pieces.windows.tolist(), pieces.size.tolist()
-    owner = [-1] * len(sizes)
-    for root in np.argsort(-pieces.size, kind="stable").tolist():
+    for root in order:
         if owner[root] >= 0:
             continue
-        owner[root], own, frontier = root, windows[root], [root]
-        while frontier:
-            for other in neighbours[frontier.pop()]:
-                if owner[other] < 0 and all(map(agree, own, windows[other])):
-                    owner[other] = root
-                    frontier.append(other)
-                    if sizes[other] > 0.2 * sizes[root]:
-                        own = [[max(a[0], b[0]), min(a[1], b[1])] for a, b in zip(own, windows[other], strict=True)]
-    return np.array(owner, np.int32)
+        owner[root], frontier[0], waiting, own = root, root, 1, windows[root]
+        while waiting:
+            waiting -= 1
+            piece = frontier[waiting]
+            for other in others[ends[piece] : ends[piece + 1]]:
+                fits = owner[other] < 0
+                for m in range(len(own)):
+                    fits = fits and own[m, 0] <= windows[other, m, 1] and windows[other, m, 0] <= own[m, 1]
+                if fits:
+                    owner[other], frontier[waiting] = root, other
+                    waiting += 1
+                    for m in range(len(own) if size[other] > 0.2 * size[root] else 0):
+                        own[m, 0], own[m, 1] = (
+                            max(own[m, 0], windows[other, m, 0]),
+                            min(own[m, 1], windows[other, m, 1]),
+                        )
 
 
 @kernel
@@ -129,7 +142,7 @@ def _peaks(windows: np.ndarray, votes: np.ndarray, out: np.ndarray) -> None:
 def _link(
     offsets: np.ndarray, width: int, spans: np.ndarray, keys: np.ndarray, roots: np.ndarray, borders: np.ndarray
 ) -> int:
-    """Unite neighbouring items of one key in `roots`. Count the other neighbours, and list as many as `borders` holds."""
+    """Unite neighbouring items of one key in `roots`. Count the other neighbours, and list what fits in `borders`."""
     count, pixels = 0, len(offsets) - 1
     for p in range(pixels):
         for q in (p + 1 if (p + 1) % width else pixels, p + width):

@@ -81,8 +81,8 @@ def move_event(model: Model, row: int, frame: int, origin: int) -> Model:
 def with_mask(model: Model, label: int, mask: Any, frames: Volume | None) -> Model:
     """With another whole mask for an object.
 
-    Added pixels lie behind the other objects there. They take their look from the `frames` in which none of those covers
-    them, or else from the nearest old pixel.
+    Added pixels lie behind the other objects there. They take their look from the `frames` in which none of those
+    covers them, or else from the nearest old pixel.
     """
     index, whole = index_of(model, label), np.asarray(mask).astype(bool)
     if whole.shape != model.shape[1:]:

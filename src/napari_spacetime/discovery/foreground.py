@@ -49,7 +49,7 @@ class ForegroundReader:
 
 
 def _busy_boxes(differs: np.ndarray, min_area: float) -> list[tuple[slice, slice]]:
-    """Boxes, with a margin, on the groups of tiles in which enough pixels differ: most of a frame needs no more work."""
+    """Boxes, with a margin, on the groups of tiles in which enough pixels differ: most of a frame needs no work."""
     rows, columns = np.divmod(np.flatnonzero(differs), differs.shape[1])
     grid = (differs.shape[0] // _TILE + 1, differs.shape[1] // _TILE + 1)
     counts = np.bincount(rows // _TILE * grid[1] + columns // _TILE, minlength=grid[0] * grid[1]).reshape(grid)

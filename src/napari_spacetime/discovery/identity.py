@@ -8,30 +8,30 @@ import numpy as np
 from napari_spacetime.discovery.change import texture_kept
 from napari_spacetime.discovery.model import ARRIVAL, DEPARTURE, FRAME, Model, Thing, united
 from napari_spacetime.discovery.pictures import blur, distance
-from napari_spacetime.discovery.raster import Box, dilate, erode, reframe
+from napari_spacetime.discovery.raster import Box, Shelf, dilate, erode, reframe
 
 
 def identify(model: Model, tick: Callable[[], None]) -> Model:
     """The model with such sightings united, and its objects in order of arrival."""
     for same in (_split_by_occluder, _returned):
-        things: list[Thing] = []
+        known: Shelf[Thing] = Shelf()
         for thing in model.things:
             tick()
-            for i, known in enumerate(things):
-                if whole := same(model, known, thing):
-                    things[i] = whole
-                    break
-            else:
-                things.append(thing)
-        model = replace(model, things=tuple(things))
+            reach = max(thing.box.shape) * 3 if same is _split_by_occluder else 0
+            wholes = (
+                (i, whole) for i in known.places(thing.box, reach) if (whole := same(model, known.items[i], thing))
+            )
+            index, whole = next(wholes, (len(known.items), thing))
+            known.put(index, whole, whole.box)
+        model = replace(model, things=tuple(known.items))
     return replace(model, things=tuple(sorted(model.things, key=lambda t: (t.stays[0, ARRIVAL, FRAME], t.box))))
 
 
 def _throughout(model: Model, start: int, stop: int, box: Box, besides: tuple[Thing, ...]) -> np.ndarray:
     """The pixels of `box` that other objects cover from frame `start` to `stop`, give or take a sample or two."""
     cover, slack = np.zeros(box.shape, bool), 2 * model.step - 2
-    for thing in model.things:
-        if thing not in besides and thing.box.touches(box):
+    for thing in model.shelf.near(box):
+        if thing not in besides:
             spans = thing.stays[..., FRAME]
             if ((spans[:, 0] <= start + slack) & (spans[:, 1] >= stop - slack)).any():
                 cover |= reframe(thing.mask, thing.box, box)
@@ -48,14 +48,13 @@ def _split_by_occluder(model: Model, one: Thing, other: Thing) -> Thing | None:
     # Something that both lie on is no occluder, and one that cuts them has a long border with each.
     if any(cover[mask].mean() > 0.15 or (dilate(cover, 2) & mask).sum() < np.sqrt(mask.sum()) for mask in masks):
         return None
-    line = np.linspace(*(np.argwhere(mask).mean(0) for mask in masks), 100).round().astype(int).T
+    centres = [np.argwhere(mask).mean(0) for mask in masks]
+    line = np.linspace(centres[0], centres[1], 100).round().astype(int).T
     between = ~dilate(masks[0] | masks[1], 1)[*line]
     return united([one, other]) if between.any() and cover[*line][between].mean() > 0.8 else None
 
 
 def _returned(model: Model, one: Thing, other: Thing) -> Thing | None:
-    if not one.box.touches(other.box):
-        return None
     (start, stop), spans = other.stays[0, :, FRAME].tolist(), one.stays[..., FRAME]
     if model.stage(start) is not model.stage(spans[0, 0]):
         return None
@@ -88,7 +87,7 @@ def _bridged(model: Model, thing: Thing, parts: tuple[Thing, ...]) -> Thing:
             and (np.abs(other.stays[..., FRAME] - gap).max(1) <= model.step).any()
             and reframe(other.mask, other.box, thing.box)[thing.mask].mean() > 0.9
             and other.mask.sum() > 1.1 * thing.mask.sum()
-            for other in model.things
+            for other in model.shelf.near(thing.box)
         ):
             stays[-1][DEPARTURE] = stay[DEPARTURE]
         else:

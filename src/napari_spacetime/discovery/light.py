@@ -91,7 +91,7 @@ class Comparison:
         return bool(differing < 0.3 * self.known.sum() or self.matched.sum() + blank.sum() / 2 > 0.3 * differing)
 
     def light(self, guess: Light) -> Light:
-        """The frame's light. `guess` stands while its error is far below what counts, or too little of the scene shows."""
+        """The frame's light. `guess` stands while its error is slight, or too little of the scene shows."""
         level, floor = self.scene.mean(0), self.scale.floor
         usable = self.known & (self.matched | ~self.textured) & (level > _DARK)
         count = np.count_nonzero(usable)
@@ -107,12 +107,13 @@ class Comparison:
         own = gains[len(gains) // 2]
         misfit = self.frame_power / own**2 - 2 * self.cross / own + self.scene_power
         usable &= misfit < self.scale.grain**2 / min(typical.mean(), 1) ** 2 + 0.4 * self.scene_power
-        slack = _STEP + 0.01 / np.maximum(self.scene, _EMPTY)
+        slack = (_STEP + 0.01 / np.maximum(self.scene, _EMPTY)) / self.scale.sensitivity
         lit = self._lit_cells(np.log(gains / typical), slack, usable)
         weights = lit * np.minimum(self.scene, 0.3) ** 2
         sums = np.concatenate([weights * gains, weights])
         rows, columns = level.shape
-        sums = sum(w * (_bell(rows, width) @ sums @ _bell(columns, width)) for width, w in ((0.8, 1), (3, 0.003)))
+        near, far = (_bell(rows, width) @ sums @ _bell(columns, width) for width in (0.8, 3))
+        sums = near + 0.003 * far
         gain = (sums[: len(gains)] + 1e-5 * typical) / (sums[len(gains) :] + 1e-5)
         return Light(np.clip(gain, 0.02, 50).astype(np.float32), offset)
 
@@ -132,7 +133,7 @@ class Comparison:
         return float(min(offset, 0.8 * quantile(frame[usable], 0.5)))
 
     def _lit_cells(self, logs: np.ndarray, slack: np.ndarray, usable: np.ndarray) -> np.ndarray:
-        """Cells whose gain is light: large smooth stretches that reach the typical gain, or very large textured ones."""
+        """Cells whose gain is light: smooth stretches that reach the typical gain, or very large textured ones."""
         links = np.zeros((2 * usable.shape[0] - 1, 2 * usable.shape[1] - 1), bool)
         links[::2, ::2] = usable
         for (one, other), between in zip(_NEIGHBOURS, (np.s_[1::2, ::2], np.s_[::2, 1::2]), strict=True):

@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from napari_spacetime.discovery.light import Light
 from napari_spacetime.discovery.pictures import Scale
-from napari_spacetime.discovery.raster import Box, reframe
+from napari_spacetime.discovery.raster import Box, Shelf, reframe
 from napari_spacetime.discovery.steady import View
 
 ARRIVAL, DEPARTURE = range(2)
@@ -26,10 +26,6 @@ class Thing:
     """Of the objects present at a pixel, the one with the greatest value is in front."""
     stays: np.ndarray
     """(stays, 2, 3): for each arrival and departure, its frame, and the earliest and latest that it can have been."""
-
-    def is_present(self, t: int) -> bool:
-        """Whether it is there in a frame."""
-        return any(start <= t < stop for start, stop in self.stays[..., FRAME].tolist())
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +69,17 @@ class Model:
         """The longest shot."""
         return max(self.stages, key=lambda stage: stage.stop - stage.start)
 
+    @cached_property
+    def shelf(self) -> Shelf[Thing]:
+        """The objects by their place."""
+        return Shelf((thing, thing.box) for thing in self.things)
+
+    @cached_property
+    def _stays(self) -> np.ndarray:
+        """(3, stays): the object, start and stop of each."""
+        rows = [(i, *span) for i, thing in enumerate(self.things) for span in thing.stays[..., FRAME]]
+        return np.array(rows, int).reshape(-1, 3).T
+
     def stage(self, t: int) -> Stage:
         """The shot of a frame, or the nearest."""
         return min(self.stages, key=lambda stage: max(stage.start - t, t + 1 - stage.stop))
@@ -88,7 +95,8 @@ class Model:
 
     def present(self, t: int) -> tuple[int, ...]:
         """The indices of the objects in a frame."""
-        return tuple(i for i, thing in enumerate(self.things) if thing.is_present(t))
+        index, start, stop = self._stays
+        return tuple(index[(start <= t) & (t < stop)].tolist())
 
     def front(self, present: tuple[int, ...], box: Box) -> np.ndarray:
         """Within a box of the scene, the label of the front one of these objects; 0 where there is none."""

@@ -1,20 +1,23 @@
 """The front object (section 2.3, step 2): where two are present, the one whose look the pixels show."""
 
-from itertools import combinations
-
 import numpy as np
 
+from napari_spacetime.discovery.candidate import overlap
 from napari_spacetime.discovery.outlines import Sighting
 from napari_spacetime.discovery.pictures import blur
-from napari_spacetime.discovery.propagation import overlap
-from napari_spacetime.discovery.raster import Box, components
+from napari_spacetime.discovery.raster import Box, Shelf, components
+
+_LAYERS = 6
+"""How many objects over one spot are put in order."""
 
 
 def depths(sightings: list[Sighting]) -> list[np.ndarray]:
     """For each sighting, a crop that exceeds those of the sightings that it hides, pixel by pixel."""
     orders: list[tuple[int, int, Box, np.ndarray]] = []
-    for (i, one), (j, other) in combinations(enumerate(sightings), 2):
-        if one.box.touches(other.box) and overlap(one.candidate.span, other.candidate.span):
+    shelf = Shelf((sighting, sighting.box) for sighting in sightings)
+    for i, j in ((i, j) for i, one in enumerate(sightings) for j in shelf.places(one.box) if i < j):
+        one, other = sightings[i], sightings[j]
+        if overlap(one.candidate.span, other.candidate.span):
             box = one.box.meet(other.box)
             both = one.mask[box.within(one.box)] & other.mask[box.within(other.box)]
             if both.any():
@@ -26,9 +29,6 @@ def depths(sightings: list[Sighting]) -> list[np.ndarray]:
             near, far = crops[front][box.within(sightings[front].box)], crops[back][box.within(sightings[back].box)]
             np.maximum(near, far + 1, out=near, where=where)
     return crops
-
-
-_LAYERS = 6
 
 
 def _in_front(one: Sighting, other: Sighting, box: Box, both: np.ndarray) -> np.ndarray:

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from napari_spacetime.discovery.candidate import Candidate, overlap
 from napari_spacetime.discovery.change import changed, new_texture, texture_kept
 from napari_spacetime.discovery.pictures import Scale, distance, median, quantile, spread_over
-from napari_spacetime.discovery.propagation import Candidate, overlap
 from napari_spacetime.discovery.raster import (
     Box,
     across_outline,
@@ -82,7 +82,7 @@ def outline(shot: Shot, candidate: Candidate, rivals: list[Candidate], backgroun
     contrast = distance(picture, ground) / tolerance
     retextured = _camouflage(picture, ground, own, scale) if contrast[own].mean() < 4.5 else None
     found = changed(picture, ground, tolerance, scale, retextured=retextured)
-    if len(look) == 1 and own.sum() < 25 * scale.min_area and found[own].mean() < 0.65:
+    if len(look) == 1 and own.sum() < 25 * scale.min_area and found[own].mean() < 0.8:
         # Without colour, a small soft spot with nothing beside it to cast it is a thing out of focus, such as a cell.
         found = changed(picture, ground, tolerance, scale, ignore="nothing")
     elif retextured is None:
@@ -150,7 +150,7 @@ def _with_and_without(
 
 
 def _camouflage(picture: np.ndarray, ground: np.ndarray, own: np.ndarray, scale: Scale) -> np.ndarray | None:
-    """Where a faint thing has its own texture; None if it has little, or if a codec has made up texture around it too."""
+    """Where a faint thing has its own texture; None if it has little, or if a codec has made some up around it."""
     retextured = new_texture(picture, ground, scale)
     around = retextured[~dilate(filled(close(own, 4)), 5)]
     return retextured if retextured[own].mean() > 0.6 and around.sum() <= 0.08 * around.size else None

@@ -27,13 +27,15 @@ class Scale:
     passes: int
     """How often a picture is smoothed."""
     min_area: float
+    sensitivity: float = 1.0
+    """`floor` and `noise` include it; the allowances for edges and light are divided by it."""
     fringes: bool = False
     """Whether fine detail flickers in colour, as in composite video."""
 
     def planes(self, frame: np.ndarray) -> np.ndarray:
         """A (y, x) or (y, x, 3) frame as planes."""
         colours = frame[None] if frame.ndim == 2 else frame.transpose(2, 0, 1)
-        planes = colours.astype(np.float64 if frame.dtype.itemsize > 2 else np.float32, order="C")
+        planes: np.ndarray = colours.astype(np.float64 if frame.dtype.itemsize > 2 else np.float32, order="C")
         if self.black:
             planes -= self.black
         planes *= 1 / self.span
@@ -41,7 +43,8 @@ class Scale:
 
     def frame(self, planes: np.ndarray, dtype: np.dtype) -> np.ndarray:
         """Planes as a frame of the clip's own type."""
-        values = planes.astype(np.float64 if dtype.itemsize > 2 else np.float32) * self.span + self.black
+        values: np.ndarray = planes.astype(np.float64 if dtype.itemsize > 2 else np.float32)
+        values = values * self.span + self.black
         if dtype.kind != "f":
             low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
             values = np.clip(np.rint(values), low, high)
@@ -57,7 +60,7 @@ class Scale:
         # What light leaves uncancelled grows with brightness, so the floor does too.
         base, slope = 0.4 * self.floor**2 + boost * self.noise[0], 0.9 * self.floor**2 + boost * self.noise[1]
         out = np.empty(smooth.shape[1:], np.float32)
-        _tolerance(texture_plane(smooth), np.array([base, slope, slack**2 / 4], np.float32), out)
+        _tolerance(texture_plane(smooth), np.array([base, slope, (slack / self.sensitivity) ** 2 / 4], np.float32), out)
         return out
 
     def shared_tolerance(self, one: np.ndarray, other: np.ndarray, gain: float = 1.0) -> np.ndarray:

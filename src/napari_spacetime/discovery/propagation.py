@@ -1,82 +1,19 @@
 """Event labelling and propagation (section 2.3, step 1): which pieces of clusters are views of one object."""
 
 import heapq
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from napari_spacetime.discovery.candidate import Candidate, Window, overlap
 from napari_spacetime.discovery.clusters import agree, find_pieces
-from napari_spacetime.discovery.raster import Box, dilate, erode, reframe
+from napari_spacetime.discovery.raster import Shelf, dilate, erode, reframe
 from napari_spacetime.discovery.signatures import Signatures
-
-Window = list[int]
-"""The earliest and the latest instant of an event."""
-
-
-@dataclass(eq=False)
-class Candidate:
-    """Stable intervals that may be one object, before its outline has been looked at."""
-
-    arrival: Window
-    departure: Window
-    intervals: Signatures
-    states: np.ndarray
-    beneath: np.ndarray
-    """(intervals, c): what each interval's pixel showed just before or after it; another object, if either was one."""
-
-    @cached_property
-    def box(self) -> Box:
-        """Around its pixels."""
-        return Box.around(*np.divmod(self.intervals.pixel, self.intervals.shape[1]))
-
-    @cached_property
-    def mask(self) -> np.ndarray:
-        """Its pixels, within `box`."""
-        mask = np.zeros(self.box.shape, bool)
-        mask.flat[self._flat] = True
-        return mask
-
-    @property
-    def span(self) -> range:
-        """The samples in which it is certainly there."""
-        return range(self.arrival[1], max(self.departure[0], self.arrival[1] + 1))
-
-    @property
-    def margin(self) -> int:
-        """How far beyond `box` the whole object may reach."""
-        return 6 + round(0.2 * max(self.box.shape))
-
-    def pasted(self, planes: np.ndarray, box: Box, *, beneath: bool = False) -> np.ndarray:
-        """A copy of planes that cover `box`, with its smoothed look on them, or what lies beneath it."""
-        values = np.zeros((len(planes), self.mask.size), np.float32)
-        values[:, self._flat] = (self.beneath if beneath else self.intervals.look[:, :-1]).T
-        values = reframe(values.reshape(-1, *self.box.shape), self.box, box)
-        return np.where(reframe(self.mask, self.box, box), values, planes)
-
-    def seen_during(self, samples: range, box: Box) -> np.ndarray:
-        """For each pixel of `box`, in how many of these samples it is the stable thing in front."""
-        shared = np.minimum(self.intervals.last + 1, samples.stop) - np.maximum(self.intervals.first, samples.start)
-        counts = np.bincount(self._flat, np.maximum(shared, 0) * self._density, self.mask.size)
-        return reframe(counts.reshape(self.box.shape), self.box, box)
-
-    @cached_property
-    def _density(self) -> np.ndarray:
-        return self.intervals.seen / (self.intervals.last + 1 - self.intervals.first)
-
-    @cached_property
-    def _flat(self) -> np.ndarray:
-        rows, columns = np.divmod(self.intervals.pixel, self.intervals.shape[1])
-        return (rows - self.box.top) * self.box.shape[1] + columns - self.box.left
-
-
-def overlap(a: range, b: range) -> range:
-    """The samples in both."""
-    return range(max(a.start, b.start), min(a.stop, b.stop))
 
 
 def find_candidates(
-    signatures: Signatures, states: np.ndarray, ground: np.ndarray, rest: int, min_area: float
+    signatures: Signatures, states: np.ndarray, ground: np.ndarray, rest: int, min_area: float, tick: Callable[[], None]
 ) -> list[Candidate]:
     """Explain the intervals that are not `ground` and last `rest` samples by few objects; the best attested first."""
     lasting = np.flatnonzero(ground | (signatures.seen >= rest))
@@ -86,36 +23,44 @@ def find_candidates(
     if not len(items):
         return []
     graph = _Graph(signatures, states, ground, items, slack=rest // 3)
-    lives = [graph.grow(seed) for seed in graph.seeds(min_area / 4) if graph.owner[seed] is None]
+    lives = []
+    for seed in graph.seeds(min_area / 4):
+        tick()
+        if graph.owner[seed] is None:
+            lives.append(graph.grow(seed))
     lives = _without_camouflage(lives, graph)
     covered_after = signatures.follows[items + 1] & ~np.r_[ground, True][items + 1]
     earlier = signatures.follows[items] & ~(ground[items - 1] & covered_after)
     beside = np.where(earlier, items - 1, items + signatures.follows[items + 1])
 
     def candidate(life: _Life) -> Candidate:
-        own = np.sort(np.concatenate([graph.members[piece] for piece in life.pieces]))
+        own = np.sort(np.concatenate([graph.members(piece) for piece in life.pieces]))
         intervals, beneath = signatures.take(items[own]), signatures.look[beside[own], :-1]
         return Candidate(life.arrival, life.departure, intervals, states[items[own]], beneath)
 
     # Parts that come and go together, and that only a seam of restless pixels keeps apart, are one.
     gap = max(round(min_area**0.5 / 2), 2)
-    kept: dict[_Life, Candidate] = {}
+    kept: Shelf[tuple[_Life, Candidate]] = Shelf()
     for life in lives:
+        tick()
         part = candidate(life)
-        whole = next((other for other, known in kept.items() if _adjoin(known, part, gap, graph.slack)), None)
-        if whole:
-            whole.pieces = list({*whole.pieces, *life.pieces})
-        kept[whole or life] = candidate(whole) if whole else part
-    large = [found for found in kept.values() if len(found.intervals) >= min_area / 2]
-    large.sort(key=lambda found: -int(found.intervals.seen.sum()))
-    return [found for i, found in enumerate(large) if not _is_seam(found, large[:i])]
+        index = next((i for i in kept.places(part.box, gap) if _adjoin(kept.items[i][1], part, gap, graph.slack)), None)
+        if index is not None:
+            life = replace(kept.items[index][0], pieces=list({*kept.items[index][0].pieces, *life.pieces}))
+            part = candidate(life)
+        kept.put(len(kept.items) if index is None else index, (life, part), part.box)
+    large: Shelf[Candidate] = Shelf()
+    for found in sorted((found for _, found in kept.items), key=lambda found: -int(found.intervals.seen.sum())):
+        if len(found.intervals) >= min_area / 2 and not _is_seam(found, large.near(found.box)):
+            large.put(len(large.items), found, found.box)
+    return large.items
 
 
 def _is_seam(candidate: Candidate, greater: list[Candidate]) -> bool:
     """Whether it is a thread within others: where two things meet, blur makes pixels that look like neither."""
     if erode(np.pad(candidate.mask, 1), 1).sum() > 0.15 * candidate.mask.sum():
         return False
-    near = (other for other in greater if other.box.touches(candidate.box) and overlap(other.span, candidate.span))
+    near = (other for other in greater if overlap(other.span, candidate.span))
     cover = np.any([np.zeros_like(candidate.mask), *(reframe(o.mask, o.box, candidate.box) for o in near)], 0)
     return bool(dilate(cover, 1)[candidate.mask].mean() > 0.8)
 
@@ -124,7 +69,7 @@ def _adjoin(whole: Candidate, part: Candidate, gap: int, slack: int) -> bool:
     if not (agree(whole.arrival, part.arrival, slack) and agree(whole.departure, part.departure, slack)):
         return False
     box = part.box.grown(gap, part.intervals.shape)
-    if not whole.box.touches(box) or len(part.intervals) > len(whole.intervals) / 2:
+    if len(part.intervals) > len(whole.intervals) / 2:
         return False
     return bool((dilate(reframe(part.mask, part.box, box), gap) & reframe(whole.mask, whole.box, box)).any())
 
@@ -150,17 +95,29 @@ class _Graph:
         """Samples by which the parts of one thing may come to rest apart."""
         self.pixel, self.state = signatures.pixel[items], states[items]
         self.pieces = pieces = find_pieces(self.pixel, signatures.windows()[items], signatures.shape)
-        self.windows = pieces.windows.tolist()
-        self.members = np.split(np.argsort(pieces.of, kind="stable"), np.cumsum(pieces.size)[:-1])
+        self._by_piece, self._stops = np.argsort(pieces.of, kind="stable"), np.cumsum(pieces.size)
         self.covered_before = pieces.mean(signatures.follows[items] & ~ground[items - 1]) > 0.5
         self.covered_after = pieces.mean(signatures.follows[items + 1] & ~np.r_[ground, True][items + 1]) > 0.5
         self.weight = pieces.size * pieces.mean(signatures.seen[items])
         one, other = (signatures.look[items[side]] for side in pieces.borders.T)
         steps = np.abs(one - other)[:, :-1].max(1) / np.minimum(one[:, -1], other[:, -1])
-        self.neighbours = pieces.neighbours(steps)
-        """For each piece, the seam to each neighbour: the step in looks across their border, in tolerances."""
+        self._neighbours = pieces.neighbours(steps)
         self.owner: list[_Life | None] = [None] * len(pieces.size)
         self._held = np.full(np.prod(signatures.shape), -1, np.int32)
+
+    def members(self, piece: int) -> np.ndarray:
+        """The items of a piece."""
+        return self._by_piece[self._stops[piece] - self.pieces.size[piece] : self._stops[piece]]
+
+    def windows(self, piece: int) -> list[Window]:
+        """The windows of the transitions into and out of a piece."""
+        return self.pieces.windows[piece].tolist()
+
+    def neighbours(self, piece: int) -> dict[int, float]:
+        """The seam to each neighbour: the step in looks across their border, in tolerances."""
+        ends, others, seams = self._neighbours
+        own = slice(ends[piece], ends[piece + 1])
+        return dict(zip(others[own].tolist(), seams[own].tolist(), strict=True))
 
     def seeds(self, size: float) -> list[int]:
         """Pieces that may found an object. Outermost ones, which have seen nothing else, are trusted most."""
@@ -170,8 +127,10 @@ class _Graph:
 
     def grow(self, seed: int) -> _Life:
         """Found an object, and pass its events inwards to every piece that they explain, the most seamless first."""
-        life = _Life(*self.windows[seed], self.covered_before[seed], self.covered_after[seed], [])
-        queue, refused = [(0.0, seed)], {}
+        arrival, departure = self.windows(seed)
+        life = _Life(arrival, departure, self.covered_before[seed], self.covered_after[seed], [])
+        queue = [(0.0, seed)]
+        refused: dict[int, float] = {}
         while queue:
             seam, piece = heapq.heappop(queue)
             if self.owner[piece] or refused.get(piece, np.inf) <= seam:
@@ -181,18 +140,18 @@ class _Graph:
                 continue
             self.owner[piece] = life
             life.pieces.append(piece)
-            self._held[self.pixel[self.members[piece]]] = self.state[self.members[piece]]
-            fresh = list(self.neighbours[piece].items())
+            self._held[self.pixel[self.members(piece)]] = self.state[self.members(piece)]
+            fresh = list(self.neighbours(piece).items())
             if self._extend(life, piece):
                 fresh, refused = fresh + list(refused.items()), {}
             for other, seam in fresh:
                 heapq.heappush(queue, (seam, other))
         for piece in life.pieces:
-            self._held[self.pixel[self.members[piece]]] = -1
+            self._held[self.pixel[self.members(piece)]] = -1
         return life
 
     def _explains(self, life: _Life, piece: int, seam: float) -> bool:
-        start, end = self.windows[piece]
+        start, end = self.windows(piece)
         same_start, same_end = agree(start, life.arrival, self.slack), agree(end, life.departure, self.slack)
         if same_start and same_end:
             return True
@@ -203,13 +162,13 @@ class _Graph:
         later = major and life.open_end and end[0] > life.departure[1]
         if not ((same_start or uncovered or earlier) and (same_end or hidden or later)):
             return False
-        held = self._held[self.pixel[self.members[piece]]]
+        held = self._held[self.pixel[self.members(piece)]]
         if np.count_nonzero(held >= 0) > len(held) / 2:  # an object has one look at a pixel: another look lies on top
-            return bool(np.count_nonzero(held == self.state[self.members[piece]]) > len(held) / 2)
+            return bool(np.count_nonzero(held == self.state[self.members(piece)]) > len(held) / 2)
         return bool(same_start or same_end or seam < 1.0)
 
     def _extend(self, life: _Life, piece: int) -> bool:
-        (start, end), before = self.windows[piece], (life.arrival, life.departure)
+        (start, end), before = self.windows(piece), (life.arrival, life.departure)
         if start[1] + self.slack < life.arrival[0]:
             life.arrival, life.open_start = start, self.covered_before[piece]
         if end[0] - self.slack > life.departure[1]:
@@ -225,7 +184,7 @@ def _without_camouflage(lives: list[_Life], graph: _Graph) -> list[_Life]:
 
     kept = []
     for life in lives:
-        beside = dict.fromkeys(graph.owner[other] for piece in life.pieces for other in graph.neighbours[piece])
+        beside = dict.fromkeys(graph.owner[other] for piece in life.pieces for other in graph.neighbours(piece))
         others = [other for other in beside if other and other is not life and area(other) > 0.5 * area(life)]
         firsts = [o for o in others if agree(o.arrival, life.arrival) and o.departure[1] < life.departure[0]]
         lasts = [o for o in others if agree(o.departure, life.departure) and o.arrival[0] > life.arrival[1]]

@@ -1,9 +1,12 @@
 """Boxes and quick morphology on pictures whose last two axes are (y, x)."""
 
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 from scipy import ndimage
+
+T = TypeVar("T")
 
 
 class Box(NamedTuple):
@@ -52,6 +55,33 @@ class Box(NamedTuple):
         return Box(
             self.top - outer.top, self.left - outer.left, self.bottom - outer.top, self.right - outer.left
         ).slices
+
+
+class Shelf(Generic[T]):
+    """Items in order, each with a box, so that finding those near a place does not mean trying them all in Python."""
+
+    def __init__(self, entries: Iterable[tuple[T, Box]] = ()) -> None:
+        self.items: list[T] = []
+        self._boxes = np.empty((4, 16), np.int32)
+        for item, box in entries:
+            self.put(len(self.items), item, box)
+
+    def put(self, index: int, item: T, box: Box) -> None:
+        """Replace an item, or add one if `index` is the next."""
+        if index == self._boxes.shape[1]:
+            self._boxes = np.tile(self._boxes, 2)
+        self.items[index : index + 1] = [item]
+        self._boxes[:, index] = box
+
+    def places(self, box: Box, gap: int = 0) -> list[int]:
+        """The indices of the items whose boxes come within `gap` of `box`."""
+        top, left, bottom, right = self._boxes[:, : len(self.items)]
+        rows = (top < box.bottom + gap) & (bottom > box.top - gap)
+        return np.flatnonzero(rows & (left < box.right + gap) & (right > box.left - gap)).tolist()
+
+    def near(self, box: Box, gap: int = 0) -> list[T]:
+        """Those items."""
+        return [self.items[i] for i in self.places(box, gap)]
 
 
 def reframe(crop: np.ndarray, box: Box, target: Box) -> np.ndarray:

@@ -25,7 +25,7 @@ def pack(model: Model) -> tuple[dict[str, Array], dict[str, Any]]:
         )
     values = {
         "shape": list(model.shape),
-        "dtype": model.dtype.name,
+        "dtype": model.dtype.str,
         "step": model.step,
         "scale": asdict(model.scale),
         "shots": [

@@ -150,7 +150,7 @@ class Discovery(Result):
         return Explanation(tuple(i + 1 for i in present), tuple(sorted(hides)))
 
     def trace(self, y: int, x: int) -> Trace:
-        """A pixel's values, stable intervals and transitions (Figure 2). Without the source, as the model explains it."""
+        """A pixel's values, stable intervals and transitions (Figure 2). Without the source, the model's."""
         model = self._model
         if not (0 <= y < self.shape[1] and 0 <= x < self.shape[2]):
             raise SpacetimeError(f"The pixel ({y}, {x}) is not within the {self.shape[1]} × {self.shape[2]} frame.")
@@ -164,7 +164,7 @@ class Discovery(Result):
         return trace(model, patches, box, y, x, pace.brief, self.geometry.origin[0])
 
     def cutout(self, label: int) -> np.ndarray:
-        """An object as (h, w, 4) uint8 RGBA, clear outside its mask. Deeper clips are scaled to their range of levels."""
+        """An object as (h, w, 4) uint8 RGBA, clear outside its mask. Deeper clips are scaled to their range."""
         thing, scale = self._model.things[corrections.index_of(self._model, label)], self._model.scale
         look = thing.look
         if self._model.dtype != np.uint8:

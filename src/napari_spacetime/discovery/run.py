@@ -25,7 +25,7 @@ from napari_spacetime.settings.discovery import DiscoverySettings
 
 MAX_OBJECTS = 2**16 - 1
 _MIN_SIDE = 4
-_SECONDS_PER_SAMPLED_VALUE = 1.5e-8
+_SECONDS_PER_SAMPLED_VALUE = 2e-8
 _SECONDS_PER_READ_VALUE = 2e-9
 
 
@@ -39,8 +39,8 @@ def discover(
 ) -> Discovery:
     """Find the objects that come to rest or leave before a fixed camera (Sanders and Sukthankar 2001).
 
-    `stack` is a clip or an array, grey or RGB. `fps` is needed unless the clip states it; for a series of stills, give 1
-    with `stable_seconds=1`. Other keywords are `DiscoverySettings`.
+    `stack` is a clip or an array, grey or RGB. `fps` is needed unless the clip states it; for a series of stills, give
+    1 with `stable_seconds=1`. Other keywords are `DiscoverySettings`.
     """
     chosen = DiscoverySettings.parse(**settings)
     clip = as_clip(stack, fps=fps, pixel_size=pixel_size, min_frames=2)
@@ -51,7 +51,9 @@ def discover(
     progress("Reading", 0.0)
     opening = read_frames(clip.data, slice(2))
     samples = read_samples(clip, pace, span(progress, 0, reading))
-    footage = Footage(samples, pace, measure_scale(samples, opening, chosen), chosen)
+    footage = Footage(
+        samples, pace, measure_scale(samples, opening, chosen, lambda: progress("Reading", reading)), chosen
+    )
     model, clusters, violations = _explain(clip, footage, span(progress, reading, 0.85))
     model = timed(model, clip.data, span(progress, 0.85, 0.99))
     model = identify(model, lambda: progress("Timing events", 0.99))
@@ -59,7 +61,7 @@ def discover(
         raise SpacetimeError(f"The clip holds over {MAX_OBJECTS} objects; raise min_size or take fewer frames.")
     seconds = pace.rest_frames / (clip.fps or 1)
     resolved = chosen.model_copy(update={"stable_seconds": seconds, "min_size": math.sqrt(footage.scale.min_area)})
-    notes = (pace.note,) if pace.note else ()
+    notes: tuple[str, ...] = (pace.note,) if pace.note else ()
     if not model.things:
         size = f"{resolved.min_size:.0f} pixels across"
         notes += (f"Nothing of {size} or more came or went and also rested for {seconds:.3g} s.",)

@@ -1,6 +1,7 @@
 """The few frames a second that the method needs, and what they say of the clip's levels and noise."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -93,8 +94,8 @@ def _copy(frames: Volume, step: int, samples: Volume, first: int) -> None:
         samples[k] = read_frames(frames, t)
 
 
-def measure_scale(samples: Volume, opening: np.ndarray, settings: DiscoverySettings) -> Scale:
-    """Levels and noise from pairs of samples spread over the clip; colour fringes also from the `opening` two frames."""
+def measure_scale(samples: Volume, opening: np.ndarray, settings: DiscoverySettings, tick: Callable[[], None]) -> Scale:
+    """Levels and noise from pairs of samples spread over the clip; colour fringes also from two `opening` frames."""
     count, height, width = samples.shape[:3]
     starts = np.unique(np.linspace(0, count - 2, 5).astype(int))
     stride = max(round(math.sqrt(height * width) / 100), 1)
@@ -112,11 +113,12 @@ def measure_scale(samples: Volume, opening: np.ndarray, settings: DiscoverySetti
         noise=(0.0, 0.0),
         passes=1 + (height * width > 10**6),
         min_area=side**2,
+        sensitivity=settings.sensitivity,
     )
     if opening.ndim == 4:
         pairs = (opening, *(read_frames(samples, slice(k, k + 2)) for k in starts[1::2]))
         scale = replace(scale, fringes=any(_flickers_in_colour(pair, scale) for pair in pairs))
-    levels, residues = _residues(samples, starts, scale, settings)
+    levels, residues = _residues(samples, starts, scale, settings, tick)
     while True:
         base, slope = _noise_line(levels, residues) * _NOISE_SIGMAS**2
         typical = base + slope * quantile(levels[:, ::4, ::4], 0.5)
@@ -137,11 +139,12 @@ def _flickers_in_colour(pair: np.ndarray, scale: Scale) -> bool:
 
 
 def _residues(
-    samples: Volume, starts: np.ndarray, scale: Scale, settings: DiscoverySettings
+    samples: Volume, starts: np.ndarray, scale: Scale, settings: DiscoverySettings, tick: Callable[[], None]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each pair, the first picture and what the second adds once it is steadied, in their noisiest plane."""
+    """For each pair, the first picture and what the second adds once it is steadied."""
     levels, residues = [], []
     for k in starts:
+        tick()
         first, second = (scale.smooth(scale.planes(read_frames(samples, k + i))) for i in (0, 1))
         residue = Steadier(first, scale, settings).fit(second, View.direct(first)).planes - first
         rows = np.arange(first.shape[1]) // 32 % max(first[0].size // 2**18, 1) == 0

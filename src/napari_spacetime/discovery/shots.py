@@ -114,7 +114,7 @@ def next_shot(footage: Footage, start: int, tick: Callable[[int], None]) -> Shot
 
 
 def _opening(footage: Footage, start: int) -> np.ndarray | None:
-    """The motion of sample `start` from where a shaking camera points on average; None if the next shows another view."""
+    """The motion of sample `start` from where a shaking camera points on average; None if the next is unlike it."""
     first = footage.smooth(start)
     steadier, view, motions = footage.steadier(first), View.direct(first), [camera.STILL]
     for k in range(start + 1, min(start + 16, footage.samples.shape[0])):

@@ -8,10 +8,11 @@ import numpy as np
 
 from napari_spacetime.discovery.background import find_background
 from napari_spacetime.discovery.bare import bared, sharpened
+from napari_spacetime.discovery.candidate import Candidate, overlap
 from napari_spacetime.discovery.clusters import agree, instants, split_by_instants
 from napari_spacetime.discovery.outlines import Evidence, Sighting, is_ghost, outline
-from napari_spacetime.discovery.propagation import Candidate, find_candidates, overlap
-from napari_spacetime.discovery.raster import reframe
+from napari_spacetime.discovery.propagation import find_candidates
+from napari_spacetime.discovery.raster import Shelf, reframe
 from napari_spacetime.discovery.shots import Shot
 from napari_spacetime.discovery.signatures import Signatures
 
@@ -37,27 +38,31 @@ def examine(shot: Shot, tick: Callable[[], None]) -> Findings:
     signatures, ground = signatures.take(changing), ground[changing]
     states = signatures.states()
     tick()
-    candidates = find_candidates(signatures, states, ground, rest, scale.min_area)
+    candidates = find_candidates(signatures, states, ground, rest, scale.min_area, tick)
     if ghosts := [candidate for candidate in candidates if is_ghost(shot, candidate, rough)]:
         true_state = np.full(rough[0].size, -1)
         for ghost in reversed(ghosts):
             true_state[ghost.intervals.pixel] = ghost.states
         ground = np.where(true_state[signatures.pixel] < 0, ground, true_state[signatures.pixel] == states)
         rough = _painted(rough, signatures, ground)
-        candidates = find_candidates(signatures, states, ground, rest, scale.min_area)
+        candidates = find_candidates(signatures, states, ground, rest, scale.min_area, tick)
     tick()
     plain = sharpened(shot, rough)
     background = bared(shot, plain, candidates, tick)
-    accepted, refused = _judge(shot, candidates, background, tick)
-    objects = [sighting.candidate for sighting in accepted]
-    if len(accepted) < len(candidates):
-        others = [sighting.candidate for sighting in refused if sighting.evidence.novel > 0.1]
-        background = bared(shot, plain, objects + others, tick)
-    for i, sighting in enumerate(accepted):
+    shelf = Shelf((candidate, candidate.box) for candidate in candidates)
+    objects, others = _judge(shot, shelf, background, tick)
+    if len(objects) < len(candidates):
+        in_the_way = [other for other, sighting in others.items() if sighting.evidence.novel > 0.1]
+        background = bared(shot, plain, [*objects, *in_the_way], tick)
+    for own, sighting in objects.items():
         tick()
-        near = _neighbours(sighting.candidate, candidates)
-        if any(other not in objects or _is_part(other, sighting.candidate) for other in near):
-            accepted[i] = _again(shot, sighting, objects, refused, background)
+        near = _neighbours(own, shelf)
+        if any(other not in objects or _is_part(other, own) for other in near):
+            # Now that it is known which neighbours are objects, the rest keep their pixels only if they are no parts.
+            rivals = [other for other in near if other in objects or (other in others and _exceeds(other, own))]
+            better = outline(shot, own, rivals, background)
+            objects[own] = better if better and better.mask.sum() > 0.6 * sighting.mask.sum() else sighting
+    accepted, refused = list(objects.values()), list(others.values())
     screens = _screens(accepted)
     # The still parts of something that moves are only foreground.
     puzzles = [s for s in refused if s.evidence.at_rest > 0.7 and s.evidence.size > 10 and s.evidence.closed > 0.5]
@@ -77,15 +82,10 @@ def _clusters(signatures: Signatures) -> np.ndarray:
     return split_by_instants(signatures.pixel[after], instants(signatures.windows()[after, 0]), signatures.shape)
 
 
-def _neighbours(candidate: Candidate, candidates: list[Candidate]) -> list[Candidate]:
+def _neighbours(candidate: Candidate, shelf: Shelf[Candidate]) -> list[Candidate]:
     """Those that are near it while it is there."""
-    return [
-        other
-        for other in candidates
-        if other is not candidate
-        and other.box.touches(candidate.box, candidate.margin)
-        and overlap(other.span, candidate.span)
-    ]
+    near = shelf.near(candidate.box, candidate.margin)
+    return [other for other in near if other is not candidate and overlap(other.span, candidate.span)]
 
 
 def _is_part(small: Candidate, large: Candidate) -> bool:
@@ -94,41 +94,30 @@ def _is_part(small: Candidate, large: Candidate) -> bool:
     return together > 0.6 and len(small.intervals) < len(large.intervals) / 4
 
 
+def _exceeds(other: Candidate, own: Candidate) -> bool:
+    """Whether `other` outlasts or outsizes `own`."""
+    return len(overlap(other.span, own.span)) < 0.8 * len(other.span) or len(other.intervals) > len(own.intervals)
+
+
 def _judge(
-    shot: Shot, candidates: list[Candidate], background: np.ndarray, tick: Callable[[], None]
-) -> tuple[list[Sighting], list[Sighting]]:
+    shot: Shot, shelf: Shelf[Candidate], background: np.ndarray, tick: Callable[[], None]
+) -> tuple[dict[Candidate, Sighting], dict[Candidate, Sighting]]:
     """The candidates that are objects, and those that are something else but not a part of one."""
-    accepted: list[Sighting] = []
-    refused, standing = [], list(candidates)
-    for candidate in candidates:
+    accepted: dict[Candidate, Sighting] = {}
+    refused, waiting = {}, set(shelf.items)
+    for candidate in shelf.items:
         tick()
-        rivals = [other for other in _neighbours(candidate, standing) if not _is_part(other, candidate)]
-        sighting = outline(shot, candidate, rivals, background)
-        if sighting is None:
-            standing.remove(candidate)
-            continue
-        shared = sum(_shared(sighting, other) for other in accepted if other.candidate in rivals) / sighting.mask.sum()
-        if _is_object(sighting.evidence, on_another=shared > 0.3):
-            accepted.append(sighting)
-            continue
-        standing.remove(candidate)
-        if shared <= 0.3:
-            refused.append(sighting)
+        waiting.remove(candidate)
+        standing = (other for other in _neighbours(candidate, shelf) if other in waiting or other in accepted)
+        rivals = [other for other in standing if not _is_part(other, candidate)]
+        if sighting := outline(shot, candidate, rivals, background):
+            shared = sum(_shared(sighting, accepted[other]) for other in rivals if other in accepted)
+            on_another = shared > 0.3 * sighting.mask.sum()
+            if _is_object(sighting.evidence, on_another):
+                accepted[candidate] = sighting
+            elif not on_another:
+                refused[candidate] = sighting
     return accepted, refused
-
-
-def _again(
-    shot: Shot, sighting: Sighting, objects: list[Candidate], refused: list[Sighting], background: np.ndarray
-) -> Sighting:
-    """The outline once it is known which neighbours are objects. Others keep their pixels if they outlast or outsize it."""
-    own = sighting.candidate
-    rivals = _neighbours(own, objects) + [
-        other
-        for other in _neighbours(own, [other.candidate for other in refused])
-        if len(overlap(other.span, own.span)) < 0.8 * len(other.span) or len(other.intervals) > len(own.intervals)
-    ]
-    better = outline(shot, own, rivals, background)
-    return better if better and better.mask.sum() > 0.6 * sighting.mask.sum() else sighting
 
 
 def _shared(one: Sighting, other: Sighting) -> int:
@@ -137,7 +126,9 @@ def _shared(one: Sighting, other: Sighting) -> int:
 
 def _is_object(evidence: Evidence, on_another: bool) -> bool:
     """Where an object has been found already, a second one needs better evidence: more often, a part of it moved."""
-    if evidence.thick < 0.3 and (on_another or evidence.novel < 0.45):  # an edge of the scene has shifted or blurred
+    if evidence.thick < 0.3 and (
+        on_another or evidence.novel < 0.45 or evidence.contrast < 4
+    ):  # an edge of the scene has shifted or blurred
         return False
     if evidence.at_rest < 0.55 or evidence.steady < 0.4 or evidence.closed < 0.33 or evidence.novel < -0.2:
         return False
@@ -153,12 +144,13 @@ def _screens(sightings: list[Sighting]) -> list[Sighting]:
 
     The paper assumes that the outlines of different objects rarely coincide.
     """
-    runs: list[list[Sighting]] = []
+    shelf: Shelf[list[Sighting]] = Shelf()
     for sighting in sorted(sightings, key=lambda sighting: sighting.candidate.arrival):
-        run = next((run for run in runs if _replaces(sighting, run[-1])), None)
-        if run is None:
-            runs.append(run := [])
-        run.append(sighting)
+        if run := next((run for run in shelf.near(sighting.box) if _replaces(sighting, run[-1])), None):
+            run.append(sighting)
+        else:
+            shelf.put(len(shelf.items), [sighting], sighting.box)
+    runs = shelf.items
     framed = [run for run in runs if run[0].evidence.framed > 0.85 and run[0].evidence.novel < 0.3]
     return [sighting for run in runs if len(run) >= 3 or run in framed for sighting in run]
 

@@ -80,9 +80,10 @@ def _probe(model: Model, index: int, end: int) -> _Probe | None:
     thing = model.things[index]
     start, stop = thing.stays[0, :, FRAME]
     inside, outside = (start, start - 1) if end == ARRIVAL else (stop - 1, stop)
-    stage, present = model.stage(start), model.present(inside)
+    stage, near = model.stage(start), set(model.shelf.places(thing.box))
+    present = tuple(sorted(near.intersection(model.present(inside))))
     there = model.paint(stage, present, thing.box)
-    gone = model.paint(stage, tuple(i for i in model.present(outside) if i != index), thing.box)
+    gone = model.paint(stage, tuple(sorted(near.intersection(model.present(outside)) - {index})), thing.box)
     telling = (model.front(present, thing.box) == index + 1) & (distance(there, gone) > model.scale.tolerance(there))
     points = np.flatnonzero(telling)
     if not len(points):

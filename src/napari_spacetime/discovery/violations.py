@@ -57,7 +57,7 @@ def within_shot(shot: Shot, frames: Volume, stage: Stage, findings: Findings) ->
     path = ndimage.median_filter(camera.corner_shifts(stage.motions, footage.shape), (5, 1, 1), mode="nearest")
     gone, left = (np.abs(path - path[end]).max((1, 2)) for end in (0, -1))
     if gone.max() > max(_NOTED_DRIFT * math.sqrt(shot.stillness.size), 4):
-        first, last = (shot.start + k for k in (np.argmax(gone > 1) - 1, np.flatnonzero(left > 1)[-1] + 1))
+        first, last = (shot.start + int(k) for k in (np.argmax(gone > 1) - 1, len(left) - np.argmax(left[::-1] > 1)))
         reason = (
             f"the camera moves by {gone.max():.0f} pixels; that was cancelled, and masks lie as at the shot's start"
         )

@@ -135,6 +135,7 @@ def test_discovery(user, viewer, qtbot, room, choose, tmp_path):
     found = widget.result
     assert widget.gallery.model().rowCount() == len(found.objects) == len(room.masks)
 
+    qtbot.waitUntil(lambda: not widget.scroller.horizontalScrollBar().isVisible(), timeout=10_000)
     tile = widget.gallery.visualRect(widget.gallery.model().index(1, 0))
     qtbot.mouseClick(widget.gallery.viewport(), LEFT, pos=tile.center())
     assert (widget.layer("objects").selected_label, viewer.dims.current_step[0]) == (2, found.present[1].argmax())

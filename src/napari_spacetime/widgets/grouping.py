@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 _BLINK_MS = 700
 _PAUSE_MS = 120
-_NUMBER_WIDTH = 56
+_NUMBER_WIDTH = 54
 _QUANTITIES = {"speed": "speed", "frequency": "freq.", "area": "area"}
 
 
@@ -91,7 +91,7 @@ class GroupingWidget(ToolPanel):
         """Fill in the table, and set the slider to the result's granularity."""
         self._follow_settings()
         self.table.show_frame(_overview_table(self.result.regions), self._colour)
-        for at, width in enumerate((_NUMBER_WIDTH, 160, *[_NUMBER_WIDTH] * 5)):
+        for at, width in enumerate((48, 136, *[_NUMBER_WIDTH] * 5)):
             self.table.setColumnWidth(at, width)
         self.selected = self._point = None
         self.alone.value = False

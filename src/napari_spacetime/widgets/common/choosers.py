@@ -37,7 +37,7 @@ class LayerChooser(QComboBox):
         self._chosen: Layer | None = None
         self.setPlaceholderText(empty)
         self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-        self.setMinimumContentsLength(8)
+        self.setMinimumWidth(80)  # or the placeholder would widen the dock
         events = self._viewer.layers.events
         for event in (events.inserted, events.removed, events.reordered, events.renamed):
             listen(self, event, self.refresh)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from napari_spacetime.core import scratch
+from napari_spacetime.core.blocks import thread_count
 from napari_spacetime.core.clip import as_clip
 from napari_spacetime.errors import SpacetimeError
 
@@ -17,13 +18,14 @@ _LONG_SECONDS = 20
 _LONG_BYTES = 10**9
 # Stored bytes per voxel, on the high side. Energy is six float32 channels that hardly compress.
 _STORED = {"energy": 24.0, "grouping": 0.1, "discovery": 0.05}
+# Processor seconds per voxel to save. A discovery's foreground is computed then.
+_SAVING = {"energy": 5e-8, "grouping": 1.5e-8, "discovery": 7e-8}
 _READ_SECONDS_PER_PIXEL = 6e-9
-_WRITE_SECONDS_PER_BYTE = 2e-9
 
 
 @dataclass(frozen=True)
 class Plan:
-    """A rough cost: the time is good to a factor of about three, and the space errs upwards."""
+    """A rough cost: the time is for an idle machine with local threads, and the space errs upwards."""
 
     seconds: float
     scratch_bytes: int
@@ -52,8 +54,9 @@ def plan(kind: str, stack: Any, *, output: str | os.PathLike[str] | None = None,
     needs = {scratch.scratch_folder(): scratch_bytes}
     if output is not None:
         needs[Path(output).expanduser().absolute()] = output_bytes
+        seconds += voxels * _SAVING[kind] / thread_count()
     _require_room(needs)
-    return Plan(seconds + output_bytes * _WRITE_SECONDS_PER_BYTE, int(scratch_bytes), output_bytes)
+    return Plan(seconds, int(scratch_bytes), output_bytes)
 
 
 def _require_room(needs: dict[Path, int]) -> None:

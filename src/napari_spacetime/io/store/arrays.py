@@ -21,6 +21,8 @@ _STAGE = "Saving"
 _CHUNK_BYTES = 2 * 2**20
 _BLOCK_BYTES = 64 * 2**20
 _BLOCK_FRAMES = 32
+_TASK_BYTES = 256 * 2**20
+"""What computing a block may take besides the block and its encoded copy. It limits threads on many cores."""
 _MAX_COLOURS = 1024
 _LEAST_FRAMES = 4
 """A filter reads frames on either side of its block, so shorter blocks would mostly repeat each other's work."""
@@ -85,7 +87,7 @@ def copy_all(copies: list[Copy], staging: TemporaryFolder, progress: Progress) -
         # Side by side through the clip, so that progress is even and volumes find the frames that they share at hand.
         lazy.sort(key=lambda block: block[2] / block[0].length)
         largest = max(copy.out.nbytes * (stop - start) // copy.length for copy, _, start, stop in lazy)
-        written = map_blocks(Copy.write, lazy, span(progress, share, 1.0), _STAGE, 2 * largest)
+        written = map_blocks(Copy.write, lazy, span(progress, share, 1.0), _STAGE, 2 * largest + _TASK_BYTES)
         for block, labels in zip(lazy, written, strict=True):
             found[block[0]] |= labels
     for copy, labels in found.items():

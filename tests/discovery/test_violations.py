@@ -85,6 +85,15 @@ def test_objects_outlast_a_loss_of_the_view(kind, cover):
     assert found.stays.to_numpy().tolist() == [[1, 15, 85]]
 
 
+def test_a_switch_to_infrared_is_a_cut():
+    room = np.dstack([surface(seed, contrast=30)[..., 0] for seed in range(3)])
+    take = shoot([PROP], room=room, alter=lambda frame, t: frame[..., 1:2] if t >= 60 else frame)
+    found = st.discover(take.stack, fps=FPS)
+    assert summary(found) == [["cut", 59, 60]]
+    assert found.stays.to_numpy().tolist() == [[1, 15, 40]]
+    assert not found.foreground[80].any()
+
+
 def test_a_waving_plant():
     bush, leaves, rng = block(10, 80, 36, 40), surface(4, (70, 140, 60), 35), np.random.default_rng(0)
     take = shoot(

@@ -95,7 +95,7 @@ class Comparison:
         level, floor = self.scene.mean(0), self.scale.floor
         usable = self.known & (self.matched | ~self.textured) & (level > _DARK)
         count = np.count_nonzero(usable)
-        error = np.abs(self.frame - guess.gain * self.scene - guess.offset).max(0)[usable]
+        error = self._error(guess)[usable]
         strays = np.count_nonzero((error > 0.15 * floor) & (error < 2 * floor))
         if count < max(0.05 * usable.size, 4) or (strays < 0.03 * count and quantile(error, 0.7) < floor):
             return guess
@@ -116,6 +116,23 @@ class Comparison:
         sums = near + 0.003 * far
         gain = (sums[: len(gains)] + 1e-5 * typical) / (sums[len(gains) :] + 1e-5)
         return Light(np.clip(gain, 0.02, 50).astype(np.float32), offset)
+
+    def is_explained_by(self, light: Light) -> bool:
+        """Whether this light accounts for the cells whose texture is unchanged. None does for a switch to infrared."""
+        if self.matched.sum() < 0.1 * self.matched.size:
+            return True
+        # Light can tint all cells alike, but cannot take away the differences in colour between them.
+        pale, vivid = sorted(
+            (cells - cells.mean(0))[:, self.matched].std(1).max() for cells in (self.frame, self.scene)
+        )
+        if vivid > 0.015 and pale < 0.08 * vivid * min(light.mean_gain, 1 / light.mean_gain):
+            return False
+        unsaturated = np.maximum(self.frame, self.scene).max(0) < 0.9 * self.scale.white
+        error = self._error(light)[self.matched & unsaturated]
+        return quantile(error, 0.65) < self.scale.floor * self.scale.sensitivity
+
+    def _error(self, light: Light) -> np.ndarray:
+        return np.abs(self.frame - light.gain * self.scene - light.offset).max(0)
 
     def _offset(self, usable: np.ndarray) -> float:
         """Two neighbouring cells share a gain, so the line through them gives the offset. Their weighted median."""

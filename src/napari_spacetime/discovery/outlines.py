@@ -39,6 +39,8 @@ class Evidence:
     """Its typical difference from what lies behind it, in tolerances."""
     states: float
     """How many stable intervals its pixels have in the whole shot: 3 for a thing that comes and goes on its own."""
+    between: bool
+    """Whether the shot shows its place both before and after its stay."""
     thick: float
     """The share of the mask that is over two pixels from the outline."""
     size: float
@@ -63,9 +65,12 @@ def is_ghost(shot: Shot, candidate: Candidate, rough: np.ndarray) -> bool:
     pasted = candidate.pasted(ground, box)
     pairs = across_outline(close(reframe(candidate.mask, candidate.box, box), 3), shot.footage.scale.passes + 2)
     # A plain thing on a pattern fits in well too, so what is seen both before and after is not given up lightly.
-    between = candidate.arrival[0] > 0 and candidate.departure[1] < len(shot)
     novelty = _novelty(_steps(pasted, pairs), _steps(ground, pairs), shot.footage.scale.floor)
-    return novelty < (-0.45 if between else -0.25)
+    return novelty < (-0.45 if _is_between(shot, candidate) else -0.25)
+
+
+def _is_between(shot: Shot, candidate: Candidate) -> bool:
+    return candidate.arrival[0] > 0 and candidate.departure[1] < len(shot)
 
 
 def outline(shot: Shot, candidate: Candidate, rivals: list[Candidate], background: np.ndarray) -> Sighting | None:
@@ -106,6 +111,7 @@ def outline(shot: Shot, candidate: Candidate, rivals: list[Candidate], backgroun
         framed=np.count_nonzero(old_steps > max(edge, 3 * pattern)) / max(len(steps), 1),
         contrast=float(contrast[mask].mean()),
         states=quantile(shot.busyness[box.slices][own & mask], 0.5),
+        between=_is_between(shot, candidate),
         thick=float(np.mean(erode(mask, 2)[mask])),
         size=float(mask.sum() / scale.min_area),
     )

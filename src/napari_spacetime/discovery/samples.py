@@ -117,7 +117,7 @@ def measure_scale(samples: Volume, opening: np.ndarray, settings: DiscoverySetti
     )
     if opening.ndim == 4:
         pairs = (opening, *(read_frames(samples, slice(k, k + 2)) for k in starts[1::2]))
-        scale = replace(scale, fringes=any(_flickers_in_colour(pair, scale) for pair in pairs))
+        scale = replace(scale, fringes=any(_flickers_in_colour(pair, scale, settings) for pair in pairs))
     levels, residues = _residues(samples, starts, scale, settings, tick)
     while True:
         base, slope = _noise_line(levels, residues) * _NOISE_SIGMAS**2
@@ -129,9 +129,15 @@ def measure_scale(samples: Volume, opening: np.ndarray, settings: DiscoverySetti
         scale, residues = replace(scale, passes=scale.passes + 1), blur(residues)
 
 
-def _flickers_in_colour(pair: np.ndarray, scale: Scale) -> bool:
-    """Whether much changes from one frame to the other, and most of that is only the colour of fine detail."""
+def _steadied(pair: np.ndarray, scale: Scale, settings: DiscoverySettings) -> tuple[np.ndarray, np.ndarray]:
+    """Two frames smoothed, the second in the first's position and light."""
     first, second = (scale.smooth(scale.planes(frame)) for frame in pair)
+    return first, Steadier(first, scale, settings).fit(second, View.direct(first)).planes
+
+
+def _flickers_in_colour(pair: np.ndarray, scale: Scale, settings: DiscoverySettings) -> bool:
+    """Whether much changes from one frame to the other, and most of that is only the colour of fine detail."""
+    first, second = _steadied(pair, scale, settings)
     before = np.mean(distance(second, first) > scale.floor)
     if before < 0.003:
         return False
@@ -145,11 +151,10 @@ def _residues(
     levels, residues = [], []
     for k in starts:
         tick()
-        first, second = (scale.smooth(scale.planes(read_frames(samples, k + i))) for i in (0, 1))
-        residue = Steadier(first, scale, settings).fit(second, View.direct(first)).planes - first
+        first, second = _steadied(read_frames(samples, slice(k, k + 2)), scale, settings)
         rows = np.arange(first.shape[1]) // 32 % max(first[0].size // 2**18, 1) == 0
         levels.append(texture_plane(first)[rows])
-        residues.append(np.nan_to_num(texture_plane(residue)[rows]))
+        residues.append(np.nan_to_num(texture_plane(second - first)[rows]))
     return np.stack(levels), np.stack(residues)
 
 

@@ -130,7 +130,9 @@ def _is_object(evidence: Evidence, on_another: bool) -> bool:
         on_another or evidence.novel < 0.45 or evidence.contrast < 4
     ):  # an edge of the scene has shifted or blurred
         return False
-    if evidence.at_rest < 0.55 or evidence.steady < 0.4 or evidence.closed < 0.33 or evidence.novel < -0.2:
+    if evidence.at_rest < 0.55 or evidence.steady < 0.4 or evidence.closed < 0.33:
+        return False
+    if evidence.novel < (-0.2 if evidence.between else -0.06):  # it may well be the background itself
         return False
     total = 2 * evidence.at_rest * evidence.steady + evidence.closed + evidence.novel
     total += 0.06 * (min(evidence.contrast, 8) - 3)

@@ -60,6 +60,8 @@ class Steadier:
         recognised = comparison.recognised
         measurable = recognised and self.settings.steady_light
         light = comparison.light(guess.light) if measurable else guess.light
+        if measurable and light is not guess.light:
+            recognised = comparison.is_explained_by(light)
         planes = light.remove(aligned, aligned.shape[1:])
         if abs(light.mean_gain - 1) + abs(light.offset) > 0.02:
             _unsaturate(planes.ravel(), aligned.ravel(), self.scene.ravel(), np.float32(0.97 * self.scale.white))

@@ -41,7 +41,7 @@ def between_shots(footage: Footage, frames: Volume, stages: list[Stage]) -> list
         if start < stop:
             found.append(_lost(footage, frames, start, stop, returns=False))
         elif 0 < i < len(stages):
-            reason = "the view changes at once; what comes before and after is explained apart"
+            reason = "the view or its colours change at once; what comes before and after is explained apart"
             found.append(Violation("cut", start - 1, start + 1, whole, reason))
     return found
 

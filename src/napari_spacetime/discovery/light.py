@@ -122,9 +122,8 @@ class Comparison:
         if self.matched.sum() < 0.1 * self.matched.size:
             return True
         # Light can tint all cells alike, but cannot take away the differences in colour between them.
-        pale, vivid = sorted(
-            (cells - cells.mean(0))[:, self.matched].std(1).max() for cells in (self.frame, self.scene)
-        )
+        tints = ((cells - cells.mean(0))[:, self.matched] for cells in (self.frame, self.scene))
+        pale, vivid = sorted(quantile(np.abs(tint - np.median(tint, 1)[:, None]).max(0), 0.6) for tint in tints)
         if vivid > 0.015 and pale < 0.08 * vivid * min(light.mean_gain, 1 / light.mean_gain):
             return False
         unsaturated = np.maximum(self.frame, self.scene).max(0) < 0.9 * self.scale.white

@@ -86,6 +86,8 @@ def test_grouping(user, viewer, qtbot, currents, choose, tmp_path, monkeypatch):
     assert np.array_equal(layer.data, first.regroup(0.9).labels)
     assert len(widget.table.frame) == len(regions) == len(layer.features) - 1 > 1
 
+    assert widget.as_python().endswith("granularity=0.5)\nlayers = actions.set_granularity(viewer, layers[0], 0.9)\n")
+
     cell = widget.table.visualRect(widget.table.model().index(1, 1))
     qtbot.mouseClick(widget.table.viewport(), LEFT, pos=cell.center())
     assert layer.selected_label == 2

@@ -58,8 +58,11 @@ class Job:
                 fetch(tag.volume, at if isinstance(tag.volume, LazyVolume) else 0)
         return specs
 
-    def as_python(self) -> str:
-        """A script that repeats the run: from the file if the plugin opened one, otherwise for napari's console."""
+    def as_python(self, regroup: float | None = None) -> str:
+        """A script that repeats the run: from the file if the plugin opened one, otherwise for napari's console.
+
+        `regroup` is a granularity chosen after the run: a run at that one would give slightly different borders.
+        """
         source, axes, layer, used = self.source, self.source.placement.axes, self.source.layer(), self.clip.geometry
         if layer is None:
             raise SpacetimeError(f"The layer “{source.name}” is gone.")
@@ -72,10 +75,12 @@ class Job:
             call = _call(
                 _FUNCTIONS[self.kind], "clip", _calibration(used, open_clip(source.path).geometry) | self.settings
             )
+            call += "" if regroup is None else f".regroup({regroup!r})"
             return f"import napari_spacetime as st\n\nclip = {opened}\nresult = st.{call}\n"
         options = {} if axes == choose_axes(layer) else {"time_axis": axes.time, "indices": dict(axes.fixed)}
         options |= _calibration(used, layer_geometry(layer, axes)) | self.part | self.settings
         call = _call(_ACTIONS[self.kind], f"viewer, viewer.layers[{layer.name!r}]", options)
+        call += "" if regroup is None else f"\nlayers = actions.set_granularity(viewer, layers[0], {regroup!r})"
         return f"from napari_spacetime import actions\n\nlayers = actions.{call}\n"
 
 

@@ -111,5 +111,5 @@ class FilesMenu(QPushButton):
             panel.message.say(f"Loaded {Path(path).name}.{rest}")
 
     def _copy_python(self) -> None:
-        QApplication.clipboard().setText(self._panel.current_job().as_python())
+        QApplication.clipboard().setText(self._panel.as_python())
         self._panel.message.say("Copied this run as Python.")

@@ -1,5 +1,6 @@
 """The Grouping widget."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -60,6 +61,7 @@ class GroupingWidget(ToolPanel):
         self.granularity = slider
         self.selected: int | None = None
         self._wanted = slider.value
+        self._ran: tuple[Any, float] | None = None
         self._point: np.ndarray | None = None
         self._shown_settings: dict[str, Any] | None = None
         self.overview = CheckBox(text="Colour by behaviour")
@@ -84,8 +86,16 @@ class GroupingWidget(ToolPanel):
 
     def after_run(self) -> None:
         """Keep the chosen view, and follow a slider that was moved during the run."""
+        self._ran = (self.tag.source, self.result.settings.granularity) if self.tag else None
         self._switch_view()
         self.granularity.value = self._wanted
+
+    def as_python(self) -> str:
+        """The run, and then the move of the slider, so that the script gives exactly the labels in view."""
+        job, now = self.current_job(), round(self.granularity.value, 4)
+        if self._ran is None or self.tag is None or self._ran[0] is not self.tag.source or self._ran[1] == now:
+            return job.as_python()
+        return replace(job, settings=job.settings | {"granularity": self._ran[1]}).as_python(regroup=now)
 
     def show_result(self) -> None:
         """Fill in the table, and set the slider to the result's granularity."""

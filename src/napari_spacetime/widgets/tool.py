@@ -78,6 +78,10 @@ class ToolPanel(Panel):
         """`job`, on the part of the clip that the result in view covers."""
         return self.job(self._part_of_run if self.tag and self.tag.is_part else None)
 
+    def as_python(self) -> str:
+        """The current run as a script."""
+        return self.current_job().as_python()
+
     def preview(self) -> None:
         """Run on the chosen part."""
         self.start(self.part.values(self.clip.source()))

@@ -8,7 +8,7 @@ from hypothesis import strategies as some
 from hypothesis.extra.numpy import arrays
 from scipy import ndimage
 
-from napari_spacetime.discovery import raster
+from napari_spacetime.discovery import camera, raster
 from napari_spacetime.discovery.clusters import instants, split_by_instants
 from napari_spacetime.discovery.pictures import blur, median
 from napari_spacetime.discovery.signatures import Recorder
@@ -72,3 +72,13 @@ def test_filters_match_scipys(picture):
     octagon[::4, ::4] = False
     assert np.array_equal(raster.dilate(picture, 2), ndimage.maximum_filter(picture, footprint=octagon, mode="nearest"))
     assert np.array_equal(raster.filled(picture > 3), ndimage.binary_fill_holes(picture > 3))
+
+
+@given(arrays(float, (2, 3), elements=some.floats(-1, 1)))
+def test_warp_matches_scipys_to_a_twentieth_of_a_pixel(numbers):
+    motion, ramps = numbers * (0.03, 0.03, 9), np.indices((20, 50), np.float32)
+    places = ramps + np.einsum("ij,jyx->iyx", motion[:, :2], ramps) + motion[:, 2, None, None]
+    expected = np.stack([ndimage.map_coordinates(ramp, places, order=1, mode="nearest") for ramp in ramps])
+    beyond, warped = np.abs(places - expected).max(0), camera.warp(ramps, motion)
+    np.testing.assert_allclose(warped[:, beyond < 0.44], expected[:, beyond < 0.44], atol=0.051)
+    assert np.isnan(warped[:, beyond > 0.56]).all()

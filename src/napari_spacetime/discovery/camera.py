@@ -138,29 +138,36 @@ def warp(planes: np.ndarray, motion: np.ndarray, source: Box | None = None, targ
     matrix = motion + np.eye(2, 3)
     matrix[:, 2] = matrix @ (target.top, target.left, 1) - source[:2]
     out = np.empty((len(planes), *target.shape), np.float32)
-    _warp(planes, matrix, out)
+    shear = max(abs(motion[0, 1]), abs(motion[1, 1]), 1e-9)
+    _warp(planes, matrix, max(min(int(0.1 / shear), out.shape[2]), 1), out)
     return out
 
 
 @kernel
-def _warp(planes: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> None:
+def _warp(planes: np.ndarray, matrix: np.ndarray, run: int, out: np.ndarray) -> None:
+    """Bilinear resampling. Each `run` of pixels in a row shares one displacement, which lets it vectorise."""
     count, height, width = planes.shape
     for y in range(out.shape[1]):
-        for x in range(out.shape[2]):
-            v = matrix[0, 0] * y + matrix[0, 1] * x + matrix[0, 2]
-            u = matrix[1, 0] * y + matrix[1, 1] * x + matrix[1, 2]
-            if not (-0.5 <= v <= height - 0.5 and -0.5 <= u <= width - 0.5):
-                for c in range(count):
-                    out[c, y, x] = np.nan
-                continue
-            v, u = max(v, 0.0), max(u, 0.0)
-            i, j = np.uint32(v), np.uint32(u)
-            k, m = np.uint32(min(i + 1, height - 1)), np.uint32(min(j + 1, width - 1))
-            down, right = np.float32(v - i), np.float32(u - j)
+        for start in range(0, out.shape[2], run):
+            stop = min(start + run, out.shape[2])
+            middle = (start + stop - 1) / 2
+            v = matrix[0, 0] * y + matrix[0, 1] * middle + matrix[0, 2]
+            shift = matrix[1, 0] * y + matrix[1, 1] * middle + matrix[1, 2] - middle
+            i, j = min(max(int(v), 0), height - 1), int(np.floor(shift))
+            down, right, shown = np.float32(max(v - i, 0.0)), np.float32(shift - j), -0.5 <= v <= height - 0.5
+            first = min(max(start, -j), stop)
+            last = max(min(stop, width - 1 - j), first) if shown else first
             for c in range(count):
-                upper = planes[c, i, j] + right * (planes[c, i, m] - planes[c, i, j])
-                lower = planes[c, k, j] + right * (planes[c, k, m] - planes[c, k, j])
-                out[c, y, x] = upper + down * (lower - upper)
+                above, below, row = planes[c, i], planes[c, min(i + 1, height - 1)], out[c, y]
+                a, b, inner = above[first + j :], below[first + j :], row[first:last]
+                for x in range(len(inner)):
+                    upper = a[x] + right * (a[x + 1] - a[x])
+                    inner[x] = upper + down * (b[x] + right * (b[x + 1] - b[x]) - upper)
+                for n in range(first - start + stop - last):
+                    x = start + n if start + n < first else start + n + last - first
+                    edge = 0 if x + j < 0 else width - 1
+                    within = shown and abs(x + shift - edge) <= 0.5
+                    row[x] = above[edge] + down * (below[edge] - above[edge]) if within else np.nan
 
 
 @kernel

@@ -94,8 +94,8 @@ def outline(shot: Shot, candidate: Candidate, rivals: list[Candidate], backgroun
         core = changed(picture, ground, tolerance, scale, ignore="all light")
         found = _without_light(found, dilate(core, 1) & found, picture, ground, scale)
     labels, areas = components(found)
-    vouched = np.bincount(labels[own & found], minlength=len(areas))
-    mask = select(labels, found, vouched > 0.05 * vouched.max())
+    vouched = np.bincount(labels[own & found], contrast[own & found], len(areas))
+    mask = select(labels, found, vouched > 0.1 * vouched.max())
     if mask.sum() < scale.min_area:
         return None
 

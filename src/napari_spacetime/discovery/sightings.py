@@ -61,7 +61,7 @@ def examine(shot: Shot, tick: Callable[[], None]) -> Findings:
             # Now that it is known which neighbours are objects, the rest keep their pixels only if they are no parts.
             rivals = [other for other in near if other in objects or (other in others and _exceeds(other, own))]
             better = outline(shot, own, rivals, background)
-            objects[own] = better if better and better.mask.sum() > 0.6 * sighting.mask.sum() else sighting
+            objects[own] = better if better and _is_as_good(better, sighting) else sighting
     accepted, refused = list(objects.values()), list(others.values())
     screens = _screens(accepted)
     # The still parts of something that moves are only foreground.
@@ -97,6 +97,11 @@ def _is_part(small: Candidate, large: Candidate) -> bool:
 def _exceeds(other: Candidate, own: Candidate) -> bool:
     """Whether `other` outlasts or outsizes `own`."""
     return len(overlap(other.span, own.span)) < 0.8 * len(other.span) or len(other.intervals) > len(own.intervals)
+
+
+def _is_as_good(new: Sighting, old: Sighting) -> bool:
+    loss = old.evidence.closed + old.evidence.novel - new.evidence.closed - new.evidence.novel
+    return loss < 0.2 and new.evidence.size > (0.3 if loss < -0.2 else 0.6) * old.evidence.size
 
 
 def _judge(

@@ -87,10 +87,11 @@ def _trace(points: list[_Point], truth: Any, radius: float, same_source: bool, p
 def draw_curves(axes: Any, points: "pd.DataFrame") -> None:
     """Plot precision against recall on matplotlib `axes`, with the value written at each curve's ends and best F."""
     for name, curve in points.groupby("curve", sort=False):
-        axes.plot(curve.recall, curve.precision, "o-", markersize=4, label=name, clip_on=False)
+        (line,) = axes.plot(curve.recall, curve.precision, "o-", markersize=4, label=name, clip_on=False)
         for point in curve.iloc[[curve.f.argmax(), 0, -1]].drop_duplicates(["recall", "precision"]).itertuples():
-            beside = {"xytext": (-4, 3), "textcoords": "offset points", "ha": "right"}
+            beside: dict[str, Any] = {"xytext": (-4, 3), "textcoords": "offset points", "ha": "right"}
+            beside["color"] = line.get_color() if len(curve) < len(points) else None
             axes.annotate(f"{point.value:g}", (point.recall, point.precision), **beside)
     left, bottom = (max(min(0.8, lowest - 0.08), 0) for lowest in (points.recall.min(), points.precision.min()))
-    axes.set(xlabel="Recall", ylabel="Precision", xlim=(left, 1.01), ylim=(bottom, 1.02))
+    axes.set(xlabel="Recall", ylabel="Precision", xlim=(left, 1.01), ylim=(bottom, 1.07))
     axes.legend(loc="best")

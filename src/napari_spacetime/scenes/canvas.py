@@ -126,11 +126,12 @@ class Canvas:
         return tone, (second - nearest) / 2
 
     def shimmer(self, textures: np.ndarray, frame: int) -> np.ndarray:
-        """Texture of unit variance that changes without going anywhere: each of `textures` beats at its own rate."""
-        order = np.arange(len(textures))
-        rates = 0.3 + 1.3 * (order // 2 + 0.5) / (len(textures) / 2)
-        weights = np.cos(rates * frame + np.pi / 2 * order) * np.sqrt(2 / len(textures))
-        return np.einsum("n,nyx->yx", weights.astype(np.float32), textures)
+        """Texture of unit variance that changes with no direction and no rhythm: a running mean of unrelated ones."""
+        first, second, third = (
+            np.roll(textures[t % len(textures)], np.random.default_rng(t).integers(self.shape), (0, 1))
+            for t in range(frame, frame + 3)
+        )
+        return (first + 2 * second + third) * 6**-0.5
 
     def film(self, pictures: Iterable[np.ndarray], frames: int, noise: float = 1.5) -> np.ndarray:
         """uint8 frames with sensor noise."""

@@ -99,6 +99,12 @@ def test_a_things_own_soft_shadow_is_not_in_its_mask():
     assert_solved(st.discover(take.stack, fps=FPS), take)
 
 
+def test_a_faint_patch_beside_a_thing_is_not_in_its_mask():
+    patch = np.where(block(65, 50, 7, 12)[..., None], (9, 0, -9), 0)
+    take = shoot([(block(25, 40, 36, 36), 25, 75)], alter=lambda frame, t: frame + patch * (25 <= t < 75))
+    assert st.discover(take.stack, fps=FPS).objects.bottom.tolist() == [61]
+
+
 def test_visible_follows_a_drifting_stage():
     take = shoot([(disc(45, 45, 16), 20, 100)], alter=shifted(lambda t: (t * 0.03, t * 0.08)))
     found = st.discover(take.stack, fps=FPS)

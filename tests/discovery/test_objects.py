@@ -71,6 +71,13 @@ def test_a_thing_of_the_backgrounds_colour_has_no_holes(level):
     assert_solved(st.discover(take.stack, fps=FPS), take)
 
 
+@pytest.mark.parametrize("rows", [1, 2, 3])
+def test_the_front_one_of_two_that_barely_overlap(rows):
+    back, front = block(15, 30, 30, 50), block(45 - rows, 36, 30, 50)
+    found = st.discover(shoot([(back, 15, 85), (front, 35, 65)]).stack, fps=FPS)
+    assert np.mean(found.visible[50][back & front] == 2) > 0.95
+
+
 def test_two_things_of_one_colour_share_their_overlap():
     paint = surface(3, (200, 70, 60), contrast=0)
     take = shoot([(block(20, 20, 40, 50), 15, 60), (block(35, 45, 40, 50), 38, 85)], skins=[paint, paint])

@@ -1,34 +1,71 @@
 """The front object (section 2.3, step 2): where two are present, the one whose look the pixels show."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from napari_spacetime.discovery.candidate import overlap
 from napari_spacetime.discovery.outlines import Sighting
-from napari_spacetime.discovery.pictures import blur
-from napari_spacetime.discovery.raster import Box, Shelf, components
+from napari_spacetime.discovery.pictures import blur, distance, median, spread_over
+from napari_spacetime.discovery.raster import Box, Shelf, components, dilate, erode, reframe
+from napari_spacetime.discovery.shots import Shot
 
 _LAYERS = 6
 """How many objects over one spot are put in order."""
+_SEAM = 2
+"""Pixels on each side of a border between two objects that smoothing may have given to the wrong one."""
 
 
-def depths(sightings: list[Sighting]) -> list[np.ndarray]:
-    """For each sighting, a crop that exceeds those of the sightings that it hides, pixel by pixel."""
+def in_depth(shot: Shot, sightings: list[Sighting], background: np.ndarray) -> list[tuple[Sighting, np.ndarray]]:
+    """Each sighting, exact where it meets others, with a crop that exceeds those of the ones it hides."""
+    wide = [_reframed(sighting, sighting.box.grown(_SEAM, shot.footage.shape)) for sighting in sightings]
     orders: list[tuple[int, int, Box, np.ndarray]] = []
-    shelf = Shelf((sighting, sighting.box) for sighting in sightings)
-    for i, j in ((i, j) for i, one in enumerate(sightings) for j in shelf.places(one.box) if i < j):
-        one, other = sightings[i], sightings[j]
+    shelf = Shelf((sighting, sighting.box) for sighting in wide)
+    for i, j in ((i, j) for i, one in enumerate(wide) for j in shelf.places(one.box) if i < j):
+        one, other = wide[i], wide[j]
         if overlap(one.candidate.span, other.candidate.span):
             box = one.box.meet(other.box)
+            own, others = _settle_seam(shot, one, other, box, background)
             both = one.mask[box.within(one.box)] & other.mask[box.within(other.box)]
             if both.any():
-                ahead = _in_front(one, other, box, both)
+                ahead = own | _in_front(one, other, box, both) & ~others
                 orders += [(i, j, box, both & ahead), (j, i, box, both & ~ahead)]
-    crops = [np.zeros(sighting.box.shape, np.uint16) for sighting in sightings]
+    crops = [np.zeros(sighting.box.shape, np.uint16) for sighting in wide]
     for _ in range(_LAYERS):
         for front, back, box, where in orders:
-            near, far = crops[front][box.within(sightings[front].box)], crops[back][box.within(sightings[back].box)]
+            near, far = crops[front][box.within(wide[front].box)], crops[back][box.within(wide[back].box)]
             np.maximum(near, far + 1, out=near, where=where)
-    return crops
+    boxes = (Box.around(*(np.argwhere(sighting.mask) + sighting.box[:2]).T) for sighting in wide)
+    return [(_reframed(s, box), reframe(crop, s.box, box)) for s, crop, box in zip(wide, crops, boxes, strict=True)]
+
+
+def _reframed(sighting: Sighting, box: Box) -> Sighting:
+    mask, look = (reframe(crop, sighting.box, box) for crop in (sighting.mask, sighting.look))
+    return replace(sighting, box=box, mask=mask, look=look)
+
+
+def _settle_seam(shot: Shot, one: Sighting, other: Sighting, box: Box, background: np.ndarray) -> list[np.ndarray]:
+    """The pixels along their border that, unsmoothed, plainly have the colour of each. They join its mask."""
+    pair, around = (one, other), box.grown(6, shot.footage.shape)
+    masks = [reframe(sighting.mask, sighting.box, around) for sighting in pair]
+    cores = [erode(mask, _SEAM) for mask in masks]
+    seam = dilate(masks[0], _SEAM) & dilate(masks[1], _SEAM) & ~(cores[0] & cores[1])
+    together = overlap(one.candidate.span, other.candidate.span)
+    samples = spread_over(together.start + np.flatnonzero(shot.recognised[together.start : together.stop]))
+    if not (seam.any() and len(samples)):
+        return [np.zeros(box.shape, bool)] * 2
+    seen, apart = median(shot.crops(samples, around)), []
+    for sighting, core in zip(pair, cores, strict=True):
+        sums = blur(np.concatenate([reframe(sighting.look, sighting.box, around), core[None]]) * core, 8)
+        seam &= sums[-1] > 0
+        apart.append(distance(seen, sums[:-1] / np.maximum(sums[-1], 1e-30)))
+    bare, inner = distance(seen, background[:, *around.slices]), box.within(around)
+    claims = [(seam & (apart[i] < 0.5 * np.minimum(apart[1 - i], bare)))[inner] for i in range(2)]
+    for sighting, claim in zip(pair, claims, strict=True):
+        there = box.within(sighting.box)
+        sighting.mask[there] |= claim
+        np.copyto(sighting.look[:, *there], seen[:, *inner], where=claim)
+    return claims
 
 
 def _in_front(one: Sighting, other: Sighting, box: Box, both: np.ndarray) -> np.ndarray:

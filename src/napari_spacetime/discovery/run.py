@@ -10,7 +10,7 @@ from napari_spacetime.core.clip import Clip, as_clip, read_frames
 from napari_spacetime.core.progress import Progress, silent, span
 from napari_spacetime.discovery.identity import identify
 from napari_spacetime.discovery.model import Model, Stage, Thing
-from napari_spacetime.discovery.occlusion import depths
+from napari_spacetime.discovery.occlusion import in_depth
 from napari_spacetime.discovery.outlines import Sighting
 from napari_spacetime.discovery.pictures import median, spread_over
 from napari_spacetime.discovery.result import Discovery
@@ -89,8 +89,7 @@ def _explain(clip: Clip, footage: Footage, progress: Progress) -> tuple[Model, n
         stop = frames if count - start < pace.rest else shot.end(clip.data)
         stage = _stage(first, stop, shot.start, findings.background, shot.views)
         stages.append(stage)
-        sightings = findings.sightings
-        things += [_thing(shot, stage, *pair) for pair in zip(sightings, depths(sightings), strict=True)]
+        things += [_thing(shot, stage, *pair) for pair in in_depth(shot, findings.sightings, findings.background)]
         violations += within_shot(shot, clip.data, stage, findings)
         if len(shot) > longest:
             longest, clusters = len(shot), findings.clusters

@@ -78,6 +78,16 @@ def test_the_front_one_of_two_that_barely_overlap(rows):
     assert np.mean(found.visible[50][back & front] == 2) > 0.95
 
 
+def test_a_passer_by_in_the_few_frames_that_see_past_a_neighbour_joins_no_mask():
+    def passer(frame, t):
+        return np.where(block(5, 5, 86, 45)[..., None], surface(t, (140, 128, 116)), frame) if 60 <= t < 72 else frame
+
+    take = shoot([(block(35, 35, 30, 70), 25, 76), (block(10, 15, 76, 30), 10, 60)], alter=passer)
+    mask = st.discover(take.stack, fps=FPS).masks[1]
+    assert mask[40:60, 55:100].all()
+    assert take.masks[0][mask].mean() > 0.98
+
+
 def test_two_things_of_one_colour_share_their_overlap():
     paint = surface(3, (200, 70, 60), contrast=0)
     take = shoot([(block(20, 20, 40, 50), 15, 60), (block(35, 45, 40, 50), 38, 85)], skins=[paint, paint])

@@ -151,7 +151,7 @@ def _with_and_without(
     contested = dilate(np.any([np.zeros_like(own), *covers.values()], 0), 1) & ~own
     if contested.any():
         plain = distance(picture, ground) > 2 * scale.shared_tolerance(picture, ground)
-        np.copyto(ground, picture, where=contested & (unseen | plain))
+        np.copyto(ground, picture, where=contested & (unseen | plain | ~dilate(filled(close(own, 4)), 2)))
     return look, picture, ground
 
 

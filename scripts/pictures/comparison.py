@@ -1,6 +1,7 @@
 """Fig. 3 of the grouping paper: one grouping over seven representations, each at its best setting."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -13,6 +14,7 @@ from skimage.registration import optical_flow_ilk
 
 import napari_spacetime as st
 from napari_spacetime import scenes
+from napari_spacetime.core.blocks import map_blocks
 from napari_spacetime.energy.filters import G2_GAIN, H2_GAIN, RADIUS, SPACING
 from napari_spacetime.grouping import group_features
 from scripts.pages import DOCS, IMAGES, fill, table
@@ -61,15 +63,15 @@ def compare(seed: int = 0, size: float = 1.0) -> tuple[scenes.Scene, list[tuple[
     def row(name: str, setting: str, labels: np.ndarray) -> tuple[str, str, np.ndarray, dict]:
         return name, setting, labels, st.score(labels, truth).summary
 
+    def attempt(name: str, features: np.ndarray, bandwidth: float, threshold: float) -> tuple:
+        labels = group_features(features, preset="paper", range_bandwidth=bandwidth, merge_threshold=threshold).labels
+        return row(name, f"{bandwidth:g}, {threshold:g}", np.asarray(labels))
+
     for name, features in representations(scene.stack):
         features = features[:, KEPT].astype(np.float32)
         own = np.sqrt(features.var((1, 2, 3)).sum())
         spread = spread or own  # all take the energies' spread, so that one range of bandwidths suits them
-        tries = []
-        for bandwidth, threshold in product(BANDWIDTHS, MERGE_THRESHOLDS):
-            settings = {"preset": "paper", "range_bandwidth": bandwidth, "merge_threshold": threshold}
-            labels = np.asarray(group_features(features * (spread / own), **settings).labels)
-            tries.append(row(name, f"{bandwidth:g}, {threshold:g}", labels))
+        tries = map_blocks(partial(attempt, name, features * (spread / own)), [*product(BANDWIDTHS, MERGE_THRESHOLDS)])
         rows.append(max(tries, key=lambda tried: tried[3]["ari"]))
     rows.append(row('preset="paper"', "published", np.asarray(st.group(scene.stack[KEPT], preset="paper").labels)))
     rows.append(row("Default settings", "automatic", np.asarray(st.group(scene.stack[KEPT]).labels)))

@@ -10,18 +10,28 @@ from napari_spacetime.scenes.props import courses
 from napari_spacetime.scenes.scene import Scene
 
 
+def _spacetime_pink(canvas: Canvas, frames: int) -> np.ndarray:
+    """Noise of unit variance whose amplitude falls as 1/f along time just as it does along space."""
+    shape, axes = (frames, *canvas.shape), (0, 1, 2)
+    t, y, x = np.ix_(*map(np.fft.fftfreq, shape[:2]), np.fft.rfftfreq(shape[2]))
+    spectrum = np.fft.rfftn(canvas.rng.standard_normal(shape, np.float32))
+    spectrum /= np.sqrt(t * t + y * y + x * x) + 0.02
+    noise = np.fft.irfftn(spectrum, shape, axes)
+    return (noise - noise.mean()) / noise.std()
+
+
 def three_structures(canvas: Canvas, frames: int) -> Scene:
     """Upward motion in three appearances, above scintillation and transparency (Fig. 3), all at one pixel a frame."""
     straight, slanted = canvas.weave(0), canvas.weave(45)
     rising = np.select([canvas.x < 107, canvas.x < 213], [straight, 1.25 * straight], slanted)
     leftward, rightward = canvas.pink(), canvas.pink()
-    sparkle = np.array([canvas.pink() for _ in range(16)])
+    sparkle = _spacetime_pink(canvas, min(max(frames, 16), 128))
     regions = np.select([canvas.y < 120, canvas.x < 160], [1, 2], 3).astype(np.uint8)
 
     def pictures() -> Iterator[np.ndarray]:
         for t in range(frames):
             crossing = (np.roll(leftward, -t, 1) + np.roll(rightward, t, 1)) * 0.5**0.5
-            yield 128 + 30 * np.choose(regions - 1, [np.roll(rising, -t, 0), canvas.shimmer(sparkle, t), crossing])
+            yield 128 + 30 * np.choose(regions - 1, [np.roll(rising, -t, 0), sparkle[t % len(sparkle)], crossing])
 
     clip = Clip(canvas.film(pictures(), frames), Geometry(fps=25.0))
     return Scene(clip, regions[None].repeat(frames, 0), ("upward motion", "scintillation", "transparency"))

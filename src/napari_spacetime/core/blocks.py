@@ -16,7 +16,8 @@ from napari_spacetime.core.progress import Progress, silent
 T = TypeVar("T")
 
 _POLL_SECONDS = 0.1
-_WORKING_BYTES = 3 * 2**30
+_USUAL_BYTES, _MOST_BYTES = 3 * 2**28, 3 * 2**30
+"""The memory of the blocks that run at once, and what two large ones may take."""
 
 
 def active_client() -> Any:
@@ -57,7 +58,7 @@ def map_blocks(
     `block_bytes` is the memory that one block needs, which limits the local threads on a machine of many cores.
     """
     client = active_client()
-    threads = min(thread_count(), _WORKING_BYTES // block_bytes)
+    threads = min(thread_count(), max(_USUAL_BYTES // block_bytes, min(_MOST_BYTES // block_bytes, 2)))
     workers = max(sum(client.nthreads().values()) if client else threads, 1)
     pool = None if client else ContextAwareThreadPoolExecutor(workers)
 

@@ -32,6 +32,8 @@ _lanes = _Lanes()
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    if (signature.args[0].dtype, signature.args[0].layout) != (types.float32, "C"):
+        raise TypeError(f"Lanes lie in C-ordered float32 arrays, not in {signature.args[0]}.")
     array = context.make_array(signature.args[0])(context, builder, values[0])
     return builder.bitcast(builder.gep(array.data, [values[1]]), _VECTOR.as_pointer())
 
@@ -98,20 +100,22 @@ def _define(symbol: Callable[..., Any], build: Callable[[Any, Any, Any], Any]) -
         lower_builtin(symbol, *sides)(generate)
 
 
-def _in_kernels_only(left: Any, right: Any) -> Any:
-    raise TypeError("Lanes exist only inside kernels.")
+def _operation(build: Callable[[Any, Any, Any], Any]) -> Callable[[Lanes, Lanes], Lanes]:
+    def symbol(left: Lanes, right: Lanes) -> Lanes:
+        raise TypeError("Lanes exist only inside kernels.")
 
+    _define(symbol, build)
+    return symbol
 
-lesser, greater, equal, above = (lambda left, right: _in_kernels_only(left, right) for _ in range(4))
 
 _define(operator.add, lambda code, a, b: code.fadd(a, b, flags=_FLAGS))
 _define(operator.sub, lambda code, a, b: code.fsub(a, b, flags=_FLAGS))
 _define(operator.mul, lambda code, a, b: code.fmul(a, b, flags=_FLAGS))
 _define(operator.truediv, lambda code, a, b: code.fdiv(a, b, flags=_FLAGS))
-_define(lesser, lambda code, a, b: code.select(code.fcmp_ordered("<", a, b), a, b))
-_define(greater, lambda code, a, b: code.select(code.fcmp_ordered(">", a, b), a, b))
-_define(equal, lambda code, a, b: code.uitofp(code.fcmp_ordered("==", a, b), _VECTOR))
-_define(above, lambda code, a, b: code.uitofp(code.fcmp_ordered(">", a, b), _VECTOR))
+lesser = _operation(lambda code, a, b: code.select(code.fcmp_ordered("<", a, b), a, b))
+greater = _operation(lambda code, a, b: code.select(code.fcmp_ordered(">", a, b), a, b))
+equal = _operation(lambda code, a, b: code.uitofp(code.fcmp_ordered("==", a, b), _VECTOR))
+above = _operation(lambda code, a, b: code.uitofp(code.fcmp_ordered(">", a, b), _VECTOR))
 
 
 def aligned_zeros(*shape: int) -> np.ndarray:

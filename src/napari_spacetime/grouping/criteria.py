@@ -1,4 +1,11 @@
-"""What it costs to merge two neighbours."""
+"""What it costs to merge two neighbours. A cost of 1 is the limit at the default granularity.
+
+Every cost is a difference times a thickness: the smaller region's volume over the area of the border. So a faint
+difference keeps only large regions apart, and the length of the clip does not matter. Differences are squared, and count
+in units of the regions' own variance plus the least difference that matters.
+
+The constants are fitted together, on generated scenes and real footage; `docs/methods/grouping.md` says how.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -6,110 +13,123 @@ from dataclasses import replace
 import numpy as np
 
 from napari_spacetime.core.jit import inlined, kernel
-from napari_spacetime.core.lanes import LANES, load, total
+from napari_spacetime.core.lanes import LANES, Lanes, lesser, load, total
+from napari_spacetime.grouping import cells as lane
 from napari_spacetime.grouping.graph import COLUMNS, SIGNED, SPACE, SQUARED, TIME, Graph
-from napari_spacetime.grouping.tune import P
 
 Criterion = Callable[[Graph], np.ndarray]
 """The float32 cost of each border of a graph."""
 
+_BETWEEN = 0.545
+"""What the variance between a region's pieces counts for, beside that within them."""
+_STEP = 6.8
+"""Means differ by at most this many squared steps at the border. What is more is a smooth change across the regions."""
+_LEAST_SPEED_VARIANCE = 0.56
+
+# Rows of weights, one for each lane.
+_DYNAMIC, _STILL, _KIND, _STRUCTURE, _LOOK, _VELOCITY, _FLOOR = range(0, 7 * LANES, LANES)
+
+
+def _weights() -> np.ndarray:
+    rows = np.zeros((7, LANES), np.float32)
+    dynamic, still, kind, structure, look, velocity, floor = rows
+    dynamic[: lane.DYNAMICS], still[lane.STRUCTURE], still[lane.CONTRAST :] = 1, 0.5, 1.6
+    kind[lane.VELOCITY], kind[lane.INCOHERENCE], kind[lane.ACTIVITY], kind[lane.BEAT] = 1, 0.28, 0.037, 0.27
+    kind[lane.FINE_ENERGY], kind[lane.COARSE_ENERGY] = (1.25, 1.25, 0.07), (0.55, 0.55, 1.33)
+    look[lane.CONTRAST], look[lane.BRIGHTNESS], look[lane.CHROMA] = 1.48, 0.133, 0.066
+    structure[lane.STRUCTURE] = velocity[lane.VELOCITY] = floor[:] = 1
+    floor[lane.VELOCITY] = _LEAST_SPEED_VARIANCE
+    return rows
+
+
+_WEIGHTS = _weights()
+
 
 @inlined
-def _moments(sums, region, between, floor):
+def _moments(sums: np.ndarray, region: int, between: float) -> tuple:
+    """The mean and the variance of each feature."""
     at = region * 3 * LANES
     inverse = 1 / load(sums, at)
     mean = load(sums, at + LANES) * inverse
-    return mean, floor + load(sums, at + 2 * LANES) * inverse - between * mean * mean
+    return mean, load(sums, at + 2 * LANES) * inverse - between * mean * mean
 
 
 @inlined
-def _sizes(sums, a, b):
+def _size_and_trust(sums: np.ndarray, a: int, b: int) -> tuple:
+    """About the cells of the smaller region, and the share of them whose dynamics can be trusted."""
     size = sums[a, LANES - 1] * sums[b, LANES - 1] / (sums[a, LANES - 1] + sums[b, LANES - 1])
     return size, sums[a, 0] * sums[b, 0] / (sums[a, 0] + sums[b, 0]) / size
 
 
+@inlined
+def _capped(value: float, most: float) -> float:
+    return value / (1 + value / most)
+
+
+@inlined
+def _at_border(weights: Lanes, apart: Lanes, step: Lanes) -> float:
+    return min(total(weights * apart), _STEP * total(weights * step))
+
+
 @kernel
-def _piece_costs(sums, pairs, borders, w, p, out):
-    var, eps, kt, pw = p
+def _piece_costs(sums: np.ndarray, pairs: np.ndarray, borders: np.ndarray, w: np.ndarray, out: np.ndarray) -> None:
     for e in range(len(pairs)):
-        (ma, va), (mb, vb) = _moments(sums, pairs[e, 0], 1, 1), _moments(sums, pairs[e, 1], 1, 1)
-        size, trust = _sizes(sums, pairs[e, 0], pairs[e, 1])
-        inv = 2 / (va + vb)
-        d = total(
-            (
-                (ma - mb) * (ma - mb) * (trust * load(w, 0) + load(w, LANES))
-                + var * trust * load(w, 0) * (va - vb) * (va - vb) * inv
-            )
-            * inv
-        )
-        area = np.sqrt(np.float32(borders[e, SPACE] + kt * borders[e, TIME]))
-        out[e] = (d / (1 + d / 40) + eps) * size / (area * np.sqrt(area))
+        (mean_a, var_a), (mean_b, var_b) = _moments(sums, pairs[e, 0], 1.0), _moments(sums, pairs[e, 1], 1.0)
+        size, trust = _size_and_trust(sums, pairs[e, 0], pairs[e, 1])
+        scale = 2 / (var_a + var_b + 2)
+        apart, unlike = (mean_a - mean_b) * (mean_a - mean_b) * scale, (var_a - var_b) * scale
+        difference = total(trust * load(w, _DYNAMIC) * (apart + 0.1 * unlike * unlike) + load(w, _STILL) * apart)
+        root = np.sqrt(np.float32(borders[e, SPACE] + 5 * borders[e, TIME]))
+        out[e] = (_capped(difference, 40.0) + 0.1) * size / (11 * root * np.sqrt(root))
 
 
 def piece_costs(graph: Graph) -> np.ndarray:
+    """For cells: appearance counts as dynamics do, and size always costs, so that pieces stay small and follow edges."""
     out = np.empty(len(graph.pairs), np.float32)
-    w = np.array([[1] * 11 + [0] * 5, [0] * 11 + [P["st_w"]] + [P["app_add"]] * 4], np.float32)
-    _piece_costs(
-        graph.sums, graph.pairs, graph.borders, w, tuple(float(P[k]) for k in ("var0", "eps", "kt0", "pw")), out
-    )
-    return out / np.float32(P["local"])
+    _piece_costs(graph.sums, graph.pairs, graph.borders, _WEIGHTS, out)
+    return out
 
 
 def as_pieces(graph: Graph) -> Graph:
-    """Weigh the variance between these regions less than that within them, for `region_costs`."""
+    """The graph as `region_costs` takes it, with the variance within each of its regions set apart."""
     weight, value, square = np.split(graph.sums, 3, axis=1)
-    return replace(graph, sums=np.hstack([weight, value, square - np.float32(1 - P["mu"]) * value * value / weight]))
+    return replace(graph, sums=np.hstack([weight, value, square - np.float32(1 - _BETWEEN) * value * value / weight]))
 
 
 @kernel
-def _region_costs(sums, pairs, borders, w, p, out):
-    step, var, mu, dmax, p1, lmax, b, dead, d2, amax, p2, st, kt, kap, ma, k, gam, cv, f2, dv, p3, sv = p
+def _region_costs(sums: np.ndarray, pairs: np.ndarray, borders: np.ndarray, w: np.ndarray, out: np.ndarray) -> None:
     for e in range(len(pairs)):
-        (mean_a, va), (mean_b, vb) = (
-            _moments(sums, pairs[e, 0], mu, load(w, 4 * LANES)),
-            _moments(sums, pairs[e, 1], mu, load(w, 4 * LANES)),
-        )
-        size, trust = _sizes(sums, pairs[e, 0], pairs[e, 1])
-        faces = borders[e, SPACE] + borders[e, TIME]
-        mid = 2 / (va + vb)
-        lean = 0.5 + (
-            sums[pairs[e, 0], LANES - 1] / (sums[pairs[e, 0], LANES - 1] + sums[pairs[e, 1], LANES - 1]) - 0.5
-        ) * gam / (1 + gam)
-        inv = 1 / (vb + lean * (va - vb))
-        apart = (mean_a - mean_b) * (mean_a - mean_b) * inv
-        signed = load(borders, e * COLUMNS + SIGNED) / faces
-        stepped = step * signed * signed * inv
-        local = load(borders, e * COLUMNS + SQUARED) / faces * inv
-        d = min(total(load(w, 0) * apart), total(load(w, 0) * stepped))
-        d = trust * (d + total(load(w, LANES) * local + var * load(w, 0) * (va - vb) * (va - vb) * mid * mid))
-        d = d * d / (d + dead)
-        look = total(load(w, 2 * LANES) * (local + ma * apart) * (1 + kap) / (1 + kap * inv))
-        s = min(total(load(w, 3 * LANES) * apart), total(load(w, 3 * LANES) * stepped))
-        thick = size / (borders[e, SPACE] + kt * borders[e, TIME])
-        thick = np.log(thick / (1 + thick / lmax))
-        larger = va if sums[pairs[e, 0], LANES - 1] > sums[pairs[e, 1], LANES - 1] else vb
-        sure = load(w, 5 * LANES) / (larger - load(w, 4 * LANES) + f2)
-        v = trust * min(total((mean_a - mean_b) * (mean_a - mean_b) * sure), sv * total(signed * signed * sure))
-        out[e] = k * (
-            cv * v * v / (v * v + dv * dv) * np.exp(p3 * thick)
-            + (d / (1 + d / dmax) + st * s) * np.exp(p1 * thick)
-            + b * d / (1 + d / d2) * look / (1 + look / amax) * np.exp(p2 * thick)
+        a, b, faces = pairs[e, 0], pairs[e, 1], borders[e, SPACE] + borders[e, TIME]
+        (mean_a, var_a), (mean_b, var_b) = _moments(sums, a, _BETWEEN), _moments(sums, b, _BETWEEN)
+        size, trust = _size_and_trust(sums, a, b)
+        scale = 1 / (0.5 * (var_a + var_b) + load(w, _FLOOR))
+        apart, step = mean_a - mean_b, load(borders, e * COLUMNS + SIGNED) / faces
+        apart, step, local_step = apart * apart, step * step, load(borders, e * COLUMNS + SQUARED) / faces
+
+        unlike, kind = (var_a - var_b) * scale, load(w, _KIND)
+        dynamics = trust * (_at_border(kind * scale, apart, step) + 0.26 * total(kind * unlike * unlike))
+        dynamics *= dynamics / (dynamics + 5.5)  # a slight difference is mostly appearance that leaks in
+        structure = _at_border(load(w, _STRUCTURE) * scale, apart, step)
+        # Appearance only adds to a difference in dynamics, so it never splits a region by itself.
+        look = total(load(w, _LOOK) * (local_step + 0.39 * apart) * scale * 2.53 / (1 + 1.53 * scale))
+        look = _capped(dynamics, 0.5) * _capped(look, 31.0)
+        # Beside a clean motion, another velocity is certain however small or varied its region.
+        larger = var_a if sums[a, LANES - 1] > sums[b, LANES - 1] else var_b
+        slip = _at_border(load(w, _VELOCITY) / (larger + 0.16), apart, 0.5 * step)
+        slip = trust * (slip + 0.17 * total(load(w, _VELOCITY) * local_step / (lesser(var_a, var_b) + 0.16))) / 27.6
+
+        thickness = np.log(_capped(size / (borders[e, SPACE] + 4.2 * borders[e, TIME]), 4.5))
+        out[e] = 0.177 * (
+            (_capped(dynamics, 29.0) + 0.39 * structure) * np.exp(2.33 * thickness)
+            + 10.9 * slip * slip / (1 + slip * slip) * np.exp(1.45 * thickness)
+            + 1.58 * look * np.exp(0.86 * thickness)
         )
 
 
 def region_costs(graph: Graph) -> np.ndarray:
+    """For pieces: differences in dynamics that show at the border."""
     out = np.empty(len(graph.pairs), np.float32)
-    w = np.zeros((6, LANES), np.float32)
-    w[0, :11] = [P[k] for k in "wv wv wc wo wo we ww ww ws wa wb".split()]
-    w[1, :3] = P["uv"], P["uv"], P["uc"]
-    w[2, 12:] = P["ag"], P["al"], P["ac"], P["ac"]
-    w[3, 11] = w[4] = 1
-    w[5, :2] = 1
-    w[4, :2] = P["flv"]
-    p = tuple(
-        float(P[k]) for k in "step var mu dmax p1 lmax b dead d2 amax p2 st kt kap ma k gam cv f2 dv p3 sv".split()
-    )
-    _region_costs(graph.sums, graph.pairs, graph.borders, w, p, out)
+    _region_costs(graph.sums, graph.pairs, graph.borders, _WEIGHTS, out)
     return out
 
 

@@ -116,19 +116,20 @@ def flow_levels(shape: tuple[int, ...]) -> int:
 def cell_flow(smooth: list[np.ndarray], start: int, stop: int, noise: float) -> list[np.ndarray]:
     """For each level of a blurred pyramid, (t, y, x, 4): velocity (y, x), residual and squared gradient.
 
-    `noise` is the variance of the finest level's noise. Velocities are in the level's own pixels a frame.
+    Step t leads from frame t to the next. The two steps of a cell are measured from the frame between them, one of
+    them backwards, so that one shows what the other hides. `noise` is the variance of the finest level's noise. Velocities are in the level's own pixels a frame.
     """
     work = aligned_zeros(_WORK)
     guess = np.zeros((stop - start, 1, 1, 4), np.float32)
+    earlier = np.arange(start, stop).clip(max=len(smooth[0]) - 2)
+    backwards = (earlier - start) % 2 == 0
     flows = []
     for level, frames in reversed(list(enumerate(smooth[: flow_levels(smooth[0].shape)]))):
         out = np.empty((stop - start, *(-(-n // STRIDE) for n in frames.shape[1:]), 4), np.float32)
-        for t in range(start, stop):
-            other = t + 1 if t + 1 < len(frames) else t - 1
-            _align(frames[t], frames[other], guess[t - start], float(noise) / 3**level, out[t - start], work)
-        out[..., :2] = out[..., :2].clip(-(fastest := _FASTEST / 2**level), fastest)
+        for i, (t, back) in enumerate(zip(earlier, backwards, strict=True)):
+            _align(frames[t + back], frames[t + 1 - back], guess[i], float(noise) / 3**level, out[i], work)
+        out[..., :2] = out[..., :2].clip(-_FASTEST / 2**level, _FASTEST / 2**level)
         flows.append(guess := out)
-    if stop == len(smooth[0]):
-        for flow in flows:
-            flow[-1, ..., :2] *= -1
+    for flow in flows:
+        flow[backwards, ..., :2] *= -1
     return flows[::-1]

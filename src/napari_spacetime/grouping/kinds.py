@@ -85,8 +85,9 @@ def classify(regions: Measures, lags: int, noise: float) -> Dynamics:
             )
         )
 
+    clear = 0.2 + 0.4 * moves * (unexplained - 0.35).clip(0, 1)  # turbulence has rhythms of its own
     tests = [
-        ("flicker", ~np.isnan(frequency) & (depth > 0.2) & ~(one_way & moves)),
+        ("flicker", ~np.isnan(frequency) & (depth > clear) & ~(one_way & moves)),
         ("unstructured", cells[column.STRUCTURE] < 0.6),
         ("flicker", (unexplained > 4) & ~moves),
         ("transparency", (unexplained > 0.04) & (left < 0.2) & (np.abs(layers[:, 0] - layers[:, 1]) > 0.5)),

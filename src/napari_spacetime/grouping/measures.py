@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_spacetime.core.lanes import LANES
-from napari_spacetime.grouping.features import Motion
 from napari_spacetime.grouping.flow import STRIDE
 from napari_spacetime.grouping.graph import add_rows
+from napari_spacetime.grouping.motion import Motion
 from napari_spacetime.grouping.pyramid import blur, dilate, erode
 from napari_spacetime.grouping.transparency import MOMENTS, moments
 

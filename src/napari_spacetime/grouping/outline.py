@@ -1,4 +1,4 @@
-"""The second pass over a window of frames: the piece of every pixel."""
+"""The last pass over a window of frames: the piece of every pixel."""
 
 import numpy as np
 from numba import float32
@@ -15,6 +15,8 @@ from napari_spacetime.grouping.pyramid import blur, pool
 from napari_spacetime.grouping.survey import Notes, resample
 
 _ENOUGH_PROBES = 8192
+_TONE = float32(60)
+"""The squared pixels of distance that a standard deviation of brightness is worth."""
 
 
 @kernel
@@ -34,12 +36,9 @@ def _adopt(
                 for i in range(max(top - reach, 0), min(bottom + reach + 1, height)):
                     for j in range(max(left - reach, 0), min(right + reach + 1, width)):
                         if regions[i, j] == labels[y, x]:
-                            dy, dx, tone = (
-                                float32(STRIDE * i + 1.5 - y),
-                                float32(STRIDE * j + 1.5 - x),
-                                tones[i, j] - grey[y, x],
-                            )
-                            distance = dy * dy + dx * dx + float32(60) * tone * tone
+                            dy, dx = float32(STRIDE * i + 1.5 - y), float32(STRIDE * j + 1.5 - x)
+                            tone = tones[i, j] - grey[y, x]
+                            distance = dy * dy + dx * dx + _TONE * tone * tone
                             if distance < best:
                                 best, piece = distance, pieces[i, j]
                 reach += 1
@@ -48,37 +47,54 @@ def _adopt(
 
 def frames_needed(plan: Plan, window: tuple[int, int]) -> tuple[int, int]:
     """The frames that `outline` reads."""
-    start, stop = plan.frames(window)
+    start, stop = plan.frames((window[0] - 1, window[1]))
     return max(start - 1, 0), min(stop + 1, plan.shape[0])
 
 
 def _refined(
-    plan: Plan, frames: np.ndarray, start: int, stop: int, lattice: np.ndarray, flow: np.ndarray, regions: np.ndarray
+    plan: Plan, frames: np.ndarray, start: int, pieces: np.ndarray, regions: np.ndarray, flow: np.ndarray
 ) -> np.ndarray:
-    """The pieces of the pixels of `frames[start:stop]`. `flow` begins with the first of `frames`."""
-    whole = blur(plan.grey(frames))
+    """The pieces of the pixels from frame `start` on, from those of the cells. `flow` begins as `frames` do.
+
+    The cells' `regions` may begin a time step earlier. Its frames are refined too, for the first one to follow on from.
+    """
+    grey = plan.grey(frames)
+    whole = blur(grey)
     halved = pool(whole, 2)
-    refiner, out = Refiner(halved, whole, (plan.noise / 2) ** 0.5), np.empty((stop - start, *plan.shape[1:]), np.int32)
-    for t in range(start, stop):
-        pieces = lattice[(t - start) // plan.cell[0]]
-        coarse = regions.take(pieces)
-        labels = refiner.refine(t, coarse, plan.chroma(frames[t : t + 1])[0], flow[[max(t - 1, 0), t]])
-        _adopt(labels, whole[t], pieces, coarse, pool(halved[t], 2), out[t - start])
+    refiner = Refiner(halved, whole, (plan.noise / 2) ** 0.5)
+    out = np.empty((len(flow) - start, *plan.shape[1:]), np.int32)
+    lead = len(regions) - len(pieces)
+    for t in range(start - lead * plan.cell[0], len(flow)):
+        step, grain = (t - start) // plan.cell[0], pool(np.square(grey[t] - whole[t]), 2)
+        labels = refiner.refine(
+            t, regions[lead + step], plan.chroma(frames[t : t + 1])[0], grain, flow[[max(t - 1, 0), t]]
+        )
+        if step >= 0:
+            _adopt(labels, whole[t], pieces[step], regions[lead + step], pool(halved[t], 2), out[t - start])
     return out
 
 
 def outline(
-    plan: Plan, source: Volume, window: tuple[int, int], notes: Notes, regions: np.ndarray, offset: int, out: Volume
+    plan: Plan,
+    source: Volume,
+    window: tuple[int, int],
+    notes: Notes,
+    earlier: np.ndarray,
+    regions: np.ndarray,
+    offset: int,
+    out: Volume,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Write the pieces of the window's pixels to `out`, from `offset`, and return their motions, variograms and presence.
 
-    `source` holds `frames_needed`, and `regions` is the region of each of the window's pieces.
+    `source` holds `frames_needed`, and `earlier` and `regions` the region of each piece of the last window and this one.
     """
     (start, stop), lags = plan.frames(window), lag_count(plan.shape[0])
     first, lattice = frames_needed(plan, window)[0], fetch(notes.lattice, slice(*window))
     flow = fetch(notes.flow, slice(first, stop)).astype(np.float32)
     if plan.auto:
-        pieces = _refined(plan, read_frames(source), start - first, stop - first, lattice, flow, regions)
+        before = earlier.take(fetch(notes.lattice, slice(max(window[0] - 1, 0), window[0])))
+        coarse = np.concatenate([before, regions.take(lattice)])
+        pieces = _refined(plan, read_frames(source), start - first, lattice, coarse, flow)
     else:
         pieces = resample(lattice, plan.cell, (stop - start, *plan.shape[1:]), (1, 1, 1))
     flow = flow[start - first :]

@@ -5,15 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from napari_spacetime.grouping.cells import UNIT, Cells
 from napari_spacetime.grouping.criteria import Criterion, as_pieces, paper_costs, piece_costs, region_costs
-from napari_spacetime.grouping.features import UNIT, Cells
 from napari_spacetime.grouping.graph import Graph, cell_graph, components, faces, stepped_borders
 from napari_spacetime.grouping.meanshift import agreeing, find_modes
 from napari_spacetime.grouping.merging import Merger
 from napari_spacetime.grouping.plan import Plan
-from napari_spacetime.grouping.tune import P
+from napari_spacetime.grouping.tree import cost_limit
 
 _SHIFTS = {"auto": 2, "paper": 100}
+"""The most steps of mean shift. Under 'auto' it only has to calm the cells, since merging does the rest."""
+_SPECK = 400
+"""Voxels."""
 
 
 @dataclass(frozen=True)
@@ -44,13 +47,14 @@ def find_pieces(plan: Plan, cells: Cells, own: slice) -> tuple[Window, np.ndarra
     merger = Merger(lattice.contract(pieces), piece_costs if plan.auto else paper_costs, share=0.7)
     if plan.auto:
         merger.merge_below(1)
-    # A region that goes on in the next window has only a part of its size here.
-    merger.absorb(merger.first.sizes, plan.least_voxels / np.prod(plan.cell) * P["least"])
+    # Only specks go here: a region may go on in the next window.
+    merger.absorb(merger.first.sizes, min(plan.least_voxels, _SPECK) / np.prod(plan.cell))
     pieces = merger.numbers.take(pieces)
     graph = Graph(merger.graph.sums, *stepped_borders(cells, lattice.pairs, lattice.borders, pieces))
     if plan.auto:
         merger = Merger(as_pieces(graph), region_costs)
-        merger.merge_below(P["pre"])
+        merger.merge_below(cost_limit(1))
+        # A long clip hands on fewer pieces, which limits only how fine the granularity can get.
         merger.merge_below(0.5, fewest=plan.pieces_per_window)
         graph, pieces = merger.graph, merger.numbers.take(pieces)
     pieces = pieces.reshape(cells.weights.shape)

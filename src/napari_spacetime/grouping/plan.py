@@ -22,6 +22,8 @@ _PIECES = 60_000
 _PROBES = 20_000
 _SHORTEST_LIFE = 10
 """The paper's clips have ten frames, so its smallest region has ten frames' worth of pixels."""
+_BRIGHTEST = 100
+"""Standard deviations. A stray value beyond this would overflow the sums of squares."""
 _WHITE_RESIDUAL = 0.28
 """The residual between two blurred frames of white noise of unit variance."""
 
@@ -127,14 +129,18 @@ class Plan:
 
     def grey(self, frames: np.ndarray) -> np.ndarray:
         """Standardised (t, y, x) brightness."""
-        return self.padded(self.levels.standardise(frames))
+        grey = self.levels.standardise(frames)
+        return self.padded(grey.clip(-_BRIGHTEST, _BRIGHTEST, out=grey))
 
     def chroma(self, frames: np.ndarray) -> np.ndarray:
         """(t, c, y, x) at half size: two colour differences on the scale of `grey`, or none."""
         if frames.ndim == 3:
             return np.empty((len(frames), 0, self.frame[0] // 2, self.frame[1] // 2), np.float32)
-        red, green, blue = self.padded(np.moveaxis(frames, -1, 0))[..., ::2, ::2].astype(np.float32)
-        return np.stack([red - green, blue - (red + green) / 2], 1) / np.float32(2 * self.levels.contrast)
+        red, green, blue = self.padded(np.moveaxis(frames, -1, 0))[..., ::2, ::2].astype(
+            np.result_type(frames.dtype, np.float32)
+        )
+        chroma = np.stack([red - green, blue - (red + green) / 2], 1) / (2 * self.levels.contrast)
+        return chroma.clip(-_BRIGHTEST, _BRIGHTEST, out=chroma).astype(np.float32, copy=False)
 
 
 def make_plan(clip: Clip, settings: GroupingSettings) -> Plan:

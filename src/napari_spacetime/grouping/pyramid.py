@@ -1,4 +1,4 @@
-"""Blurring, pooling and the spatial pyramid, on stacks of planes."""
+"""Blurring, pooling, morphology and the spatial pyramid, on stacks of planes."""
 
 import numpy as np
 from numba import float32, uint64
@@ -40,6 +40,17 @@ def pool(planes: np.ndarray, size: int) -> np.ndarray:
         out += rows[..., i::size]
     out *= 1 / size**2
     return out
+
+
+def pool_frames(values: np.ndarray, length: int) -> np.ndarray:
+    """Means of runs of `length` along the first axis; the last run may be shorter."""
+    total, count = values[::length].copy(), np.ones(-(-len(values) // length), np.float32)
+    for first in range(1, length):
+        part = values[first::length]
+        total[: len(part)] += part
+        count[: len(part)] += 1
+    total /= count.reshape(-1, *[1] * (total.ndim - 1))
+    return total
 
 
 def dilate(planes: np.ndarray) -> np.ndarray:

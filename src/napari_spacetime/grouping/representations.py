@@ -14,14 +14,15 @@ from napari_spacetime.core.levels import Levels
 from napari_spacetime.core.progress import Progress, silent, span
 from napari_spacetime.energy.filters import MIN_FRAMES
 from napari_spacetime.errors import SpacetimeError
-from napari_spacetime.grouping.features import Cells, plain_cells, pool_frames
+from napari_spacetime.grouping.cells import Cells, plain_cells
 from napari_spacetime.grouping.merging import Merger
+from napari_spacetime.grouping.motion import CELL
 from napari_spacetime.grouping.pieces import Window, criterion, find_pieces, link_windows
 from napari_spacetime.grouping.plan import Plan, make_plan
 from napari_spacetime.grouping.probes import read_probes
-from napari_spacetime.grouping.pyramid import pool
+from napari_spacetime.grouping.pyramid import pool, pool_frames
 from napari_spacetime.grouping.result import labels_by_size
-from napari_spacetime.grouping.survey import CELL, auto_cells, frames_needed, look, resample
+from napari_spacetime.grouping.survey import auto_cells, frames_needed, look, resample
 from napari_spacetime.grouping.tree import cost_limit
 from napari_spacetime.settings.grouping import GroupingSettings
 

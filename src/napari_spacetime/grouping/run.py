@@ -14,8 +14,8 @@ from napari_spacetime.core.progress import Progress, silent, span
 from napari_spacetime.energy.filters import MIN_FRAMES
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.grouping import outline, survey
+from napari_spacetime.grouping.cleanup import absorb_halos, absorb_leftovers, without_small_pieces
 from napari_spacetime.grouping.flow import STRIDE
-from napari_spacetime.grouping.graph import Graph
 from napari_spacetime.grouping.measures import Measures
 from napari_spacetime.grouping.merging import Merger
 from napari_spacetime.grouping.pieces import Window, criterion, link_windows
@@ -23,7 +23,6 @@ from napari_spacetime.grouping.plan import Plan, make_plan
 from napari_spacetime.grouping.probes import read_probes
 from napari_spacetime.grouping.result import Grouping, labels_by_size, relabelled
 from napari_spacetime.grouping.tree import cost_limit, grow_tree
-from napari_spacetime.grouping.tune import P
 from napari_spacetime.settings.grouping import GroupingSettings
 
 _SECONDS_PER_VOXEL = {"auto": 2e-7, "paper": 1.5e-6}
@@ -60,12 +59,14 @@ def group(
     merger = Merger(graph, criterion(plan), progress=lambda: progress("Merging", 0.65))
     merger.absorb(graph.sizes * math.prod(plan.cell), 0 if plan.auto else plan.least_voxels)
     merger.merge_below(cost_limit(chosen.granularity))
+    if plan.auto:
+        absorb_halos(merger)
     pieces = scratch.allocate(plan.shape, np.int32)
     found = _outline(plan, clip, notes, merger.numbers[numbers], starts, pieces, span(progress, 0.66, 0.98))
     measures = Measures(np.concatenate(cells), *map(np.concatenate, zip(*found, strict=True))).merged(numbers)
 
-    _absorb_leftovers(plan, merger, measures)
-    graph, leaves, regions = _without_small_pieces(plan, graph, merger.numbers, measures.voxels)
+    absorb_leftovers(plan, merger, measures)
+    graph, leaves, regions = without_small_pieces(plan, graph, merger.numbers, measures.voxels)
     measures = measures.merged(leaves)
     tree = grow_tree(
         Merger(graph, criterion(plan), progress=lambda: progress("Merging", 0.99)), regions, chosen.granularity
@@ -96,32 +97,12 @@ def _outline(
     out: Volume,
     progress: Progress,
 ) -> list[tuple[np.ndarray, ...]]:
+    parts = [regions[:0], *np.split(regions, starts[1:-1])]
     blocks = [
-        (plan, window(clip.data, *outline.frames_needed(plan, steps)), steps, notes, regions[start:stop], start, out)
-        for steps, start, stop in zip(plan.windows, starts, starts[1:], strict=False)
+        (plan, window(clip.data, *outline.frames_needed(plan, steps)), steps, notes, *parts[n : n + 2], starts[n], out)
+        for n, steps in enumerate(plan.windows)
     ]
     return list(map_blocks(outline.outline, blocks, progress, "Outlining regions", plan.window_bytes))
-
-
-def _absorb_leftovers(plan: Plan, merger: Merger, measures: Measures) -> None:
-    """Remove the regions that are small, or that lost most of their pixels to neighbours that explain them better."""
-    lives = measures.merged(merger.numbers).lives
-    need = np.maximum(max(plan.least_voxels, 1), plan.settings.min_size * lives)
-    if plan.auto:
-        need = np.maximum(need, P["shrunk"] * math.prod(plan.shape) * merger.graph.sizes / math.prod(plan.lattice))
-    merger.absorb(measures.voxels, need[merger.numbers])
-
-
-def _without_small_pieces(
-    plan: Plan, graph: Graph, regions: np.ndarray, voxels: np.ndarray
-) -> tuple[Graph, np.ndarray, np.ndarray]:
-    """The graph once small pieces have joined others of their region; each piece's number in it; and their regions."""
-    merger = Merger(graph, criterion(plan))
-    merger.fences = regions
-    merger.absorb(voxels, max(plan.least_voxels, 1))
-    kept = np.empty(len(merger.graph), np.int32)
-    kept[merger.numbers] = regions
-    return merger.graph, merger.numbers, kept
 
 
 def estimate(clip: Clip, **settings: Any) -> tuple[float, int]:

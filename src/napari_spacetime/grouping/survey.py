@@ -1,36 +1,28 @@
-"""The first pass over a window of frames: its cells, their pieces, and what the table needs to know of each."""
+"""The main pass over a window of frames: its cells, their pieces, and what the table needs to know of each."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from napari_spacetime.core.clip import read_frames
-from napari_spacetime.core.lazy import Volume, fetch
+from napari_spacetime.core.lazy import Volume
 from napari_spacetime.energy.raw import halo
-from napari_spacetime.grouping.beats import find_beats, reach
-from napari_spacetime.grouping.features import (
-    Cells,
-    Motion,
-    cell_energies,
-    cell_motion,
-    describe,
-    plain_cells,
-    pool_frames,
-)
+from napari_spacetime.grouping.beats import find_beats
+from napari_spacetime.grouping.cells import Cells, plain_cells
+from napari_spacetime.grouping.features import cell_energies, describe
 from napari_spacetime.grouping.flow import STRIDE, cell_flow, flow_levels
 from napari_spacetime.grouping.measures import measure
+from napari_spacetime.grouping.motion import CELL, Motion, cell_motion
 from napari_spacetime.grouping.pieces import Window, find_pieces
 from napari_spacetime.grouping.plan import Plan
-from napari_spacetime.grouping.pyramid import pool, pyramid
+from napari_spacetime.grouping.pyramid import pool, pool_frames, pyramid
 
-CELL = (2, STRIDE, STRIDE)
-"""The cells on which motion is measured, whatever the preset."""
 _ENERGY_LEVELS = 3
 
 
 @dataclass(frozen=True)
 class Notes:
-    """What the first pass writes down for the second. Each window fills its own part."""
+    """What the earlier passes write down for the last. Each window fills its own part."""
 
     lattice: Volume
     """(t, y, x) int32: each cell's piece, numbered within its window."""
@@ -62,20 +54,17 @@ def look(plan: Plan, frames: np.ndarray, start: int, stop: int) -> Sight:
     energies = [cell_energies(sharp[n], start, stop, CELL[0], STRIDE >> n) for n in range(_ENERGY_LEVELS)]
     colours = np.concatenate([sharp[1][start:stop, None], plan.chroma(frames[start:stop])], 1)
     flows = cell_flow(smooth, start, stop, plan.noise / 2)
-    motion = cell_motion(flows, plan.noise, plan.coarse_noise, CELL[0])
+    motion = cell_motion(flows, plan.noise, plan.coarse_noise)
     return Sight(smooth[0], flows[0], motion, energies, pool(pool_frames(colours, CELL[0]), 2))
 
 
 def auto_cells(plan: Plan, sight: Sight, probes: Volume, start: int, stop: int) -> Cells:
     """The features of the cells of frames `start` to `stop`."""
-    lags = reach(plan.shape[0])
-    first = max(start - 3 * lags, 0)
-    series = fetch(probes, slice(first, stop + 3 * lags)).astype(np.float32)
-    beats = find_beats(series, start - first, stop - first, lags, plan.noise)
+    beats = find_beats(probes, start, stop, plan.noise)
     shape, probe = sight.motion.vy.shape, (1, plan.probe_step, plan.probe_step)
-    strength = resample(pool_frames(beats.strength, CELL[0]), probe, shape, (1, 1, 1))
+    dip = resample(pool_frames(beats.dip, CELL[0]), probe, shape, (1, 1, 1))
     period = resample(beats.period, probe[1:], shape[1:], (1, 1))
-    return describe(sight.energies, sight.motion, sight.colours, strength, period, CELL[0])
+    return describe(sight.energies, sight.motion, sight.colours, dip, period)
 
 
 def paper_cells(plan: Plan, frames: np.ndarray, start: int, stop: int) -> Cells:

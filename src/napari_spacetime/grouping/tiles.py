@@ -42,7 +42,7 @@ def mismatch(work: np.ndarray, to: int, frames: np.ndarray, t: int, y: float, x:
 
 
 @subroutine
-def find_edges(work: np.ndarray, noise: float, stiffness: float, lasting: float, lin: float) -> None:
+def find_edges(work: np.ndarray, noise: float, lasting: float) -> None:
     """Turn EAST and SOUTH into how freely `spread` passes from each pixel to the next.
 
     They start as the mean squared steps over time, which have the share `lasting`. The steps in OWN have the rest.
@@ -58,11 +58,11 @@ def find_edges(work: np.ndarray, noise: float, stiffness: float, lasting: float,
     for i in range(SIDE - 1, AREA, SIDE):  # these pair a row's end with the next one's start
         typical -= work[EAST + i]
         work[EAST + i] = work[SOUTH + AREA - 1 - i // SIDE] = 1e9
-    sharpness = stiffness / (max(typical, 0.0) / AREA + 4 * noise * noise)
+    sharpness = 1.3 / (max(typical, 0.0) / AREA + 4 * noise * noise)
     for i in range(0, AREA, LANES):
         for plane in (EAST, SOUTH):
             step = sharpness * load(work, plane + i)
-            store(work, plane + i, 0.23 / (1 + step * (lin + step)))
+            store(work, plane + i, 0.23 / (1 + step * (0.6 + step)))
 
 
 @subroutine

@@ -1,0 +1,47 @@
+"""The lattice: cells, and the lanes of their features."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_spacetime.core.lanes import LANES
+
+# The lanes of a cell's features. The first DYNAMICS of them count only as far as the cell has structure.
+VELOCITY, INCOHERENCE, FINE_ENERGY, COARSE_ENERGY, ACTIVITY, BEAT = slice(0, 2), 2, slice(3, 6), slice(6, 9), 9, 10
+DYNAMICS = 11
+STRUCTURE, CONTRAST, BRIGHTNESS, CHROMA = 11, 12, 13, slice(14, 16)
+
+UNIT = 0.04
+"""Features count in least differences that matter. This is one of them, as a share of normalised energy."""
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A lattice of cells."""
+
+    features: np.ndarray
+    """(t, y, x, LANES) float32."""
+    weights: np.ndarray
+    """(t, y, x): how far each cell's dynamics can be trusted, from 0 to 1."""
+    shifts: np.ndarray
+    """(t, y, x, 2): how many cells along y and x the content travels until the next time step."""
+
+    def __getitem__(self, steps: slice | list[int]) -> "Cells":
+        return Cells(self.features[steps], self.weights[steps], self.shifts[steps])
+
+    def followed_by(self, later: "Cells") -> "Cells":
+        """These time steps and then the `later` ones."""
+        return Cells(*map(np.concatenate, zip(vars(self).values(), vars(later).values(), strict=True)))
+
+
+def plain_cells(values: np.ndarray) -> Cells:
+    """Cells whose features are the (c, t, y, x) `values`, as in the paper: all trusted, and none moving."""
+    shape = values.shape[1:]
+    return Cells(as_lanes(values / UNIT), np.ones(shape, np.float32), np.zeros((*shape, 2), np.int32))
+
+
+def as_lanes(values: np.ndarray) -> np.ndarray:
+    """(c, t, y, x) `values` as (t, y, x, LANES); spare lanes are zero."""
+    features = np.zeros((*values.shape[1:], LANES), np.float32)
+    features[..., : len(values)] = np.moveaxis(values, 0, -1)
+    return features

@@ -1,0 +1,51 @@
+"""Removing regions that are artefacts of the lattice, or too small."""
+
+import math
+
+import numpy as np
+
+from napari_spacetime.core.lanes import LANES
+from napari_spacetime.grouping.cells import INCOHERENCE
+from napari_spacetime.grouping.graph import SPACE, Graph
+from napari_spacetime.grouping.measures import Measures
+from napari_spacetime.grouping.merging import Merger
+from napari_spacetime.grouping.pieces import criterion
+from napari_spacetime.grouping.plan import Plan
+
+_THIN = 1.3
+"""Cells for each face of the border: a band 10 pixels wide."""
+_KEPT = 0.4
+"""The share of its voxels that a region has to keep when borders are refined."""
+
+
+def absorb_halos(merger: Merger) -> None:
+    """Remove thin regions that lie between two others and are less coherent than they: a patch there sees both sides."""
+    graph = merger.graph
+    ends, faces = graph.pairs.ravel(), graph.borders[:, SPACE].repeat(2)
+    border, longest = np.bincount(ends, faces, len(graph)), np.zeros(len(graph))
+    np.maximum.at(longest, ends, faces)
+    mixed = graph.sums[:, LANES + INCOHERENCE] / graph.sums[:, INCOHERENCE]
+    around = np.bincount(ends, faces * mixed[graph.pairs[:, ::-1].ravel()], len(graph))
+    between = (longest < 0.75 * border) & ((mixed - 1) * border > around)
+    merger.absorb(merger.first.sizes, (between * _THIN * border)[merger.numbers])
+
+
+def absorb_leftovers(plan: Plan, merger: Merger, measures: Measures) -> None:
+    """Remove the regions that are small, or that lost most of their pixels to neighbours that explain them better."""
+    lives = measures.merged(merger.numbers).lives
+    need = np.maximum(max(plan.least_voxels, 1), plan.settings.min_size * lives)
+    if plan.auto:
+        need = np.maximum(need, _KEPT * math.prod(plan.shape) * merger.graph.sizes / math.prod(plan.lattice))
+    merger.absorb(measures.voxels, need[merger.numbers])
+
+
+def without_small_pieces(
+    plan: Plan, graph: Graph, regions: np.ndarray, voxels: np.ndarray
+) -> tuple[Graph, np.ndarray, np.ndarray]:
+    """The graph once small pieces have joined others of their region; each piece's number in it; and their regions."""
+    merger = Merger(graph, criterion(plan))
+    merger.fences = regions
+    merger.absorb(voxels, max(plan.least_voxels, 1))
+    kept = np.empty(len(merger.graph), np.int32)
+    kept[merger.numbers] = regions
+    return merger.graph, merger.numbers, kept

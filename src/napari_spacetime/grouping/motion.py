@@ -1,0 +1,60 @@
+"""How well one velocity describes each cell, and whether the cell has any structure to describe."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_spacetime.grouping.flow import STRIDE
+from napari_spacetime.grouping.pyramid import pool_frames
+
+CELL = (2, STRIDE, STRIDE)
+"""The frames, rows and columns of the cells on which motion is measured, whatever the preset."""
+
+
+@dataclass(frozen=True)
+class Motion:
+    """How one velocity fits each cell; all are (t, y, x)."""
+
+    vy: np.ndarray
+    vx: np.ndarray
+    gradient: np.ndarray
+    """The squared gradient, in units of the noise."""
+    unexplained: np.ndarray
+    """The residual above the noise, over the squared gradient: about the square of a displacement in pixels."""
+    residual: np.ndarray
+    """What the velocity leaves, in units of the noise."""
+    structure: np.ndarray
+    """From 0 where there is only noise to 1 where the picture or its change stands clear of it."""
+
+
+def ramp(values: np.ndarray, start: float, end: float) -> np.ndarray:
+    """0 at `start` and 1 at `end`, level beyond them. Every test on a cell is this soft, so that none makes a border."""
+    return ((values - np.float32(start)) / np.float32(end - start)).clip(0, 1)
+
+
+def _both_steps(flow: np.ndarray, noise: float) -> np.ndarray:
+    """(4, t, y, x): the mean of each cell's two steps, or the clean one where the other is hidden."""
+    flow = np.moveaxis(flow, -1, 0)
+    into, out_of = flow[:, 0::2], flow[:, np.arange(1, flow.shape[1] + 1, 2).clip(max=flow.shape[1] - 1)]
+    clean = 0.05 * into[3] + noise
+    worse = np.log((into[2] + clean) / (out_of[2] + clean))
+    lean = np.sign(worse) * ramp(np.abs(worse), 1, 1.7) * ramp(np.minimum(into[2], out_of[2]) / clean, 2, 1)
+    # A step that is far cleaner all over the frame merely repeats a picture.
+    overall = [step[2].mean((1, 2)) + 0.1 * noise for step in (into, out_of)]
+    lean[np.maximum(*overall) > 5 * np.minimum(*overall)] = 0
+    return into + (out_of - into) * (0.5 + 0.5 * lean)
+
+
+def cell_motion(flows: list[np.ndarray], noise: float, coarse_noise: float) -> Motion:
+    """Pool the flow of single frames on cells. The noises are the residuals that noise alone leaves on two levels."""
+    vy, vx, residual, gradient = _both_steps(flows[0], noise)
+    residual, gradient = residual / noise, gradient / noise
+    signal = gradient + residual
+    if len(flows) > 1:  # blurred structure shows only on the next level; the limit keeps it from leaking far
+        coarse = pool_frames(flows[1][..., 2] + flows[1][..., 3], CELL[0]).repeat(2, 1).repeat(2, 2) / coarse_noise
+        signal = np.maximum(signal, np.minimum(0.6 * coarse[:, : signal.shape[1], : signal.shape[2]], 3 * signal))
+    structure = ramp(np.log(signal + 1e-6), np.log(3), np.log(9))
+    # With no texture to follow, as on a flickering wall, the velocity is arbitrary.
+    texture = ramp(np.log(gradient / (1 + 0.05 * residual) + 1e-6), np.log(0.5), np.log(2))
+    unexplained = np.maximum(residual - 2, 0) / (gradient + 1)
+    return Motion(texture * vy, texture * vx, gradient, unexplained, residual, structure)

@@ -28,8 +28,8 @@ _MARGIN = 4
 _CORE = SIDE - 2 * _MARGIN
 _RIVALS = 8
 _LEVELS = (
-    (3, Weights(motion=0.48, brightness=0.33, tint=0.5, present=0.45, past=0.42, lasting=0.6, rounds=5)),
-    (1, Weights(motion=2.5, brightness=1.2, tint=1.0, present=1.4, past=1.3, lasting=0.33, rounds=3)),
+    (3, Weights(motion=0.48, brightness=0.25, tint=0.8, present=0.45, past=0.42, lasting=0.6, rounds=6)),
+    (1, Weights(motion=1.9, brightness=1.2, tint=1.0, present=1.4, past=1.3, lasting=0.33, rounds=3)),
 )
 """Sweeps over the frame and their weights, at half size and at full size."""
 

@@ -116,10 +116,10 @@ def _region_costs(sums: np.ndarray, pairs: np.ndarray, borders: np.ndarray, w: n
         # Beside a clean motion, another velocity is certain however small or varied its region.
         larger = var_a if sums[a, LANES - 1] > sums[b, LANES - 1] else var_b
         slip = _at_border(load(w, _VELOCITY) / (larger + 0.16), apart, 0.5 * step)
-        slip = trust * (slip + 0.17 * total(load(w, _VELOCITY) * local_step / (lesser(var_a, var_b) + 0.16))) / 27.6
+        slip = trust * (slip + 0.12 * total(load(w, _VELOCITY) * local_step / (lesser(var_a, var_b) + 0.16))) / 27.6
 
         thickness = np.log(_capped(size / (borders[e, SPACE] + 4.2 * borders[e, TIME]), 4.5))
-        out[e] = 0.177 * (
+        out[e] = 0.171 * (
             (_capped(dynamics, 29.0) + 0.39 * structure) * np.exp(2.33 * thickness)
             + 10.9 * slip * slip / (1 + slip * slip) * np.exp(1.45 * thickness)
             + 1.58 * look * np.exp(0.86 * thickness)

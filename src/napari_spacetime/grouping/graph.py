@@ -6,7 +6,7 @@ import numpy as np
 
 from napari_spacetime.core.jit import kernel
 from napari_spacetime.core.lanes import LANES, load, store
-from napari_spacetime.grouping.cells import DYNAMICS, Cells
+from napari_spacetime.grouping.cells import DYNAMICS, INCOHERENCE, VELOCITY, Cells
 
 # Columns of `Graph.borders`: faces in space and in time, then perhaps the squared and the signed steps in features.
 SPACE, TIME, SQUARED, SIGNED, COLUMNS = 0, 1, 2, 2 + LANES, 2 + 2 * LANES
@@ -141,11 +141,19 @@ def stepped_borders(
     sides = pieces.take(pairs)
     crossing = np.flatnonzero(sides[:, 0] != sides[:, 1])
     near, sides = pairs.take(crossing, 0), sides.take(crossing, 0)
-    far = (near + back * (near - near[:, ::-1])).clip(0, pieces.size - 1)
-    ends = np.where(pieces.take(far) == sides, far, near)
+    outwards = back * (near - near[:, ::-1])
+    inside = pieces.take(near + outwards, mode="clip") == sides
+    ends = near + inside * outwards
     values = np.zeros((len(crossing), COLUMNS), np.float32)
     values[:, :SQUARED] = borders.take(crossing, 0)
-    values[:, SIGNED:] = features.take(ends[:, 1], 0) - features.take(ends[:, 0], 0)
+    values[:, SIGNED:] = features.take(ends[:, 1], 0, mode="clip") - features.take(ends[:, 0], 0, mode="clip")
+    # A slope that two clean motions share, as on a turning disc, is no step in velocity.
+    velocity = np.ascontiguousarray(features[:, VELOCITY])
+    slopes = velocity.take(ends + outwards, 0, mode="clip") - velocity.take(ends, 0, mode="clip")
+    first, second = -slopes[:, 0], slopes[:, 1]
+    shared = np.minimum(first, second).clip(min=0) + np.maximum(first, second).clip(max=0)
+    shared *= features[:, INCOHERENCE].take(ends, mode="clip").max(1, keepdims=True) < 1.5
+    values[:, SIGNED:][:, VELOCITY] -= shared * (1 + inside[:, :1] * 1 + inside[:, 1:])
     joined, values = join_borders(sides, values, int(pieces.max()) + 1)
     values[:, SQUARED:SIGNED] = values[:, SIGNED:] ** 2 / values[:, :SQUARED].sum(1, keepdims=True)
     return joined.copy(), values.copy()

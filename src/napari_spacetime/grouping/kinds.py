@@ -68,22 +68,6 @@ def classify(regions: Measures, lags: int, noise: float) -> Dynamics:
     # A beat is a change that motion explains; a lamp's is not.
     change = regions.variograms[:, 0] / np.maximum(regions.variograms[:, -1], 1) / noise
     moves = cells[column.RESIDUAL] < np.where(pace > compressed(2 * _SLOWEST), 0.65, 0.15) * change
-    if __import__("os").environ.get("DBG"):
-        print(
-            np.array2string(
-                np.c_[
-                    cells[column.STRUCTURE],
-                    unexplained,
-                    course,
-                    pace,
-                    motions[column.STEADY],
-                    depth,
-                    cells[column.RESIDUAL] / change,
-                ][:6],
-                precision=2,
-                suppress_small=True,
-            )
-        )
 
     clear = 0.2 + 0.4 * moves * (unexplained - 0.35).clip(0, 1)  # turbulence has rhythms of its own
     tests = [

@@ -35,7 +35,7 @@ def test_velocity_and_direction(speed, degrees, seed):
     [
         ("static", textures.moving(0)),
         ("scintillation", textures.scintillating(0)),
-        ("flicker", textures.flickering(5)),
+        ("flicker", textures.flickering(4)),
         ("unstructured", np.zeros(textures.SHAPE)),
     ],
 )

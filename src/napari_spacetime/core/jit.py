@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba import extending
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -39,6 +39,11 @@ def inlined(function: Function) -> Function:
 def subroutine(function: Function) -> Function:
     """Compile `function` for kernels alone to call, which is quicker to compile than a kernel. It cannot allocate."""
     return _part(function, inline=False)
+
+
+def intrinsic(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Define an operation of kernels in LLVM's terms. Kernels call it without its first argument."""
+    return cast(Callable[..., Any], extending.intrinsic(function))
 
 
 @intrinsic

@@ -1,7 +1,8 @@
 """Sixteen float32 values that a kernel handles as one.
 
 Numba unrolls a loop this short before it can vectorise it, so the vector is spelt out. `+ - * /` work lane by lane,
-also with a number on either side, as do `lesser` and `greater`, and `equal` and `above`, which give 1 or 0. LLVM splits the vector to fit the processor.
+also with a number on either side, as do `lesser` and `greater`, and `equal` and `above`, which give 1 or 0.
+LLVM splits the vector to fit the processor.
 """
 
 import math
@@ -13,7 +14,9 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+from napari_spacetime.core.jit import intrinsic
 
 LANES = 16
 Lanes = Any

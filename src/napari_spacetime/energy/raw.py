@@ -27,7 +27,7 @@ def fill_energy(out: np.ndarray, at: int, grey: np.ndarray, start: int, stop: in
         centre, radius = support(frame, len(grey))
         frames = centre + np.arange(-RADIUS, RADIUS + 1).clip(-radius, radius)
         starts = tuple((frames * grey[0].size).tolist())
-        frame_energy(grey, starts, half_taps(radius), np.float32(floor), out, at + frame - start, work)
+        frame_energy(grey, starts, half_taps(radius), float(floor), out, at + frame - start, work)
 
 
 def raw_energy(grey: np.ndarray, start: int = 0, stop: int | None = None) -> np.ndarray:

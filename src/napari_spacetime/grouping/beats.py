@@ -1,7 +1,7 @@
 """Where the clip repeats itself.
 
-The filters see nine frames, so a slow beat or a flashing lamp looks like a series of different things. Here each probe's
-brightness over many frames says whether it is one thing, and with what period.
+The filters see nine frames, so a slow beat or a flashing lamp looks like a series of different things. Here each
+probe's brightness over many frames says whether it is one thing, and with what period.
 """
 
 from dataclasses import dataclass

@@ -27,6 +27,8 @@ from napari_spacetime.grouping.tiles import AREA, EAST, END, OWN, SIDE, SOUTH, c
 _MARGIN = 4
 _CORE = SIDE - 2 * _MARGIN
 _RIVALS = 8
+_PLACES = (OWN, LABEL, SPARE, 0)
+"""As a tuple, because numba would compile `cut_tile` again for each single constant that it is passed."""
 _LEVELS = (
     (3, Weights(motion=0.48, brightness=0.25, tint=0.8, present=0.45, past=0.42, lasting=0.6, rounds=6)),
     (1, Weights(motion=1.9, brightness=1.2, tint=1.0, present=1.4, past=1.3, lasting=0.33, rounds=3)),
@@ -70,8 +72,7 @@ def _settle(
 ) -> None:  # fmt: skip
     """Update `out`, a copy of `labels[0]`, for frame `t` of `grey`. `labels[1]` is the last frame's result."""
     height, width = out.shape
-    # numba would compile `cut_tile` again for each constant that it is passed.
-    own, held, spare, now = np.int64(OWN), np.int64(LABEL), np.int64(SPARE), np.int64(0)
+    own, held, spare, now = _PLACES
     for top in range(-_MARGIN, height - _MARGIN, _CORE):
         for left in range(-_MARGIN, width - _MARGIN, _CORE):
             cut_tile(work, held, labels, now, top, left)
@@ -141,8 +142,8 @@ class Refiner:
     ) -> np.ndarray:
         """The region of each pixel of frame `t`, from the (y, x) `regions` of its cells.
 
-        `chroma` is (c, y, x) and `grain` (y, x), the power of the finest detail, both at half size. `flow` is (2, y, x, 3):
-        each cell's velocity and weight, into the frame and out of it.
+        `chroma` is (c, y, x) and `grain` (y, x), the power of the finest detail, both at half size.
+        `flow` is (2, y, x, 3): each cell's velocity and weight, into the frame and out of it.
         """
         grain = 1.3 * np.log2(grain / (2 * self._noise**2) + 1) - 13.5
         labels, tints = regions.astype(np.float32), _binned(np.concatenate([9 * chroma, grain[None]]))

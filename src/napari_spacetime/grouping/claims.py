@@ -1,7 +1,8 @@
 """One region's claim on each pixel of a tile, as a log-likelihood.
 
 It rests on how well the region's velocity there predicts the pixel from the frame before or after, on how common the
-pixel's colour and grain are in the region there, and on whether the region has the pixel now and had it in the last frame.
+pixel's colour and grain are in the region there, and on whether the region has the pixel now and had it in the
+last frame.
 """
 
 from typing import NamedTuple

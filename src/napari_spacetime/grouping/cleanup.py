@@ -19,7 +19,7 @@ _KEPT = 0.4
 
 
 def absorb_halos(merger: Merger) -> None:
-    """Remove thin regions that lie between two others and are less coherent than they: a patch there sees both sides."""
+    """Remove thin regions between two more coherent ones: a patch at a border sees both sides."""
     graph = merger.graph
     ends, faces = graph.pairs.ravel(), graph.borders[:, SPACE].repeat(2)
     border, longest = np.bincount(ends, faces, len(graph)), np.zeros(len(graph))

@@ -1,8 +1,8 @@
 """What it costs to merge two neighbours. A cost of 1 is the limit at the default granularity.
 
 Every cost is a difference times a thickness: the smaller region's volume over the area of the border. So a faint
-difference keeps only large regions apart, and the length of the clip does not matter. Differences are squared, and count
-in units of the regions' own variance plus the least difference that matters.
+difference keeps only large regions apart, and the length of the clip does not matter. Differences are squared, and
+count in units of the regions' own variance plus the least difference that matters.
 
 The constants are fitted together, on generated scenes and real footage; `docs/methods/grouping.md` says how.
 """
@@ -84,7 +84,7 @@ def _piece_costs(sums: np.ndarray, pairs: np.ndarray, borders: np.ndarray, w: np
 
 
 def piece_costs(graph: Graph) -> np.ndarray:
-    """For cells: appearance counts as dynamics do, and size always costs, so that pieces stay small and follow edges."""
+    """For cells: appearance counts as dynamics do, and size always costs, so pieces stay small and follow edges."""
     out = np.empty(len(graph.pairs), np.float32)
     _piece_costs(graph.sums, graph.pairs, graph.borders, _WEIGHTS, out)
     return out

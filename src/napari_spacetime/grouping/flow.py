@@ -117,7 +117,8 @@ def cell_flow(smooth: list[np.ndarray], start: int, stop: int, noise: float) -> 
     """For each level of a blurred pyramid, (t, y, x, 4): velocity (y, x), residual and squared gradient.
 
     Step t leads from frame t to the next. The two steps of a cell are measured from the frame between them, one of
-    them backwards, so that one shows what the other hides. `noise` is the variance of the finest level's noise. Velocities are in the level's own pixels a frame.
+    them backwards, so that one shows what the other hides. `noise` is the variance of the finest
+    level's noise. Velocities are in the level's own pixels a frame.
     """
     work = aligned_zeros(_WORK)
     guess = np.zeros((stop - start, 1, 1, 4), np.float32)

@@ -33,7 +33,7 @@ def _accumulate(series: np.ndarray, places: np.ndarray, pieces: np.ndarray, out:
 
 
 def variograms(probes: np.ndarray, start: int, pieces: np.ndarray, count: int, lags: int) -> np.ndarray:
-    """`Measures.variograms` for the (t, y, x) `pieces` at `probes[start:]`, which reach `lags` further if the clip does."""
+    """`Measures.variograms` for the (t, y, x) `pieces` at `probes[start:]`, which go `lags` on if the clip does."""
     frames, width = len(probes), (lags // LANES + 1) * LANES
     times = start + np.arange(len(pieces))
     ahead = times + lags < frames
@@ -50,7 +50,7 @@ def variograms(probes: np.ndarray, start: int, pieces: np.ndarray, count: int, l
 
 
 def dominant_frequencies(sums: np.ndarray, lags: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each row of summed variograms: cycles a frame (or NaN), the dip as a share, and the dip as a squared change."""
+    """For each row of summed variograms: cycles a frame or NaN, and the dip as a share and as a squared change."""
     change = sums[:, :lags] / np.maximum(sums[:, -1:], 1)
     if lags < 4:
         return np.full(len(sums), np.nan), *np.zeros((2, len(sums)))

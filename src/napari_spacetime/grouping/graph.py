@@ -85,7 +85,7 @@ def join_borders(pairs: np.ndarray, values: np.ndarray, regions: int) -> tuple[n
 
 
 def components(count: int, links: np.ndarray) -> np.ndarray:
-    """Number `count` things from zero so that those joined by (n, 2) `links` share a number, in order of first member."""
+    """Number `count` things from zero by first member, so that those joined by (n, 2) `links` share a number."""
     roots = np.arange(count, dtype=np.int32)
     while len(links):
         ends = roots.take(links)

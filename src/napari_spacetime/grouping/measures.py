@@ -16,7 +16,7 @@ CELLS, PLACE, ENERGIES, STRUCTURE, UNEXPLAINED = 0, slice(1, 3), slice(3, 9), 9,
 GRADIENT, RESIDUAL = 11, 12
 CURVATURE = slice(LANES, LANES + MOMENTS)
 # Columns of `Measures.motions`. All are weighted by FIT. A few fast cells sway the mean VELOCITY and SPEED, so kinds
-# go by `compressed` ones: the COURSE, its length the PACE, and the STEADY length that is left after averaging over time.
+# go by `compressed` ones: the COURSE, its length the PACE, and the STEADY length of its mean over time.
 FIT, VELOCITY, SPEED, COURSE, PACE, STEADY = 0, slice(1, 3), 3, slice(4, 6), 6, 7
 
 LEAST_UNEXPLAINED = 0.01
@@ -43,9 +43,10 @@ class Measures:
             numbers[self.presence[:, 0]] * np.int64(span) + self.presence[:, 1], return_inverse=True
         )
         presence = np.stack([*np.divmod(keys, span), np.bincount(where, self.presence[:, 2])], 1).astype(np.int32)
-        return Measures(
-            *(add_rows(rows, numbers, count) for rows in (self.cells, self.motions, self.variograms)), presence
+        cells, motions, changes = (
+            add_rows(rows, numbers, count) for rows in (self.cells, self.motions, self.variograms)
         )
+        return Measures(cells, motions, changes, presence)
 
     @property
     def voxels(self) -> np.ndarray:

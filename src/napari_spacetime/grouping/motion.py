@@ -28,7 +28,7 @@ class Motion:
 
 
 def ramp(values: np.ndarray, start: float, end: float) -> np.ndarray:
-    """0 at `start` and 1 at `end`, level beyond them. Every test on a cell is this soft, so that none makes a border."""
+    """0 at `start` and 1 at `end`, level beyond them. Tests on cells are soft, so that none makes a border."""
     return ((values - np.float32(start)) / np.float32(end - start)).clip(0, 1)
 
 

@@ -84,9 +84,9 @@ def outline(
     offset: int,
     out: Volume,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Write the pieces of the window's pixels to `out`, from `offset`, and return their motions, variograms and presence.
+    """Write the pieces of the window's pixels to `out`, from `offset`. Returns the last three `Measures`.
 
-    `source` holds `frames_needed`, and `earlier` and `regions` the region of each piece of the last window and this one.
+    `source` holds `frames_needed`. `earlier` and `regions` give each piece's region, for the last window and this.
     """
     (start, stop), lags = plan.frames(window), lag_count(plan.shape[0])
     first, lattice = frames_needed(plan, window)[0], fetch(notes.lattice, slice(*window))
@@ -99,11 +99,10 @@ def outline(
         pieces = resample(lattice, plan.cell, (stop - start, *plan.shape[1:]), (1, 1, 1))
     flow = flow[start - first :]
     motions = measure_motion(resample(pieces, (1, 1, 1), flow.shape[:3], (1, STRIDE, STRIDE)), regions, flow)
+    rows, columns = plan.probes
     thin = np.s_[:: 1 + (notes.probes.shape[1] * notes.probes.shape[2] > _ENOUGH_PROBES)]
     probes = fetch(notes.probes, (slice(max(start - lags, 0), stop + lags), thin, thin))
-    changes = variograms(
-        probes, min(start, lags), pieces[:, *(places[thin] for places in plan.probes)], len(regions), lags
-    )
+    changes = variograms(probes, min(start, lags), pieces[:, rows[thin], columns[thin]], len(regions), lags)
     areas = np.array([np.bincount(frame.ravel(), minlength=len(regions)) for frame in pieces])
     frame, piece = areas.nonzero()
     out[start:stop] = pieces + np.int32(offset)

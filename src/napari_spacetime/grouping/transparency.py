@@ -33,7 +33,7 @@ def moments(smooth: np.ndarray, frames: np.ndarray, step: int, shape: tuple[int,
 
 
 def two_motions(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """From (n, MOMENTS) sums: (n, 2) velocities as x + iy, the faster first, and the share that they leave unexplained."""
+    """From (n, MOMENTS) sums: (n, 2) velocities as x + iy, the faster first, and the share left unexplained."""
     matrix = np.zeros((len(sums), 6, 6))
     matrix[:, *_UPPER] = matrix[:, *_UPPER[::-1]] = sums
     ridge = (1e-4 * np.trace(matrix, axis1=1, axis2=2) + 1e-12)[:, None, None] * np.eye(5)

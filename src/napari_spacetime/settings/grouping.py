@@ -26,7 +26,7 @@ class GroupingSettings(Settings):
     preset: Literal["auto", "paper"] = setting(
         "auto",
         "Preset",
-        "'auto' needs no tuning. 'paper' is the published method: one scale, its bandwidths, and borders left on cells.",
+        "'auto' needs no tuning. 'paper' is the published method: one scale, its bandwidths, and unrefined borders.",
     )
     space_bandwidth: float | None = setting(
         None,
@@ -49,8 +49,8 @@ class GroupingSettings(Settings):
     range_bandwidth: float | None = setting(
         None,
         "Range bandwidth",
-        "How unlike two cells may be and still be averaged, in shares of normalised energy. Raise it for fewer regions. "
-        "The preset decides when unset.",
+        "How unlike two cells may be and still be averaged, in shares of normalised energy. "
+        "Raise it for fewer regions. The preset decides when unset.",
         low=0.001,
         high=2,
     )

@@ -12,11 +12,11 @@ from .evaluation import boundary_scores as boundary_scores
 from .evaluation import score as score
 from .grouping import Grouping as Grouping
 from .grouping import group as group
+from .io.examples import load_examples as load_examples
+from .io.examples import save_examples as save_examples
 from .io.exports import export as export
 from .io.settings_file import read_settings as read_settings
 from .io.settings_file import write_settings as write_settings
-from .io.examples import load_examples as load_examples
-from .io.examples import save_examples as save_examples
 from .io.source import open_clip as open_clip
 from .io.store import load as load
 from .io.store import load_all as load_all

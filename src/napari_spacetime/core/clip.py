@@ -100,8 +100,7 @@ def _read_part(data: Volume, first: int, box: tuple[slice, slice], factor: int, 
     for t in range(first + start, first + stop):
         frame = fetch(data, (t, *box))
         if factor > 1:
-            total = sum(frame[i::factor, j::factor].astype(float) for i in range(factor) for j in range(factor))
-            mean = total / factor**2
+            mean = np.mean([frame[i::factor, j::factor] for i in range(factor) for j in range(factor)], 0, float)
             frame = mean if frame.dtype.kind == "f" else np.rint(mean)
         frames.append(frame.astype(data.dtype))
     return np.stack(frames)
@@ -125,12 +124,13 @@ def as_clip(
         if not hasattr(stack, "shape") and not isinstance(stack, list | tuple):
             raise SpacetimeError(f"Expected a clip or an array, not a {type(stack).__name__}; open_clip opens files.")
         stack = Clip(stack if hasattr(stack, "shape") else np.asarray(stack))
-    data, geometry, shape = stack.data, stack.geometry, tuple(stack.data.shape)
+    data, geometry = stack.data, stack.geometry
+    shape: tuple[int, ...] = tuple(data.shape)
     if np.dtype(data.dtype).kind not in "buif":
         raise SpacetimeError(f"The clip holds {data.dtype} values, not real numbers.")
     if len(shape) == 2 or (len(shape) == 3 and shape[2] in (3, 4) and min(shape[:2]) > 4):
         raise SpacetimeError(f"This is a single picture of shape {shape}, not a series of frames.")
-    if len(shape) != 3 and (len(shape) != 4 or shape[3] not in (1, 3, 4)):
+    if len(shape) < 3 or shape[3:] not in ((), (1,), (3,), (4,)):
         raise SpacetimeError(f"Expected (t, y, x) or (t, y, x, 3) frames, not the shape {shape}.")
     if 0 in shape:
         raise SpacetimeError(f"The clip is empty: its shape is {shape}.")
@@ -159,7 +159,7 @@ def read_frames(volume: Volume, key: Any = ...) -> np.ndarray:
 
 def to_grey(frames: np.ndarray, offset: float = 0.0, gain: float = 1.0) -> np.ndarray:
     """(t, y, x) float32 luma, as `(value - offset) * gain`. The offset goes before precision is lost."""
-    grey = frames.astype(np.float64 if frames.dtype.itemsize > 2 else np.float32, order="C")
+    grey: np.ndarray = frames.astype(np.float64 if frames.dtype.itemsize > 2 else np.float32, order="C")
     grey -= offset
     grey *= gain
     grey = grey.astype(np.float32, copy=False)

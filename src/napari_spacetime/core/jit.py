@@ -55,7 +55,7 @@ def copy_run(context: Any, target: Any, to: Any, source: Any, at: Any, count: An
 
     def generate(target_context: Any, builder: Any, signature: Any, values: Any) -> None:
         arrays = (target_context.make_array(signature.args[i])(target_context, builder, values[i]) for i in (0, 2))
-        starts = [builder.gep(array.data, [first]) for array, first in zip(arrays, values[1::2], strict=True)]
-        cgutils.raw_memcpy(builder, *starts, values[4], target.dtype.bitwidth // 8)
+        into, out_of = (builder.gep(array.data, [first]) for array, first in zip(arrays, values[1::2], strict=True))
+        cgutils.raw_memcpy(builder, into, out_of, values[4], target.dtype.bitwidth // 8)
 
     return numba.void(target, numba.intp, source, numba.intp, numba.intp), generate

@@ -16,7 +16,7 @@ from napari_spacetime.energy.filters import G2_GAIN, H2_GAIN, RADIUS, half_taps
 _COLUMNS = 128
 _PITCH = _COLUMNS + LANES
 _RING = 12 * _PITCH
-_ROWS = tuple(_RING + 5 * _PITCH * np.arange(2 * RADIUS + 1))
+_ROWS: tuple = tuple(_RING + 5 * _PITCH * np.arange(2 * RADIUS + 1))
 WORK = int(_ROWS[-1]) + 5 * _PITCH
 
 _TAPS = half_taps()

@@ -53,7 +53,7 @@ def dominant_frequencies(sums: np.ndarray, lags: int) -> tuple[np.ndarray, np.nd
     """For each row of summed variograms: cycles a frame or NaN, and the dip as a share and as a squared change."""
     change = sums[:, :lags] / np.maximum(sums[:, -1:], 1)
     if lags < 4:
-        return np.full(len(sums), np.nan), *np.zeros((2, len(sums)))
+        return np.full(len(sums), np.nan), np.zeros(len(sums)), np.zeros(len(sums))
     lag = np.arange(1, lags + 1)
     candidates = np.geomspace(1.2 / lags, 0.5, 600)
     # Noise, drift and bleaching give a level and a slow rise. Real beats lose their phase, so later periods count less.

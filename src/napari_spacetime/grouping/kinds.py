@@ -6,7 +6,7 @@ import numpy as np
 
 from napari_spacetime.grouping import measures as column
 from napari_spacetime.grouping.frequency import LEAST_SWING, dominant_frequencies
-from napari_spacetime.grouping.measures import Measures, compressed
+from napari_spacetime.grouping.measures import SLOPE, Measures, compressed
 from napari_spacetime.grouping.transparency import two_motions
 
 KINDS = ("motion", "static", "flicker", "scintillation", "transparency", "unstructured")
@@ -63,7 +63,8 @@ def classify(regions: Measures, lags: int, noise: float) -> Dynamics:
     # Everything near a beat shakes a little with it. A swing counts if it is clear of the noise, and as large as
     # a shift of the region's texture by most of a pixel.
     frequency, depth, swing = dominant_frequencies(regions.variograms, lags)
-    least = np.maximum(noise * (1 + 0.5 * cells[column.GRADIENT]), LEAST_SWING)
+    blank = cells[column.STRUCTURE] < 0.6
+    least = np.maximum(noise * (1 + 0.5 * cells[column.GRADIENT]), np.where(blank, 4, 1) * LEAST_SWING)
     frequency[(swing < least) | (frequency * regions.lives < 2)] = np.nan
     # A beat is a change that motion explains; a lamp's is not.
     change = regions.variograms[:, 0] / np.maximum(regions.variograms[:, -1], 1) / noise
@@ -72,7 +73,7 @@ def classify(regions: Measures, lags: int, noise: float) -> Dynamics:
     clear = 0.2 + 0.4 * moves * (unexplained - 0.35).clip(0, 1)  # turbulence has rhythms of its own
     tests = [
         ("flicker", ~np.isnan(frequency) & (depth > clear) & ~(one_way & moves)),
-        ("unstructured", cells[column.STRUCTURE] < 0.6),
+        ("unstructured", blank),
         ("flicker", (unexplained > 4) & ~moves),
         ("transparency", (unexplained > 0.04) & (left < 0.2) & (np.abs(layers[:, 0] - layers[:, 1]) > 0.5)),
         ("motion", one_way | (coherent & (motions[column.STEADY] > compressed(2 * _SLOWEST)))),
@@ -81,6 +82,7 @@ def classify(regions: Measures, lags: int, noise: float) -> Dynamics:
     kind = np.select([test for _, test in tests], [name for name, _ in tests], "scintillation")
     layered, travels, beats = kind == "transparency", (kind == "motion") & one_way, (kind == "flicker") & moves
     velocity = np.where(layered, layers[:, 0], [1j, 1] @ motions[column.VELOCITY])
+    velocity = np.where(kind == "static", [1j, 1] @ motions[column.COURSE] / SLOPE, velocity)
     velocity[(kind == "unstructured") | ((kind == "flicker") & ~beats)] = complex(np.nan, np.nan)
     speed = np.where(beats | ((kind == "motion") & ~one_way), motions[column.SPEED], np.abs(velocity))
     direction = _degrees(velocity, travels | layered)

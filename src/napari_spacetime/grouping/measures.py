@@ -19,6 +19,8 @@ CURVATURE = slice(LANES, LANES + MOMENTS)
 # go by `compressed` ones: the COURSE, its length the PACE, and the STEADY length of its mean over time.
 FIT, VELOCITY, SPEED, COURSE, PACE, STEADY = 0, slice(1, 3), 3, slice(4, 6), 6, 7
 
+SLOPE = 10
+"""Of `compressed`, for slow motion."""
 LEAST_UNEXPLAINED = 0.01
 """Added before the logarithm is taken."""
 
@@ -75,7 +77,7 @@ def measure(
 
 def compressed(speed: np.ndarray | float) -> np.ndarray:
     """Pixels a frame on a scale that is logarithmic above a tenth."""
-    return np.arcsinh(10 * speed)
+    return np.arcsinh(SLOPE * speed)
 
 
 def measure_motion(pieces: np.ndarray, regions: np.ndarray, flow: np.ndarray) -> np.ndarray:

@@ -31,6 +31,13 @@ def test_masks_and_arithmetic_work():
     assert lazy.max() == DATA.max()
 
 
+@pytest.mark.parametrize("time_axis", [0, 1])
+def test_a_large_volume_loads_in_blocks(time_axis):
+    data = np.moveaxis(np.random.default_rng(0).random((37, 3, 100, 100)), 0, time_axis)
+    lazy = LazyVolume(lambda a, b: data.take(range(a, b), time_axis), data.shape, data.dtype, time_axis)
+    np.testing.assert_array_equal(np.asarray(lazy, np.float32), data.astype(np.float32), strict=True)
+
+
 def test_only_the_frames_asked_for_are_read():
     reads = []
     lazy = LazyVolume(lambda a, b: reads.append((a, b)) or DATA[a:b], DATA.shape, DATA.dtype)

@@ -49,6 +49,7 @@ def map_blocks(
     progress: Progress = silent,
     stage: str = "",
     block_bytes: int = 1,
+    local: bool = False,
 ) -> Iterator[T]:
     """Yield `function(*block)` for each block, in order.
 
@@ -56,8 +57,9 @@ def map_blocks(
     forwards. `progress` is called ten times a second even while a block runs, so cancelling never waits for one.
     On a cluster, the function and the blocks are pickled: pass frames as `window`s and outputs from `allocate`.
     `block_bytes` is the memory that one block needs, which limits the local threads on a machine of many cores.
+    `local` blocks never go to a cluster.
     """
-    client = active_client()
+    client = None if local else active_client()
     threads = min(thread_count(), max(_USUAL_BYTES // block_bytes, min(_MOST_BYTES // block_bytes, 2)))
     workers = max(sum(client.nthreads().values()) if client else threads, 1)
     pool = None if client else ContextAwareThreadPoolExecutor(workers)

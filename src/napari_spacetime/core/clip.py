@@ -11,7 +11,7 @@ from napari_spacetime.core.lazy import LazyVolume, Volume, fetch
 from napari_spacetime.errors import SpacetimeError
 
 MAX_FRAME_PIXELS = 8192 * 8192
-_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+_LUMA = np.array([0.299, 0.587, 0.114])
 
 
 @dataclass(frozen=True)
@@ -159,8 +159,11 @@ def read_frames(volume: Volume, key: Any = ...) -> np.ndarray:
 
 def to_grey(frames: np.ndarray, offset: float = 0.0, gain: float = 1.0) -> np.ndarray:
     """(t, y, x) float32 luma, as `(value - offset) * gain`. The offset goes before precision is lost."""
-    grey: np.ndarray = frames.astype(np.float64 if frames.dtype.itemsize > 2 else np.float32, order="C")
-    grey -= offset
-    grey *= gain
-    grey = grey.astype(np.float32, copy=False)
-    return grey @ _LUMA if frames.ndim == 4 else grey
+    grey = np.empty(frames.shape[:3], np.float32)
+    for frame, out in zip(frames, grey, strict=True):  # a frame at a time stays in the processor's cache
+        values: np.ndarray = frame.astype(np.float64 if frames.dtype.itemsize > 2 else np.float32, order="C")
+        if frames.ndim == 4:
+            values = (values.reshape(-1, 3) @ _LUMA.astype(values.dtype)).reshape(out.shape)
+        values -= offset
+        np.multiply(values, gain, out=out, casting="same_kind")
+    return grey

@@ -12,6 +12,9 @@ from numpy.typing import DTypeLike
 Volume = Any
 """Anything with `shape`, `dtype` and NumPy indexing: a NumPy, dask or zarr array, or a `LazyVolume`."""
 
+_BLOCK_BYTES = 24 * 2**20
+"""A whole volume is loaded on all cores, in blocks small enough for the allocator to reuse."""
+
 
 def fetch(volume: Volume, key: Any = ...) -> np.ndarray:
     """`volume[key]` in memory. Safe inside a block's task, where a dask array must not start tasks of its own."""
@@ -48,7 +51,19 @@ class LazyVolume(NDArrayOperatorsMixin):
         return (self[i] for i in range(len(self)))
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
-        return np.array(self[...], dtype, copy=copy or None)
+        from napari_spacetime.core.blocks import frame_ranges, map_blocks
+
+        frames = self.shape[self.time_axis]
+        if self.nbytes <= _BLOCK_BYTES // 8 or frames == 1:
+            return np.array(self[...], dtype, copy=copy or None)
+        out = np.empty(self.shape, dtype or self.dtype)
+
+        def fill(start: int, stop: int) -> None:
+            out[(slice(None),) * self.time_axis + (slice(start, stop),)] = self.read(start, stop)
+
+        length = max(min(_BLOCK_BYTES * frames // self.nbytes, frames // 4), 4)
+        list(map_blocks(fill, frame_ranges(frames, length), block_bytes=self.nbytes // frames * length, local=True))
+        return out
 
     def __getitem__(self, key: Any) -> Any:
         keys, at = self._expand(key)

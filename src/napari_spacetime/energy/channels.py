@@ -9,6 +9,7 @@ import numpy as np
 
 from napari_spacetime.core.blocks import frame_ranges
 from napari_spacetime.core.clip import read_frames
+from napari_spacetime.core.lanes import aligned_zeros
 from napari_spacetime.core.lazy import Volume
 from napari_spacetime.core.levels import Levels
 from napari_spacetime.energy.raw import fill_energy, halo, noise_gain, raw_energy
@@ -87,8 +88,8 @@ class ChannelReader:
             return self._recent[start]
 
     def _compute(self, start: int, stop: int) -> np.ndarray:
-        out = np.empty((len(CHANNELS), stop - start, *self.data.shape[1:3]), np.float32)
-        for a, b in frame_ranges(stop - start, max(block_frames(self.data.shape), 8)):
+        out = aligned_zeros(len(CHANNELS), stop - start, *self.data.shape[1:3])
+        for a, b in frame_ranges(stop - start, max(block_frames(self.data.shape), 16)):
             first, last = halo(start + a, start + b, self.data.shape[0])
             self.recipe.fill(out, a, self.data[first:last], start + a - first, start + b - first)
         return out

@@ -71,7 +71,9 @@ class Plan:
         """The time steps of the lattice in near-equal (start, stop) ranges."""
         steps, height, width = self.lattice
         longest = max(min(_WINDOW_FRAMES // self.cell[0], _WINDOW_CELLS // (height * width)), 1)
-        return list(pairwise(np.linspace(0, steps, -(-steps // longest) + 1).round().astype(int).tolist()))
+        count = -(-steps // longest)
+        count += count % 2 and 1 < count < steps  # the last of an odd number would leave a core idle
+        return list(pairwise(np.linspace(0, steps, count + 1).round().astype(int).tolist()))
 
     @property
     def window_frames(self) -> int:

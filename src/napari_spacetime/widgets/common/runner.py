@@ -21,7 +21,9 @@ from napari_spacetime.widgets.common.message import MessageLine
 
 _POLL_MS = 10
 _RARELY = 10_000
-_STEP_SECONDS = 0.05
+_STEP_SECONDS = 0.015
+_BAR_SECONDS = 0.2
+"""Each repaint of the bar takes the interpreter from the job."""
 _SWITCH_SECONDS = 2e-4
 
 
@@ -101,6 +103,7 @@ class Runner(QWidget):
         self._runs: list[_Run] = []  # one or none; a list, so that a finalizer can reach it without `self`
         self._done: Callable[[Any], Any] | None = None
         self._steps: Iterator[Any] | None = None
+        self._bar_due = 0.0
         self._timer = QTimer(self)
         self._timer.setInterval(_POLL_MS)
         self._timer.timeout.connect(self._poll)
@@ -157,13 +160,15 @@ class Runner(QWidget):
             self.message.say(text)
 
     def _show_progress(self, run: _Run) -> None:
+        self._bar_due = time.perf_counter() + _BAR_SECONDS
         self.bar.setFormat(f"{run.stage}  %p%")
         self.bar.setValue(int(100 * run.share))
 
     def _poll(self) -> None:
         run = self._runs[0]
         if run.thread.is_alive():
-            self._show_progress(run)
+            if time.perf_counter() > self._bar_due:
+                self._show_progress(run)
             return
         self._timer.stop()  # a step that opens a dialog must not be entered again
         try:

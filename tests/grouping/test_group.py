@@ -56,6 +56,17 @@ def test_contrast_and_brightness_do_not_split_one_motion():
     assert labels_of(filmed(scene + moving(1, 0.6, -0.9).round().clip(0, 1))).max() == 1
 
 
+def test_a_walker_is_one_region_from_coat_to_legs():
+    scene = scenes.make("garden")
+    labels = labels_of(scene.stack)[scene.truth == 1 + scene.names.index("walker")]
+    assert np.bincount(labels).max() > 0.88 * labels.size
+
+
+def test_two_flows_of_one_direction_and_different_speeds_stay_apart():
+    stack, truth = side_by_side(moving(0, 1, 0, (12, 96, 128)), moving(1, 1.4, 0, (12, 96, 128)))
+    assert agreement(labels_of(stack), truth) > 0.85
+
+
 @pytest.mark.parametrize("speed", [0.5, 2, 5])
 def test_a_small_thing_keeps_its_label_and_its_border_as_it_travels(speed):
     shape = (36, 64, 240)

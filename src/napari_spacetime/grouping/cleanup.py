@@ -6,8 +6,8 @@ import numpy as np
 
 from napari_spacetime.core.lanes import LANES
 from napari_spacetime.grouping.cells import INCOHERENCE
-from napari_spacetime.grouping.graph import SPACE, Graph
-from napari_spacetime.grouping.measures import Measures
+from napari_spacetime.grouping.graph import SPACE, Graph, components
+from napari_spacetime.grouping.measures import COURSE, PACE, STRUCTURE, Measures
 from napari_spacetime.grouping.merging import Merger
 from napari_spacetime.grouping.pieces import criterion
 from napari_spacetime.grouping.plan import Plan
@@ -37,6 +37,23 @@ def absorb_leftovers(plan: Plan, merger: Merger, measures: Measures) -> None:
     if plan.auto:
         need = np.maximum(need, _KEPT * math.prod(plan.shape) * merger.graph.sizes / math.prod(plan.lattice))
     merger.absorb(measures.voxels, need[merger.numbers])
+
+
+def reunited(merger: Merger, measures: Measures) -> np.ndarray:
+    """The region of each piece, once neighbours that turn out to share one steady velocity are joined.
+
+    An edge that stays while a texture passes, or a busy outline, makes cells look unlike their neighbours.
+    Refined borders give a cleaner velocity than those cells did.
+    """
+    cells, motions, unexplained = measures.merged(merger.numbers).means()
+    course = [1j, 1] @ motions[COURSE]
+    steady = (cells[STRUCTURE] > 0.9) & (unexplained < 0.15) & (np.abs(course) > np.maximum(0.9 * motions[PACE], 0.5))
+    pairs = merger.graph.pairs[steady[merger.graph.pairs].all(1)]
+    first, second = course[pairs].T
+    # On this scale a difference is a share of the speed, and it is compared with an angle in radians.
+    gap = np.maximum(np.abs(np.abs(first) - np.abs(second)), np.abs(np.angle(first / second)))
+    same = gap < 0.05 + 1.5 * unexplained[pairs].max(1).clip(max=0.1)
+    return components(len(merger.graph), pairs[same])[merger.numbers]
 
 
 def without_small_pieces(

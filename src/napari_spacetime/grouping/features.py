@@ -38,12 +38,12 @@ def _contrasts(energies: np.ndarray) -> np.ndarray:
 def _beat_strength(motion: Motion, gate: np.ndarray, dip: np.ndarray, period: np.ndarray) -> np.ndarray:
     """From 0 to 1. A pattern that passes steadily repeats too, but it is a motion.
 
-    Over a short period it shows as one. Over a long one it looks like a stroke of a beat, which then has to be clearer.
+    A window of a whole period shows it as one. In less it looks like a stroke of a beat, which then has to be clearer.
     """
     vy, vx, speed, rough = blur(blur(np.array([motion.vy, motion.vx, np.hypot(motion.vy, motion.vx), gate]).mean(1)))
-    drift = np.hypot(vy, vx)
+    drift, seen = np.hypot(vy, vx), len(gate) * CELL[0]
     steady = ramp(drift / (speed + 1e-6), 0.7, 0.9) * ramp(drift * period, 1.5, 3) * ramp(rough, 0.9, 0.6)
-    return ramp(dip - steady * (0.2 + ramp(period, 18, 14)), 0, 0.2)
+    return ramp(dip - steady * (0.2 + ramp(period, seen + 2, seen - 2)), 0, 0.2)
 
 
 def describe(

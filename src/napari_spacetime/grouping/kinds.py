@@ -52,9 +52,7 @@ def _describe(kind: str, direction: float, second: float, beats: bool) -> str:
 
 def classify(regions: Measures, lags: int, noise: float) -> Dynamics:
     """The kind, velocity and frequency of each region. `noise` is the squared change that noise alone makes."""
-    cells = (regions.cells / np.maximum(regions.cells[:, [column.CELLS]], 1)).T.astype(float)
-    motions = (regions.motions / (regions.motions[:, [column.FIT]] + 1e-9)).T.astype(float)
-    unexplained = np.exp(cells[column.UNEXPLAINED] / (cells[column.STRUCTURE] + 1e-9)) - column.LEAST_UNEXPLAINED
+    cells, motions, unexplained = regions.means()
     course, pace = np.hypot(*motions[column.COURSE]), motions[column.PACE]
     one_way = (course > compressed(_SLOWEST)) & (course > 0.55 * pace)
     coherent = unexplained < 0.12

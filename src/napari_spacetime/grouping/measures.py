@@ -55,6 +55,12 @@ class Measures:
         """The size of each piece."""
         return np.bincount(self.presence[:, 0], self.presence[:, 2], len(self.cells))
 
+    def means(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The columns of `cells` and of `motions` as means, and the typical `Motion.unexplained` of each piece."""
+        cells = (self.cells / np.maximum(self.cells[:, [CELLS]], 1)).T.astype(float)
+        motions = (self.motions / (self.motions[:, [FIT]] + 1e-9)).T.astype(float)
+        return cells, motions, np.exp(cells[UNEXPLAINED] / (cells[STRUCTURE] + 1e-9)) - LEAST_UNEXPLAINED
+
     @property
     def lives(self) -> np.ndarray:
         """The number of frames that have each piece."""

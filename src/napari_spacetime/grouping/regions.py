@@ -20,7 +20,7 @@ def region_table(regions: Measures, frames: int, noise: float, geometry: Geometr
     length = _SYMBOLS.get(geometry.unit or "", geometry.unit or "px") if geometry.pixel_size else "px"
     velocity = (dynamics.velocity.real * width + 1j * dynamics.velocity.imag * height) * rate
     mean_speed = dynamics.speed * (height * width) ** 0.5 * rate
-    means = regions.cells / np.maximum(regions.cells[:, [columns.CELLS]], 1)
+    means = regions.means()[0].T
     y, x = (means[:, columns.PLACE] * geometry.scale[1:] + geometry.translate[1:]).T
     region, frame, pixels = regions.presence.T  # sorted by region, then by frame
     first = np.searchsorted(region, np.arange(len(means)))

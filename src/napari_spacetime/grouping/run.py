@@ -14,7 +14,7 @@ from napari_spacetime.core.progress import Progress, silent, span
 from napari_spacetime.energy.filters import MIN_FRAMES
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.grouping import outline, survey
-from napari_spacetime.grouping.cleanup import absorb_halos, absorb_leftovers, without_small_pieces
+from napari_spacetime.grouping.cleanup import absorb_halos, absorb_leftovers, reunited, without_small_pieces
 from napari_spacetime.grouping.flow import STRIDE
 from napari_spacetime.grouping.measures import Measures
 from napari_spacetime.grouping.merging import Merger
@@ -66,7 +66,8 @@ def group(
     measures = Measures(np.concatenate(cells), *map(np.concatenate, zip(*found, strict=True))).merged(numbers)
 
     absorb_leftovers(plan, merger, measures)
-    graph, leaves, regions = without_small_pieces(plan, graph, merger.numbers, measures.voxels)
+    regions = reunited(merger, measures) if plan.auto and chosen.granularity <= 0.5 else merger.numbers
+    graph, leaves, regions = without_small_pieces(plan, graph, regions, measures.voxels)
     measures = measures.merged(leaves)
     tree = grow_tree(
         Merger(graph, criterion(plan), progress=lambda: progress("Merging", 0.99)), regions, chosen.granularity

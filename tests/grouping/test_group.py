@@ -32,7 +32,7 @@ PAIRS = {
     "scintillation": lambda: (moving(0, 1, 0), scintillating(1)),
     "fence": lambda: (moving(0, 0, 1), (moving(0, 0, 1) + moving(1)) / 2**0.5),
     "slow beat": lambda: (moving(0, shape=(90, 48, 64)), beating(0, 30, (90, 48, 64))),
-    "two beats": lambda: (beating(0, 5, (40, 64, 96)), beating(0, 12, (40, 64, 96), swing=3.6)),
+    "two beats": lambda: (beating(0, 5, (40, 96, 128)), beating(0, 12, (40, 96, 128), swing=3.6)),
 }
 
 

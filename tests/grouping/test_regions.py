@@ -67,6 +67,14 @@ def test_frequency_in_hertz(period, word):
     assert region.frequency == pytest.approx(200 / period, rel=0.04)
 
 
+def test_a_ground_that_something_crosses_again_and_again_is_static():
+    shape = (120, 64, 128)
+    mask = np.tile(textures.disc(13, 0, 2, (30, *shape[1:])), (4, 1, 1))
+    stack = textures.filmed(np.where(mask, textures.moving(0, 0, 2, shape), textures.moving(1, shape=shape)))
+    ground = st.group(stack).regions.iloc[0]
+    assert (ground.kind, np.isnan(ground.frequency)) == ("static", True)
+
+
 def test_a_part_of_a_clip_is_described_in_the_sources_frames_and_physical_units():
     shape = (16, 160, 192)
     mask = textures.disc(36, 0, 2, shape)

@@ -64,6 +64,8 @@ def classify(regions: Measures, lags: int, noise: float) -> Dynamics:
     blank = cells[column.STRUCTURE] < 0.6
     least = np.maximum(noise * (1 + 0.5 * cells[column.GRADIENT]), np.where(blank, 4, 1) * LEAST_SWING)
     frequency[(swing < least) | (frequency * regions.lives < 2)] = np.nan
+    # A still ground has no frequency from the few places where something passes again and again.
+    frequency[regions.motions[:, column.RESTLESS] < 0.4 * regions.variograms[:, -1]] = np.nan
     # A beat is a change that motion explains; a lamp's is not.
     change = regions.variograms[:, 0] / np.maximum(regions.variograms[:, -1], 1) / noise
     moves = cells[column.RESIDUAL] < np.where(pace > compressed(2 * _SLOWEST), 0.65, 0.15) * change

@@ -18,6 +18,8 @@ CURVATURE = slice(LANES, LANES + MOMENTS)
 # Columns of `Measures.motions`. All are weighted by FIT. A few fast cells sway the mean VELOCITY and SPEED, so kinds
 # go by `compressed` ones: the COURSE, its length the PACE, and the STEADY length of its mean over time.
 FIT, VELOCITY, SPEED, COURSE, PACE, STEADY = 0, slice(1, 3), 3, slice(4, 6), 6, 7
+RESTLESS = 8
+"""Also there, unweighted: the probes, counted in each frame, whose brightness varies enough to have a frequency."""
 
 SLOPE = 10
 """Of `compressed`, for slow motion."""

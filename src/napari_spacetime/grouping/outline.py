@@ -8,8 +8,8 @@ from napari_spacetime.core.jit import kernel
 from napari_spacetime.core.lazy import Volume, fetch
 from napari_spacetime.grouping.borders import Refiner
 from napari_spacetime.grouping.flow import STRIDE
-from napari_spacetime.grouping.frequency import lag_count, variograms
-from napari_spacetime.grouping.measures import measure_motion
+from napari_spacetime.grouping.frequency import LEAST_SWING, lag_count, variograms
+from napari_spacetime.grouping.measures import RESTLESS, measure_motion
 from napari_spacetime.grouping.plan import Plan
 from napari_spacetime.grouping.pyramid import blur, pool
 from napari_spacetime.grouping.survey import Notes, resample
@@ -102,7 +102,10 @@ def outline(
     rows, columns = plan.probes
     thin = np.s_[:: 1 + (notes.probes.shape[1] * notes.probes.shape[2] > _ENOUGH_PROBES)]
     probes = fetch(notes.probes, (slice(max(start - lags, 0), stop + lags), thin, thin))
-    changes = variograms(probes, min(start, lags), pieces[:, rows[thin], columns[thin]], len(regions), lags)
+    probed = pieces[:, rows[thin], columns[thin]]
+    changes = variograms(probes, min(start, lags), probed, len(regions), lags)
+    restless = np.broadcast_to(probes.var(0, np.float32) > LEAST_SWING / 4 + 2 * plan.noise, probed.shape)
+    motions[:, RESTLESS] = np.bincount(probed[restless], minlength=len(regions))
     areas = np.array([np.bincount(frame.ravel(), minlength=len(regions)) for frame in pieces])
     frame, piece = areas.nonzero()
     out[start:stop] = pieces + np.int32(offset)

@@ -59,7 +59,7 @@ def test_energy_has_no_seams(monkeypatch, settings):
 
 @pytest.mark.parametrize("name", ["garden", "currents", "cilia"])
 def test_grouping_in_blocks_agrees_with_a_single_block(monkeypatch, name):
-    stack = scenes.make(name, size=0.5, frames=48).stack
+    stack = scenes.make(name, size=0.75, frames=48).stack
     blocked = np.asarray(st.group(stack).labels)
     assert len(stack) >= 3 * plan._WINDOW_FRAMES
     monkeypatch.setattr(plan, "_WINDOW_FRAMES", len(stack))

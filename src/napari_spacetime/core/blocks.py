@@ -59,7 +59,7 @@ def map_blocks(
     `block_bytes` is the memory that one block needs, which limits the local threads on a machine of many cores.
     `local` blocks never go to a cluster.
     """
-    client = None if local else active_client()
+    client: Any = None if local else active_client()
     threads = min(thread_count(), max(_USUAL_BYTES // block_bytes, min(_MOST_BYTES // block_bytes, 2)))
     workers = max(sum(client.nthreads().values()) if client else threads, 1)
     pool = None if client else ContextAwareThreadPoolExecutor(workers)

@@ -9,7 +9,8 @@ from napari_spacetime.annotation.features import CELL, cell_features
 from napari_spacetime.core.jit import kernel
 from napari_spacetime.core.lazy import Volume
 from napari_spacetime.core.levels import Levels
-from napari_spacetime.grouping.pyramid import blur, pool
+from napari_spacetime.core.planes import blur
+from napari_spacetime.grouping.pyramid import pool
 
 _ROWS = 2**14
 """Cells classified at once: few enough to stay in the cache while every tree reads them."""

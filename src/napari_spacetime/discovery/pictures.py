@@ -6,7 +6,7 @@ import numpy as np
 
 from napari_spacetime.core.clip import to_grey
 from napari_spacetime.core.jit import kernel
-from napari_spacetime.discovery.raster import dilate, erode
+from napari_spacetime.core.planes import blur, dilate, erode
 
 _EDGE_SLACK = 0.25
 """Pixels by which an edge may seem to move, through aliasing, focus and codecs, without counting as a change."""
@@ -89,15 +89,6 @@ def quantile(values: np.ndarray, share: float) -> float:
     return float(np.partition(values, rank, axis=None)[rank]) if values.size else 0.0
 
 
-def blur(planes: np.ndarray, passes: int = 1) -> np.ndarray:
-    """The 3 × 3 binomial filter, `passes` times."""
-    for _ in range(passes):
-        out = np.empty(planes.shape, np.float32)
-        _blur(np.ascontiguousarray(planes, np.float32), np.empty(planes.shape[2] + 2, np.float32), out)
-        planes = out
-    return planes
-
-
 def without_fringes(planes: np.ndarray, scene: np.ndarray, floor: float) -> np.ndarray:
     """RGB planes in the scene's colours wherever its fine detail is intact: nothing covers that and keeps its luma."""
     luma = to_grey(np.moveaxis(planes - scene, 0, -1)[None])
@@ -115,24 +106,6 @@ def median(pictures: np.ndarray) -> np.ndarray:
     out = np.empty(pictures.shape[1:], np.float32)
     _median(pictures.reshape(len(pictures), -1), out.reshape(-1))
     return out
-
-
-@kernel
-def _blur(planes: np.ndarray, line: np.ndarray, out: np.ndarray) -> None:
-    count, height, width = planes.shape
-    for c in range(count):
-        for y in range(height):
-            above, row, below, target = (
-                planes[c, max(y - 1, 0)],
-                planes[c, y],
-                planes[c, min(y + 1, height - 1)],
-                out[c, y],
-            )
-            for x in range(width):
-                line[x + 1] = above[x] + row[x] + row[x] + below[x]
-            line[0], line[width + 1] = line[1], line[width]
-            for x in range(width):
-                target[x] = (line[x] + line[x + 1] + line[x + 1] + line[x + 2]) * np.float32(1 / 16)
 
 
 @kernel

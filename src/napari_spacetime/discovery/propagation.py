@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from napari_spacetime.core.planes import dilate, erode
 from napari_spacetime.discovery.candidate import Candidate, Window, overlap
 from napari_spacetime.discovery.clusters import agree, find_pieces
-from napari_spacetime.discovery.raster import Shelf, dilate, erode, reframe
+from napari_spacetime.discovery.raster import Shelf, reframe
 from napari_spacetime.discovery.signatures import Signatures
 
 

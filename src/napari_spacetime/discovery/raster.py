@@ -6,6 +6,8 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 from scipy import ndimage
 
+from napari_spacetime.core.planes import dilate, erode
+
 T = TypeVar("T")
 
 
@@ -91,29 +93,6 @@ def reframe(crop: np.ndarray, box: Box, target: Box) -> np.ndarray:
         both = box.meet(target)
         out[..., *both.within(target)] = crop[..., *both.within(box)]
     return out
-
-
-def _spread(picture: np.ndarray, radius: int, pick: np.ufunc) -> np.ndarray:
-    """The extreme over an octagon. Shifted slices are tens of times quicker than SciPy's filters at these radii."""
-    for step in range(radius):
-        out = picture.copy()
-        pick(out[1:], picture[:-1], out=out[1:])
-        pick(out[:-1], picture[1:], out=out[:-1])
-        source = picture if step % 2 else out.copy()
-        pick(out[:, 1:], source[:, :-1], out=out[:, 1:])
-        pick(out[:, :-1], source[:, 1:], out=out[:, :-1])
-        picture = out
-    return picture
-
-
-def dilate(picture: np.ndarray, radius: int) -> np.ndarray:
-    """The greatest value within `radius`."""
-    return _spread(picture, radius, np.maximum)
-
-
-def erode(picture: np.ndarray, radius: int) -> np.ndarray:
-    """The least value within `radius`. The frame's edge erodes nothing."""
-    return _spread(picture, radius, np.minimum)
 
 
 def close(mask: np.ndarray, radius: int) -> np.ndarray:

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_spacetime.core.lazy import Volume, fetch
+from napari_spacetime.core.planes import blur, dilate, erode
 from napari_spacetime.grouping.frequency import LEAST_SWING, variograms
-from napari_spacetime.grouping.pyramid import blur, dilate, erode
 
 _LONGEST = 95
 _SPAN = 2

@@ -3,11 +3,12 @@
 import numpy as np
 
 from napari_spacetime.core.lanes import LANES
+from napari_spacetime.core.planes import blur, erode
 from napari_spacetime.energy.raw import fill_energy
 from napari_spacetime.grouping import cells as lane
 from napari_spacetime.grouping.cells import UNIT, Cells, as_lanes
 from napari_spacetime.grouping.motion import CELL, Motion, ramp
-from napari_spacetime.grouping.pyramid import blur, erode, pool
+from napari_spacetime.grouping.pyramid import pool
 from napari_spacetime.settings.energy import CHANNELS
 
 _SLOW = 0.25

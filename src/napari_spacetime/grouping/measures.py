@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_spacetime.core.lanes import LANES
+from napari_spacetime.core.planes import blur, dilate, erode
 from napari_spacetime.grouping.flow import STRIDE
 from napari_spacetime.grouping.graph import add_rows
 from napari_spacetime.grouping.motion import Motion
-from napari_spacetime.grouping.pyramid import blur, dilate, erode
 from napari_spacetime.grouping.transparency import MOMENTS, moments
 
 # Columns of `Measures.cells`. The logarithm UNEXPLAINED is weighted by STRUCTURE.

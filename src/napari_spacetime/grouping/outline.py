@@ -6,12 +6,13 @@ from numba import float32
 from napari_spacetime.core.clip import read_frames
 from napari_spacetime.core.jit import kernel
 from napari_spacetime.core.lazy import Volume, fetch
+from napari_spacetime.core.planes import blur
 from napari_spacetime.grouping.borders import Refiner
 from napari_spacetime.grouping.flow import STRIDE
 from napari_spacetime.grouping.frequency import LEAST_SWING, lag_count, variograms
 from napari_spacetime.grouping.measures import RESTLESS, measure_motion
 from napari_spacetime.grouping.plan import Plan
-from napari_spacetime.grouping.pyramid import blur, pool
+from napari_spacetime.grouping.pyramid import pool
 from napari_spacetime.grouping.survey import Notes, resample
 
 _ENOUGH_PROBES = 8192

@@ -1,0 +1,52 @@
+"""Small filters along the last two axes, for pictures and for lattices of cells."""
+
+import numpy as np
+from numba import float32, uint64
+
+from napari_spacetime.core.jit import kernel
+
+
+@kernel
+def _blur(planes: np.ndarray, out: np.ndarray, row: np.ndarray) -> None:
+    count, height, width = planes.shape
+    for n in range(count):
+        for y in range(height):
+            above, below = uint64(max(y - 1, 0)), uint64(min(y + 1, height - 1))
+            for x in range(width):
+                row[x + 1] = planes[n, above, x] + planes[n, below, x] + float32(2) * planes[n, y, x]
+            row[0], row[width + 1] = row[1], row[width]
+            for x in range(width):
+                out[n, y, x] = float32(1 / 16) * (row[x] + row[x + 2] + float32(2) * row[x + 1])
+
+
+def blur(planes: np.ndarray, passes: int = 1) -> np.ndarray:
+    """The 3 × 3 binomial filter, `passes` times, with edges repeated."""
+    for _ in range(passes):
+        flat = np.ascontiguousarray(planes, np.float32).reshape(-1, *planes.shape[-2:])
+        out = np.empty_like(flat)
+        _blur(flat, out, np.empty(flat.shape[2] + 2, np.float32))
+        planes = out.reshape(planes.shape)
+    return planes
+
+
+def _spread(planes: np.ndarray, radius: int, pick: np.ufunc) -> np.ndarray:
+    """The extreme over an octagon. Shifted slices are tens of times quicker than SciPy's filters at these radii."""
+    for step in range(radius):
+        out = planes.copy()
+        pick(out[..., 1:, :], planes[..., :-1, :], out=out[..., 1:, :])
+        pick(out[..., :-1, :], planes[..., 1:, :], out=out[..., :-1, :])
+        source = planes if step % 2 else out.copy()
+        pick(out[..., 1:], source[..., :-1], out=out[..., 1:])
+        pick(out[..., :-1], source[..., 1:], out=out[..., :-1])
+        planes = out
+    return planes
+
+
+def dilate(planes: np.ndarray, radius: int = 1) -> np.ndarray:
+    """The greatest value within `radius`; at 1, in a 3 × 3 square."""
+    return _spread(planes, radius, np.maximum)
+
+
+def erode(planes: np.ndarray, radius: int = 1) -> np.ndarray:
+    """The least value within `radius`. The frame's edge erodes nothing."""
+    return _spread(planes, radius, np.minimum)

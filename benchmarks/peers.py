@@ -11,7 +11,7 @@ from skimage.segmentation import slic
 from sklearn.cluster import KMeans
 
 from napari_spacetime.core.clip import to_grey
-from napari_spacetime.energy.filters import G2_GAIN, H2_GAIN, taps
+from napari_spacetime.signals.energy.filters import G2_GAIN, H2_GAIN, taps
 
 _PLANES = [(0, 1, 0, -1), (1, 1, 0, 1), (2, 1, -1, 0), (3, 1, 1, 0), (4, 1, 0, 0), (5, 0, 0, 1), (5, 0, 1, 0)]
 """A channel and the (t, y, x) normal of a frequency plane. Flicker is the mean of two."""

@@ -15,8 +15,8 @@ from skimage.registration import optical_flow_ilk
 import napari_spacetime as st
 from napari_spacetime import scenes
 from napari_spacetime.core.blocks import map_blocks
-from napari_spacetime.energy.filters import G2_GAIN, H2_GAIN, RADIUS, SPACING
 from napari_spacetime.grouping import group_features
+from napari_spacetime.signals.energy.filters import G2_GAIN, H2_GAIN, RADIUS, SPACING
 from scripts.pages import DOCS, IMAGES, fill, table
 
 BANDWIDTHS = (0.04, 0.08, 0.12, 0.18, 0.3)

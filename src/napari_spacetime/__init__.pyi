@@ -3,9 +3,6 @@ from .annotation import unsaved_annotations as unsaved_annotations
 from .core.clip import Clip as Clip
 from .discovery import Discovery as Discovery
 from .discovery import discover as discover
-from .energy import CHANNELS as CHANNELS
-from .energy import Energy as Energy
-from .energy import oriented_energy as oriented_energy
 from .errors import Cancelled as Cancelled
 from .errors import SpacetimeError as SpacetimeError
 from .evaluation import boundary_scores as boundary_scores
@@ -22,3 +19,6 @@ from .io.store import load as load
 from .io.store import load_all as load_all
 from .io.store import save as save
 from .io.truth import read_truth as read_truth
+from .signals.energy import CHANNELS as CHANNELS
+from .signals.energy import Energy as Energy
+from .signals.energy import oriented_energy as oriented_energy

@@ -18,7 +18,7 @@ from napari_spacetime.actions.layers import layers_of, tag_of
 from napari_spacetime.actions.navigation import current_frame, go_to_frame, voxel_at
 from napari_spacetime.core import scratch
 from napari_spacetime.core.clip import Geometry
-from napari_spacetime.energy.channels import Recipe
+from napari_spacetime.signals.energy.channels import Recipe
 
 NOISE = np.random.default_rng(0).integers(0, 255, (8, 24, 32), np.uint8)
 PLACE = {

@@ -9,10 +9,11 @@ from hypothesis.extra.numpy import arrays
 from scipy import ndimage
 
 from napari_spacetime.core.planes import blur
-from napari_spacetime.discovery import camera, raster
+from napari_spacetime.discovery import raster
 from napari_spacetime.discovery.clusters import instants, split_by_instants
 from napari_spacetime.discovery.pictures import median
 from napari_spacetime.discovery.signatures import Recorder
+from napari_spacetime.signals.steadying import camera
 
 RUNS = some.lists(some.tuples(some.integers(0, 3), some.integers(3, 8), some.integers(0, 2)), min_size=1, max_size=7)
 

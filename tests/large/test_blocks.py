@@ -10,9 +10,9 @@ import napari_spacetime as st
 from napari_spacetime import scenes
 from napari_spacetime.core import scratch
 from napari_spacetime.discovery import samples, timing
-from napari_spacetime.energy import channels
 from napari_spacetime.grouping import plan
 from napari_spacetime.io.source import Source
+from napari_spacetime.signals.energy import channels
 from tests.large.tools import TOOLS, assert_same
 
 

@@ -27,8 +27,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from napari_spacetime.discovery import Discovery
-    from napari_spacetime.energy import Energy
     from napari_spacetime.grouping import Grouping
+    from napari_spacetime.signals.energy import Energy
 
 EXTRAS = ("clusters", "appearances", "reconstruction", "violations")
 """The layers of a discovery that are added only when they are asked for."""

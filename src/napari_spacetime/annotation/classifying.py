@@ -8,9 +8,9 @@ import numpy as np
 from napari_spacetime.annotation.features import CELL, cell_features
 from napari_spacetime.core.jit import kernel
 from napari_spacetime.core.lazy import Volume
-from napari_spacetime.core.levels import Levels
 from napari_spacetime.core.planes import blur
-from napari_spacetime.grouping.pyramid import pool
+from napari_spacetime.core.pyramid import pool
+from napari_spacetime.signals.levels import Levels
 
 _ROWS = 2**14
 """Cells classified at once: few enough to stay in the cache while every tree reads them."""

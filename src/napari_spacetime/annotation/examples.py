@@ -14,12 +14,12 @@ from napari_spacetime.annotation.strokes import Stroke, paint_strokes
 from napari_spacetime.core.blocks import frame_ranges, map_blocks
 from napari_spacetime.core.clip import as_clip
 from napari_spacetime.core.lazy import window
-from napari_spacetime.core.levels import measure_levels
 from napari_spacetime.core.progress import Progress, silent
-from napari_spacetime.energy.channels import block_frames
-from napari_spacetime.energy.filters import MIN_FRAMES
-from napari_spacetime.energy.raw import halo
 from napari_spacetime.errors import SpacetimeError
+from napari_spacetime.signals.energy.channels import block_frames
+from napari_spacetime.signals.energy.filters import MIN_FRAMES
+from napari_spacetime.signals.energy.raw import halo
+from napari_spacetime.signals.levels import measure_levels
 
 MAX_CLASSES = 64
 _PER_CLASS = 1000

@@ -4,10 +4,10 @@ import numpy as np
 
 from napari_spacetime.core.clip import read_frames
 from napari_spacetime.core.lazy import Volume
-from napari_spacetime.core.levels import Levels
 from napari_spacetime.core.planes import blur
-from napari_spacetime.energy.raw import noise_gain, raw_energy
-from napari_spacetime.grouping.pyramid import pool, pyramid
+from napari_spacetime.core.pyramid import pool, pyramid
+from napari_spacetime.signals.energy.raw import noise_gain, raw_energy
+from napari_spacetime.signals.levels import Levels
 
 VERSION = 1
 """Raise it with any change to the features, which makes saved examples meaningless."""

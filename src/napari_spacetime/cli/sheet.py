@@ -138,7 +138,7 @@ def _colour(label: Any) -> np.ndarray:
 
 def _legend(result: Any) -> Legend:
     if result.kind == "energy":
-        from napari_spacetime.energy import CHANNELS
+        from napari_spacetime.signals.energy import CHANNELS
 
         return list(zip(_CHANNEL_COLOURS, CHANNELS, strict=True))
     if result.kind == "grouping":

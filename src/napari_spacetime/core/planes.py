@@ -50,3 +50,9 @@ def dilate(planes: np.ndarray, radius: int = 1) -> np.ndarray:
 def erode(planes: np.ndarray, radius: int = 1) -> np.ndarray:
     """The least value within `radius`. The frame's edge erodes nothing."""
     return _spread(planes, radius, np.minimum)
+
+
+def quantile(values: np.ndarray, share: float) -> float:
+    """The value with this share of the others below it, or 0 if there are none. Far quicker than NumPy's on few."""
+    rank = min(int(share * values.size), values.size - 1)
+    return float(np.partition(values, rank, axis=None)[rank]) if values.size else 0.0

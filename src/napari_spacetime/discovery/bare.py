@@ -4,10 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from napari_spacetime.core.box import Box
 from napari_spacetime.core.planes import dilate
 from napari_spacetime.discovery.candidate import Candidate
 from napari_spacetime.discovery.pictures import distance, median, spread_over
-from napari_spacetime.discovery.raster import Box, Shelf, close, filled, reframe
+from napari_spacetime.discovery.raster import Shelf, close, filled, reframe
 from napari_spacetime.discovery.shots import Shot
 
 

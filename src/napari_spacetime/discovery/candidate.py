@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from napari_spacetime.discovery.raster import Box, reframe
+from napari_spacetime.core.box import Box
+from napari_spacetime.discovery.raster import reframe
 from napari_spacetime.discovery.signatures import Signatures
 
 Window = list[int]

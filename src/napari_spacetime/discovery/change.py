@@ -6,8 +6,8 @@ from typing import Literal
 import numpy as np
 
 from napari_spacetime.core.jit import kernel
-from napari_spacetime.core.planes import blur, dilate, erode
-from napari_spacetime.discovery.pictures import Scale, quantile, texture_plane
+from napari_spacetime.core.planes import blur, dilate, erode, quantile
+from napari_spacetime.discovery.pictures import Scale, texture_plane
 from napari_spacetime.discovery.raster import close, components, without_specks
 
 _SHADE = (0.52, 3.0)

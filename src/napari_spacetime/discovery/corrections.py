@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
+from napari_spacetime.core.box import Box
 from napari_spacetime.core.clip import read_frames
 from napari_spacetime.core.lazy import Volume
 from napari_spacetime.discovery.model import ARRIVAL, DEPARTURE, FRAME, Model, Thing, joined_stays, united
 from napari_spacetime.discovery.pictures import median, spread_over
-from napari_spacetime.discovery.raster import Box, reframe
+from napari_spacetime.discovery.raster import reframe
 from napari_spacetime.discovery.tables import event_keys
 from napari_spacetime.errors import SpacetimeError
 

@@ -8,12 +8,12 @@ from scipy import ndimage
 from napari_spacetime.core.clip import read_frames
 from napari_spacetime.core.lazy import Volume, fetch
 from napari_spacetime.core.planes import dilate
-from napari_spacetime.discovery import camera
 from napari_spacetime.discovery.change import changed, difference
 from napari_spacetime.discovery.model import Model
 from napari_spacetime.discovery.raster import without_specks
 from napari_spacetime.discovery.steady import Steadier
 from napari_spacetime.settings.discovery import DiscoverySettings
+from napari_spacetime.signals.steadying import camera
 
 _TILE = 8
 

@@ -5,11 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from napari_spacetime.core.box import Box
 from napari_spacetime.core.planes import blur, dilate, erode
 from napari_spacetime.discovery.change import texture_kept
 from napari_spacetime.discovery.model import ARRIVAL, DEPARTURE, FRAME, Model, Thing, united
 from napari_spacetime.discovery.pictures import distance
-from napari_spacetime.discovery.raster import Box, Shelf, reframe
+from napari_spacetime.discovery.raster import Shelf, reframe
 
 
 def identify(model: Model, tick: Callable[[], None]) -> Model:

@@ -11,9 +11,10 @@ from functools import cached_property, lru_cache
 import numpy as np
 from scipy import ndimage
 
+from napari_spacetime.core.box import Box
 from napari_spacetime.core.jit import kernel
-from napari_spacetime.discovery.pictures import Scale, quantile
-from napari_spacetime.discovery.raster import Box
+from napari_spacetime.core.planes import quantile
+from napari_spacetime.discovery.pictures import Scale
 
 _CELLS_ACROSS = 23
 _DARK = 0.04

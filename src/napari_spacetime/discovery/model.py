@@ -6,9 +6,10 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 
+from napari_spacetime.core.box import Box
 from napari_spacetime.discovery.light import Light
 from napari_spacetime.discovery.pictures import Scale
-from napari_spacetime.discovery.raster import Box, Shelf, reframe
+from napari_spacetime.discovery.raster import Shelf, reframe
 from napari_spacetime.discovery.steady import View
 
 ARRIVAL, DEPARTURE = range(2)

@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from napari_spacetime.core.box import Box
 from napari_spacetime.core.planes import blur, dilate, erode
 from napari_spacetime.discovery.candidate import overlap
 from napari_spacetime.discovery.outlines import Sighting
 from napari_spacetime.discovery.pictures import distance, median, spread_over
-from napari_spacetime.discovery.raster import Box, Shelf, components, reframe
+from napari_spacetime.discovery.raster import Shelf, components, reframe
 from napari_spacetime.discovery.shots import Shot
 
 _LAYERS = 6

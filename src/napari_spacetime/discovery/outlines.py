@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_spacetime.core.planes import dilate, erode
+from napari_spacetime.core.box import Box
+from napari_spacetime.core.planes import dilate, erode, quantile
 from napari_spacetime.discovery.candidate import Candidate, overlap
 from napari_spacetime.discovery.change import changed, new_texture, texture_kept
-from napari_spacetime.discovery.pictures import Scale, distance, median, quantile, spread_over
-from napari_spacetime.discovery.raster import Box, across_outline, close, components, filled, reframe, select
+from napari_spacetime.discovery.pictures import Scale, distance, median, spread_over
+from napari_spacetime.discovery.raster import across_outline, close, components, filled, reframe, select
 from napari_spacetime.discovery.shots import Shot
 
 

@@ -83,12 +83,6 @@ def distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.abs(a - b).max(0)
 
 
-def quantile(values: np.ndarray, share: float) -> float:
-    """The value with this share of the others below it, or 0 if there are none. Far quicker than NumPy's on few."""
-    rank = min(int(share * values.size), values.size - 1)
-    return float(np.partition(values, rank, axis=None)[rank]) if values.size else 0.0
-
-
 def without_fringes(planes: np.ndarray, scene: np.ndarray, floor: float) -> np.ndarray:
     """RGB planes in the scene's colours wherever its fine detail is intact: nothing covers that and keeps its luma."""
     luma = to_grey(np.moveaxis(planes - scene, 0, -1)[None])

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from napari_spacetime.core.box import Box
 from napari_spacetime.core.result import Array, Record
 from napari_spacetime.discovery.model import Model, Stage, Thing
 from napari_spacetime.discovery.pictures import Scale
-from napari_spacetime.discovery.raster import Box
 
 _CROPS = {"mask": bool, "look": np.float32, "depth": np.uint16}
 _PER_SAMPLE = ("motions", "gains", "offsets")

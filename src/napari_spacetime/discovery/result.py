@@ -10,13 +10,14 @@ import numpy as np
 import pandas as pd
 
 from napari_spacetime.core import scratch
+from napari_spacetime.core.box import Box
 from napari_spacetime.core.clip import Geometry, as_clip
 from napari_spacetime.core.lazy import LazyVolume, Volume, fetch
 from napari_spacetime.core.result import Array, Record, Result
 from napari_spacetime.discovery import corrections, tables
 from napari_spacetime.discovery.foreground import ForegroundReader, revised
 from napari_spacetime.discovery.model import FRAME, Model
-from napari_spacetime.discovery.raster import Box, reframe
+from napari_spacetime.discovery.raster import reframe
 from napari_spacetime.discovery.record import pack, unpack
 from napari_spacetime.discovery.samples import Pace
 from napari_spacetime.discovery.trace import Trace, explained_patches, sampled_patches, trace

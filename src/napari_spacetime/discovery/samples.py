@@ -10,9 +10,9 @@ from napari_spacetime.core import scratch
 from napari_spacetime.core.blocks import frame_ranges, run_blocks
 from napari_spacetime.core.clip import Clip, read_frames
 from napari_spacetime.core.lazy import Volume, window
-from napari_spacetime.core.planes import blur
+from napari_spacetime.core.planes import blur, quantile
 from napari_spacetime.core.progress import Progress
-from napari_spacetime.discovery.pictures import Scale, distance, quantile, texture_plane, without_fringes
+from napari_spacetime.discovery.pictures import Scale, distance, texture_plane, without_fringes
 from napari_spacetime.discovery.steady import Steadier, View
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.settings.discovery import DiscoverySettings

@@ -7,15 +7,16 @@ from functools import cached_property
 
 import numpy as np
 
+from napari_spacetime.core.box import Box
 from napari_spacetime.core.clip import read_frames
 from napari_spacetime.core.lazy import Volume
-from napari_spacetime.discovery import camera
-from napari_spacetime.discovery.pictures import Scale, quantile
-from napari_spacetime.discovery.raster import Box
+from napari_spacetime.core.planes import quantile
+from napari_spacetime.discovery.pictures import Scale
 from napari_spacetime.discovery.samples import Pace
 from napari_spacetime.discovery.signatures import Recorder, Signatures
 from napari_spacetime.discovery.steady import Steadier, View
 from napari_spacetime.settings.discovery import DiscoverySettings
+from napari_spacetime.signals.steadying import camera
 
 _MAX_DRIFT = 0.15
 """The share of the frame's side by which a shot may wander."""

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from napari_spacetime.core.box import Box
 from napari_spacetime.core.jit import kernel
-from napari_spacetime.discovery import camera
 from napari_spacetime.discovery.light import Comparison, Light
 from napari_spacetime.discovery.pictures import Scale, texture_plane, without_fringes
-from napari_spacetime.discovery.raster import Box
 from napari_spacetime.settings.discovery import DiscoverySettings
+from napari_spacetime.signals.steadying import camera
 
 
 @dataclass(frozen=True)

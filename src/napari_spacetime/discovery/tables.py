@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from napari_spacetime.core.box import Box
 from napari_spacetime.core.clip import Geometry
 from napari_spacetime.discovery.model import ARRIVAL, DEPARTURE, FRAME, Model, Thing
-from napari_spacetime.discovery.raster import Box
 from napari_spacetime.discovery.violations import Violation
 
 _BOX = dict.fromkeys(Box._fields, int)

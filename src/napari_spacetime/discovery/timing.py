@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from napari_spacetime.core.blocks import map_blocks
+from napari_spacetime.core.box import Box
 from napari_spacetime.core.clip import read_frames
 from napari_spacetime.core.lazy import Volume, window
 from napari_spacetime.core.progress import Progress
 from napari_spacetime.discovery.model import ARRIVAL, DEPARTURE, EARLIEST, FRAME, LATEST, Model, Thing
 from napari_spacetime.discovery.pictures import Scale, distance
-from napari_spacetime.discovery.raster import Box
 from napari_spacetime.discovery.steady import View
 
 _POINTS = 400

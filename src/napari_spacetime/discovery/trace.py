@@ -6,10 +6,10 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
+from napari_spacetime.core.box import Box
 from napari_spacetime.core.lazy import Volume, fetch
 from napari_spacetime.discovery.model import Model
 from napari_spacetime.discovery.pictures import distance
-from napari_spacetime.discovery.raster import Box
 from napari_spacetime.discovery.signatures import Recorder
 from napari_spacetime.discovery.tables import table
 

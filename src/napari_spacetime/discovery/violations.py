@@ -6,16 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from napari_spacetime.core.box import Box
 from napari_spacetime.core.clip import read_frames
 from napari_spacetime.core.lazy import Volume
 from napari_spacetime.core.planes import dilate, erode
-from napari_spacetime.discovery import camera
 from napari_spacetime.discovery.model import Stage
 from napari_spacetime.discovery.pictures import spread_over
-from napari_spacetime.discovery.raster import Box, close, without_specks
+from napari_spacetime.discovery.raster import close, without_specks
 from napari_spacetime.discovery.shots import Footage, Shot
 from napari_spacetime.discovery.sightings import Findings
 from napari_spacetime.discovery.steady import View
+from napari_spacetime.signals.steadying import camera
 
 _FEWEST_FOR_RESTLESS = 12
 """In fewer samples, a handful of events would pass for constant change."""

@@ -21,8 +21,8 @@ from napari_spacetime.grouping.claims import (
     claim_by_colour,
     claim_by_place_and_motion,
 )
-from napari_spacetime.grouping.flow import STRIDE
 from napari_spacetime.grouping.tiles import AREA, EAST, END, OWN, SIDE, SOUTH, cut_tile, find_edges, mismatch, spread
+from napari_spacetime.signals.motion.patches import STRIDE
 
 _MARGIN = 4
 _CORE = SIDE - 2 * _MARGIN

@@ -4,12 +4,12 @@ import numpy as np
 
 from napari_spacetime.core.lanes import LANES
 from napari_spacetime.core.planes import blur, erode
-from napari_spacetime.energy.raw import fill_energy
+from napari_spacetime.core.pyramid import pool
 from napari_spacetime.grouping import cells as lane
 from napari_spacetime.grouping.cells import UNIT, Cells, as_lanes
 from napari_spacetime.grouping.motion import CELL, Motion, ramp
-from napari_spacetime.grouping.pyramid import pool
 from napari_spacetime.settings.energy import CHANNELS
+from napari_spacetime.signals.energy.raw import fill_energy
 
 _SLOW = 0.25
 """Pixels a frame above which differences in velocity count relative to the speed."""

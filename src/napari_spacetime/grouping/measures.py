@@ -6,10 +6,10 @@ import numpy as np
 
 from napari_spacetime.core.lanes import LANES
 from napari_spacetime.core.planes import blur, dilate, erode
-from napari_spacetime.grouping.flow import STRIDE
 from napari_spacetime.grouping.graph import add_rows
 from napari_spacetime.grouping.motion import Motion
 from napari_spacetime.grouping.transparency import MOMENTS, moments
+from napari_spacetime.signals.motion.patches import STRIDE
 
 # Columns of `Measures.cells`. The logarithm UNEXPLAINED is weighted by STRUCTURE.
 CELLS, PLACE, ENERGIES, STRUCTURE, UNEXPLAINED = 0, slice(1, 3), slice(3, 9), 9, 10

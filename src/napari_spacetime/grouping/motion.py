@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_spacetime.grouping.flow import STRIDE
-from napari_spacetime.grouping.pyramid import pool_frames
+from napari_spacetime.core.pyramid import pool_frames
+from napari_spacetime.signals.motion.patches import STRIDE
 
 CELL = (2, STRIDE, STRIDE)
 """The frames, rows and columns of the cells on which motion is measured, whatever the preset."""

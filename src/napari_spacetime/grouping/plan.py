@@ -7,13 +7,13 @@ from itertools import pairwise
 import numpy as np
 
 from napari_spacetime.core.clip import Clip, read_frames
-from napari_spacetime.core.levels import Levels, measure_levels, sample_starts
-from napari_spacetime.energy.channels import Recipe
-from napari_spacetime.energy.filters import MIN_FRAMES
-from napari_spacetime.energy.raw import raw_energy
-from napari_spacetime.grouping.flow import MIN_SIDE, STRIDE, cell_flow, flow_levels
-from napari_spacetime.grouping.pyramid import pyramid
+from napari_spacetime.core.pyramid import pyramid
 from napari_spacetime.settings.grouping import GroupingSettings
+from napari_spacetime.signals.energy.channels import Recipe
+from napari_spacetime.signals.energy.filters import MIN_FRAMES
+from napari_spacetime.signals.energy.raw import raw_energy
+from napari_spacetime.signals.levels import Levels, measure_levels, sample_starts
+from napari_spacetime.signals.motion.patches import MIN_SIDE, STRIDE, cell_flow, flow_levels
 
 _WINDOW_FRAMES = 16
 _WINDOW_CELLS = 2**20

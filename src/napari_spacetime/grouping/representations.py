@@ -10,9 +10,8 @@ from napari_spacetime.core.blocks import map_blocks
 from napari_spacetime.core.clip import as_clip, read_frames
 from napari_spacetime.core.lanes import LANES
 from napari_spacetime.core.lazy import Volume, window
-from napari_spacetime.core.levels import Levels
 from napari_spacetime.core.progress import Progress, silent, span
-from napari_spacetime.energy.filters import MIN_FRAMES
+from napari_spacetime.core.pyramid import pool, pool_frames
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.grouping.cells import Cells, plain_cells
 from napari_spacetime.grouping.merging import Merger
@@ -20,11 +19,12 @@ from napari_spacetime.grouping.motion import CELL
 from napari_spacetime.grouping.pieces import Window, criterion, find_pieces, link_windows
 from napari_spacetime.grouping.plan import Plan, make_plan
 from napari_spacetime.grouping.probes import read_probes
-from napari_spacetime.grouping.pyramid import pool, pool_frames
 from napari_spacetime.grouping.result import labels_by_size
 from napari_spacetime.grouping.survey import auto_cells, frames_needed, look, resample
 from napari_spacetime.grouping.tree import cost_limit
 from napari_spacetime.settings.grouping import GroupingSettings
+from napari_spacetime.signals.energy.filters import MIN_FRAMES
+from napari_spacetime.signals.levels import Levels
 
 
 def _window_features(plan: Plan, source: Volume, steps: tuple[int, int], probes: Volume) -> np.ndarray:

@@ -6,16 +6,16 @@ import numpy as np
 
 from napari_spacetime.core.clip import read_frames
 from napari_spacetime.core.lazy import Volume
-from napari_spacetime.energy.raw import halo
+from napari_spacetime.core.pyramid import pool, pool_frames, pyramid
 from napari_spacetime.grouping.beats import find_beats
 from napari_spacetime.grouping.cells import Cells, plain_cells
 from napari_spacetime.grouping.features import cell_energies, describe
-from napari_spacetime.grouping.flow import STRIDE, cell_flow, flow_levels
 from napari_spacetime.grouping.measures import measure
 from napari_spacetime.grouping.motion import CELL, Motion, cell_motion
 from napari_spacetime.grouping.pieces import Window, find_pieces
 from napari_spacetime.grouping.plan import Plan
-from napari_spacetime.grouping.pyramid import pool, pool_frames, pyramid
+from napari_spacetime.signals.energy.raw import halo
+from napari_spacetime.signals.motion.patches import STRIDE, cell_flow, flow_levels
 
 _ENERGY_LEVELS = 3
 

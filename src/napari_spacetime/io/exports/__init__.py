@@ -33,7 +33,7 @@ def export(result: Any, path: str | os.PathLike[str], format: str | None = None,
     if format == "csv":
         return export_csv(main_table(result), path)
     if result.kind == "energy":
-        from napari_spacetime.energy import CHANNELS
+        from napari_spacetime.signals.energy import CHANNELS
 
         return export_tiff(result.channels, path, result.geometry, channels=CHANNELS, progress=progress)
     labels, names, frames = result.visible if result.kind == "discovery" else result.labels, _names(result), None

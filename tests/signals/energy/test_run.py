@@ -4,7 +4,7 @@ import pytest
 
 import napari_spacetime as st
 from napari_spacetime.core import scratch
-from napari_spacetime.energy.channels import Recipe
+from napari_spacetime.signals.energy.channels import Recipe
 from tests import textures
 
 STACK = textures.filmed(textures.moving(0, 0, 1, (20, 30, 37)))

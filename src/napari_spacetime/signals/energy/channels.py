@@ -11,9 +11,9 @@ from napari_spacetime.core.blocks import frame_ranges
 from napari_spacetime.core.clip import read_frames
 from napari_spacetime.core.lanes import aligned_zeros
 from napari_spacetime.core.lazy import Volume
-from napari_spacetime.core.levels import Levels
-from napari_spacetime.energy.raw import fill_energy, halo, noise_gain, raw_energy
 from napari_spacetime.settings.energy import CHANNELS
+from napari_spacetime.signals.energy.raw import fill_energy, halo, noise_gain, raw_energy
+from napari_spacetime.signals.levels import Levels
 
 _BLOCK_VOXELS = 2**23
 _CACHE_BYTES = 128 * 2**20

@@ -8,9 +8,9 @@ import math
 import numpy as np
 from scipy import fft
 
+from napari_spacetime.core.box import Box
 from napari_spacetime.core.jit import kernel
-from napari_spacetime.discovery.pictures import quantile
-from napari_spacetime.discovery.raster import Box
+from napari_spacetime.core.planes import quantile
 
 STILL = np.zeros((2, 3))
 _PATCH = 8

@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as some
 
 import napari_spacetime as st
-from napari_spacetime.energy.raw import noise_gain, raw_energy
+from napari_spacetime.signals.energy.raw import noise_gain, raw_energy
 from tests import textures
-from tests.energy import reference
+from tests.signals.energy import reference
 
 
 def channels(stack, **settings):

@@ -9,7 +9,7 @@ import numpy as np
 
 from napari_spacetime.core.jit import inlined, kernel
 from napari_spacetime.core.lanes import LANES, Lanes, load, store
-from napari_spacetime.energy.filters import G2_GAIN, H2_GAIN, RADIUS, half_taps
+from napari_spacetime.signals.energy.filters import G2_GAIN, H2_GAIN, RADIUS, half_taps
 
 # A frame is filtered in upright strips. The work array holds twelve rows filtered in time and y, then a ring of the
 # last rows filtered in time, five to a row of pixels.

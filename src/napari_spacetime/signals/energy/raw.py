@@ -5,9 +5,9 @@ from functools import cache
 import numpy as np
 
 from napari_spacetime.core.lanes import LANES, aligned_zeros
-from napari_spacetime.energy.filters import RADIUS, half_taps, support
-from napari_spacetime.energy.kernel import WORK, frame_energy
 from napari_spacetime.settings.energy import CHANNELS
+from napari_spacetime.signals.energy.filters import RADIUS, half_taps, support
+from napari_spacetime.signals.energy.kernel import WORK, frame_energy
 
 
 def halo(start: int, stop: int, frames: int) -> tuple[int, int]:

@@ -11,13 +11,13 @@ from napari_spacetime.core.blocks import active_client, frame_ranges, map_blocks
 from napari_spacetime.core.clip import Clip, as_clip
 from napari_spacetime.core.lanes import aligned_zeros
 from napari_spacetime.core.lazy import LazyVolume, Volume, window
-from napari_spacetime.core.levels import measure_levels
 from napari_spacetime.core.progress import Progress, silent
-from napari_spacetime.energy.channels import ChannelReader, Recipe, block_frames
-from napari_spacetime.energy.filters import MIN_FRAMES
-from napari_spacetime.energy.raw import halo
-from napari_spacetime.energy.result import Energy
 from napari_spacetime.settings.energy import CHANNELS, EnergySettings
+from napari_spacetime.signals.energy.channels import ChannelReader, Recipe, block_frames
+from napari_spacetime.signals.energy.filters import MIN_FRAMES
+from napari_spacetime.signals.energy.raw import halo
+from napari_spacetime.signals.energy.result import Energy
+from napari_spacetime.signals.levels import measure_levels
 
 _STAGE = "Filtering"
 _SECONDS_PER_VOXEL = 2e-8

@@ -1,0 +1,1 @@
+"""Local motion between frames."""

@@ -4,10 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as some
 
 import napari_spacetime as st
-from napari_spacetime.core.clip import as_clip
+from napari_spacetime.core.clip import as_clip, read_frames
 
 GOOD = np.zeros((6, 16, 16))
-WITH_NAN = np.where(np.arange(40)[:, None, None] == 13, np.nan, np.zeros((40, 16, 16)))
 
 
 @pytest.mark.parametrize("tool", ["oriented_energy", "group"])
@@ -21,7 +20,10 @@ WITH_NAN = np.where(np.arange(40)[:, None, None] == 13, np.nan, np.zeros((40, 16
         (GOOD[:, :0], {}, "empty"),
         (np.zeros((6, 2, 16, 16)), {}, r"not the shape \(6, 2, 16, 16\)"),
         (GOOD.astype(complex), {}, "not real numbers"),
-        (WITH_NAN, {}, "NaN"),
+        (GOOD * np.nan, {}, "only NaN"),
+        ([GOOD[0], GOOD[0, 1:]], {}, "2 different shapes"),
+        (np.random.default_rng(0).random((6, 16, 16, 4)), {}, "four channels"),
+        (GOOD, {"pixel_size": (1, 1, 1)}, "a height and a width"),
         (np.broadcast_to(0, (6, 9000, 9000)), {}, "over the limit"),
         (GOOD, {"fps": 0}, "frame rate must be a positive number"),
         (GOOD, {"pixel_size": -1}, "pixel size must be a positive number"),
@@ -49,4 +51,25 @@ def test_a_part_of_a_part_knows_its_place_in_the_source(starts, first, second):
 
 def test_alpha_is_dropped():
     stack = np.random.default_rng(0).random((5, 6, 7, 4))
+    stack[..., 3] = 1
     np.testing.assert_array_equal(np.asarray(as_clip(stack).data), stack[..., :3])
+
+
+@pytest.mark.parametrize("part", [{"frames": (0, 4, 2)}, {"frames": 3}, {"crop": "all"}, {"downscale": 1.5}])
+def test_a_bad_part_is_named(part):
+    with pytest.raises(st.SpacetimeError, match=f"`{next(iter(part))}` must be"):
+        as_clip(GOOD).select(**part)
+
+
+def test_missing_pixels_are_zero_or_nan_and_the_source_is_unchanged():
+    frames = np.array([2, np.nan, -np.inf], np.float32)
+    np.testing.assert_array_equal(read_frames(frames), np.float32([2, 0, 0]), strict=True)
+    np.testing.assert_array_equal(read_frames(frames, keep_nan=True), [2, np.nan, np.nan])
+    assert np.isinf(frames[2])
+
+
+def test_other_channels_follow_a_selection():
+    red = np.random.default_rng(0).random(GOOD.shape)
+    part = st.Clip(GOOD, channel_data={"green": GOOD, "red": red}).select((2, None), (None, 8, 4, None))
+    assert part.channels["green"] is part
+    np.testing.assert_array_equal(part.channels["red"].data, red[2:, :8, 4:])

@@ -92,19 +92,13 @@ def test_progress_rises_to_one_and_any_call_can_cancel():
         st.discover(STACK, fps=FPS, progress=cancel)
 
 
-def with_nan(t):
-    stack = GREY.astype(np.float32)
-    stack[t, 5, 5] = np.nan
-    return stack
-
-
 @pytest.mark.parametrize(
     ("stack", "options", "message"),
     [
         (STACK, {"fps": None}, "needs the frame rate"),
         (STACK[:1], {}, "at least 2 frames"),
         (GREY[:, :3], {}, "too small"),
-        (with_nan(40), {}, "NaN"),
+        (GREY * np.nan, {}, "NaN"),
         (STACK, {"stable_seconds": 24}, "rest for 24 s in a clip of 24 s"),
         (STACK, {"stable_seconds": 0}, "stable_seconds cannot be 0"),
         (STACK, {"threshold": 3}, "no setting 'threshold'"),

@@ -1,53 +1,49 @@
 """A clip: frames, their calibration, and their place in the source."""
 
-import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from napari_spacetime.core.geometry import Geometry, duration_text
 from napari_spacetime.core.lazy import LazyVolume, Volume, fetch
 from napari_spacetime.errors import SpacetimeError
+from napari_spacetime.settings import quantities
 
 MAX_FRAME_PIXELS = 8192 * 8192
 _LUMA = np.array([0.299, 0.587, 0.114])
 
 
-@dataclass(frozen=True)
-class Geometry:
-    """Calibration, and where a clip or a result lies in the source that it was cut from."""
-
-    fps: float | None = None
-    pixel_size: tuple[float, float] | None = None
-    """(y, x) size of a pixel of the source, in `unit`."""
-    unit: str | None = None
-    """An OME length unit, such as "micrometer"."""
-    origin: tuple[int, int, int] = (0, 0, 0)
-    """The first frame, row and column in the source."""
-    downscale: int = 1
-    """Source pixels along each side of one of these pixels."""
-
-    @property
-    def scale(self) -> tuple[float, float, float]:
-        """With `translate`, maps a (t, y, x) index to the source's: `index * scale + translate`."""
-        return (1.0, float(self.downscale), float(self.downscale))
-
-    @property
-    def translate(self) -> tuple[float, float, float]:
-        """The source position of the centre of voxel (0, 0, 0)."""
-        t, y, x = self.origin
-        return (float(t), y + (self.downscale - 1) / 2, x + (self.downscale - 1) / 2)
-
-
 @dataclass(frozen=True, eq=False)
 class Clip:
-    """Frames as (t, y, x) or (t, y, x, 3), usually lazy, with what is known about them."""
+    """Frames as (t, y, x) or (t, y, x, 3), usually lazy, with what is known about them.
+
+    `open_clip(clip.path, series=clip.series, channel=clip.channel, plane=clip.plane)` opens its source again.
+
+    Examples
+    --------
+    >>> part = Clip(np.zeros((20, 64, 64))).select(frames=(5, None), downscale=2)
+    >>> part.shape, part.geometry.origin
+    ((15, 32, 32), (5, 0, 0))
+    """
 
     data: Volume
     geometry: Geometry = field(default_factory=Geometry)
     name: str = "clip"
     path: str | None = None
+    series: int = 0
+    """The position, well or tile of the file."""
+    channel: int = 0
+    """The channel of the file."""
+    plane: int | str | None = None
+    """The plane of a z-stack, or "max" or "mean" for a projection. None if the file has one plane."""
+    channel_data: Mapping[str, Volume] = field(default_factory=dict, repr=False)
+    """The same frames in every channel of the file, by name and in order. See `channels`."""
+    file_notes: tuple[str, ...] = field(default=(), repr=False)
+    """What was assumed or left out when the file was opened. See `notes`."""
 
     @property
     def fps(self) -> float | None:
@@ -66,13 +62,60 @@ class Clip:
         t, y, x = self.data.shape[:3]
         return (int(t), int(y), int(x))
 
+    @property
+    def seconds(self) -> np.ndarray:
+        """When each frame was taken, since the source's first. Frame numbers if the rate is not known."""
+        return self.geometry.seconds(np.arange(self.shape[0]) + self.geometry.origin[0])
+
+    @property
+    def channels(self) -> dict[str, "Clip"]:
+        """The same frames, crop and plane in each channel of the file, by name. An array has one, "channel 0"."""
+        return {
+            name: self if number == self.channel else replace(self, data=data, channel=number)
+            for number, (name, data) in enumerate(self.channel_data.items())
+        } or {f"channel {self.channel}": self}
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Sentences for the user: what was assumed or left out on opening, and where the recording has gaps."""
+        start = self.geometry.origin[0]
+        gaps = self.geometry.gaps(start, start + self.shape[0])
+        if not len(gaps):
+            return self.file_notes
+        steps = self.geometry.steps(gaps)
+        which = "a gap" if len(gaps) == 1 else f"{len(gaps)} gaps, the longest"
+        note = (
+            f"{self.name} has {which} of {duration_text(steps.max())} after frame {gaps[steps.argmax()]}, where frames "
+            f"are usually {duration_text(1 / (self.fps or 1))} apart; times and speeds follow its time stamps."
+        )
+        return (*self.file_notes, note)
+
     def select(
-        self, frames: tuple[int, int] | None = None, crop: tuple[int, int, int, int] | None = None, downscale: int = 1
+        self,
+        frames: tuple[int | None, int | None] | None = None,
+        crop: tuple[int | None, int | None, int | None, int | None] | None = None,
+        downscale: int = 1,
     ) -> "Clip":
-        """A lazy part that remembers its place: `frames` (start, stop), `crop` (top, bottom, left, right)."""
+        """Take a lazy part that remembers its place.
+
+        Parameters
+        ----------
+        frames : (start, stop), optional
+            Counted from 0, without `stop`. None is the clip's own start or end.
+        crop : (top, bottom, left, right), optional
+            Rows and columns, counted likewise.
+        downscale : int
+            Average squares of this many pixels a side.
+
+        Returns
+        -------
+        Clip
+        """
         length, height, width = self.shape
-        start, stop = frames or (0, length)
-        top, bottom, left, right = crop or (0, height, 0, width)
+        start, stop = _whole_numbers("frames", "(start, stop), two whole numbers", frames, (0, length))
+        sides = "(top, bottom, left, right), four whole numbers"
+        top, bottom, left, right = _whole_numbers("crop", sides, crop, (0, height, 0, width))
+        (downscale,) = _whole_numbers("downscale", "a whole number", downscale, (1,))
         if not 0 <= start < min(stop, length):
             raise SpacetimeError(f"Frames {start} to {stop} are not within the clip's {length} frames.")
         if not (0 <= top < min(bottom, height) and 0 <= left < min(right, width)):
@@ -84,14 +127,32 @@ class Clip:
         if shape == self.shape:
             return self
         box = np.s_[top : top + shape[1] * downscale, left : left + shape[2] * downscale]
-        if isinstance(self.data, np.ndarray) and downscale == 1:
-            data: Volume = self.data[start:stop, *box]
-        else:
-            read = partial(_read_part, self.data, start, box, downscale)
-            data = LazyVolume(read, shape + tuple(self.data.shape[3:]), self.data.dtype)
+
+        def cut(data: Volume) -> Volume:
+            if isinstance(data, np.ndarray) and downscale == 1:
+                return data[start:stop, *box]
+            read = partial(_read_part, data, start, box, downscale)
+            return LazyVolume(read, shape + tuple(data.shape[3:]), data.dtype)
+
         (t, y, x), step = self.geometry.origin, self.geometry.downscale
-        origin = (t + start, y + top * step, x + left * step)
-        return replace(self, data=data, geometry=replace(self.geometry, origin=origin, downscale=step * downscale))
+        geometry = replace(
+            self.geometry, origin=(t + start, y + top * step, x + left * step), downscale=step * downscale
+        )
+        channel_data = {name: cut(data) for name, data in self.channel_data.items()}
+        return replace(self, data=cut(self.data), geometry=geometry, channel_data=channel_data)
+
+
+def _whole_numbers(name: str, form: str, given: Any, defaults: tuple[int, ...]) -> list[int]:
+    """`given` as one int for each of `defaults`, which stand in for None."""
+    if given is None:
+        return list(defaults)
+    if isinstance(given, range | slice) and given.step in (None, 1):
+        given = (given.start, given.stop)
+    values = list(given) if isinstance(given, list | tuple) or np.ndim(given) else [given]
+    whole = all(value is None or (isinstance(value, Real) and float(value).is_integer()) for value in values)
+    if not whole or len(values) != len(defaults):
+        raise SpacetimeError(f"`{name}` must be {form}, not {given!r}.")
+    return [default if value is None else int(value) for value, default in zip(values, defaults, strict=True)]
 
 
 def _read_part(data: Volume, first: int, box: tuple[slice, slice], factor: int, start: int, stop: int) -> np.ndarray:
@@ -106,24 +167,60 @@ def _read_part(data: Volume, first: int, box: tuple[slice, slice], factor: int, 
     return np.stack(frames)
 
 
-def _read_colours(data: Volume, colours: int | slice, start: int, stop: int) -> np.ndarray:
-    return fetch(data, slice(start, stop))[..., colours]
+def is_opaque(alpha: np.ndarray) -> bool:
+    """Tell an alpha channel from a fourth channel of the microscope.
+
+    Parameters
+    ----------
+    alpha : ndarray
+        The last of four values of each pixel.
+
+    Returns
+    -------
+    bool
+        Whether they are all the same, so that dropping them loses nothing.
+    """
+    return not alpha.size or bool(alpha.min() == alpha.max())
 
 
-def _positive(name: str, value: Any) -> float:
-    if not (isinstance(value, int | float | np.number) and 0 < float(value) < math.inf):
-        raise SpacetimeError(f"The {name} must be a positive number, not {value!r}.")
-    return float(value)
+def _read_colours(data: Volume, start: int, stop: int) -> np.ndarray:
+    frames = fetch(data, slice(start, stop))
+    if frames.shape[3] == 1:
+        return frames[..., 0]
+    if not is_opaque(frames[..., 3]):
+        raise SpacetimeError(
+            "The last axis has four channels, and the fourth holds a picture; "
+            "choose one, as in stack[..., 3], or pass stack[..., :3] if they are red, green, blue and alpha."
+        )
+    return frames[..., :3]
 
 
-def as_clip(
-    stack: Any, *, fps: float | None = None, pixel_size: float | tuple[float, float] | None = None, min_frames: int = 1
-) -> Clip:
-    """Check a clip or an array, and give it the calibration passed. A bare `pixel_size` is in micrometres."""
+def as_clip(stack: Any, *, fps: float | str | None = None, pixel_size: Any = None, min_frames: int = 1) -> Clip:
+    """Check a clip or an array, and give it the calibration passed.
+
+    Parameters
+    ----------
+    stack : Clip or array
+        (t, y, x) or (t, y, x, 3).
+    fps : float or str, optional
+        Frames a second, or text such as "200 fps" or "10 min".
+    pixel_size : float, str or (y, x) pair, optional
+        Micrometres, whatever the file's own unit, or text such as "650 nm".
+    min_frames : int
+        The fewest frames that the caller can use.
+
+    Returns
+    -------
+    Clip
+
+    Examples
+    --------
+    >>> clip = as_clip(np.zeros((6, 8, 8)), fps="2 s", pixel_size="500 nm")
+    >>> clip.fps, clip.pixel_size
+    (0.5, (0.5, 0.5))
+    """
     if not isinstance(stack, Clip):
-        if not hasattr(stack, "shape") and not isinstance(stack, list | tuple):
-            raise SpacetimeError(f"Expected a clip or an array, not a {type(stack).__name__}; open_clip opens files.")
-        stack = Clip(stack if hasattr(stack, "shape") else np.asarray(stack))
+        stack = Clip(_as_volume(stack))
     data, geometry = stack.data, stack.geometry
     shape: tuple[int, ...] = tuple(data.shape)
     if np.dtype(data.dtype).kind not in "buif":
@@ -135,30 +232,79 @@ def as_clip(
     if 0 in shape:
         raise SpacetimeError(f"The clip is empty: its shape is {shape}.")
     if shape[0] < min_frames:
-        raise SpacetimeError(f"This needs at least {min_frames} frames, and the clip has {shape[0]}.")
+        raise SpacetimeError(
+            " ".join((f"This needs at least {min_frames} frames, and the clip has {shape[0]}.", *stack.file_notes))
+        )
     if shape[1] * shape[2] > MAX_FRAME_PIXELS:
         raise SpacetimeError(f"Frames of {shape[1]} × {shape[2]} are over the limit of 8192 × 8192; crop or downscale.")
     if shape[3:] in ((1,), (4,)):
-        colours, tail = (0, ()) if shape[3] == 1 else (slice(3), (3,))
-        data = LazyVolume(partial(_read_colours, data, colours), shape[:3] + tail, data.dtype)
+        data = LazyVolume(partial(_read_colours, data), shape[:3] + (3,) * (shape[3] == 4), data.dtype)
+    if min_frames > 1 and np.dtype(data.dtype).kind == "f":
+        tried = (fetch(data, t) for t in (shape[0] // 2, 0, shape[0] - 1))
+        if not any(np.isfinite(frame).any() for frame in tried):
+            raise SpacetimeError("The clip's first, middle and last frames hold only NaN or infinite values.")
     if fps is not None:
-        geometry = replace(geometry, fps=_positive("frame rate", fps))
+        geometry = geometry.with_rate(quantities.frame_rate(fps))
     if pixel_size is not None:
-        y, x = (_positive("pixel size", size) for size in np.broadcast_to(pixel_size, 2))
-        geometry = replace(geometry, pixel_size=(y, x), unit=geometry.unit or "micrometer")
+        geometry = replace(geometry, pixel_size=quantities.pixel_size(pixel_size), unit="micrometer")
     return replace(stack, data=data, geometry=geometry)
 
 
-def read_frames(volume: Volume, key: Any = ...) -> np.ndarray:
-    """`volume[key]` in memory, refusing values that no method here can use."""
+def _as_volume(stack: Any) -> Volume:
+    if isinstance(stack, list | tuple):
+        if len(shapes := {getattr(frame, "shape", None) for frame in stack}) > 1:
+            raise SpacetimeError(f"The frames in the list have {len(shapes)} different shapes; they must be alike.")
+        try:
+            return np.asarray(stack)
+        except ValueError:
+            raise SpacetimeError("The rows in the list have different lengths; they must be alike.") from None
+    if not (hasattr(stack, "shape") and hasattr(stack, "dtype")):
+        advice = "pass its .data" if hasattr(stack, "data") else "open_clip opens files"
+        raise SpacetimeError(f"Expected a clip or an array, not a {type(stack).__name__}; {advice}.")
+    return stack
+
+
+def read_frames(volume: Volume, key: Any = ..., *, keep_nan: bool = False) -> np.ndarray:
+    """Load frames. Pixels that are NaN or infinite, like the borders that registration leaves, become 0.
+
+    Parameters
+    ----------
+    volume : array
+        Any array, lazy or not. It is never changed.
+    key : index
+        The part to load.
+    keep_nan : bool
+        Give such pixels as NaN, so that they can be left out of a mean.
+
+    Returns
+    -------
+    ndarray
+
+    Examples
+    --------
+    >>> read_frames(np.array([1, np.nan, np.inf])).tolist()
+    [1.0, 0.0, 0.0]
+    """
     frames = fetch(volume, key)
-    if frames.dtype.kind == "f" and not np.isfinite(frames).all():
-        raise SpacetimeError("The clip holds NaN or infinite values; crop them away or fill them first.")
+    if frames.dtype.kind == "f" and not (finite := np.isfinite(frames)).all():
+        return np.where(finite, frames, frames.dtype.type(np.nan if keep_nan else 0))
     return frames
 
 
 def to_grey(frames: np.ndarray, offset: float = 0.0, gain: float = 1.0) -> np.ndarray:
-    """(t, y, x) float32 luma, as `(value - offset) * gain`. The offset goes before precision is lost."""
+    """Turn frames into float32 luma, as `(value - offset) * gain`. The offset goes before precision is lost.
+
+    Parameters
+    ----------
+    frames : ndarray
+        (t, y, x) or (t, y, x, 3).
+    offset, gain : float
+
+    Returns
+    -------
+    ndarray
+        (t, y, x).
+    """
     grey = np.empty(frames.shape[:3], np.float32)
     for frame, out in zip(frames, grey, strict=True):  # a frame at a time stays in the processor's cache
         values: np.ndarray = frame.astype(np.float64 if frames.dtype.itemsize > 2 else np.float32, order="C")

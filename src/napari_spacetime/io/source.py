@@ -59,7 +59,9 @@ class Source:
         self.geometry, self.series_count = stack.geometry, stack.series_count
         self.rgb, self.planes = "s" in sizes, sizes.get("z", 1)
         names = stack.channels if len(stack.channels) == sizes.get("c", 1) else [""] * sizes.get("c", 1)
-        self.channels = tuple(name or f"channel {i}" for i, name in enumerate(names))
+        self.channels = tuple(
+            name if name and names.count(name) == 1 else f"{name or 'channel'} {i}" for i, name in enumerate(names)
+        )
         self._shape = (sizes.get("t", 1), sizes["y"], sizes["x"], *[3] * self.rgb)
         self._dtype = np.dtype(stack.dtype).newbyteorder("=")
 
@@ -68,8 +70,13 @@ class Source:
 
     def clip(self, channel: int | str = 0, plane: int | None = None) -> Clip:
         """One channel of one plane, by default the middle one."""
-        read = partial(_read_plane, self, self.channel_index(channel), self.plane_index(plane))
-        return Clip(LazyVolume(read, self._shape, self._dtype), self.geometry, self.name, str(self.path))
+        number, z = self.channel_index(channel), self.plane_index(plane)
+        data = {
+            name: LazyVolume(partial(_read_plane, self, c, z), self._shape, self._dtype)
+            for c, name in enumerate(self.channels)
+        }
+        place = (str(self.path), self.series, number, z if self.planes > 1 else None)
+        return Clip(data[self.channels[number]], self.geometry, self.name, *place, data)
 
     def volume(self, channel: int | str = 0) -> LazyVolume:
         """All of a channel: (t, y, x), with z after t if there are several planes, and colour last."""

@@ -5,10 +5,11 @@ import numpy as np
 import pytest
 
 import napari_spacetime as st
-from napari_spacetime import energy, io
+from napari_spacetime import io
 from napari_spacetime.core.clip import Geometry
 from napari_spacetime.core.lazy import LazyVolume
 from napari_spacetime.core.scratch import SCRATCH_VARIABLE
+from napari_spacetime.signals import energy
 
 
 def unread(*shape):

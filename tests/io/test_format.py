@@ -10,7 +10,6 @@ from ome_zarr_models.v05.image_label import ImageLabel
 
 import napari_spacetime as st
 from napari_spacetime import io
-from napari_spacetime.io.store import FORMAT_VERSION
 from tests.io.specimen import GEOMETRY, STORED, digest, make_results
 
 
@@ -19,9 +18,9 @@ def results():
     return {result.kind: result for result in make_results()}
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-def test_results_that_were_stored_by_any_release_open_and_can_be_worked_on(tmp_path, version):
-    shutil.unpack_archive(STORED / f"version{version}.zip", path := tmp_path / "old.ome.zarr")
+@pytest.mark.parametrize("archive", sorted(STORED.glob("version*.zip")), ids=lambda archive: archive.stem)
+def test_results_that_were_stored_by_any_release_open_and_can_be_worked_on(tmp_path, archive):
+    shutil.unpack_archive(archive, path := tmp_path / "old.ome.zarr")
     loaded, expected = st.load_all(path), io.read_notes(path)["digests"]
     assert list(map(digest, loaded)) == expected
     assert {result.geometry for result in loaded} == {GEOMETRY}

@@ -70,3 +70,24 @@ def test_in_a_plain_tiff_only_frames_with_labels_count(tmp_path):
 def test_what_cannot_be_placed_or_is_no_label_is_refused(tmp_path, make, message):
     with pytest.raises(st.SpacetimeError, match=message):
         st.read_truth(make(tmp_path), SHAPE).annotation()
+
+
+@pytest.mark.parametrize("name", ["a.tif", "a.npy"])
+def test_an_ordinary_stack_is_scored_on_its_frames_with_labels(tmp_path, name):
+    (np.save if name.endswith("npy") else tifffile.imwrite)(tmp_path / name, (LABELS == 2).astype(np.uint8))
+    scores = st.score(LABELS == 2, st.read_truth(tmp_path / name))
+    assert scores.tables["frames"]["frame"].tolist() == [2, 3, 4]
+    assert scores.summary["ari"] == 1
+
+
+@pytest.mark.parametrize("name", ["part.tif", "part"])
+@pytest.mark.parametrize("part", [{"frames": (4, 8)}, {"frames": (0, 4)}, {"crop": (4, 20, 8, 30), "downscale": 2}])
+def test_an_export_of_a_part_is_scored_where_it_lies(tmp_path, name, part):
+    whole = np.zeros((8, 24, 32), np.uint8)
+    for t, frame in enumerate(whole):
+        frame[6:16, 8 + 2 * t : 14 + 2 * t] = 1
+    clip = st.Clip(whole).select(**part)
+    read = st.read_truth(st.export(st.Annotation.from_labels(clip.data, clip.geometry), tmp_path / name))
+    for scores in st.score(read, whole), st.score(whole, read):
+        assert scores.tables["frames"]["frame"].tolist() == list(range(*part.get("frames", (8,))))
+        assert scores.summary["ari"] == 1

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 from pint import get_application_registry
 
-import napari_spacetime
 from napari_spacetime.actions.appearance import describe
 from napari_spacetime.actions.axes import choose_axes
 from napari_spacetime.actions.layers import LayerData, spec_tag
@@ -15,12 +14,10 @@ from napari_spacetime.core.clip import Clip, Geometry, as_clip
 from napari_spacetime.core.lazy import LazyVolume, fetch
 from napari_spacetime.core.progress import Progress, silent
 from napari_spacetime.errors import SpacetimeError
+from napari_spacetime.registry import TOOLS, load_code
 
 if TYPE_CHECKING:
     from napari_spacetime.io.budget import Plan
-
-_FUNCTIONS = {"energy": "oriented_energy", "grouping": "group", "discovery": "discover"}
-_ACTIONS = {"energy": "compute_energy", "grouping": "group_regions", "discovery": "discover_objects"}
 
 
 @dataclass(frozen=True)
@@ -42,7 +39,7 @@ class Job:
         """The time and disk space that it needs. Raises `SpacetimeError` if it cannot fit."""
         from napari_spacetime.io import plan
 
-        if self.kind == "discovery" and self.clip.fps is None:
+        if TOOLS[self.kind].needs_fps and self.clip.fps is None:
             raise SpacetimeError("This layer does not say its frame rate; give it, so that “at rest” can be timed.")
         return plan(self.kind, self.clip, **self.settings)
 
@@ -50,7 +47,7 @@ class Job:
         """The result's layers. A `frame` of the source is read from each, so that the window need not wait for it."""
         self.plan()
         clip = self.clip
-        result = getattr(napari_spacetime, _FUNCTIONS[self.kind])(clip, progress=progress, **self.settings)
+        result = load_code(TOOLS[self.kind].function)(clip, progress=progress, **self.settings)
         specs = describe(result, self.source, extras)
         if frame is not None:
             at = min(max(frame - clip.geometry.origin[0], 0), clip.shape[0] - 1)
@@ -73,13 +70,15 @@ class Job:
             which |= {"plane": axes.fixed[0][1]} if axes.fixed else {}
             opened = _call("st.open_clip", repr(source.path), which) + _call(".select", "", self.part) * bool(self.part)
             call = _call(
-                _FUNCTIONS[self.kind], "clip", _calibration(used, open_clip(source.path).geometry) | self.settings
+                TOOLS[self.kind].function.partition(":")[2],
+                "clip",
+                _calibration(used, open_clip(source.path).geometry) | self.settings,
             )
             call += "" if regroup is None else f".regroup({regroup!r})"
             return f"import napari_spacetime as st\n\nclip = {opened}\nresult = st.{call}\n"
         options = {} if axes == choose_axes(layer) else {"time_axis": axes.time, "indices": dict(axes.fixed)}
         options |= _calibration(used, layer_geometry(layer, axes)) | self.part | self.settings
-        call = _call(_ACTIONS[self.kind], f"viewer, viewer.layers[{layer.name!r}]", options)
+        call = _call(TOOLS[self.kind].action, f"viewer, viewer.layers[{layer.name!r}]", options)
         call += "" if regroup is None else f"\nlayers = actions.set_granularity(viewer, layers[0], {regroup!r})"
         return f"from napari_spacetime import actions\n\nlayers = actions.{call}\n"
 

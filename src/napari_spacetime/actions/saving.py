@@ -18,6 +18,7 @@ from napari_spacetime.core.lazy import LazyVolume
 from napari_spacetime.core.progress import Progress, silent
 from napari_spacetime.core.result import Array, Result
 from napari_spacetime.errors import SpacetimeError
+from napari_spacetime.registry import KINDS
 
 FOLDER = "spacetime_folder"
 """The key, in a layer's metadata, of the folder that it was last saved to or read from."""
@@ -52,8 +53,8 @@ class Contents:
         from napari_spacetime.io import plan, save
 
         for result in self.results:
-            if result.kind == "energy":  # the one result that can be far larger than its clip
-                plan("energy", np.broadcast_to(np.uint8(0), result.shape), output=path)
+            if KINDS[result.kind].bulky:
+                plan(result.kind, np.broadcast_to(np.uint8(0), result.shape), output=path)
         sources = [_source_note(source) for source in self.sources]
         notes: dict[str, Any] = {"viewer": {"sources": sources, "results": self.shown}}
         if sources and sources[0]["path"]:
@@ -115,7 +116,7 @@ def clip_layers(viewer: ViewerModel, layer: Layer) -> list[Layer]:
     if own is None:
         return [unwrap(layer)]
     tags = tags_on(viewer, own.source)
-    others = [one for one, tag in tags.items() if isinstance(tag.result, Result) and tag.result.kind != "energy"]
+    others = [one for one, tag in tags.items() if isinstance(tag.result, Result) and not KINDS[tag.result.kind].bulky]
     layers = list(dict.fromkeys([*(one for one, tag in tags.items() if tag.result is own.result), *others]))
     origin = source_layer(viewer, own.source)
     return [*layers, origin] if origin is not None and isinstance(origin.data, np.ndarray) else layers

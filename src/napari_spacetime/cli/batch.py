@@ -8,12 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import napari_spacetime as st
 from napari_spacetime import io
-from napari_spacetime.cli import findings
 from napari_spacetime.cli.flags import read_flags
 from napari_spacetime.cli.inputs import find_clips
 from napari_spacetime.cli.output import SUFFIX, OutputFolder, digest_files, fingerprint, is_current, is_finished
+from napari_spacetime.cli.reports import report_of
 from napari_spacetime.cli.sheet import write_sheet
 from napari_spacetime.cli.terminal import complain, explain, progress_bar, say, stopping_on_terminate
 from napari_spacetime.cli.workers import workers
@@ -23,10 +22,8 @@ from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.io.atomic import resolve
 from napari_spacetime.io.settings_file import SECTIONS
 from napari_spacetime.io.store.write import check_replaceable
+from napari_spacetime.registry import EXPORT_FORMATS, KINDS, TOOLS, load_code
 from napari_spacetime.settings.clip import ClipSettings
-
-# Each tool's function, and its share of the progress bar: what a result leaves lazy is computed as it is saved.
-_TOOLS = {"energy": ("oriented_energy", 0.05), "grouping": ("group", 0.9), "discovery": ("discover", 0.25)}
 
 
 def run_batch(arguments: argparse.Namespace) -> int:
@@ -50,9 +47,12 @@ def run_tool(
     kind: str, clip: Clip, place: Path, settings: dict[str, Any], notes: dict[str, Any], progress: Progress
 ) -> Any:
     """Compute a result and save it with its row of the summary."""
-    name, share = _TOOLS[kind]
-    result = getattr(st, name)(clip, progress=span(progress, 0, share), **settings)
-    row = {"input": clip.path or clip.name, "tool": kind, "status": "done"} | findings.summary_row(result)
+    share = TOOLS[kind].finding_share
+    result = load_code(TOOLS[kind].function)(clip, progress=span(progress, 0, share), **settings)
+    row: dict[str, Any] = {"input": clip.path or clip.name, "tool": kind, "status": "done"}
+    found = report_of(result)
+    row |= dict(zip(("frames", "height", "width"), clip.shape, strict=True)) | {"fps": clip.fps}
+    row |= {"message": " ".join(found.warnings())} | found.columns()
     io.save(result, place, notes=notes | {"summary": row}, progress=span(progress, share, 1))
     return result
 
@@ -64,8 +64,8 @@ def write_companions(result: Any, clip: Clip, place: Path, formats: list[str], p
     if not is_current(sheet, place):
         write_sheet(result, clip, sheet)
     for name in dict.fromkeys(["csv", *formats]):
-        file = place.with_name(stem + (io.EXPORT_FORMATS[name] or f"-{name}"))
-        if name in io.EXPORTS_OF[result.kind] and not is_current(file, place):
+        file = place.with_name(stem + (EXPORT_FORMATS[name] or f"-{name}"))
+        if name in KINDS[result.kind].exports and not is_current(file, place):
             # Lazy volumes are quicker to read back than to compute again.
             io.export(result if name == "csv" else io.load(place), file, name, progress)
     return sheet
@@ -73,8 +73,8 @@ def write_companions(result: Any, clip: Clip, place: Path, formats: list[str], p
 
 def report(result: Any, remark: str) -> None:
     """Print what was found, and what to be wary of."""
-    say(f"  {findings.headline(result)}, {remark}")
-    for warning in findings.warnings(result):
+    say(f"  {report_of(result).headline()}, {remark}")
+    for warning in report_of(result).warnings():
         say(f"  Note: {warning}")
 
 
@@ -147,6 +147,6 @@ class _Batch:
         if part.pixel_size:  # the flag is in micrometres, whatever the file's own unit
             clip = replace(clip, geometry=replace(clip.geometry, unit=None))
         clip = as_clip(clip, fps=part.fps, pixel_size=part.pixel_size)
-        if self.kind == "discovery" and not clip.fps:
+        if TOOLS[self.kind].needs_fps and not clip.fps:
             raise SpacetimeError(f"{source.path.name} does not state its frame rate; give it with --fps.")
         return clip, {"channel": channel, "plane": plane, "series": source.series}

@@ -4,13 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from napari_spacetime.io.suffixes import EXPORTS_OF
-
-_TOOLS = {
-    "energy": ("energy", "Measure six channels of motion, stillness and flicker at every pixel."),
-    "group": ("grouping", "Split clips into regions that behave alike."),
-    "discover": ("discovery", "Find the objects that arrive, stay and leave."),
-}
+from napari_spacetime.registry import KINDS, TOOLS
 
 
 class _Version(argparse.Action):
@@ -40,10 +34,10 @@ def build_parser(chosen: str | None = None) -> argparse.ArgumentParser:
         added.add_argument("--debug", action="store_true", help="stop at the first error, and show its traceback")
         return added
 
-    for name, (kind, text) in _TOOLS.items():
-        tool = command(name, text, "batch", "run_batch")
+    for kind, entry in TOOLS.items():
+        tool = command(entry.command, entry.purpose, "batch", "run_batch")
         tool.set_defaults(kind=kind)
-        if chosen in (None, name):
+        if chosen in (None, entry.command):
             _add_batch_arguments(tool, kind)
 
     view = command("view", "Open clips and saved results in napari.", "viewing", "view")
@@ -78,7 +72,7 @@ def _add_batch_arguments(tool: argparse.ArgumentParser, kind: str) -> None:
     tool.add_argument("-o", "--output", type=Path, required=True, metavar="FOLDER", help=text)
     text = "a TOML settings file; flags override it, and the value auto unsets one of its settings"
     tool.add_argument("--settings", type=Path, metavar="FILE", help=text)
-    formats = [name for name in EXPORTS_OF[kind] if name != "csv"]
+    formats = [name for name in KINDS[kind].exports if name != "csv"]
     text = "also write this format; may be repeated"
     tool.add_argument("--export", action="append", default=[], choices=formats, help=text)
     tool.add_argument("--force", action="store_true", help="also run the clips that are finished")

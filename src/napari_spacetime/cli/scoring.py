@@ -9,6 +9,7 @@ from typing import Any
 from napari_spacetime import evaluation, io
 from napari_spacetime.cli.terminal import progress_bar, say
 from napari_spacetime.errors import SpacetimeError
+from napari_spacetime.evaluation.labelling import as_labelling
 
 
 def score(arguments: argparse.Namespace) -> int:
@@ -17,15 +18,17 @@ def score(arguments: argparse.Namespace) -> int:
     notes: list[Any] = [
         io.read_notes(path).get("source", {}) if io.is_result(path) else {} for path in (result_path, truth_path)
     ]
+    result: Any
     if io.is_result(result_path):
         result = _stored(result_path, ("grouping", "discovery", "annotation"))
     else:
-        result = io.read_truth(result_path, None, arguments.numbered_from).labels
+        result = io.read_truth(result_path, None, arguments.numbered_from)
     if io.is_result(truth_path):
         truth = _stored(truth_path, ("annotation", "grouping", "discovery"))
     else:
-        start = result.geometry.origin[0] if hasattr(result, "geometry") else 0
-        truth = io.read_truth(truth_path, None, arguments.numbered_from, at_least=start + result.shape[0])
+        start = result.geometry.origin[0] if result.geometry else 0
+        length = as_labelling(result, "result").shape[0]
+        truth = io.read_truth(truth_path, None, arguments.numbered_from, at_least=start + length)
     options = {} if arguments.radius is None else {"radius": arguments.radius}
     same_source = bool(notes[0]) and notes[0].get("path") == notes[1].get("path")
     with progress_bar(arguments.quiet) as progress:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+import napari_spacetime
 from napari_spacetime.core.clip import Geometry
 from napari_spacetime.core.lazy import Volume
 from napari_spacetime.core.progress import Progress, silent
@@ -51,6 +52,4 @@ class Result(ABC):
 
     def save(self, path: str | os.PathLike[str], progress: Progress = silent) -> Path:
         """Write one OME-Zarr folder that `load` opens, and return its path."""
-        from napari_spacetime.io.store import save
-
-        return save(self, path, progress=progress)
+        return napari_spacetime.save(self, path, progress=progress)

@@ -24,6 +24,8 @@ class Labelling:
     masks: Volume | None = None
     """(n, y, x) whole masks of objects 1..n. Only discoveries have these, and `present`, (n, t)."""
     present: np.ndarray | None = None
+    covered: np.ndarray | None = None
+    """(t,) bool: the frames that it says anything about. None means all."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -49,11 +51,12 @@ def _convert(thing: Any, role: str) -> Labelling:
     labels, names = _first(thing, "labels", "visible", "truth"), _first(thing, "classes", "names") or {}
     if labels is None:
         raise SpacetimeError(f"The {role} must be labels, a grouping or a discovery, not {type(thing).__name__}.")
-    present, annotated = _first(thing, "present"), _first(thing, "annotated", "checked")
+    present, annotated = _first(thing, "present"), _first(thing, "annotated")
     if present is not None:  # a discovery speaks of every frame, including those with no object
         annotated = np.ones(present.shape[1], bool)
     names = names if isinstance(names, Mapping) else dict(enumerate(names, 1))
-    return Labelling(labels, _first(thing, "geometry"), annotated, names, _first(thing, "masks"), present)
+    geometry, masks, covered = (_first(thing, name) for name in ("geometry", "masks", "covered"))
+    return Labelling(labels, geometry, annotated, names, masks, present, covered)
 
 
 def _first(thing: Any, *names: str) -> Any:

@@ -68,6 +68,9 @@ class Pair(Sequence[tuple[list[Frame]]]):
         self.skips_empty = frames is None and truth.annotated is None
         self.frames = np.arange(start, stop)
         """The source's frames that may count."""
+        for labelling, place in ((result, ours), (truth, theirs)):
+            if labelling.covered is not None:
+                self.frames = self.frames[labelling.covered[self.frames - place.origin[0]]]
         if frames is not None:
             chosen = np.unique(list(frames))
             if (outside := np.setdiff1d(chosen, self.frames)).size:

@@ -17,8 +17,6 @@ from .store import load as load
 from .store import load_all as load_all
 from .store import read_notes as read_notes
 from .store import save as save
-from .suffixes import EXPORT_FORMATS as EXPORT_FORMATS
-from .suffixes import EXPORTS_OF as EXPORTS_OF
 from .suffixes import VIDEO_SUFFIXES as VIDEO_SUFFIXES
 from .suffixes import can_open as can_open
 from .truth import Truth as Truth

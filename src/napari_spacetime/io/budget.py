@@ -5,7 +5,6 @@ import os
 import shutil
 from collections import Counter
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +12,10 @@ from napari_spacetime.core import scratch
 from napari_spacetime.core.blocks import thread_count
 from napari_spacetime.core.clip import as_clip
 from napari_spacetime.errors import SpacetimeError
+from napari_spacetime.registry import find_tool, load_code
 
 _LONG_SECONDS = 20
 _LONG_BYTES = 10**9
-# Stored bytes per voxel, on the high side. Energy is six float32 channels that hardly compress.
-_STORED = {"energy": 24.0, "grouping": 0.1, "discovery": 0.05}
-# Processor seconds per voxel to save. A discovery's foreground is computed then.
-_SAVING = {"energy": 5e-8, "grouping": 1.5e-8, "discovery": 7e-8}
 _READ_SECONDS_PER_PIXEL = 6e-9
 
 
@@ -42,19 +38,17 @@ class Plan:
 
 
 def plan(kind: str, stack: Any, *, output: str | os.PathLike[str] | None = None, **settings: Any) -> Plan:
-    """Estimate a run of "energy", "grouping" or "discovery", saved to `output` if given, and refuse what cannot fit."""
-    if kind not in _STORED:
-        raise SpacetimeError(f"There is no tool {kind!r}; the tools are {', '.join(_STORED)}.")
-    clip = as_clip(stack)
-    seconds, scratch_bytes = import_module(f"napari_spacetime.{kind}").estimate(clip, **settings)
+    """Estimate a run that makes a `kind` such as "grouping", saved to `output` if given, and refuse what cannot fit."""
+    tool, clip = find_tool(kind), as_clip(stack)
+    seconds, scratch_bytes = load_code(tool.estimate)(clip, **settings)
     voxels = math.prod(clip.shape)
-    output_bytes = 0 if output is None else int(voxels * _STORED[kind])
+    output_bytes = 0 if output is None else int(voxels * tool.stored_bytes)
     if clip.path:
         seconds += voxels * clip.geometry.downscale**2 * _READ_SECONDS_PER_PIXEL
     needs = {scratch.scratch_folder(): scratch_bytes}
     if output is not None:
         needs[Path(output).expanduser().absolute()] = output_bytes
-        seconds += voxels * _SAVING[kind] / thread_count()
+        seconds += voxels * tool.saving_seconds / thread_count()
     _require_room(needs)
     return Plan(seconds, int(scratch_bytes), output_bytes)
 

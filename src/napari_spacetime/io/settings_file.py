@@ -9,18 +9,12 @@ import tomli_w
 
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.io.faults import reading
+from napari_spacetime.registry import TOOLS, load_code
 from napari_spacetime.settings.base import Settings
 from napari_spacetime.settings.clip import ClipSettings
-from napari_spacetime.settings.discovery import DiscoverySettings
-from napari_spacetime.settings.energy import EnergySettings
-from napari_spacetime.settings.grouping import GroupingSettings
 
-SECTIONS: dict[str, type[Settings]] = {
-    "energy": EnergySettings,
-    "grouping": GroupingSettings,
-    "discovery": DiscoverySettings,
-    "clip": ClipSettings,
-}
+SECTIONS: dict[str, type[Settings]] = {kind: load_code(tool.settings) for kind, tool in TOOLS.items()}
+SECTIONS["clip"] = ClipSettings
 _MAX_BYTES = 2**20
 _KNOWN = ", ".join(f"[{name}]" for name in SECTIONS)
 

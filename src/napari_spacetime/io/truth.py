@@ -41,12 +41,22 @@ class Truth:
     """For each frame, whether it is known to be annotated: it had a picture, or our own TIFF says so."""
     names: dict[int, str]
     name: str
+    geometry: Geometry | None = None
+    """Where the labels lie in their source. Only our own exports say so."""
+    covered: np.ndarray | None = None
+    """For each frame, whether our own PNG export holds it. The others are unknown, not empty."""
+
+    @property
+    def annotated(self) -> np.ndarray | None:
+        """The frames that count as truth: the checked ones or, given as None, those with a label."""
+        return self.checked if self.checked.any() else None
 
     def annotation(self, geometry: Geometry | None = None, progress: Progress = silent) -> "Annotation":
         """An editable copy."""
         from napari_spacetime.annotation import Annotation
 
-        return Annotation.from_labels(self.labels, geometry, self.names, self.checked, progress, name=self.name)
+        place = geometry or self.geometry
+        return Annotation.from_labels(self.labels, place, self.names, self.checked, progress, name=self.name)
 
 
 def read_truth(
@@ -63,17 +73,22 @@ def read_truth(
         place.stat()
         if format_of(place) == "video":
             raise SpacetimeError(f"{place.name} is a video, whose compression changes labels; use TIFF or PNG.")
-        if format_of(place) == "pictures":
-            labels, checked, names = _read_pictures(place, shape and shape[0], first_frame, at_least)
+        if pictures := format_of(place) == "pictures":
+            labels, checked, about = _read_pictures(place, shape and shape[0], first_frame, at_least)
         else:
-            labels, checked, names = _read_stack(place)
+            labels, checked, about = _read_stack(place)
+        geometry = None
+        if origin := about.get("origin"):
+            start = first_frame if pictures else origin[0]  # a picture's name has already put it in its frame
+            geometry = Geometry(origin=(start, origin[1], origin[2]), downscale=about.get("downscale", 1))
     if shape is not None and tuple(labels.shape) != tuple(shape):
         raise SpacetimeError(f"{place.name} has the shape {tuple(labels.shape)}, and the clip has {tuple(shape)}.")
     marks = np.isin(np.arange(labels.shape[0]), checked)
-    return Truth(labels, marks, {int(label): str(name) for label, name in names.items()}, clip_name(place))
+    names = {int(label): str(name) for label, name in about.get("names", {}).items()}
+    return Truth(labels, marks, names, clip_name(place), geometry, marks if pictures and about else None)
 
 
-def _read_stack(path: Path) -> tuple[Volume, list[int], dict[Any, str]]:
+def _read_stack(path: Path) -> tuple[Volume, list[int], dict[str, Any]]:
     source = open_source(path)
     if source.rgb or len(source.channels) > 1 or source.planes > 1:
         raise SpacetimeError(f"{path.name} has colours, channels or planes; labels are one number per pixel and frame.")
@@ -81,14 +96,17 @@ def _read_stack(path: Path) -> tuple[Volume, list[int], dict[Any, str]]:
     about: dict[str, Any] = {}
     if path.suffix.lower() in TIFF_SUFFIXES:
         with tifffile.TiffFile(path) as file:
-            info = str((file.imagej_metadata or {}).get("Info", ""))
+            imagej = file.imagej_metadata or {}
+        info = str(imagej.get("Info", ""))
         about = next(
             (json.loads(line.removeprefix(INFO_PREFIX)) for line in info.splitlines() if line.startswith(INFO_PREFIX)),
             {},
         )
+        if about.get("first_frame") and "xorigin" not in imagej:  # all that version 0.1 noted of its place
+            about["origin"] = (about["first_frame"], 0, 0)
     dtype = data.dtype if data.dtype.kind == "u" else np.dtype(np.uint32)
     labels = LazyVolume(partial(_read_whole_numbers, data, dtype, path.name), data.shape, dtype)
-    return labels, about.get("checked", []), about.get("names", {})
+    return labels, about.get("checked", []), about
 
 
 def _read_whole_numbers(data: Volume, dtype: np.dtype, name: str, start: int, stop: int) -> np.ndarray:
@@ -105,7 +123,7 @@ def _whole_numbers(values: np.ndarray, dtype: np.dtype, name: str) -> np.ndarray
 
 def _read_pictures(
     path: Path, length: int | None, first_frame: int, at_least: int
-) -> tuple[Volume, list[int], dict[Any, str]]:
+) -> tuple[Volume, list[int], dict[str, Any]]:
     files = list_pictures(path) if path.is_dir() else [path]
     if lossy := next((file for file in files if file.suffix.lower() in _LOSSY), None):
         raise SpacetimeError(f"{lossy.name} is a JPEG, whose compression changes labels; use PNG or TIFF.")
@@ -116,7 +134,7 @@ def _read_pictures(
     colours = _colour_labels(files) if first.ndim == 3 else None
     size = (length or max(max(frames) + 1, at_least), *first.shape[:2])
     read = partial(_read_frames, dict(zip(frames, files, strict=True)), colours, size[1:])
-    return LazyVolume(read, size, np.uint32), frames, about.get("names", {})
+    return LazyVolume(read, size, np.uint32), frames, about
 
 
 def _frame_numbers(files: list[Path], length: int | None, first_frame: int, at_least: int, numbered: bool) -> list[int]:

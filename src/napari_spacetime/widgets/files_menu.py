@@ -12,6 +12,7 @@ from napari_spacetime import io
 from napari_spacetime.actions.layers import layers_of
 from napari_spacetime.actions.saving import as_painted, clip_layers
 from napari_spacetime.errors import SpacetimeError
+from napari_spacetime.registry import EXPORT_FORMATS, KINDS
 from napari_spacetime.settings.clip import ClipSettings
 from napari_spacetime.widgets.common.saving import save_dialog, saved_folder, suggest_path
 
@@ -25,7 +26,6 @@ _EXPORTS = {
     "csv": "Export {} as CSV…",
     "cutouts": "Export objects as PNG cut-outs…",
 }
-_NOUNS = {"energy": ("channels", ""), "grouping": ("labels", "regions table"), "discovery": ("labels", "events")}
 _SETTINGS_FILTER = "Settings (*.toml)"
 
 
@@ -41,9 +41,9 @@ class FilesMenu(QPushButton):
         self._add("save", "Save results as…", partial(self._save, ask=True))
         self._add("save again", "Save results again", partial(self._save, ask=False))
         self._menu.addSeparator()
-        for format in io.EXPORTS_OF[panel.kind]:
+        for format in KINDS[panel.kind].exports:
             self._add(
-                format, _EXPORTS[format].format(_NOUNS[panel.kind][format == "csv"]), partial(self._export, format)
+                format, _EXPORTS[format].format(KINDS[panel.kind].nouns[format == "csv"]), partial(self._export, format)
             )
         self._need_result = list(self.entries.values())
         self._menu.addSeparator()
@@ -74,7 +74,7 @@ class FilesMenu(QPushButton):
         save_dialog(self._panel, self._layer(), ask)
 
     def _export(self, format: str) -> None:
-        panel, suffix = self._panel, io.EXPORT_FORMATS[format]
+        panel, suffix = self._panel, EXPORT_FORMATS[format]
         suggestion = suggest_path(self._layer(), f"_{panel.kind}{suffix or '_' + format}")
         path = panel.ask_path("Export", suggestion, f"*{suffix}" if suffix else "New folder (*)")
         if path:

@@ -15,6 +15,7 @@ from napari_spacetime.actions.source import source_layer
 from napari_spacetime.actions.volume_view import guard_volume_view
 from napari_spacetime.core.progress import Progress
 from napari_spacetime.errors import SpacetimeError
+from napari_spacetime.registry import TOOLS
 from napari_spacetime.settings.base import Settings
 from napari_spacetime.widgets.common import ClipChooser, MessageLine, Panel, Runner, SettingsForm, TextLabel, row
 from napari_spacetime.widgets.common.layout import align_labels, column, native
@@ -89,7 +90,7 @@ class ToolPanel(Panel):
     def start(self, part: dict[str, Any] | None = None) -> None:
         """Run in the background, and show the result."""
         job = self.job(part)
-        if self.kind == "discovery" and job.clip.fps is None:
+        if TOOLS[self.kind].needs_fps and job.clip.fps is None:
             self.clip.fps.native.setFocus()
             raise SpacetimeError("Type the frame rate: this layer does not say it, and “at rest” is timed in seconds.")
         frame = current_frame(self.viewer, self.clip.layer, job.source.placement.axes)
@@ -184,7 +185,7 @@ class ToolPanel(Panel):
             return
 
         def work(_: Progress) -> str:
-            if job.kind == "discovery" and job.clip.fps is None:
+            if TOOLS[job.kind].needs_fps and job.clip.fps is None:
                 return ""
             try:
                 plan = job.plan()

@@ -4,15 +4,14 @@ import os
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from napari_spacetime.core.progress import Progress, silent
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.io.exports.coco import export_coco
+from napari_spacetime.io.exports.contents import exportable
 from napari_spacetime.io.exports.png import export_cutouts, export_png
 from napari_spacetime.io.exports.table import export_csv
 from napari_spacetime.io.exports.tiff import export_tiff
-from napari_spacetime.io.suffixes import EXPORT_FORMATS, EXPORTS_OF
+from napari_spacetime.registry import EXPORT_FORMATS, KINDS
 
 __all__ = ["export", "export_coco", "export_csv", "export_cutouts", "export_png", "export_tiff"]
 
@@ -25,34 +24,19 @@ def export(result: Any, path: str | os.PathLike[str], format: str | None = None,
     """
     suffix = Path(path).suffix.lower().replace(".tiff", ".tif")
     format = format or next((name for name, ending in EXPORT_FORMATS.items() if ending == suffix), suffix)
-    if format not in EXPORTS_OF[result.kind]:
-        known = ", ".join(f"{name} ({EXPORT_FORMATS[name] or 'a folder'})" for name in EXPORTS_OF[result.kind])
+    contents, formats = exportable(result), KINDS[result.kind].exports
+    if format not in formats:
+        known = ", ".join(f"{name} ({EXPORT_FORMATS[name] or 'a folder'})" for name in formats)
         raise SpacetimeError(f"The {result.kind} cannot be exported as {format}; its formats are {known}.")
     if format == "cutouts":
         return export_cutouts(result, path, progress)
-    if format == "csv":
-        return export_csv(main_table(result), path)
-    if result.kind == "energy":
-        from napari_spacetime.signals.energy import CHANNELS
-
-        return export_tiff(result.channels, path, result.geometry, channels=CHANNELS, progress=progress)
-    labels, names, frames = result.visible if result.kind == "discovery" else result.labels, _names(result), None
-    if result.kind == "annotation":
-        frames = np.flatnonzero(result.checked if format == "tiff" else result.annotated).tolist()
+    if format == "csv" and contents.table:
+        return export_csv(contents.table(), path)
+    volume, geometry, names = contents.volume, result.geometry, contents.names
     if format == "tiff":
-        return export_tiff(labels, path, result.geometry, names=names, checked=frames, progress=progress)
-    write = export_png if format == "png" else export_coco
-    return write(labels, path, frames=frames, first_frame=result.geometry.origin[0], names=names, progress=progress)
-
-
-def main_table(result: Any) -> Any:
-    """A grouping's regions, a discovery's events or an annotation's labels."""
-    if result.kind == "annotation":
-        return result.table()
-    return result.regions if result.kind == "grouping" else result.events
-
-
-def _names(result: Any) -> dict[int, str]:
-    if result.kind == "grouping":
-        return dict(zip(result.regions["label"].tolist(), map(str, result.regions["kind"]), strict=True))
-    return result.classes if result.kind == "annotation" else dict.fromkeys(result.objects["label"].tolist(), "object")
+        channels, checked = contents.channels, contents.checked
+        return export_tiff(volume, path, geometry, channels=channels, names=names, checked=checked, progress=progress)
+    if format == "png":
+        return export_png(volume, path, frames=contents.frames, geometry=geometry, names=names, progress=progress)
+    first = geometry.origin[0]
+    return export_coco(volume, path, frames=contents.frames, first_frame=first, names=names, progress=progress)

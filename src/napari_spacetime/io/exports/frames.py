@@ -1,9 +1,11 @@
 """Going through a volume's frames in order, in bounded memory."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
+from napari_spacetime.core.clip import Geometry
 from napari_spacetime.core.lazy import Volume, fetch
 from napari_spacetime.core.progress import Progress
 from napari_spacetime.errors import SpacetimeError
@@ -39,6 +41,11 @@ def check_labels(labels: Volume) -> None:
     """Refuse what is not a (t, y, x) volume of whole numbers."""
     if len(labels.shape) != 3 or np.dtype(labels.dtype).kind not in "bui":
         raise SpacetimeError(f"Labels are (t, y, x) whole numbers, not {tuple(labels.shape)} {labels.dtype}.")
+
+
+def place_note(geometry: Geometry | None) -> dict[str, Any]:
+    """Where an export lies in its source, as `read_truth` finds it again. Empty if that is not known."""
+    return {"origin": list(map(int, geometry.origin)), "downscale": int(geometry.downscale)} if geometry else {}
 
 
 def frame_name(number: int, last: int) -> str:

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from napari_spacetime.core.clip import Geometry
 from napari_spacetime.core.lazy import Volume
 from napari_spacetime.core.progress import Progress, silent
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.io.atomic import FolderDraft, contents, resolve
-from napari_spacetime.io.exports.frames import STAGE, check_labels, each_frame, frame_name
+from napari_spacetime.io.exports.frames import STAGE, check_labels, each_frame, frame_name, place_note
 from napari_spacetime.io.faults import writing
 
 LISTING = "napari-spacetime.json"
@@ -31,13 +32,13 @@ def export_png(
     folder: str | os.PathLike[str],
     *,
     frames: Iterable[int] | None = None,
-    first_frame: int = 0,
+    geometry: Geometry | None = None,
     names: Mapping[int, str] | None = None,
     progress: Progress = silent,
 ) -> Path:
-    """Write `frames` of (t, y, x) labels as indexed PNG files, numbered from the source's `first_frame`."""
+    """Write `frames` of (t, y, x) labels as indexed PNG files, numbered as in the source of `geometry`."""
     check_labels(labels)
-    palette = davis_palette().tobytes()
+    palette, first_frame = davis_palette().tobytes(), geometry.origin[0] if geometry else 0
 
     def pictures() -> Iterator[tuple[str, Image.Image]]:
         for t, frame in each_frame(labels, frames, progress):
@@ -47,7 +48,7 @@ def export_png(
             picture.putpalette(palette)
             yield frame_name(first_frame + t, first_frame + labels.shape[0] - 1), picture
 
-    return _write_folder(folder, pictures(), {"names": dict(names or {})})
+    return _write_folder(folder, pictures(), {"names": dict(names or {})} | place_note(geometry))
 
 
 def export_cutouts(discovery: Any, folder: str | os.PathLike[str], progress: Progress = silent) -> Path:

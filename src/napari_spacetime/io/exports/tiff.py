@@ -15,10 +15,10 @@ from napari_spacetime.core.lazy import Volume
 from napari_spacetime.core.progress import Progress, silent
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.io.atomic import replacing_file
-from napari_spacetime.io.exports.frames import each_frame
+from napari_spacetime.io.exports.frames import each_frame, place_note
 
 INFO_PREFIX = "napari-spacetime: "
-"""Starts the line of ImageJ's Show Info that holds class names and checked frames."""
+"""Starts the line of ImageJ's Show Info that holds class names, checked frames and the place in the source."""
 
 _UNITS = {"micrometer": "micron", "nanometer": "nm", "millimeter": "mm", "centimeter": "cm", "meter": "m"}
 
@@ -50,7 +50,7 @@ def export_tiff(
     if channels:
         shape = (shape[1], shape[0], *shape[2:])
         metadata |= {"mode": "composite", "Labels": list(channels) * shape[0]}
-    about = {"names": dict(names or {}), "checked": list(checked or ()), "first_frame": place.origin[0]}
+    about = {"names": dict(names or {}), "checked": list(checked or ())} | place_note(geometry)
     metadata |= {"axes": axes, "Info": INFO_PREFIX + json.dumps(about)}
     wide = ["float32"] if dtype.kind == "f" else ["uint16", "float32"]
     with replacing_file(path) as draft, warnings.catch_warnings():

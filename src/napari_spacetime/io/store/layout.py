@@ -12,7 +12,7 @@ from napari_spacetime.io.atomic import resolve
 from napari_spacetime.io.faults import reading
 from napari_spacetime.io.store.plain import from_plain
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 KEY = "napari_spacetime"
 """The manifest's key among the root group's attributes."""
 OME_VERSION = "0.5"

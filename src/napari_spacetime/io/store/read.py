@@ -6,7 +6,6 @@ import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +18,9 @@ from napari_spacetime.core.result import Array, Record, Result
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.io.atomic import resolve
 from napari_spacetime.io.faults import cut_short, reading
-from napari_spacetime.io.store.layer import SavedLayer
 from napari_spacetime.io.store.layout import geometry_from_plain, read_manifest
 from napari_spacetime.io.store.plain import from_plain, table_from_plain
-
-# Each is defined by the package of its name. A file only picks among these, and never names code to run.
-_KINDS = ("energy", "grouping", "discovery", "annotation")
+from napari_spacetime.registry import KINDS, load_code
 
 
 def load(path: str | os.PathLike[str], kind: str | None = None) -> Any:
@@ -60,10 +56,9 @@ def _load(folder: Path, entry: dict[str, Any]) -> Result:
 
 
 def _result_class(kind: str) -> type[Result]:
-    if kind in _KINDS:
-        return getattr(import_module(f"napari_spacetime.{kind}"), kind.title())
-    others: list[type[Result]] = [SavedLayer, *Result.__subclasses__()]  # a script may have a kind of its own
-    for candidate in others:
+    if kind in KINDS:
+        return load_code(KINDS[kind].result)
+    for candidate in Result.__subclasses__():  # a script may have a kind of its own
         if getattr(candidate, "kind", None) == kind:
             return candidate
     raise SpacetimeError(f"This napari-spacetime knows no result of the kind {kind!r}; upgrade to open it.")

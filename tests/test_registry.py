@@ -1,0 +1,25 @@
+import numpy as np
+import pytest
+
+import napari_spacetime as st
+from napari_spacetime import actions, io
+from napari_spacetime.cli.reports import Report
+from napari_spacetime.core.clip import Geometry
+from napari_spacetime.registry import EXPORT_FORMATS, KINDS, TOOLS, load_code
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_a_kind_names_its_class_and_what_it_exports(name):
+    kind = KINDS[name]
+    assert load_code(kind.result).kind == name
+    assert set(kind.exports) <= set(EXPORT_FORMATS)
+    assert not kind.exports or callable(load_code(kind.contents))
+
+
+@pytest.mark.parametrize("name", TOOLS)
+def test_a_tool_is_in_every_interface(name):
+    tool = TOOLS[name]
+    assert load_code(tool.function) is getattr(st, tool.function.partition(":")[2])
+    assert callable(getattr(actions, tool.action))
+    assert issubclass(load_code(tool.report), Report)
+    assert io.plan(name, st.Clip(np.zeros((40, 32, 32), np.uint8), Geometry(10.0))).seconds > 0

@@ -22,7 +22,7 @@ MIN_PERIODS = 2.3
 """A series must hold this many periods. With fewer, the peak runs into those of drift and bleaching."""
 
 _PADDING = 1.6  # samples in a bin, at least: enough for a parabola to place a peak within a fiftieth of a bin
-_ROUNDING = 1e-10  # of a series' mean square: power that float32 rounding could have made
+_ROUNDING = 2e-12  # of a series' mean square: power that float32 rounding could have made
 _LOBE = 1.25  # bins from a pure tone at which the taper has brought its power down to 2%
 _NEAR, _FAR = 0.25, 0.6  # a peak's flanks, in fundamentals from it: clear of a broad peak, and of the next harmonic
 _CHANCE = 4.6  # standard scores for a beat anywhere in a spectrum
@@ -147,7 +147,7 @@ def _transform(
             odd_re, odd_im = load(work, a + LANES) + load(work, b + LANES), load(work, b) - load(work, a)
             re = load(work, a) + load(work, b) + odd_re * twiddles[0, k] - odd_im * twiddles[1, k]
             im = load(work, a + LANES) - load(work, b + LANES) + odd_re * twiddles[1, k] + odd_im * twiddles[0, k]
-            store(out, k * count + first, (re * re + im * im) * 0.25 + square * _ROUNDING)
+            store(out, k * count + first, (re * re + im * im) * 0.25 + (square + origin * origin) * _ROUNDING)
 
 
 def power_spectra(series: np.ndarray) -> np.ndarray:

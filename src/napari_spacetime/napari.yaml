@@ -32,6 +32,15 @@ contributions:
     - id: napari-spacetime.sample_cilia
       title: Open the scene cilia
       python_name: napari_spacetime.plugin.samples:cilia
+    - id: napari-spacetime.sample_nuclei
+      title: Open the scene nuclei
+      python_name: napari_spacetime.plugin.samples:nuclei
+    - id: napari-spacetime.sample_heartbeat
+      title: Open the scene heartbeat
+      python_name: napari_spacetime.plugin.samples:heartbeat
+    - id: napari-spacetime.sample_calcium
+      title: Open the scene calcium
+      python_name: napari_spacetime.plugin.samples:calcium
     - id: napari-spacetime.sample_flounder
       title: Open the scene flounder
       python_name: napari_spacetime.plugin.samples:flounder
@@ -92,6 +101,15 @@ contributions:
     - command: napari-spacetime.sample_cilia
       key: cilia
       display_name: "Cilia: a beating fringe"
+    - command: napari-spacetime.sample_nuclei
+      key: nuclei
+      display_name: "Nuclei: crawling cells"
+    - command: napari-spacetime.sample_heartbeat
+      key: heartbeat
+      display_name: "Heartbeat: a twitching tissue"
+    - command: napari-spacetime.sample_calcium
+      key: calcium
+      display_name: "Calcium: flashing neurons"
     - command: napari-spacetime.sample_flounder
       key: flounder
       display_name: "Flounder: camouflage broken by motion"

@@ -29,6 +29,20 @@ def blur(planes: np.ndarray, passes: int = 1) -> np.ndarray:
     return planes
 
 
+def shift(planes: np.ndarray, offset: np.ndarray) -> np.ndarray:
+    """`planes` read at each pixel plus the (y, x) `offset`, by cubic interpolation, with edges repeated."""
+    for axis, distance in zip((-2, -1), offset, strict=True):
+        if not distance:
+            continue
+        whole, f = divmod(float(distance), 1)
+        taps = np.array([-f * (1 - f) ** 2, 2 - f * f * (5 - 3 * f), f * (1 + f * (4 - 3 * f)), -f * f * (1 - f)]) / 2
+        length = planes.shape[axis]
+        padded = np.moveaxis(planes.take(np.arange(-1, length + 2) + int(whole), axis, mode="clip"), axis, 0)
+        a, b, c, d = (np.float32(tap) * padded[k : k + length] for k, tap in enumerate(taps))
+        planes = np.moveaxis(a + b + c + d, 0, axis)
+    return np.ascontiguousarray(planes)
+
+
 def _spread(planes: np.ndarray, radius: int, pick: np.ufunc) -> np.ndarray:
     """The extreme over an octagon. Shifted slices are tens of times quicker than SciPy's filters at these radii."""
     for step in range(radius):

@@ -33,6 +33,9 @@ SAMPLES = {
     for sample in (
         Sample("Garden: six kinds of region", "grouping", 30, outdoors.garden),
         Sample("Cilia: a beating fringe", "grouping", 50, microscope.cilia),
+        Sample("Nuclei: crawling cells", "grouping", 48, microscope.nuclei),
+        Sample("Heartbeat: a twitching tissue", "grouping", 150, microscope.heartbeat),
+        Sample("Calcium: flashing neurons", "grouping", 150, microscope.calcium),
         Sample("Flounder: camouflage broken by motion", "grouping", 36, outdoors.flounder),
         Sample("Currents: alike but for their flow", "grouping", 24, outdoors.currents),
         Sample("Turntable: smoothly varying motion", "grouping", 24, patterns.turntable),

@@ -43,7 +43,7 @@ class Anchors:
         self.basis = np.c_[(self.corners + _PATCH / 2 - self.centre) / self.side, np.ones(len(patches))]
         self.normal = np.einsum("nij,na,nb->niajb", self.stiffness, self.basis, self.basis).reshape(-1, 36)
         self.firmness = self.stiffness[:, 0, 0] + self.stiffness[:, 1, 1] + 1e-6
-        self.usable = self._spread(np.ones(len(patches), bool))
+        self.usable = self.spread(np.ones(len(patches), bool))
 
     def align(self, plane: np.ndarray, guess: np.ndarray) -> np.ndarray | None:
         """The motion of a frame, or None if too little of the scene is recognised to tell it from moving things."""
@@ -56,11 +56,42 @@ class Anchors:
             other, rematched = self._refine(plane, jump)
             if rematched.sum() > 1.2 * matched.sum():
                 motion, matched = other, rematched
-            if matched.mean() < 0.2 or not self._spread(matched):
+            if matched.mean() < 0.2 or not self.spread(matched):
                 return None
         return STILL if motion is STILL or reach(motion, plane.shape) < _NEGLIGIBLE else motion
 
-    def _spread(self, chosen: np.ndarray) -> bool:
+    def mismatch(self, plane: np.ndarray, shift: np.ndarray) -> np.ndarray:
+        """One minus each patch's correlation with `plane` at a (y, x) `shift`; NaN for those out of view."""
+        likeness = self._products(plane, shift)[:, 0]
+        return np.where(likeness == 0, np.nan, 1 - likeness)
+
+    def translation(self, plane: np.ndarray, guess: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """The (y, x) shift of a frame, with no turn or zoom, judged by the patches according to their `weights`."""
+        shift, fit = self._slide(plane, guess, weights)
+        if fit < 0.6:
+            other, refit = self._slide(plane, _jump(self.plane, plane).astype(float), weights)
+            return other if refit > fit + 0.1 else shift
+        return shift
+
+    def _products(self, plane: np.ndarray, shift: np.ndarray) -> np.ndarray:
+        motion, products = STILL.copy(), np.empty((len(self.corners), 3))
+        motion[:, 2] = shift
+        _correlate(plane, self.corners, self.layers, motion, products)
+        return products
+
+    def _slide(self, plane: np.ndarray, shift: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, float]:
+        """Gauss-Newton steps on a shift. Also returns the weighted mean of the patches' correlation."""
+        for _ in range(8):
+            products = self._products(plane, shift)
+            say = weights * np.maximum(products[:, 0], 0) ** 4
+            normal = (say @ self.stiffness.reshape(-1, 4)).reshape(2, 2)
+            step = np.linalg.solve(normal + (1e-3 * normal.trace() + 1e-9) * np.eye(2), say @ products[:, 1:])
+            shift = shift - step
+            if np.abs(step).max() < 0.02:
+                break
+        return shift, float(weights @ products[:, 0] / weights.sum())
+
+    def spread(self, chosen: np.ndarray) -> bool:
         """One object on a blank ground must not pass for the scene."""
         return bool(chosen.sum() >= _MIN_PATCHES and self.basis[chosen, :2].var(0).sum() > 0.2**2)
 

@@ -1,0 +1,78 @@
+"""How far the whole sample has shifted in each frame: vibration, bumps and slow drift."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_spacetime.core.planes import quantile
+from napari_spacetime.signals.steadying.camera import Anchors
+
+FASTEST_DRIFT = 0.125
+"""Pixels a frame. A view that travels faster shows a flow or a moving camera, which is left as it is."""
+_LEAST_SHIFT = 0.03
+"""Pixels. Smaller shifts are within the error of the alignment."""
+_RECOGNISED = 0.25
+"""The mismatch, one minus the correlation, up to which a patch still shows the same thing."""
+_CLEAREST = 1e-3
+"""The mismatch that interpolation alone leaves."""
+_DISSENT = 0.12
+"""If this share of the patches fits clearly better with no shift, the camera is still and the others really move."""
+
+
+@dataclass(frozen=True, eq=False)
+class Registration:
+    """The patches of one frame that stay the same throughout a clip, and their shifts in a few other frames."""
+
+    anchors: Anchors
+    weights: np.ndarray
+    """For each patch; the less it changes over the clip, the more it counts."""
+    times: np.ndarray
+    shifts: np.ndarray
+
+    def follow(self, planes: np.ndarray, start: int) -> np.ndarray:
+        """The (t, 2) shifts of blurred `planes`, which begin at frame `start`."""
+        shifts = np.empty((len(planes), 2))
+        guess = self.shifts[np.abs(self.times - start).argmin()]
+        for plane, shift in zip(planes, shifts, strict=True):
+            shift[:] = guess = self.anchors.translation(plane, guess, self.weights)
+        return shifts
+
+
+def register(planes: np.ndarray, times: np.ndarray, noise: float, pixel: float) -> tuple[Registration | None, bool]:
+    """Decide whether a clip shakes or drifts, from blurred `planes` at a few `times`.
+
+    `noise` is their noise, and `pixel` the side of their pixels in the clip's. Returns how to follow the shifts, or
+    None if there are none to cancel, and whether the clip shows one fixed view throughout.
+    """
+    middle = len(planes) // 2
+    anchors = Anchors(planes[middle], 2 * noise)
+    if not anchors.usable:
+        return None, False
+    others = np.delete(np.arange(len(planes)), middle)
+    shifts, weights = np.zeros((len(planes), 2)), np.ones(len(anchors.corners))
+
+    def mismatches() -> np.ndarray:
+        return np.nanmean([anchors.mismatch(planes[k], shifts[k]) for k in others] + [0 * weights], 0) + _CLEAREST
+
+    unshifted = mismatches()
+    for first in (True, False):
+        for k in (*range(middle - 1, -1, -1), *range(middle + 1, len(planes))):
+            guess = shifts[k + (1 if k < middle else -1)] if first else shifts[k]
+            shifts[k] = anchors.translation(planes[k], guess, weights)
+        shifted = mismatches()
+        weights = (shifted < 2 * _RECOGNISED) / shifted + 1e-6
+    known = np.minimum(shifted, unshifted) < _RECOGNISED
+    still = np.count_nonzero(known & (unshifted < 0.8 * shifted)) > _DISSENT * np.count_nonzero(known)
+    moved = quantile(np.abs(shifts).max(1), 0.9) * pixel > _LEAST_SHIFT
+    if still or not moved or not anchors.spread(known & (shifted < unshifted)):
+        return None, anchors.spread(unshifted < _RECOGNISED)
+    if np.hypot(*np.polyfit(times, shifts, 1)[0]) * pixel > FASTEST_DRIFT + _slack(times, shifts) * pixel:
+        return None, False
+    return Registration(anchors, weights, times, shifts), True
+
+
+def _slack(times: np.ndarray, shifts: np.ndarray) -> float:
+    """Twice the standard error of the speed of drift: in a short clip, vibration alone gives the path a slope."""
+    line = np.polyfit(times, shifts, 1)
+    jitter = np.diff(shifts - np.outer(times, line[0]), axis=0).std() / 2**0.5
+    return float(min(2 * jitter / (times.std() * len(times) ** 0.5), FASTEST_DRIFT))

@@ -154,7 +154,7 @@ def test_an_incomplete_copy_is_not_read_as_zeros(tmp_path):
 def test_a_newer_format_is_neither_misread_nor_replaced(tmp_path):
     path = labelled(noise(0)).save(tmp_path / "a")
     root = zarr.open_group(path)
-    root.attrs["napari_spacetime"] = {"format_version": 2}
+    root.attrs["napari_spacetime"] = {"format_version": 99}
     for attempt in (st.load, labelled(noise(1)).save):
         with pytest.raises(st.SpacetimeError, match="saved by a newer napari-spacetime"):
             attempt(path)

@@ -4,12 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from numbers import Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from napari_spacetime.core.geometry import Geometry, duration_text
 from napari_spacetime.core.lazy import LazyVolume, Volume, fetch
+from napari_spacetime.core.provenance import Provenance
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.settings import quantities
 
@@ -135,9 +137,8 @@ class Clip:
             return LazyVolume(read, shape + tuple(data.shape[3:]), data.dtype)
 
         (t, y, x), step = self.geometry.origin, self.geometry.downscale
-        geometry = replace(
-            self.geometry, origin=(t + start, y + top * step, x + left * step), downscale=step * downscale
-        )
+        origin = (t + start, y + top * step, x + left * step)
+        geometry = replace(_traced(self).geometry, origin=origin, downscale=step * downscale)
         channel_data = {name: cut(data) for name, data in self.channel_data.items()}
         return replace(self, data=cut(self.data), geometry=geometry, channel_data=channel_data)
 
@@ -247,7 +248,23 @@ def as_clip(stack: Any, *, fps: float | str | None = None, pixel_size: Any = Non
         geometry = geometry.with_rate(quantities.frame_rate(fps))
     if pixel_size is not None:
         geometry = replace(geometry, pixel_size=quantities.pixel_size(pixel_size), unit="micrometer")
-    return replace(stack, data=data, geometry=geometry)
+    return _traced(replace(stack, data=data, geometry=geometry), may_read=min_frames > 1)
+
+
+def _traced(clip: Clip, may_read: bool = False) -> Clip:
+    """`clip` with its provenance. Lazy frames are read for it only when a tool is about to read them all."""
+    source = clip.geometry.source
+    if source is not None:
+        if clip.path and clip.channel != source.channel:  # another of `Clip.channels`
+            same_digest = (source.contents or "").startswith("bytes:")
+            source = replace(source, channel=clip.channel, contents=source.contents if same_digest else None)
+    elif clip.path and (may_read or isinstance(clip.data, np.ndarray) or Path(clip.path).is_file()):
+        source = Provenance.of_file(Path(clip.path), clip.series, clip.channel, clip.plane, clip.data)
+    elif clip.path:
+        source = Provenance(str(clip.path), clip.series, clip.channel, clip.plane)
+    elif may_read or isinstance(clip.data, np.ndarray):
+        source = Provenance.of_frames(clip.data)
+    return clip if source is clip.geometry.source else replace(clip, geometry=replace(clip.geometry, source=source))
 
 
 def _as_volume(stack: Any) -> Volume:

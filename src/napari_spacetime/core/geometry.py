@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from napari_spacetime.core.provenance import Provenance
 from napari_spacetime.settings.quantities import LENGTHS
 
 _GAP = 1.5
@@ -130,6 +131,8 @@ class Geometry:
     """Source pixels along each side of one of these pixels."""
     times: tuple[float, ...] | None = field(default=None, repr=False)
     """Seconds from the source's first frame to each of its frames. None if they are evenly spaced."""
+    source: Provenance | None = field(default=None, repr=False, compare=False)
+    """Which footage this is. Results inherit it, and so never reopen over other footage or replace its results."""
 
     @property
     def scale(self) -> tuple[float, float, float]:

@@ -13,8 +13,8 @@ from napari_spacetime.errors import SpacetimeError
 
 _PIECES, _PIECE_BYTES = 64, 2**15
 """A file is known by this many evenly spaced pieces: 2 MiB in all, which take a few milliseconds to read."""
-_SAMPLED_FRAMES, _SAMPLED_SIDE = 8, 128
-"""Frames in memory are known by a grid of this many frames, rows and columns."""
+_SAMPLED_FRAMES, _SAMPLED_SIDE = 5, 128
+"""Other frames are known by a grid of this many frames, rows and columns."""
 
 
 @dataclass(frozen=True)
@@ -24,10 +24,10 @@ class Provenance:
     Examples
     --------
     >>> frames = np.arange(5 * 8 * 8).reshape(5, 8, 8)
-    >>> Provenance.of_frames(frames).conflicts(Provenance.of_frames(frames.copy()))
-    False
-    >>> Provenance.of_frames(frames).conflicts(Provenance.of_frames(frames[::-1]))
+    >>> Provenance.of_frames(frames).same_footage(Provenance.of_frames(frames.copy()))
     True
+    >>> Provenance.of_frames(frames).same_footage(Provenance.of_frames(frames[::-1]))
+    False
     """
 
     path: str | None = None
@@ -37,7 +37,9 @@ class Provenance:
     plane: int | str | None = None
     """A plane's number or a projection's name. None if there is only one plane."""
     contents: str | None = None
-    """"bytes:" and a digest of the file, or "pixels:" and a digest of the frames. None if it is not known."""
+    """The word "bytes:" and a digest of the file, or "pixels:" and a digest of the frames. None if it is not known."""
+    time_axis: str | None = None
+    """The axis that was taken for time, in a file that has no time axis."""
 
     @classmethod
     def of_frames(cls, frames: Volume) -> Self:
@@ -45,7 +47,15 @@ class Provenance:
         return cls(contents=_digest_pixels(frames))
 
     @classmethod
-    def of_file(cls, path: Path, series: int, channel: int, plane: int | str | None, frames: Volume) -> Self:
+    def of_file(
+        cls,
+        path: Path,
+        series: int,
+        channel: int,
+        plane: int | str | None,
+        frames: Volume,
+        time_axis: str | None = None,
+    ) -> Self:
         """The provenance of the `frames` that were opened from `path`.
 
         A file is known by its bytes, since seeking in a video is slow. A folder is known by its frames, since other
@@ -54,19 +64,23 @@ class Provenance:
         contents = None
         with suppress(OSError, SpacetimeError):  # whoever reads the damaged frame will report it
             contents = _digest_bytes(path) if path.is_file() else _digest_pixels(frames)
-        return cls(str(path), series, channel, plane, contents)
+        return cls(str(path), series, channel, plane, contents, time_axis)
 
-    def conflicts(self, other: "Provenance | None") -> bool:
-        """Whether `other` is known to be other footage. The channels and planes of one series are the same footage."""
+    def same_footage(self, other: "Provenance | None") -> bool | None:
+        """Whether `other` is the same series of the same recording, in any channel or plane. None if nothing tells."""
         if other is None:
-            return False
-        ours, theirs = self.contents or "", other.contents or ""
+            return None
         if self.path and other.path and self.series != other.series:
-            return True
-        same_pixels_expected = (self.channel, self.plane) == (other.channel, other.plane)
-        if ours[:6] == theirs[:6] == "bytes:" or (ours[:7] == theirs[:7] == "pixels:" and same_pixels_expected):
-            return ours != theirs
-        return bool(self.path and other.path) and Path(self.path or "").name != Path(other.path or "").name
+            return False
+        methods = {(one.contents or "").partition(":")[0] for one in (self, other)}
+        if methods == {"bytes"} or (methods == {"pixels"} and self.image == other.image):
+            return self.contents == other.contents
+        return self.path == other.path if self.path and other.path else None
+
+    @property
+    def image(self) -> tuple[int, int | str | None, str | None]:
+        """Which frames of a series these are: the channel, the plane and the axis of time."""
+        return self.channel, self.plane, self.time_axis
 
 
 def _digest_bytes(file: Path) -> str:
@@ -81,9 +95,8 @@ def _digest_bytes(file: Path) -> str:
 
 def _digest_pixels(frames: Volume) -> str:
     length, height, width = map(int, frames.shape[:3])
-    count = _SAMPLED_FRAMES if isinstance(frames, np.ndarray) else 3  # each lazy frame has to be read whole
     digest = hashlib.sha256(repr((length, height, width)).encode())
-    for t in np.linspace(0, length - 1, count).round().astype(int).tolist():
+    for t in np.linspace(0, length - 1, _SAMPLED_FRAMES).round().astype(int).tolist():
         grid = fetch(frames, t)[:: height // _SAMPLED_SIDE + 1, :: width // _SAMPLED_SIDE + 1]
         digest.update(np.ascontiguousarray(grid, "<f8").data)
     return f"pixels:{digest.hexdigest()[:32]}"

@@ -2,6 +2,7 @@
 
 import os
 import threading
+from dataclasses import replace
 from functools import lru_cache, partial
 from importlib import import_module
 from pathlib import Path
@@ -11,6 +12,7 @@ import numpy as np
 
 from napari_spacetime.core.clip import Clip
 from napari_spacetime.core.lazy import LazyVolume
+from napari_spacetime.core.provenance import Provenance
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.io.faults import reading
 from napari_spacetime.io.formats.stack import Stack
@@ -75,8 +77,9 @@ class Source:
             name: LazyVolume(partial(_read_plane, self, c, z), self._shape, self._dtype)
             for c, name in enumerate(self.channels)
         }
-        place = (str(self.path), self.series, number, z if self.planes > 1 else None)
-        return Clip(data[self.channels[number]], self.geometry, self.name, *place, data)
+        frames, which = data[self.channels[number]], (self.series, number, z if self.planes > 1 else None)
+        geometry = replace(self.geometry, source=Provenance.of_file(self.path, *which, frames))
+        return Clip(frames, geometry, self.name, str(self.path), *which, data)
 
     def volume(self, channel: int | str = 0) -> LazyVolume:
         """All of a channel: (t, y, x), with z after t if there are several planes, and colour last."""

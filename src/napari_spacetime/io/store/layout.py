@@ -6,7 +6,9 @@ from colorsys import hsv_to_rgb
 from pathlib import Path
 from typing import Any
 
-from napari_spacetime.core.clip import Geometry
+from pydantic import TypeAdapter
+
+from napari_spacetime.core.geometry import Geometry
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.io.atomic import resolve
 from napari_spacetime.io.faults import reading
@@ -60,8 +62,7 @@ def read_notes(path: str | os.PathLike[str]) -> dict[str, Any]:
 
 def geometry_from_plain(plain: dict[str, Any]) -> Geometry:
     """The geometry whose fields a manifest lists."""
-    fields: dict[str, Any] = {name: tuple(value) if isinstance(value, list) else value for name, value in plain.items()}
-    return Geometry(**fields)
+    return TypeAdapter(Geometry).validate_python(plain)
 
 
 def label_metadata(labels: list[int]) -> dict[str, Any]:

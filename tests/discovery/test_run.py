@@ -12,7 +12,9 @@ import napari_spacetime as st
 from napari_spacetime.core import scratch
 from napari_spacetime.core.clip import as_clip
 from napari_spacetime.core.lazy import LazyVolume
-from napari_spacetime.discovery import estimate, samples, timing
+from napari_spacetime.discovery import estimate
+from napari_spacetime.discovery.events import timing
+from napari_spacetime.discovery.sampling import samples
 from tests.discovery.studio import FPS, disc, iou, shoot
 
 MASK = disc(45, 60, 18)
@@ -32,7 +34,7 @@ GREY = STACK[..., 0]
         GREY.astype(np.uint64) << 40,
         GREY > 170,
         np.asfortranarray(STACK),
-        np.concatenate([STACK, STACK[..., :1]], -1),
+        np.concatenate([STACK, np.full_like(STACK[..., :1], 255)], -1),
     ],
     ids=lambda stack: f"{stack.dtype}{stack.shape[3:]}",
 )

@@ -9,10 +9,10 @@ from hypothesis.extra.numpy import arrays
 from scipy import ndimage
 
 from napari_spacetime.core.planes import blur
-from napari_spacetime.discovery import raster
-from napari_spacetime.discovery.clusters import instants, split_by_instants
-from napari_spacetime.discovery.pictures import median
-from napari_spacetime.discovery.signatures import Recorder
+from napari_spacetime.discovery.clusters.pieces import instants, split_by_instants
+from napari_spacetime.discovery.images import masks as raster
+from napari_spacetime.discovery.images.planes import median
+from napari_spacetime.discovery.signatures.intervals import SignatureBuilder
 from napari_spacetime.signals.steadying import camera
 
 RUNS = some.lists(some.tuples(some.integers(0, 3), some.integers(3, 8), some.integers(0, 2)), min_size=1, max_size=7)
@@ -36,7 +36,7 @@ def test_signatures_match_the_papers_atomic_intervals(runs, seed):
     for level, length, hidden in runs:
         values += [level] * length + [10 + 3 * (len(values) + i) for i in range(hidden)]
     values = (values + np.random.default_rng(seed).uniform(-0.1, 0.1, len(values))).astype(np.float32)
-    recorder = Recorder(values[:1, None, None], brief=3)
+    recorder = SignatureBuilder(values[:1, None, None], min_stable=3)
     for k, value in enumerate(values):
         recorder.add(k, np.full((1, 1, 1), value), np.full((1, 1), 0.3, np.float32))
     signature = recorder.finish(len(values))

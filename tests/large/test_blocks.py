@@ -9,7 +9,8 @@ from sklearn.metrics import adjusted_rand_score
 import napari_spacetime as st
 from napari_spacetime import scenes
 from napari_spacetime.core import scratch
-from napari_spacetime.discovery import samples, timing
+from napari_spacetime.discovery.events import timing
+from napari_spacetime.discovery.sampling import samples
 from napari_spacetime.grouping import plan
 from napari_spacetime.io.source import Source
 from napari_spacetime.signals.energy import channels

@@ -2,6 +2,6 @@
 
 from napari_spacetime.discovery.result import Discovery, Explanation
 from napari_spacetime.discovery.run import discover, estimate
-from napari_spacetime.discovery.trace import Trace
+from napari_spacetime.discovery.signatures.trace import Trace
 
 __all__ = ["Discovery", "Explanation", "Trace", "discover", "estimate"]

@@ -11,17 +11,20 @@ import pandas as pd
 
 from napari_spacetime.core import scratch
 from napari_spacetime.core.box import Box
-from napari_spacetime.core.clip import Geometry, as_clip
+from napari_spacetime.core.clip import as_clip
+from napari_spacetime.core.geometry import Geometry
 from napari_spacetime.core.lazy import LazyVolume, Volume, fetch
+from napari_spacetime.core.progress import Progress, silent
 from napari_spacetime.core.result import Array, Record, Result
-from napari_spacetime.discovery import corrections, tables
-from napari_spacetime.discovery.foreground import ForegroundReader, revised
-from napari_spacetime.discovery.model import FRAME, Model
-from napari_spacetime.discovery.raster import reframe
-from napari_spacetime.discovery.record import pack, unpack
-from napari_spacetime.discovery.samples import Pace
-from napari_spacetime.discovery.trace import Trace, explained_patches, sampled_patches, trace
-from napari_spacetime.discovery.violations import Violation
+from napari_spacetime.discovery.foreground.reader import ForegroundReader, revised
+from napari_spacetime.discovery.images.masks import reframe
+from napari_spacetime.discovery.model import corrections, tables
+from napari_spacetime.discovery.model.record import pack, unpack
+from napari_spacetime.discovery.model.scene import FRAME, Model
+from napari_spacetime.discovery.movers.tracking import Movers
+from napari_spacetime.discovery.sampling.samples import Sampling
+from napari_spacetime.discovery.shots.violations import Violation
+from napari_spacetime.discovery.signatures.trace import Trace, explained_patches, sampled_patches, trace
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.settings.discovery import DiscoverySettings
 
@@ -60,8 +63,7 @@ class Discovery(Result):
     """Sentences for the user: how a default was adapted, or why nothing was found."""
     _frames: Volume | None = field(repr=False)
     _samples: Volume | None = field(repr=False)
-    _saved: tuple[Volume, Model] | None = field(default=None, repr=False)
-    """Without frames: the saved foreground, and the model that it belongs to."""
+    _movers: Movers = field(repr=False)
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -71,7 +73,7 @@ class Discovery(Result):
     @cached_property
     def background(self) -> np.ndarray:
         """The scene without any object, as a frame. After a cut, that of the longest shot."""
-        return self._model.scale.frame(self._model.main_stage.background, self._model.dtype)
+        return self._model.photometry.frame(self._model.longest_shot.background, self._model.dtype)
 
     @cached_property
     def masks(self) -> Volume:
@@ -84,15 +86,15 @@ class Discovery(Result):
         return self._per_object(partial(_read_appearances, self._model), self.background.shape, self._model.dtype)
 
     def _per_object(self, read: Callable[[int, int], np.ndarray], frame: tuple[int, ...], dtype: Any) -> Volume:
-        volume = LazyVolume(read, (len(self._model.things), *frame), dtype)
+        volume = LazyVolume(read, (len(self._model.objects), *frame), dtype)
         return np.asarray(volume) if scratch.fits_in_memory(volume.shape, dtype) else volume
 
     @cached_property
     def present(self) -> np.ndarray:
         """(n, t) bool: whether each object is there, seen or hidden."""
-        present = np.zeros((len(self._model.things), self.shape[0]), bool)
-        for row, thing in zip(present, self._model.things, strict=True):
-            for start, stop in thing.stays[..., FRAME]:
+        present = np.zeros((len(self._model.objects), self.shape[0]), bool)
+        for row, item in zip(present, self._model.objects, strict=True):
+            for start, stop in item.stays[..., FRAME]:
                 row[start:stop] = True
         return present
 
@@ -104,9 +106,46 @@ class Discovery(Result):
     @cached_property
     def foreground(self) -> Volume:
         """(t, y, x) bool, lazy: what neither the background nor the objects explain."""
-        if self._saved is not None:
-            return LazyVolume(partial(revised, *self._saved, self._model), self.shape, bool)
+        known = self._movers
+        if known.model is self._model:
+            return LazyVolume(partial(_read_foreground, known), self.shape, bool)
+        if self._frames is None:
+            return LazyVolume(partial(revised, known.foreground, known.model, self._model), self.shape, bool)
         return LazyVolume(ForegroundReader(self._model, self._frames, self.settings), self.shape, bool)
+
+    @cached_property
+    def movers(self) -> Volume:
+        """(t, y, x), lazy: the foreground with a label for each thing while it moves. See `track_movers`."""
+        return self.track_movers()
+
+    def track_movers(self, progress: Progress = silent) -> Volume:
+        """Get `movers`, with progress.
+
+        A mover keeps its label from frame to frame, so the first call reads the whole clip once. `movers`, `objects`
+        and `save` call it when they need it. Afterwards `movers` and `foreground` no longer read the clip.
+
+        Parameters
+        ----------
+        progress : callable
+            Called with a stage and the share that is done. It may raise `Cancelled`.
+
+        Returns
+        -------
+        LazyVolume
+            (t, y, x) labels, numbered from 1 in order of appearance, and 0 outside the foreground.
+
+        Examples
+        --------
+        >>> import napari_spacetime as st
+        >>> clip = np.zeros((40, 48, 128), np.uint8)
+        >>> for t in range(10, 20):
+        ...     clip[t, 16:32, 8 * t - 70 : 8 * t - 54] = 200
+        >>> movers = st.discover(clip, fps=2).track_movers()
+        >>> int(movers[10, 24, 18]), int(movers[19, 24, 90]), int(movers[25].max())
+        (1, 1, 0)
+        """
+        known = self._movers
+        return known.track(progress) if known.model is self._model else known.corrected(self.foreground, progress)
 
     @cached_property
     def reconstruction(self) -> Volume:
@@ -119,8 +158,10 @@ class Discovery(Result):
 
     @cached_property
     def objects(self) -> pd.DataFrame:
-        """One row per object: its frames, time present, area, centre and box."""
-        return tables.objects(self._model, self.geometry)
+        """One row per object: its frames, time present, area, centre, box, and the movers that left and took it."""
+        events = tables.event_keys(self._model)
+        movers = dict(zip(events, self._movers.at_events(self._model, events, silent), strict=True))
+        return tables.objects(self._model, self.geometry, movers)
 
     @cached_property
     def stays(self) -> pd.DataFrame:
@@ -142,10 +183,10 @@ class Discovery(Result):
         present = self._model.present(self._frame(t))
         front, hides = self._model.front(present, self._model.frame), []
         for i in present:
-            thing = self._model.things[i]
-            labels = front[thing.box.slices][thing.mask]
+            item = self._model.objects[i]
+            labels = front[item.box.slices][item.mask]
             least = min(
-                self._model.scale.min_area / 2, len(labels) / 4
+                self._model.photometry.min_area / 2, len(labels) / 4
             )  # outlines that merely touch share a few pixels
             hides += [(label, i + 1, n) for label, n in Counter(labels[labels != i + 1].tolist()).items() if n >= least]
         return Explanation(tuple(i + 1 for i in present), tuple(sorted(hides)))
@@ -156,24 +197,24 @@ class Discovery(Result):
         if not (0 <= y < self.shape[1] and 0 <= x < self.shape[2]):
             raise SpacetimeError(f"The pixel ({y}, {x}) is not within the {self.shape[1]} × {self.shape[2]} frame.")
         y, x = int(y), int(x)
-        box = Box(y, x, y + 1, x + 1).grown(model.scale.passes + 1, self.shape[1:])
+        box = Box(y, x, y + 1, x + 1).grown(model.photometry.passes + 1, self.shape[1:])
         if self._samples is None:
             patches = explained_patches(model, self.foreground, box, y, x)
         else:
             patches = sampled_patches(model, self._samples, box)
-        pace = Pace(max(round((self.settings.stable_seconds or 0) * (self.geometry.fps or 1)), 1))
-        return trace(model, patches, box, y, x, pace.brief, self.geometry.origin[0])
+        sampling = Sampling(max(round((self.settings.stable_seconds or 0) * (self.geometry.fps or 1)), 1))
+        return trace(model, patches, box, y, x, sampling.min_stable, self.geometry.origin[0])
 
     def cutout(self, label: int) -> np.ndarray:
         """An object as (h, w, 4) uint8 RGBA, clear outside its mask. Deeper clips are scaled to their range."""
-        thing, scale = self._model.things[corrections.index_of(self._model, label)], self._model.scale
-        look = thing.look
+        item, photometry = self._model.objects[corrections.index_of(self._model, label)], self._model.photometry
+        appearance = item.appearance
         if self._model.dtype != np.uint8:
-            pictures = [self._model.main_stage.background, *(t.look[:, t.mask] for t in self._model.things)]
+            pictures = [self._model.longest_shot.background, *(t.appearance[:, t.mask] for t in self._model.objects)]
             low, high = min(float(p.min()) for p in pictures), max(float(p.max()) for p in pictures)
-            look, scale = look - low, replace(scale, black=0.0, span=255 / (high - low or 1))
-        colours = scale.frame(np.broadcast_to(look, (3, *thing.box.shape)), np.dtype(np.uint8))
-        return np.dstack([colours, np.full(thing.box.shape, 255, np.uint8)]) * thing.mask[..., None]
+            appearance, photometry = appearance - low, replace(photometry, black=0.0, span=255 / (high - low or 1))
+        colours = photometry.frame(np.broadcast_to(appearance, (3, *item.box.shape)), np.dtype(np.uint8))
+        return np.dstack([colours, np.full(item.box.shape, 255, np.uint8)]) * item.mask[..., None]
 
     def with_mask(self, label: int, mask: np.ndarray) -> Self:
         """With another (y, x) whole mask for an object. Added pixels lie behind the other objects there."""
@@ -196,13 +237,17 @@ class Discovery(Result):
         return replace(self, _model=corrections.delete(self._model, labels))
 
     def with_source(self, stack: Any) -> Self:
-        """A loaded result with its frames again, from which the foreground and traces are then computed."""
+        """A loaded result with its frames again, for traces and for the foreground after a correction."""
         frames, shape = as_clip(stack).data, self.reconstruction.shape
         if tuple(frames.shape) != shape:
             raise SpacetimeError(f"The clip's shape is {tuple(frames.shape)}, and the result's is {shape}.")
         count = len(range(0, shape[0], self._model.step))
         samples = LazyVolume(partial(_read_every, frames, self._model.step), (count, *shape[1:]), frames.dtype)
-        return replace(self, _frames=frames, _samples=samples, _saved=None)
+        movers = self._movers
+        if movers.labels is None:
+            foreground = LazyVolume(ForegroundReader(self._model, frames, self.settings), self.shape, bool)
+            movers = Movers(self._model, foreground, contacts=movers.contacts)
+        return replace(self, _frames=frames, _samples=samples, _movers=movers)
 
     def _frame(self, t: int) -> int:
         if not -self.shape[0] <= t < self.shape[0]:
@@ -212,11 +257,12 @@ class Discovery(Result):
     def to_record(self) -> Record:
         """The model, and for other readers the pictures and tables that follow from it."""
         arrays, model = pack(self._model)
-        grey = self.background.ndim == 2
+        grey, movers = self.background.ndim == 2, self.movers
         pictures = {
             "background": Array(self.background, "yx" if grey else "yxc"),
             "visible": Array(self.visible, "tyx", labels=True),
             "foreground": Array(self.foreground, "tyx", labels=True),
+            "movers": Array(movers, "tyx", labels=True),
             "clusters": Array(self.clusters, "yx", labels=True),
         }
         listed = {"objects": self.objects, "events": self.events, "stays": self.stays, "violations": self.violations}
@@ -225,6 +271,7 @@ class Discovery(Result):
             "notes": list(self.notes),
             "violations": [asdict(violation) for violation in self._violations],
             "model": model,
+            "movers": self._movers.summary(self._model),
         }
         return Record(self.kind, self.geometry, pictures | arrays, listed, values)
 
@@ -234,20 +281,26 @@ class Discovery(Result):
         model, values = unpack(record), record.values
         violations = tuple(Violation(**entry | {"box": Box(*entry["box"])}) for entry in values["violations"])
         settings, clusters = DiscoverySettings.parse(**values["settings"]), np.asarray(record.arrays["clusters"].data)
-        foreground = (record.arrays["foreground"].data, model)
-        return cls(
-            model, clusters, violations, settings, record.geometry, tuple(values["notes"]), None, None, foreground
-        )
+        movers = Movers(model, record.arrays["foreground"].data)
+        if "movers" in values:  # version 1 has none, so there they are found from the stored foreground
+            movers.restore(record.arrays["movers"].data if "movers" in record.arrays else None, values["movers"])
+        return cls(model, clusters, violations, settings, record.geometry, tuple(values["notes"]), None, None, movers)
+
+
+def _read_foreground(movers: Movers, start: int, stop: int) -> np.ndarray:
+    return fetch(movers.foreground if movers.labels is None else movers.labels, slice(start, stop)).astype(
+        bool, copy=False
+    )
 
 
 def _read_masks(model: Model, start: int, stop: int) -> np.ndarray:
-    return np.stack([reframe(thing.mask, thing.box, model.frame) for thing in model.things[start:stop]])
+    return np.stack([reframe(item.mask, item.box, model.frame) for item in model.objects[start:stop]])
 
 
 def _read_appearances(model: Model, start: int, stop: int) -> np.ndarray:
-    out = np.zeros((stop - start, *model.shape[1:], *(3,) * (len(model.main_stage.background) == 3)), model.dtype)
-    for frame, thing in zip(out, model.things[start:stop], strict=True):
-        frame[thing.box.slices][thing.mask] = model.scale.frame(thing.look, model.dtype)[thing.mask]
+    out = np.zeros((stop - start, *model.shape[1:], *(3,) * (len(model.longest_shot.background) == 3)), model.dtype)
+    for frame, item in zip(out, model.objects[start:stop], strict=True):
+        frame[item.box.slices][item.mask] = model.photometry.frame(item.appearance, model.dtype)[item.mask]
     return out
 
 

@@ -1,0 +1,116 @@
+"""Which of the things that a pixel has seen is the true background.
+
+The paper takes the first. Here each event is read as an arrival or a departure, by which side of it blends in with the
+unchanged surroundings. That orders a pixel's states by depth, and the deepest is the background.
+"""
+
+import math
+
+import numpy as np
+
+from napari_spacetime.core.jit import kernel
+from napari_spacetime.discovery.clusters.pieces import find_pieces
+from napari_spacetime.discovery.signatures.intervals import Signatures
+
+# What speaks for a state where outlines say little, in units of a certain arrival.
+_PER_LOG_SAMPLE = 0.07
+_AT_START = 0.12
+_AT_END = 0.08
+
+
+def find_background(signatures: Signatures, states: np.ndarray, blur: int) -> np.ndarray:
+    """Whether each interval shows the background. `blur` is the radius by which pictures were smoothed."""
+    after = np.flatnonzero(signatures.follows)
+    windows = np.stack([signatures.last[after - 1] + 1, signatures.first[after]], 1)
+    events = find_pieces(signatures.pixel[after], windows[:, None], signatures.shape)
+    votes, voters = np.zeros((2, len(after)))
+    gap = max(round(math.sqrt(math.prod(signatures.shape)) / 30), 6)
+    columns = (signatures.offsets, signatures.pixel, signatures.first, signatures.last, signatures.appearance)
+    _vote(*columns, signatures.shape[1], after, blur + 2, gap, votes, voters)
+    rise = np.zeros(len(signatures))
+    rise[after] = (events.mean(votes) / (events.mean(voters) + 10 / events.size))[events.of]
+
+    count = len(signatures)
+    score = _PER_LOG_SAMPLE * np.log(np.maximum(np.bincount(states, signatures.seen, count), 1))
+    score[states[~signatures.follows[:-1]]] += _AT_START
+    score[states[~signatures.follows[1:]]] += _AT_END
+    ground = np.ones(count, bool)
+    _deepest(signatures.offsets, states, rise, score, np.zeros((3, count)), ground)
+    return ground
+
+
+@kernel
+def _vote(
+    offsets: np.ndarray,
+    pixel: np.ndarray,
+    first: np.ndarray,
+    last: np.ndarray,
+    appearance: np.ndarray,
+    width: int,
+    after: np.ndarray,
+    reach: int,
+    gap: int,
+    votes: np.ndarray,
+    voters: np.ndarray,
+) -> None:
+    """For each transition `reach` pixels inside its event's outline, a vote from -1 (departure) to 1 (arrival).
+
+    Outside is where nothing changed for `gap` pixels: a narrower gap may be a part of the object that matches a
+    pattern behind it.
+    """
+    height, planes = (len(offsets) - 1) // width, appearance.shape[1] - 1
+    for n in range(len(after)):
+        i = after[n]
+        y, x = pixel[i] // width, pixel[i] % width
+        for down, right in ((0, 1), (0, -1), (1, 0), (-1, 0)):
+            outside = -1
+            for away in range(reach - 1, reach + gap):
+                v, u = y + away * down, x + away * right
+                if not (0 <= v < height and 0 <= u < width):
+                    break
+                j, end = offsets[v * width + u], offsets[v * width + u + 1]
+                while j < end - 1 and last[j] < first[i]:
+                    j += 1
+                changed = j == end or (j > offsets[v * width + u] and first[j] > last[i - 1])
+                if changed != (away < reach):
+                    outside = -1
+                    break
+                if away == reach:
+                    outside = j
+            if outside >= 0:
+                was = now = 0.0
+                for c in range(planes):
+                    was = max(was, abs(appearance[i - 1, c] - appearance[outside, c]))
+                    now = max(now, abs(appearance[i, c] - appearance[outside, c]))
+                votes[n] += (now - was) / (now + was + min(appearance[i, planes], appearance[i - 1, planes]) / 2)
+                voters[n] += 1
+
+
+@kernel
+def _deepest(
+    offsets: np.ndarray, states: np.ndarray, rise: np.ndarray, score: np.ndarray, work: np.ndarray, ground: np.ndarray
+) -> None:
+    """Fit each state a height so that every transition rises as its event says, by least squares; mark the lowest."""
+    height, pull, links = work[0], work[1], work[2]
+    for p in range(len(offsets) - 1):
+        start, stop = offsets[p], offsets[p + 1]
+        if stop - start < 2:
+            continue
+        for _ in range(1 if stop - start == 2 else 8):
+            for i in range(start, stop):
+                pull[i] = links[i] = 0
+            for i in range(start + 1, stop):
+                old, new = states[i - 1], states[i]
+                error = rise[i] - (height[new] - height[old])
+                pull[new] += error
+                pull[old] -= error
+                links[new] += 2
+                links[old] += 2
+            for i in range(start, stop):
+                height[i] += pull[i] / max(links[i], 1.0)
+        best = start
+        for i in range(start + 1, stop):
+            if states[i] == i and height[i] - score[i] < height[best] - score[best]:
+                best = i
+        for i in range(start, stop):
+            ground[i] = states[i] == best

@@ -1,0 +1,1 @@
+"""Stage 5: from pixels that change together to candidate objects."""

@@ -1,0 +1,210 @@
+"""Event labelling and propagation (section 2.3, step 1): which pieces of clusters are views of one object."""
+
+import heapq
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from napari_spacetime.core.planes import dilate, erode
+from napari_spacetime.discovery.clusters.candidate import Bounds, Candidate, overlap
+from napari_spacetime.discovery.clusters.pieces import agree, find_pieces
+from napari_spacetime.discovery.images.masks import BoxIndex, reframe
+from napari_spacetime.discovery.signatures.intervals import Signatures
+
+
+def find_candidates(
+    signatures: Signatures,
+    states: np.ndarray,
+    ground: np.ndarray,
+    rest: int,
+    min_area: float,
+    checkpoint: Callable[[], None],
+) -> list[Candidate]:
+    """Explain the intervals that are not `ground` and last `rest` samples by few objects; the best attested first."""
+    lasting = np.flatnonzero(ground | (signatures.seen >= rest))
+    signatures, starts = signatures.take(lasting).joined(states[lasting])
+    states, ground = states[lasting[starts]], ground[lasting[starts]]
+    items = np.flatnonzero(~ground)
+    if not len(items):
+        return []
+    graph = _Graph(signatures, states, ground, items, slack=rest // 3)
+    hypotheses = []
+    for seed in graph.seeds(min_area / 4):
+        checkpoint()
+        if graph.owner[seed] is None:
+            hypotheses.append(graph.grow(seed))
+    hypotheses = _without_camouflage(hypotheses, graph)
+    covered_after = signatures.follows[items + 1] & ~np.r_[ground, True][items + 1]
+    earlier = signatures.follows[items] & ~(ground[items - 1] & covered_after)
+    beside = np.where(earlier, items - 1, items + signatures.follows[items + 1])
+
+    def candidate(hypothesis: _Hypothesis) -> Candidate:
+        own = np.sort(np.concatenate([graph.members(piece) for piece in hypothesis.pieces]))
+        intervals, beneath = signatures.take(items[own]), signatures.appearance[beside[own], :-1]
+        return Candidate(hypothesis.arrival, hypothesis.departure, intervals, states[items[own]], beneath)
+
+    # Parts that come and go together, and that only a seam of restless pixels keeps apart, are one.
+    gap = max(round(min_area**0.5 / 2), 2)
+    kept: BoxIndex[tuple[_Hypothesis, Candidate]] = BoxIndex()
+    for hypothesis in hypotheses:
+        checkpoint()
+        part = candidate(hypothesis)
+        index = next((i for i in kept.places(part.box, gap) if _adjoin(kept.items[i][1], part, gap, graph.slack)), None)
+        if index is not None:
+            hypothesis = replace(kept.items[index][0], pieces=list({*kept.items[index][0].pieces, *hypothesis.pieces}))
+            part = candidate(hypothesis)
+        kept.put(len(kept.items) if index is None else index, (hypothesis, part), part.box)
+    large: BoxIndex[Candidate] = BoxIndex()
+    for found in sorted((found for _, found in kept.items), key=lambda found: -int(found.intervals.seen.sum())):
+        if len(found.intervals) >= min_area / 2 and not _is_seam(found, large.near(found.box)):
+            large.put(len(large.items), found, found.box)
+    return large.items
+
+
+def _is_seam(candidate: Candidate, greater: list[Candidate]) -> bool:
+    """Whether it is a thread within others: where two things meet, blur makes pixels that look like neither."""
+    if erode(np.pad(candidate.mask, 1), 1).sum() > 0.15 * candidate.mask.sum():
+        return False
+    near = (other for other in greater if overlap(other.span, candidate.span))
+    cover = np.any([np.zeros_like(candidate.mask), *(reframe(o.mask, o.box, candidate.box) for o in near)], 0)
+    return bool(dilate(cover, 1)[candidate.mask].mean() > 0.8)
+
+
+def _adjoin(whole: Candidate, part: Candidate, gap: int, slack: int) -> bool:
+    if not (agree(whole.arrival, part.arrival, slack) and agree(whole.departure, part.departure, slack)):
+        return False
+    box = part.box.grown(gap, part.intervals.shape)
+    if len(part.intervals) > len(whole.intervals) / 2:
+        return False
+    return bool((dilate(reframe(part.mask, part.box, box), gap) & reframe(whole.mask, whole.box, box)).any())
+
+
+@dataclass(eq=False)
+class _Hypothesis:
+    """An object so far. An end is open while something else, not the background, lies on its far side."""
+
+    arrival: Bounds
+    departure: Bounds
+    open_start: bool
+    open_end: bool
+    pieces: list[int]
+
+
+class _Graph:
+    """Pieces of clusters, their neighbours, and the object that each has been given to."""
+
+    def __init__(
+        self, signatures: Signatures, states: np.ndarray, ground: np.ndarray, items: np.ndarray, slack: int
+    ) -> None:
+        self.slack = slack
+        """Samples by which the parts of one thing may come to rest apart."""
+        self.pixel, self.state = signatures.pixel[items], states[items]
+        self.pieces = pieces = find_pieces(self.pixel, signatures.windows()[items], signatures.shape)
+        self._by_piece, self._stops = np.argsort(pieces.of, kind="stable"), np.cumsum(pieces.size)
+        self.covered_before = pieces.mean(signatures.follows[items] & ~ground[items - 1]) > 0.5
+        self.covered_after = pieces.mean(signatures.follows[items + 1] & ~np.r_[ground, True][items + 1]) > 0.5
+        self.weight = pieces.size * pieces.mean(signatures.seen[items])
+        one, other = (signatures.appearance[items[side]] for side in pieces.borders.T)
+        steps = np.abs(one - other)[:, :-1].max(1) / np.minimum(one[:, -1], other[:, -1])
+        self._neighbours = pieces.neighbours(steps)
+        self.owner: list[_Hypothesis | None] = [None] * len(pieces.size)
+        self._held = np.full(np.prod(signatures.shape), -1, np.int32)
+
+    def members(self, piece: int) -> np.ndarray:
+        """The items of a piece."""
+        return self._by_piece[self._stops[piece] - self.pieces.size[piece] : self._stops[piece]]
+
+    def windows(self, piece: int) -> list[Bounds]:
+        """The windows of the transitions into and out of a piece."""
+        return self.pieces.windows[piece].tolist()
+
+    def neighbours(self, piece: int) -> dict[int, float]:
+        """The seam to each neighbour: the step in looks across their border, in tolerances."""
+        ends, others, seams = self._neighbours
+        own = slice(ends[piece], ends[piece + 1])
+        return dict(zip(others[own].tolist(), seams[own].tolist(), strict=True))
+
+    def seeds(self, size: float) -> list[int]:
+        """Pieces that may found an object. Outermost ones, which have seen nothing else, are trusted most."""
+        large = np.flatnonzero(self.pieces.size >= size)
+        trust = self.weight * np.where(self.covered_before | self.covered_after, 1, 4)
+        return large[np.argsort(-trust[large], kind="stable")].tolist()
+
+    def grow(self, seed: int) -> _Hypothesis:
+        """Found an object, and pass its events inwards to every piece that they explain, the most seamless first."""
+        arrival, departure = self.windows(seed)
+        hypothesis = _Hypothesis(arrival, departure, self.covered_before[seed], self.covered_after[seed], [])
+        queue = [(0.0, seed)]
+        refused: dict[int, float] = {}
+        while queue:
+            seam, piece = heapq.heappop(queue)
+            if self.owner[piece] or refused.get(piece, np.inf) <= seam:
+                continue
+            if piece != seed and not self._explains(hypothesis, piece, seam):
+                refused[piece] = seam
+                continue
+            self.owner[piece] = hypothesis
+            hypothesis.pieces.append(piece)
+            self._held[self.pixel[self.members(piece)]] = self.state[self.members(piece)]
+            fresh = list(self.neighbours(piece).items())
+            if self._extend(hypothesis, piece):
+                fresh, refused = fresh + list(refused.items()), {}
+            for other, seam in fresh:
+                heapq.heappush(queue, (seam, other))
+        for piece in hypothesis.pieces:
+            self._held[self.pixel[self.members(piece)]] = -1
+        return hypothesis
+
+    def _explains(self, hypothesis: _Hypothesis, piece: int, seam: float) -> bool:
+        start, end = self.windows(piece)
+        same_start, same_end = (
+            agree(start, hypothesis.arrival, self.slack),
+            agree(end, hypothesis.departure, self.slack),
+        )
+        if same_start and same_end:
+            return True
+        uncovered = self.covered_before[piece] and start[0] > hypothesis.arrival[1]
+        hidden = self.covered_after[piece] and end[1] < hypothesis.departure[0]
+        major = self.pieces.size[piece] > 0.05 * self.pieces.size[hypothesis.pieces[0]] and seam < 1.0
+        earlier = major and hypothesis.open_start and start[1] < hypothesis.arrival[0]
+        later = major and hypothesis.open_end and end[0] > hypothesis.departure[1]
+        if not ((same_start or uncovered or earlier) and (same_end or hidden or later)):
+            return False
+        held = self._held[self.pixel[self.members(piece)]]
+        if np.count_nonzero(held >= 0) > len(held) / 2:  # an object has one look at a pixel: another look lies on top
+            return bool(np.count_nonzero(held == self.state[self.members(piece)]) > len(held) / 2)
+        return bool(same_start or same_end or seam < 1.0)
+
+    def _extend(self, hypothesis: _Hypothesis, piece: int) -> bool:
+        (start, end), before = self.windows(piece), (hypothesis.arrival, hypothesis.departure)
+        if start[1] + self.slack < hypothesis.arrival[0]:
+            hypothesis.arrival, hypothesis.open_start = start, self.covered_before[piece]
+        if end[0] - self.slack > hypothesis.departure[1]:
+            hypothesis.departure, hypothesis.open_end = end, self.covered_after[piece]
+        return before != (hypothesis.arrival, hypothesis.departure)
+
+
+def _without_camouflage(hypotheses: list[_Hypothesis], graph: _Graph) -> list[_Hypothesis]:
+    """Where two overlapping objects look alike, pixels see one come and the other go. They belong to both."""
+
+    def area(hypothesis: _Hypothesis) -> int:
+        return int(graph.pieces.size[hypothesis.pieces[0]]) if hypothesis.pieces else 0
+
+    kept = []
+    for hypothesis in hypotheses:
+        beside = dict.fromkeys(graph.owner[other] for piece in hypothesis.pieces for other in graph.neighbours(piece))
+        others = [
+            other for other in beside if other and other is not hypothesis and area(other) > 0.5 * area(hypothesis)
+        ]
+        firsts = [
+            o for o in others if agree(o.arrival, hypothesis.arrival) and o.departure[1] < hypothesis.departure[0]
+        ]
+        lasts = [o for o in others if agree(o.departure, hypothesis.departure) and o.arrival[0] > hypothesis.arrival[1]]
+        if firsts and lasts and lasts[0].arrival[0] <= firsts[0].departure[1]:
+            firsts[0].pieces += hypothesis.pieces
+            lasts[0].pieces += hypothesis.pieces
+            hypothesis.pieces = []
+        else:
+            kept.append(hypothesis)
+    return kept

@@ -1,0 +1,1 @@
+"""Stage 8: what the model does not explain in a frame."""

@@ -1,0 +1,1 @@
+"""Small operations on pictures and masks, which every stage uses."""

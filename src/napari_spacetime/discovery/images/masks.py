@@ -1,0 +1,98 @@
+"""Boxes and quick morphology on pictures whose last two axes are (y, x)."""
+
+from collections.abc import Iterable
+from typing import Generic, TypeVar
+
+import numpy as np
+from scipy import ndimage
+
+from napari_spacetime.core.box import Box
+from napari_spacetime.core.planes import dilate, erode
+
+T = TypeVar("T")
+
+
+class BoxIndex(Generic[T]):
+    """Items in order, each with a box, so that finding those near a place does not mean trying them all in Python."""
+
+    def __init__(self, entries: Iterable[tuple[T, Box]] = ()) -> None:
+        self.items: list[T] = []
+        self._boxes = np.empty((4, 16), np.int32)
+        for item, box in entries:
+            self.put(len(self.items), item, box)
+
+    def put(self, index: int, item: T, box: Box) -> None:
+        """Replace an item, or add one if `index` is the next."""
+        if index == self._boxes.shape[1]:
+            self._boxes = np.tile(self._boxes, 2)
+        self.items[index : index + 1] = [item]
+        self._boxes[:, index] = box
+
+    def places(self, box: Box, gap: int = 0) -> list[int]:
+        """The indices of the items whose boxes come within `gap` of `box`."""
+        top, left, bottom, right = self._boxes[:, : len(self.items)]
+        rows = (top < box.bottom + gap) & (bottom > box.top - gap)
+        return np.flatnonzero(rows & (left < box.right + gap) & (right > box.left - gap)).tolist()
+
+    def near(self, box: Box, gap: int = 0) -> list[T]:
+        """Those items."""
+        return [self.items[i] for i in self.places(box, gap)]
+
+
+def reframe(crop: np.ndarray, box: Box, target: Box) -> np.ndarray:
+    """A crop that covers `box`, cut and padded with zeros to cover `target`."""
+    out = np.zeros((*crop.shape[:-2], *target.shape), crop.dtype)
+    if box.touches(target):
+        both = box.meet(target)
+        out[..., *both.within(target)] = crop[..., *both.within(box)]
+    return out
+
+
+def close(mask: np.ndarray, radius: int) -> np.ndarray:
+    """Bridge gaps of up to twice `radius`, but not those to the frame's edge."""
+    if radius == 0:
+        return mask
+    padded = np.zeros((mask.shape[0] + 2 * radius, mask.shape[1] + 2 * radius), bool)
+    padded[radius:-radius, radius:-radius] = mask
+    return erode(dilate(padded, radius), radius)[radius:-radius, radius:-radius]
+
+
+def across_outline(mask: np.ndarray, reach: int) -> tuple[np.ndarray, np.ndarray]:
+    """Flat indices of pairs of pixels that straddle the mask's outline, `reach` pixels in and 2 out."""
+    height, width = mask.shape
+    rows, columns = np.nonzero(mask & ~erode(mask, 1))
+    insides, outsides = [], []
+    for down, right in ((0, 1), (0, -1), (1, 0), (-1, 0)):
+        y, x = (
+            start + step * np.array([[1], [2], [1 - reach], [0]]) for start, step in ((rows, down), (columns, right))
+        )
+        flat = (y * width + x)[:, ((y >= 0) & (y < height) & (x >= 0) & (x < width)).all(0)]
+        flat = flat[:, ~mask.take(flat[:2]).any(0)]
+        insides.append(np.where(mask.take(flat[2]), flat[2], flat[3]))
+        outsides.append(flat[1])
+    return np.concatenate(insides), np.concatenate(outsides)
+
+
+def components(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The connected parts numbered from 1, and the area of each number; that of 0 is given as 0."""
+    labels, count = ndimage.label(mask)
+    return labels, np.bincount(labels[mask], minlength=count + 1)
+
+
+def filled(mask: np.ndarray) -> np.ndarray:
+    """The mask without holes."""
+    labels = ndimage.label(~np.pad(mask, 1))[0]
+    return labels[1:-1, 1:-1] != labels[0, 0]
+
+
+def select(labels: np.ndarray, mask: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """The parts of `mask` whose number is `chosen`."""
+    out = np.zeros_like(mask)
+    out[mask] = chosen[labels[mask]]
+    return out
+
+
+def without_specks(mask: np.ndarray, area: float) -> np.ndarray:
+    """The connected parts of at least `area` pixels."""
+    labels, areas = components(mask)
+    return select(labels, mask, areas >= area)

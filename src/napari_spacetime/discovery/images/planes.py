@@ -1,0 +1,138 @@
+"""Frames as the method sees them: float32 planes (c, y, x), and how far apart two values may be and still agree."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_spacetime.core.clip import to_grey
+from napari_spacetime.core.jit import kernel
+from napari_spacetime.core.planes import blur, dilate, erode
+
+_EDGE_SLACK = 0.25
+"""Pixels by which an edge may seem to move, through aliasing, focus and codecs, without counting as a change."""
+
+
+@dataclass(frozen=True)
+class Photometry:
+    """The clip's grey levels and noise. Planes are `(value - black) / span`, and the other levels are in planes."""
+
+    black: float
+    span: float
+    white: float
+    """Where the camera saturates."""
+    floor: float
+    """The least difference that counts, however quiet the camera."""
+    noise: tuple[float, float]
+    """The squared difference that noise reaches in a smoothed picture: its value at black, and its slope."""
+    passes: int
+    """How often a picture is smoothed."""
+    min_area: float
+    sensitivity: float = 1.0
+    """`floor` and `noise` include it; the allowances for edges and light are divided by it."""
+    fringes: bool = False
+    """Whether fine detail flickers in colour, as in composite video."""
+
+    def planes(self, frame: np.ndarray) -> np.ndarray:
+        """A (y, x) or (y, x, 3) frame as planes."""
+        colours = frame[None] if frame.ndim == 2 else frame.transpose(2, 0, 1)
+        planes: np.ndarray = colours.astype(np.float64 if frame.dtype.itemsize > 2 else np.float32, order="C")
+        if self.black:
+            planes -= self.black
+        planes *= 1 / self.span
+        return planes.astype(np.float32, copy=False)
+
+    def frame(self, planes: np.ndarray, dtype: np.dtype) -> np.ndarray:
+        """Planes as a frame of the clip's own type."""
+        values: np.ndarray = planes.astype(np.float64 if dtype.itemsize > 2 else np.float32)
+        values = values * self.span + self.black
+        if dtype.kind != "f":
+            low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+            values = np.clip(np.rint(values), low, high)
+        return (values[0] if len(values) == 1 else values.transpose(1, 2, 0)).astype(dtype, order="C")
+
+    def smooth(self, planes: np.ndarray) -> np.ndarray:
+        """Planes with as little blur as this clip's noise allows."""
+        return blur(planes, self.passes)
+
+    def tolerance(self, smooth: np.ndarray, gain: float = 1.0, slack: float = _EDGE_SLACK) -> np.ndarray:
+        """(y, x): the difference up to which each pixel agrees. A frame lit by `gain` < 1 had its noise amplified."""
+        boost = 1 / min(max(gain, 0.1), 1.0) ** 2
+        # What light leaves uncancelled grows with brightness, so the floor does too.
+        base, slope = 0.4 * self.floor**2 + boost * self.noise[0], 0.9 * self.floor**2 + boost * self.noise[1]
+        out = np.empty(smooth.shape[1:], np.float32)
+        _tolerance(texture_plane(smooth), np.array([base, slope, (slack / self.sensitivity) ** 2 / 4], np.float32), out)
+        return out
+
+    def shared_tolerance(self, one: np.ndarray, other: np.ndarray, gain: float = 1.0) -> np.ndarray:
+        """The tolerance between two pictures. An edge that both have may move further than one that may be new."""
+        return np.fmin(*(self.tolerance(picture, gain, 3 * _EDGE_SLACK) for picture in (one, other)))
+
+    @property
+    def texture_floor(self) -> float:
+        """The spread of values within a patch above which it has texture."""
+        return float(np.sqrt(0.1 * self.floor**2 + 0.15 * (self.noise[0] + 0.5 * self.noise[1])))
+
+
+def texture_plane(planes: np.ndarray) -> np.ndarray:
+    """The plane in which edges are looked for: green, which cameras and codecs keep sharpest, or the only one."""
+    return planes[len(planes) // 2]
+
+
+def distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """The largest difference in any plane."""
+    return np.abs(a - b).max(0)
+
+
+def without_fringes(planes: np.ndarray, scene: np.ndarray, floor: float) -> np.ndarray:
+    """RGB planes in the scene's colours wherever its fine detail is intact: nothing covers that and keeps its luma."""
+    luma = to_grey(np.moveaxis(planes - scene, 0, -1)[None])
+    detail = dilate(scene[1], 2) - erode(scene[1], 2)
+    return np.where(blur(np.abs(luma), 2) < np.minimum(0.25 * (detail - floor), floor), scene + luma, planes)
+
+
+def spread_over(samples: np.ndarray, count: int = 7) -> np.ndarray:
+    """At most `count` of the samples, evenly spaced. A median of seven sees past a passer-by."""
+    return samples if len(samples) <= count else samples[((np.arange(count) + 0.5) * len(samples) / count).astype(int)]
+
+
+def median(pictures: np.ndarray) -> np.ndarray:
+    """The median over the first axis, leaving NaN out; NaN where nothing is left. It sorts `pictures` in place."""
+    out = np.empty(pictures.shape[1:], np.float32)
+    _median(pictures.reshape(len(pictures), -1), out.reshape(-1))
+    return out
+
+
+@kernel
+def _tolerance(plane: np.ndarray, terms: np.ndarray, out: np.ndarray) -> None:
+    height, width = plane.shape
+    base, slope, edge = terms[0], terms[1], terms[2]
+    for y in range(height):
+        above, row, below, target = plane[max(y - 1, 0)], plane[y], plane[min(y + 1, height - 1)], out[y]
+        target[0] = target[width - 1] = 0
+        for x in range(width - 2):
+            target[x + 1] = row[x + 2] - row[x]
+        for x in range(width):
+            down = below[x] - above[x]
+            steep = target[x] * target[x] + down * down
+            target[x] = np.sqrt(base + slope * abs(row[x]) + edge * (steep if steep == steep else np.float32(0)))
+
+
+@kernel
+def _median(values: np.ndarray, out: np.ndarray) -> None:
+    """A sorting network over whole rows vectorises; missing values sort last, as infinity."""
+    count, size = values.shape
+    for i in range(count):
+        row = values[i]
+        for p in range(size):
+            row[p] = row[p] if row[p] == row[p] else np.float32(np.inf)
+    for sweep in range(count):
+        for i in range(sweep % 2, count - 1, 2):
+            low, high = values[i], values[i + 1]
+            for p in range(size):
+                a, b = low[p], high[p]
+                low[p], high[p] = (a if a < b else b), (b if a < b else a)
+    for p in range(size):
+        known = count
+        while known and values[known - 1, p] == np.inf:
+            known -= 1
+        out[p] = (values[(known - 1) // 2, p] + values[known // 2, p]) / 2 if known else np.nan

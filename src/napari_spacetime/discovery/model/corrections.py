@@ -1,0 +1,108 @@
+"""Correcting a model. Each function checks what the user gave, and returns a new model."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+
+from napari_spacetime.core.box import Box
+from napari_spacetime.core.clip import read_frames
+from napari_spacetime.core.lazy import Volume
+from napari_spacetime.discovery.images.masks import reframe
+from napari_spacetime.discovery.images.planes import median, spread_over
+from napari_spacetime.discovery.model.scene import ARRIVAL, DEPARTURE, FRAME, Model, SceneObject, joined_stays, united
+from napari_spacetime.discovery.model.tables import event_keys
+from napari_spacetime.errors import SpacetimeError
+
+
+def index_of(model: Model, label: int) -> int:
+    """The index of the object with this label."""
+    if not isinstance(label, int | np.integer) or not 1 <= label <= len(model.objects):
+        known = f"the labels are 1 to {len(model.objects)}" if model.objects else "no objects were found"
+        raise SpacetimeError(f"There is no object {label}; {known}.")
+    return int(label) - 1
+
+
+def _indices(model: Model, labels: int | Iterable[int]) -> list[int]:
+    return sorted({index_of(model, label) for label in (labels if isinstance(labels, Iterable) else [labels])})
+
+
+def _swapped(model: Model, index: int, item: SceneObject) -> Model:
+    return replace(model, objects=(*model.objects[:index], item, *model.objects[index + 1 :]))
+
+
+def delete(model: Model, labels: int | Iterable[int]) -> Model:
+    """Without these objects."""
+    gone = _indices(model, labels)
+    return replace(model, objects=tuple(item for i, item in enumerate(model.objects) if i not in gone))
+
+
+def merge(model: Model, labels: Iterable[int]) -> Model:
+    """With these objects as one, in the place of the first."""
+    indices = _indices(model, labels)
+    if len(indices) < 2:
+        raise SpacetimeError("Choose two objects or more to merge.")
+    merged = _swapped(model, indices[0], united([model.objects[i] for i in indices]))
+    return delete(merged, [i + 1 for i in indices[1:]])
+
+
+def with_stays(model: Model, label: int, stays: Sequence[tuple[int, int]]) -> Model:
+    """With an object present in these (start, stop) ranges. Events that did not move keep their windows."""
+    index, frames = index_of(model, label), model.shape[0]
+    spans = np.array(stays, object)
+    if spans.ndim != 2 or spans.shape[1] != 2 or not all(isinstance(t, int | np.integer) for t in spans.flat):
+        raise SpacetimeError("Give one stay or more as (start, stop) frames; to remove the object, delete it.")
+    for start, stop in spans:
+        if not 0 <= start < stop <= frames:
+            raise SpacetimeError(f"A stay from {start} to {stop} is not a range within the {frames} frames.")
+    old, new = model.objects[index].stays, spans.astype(int)[..., None].repeat(3, 2)
+    for stay, end in np.ndindex(new.shape[:2]):
+        for same in old[old[:, end, FRAME] == new[stay, end, FRAME], end]:
+            new[stay, end] = same
+    return _swapped(model, index, replace(model.objects[index], stays=joined_stays(new)))
+
+
+def move_event(model: Model, row: int, frame: int, origin: int) -> Model:
+    """With the event in a row of the events table at another of the source's frames."""
+    keys = event_keys(model)
+    if not isinstance(row, int | np.integer) or not 0 <= row < len(keys):
+        raise SpacetimeError(f"There is no event in row {row}; the table has {len(keys)}.")
+    index, stay, end = keys[row]
+    spans = model.objects[index].stays[..., FRAME].tolist()
+    low, high = (0, spans[stay][DEPARTURE] - 1) if end == ARRIVAL else (spans[stay][ARRIVAL] + 1, model.shape[0])
+    if not isinstance(frame, int | np.integer) or not low <= frame - origin <= high:
+        name = "arrival" if end == ARRIVAL else "departure"
+        raise SpacetimeError(f"This {name} can move to frames {low + origin} to {high + origin}, not to {frame}.")
+    spans[stay][end] = int(frame - origin)
+    return with_stays(model, index + 1, spans)
+
+
+def with_mask(model: Model, label: int, mask: Any, frames: Volume | None) -> Model:
+    """With another whole mask for an object.
+
+    Added pixels lie behind the other objects there. They take their look from the `frames` in which none of those
+    covers them, or else from the nearest old pixel.
+    """
+    index, whole = index_of(model, label), np.asarray(mask).astype(bool)
+    if whole.shape != model.shape[1:]:
+        raise SpacetimeError(f"The mask's shape is {whole.shape}, and the frames' is {model.shape[1:]}.")
+    if not whole.any():
+        raise SpacetimeError("The mask is empty; to remove the object, delete it.")
+    item, tight = model.objects[index], Box.around(*np.nonzero(whole))
+    box = tight.join(item.box)
+    had = reframe(item.mask, item.box, box)
+    nearest = ndimage.distance_transform_edt(~had, return_distances=False, return_indices=True)
+    appearance = reframe(item.appearance, item.box, box)[:, *nearest]
+    if frames is not None and (whole[box.slices] & ~had).any():
+        times = spread_over(np.concatenate([np.arange(*span) for span in item.stays[..., FRAME]])).tolist()
+        pictures = np.stack([model.registration(t).crop(read_frames(frames, t), box, model.photometry) for t in times])
+        for picture, t in zip(pictures, times, strict=True):
+            picture[:, model.front(tuple(i for i in model.present(t) if i != index), box) > 0] = np.nan
+        seen = median(pictures)
+        appearance = np.where(had | np.isnan(seen), appearance, seen)
+    depth = reframe((item.depth + 1) * item.mask, item.box, tight)
+    new = SceneObject(tight, whole[tight.slices].copy(), reframe(appearance, box, tight), depth, item.stays)
+    raised = tuple(replace(other, depth=other.depth + 1) for other in model.objects)
+    return _swapped(replace(model, objects=raised), index, new)

@@ -1,0 +1,70 @@
+"""A model as the arrays and JSON values of a record."""
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from napari_spacetime.core.box import Box
+from napari_spacetime.core.result import Array, Record
+from napari_spacetime.discovery.images.planes import Photometry
+from napari_spacetime.discovery.model.scene import Model, SceneObject, ShotModel
+
+_CROPS = {"masks": ("mask", bool), "looks": ("appearance", np.float32), "depths": ("depth", np.uint16)}
+"""By its stored name, the attribute and the type of each of an object's crops."""
+_PER_SAMPLE = ("motions", "gains", "offsets")
+
+
+def pack(model: Model) -> tuple[dict[str, Array], dict[str, Any]]:
+    """The objects' crops lie end to end in one flat array per kind, and so do the shots' samples."""
+    arrays = {"shot_backgrounds": np.stack([shot.background for shot in model.shots])}
+    for name in _PER_SAMPLE:
+        arrays[f"sample_{name}"] = np.concatenate([getattr(shot, name) for shot in model.shots])
+    for name, (attribute, dtype) in _CROPS.items():
+        crops = (getattr(item, attribute).ravel() for item in model.objects)
+        arrays[f"object_{name}"] = np.concatenate([np.empty(0, dtype), *crops])
+    values = {
+        "shape": list(model.shape),
+        "dtype": model.dtype.str,
+        "step": model.step,
+        "scale": asdict(model.photometry),
+        "shots": [
+            {"start": s.start, "stop": s.stop, "first_sample": s.first_sample, "samples": len(s.motions)}
+            for s in model.shots
+        ],
+        "objects": [{"box": list(item.box), "stays": item.stays.tolist()} for item in model.objects],
+    }
+    return {name: Array(data) for name, data in arrays.items()}, values
+
+
+def unpack(record: Record) -> Model:
+    """The model that `pack` described."""
+    values = record.values["model"]
+
+    def parts(name: str, lengths: list[int]) -> list[np.ndarray]:
+        return np.split(np.asarray(record.arrays[name].data), np.cumsum(lengths, dtype=int))[:-1]
+
+    shots, backgrounds = values["shots"], np.asarray(record.arrays["shot_backgrounds"].data)
+    samples = (parts(f"sample_{name}", [shot["samples"] for shot in shots]) for name in _PER_SAMPLE)
+    shots = tuple(
+        ShotModel(shot["start"], shot["stop"], shot["first_sample"], *arrays)
+        for shot, *arrays in zip(shots, backgrounds, *samples, strict=True)
+    )
+    boxes = [Box(*entry["box"]) for entry in values["objects"]]
+    areas = [box.shape[0] * box.shape[1] for box in boxes]
+    masks, depths = parts("object_masks", areas), parts("object_depths", areas)
+    appearances = parts("object_looks", [backgrounds.shape[1] * area for area in areas])
+    objects = tuple(
+        SceneObject(
+            box,
+            mask.reshape(box.shape),
+            appearance.reshape(-1, *box.shape),
+            depth.reshape(box.shape),
+            np.array(entry["stays"]),
+        )
+        for box, mask, appearance, depth, entry in zip(
+            boxes, masks, appearances, depths, values["objects"], strict=True
+        )
+    )
+    photometry = Photometry(**values["scale"] | {"noise": tuple(values["scale"]["noise"])})
+    return Model(tuple(values["shape"]), np.dtype(values["dtype"]), values["step"], photometry, shots, objects)

@@ -1,0 +1,172 @@
+"""The small model that explains every frame (section 3): backgrounds, objects, their stays and their order in depth."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import ndimage
+
+from napari_spacetime.core.box import Box
+from napari_spacetime.discovery.images.masks import BoxIndex, reframe
+from napari_spacetime.discovery.images.planes import Photometry
+from napari_spacetime.discovery.shots.light import Light
+from napari_spacetime.discovery.shots.steadier import Registration
+
+ARRIVAL, DEPARTURE = range(2)
+FRAME, EARLIEST, LATEST = range(3)
+
+
+@dataclass(frozen=True, eq=False)
+class SceneObject:
+    """An object. Its crops cover `box`."""
+
+    box: Box
+    mask: np.ndarray
+    appearance: np.ndarray
+    depth: np.ndarray
+    """Of the objects present at a pixel, the one with the greatest value is in front."""
+    stays: np.ndarray
+    """(stays, 2, 3): for each arrival and departure, its frame, and the earliest and latest that it can have been."""
+
+
+@dataclass(frozen=True, eq=False)
+class ShotModel:
+    """A shot's background, and how the camera and the light stood in each of its samples."""
+
+    start: int
+    stop: int
+    first_sample: int
+    background: np.ndarray
+    motions: np.ndarray
+    gains: np.ndarray
+    offsets: np.ndarray
+
+    @cached_property
+    def drift(self) -> np.ndarray:
+        """(samples, 2): whole pixels by which the scene's centre has moved, shake aside."""
+        centre = (self.background.shape[1] / 2, self.background.shape[2] / 2, 1)
+        path = ndimage.median_filter(self.motions @ centre, (5, 1), mode="nearest")
+        return np.where(np.abs(path).max(1, keepdims=True) > 1.5, np.rint(path), 0).astype(int)
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Everything but the frames."""
+
+    shape: tuple[int, int, int]
+    dtype: np.dtype
+    step: int
+    photometry: Photometry
+    shots: tuple[ShotModel, ...]
+    objects: tuple[SceneObject, ...]
+
+    @property
+    def frame(self) -> Box:
+        """The whole frame."""
+        return Box(0, 0, *self.shape[1:])
+
+    @property
+    def longest_shot(self) -> ShotModel:
+        """The longest shot."""
+        return max(self.shots, key=lambda shot: shot.stop - shot.start)
+
+    @cached_property
+    def box_index(self) -> BoxIndex[SceneObject]:
+        """The objects by their place."""
+        return BoxIndex((item, item.box) for item in self.objects)
+
+    @cached_property
+    def _stays(self) -> np.ndarray:
+        """(3, stays): the object, start and stop of each."""
+        rows = [(i, *span) for i, item in enumerate(self.objects) for span in item.stays[..., FRAME]]
+        return np.array(rows, int).reshape(-1, 3).T
+
+    def shot_at(self, t: int) -> ShotModel:
+        """The shot of a frame, or the nearest."""
+        return min(self.shots, key=lambda shot: max(shot.start - t, t + 1 - shot.stop))
+
+    def registration(self, t: int) -> Registration:
+        """The camera and the light in the sample nearest to a frame."""
+        shot, k = self._sample(t)
+        return Registration(shot.motions[k], Light(shot.gains[k], float(shot.offsets[k])))
+
+    def _sample(self, t: int) -> tuple[ShotModel, int]:
+        shot = self.shot_at(t)
+        return shot, min(max(round(t / self.step) - shot.first_sample, 0), len(shot.motions) - 1)
+
+    def present(self, t: int) -> tuple[int, ...]:
+        """The indices of the objects in a frame."""
+        index, start, stop = self._stays
+        return tuple(index[(start <= t) & (t < stop)].tolist())
+
+    def front(self, present: tuple[int, ...], box: Box) -> np.ndarray:
+        """Within a box of the scene, the label of the front one of these objects; 0 where there is none."""
+        labels, nearest = np.zeros(box.shape, np.uint16), np.zeros(box.shape, np.uint16)
+        for i in present:
+            item = self.objects[i]
+            if item.box.touches(box):
+                both = item.box.meet(box)
+                own, there = both.within(item.box), both.within(box)
+                wins = item.mask[own] & (item.depth[own] >= nearest[there])
+                np.copyto(labels[there], i + 1, where=wins, casting="unsafe")
+                np.copyto(nearest[there], item.depth[own], where=wins)
+        return labels
+
+    def paint(self, shot: ShotModel, present: tuple[int, ...], box: Box) -> np.ndarray:
+        """A box of the scene with these objects in it, as planes."""
+        planes, labels = shot.background[:, *box.slices].copy(), self.front(present, box)
+        for i in present:
+            item = self.objects[i]
+            if item.box.touches(box):
+                both = item.box.meet(box)
+                own, there = both.within(item.box), both.within(box)
+                np.copyto(planes[:, *there], item.appearance[:, *own], where=labels[there] == i + 1)
+        return planes
+
+    def shown(self, t: int) -> Box:
+        """The box of the scene that a frame shows."""
+        shot, k = self._sample(t)
+        down, right = shot.drift[k].tolist()
+        return Box(-down, -right, self.shape[1] - down, self.shape[2] - right)
+
+    def visible(self, start: int, stop: int) -> np.ndarray:
+        """The front objects' labels in a run of frames."""
+        return np.stack([self.front(self.present(t), self.shown(t)) for t in range(start, stop)])
+
+    def reconstruct(self, start: int, stop: int) -> np.ndarray:
+        """A run of frames as the model explains them, each in its own light."""
+        frames = []
+        for t in range(start, stop):
+            planes = self.registration(t).light.apply(self.paint(self.shot_at(t), self.present(t), self.frame))
+            shown = self.shown(t)
+            frames.append(
+                self.photometry.frame(planes if shown == self.frame else reframe(planes, self.frame, shown), self.dtype)
+            )
+        return np.stack(frames)
+
+
+def united(objects: list[SceneObject]) -> SceneObject:
+    """One object from several: the first gives the look where they overlap, and stays that meet become one."""
+    box = objects[0].box
+    for item in objects:
+        box = box.join(item.box)
+    mask, appearance, depth = (
+        reframe(crop, objects[0].box, box) for crop in (objects[0].mask, objects[0].appearance, objects[0].depth)
+    )
+    for item in objects[1:]:
+        added = reframe(item.mask, item.box, box) & ~mask
+        np.copyto(appearance, reframe(item.appearance, item.box, box), where=added)
+        np.copyto(depth, reframe(item.depth, item.box, box), where=added)
+        mask |= added
+    return SceneObject(box, mask, appearance, depth, joined_stays(np.concatenate([item.stays for item in objects])))
+
+
+def joined_stays(stays: np.ndarray) -> np.ndarray:
+    """Stays in order, with those that meet as one."""
+    kept: list[np.ndarray] = []
+    for stay in stays[np.argsort(stays[:, ARRIVAL, FRAME], kind="stable")]:
+        if not kept or stay[ARRIVAL, FRAME] > kept[-1][DEPARTURE, FRAME]:
+            kept.append(stay)
+        elif stay[DEPARTURE, FRAME] > kept[-1][DEPARTURE, FRAME]:
+            kept[-1][DEPARTURE] = stay[DEPARTURE]
+    return np.array(kept)

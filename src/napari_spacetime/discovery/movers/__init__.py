@@ -1,0 +1,1 @@
+"""Stage 9: a label for each thing in the foreground."""

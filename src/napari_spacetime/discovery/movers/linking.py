@@ -1,0 +1,177 @@
+"""Linking the blobs of successive frames into tracks, by the overlap of each blob with where a track is expected.
+
+A box is a list of top, left, bottom and right. There are few in a frame, so plain Python is quicker than NumPy.
+"""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+_BUCKET = 64
+"""The side, in pixels, of the squares by which nearby boxes are looked up."""
+_JUMP = 2.0
+"""How many of its own lengths a thing may land from where it was expected."""
+_AREA_CHANGE = 2.5
+"""The factor by which its area may change over such a jump."""
+_FRAGMENT_GAP = 0.25
+"""A blob that no track expects is a part of a neighbour, if the gap is under this share of the neighbour's length."""
+_INSIDE = 0.4
+"""The share of a box that has to lie in another for it to count as part of that one."""
+_MIN_AGE = 3
+"""Frames for which a track must be seen apart to keep its label when it meets another. A fragment rejoins sooner."""
+_MIN_SHARE = 0.12
+"""A track with less of the area of one that it meets is a part of it, such as a hand."""
+_HIDDEN_AREA = 1.15
+"""A blob up to this many times the area of its largest track shows nothing of the others in it."""
+_VELOCITY_WEIGHT = 0.5
+"""The weight of the latest step in a track's velocity."""
+
+
+@dataclass(eq=False)
+class _Track:
+    number: int
+    box: list[float]
+    area: float
+    velocity: list[float] = field(default_factory=lambda: [0.0, 0.0])
+    age: int = 1
+    unseen: int = 0
+
+    def shift(self, axis: int, distance: float) -> None:
+        self.box[axis] += distance
+        self.box[axis + 2] += distance
+
+
+class Linker:
+    """Gives each blob to the track or tracks that it shows. Call `add` for each frame in order.
+
+    `patience` is the number of frames for which a track that is out of sight is awaited.
+    """
+
+    def __init__(self, patience: int) -> None:
+        self.patience = patience
+        self._tracks: list[_Track] = []
+        self._parents: list[int] = []
+
+    def add(self, blobs: list[list[int]]) -> list[list[list[float]]]:
+        """For each blob (a box and an area), its tracks as rows of a number and a box."""
+        for track in self._tracks:
+            track.shift(0, track.velocity[0])
+            track.shift(1, track.velocity[1])
+            track.unseen += 1
+        owners: list[list[_Track]] = [[] for _ in blobs]
+        pairs = sorted(self._pairs(blobs), key=lambda pair: -pair[0])
+        matched: dict[_Track, int] = {}
+        for score, track, i in pairs:
+            if track in matched or score == -math.inf:
+                continue
+            # A track whose box lies in a blob that is taken has met another there, and has not jumped elsewhere.
+            if not owners[i] or (score > 0 and _share(track.box, blobs[i]) > _INSIDE):
+                owners[i].append(track)
+                matched[track] = i
+        whole = {i: list(blobs[i]) for i in matched.values()}
+        fragments = {}
+        for _, track, i in pairs:
+            if not owners[i] and i not in fragments and track in matched:
+                main = whole[matched[track]]
+                if _gap(blobs[i], main) < _FRAGMENT_GAP * _length(main):
+                    fragments[i] = track
+                    main[:] = *map(min, main[:2], blobs[i]), *map(max, main[2:4], blobs[i][2:]), main[4] + blobs[i][4]
+        for i, blob in whole.items():
+            owners[i] = self._update(owners[i], blob)
+        self._tracks = [t for t in self._tracks if t.unseen <= self.patience and self._parents[t.number] == t.number]
+        for i, blob in enumerate(blobs):
+            if i in fragments:
+                owners[i] = [fragments[i]]
+            elif not owners[i]:
+                owners[i] = [_Track(len(self._parents), list(blob[:4]), blob[4])]
+                self._parents.append(len(self._parents))
+                self._tracks += owners[i]
+        return [[[track.number, *track.box] for track in tracks] for tracks in owners]
+
+    def labels(self) -> list[int]:
+        """The label of each track number, from 1 in order of appearance. A track that was a part of another has its."""
+        labels: dict[int, int] = {}
+        return [labels.setdefault(self._root(number), len(labels) + 1) for number in range(len(self._parents))]
+
+    def _root(self, number: int) -> int:
+        while self._parents[number] != number:
+            number = self._parents[number]
+        return number
+
+    def _pairs(self, blobs: list[list[int]]) -> list[tuple[float, _Track, int]]:
+        """Tracks and the blobs near them, with a score.
+
+        It is the boxes' intersection over union, or negative for a jump, or minus infinity for a mere neighbour.
+        """
+        buckets = defaultdict(list)
+        for i, blob in enumerate(blobs):
+            for key in _buckets(blob, 0):
+                buckets[key].append(i)
+        pairs = []
+        for track in self._tracks if blobs else ():
+            box, reach = track.box, _JUMP * math.sqrt(track.area)
+            for i in sorted({i for key in _buckets(box, reach) for i in buckets.get(key, ())}):
+                if common := _intersection(box, blobs[i]):
+                    pairs.append((common / (_size(box) + _size(blobs[i]) - common), track, i))
+                elif (gap := _gap(box, blobs[i])) < reach:
+                    alike = 1 / _AREA_CHANGE < blobs[i][4] / track.area < _AREA_CHANGE
+                    pairs.append((-gap / reach - track.unseen if alike else -math.inf, track, i))
+        return pairs
+
+    def _update(self, tracks: list[_Track], blob: list[int]) -> list[_Track]:
+        """Move the tracks that share a blob onto it, and return those that are things of their own."""
+        main = max(tracks, key=lambda track: (track.age >= _MIN_AGE, track.area))
+        kept = []
+        for track in tracks:
+            if track is main or (track.age >= _MIN_AGE and track.area > _MIN_SHARE * main.area):
+                kept.append(track)
+            else:
+                self._parents[track.number] = main.number
+        if len(kept) == 1:
+            weight = (1 if main.age == 1 else _VELOCITY_WEIGHT) / main.unseen
+            for axis in range(2):
+                main.velocity[axis] += weight * (blob[axis] + blob[axis + 2] - main.box[axis] - main.box[axis + 2]) / 2
+            main.box, main.area, main.age, main.unseen = list(blob[:4]), blob[4], main.age + 1, 0
+            return kept
+        # Tracks that overlap keep their sizes and velocities. They lie within the blob, and one touches each side.
+        for axis in range(2):
+            low, high = blob[axis], blob[axis + 2]
+            order = sorted(kept, key=lambda track: track.box[axis] + track.box[axis + 2])
+            for track in order:
+                track.shift(axis, max(low - track.box[axis], 0) + min(high - track.box[axis + 2], 0))
+            order[0].shift(axis, low - order[0].box[axis])
+            order[-1].shift(axis, high - order[-1].box[axis + 2])
+        for track in kept:
+            if track is main or blob[4] > _HIDDEN_AREA * main.area:
+                track.unseen = 0
+        return kept
+
+
+_Box = list[float] | list[int]
+
+
+def _buckets(box: _Box, margin: float) -> list[tuple[int, int]]:
+    rows = range(int((box[0] - margin) // _BUCKET), int((box[2] + margin) // _BUCKET) + 1)
+    columns = range(int((box[1] - margin) // _BUCKET), int((box[3] + margin) // _BUCKET) + 1)
+    return [(row, column) for row in rows for column in columns]
+
+
+def _size(box: _Box) -> float:
+    return (box[2] - box[0]) * (box[3] - box[1])
+
+
+def _length(box: _Box) -> float:
+    return max(box[2] - box[0], box[3] - box[1])
+
+
+def _intersection(a: _Box, b: _Box) -> float:
+    return max(min(a[2], b[2]) - max(a[0], b[0]), 0) * max(min(a[3], b[3]) - max(a[1], b[1]), 0)
+
+
+def _share(part: _Box, whole: _Box) -> float:
+    """The share of `part` that lies in `whole`."""
+    return _intersection(part, whole) / _size(part)
+
+
+def _gap(a: _Box, b: _Box) -> float:
+    return math.hypot(max(a[0] - b[2], b[0] - a[2], 0), max(a[1] - b[3], b[1] - a[3], 0))

@@ -1,0 +1,107 @@
+"""Masks as runs of pixels along rows, so that a whole clip's foreground takes little memory."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_spacetime.core.jit import kernel
+
+
+@dataclass(frozen=True)
+class Blobs:
+    """The connected parts of the foreground in some consecutive frames. They are numbered from 0, frame by frame."""
+
+    runs: np.ndarray
+    """(runs, 4) int32: row, first column, column after the last, and blob."""
+    run_offsets: np.ndarray
+    """Frame i has the runs from `run_offsets[i]` to `run_offsets[i + 1]`."""
+    boxes: np.ndarray
+    """(blobs, 5) int32: top, left, bottom, right and area."""
+    blob_offsets: np.ndarray
+    """Frame i has the blobs from `blob_offsets[i]` to `blob_offsets[i + 1]`."""
+
+
+def find_blobs(masks: np.ndarray) -> Blobs:
+    """Find the 8-connected parts of each (y, x) mask in a stack."""
+    masks = np.ascontiguousarray(masks, bool)
+    # Every run but one at the start of a row begins with a step up.
+    flat = masks.reshape(-1)
+    room = np.count_nonzero(flat[1:] > flat[:-1]) + np.count_nonzero(masks[:, :, 0])
+    runs, boxes = np.empty((room, 4), np.int32), np.empty((room, 5), np.int32)
+    run_offsets, blob_offsets = np.zeros((2, len(masks) + 1), np.int64)
+    _find_blobs(masks, runs, run_offsets, boxes, blob_offsets)
+    return Blobs(runs[: run_offsets[-1]], run_offsets, boxes[: blob_offsets[-1]].copy(), blob_offsets)
+
+
+def paint(blobs: Blobs, first: int, offsets: np.ndarray, owners: np.ndarray, out: np.ndarray) -> None:
+    """Draw the movers' labels of the frames from `first` on into `out`, which holds zeros.
+
+    Blob i belongs to `owners[offsets[i] : offsets[i + 1]]`, rows of label, top, left, bottom and right. Where there are
+    several, each pixel goes to the one whose box it is most central in.
+    """
+    _paint(blobs.runs, blobs.run_offsets[first:], offsets, owners, out)
+
+
+@kernel
+def _find_blobs(
+    masks: np.ndarray, runs: np.ndarray, run_offsets: np.ndarray, boxes: np.ndarray, blob_offsets: np.ndarray
+) -> None:
+    """Fill the fields of `Blobs` by union-find on runs. `runs` and `boxes` must have a row for every run."""
+    count = blobs = 0
+    for t in range(masks.shape[0]):
+        above = count
+        for y in range(masks.shape[1]):
+            row, row_start, x, filled = masks[t, y], count, 0, np.uint8(0)
+            for value in row:
+                filled |= np.uint8(value)
+            while filled and x < len(row):
+                if not row[x]:
+                    x += 1
+                    continue
+                start = x
+                while x < len(row) and row[x]:
+                    x += 1
+                runs[count, 0], runs[count, 1], runs[count, 2], runs[count, 3] = y, start, x, count
+                while above < row_start and runs[above, 2] < start:
+                    above += 1
+                for other in range(above, row_start):
+                    if runs[other, 1] > x:
+                        break
+                    a, b = runs[other, 3], runs[count, 3]
+                    while runs[a, 3] != a:
+                        a = runs[a, 3]
+                    runs[a, 3] = runs[b, 3] = runs[other, 3] = runs[count, 3] = min(a, b)
+                count += 1
+            above = row_start
+        # A run's parent comes before it, so the parent already holds its blob's number.
+        for i in range(run_offsets[t], count):
+            y, start, stop, parent = runs[i, 0], runs[i, 1], runs[i, 2], runs[i, 3]
+            if parent == i:
+                blob, blobs = blobs, blobs + 1
+                boxes[blob, 0], boxes[blob, 1], boxes[blob, 3], boxes[blob, 4] = y, start, stop, 0
+            else:
+                blob = runs[parent, 3]
+            runs[i, 3] = blob
+            boxes[blob, 1], boxes[blob, 2], boxes[blob, 3] = (
+                min(boxes[blob, 1], start),
+                y + 1,
+                max(boxes[blob, 3], stop),
+            )
+            boxes[blob, 4] += stop - start
+        run_offsets[t + 1], blob_offsets[t + 1] = count, blobs
+
+
+@kernel
+def _paint(runs: np.ndarray, run_offsets: np.ndarray, offsets: np.ndarray, owners: np.ndarray, out: np.ndarray) -> None:
+    """The arguments are those of `paint`. Every blob must have an owner, and every owner a box with an area."""
+    for t in range(len(out)):
+        for i in range(run_offsets[t], run_offsets[t + 1]):
+            y, first, last = runs[i, 0], offsets[runs[i, 3]], offsets[runs[i, 3] + 1]
+            for x in range(runs[i, 1], runs[i, 2]):
+                best, least = first, np.inf
+                for k in range(first, last if last - first > 1 else first):
+                    down = (2 * y + 1 - owners[k, 1] - owners[k, 3]) / (owners[k, 3] - owners[k, 1])
+                    right = (2 * x + 1 - owners[k, 2] - owners[k, 4]) / (owners[k, 4] - owners[k, 2])
+                    if down * down + right * right < least:
+                        best, least = k, down * down + right * right
+                out[t, y, x] = owners[best, 0]

@@ -1,0 +1,149 @@
+"""The movers of a whole clip: one pass over its foreground, after which any frame is drawn at once."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+
+from napari_spacetime.core.blocks import frame_ranges, map_blocks
+from napari_spacetime.core.box import Box
+from napari_spacetime.core.lazy import LazyVolume, Volume, fetch, window
+from napari_spacetime.core.progress import Progress
+from napari_spacetime.discovery.model.scene import EARLIEST, FRAME, LATEST, Model
+from napari_spacetime.discovery.movers.linking import Linker
+from napari_spacetime.discovery.movers.runs import Blobs, find_blobs, paint
+
+_BLOCK_PIXELS = 2**22
+_BLOCK_FRAMES = 64
+_PATIENCE = 3
+"""Samples for which a mover that is out of sight is awaited: about half of the time at rest."""
+_CONTACT_FRAMES = 7
+"""Frames around an event in which its mover is looked for."""
+_CONTACT_MARGIN = 3
+"""Pixels around an object's box within which a mover touches it."""
+
+Contact = tuple[int, ...]
+"""Where and when an event took place: the object's box, then the first and the last frame to look at."""
+
+
+@dataclass(eq=False)
+class Movers:
+    """The movers of the model that a run found. Its corrections share them, so that labels stay as they were."""
+
+    model: Model
+    foreground: Volume
+    """That of `model`."""
+    labels: Volume | None = None
+    """(t, y, x), once `track` has run."""
+    count: int = 0
+    contacts: dict[Contact, int] = field(default_factory=dict)
+    """The answers of `at_events` so far."""
+
+    def track(self, progress: Progress) -> Volume:
+        """The labels. The first call reads every frame of the foreground."""
+        if self.labels is None:
+            labels, self.count = _track(self.foreground, _PATIENCE * self.model.step, progress)
+            self.labels = labels
+        return self.labels
+
+    def corrected(self, foreground: Volume, progress: Progress) -> Volume:
+        """Labels for the foreground of a corrected model. What was a part of an object is now a mover of its own."""
+        read = partial(_read_corrected, self.track(progress), self.count, self.model, foreground)
+        return LazyVolume(read, foreground.shape, _label_type(self.count + len(self.model.objects) + 1))
+
+    def summary(self, model: Model) -> dict[str, Any]:
+        """What is stored beside the labels of `model`, as JSON values."""
+        count = self.count if model is self.model else self.count + len(self.model.objects) + 1
+        return {"highest": count, "contacts": [[*contact, mover] for contact, mover in self.contacts.items()]}
+
+    def restore(self, labels: Volume | None, summary: dict[str, Any]) -> None:
+        """Take stored labels, if they were kept, and their `summary`."""
+        self.labels, self.count = labels, int(summary["highest"])
+        self.contacts = {tuple(row[:-1]): row[-1] for row in summary["contacts"]}
+
+    def at_events(self, model: Model, events: list[tuple[int, int, int]], progress: Progress) -> list[int]:
+        """The mover that most covers the place of each (object, stay, end) around its time, or 0 if none does."""
+        contacts = [_contact(model, *event) for event in events]
+        wanted, votes = (
+            defaultdict(list),
+            {contact: Counter[int]() for contact in contacts if contact not in self.contacts},
+        )
+        for contact in votes:
+            for t in set(np.linspace(contact[4], contact[5], _CONTACT_FRAMES).round().astype(int).tolist()):
+                wanted[t].append(contact)
+        for t in sorted(wanted):
+            frame = fetch(self.track(progress), t)
+            for contact in wanted[t]:
+                labels, counts = np.unique(frame[Box(*contact[:4]).slices], return_counts=True)
+                votes[contact].update(
+                    {label: n for label, n in zip(labels.tolist(), counts.tolist(), strict=True) if label}
+                )
+        self.contacts |= {contact: max(seen, key=seen.__getitem__, default=0) for contact, seen in votes.items()}
+        return [self.contacts[contact] for contact in contacts]
+
+
+def _contact(model: Model, index: int, stay: int, end: int) -> Contact:
+    item = model.objects[index]
+    event = item.stays[stay, end].tolist()
+    shown = model.shown(event[FRAME])
+    box = Box(*np.subtract(item.box, shown[:2] * 2).tolist()).grown(_CONTACT_MARGIN, model.shape[1:])
+    return (*(max(side, 0) for side in box), max(event[EARLIEST] - 2, 0), min(event[LATEST] + 1, model.shape[0] - 1))
+
+
+def _label_type(highest: int) -> type:
+    return np.uint16 if highest < 2**16 else np.uint32
+
+
+def _find_blobs(foreground: Volume) -> Blobs:
+    return find_blobs(fetch(foreground))
+
+
+def _track(foreground: Volume, patience: int, progress: Progress) -> tuple[Volume, int]:
+    frames, height, width = foreground.shape
+    length = min(max(_BLOCK_PIXELS // (height * width), 4), _BLOCK_FRAMES)
+    tasks = [(window(foreground, start, stop),) for start, stop in frame_ranges(frames, length)]
+    linker, blocks = Linker(patience), []
+    for blobs in map_blocks(_find_blobs, tasks, progress, "Following movers"):
+        boxes, ends = blobs.boxes.tolist(), blobs.blob_offsets.tolist()
+        owners = [rows for t in range(len(ends) - 1) for rows in linker.add(boxes[ends[t] : ends[t + 1]])]
+        table = np.array([row for rows in owners for row in rows], float).reshape(-1, 5)
+        blocks.append((blobs, np.cumsum([0, *map(len, owners)]), table))
+    labels = np.array(linker.labels(), int)
+    for *_, table in blocks:
+        table[:, 0] = labels[table[:, 0].astype(int)]
+    count = int(labels.max(initial=0))
+    dtype = _label_type(count)
+    return LazyVolume(partial(_read, blocks, length, (height, width), dtype), foreground.shape, dtype), count
+
+
+def _read(
+    blocks: list[tuple[Blobs, np.ndarray, np.ndarray]],
+    length: int,
+    shape: tuple[int, int],
+    dtype: type,
+    start: int,
+    stop: int,
+) -> np.ndarray:
+    out: np.ndarray = np.zeros((stop - start, *shape), dtype)
+    for block in range(start // length, -(-stop // length)):
+        first, last = max(block * length, start), min((block + 1) * length, stop)
+        blobs, offsets, owners = blocks[block]
+        paint(blobs, first - block * length, offsets, owners, out[first - start : last - start])
+    return out
+
+
+def _read_corrected(labels: Volume, count: int, old: Model, foreground: Volume, start: int, stop: int) -> np.ndarray:
+    """Pixels keep their mover. Those of a former object get a label after the movers', and others the nearest one."""
+    spare = count + len(old.objects) + 1
+    out: np.ndarray = fetch(labels, slice(start, stop)).astype(_label_type(spare))
+    for frame, former, mask in zip(out, old.visible(start, stop), fetch(foreground, slice(start, stop)), strict=True):
+        freed = (former > 0) & (frame == 0)
+        frame[freed] = count + former[freed].astype(frame.dtype)
+        if (mask & (frame == 0)).any():
+            nearest = ndimage.distance_transform_edt(frame == 0, return_distances=False, return_indices=True)
+            frame[:] = frame[*nearest] if frame.any() else spare
+        frame *= mask
+    return out

@@ -1,0 +1,161 @@
+"""Where one picture shows something that another does not: without shadows or camouflage holes, with real holes."""
+
+import math
+from typing import Literal
+
+import numpy as np
+
+from napari_spacetime.core.jit import kernel
+from napari_spacetime.core.planes import blur, dilate, erode, quantile
+from napari_spacetime.discovery.images.masks import close, components, without_specks
+from napari_spacetime.discovery.images.planes import Photometry, texture_plane
+
+_SHADE = (0.52, 3.0)
+"""The gains that a shadow or a glow may have."""
+
+
+def changed(
+    picture: np.ndarray,
+    ground: np.ndarray,
+    tolerance: np.ndarray,
+    photometry: Photometry,
+    *,
+    retextured: np.ndarray | None = None,
+    ignore: Literal["nothing", "soft light", "all light"] = "soft light",
+) -> np.ndarray:
+    """The (y, x) mask of things in `picture` that are not in `ground`. Both are smoothed; NaN is unchanged.
+
+    Where `retextured`, even a faint difference counts. "all light" is whatever has the colour of a shadow, a
+    reflection or a glow, however sharp its edges.
+    """
+    apart, shade = difference(picture, ground), np.zeros(tolerance.shape, bool)
+    differs = apart > tolerance
+    if not differs.any():
+        return differs
+    near = dilate(apart, photometry.passes + 1)
+    if ignore != "nothing":
+        ramp, hue = (0.3 * dilate(near, 2), 0.12) if ignore == "soft light" else (np.full_like(apart, np.inf), 0.4)
+        _shade(picture, ground, tolerance, apart, ramp, hue, 0.96 * photometry.white, shade)
+
+    # Camouflage is rarely perfect: it differs a little, where the ground seen through a real gap does not at all.
+    calm = (apart[::3, ::3] / tolerance[::3, ::3])[~differs[::3, ::3]]
+    calm = calm[calm > 0]
+    faint = apart > tolerance * (min(max(3 * quantile(calm, 0.5), 0.15), 0.6))
+    solid = differs & ~shade
+    solid = without_specks(solid if retextured is None else solid | retextured & faint, photometry.min_area / 2)
+    if not solid.any():
+        return solid
+    # A plain grey thing looks like shade inside, but ends in a sharp rim where a shadow fades out.
+    walls = np.zeros(solid.shape, np.uint8)
+    _count_walls(solid, faint, walls)
+    mask = solid | (walls == 4) | (walls == 3) & differs
+    reach = round(math.sqrt(photometry.min_area) * 0.6)
+    mask = close(mask | (close(mask, reach) & faint), 1)
+    labels, areas = components(~mask)
+    holes = (areas < photometry.min_area / 2) | (np.bincount(labels[faint], minlength=len(areas)) > 0.5 * areas)
+    holes[np.r_[0, labels[0], labels[-1], labels[:, 0], labels[:, -1]]] = False
+    mask |= holes.take(labels)
+
+    # Smoothing and optics spread an edge; the outline lies where the difference has risen about halfway.
+    rim = mask & ~erode(mask, photometry.passes + 1)
+    halo = apart < 0.42 * near
+    if retextured is not None:  # here contrast varies from pixel to pixel, so only the nearest ones are a guide
+        halo &= ~retextured | (apart < 0.42 * dilate(apart, photometry.passes))
+    mask = close(mask & ~(rim & halo), 1)
+    # A thread is a contact shadow if it is faint, and a shifted edge of the scene if it follows one.
+    plane = texture_plane(ground)
+    plain = apart > np.maximum(2.5 * tolerance, 1.2 * (dilate(plane, 2) - erode(plane, 2)))
+    return mask & (dilate(erode(mask, 2), 3) | dilate(plain, 1))
+
+
+def difference(picture: np.ndarray, ground: np.ndarray) -> np.ndarray:
+    """`distance` for whole pictures, in one pass; 0 where either is NaN."""
+    apart = np.zeros(picture.shape[1:], np.float32)
+    _apart(picture, ground, apart)
+    return apart
+
+
+def new_texture(picture: np.ndarray, ground: np.ndarray, photometry: Photometry) -> np.ndarray:
+    """Where both pictures have fine texture and it is not the same, which no light brings about."""
+    planes = np.stack([texture_plane(picture), texture_plane(ground)])
+    one, other = planes - blur(planes, 2)
+    power, other_power, cross = blur(np.stack([one * one, other * other, one * other]), 6)
+    mismatch = (power + other_power - 2 * cross)[::2, ::2]
+    mismatch = mismatch[mismatch > 1e-12]
+    least = max(4 * quantile(mismatch, 0.2), (0.05 * photometry.floor) ** 2)
+    return (np.minimum(power, other_power) > least) & (cross < 0.5 * np.sqrt(power * other_power))
+
+
+def texture_kept(picture: np.ndarray, ground: np.ndarray, mask: np.ndarray) -> float:
+    """The correlation of two pictures' slopes within a mask: near 1 under a shadow or a lamp."""
+    one, other = (np.array(np.gradient(texture_plane(planes)))[:, mask] for planes in (picture, ground))
+    return float(np.sum(one * other) / (np.sum(np.hypot(*one) * np.hypot(*other)) + 1e-12))
+
+
+@kernel
+def _count_walls(solid: np.ndarray, passable: np.ndarray, walls: np.ndarray) -> None:
+    """For each passable pixel, in how many of four directions a line through passable ones ends on a solid one."""
+    height, width = solid.shape
+    for backwards in range(2):
+        above = np.zeros(width, np.uint8)
+        for i in range(height):
+            y, beside = (height - 1 - i if backwards else i), 0
+            for j in range(width):
+                x = width - 1 - j if backwards else j
+                if solid[y, x]:
+                    above[x] = beside = 1
+                elif passable[y, x]:
+                    walls[y, x] += above[x] + beside
+                else:
+                    above[x] = beside = 0
+
+
+@kernel
+def _apart(picture: np.ndarray, ground: np.ndarray, apart: np.ndarray) -> None:
+    for c in range(len(picture)):
+        for y in range(len(apart)):
+            one, other, row = picture[c, y], ground[c, y], apart[y]
+            for x in range(len(row)):
+                gap = abs(one[x] - other[x])
+                row[x] = gap if gap > row[x] else row[x]
+
+
+@kernel
+def _shade(
+    picture: np.ndarray,
+    ground: np.ndarray,
+    tolerance: np.ndarray,
+    apart: np.ndarray,
+    ramp: np.ndarray,
+    hue: float,
+    white: float,
+    out: np.ndarray,
+) -> None:
+    """Mark the differences that a gain explains.
+
+    The gain must be the same in all planes, to the share `hue` of the difference, and add no steeper edge than `ramp`.
+    """
+    count, height, width = picture.shape
+    a, b = picture[count // 2], ground[count // 2]
+    for y in range(height):
+        up, down = max(y - 1, 0), min(y + 1, height - 1)
+        for x in range(width):
+            if not apart[y, x] > tolerance[y, x]:
+                continue
+            gain = (a[y, x] + 0.01) / (b[y, x] + 0.01)
+            if not _SHADE[0] < gain < _SHADE[1]:
+                continue
+            tint = 0.0
+            for c in range(count):
+                if max(picture[c, y, x], ground[c, y, x]) < white:
+                    tint = max(tint, abs(picture[c, y, x] - gain * ground[c, y, x]))
+            left, right = max(x - 1, 0), min(x + 1, width - 1)
+            across, along = b[y, right] - b[y, left], b[down, x] - b[up, x]
+            sideways, downward = a[y, right] - a[y, left], a[down, x] - a[up, x]
+            new = min(
+                (sideways - gain * across) ** 2 + (downward - gain * along) ** 2,
+                (sideways - across) ** 2 + (downward - along) ** 2,
+            )
+            steepest = max(0.7 * tolerance[y, x], ramp[y, x] if gain < 1 or ramp[y, x] == np.inf else 0.0)
+            smooth = new < steepest**2 + 0.15 * (across**2 + along**2)
+            out[y, x] = smooth and tint < 0.5 * tolerance[y, x] + hue * apart[y, x]

@@ -1,0 +1,170 @@
+"""From a shot's signatures to the background and the stays of objects, setting aside what is no object."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_spacetime.discovery.background.depth import find_background
+from napari_spacetime.discovery.background.picture import sharpened, uncovered
+from napari_spacetime.discovery.clusters.candidate import Candidate, overlap
+from napari_spacetime.discovery.clusters.pieces import agree, instants, split_by_instants
+from napari_spacetime.discovery.clusters.propagation import find_candidates
+from napari_spacetime.discovery.images.masks import BoxIndex, reframe
+from napari_spacetime.discovery.outlines.detection import Detection, Evidence, detect, is_ghost
+from napari_spacetime.discovery.shots.shot import Shot
+from napari_spacetime.discovery.signatures.intervals import Signatures
+
+
+@dataclass(frozen=True)
+class ShotContents:
+    """What a shot holds."""
+
+    background: np.ndarray
+    clusters: np.ndarray
+    detections: list[Detection]
+    unexplained: list[Detection]
+    """Changes that came to rest, but not as objects do."""
+
+
+def examine(shot: Shot, checkpoint: Callable[[], None]) -> ShotContents:
+    """Explain a shot. `checkpoint` is called often, so that a run can be cancelled."""
+    photometry, rest = shot.sampled.photometry, shot.sampled.sampling.rest
+    signatures, _ = shot.signatures.joined(shot.signatures.states())
+    ground = find_background(signatures, signatures.states(), photometry.passes)
+    rough = _painted(shot.scene, signatures, ground)
+    changing = np.flatnonzero(signatures.follows[:-1] | signatures.follows[1:])
+    signatures, ground = signatures.take(changing), ground[changing]
+    states = signatures.states()
+    checkpoint()
+    candidates = find_candidates(signatures, states, ground, rest, photometry.min_area, checkpoint)
+    if ghosts := [candidate for candidate in candidates if is_ghost(shot, candidate, rough)]:
+        true_state = np.full(rough[0].size, -1)
+        for ghost in reversed(ghosts):
+            true_state[ghost.intervals.pixel] = ghost.states
+        ground = np.where(true_state[signatures.pixel] < 0, ground, true_state[signatures.pixel] == states)
+        rough = _painted(rough, signatures, ground)
+        candidates = find_candidates(signatures, states, ground, rest, photometry.min_area, checkpoint)
+    checkpoint()
+    plain = sharpened(shot, rough)
+    background = uncovered(shot, plain, candidates, checkpoint)
+    box_index = BoxIndex((candidate, candidate.box) for candidate in candidates)
+    objects, others = _judge(shot, box_index, background, checkpoint)
+    if len(objects) < len(candidates):
+        in_the_way = [other for other, detection in others.items() if detection.evidence.novel > 0.1]
+        background = uncovered(shot, plain, [*objects, *in_the_way], checkpoint)
+    for own, detection in objects.items():
+        checkpoint()
+        near = _neighbours(own, box_index)
+        if any(other not in objects or _is_part(other, own) for other in near):
+            # Now that it is known which neighbours are objects, the rest keep their pixels only if they are no parts.
+            competitors = [other for other in near if other in objects or (other in others and _exceeds(other, own))]
+            better = detect(shot, own, competitors, background)
+            objects[own] = better if better and _is_as_good(better, detection) else detection
+    accepted, refused = list(objects.values()), list(others.values())
+    screens = _screens(accepted)
+    # The still parts of something that moves are only foreground.
+    unexplained = [s for s in refused if s.evidence.at_rest > 0.7 and s.evidence.size > 10 and s.evidence.closed > 0.5]
+    lasting = signatures.take(np.flatnonzero(ground | (signatures.seen >= rest)))
+    return ShotContents(
+        background, _clusters(lasting), [s for s in accepted if s not in screens], screens + unexplained
+    )
+
+
+def _painted(scene: np.ndarray, signatures: Signatures, chosen: np.ndarray) -> np.ndarray:
+    out = scene.copy()
+    out.reshape(len(out), -1)[:, signatures.pixel[chosen]] = signatures.appearance[chosen, :-1].T
+    return out
+
+
+def _clusters(signatures: Signatures) -> np.ndarray:
+    signatures, _ = signatures.joined(signatures.states())
+    after = signatures.follows[:-1]
+    return split_by_instants(signatures.pixel[after], instants(signatures.windows()[after, 0]), signatures.shape)
+
+
+def _neighbours(candidate: Candidate, box_index: BoxIndex[Candidate]) -> list[Candidate]:
+    """Those that are near it while it is there."""
+    near = box_index.near(candidate.box, candidate.margin)
+    return [other for other in near if other is not candidate and overlap(other.span, candidate.span)]
+
+
+def _is_part(small: Candidate, large: Candidate) -> bool:
+    """Whether `small` may be a part of `large` that came to rest a little apart."""
+    together = len(overlap(small.span, large.span)) / max(len(small.span), len(large.span))
+    return together > 0.6 and len(small.intervals) < len(large.intervals) / 4
+
+
+def _exceeds(other: Candidate, own: Candidate) -> bool:
+    """Whether `other` outlasts or outsizes `own`."""
+    return len(overlap(other.span, own.span)) < 0.8 * len(other.span) or len(other.intervals) > len(own.intervals)
+
+
+def _is_as_good(new: Detection, old: Detection) -> bool:
+    loss = old.evidence.closed + old.evidence.novel - new.evidence.closed - new.evidence.novel
+    return loss < 0.2 and new.evidence.size > (0.3 if loss < -0.2 else 0.6) * old.evidence.size
+
+
+def _judge(
+    shot: Shot, box_index: BoxIndex[Candidate], background: np.ndarray, checkpoint: Callable[[], None]
+) -> tuple[dict[Candidate, Detection], dict[Candidate, Detection]]:
+    """The candidates that are objects, and those that are something else but not a part of one."""
+    accepted: dict[Candidate, Detection] = {}
+    refused, waiting = {}, set(box_index.items)
+    for candidate in box_index.items:
+        checkpoint()
+        waiting.remove(candidate)
+        standing = (other for other in _neighbours(candidate, box_index) if other in waiting or other in accepted)
+        competitors = [other for other in standing if not _is_part(other, candidate)]
+        if detection := detect(shot, candidate, competitors, background):
+            shared = sum(_shared(detection, accepted[other]) for other in competitors if other in accepted)
+            on_another = shared > 0.3 * detection.mask.sum()
+            if _is_object(detection.evidence, on_another):
+                accepted[candidate] = detection
+            elif not on_another:
+                refused[candidate] = detection
+    return accepted, refused
+
+
+def _shared(one: Detection, other: Detection) -> int:
+    return int(np.count_nonzero(one.mask & reframe(other.mask, other.box, one.box)))
+
+
+def _is_object(evidence: Evidence, on_another: bool) -> bool:
+    """Where an object has been found already, a second one needs better evidence: more often, a part of it moved."""
+    if evidence.thick < 0.3 and (
+        on_another or evidence.novel < 0.45 or evidence.contrast < 4
+    ):  # an edge of the scene has shifted or blurred
+        return False
+    if evidence.at_rest < 0.55 or evidence.steady < 0.4 or evidence.closed < 0.33:
+        return False
+    if evidence.novel < (-0.2 if evidence.between else -0.06):  # it may well be the background itself
+        return False
+    total = 2 * evidence.at_rest * evidence.steady + evidence.closed + evidence.novel
+    total += 0.06 * (min(evidence.contrast, 8) - 3)
+    # The more has come to rest at a place, the likelier that some of it looks like an object by chance.
+    busy = min(math.log2(max(evidence.states / 3, 1)), 2)
+    return total > 1.9 + 0.25 * on_another + 0.35 * (evidence.size < 5) + 0.55 * busy
+
+
+def _screens(detections: list[Detection]) -> list[Detection]:
+    """Looks that replace each other within one outline, as on a screen: no comings and goings explain them.
+
+    The paper assumes that the outlines of different objects rarely coincide.
+    """
+    box_index: BoxIndex[list[Detection]] = BoxIndex()
+    for detection in sorted(detections, key=lambda detection: detection.candidate.arrival):
+        if run := next((run for run in box_index.near(detection.box) if _replaces(detection, run[-1])), None):
+            run.append(detection)
+        else:
+            box_index.put(len(box_index.items), [detection], detection.box)
+    runs = box_index.items
+    framed = [run for run in runs if run[0].evidence.framed > 0.85 and run[0].evidence.novel < 0.3]
+    return [detection for run in runs if len(run) >= 3 or run in framed for detection in run]
+
+
+def _replaces(new: Detection, old: Detection) -> bool:
+    if not (agree(old.candidate.departure, new.candidate.arrival) and old.box.touches(new.box)):
+        return False
+    return _shared(old, new) > 0.92 * max(old.mask.sum(), new.mask.sum())

@@ -1,0 +1,1 @@
+"""Stage 2: steadying the samples, and cutting the clip into shots."""

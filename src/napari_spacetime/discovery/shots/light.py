@@ -1,0 +1,237 @@
+"""Cancelling exposure, lamps, soft shadows and bleaching: a frame is taken to be `gain * scene + offset`.
+
+The gain is measured on a grid of cells. It spreads only between cells whose texture is unchanged and whose gains are
+close, so it follows a lamp's fall-off but stops at an object's edge.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+from scipy import ndimage
+
+from napari_spacetime.core.box import Box
+from napari_spacetime.core.jit import kernel
+from napari_spacetime.core.planes import quantile
+from napari_spacetime.discovery.images.planes import Photometry
+
+_CELLS_ACROSS = 23
+_DARK = 0.04
+_EMPTY = 0.02
+"""Keeps the gain of an empty plane finite."""
+_STEP = 0.07
+"""The largest relative step in gain between neighbouring cells that light makes."""
+
+
+@dataclass(frozen=True)
+class Light:
+    """The light of a frame relative to the scene's."""
+
+    gain: np.ndarray
+    """(c, rows, columns), one per cell."""
+    offset: float = 0.0
+
+    @classmethod
+    def even(cls, planes: int, shape: tuple[int, ...]) -> "Light":
+        """The scene's own light."""
+        return cls(np.ones((planes, *_grid(shape)), np.float32))
+
+    @cached_property
+    def is_even(self) -> bool:
+        """Whether it is the scene's own light."""
+        return self.offset == 0 and bool((self.gain == 1).all())
+
+    @cached_property
+    def mean_gain(self) -> float:
+        """The gain over the whole frame."""
+        return float(self.gain.mean())
+
+    def remove(self, planes: np.ndarray, shape: tuple[int, ...], box: Box | None = None) -> np.ndarray:
+        """Planes that cover `box` of a frame of this `shape`, as they would be in the scene's light."""
+        return planes if self.is_even else self._scale(planes, 1 / self.gain, self.offset, 0.0, shape, box)
+
+    def apply(self, planes: np.ndarray) -> np.ndarray:
+        """The scene in this light."""
+        return planes if self.is_even else self._scale(planes, self.gain, 0.0, self.offset, planes.shape[1:], None)
+
+    @staticmethod
+    def _scale(
+        planes: np.ndarray, gain: np.ndarray, before: float, after: float, shape: tuple[int, ...], box: Box | None
+    ) -> np.ndarray:
+        rows, columns = (box or Box(0, 0, shape[0], shape[1])).slices
+        left, right, share = (part[columns] for part in _between(gain.shape[2], shape[1]))
+        wide = np.ascontiguousarray(gain[..., left] * (1 - share) + gain[..., right] * share, np.float32)
+        out = np.empty(planes.shape, np.float32)
+        above, below, share = (part[rows] for part in _between(gain.shape[1], shape[0]))
+        _multiply(planes, wide, above, below, share, np.float32(before), np.float32(after), out)
+        return out
+
+
+class Comparison:
+    """An aligned frame and the scene, cell by cell."""
+
+    def __init__(self, planes: np.ndarray, scene: np.ndarray, photometry: Photometry) -> None:
+        count, shape = len(planes), planes.shape[1:]
+        moments = np.zeros((2 * count + 3, *_grid(shape)))
+        _moments(planes, scene, np.empty((len(moments), shape[1]), np.float32), moments)
+        self.known = np.isfinite(moments).all(0)
+        moments[:, ~self.known] = 0
+        self.frame, self.scene, self.photometry = moments[:count], moments[count:-3], photometry
+        a, b = self.frame[count // 2], self.scene[count // 2]
+        self.frame_power, self.scene_power, self.cross = moments[-3] - a * a, moments[-2] - b * b, moments[-1] - a * b
+        self.textured = np.maximum(self.frame_power, self.scene_power) > photometry.texture_floor**2
+        likeness = self.cross / np.sqrt(np.maximum(self.frame_power * self.scene_power, 1e-14))
+        self.matched = self.textured & (
+            likeness > 1 - 0.3 / photometry.passes**0.6
+        )  # smooth cells agree more by chance
+
+    @property
+    def recognised(self) -> bool:
+        """Whether the frame shows the scene, rather than another view or something in front of the lens."""
+        differing = (self.textured & ~self.matched).sum()
+        blank = ~self.textured & (self.scene.max(0) > _DARK) & (np.abs(self.frame - self.scene).max(0) < 0.05)
+        return bool(differing < 0.3 * self.known.sum() or self.matched.sum() + blank.sum() / 2 > 0.3 * differing)
+
+    def light(self, guess: Light) -> Light:
+        """The frame's light. `guess` stands while its error is slight, or too little of the scene shows."""
+        level, floor = self.scene.mean(0), self.photometry.floor
+        usable = self.known & (self.matched | ~self.textured) & (level > _DARK)
+        count = np.count_nonzero(usable)
+        error = self._error(guess)[usable]
+        strays = np.count_nonzero((error > 0.15 * floor) & (error < 2 * floor))
+        if count < max(0.05 * usable.size, 4) or (strays < 0.03 * count and quantile(error, 0.7) < floor):
+            return guess
+        offset = self._offset(usable)
+        gains = np.maximum(self.frame - offset, _EMPTY) / np.maximum(self.scene, _EMPTY)
+        proven = usable & self.matched  # a blank cell may be someone's coat
+        voters = proven if proven.sum() > 0.2 * usable.sum() else usable
+        typical = np.sort(gains[:, voters])[:, voters.sum() // 2, None, None]
+        own = gains[len(gains) // 2]
+        misfit = self.frame_power / own**2 - 2 * self.cross / own + self.scene_power
+        usable &= misfit < self.photometry.texture_floor**2 / min(typical.mean(), 1) ** 2 + 0.4 * self.scene_power
+        slack = (_STEP + 0.01 / np.maximum(self.scene, _EMPTY)) / self.photometry.sensitivity
+        lit = self._lit_cells(np.log(gains / typical), slack, usable)
+        weights = lit * np.minimum(self.scene, 0.3) ** 2
+        sums = np.concatenate([weights * gains, weights])
+        rows, columns = level.shape
+        near, far = (_bell(rows, width) @ sums @ _bell(columns, width) for width in (0.8, 3))
+        sums = near + 0.003 * far
+        gain = (sums[: len(gains)] + 1e-5 * typical) / (sums[len(gains) :] + 1e-5)
+        return Light(np.clip(gain, 0.02, 50).astype(np.float32), offset)
+
+    def is_explained_by(self, light: Light) -> bool:
+        """Whether this light accounts for the cells whose texture is unchanged. None does for a switch to infrared."""
+        if self.matched.sum() < 0.1 * self.matched.size:
+            return True
+        # Light can tint all cells alike, but cannot take away the differences in colour between them.
+        tints = ((cells - cells.mean(0))[:, self.matched] for cells in (self.frame, self.scene))
+        pale, vivid = sorted(quantile(np.abs(tint - np.median(tint, 1)[:, None]).max(0), 0.6) for tint in tints)
+        if vivid > 0.015 and pale < 0.08 * vivid * min(light.mean_gain, 1 / light.mean_gain):
+            return False
+        unsaturated = np.maximum(self.frame, self.scene).max(0) < 0.9 * self.photometry.white
+        error = self._error(light)[self.matched & unsaturated]
+        return quantile(error, 0.65) < self.photometry.floor * self.photometry.sensitivity
+
+    def _error(self, light: Light) -> np.ndarray:
+        return np.abs(self.frame - light.gain * self.scene - light.offset).max(0)
+
+    def _offset(self, usable: np.ndarray) -> float:
+        """Two neighbouring cells share a gain, so the line through them gives the offset. Their weighted median."""
+        frame, scene = self.frame.mean(0), self.scene.mean(0)
+        offsets, weights = [np.zeros(1)], [np.full(1, 0.01)]
+        for one, other in _NEIGHBOURS:
+            step = scene[one] - scene[other]
+            both = usable[one] & usable[other] & (np.abs(step) > 0.01)
+            offsets.append((frame[other] * scene[one] - frame[one] * scene[other])[both] / step[both])
+            weights.append(np.minimum(step[both] ** 2, 0.01))
+        values = np.concatenate(offsets)
+        order = values.argsort()
+        total = np.concatenate(weights)[order].cumsum()
+        offset = values[order[total.searchsorted(total[-1] / 2)]]
+        return float(min(offset, 0.8 * quantile(frame[usable], 0.5)))
+
+    def _lit_cells(self, logs: np.ndarray, slack: np.ndarray, usable: np.ndarray) -> np.ndarray:
+        """Cells whose gain is light: smooth stretches that reach the typical gain, or very large textured ones."""
+        links = np.zeros((2 * usable.shape[0] - 1, 2 * usable.shape[1] - 1), bool)
+        links[::2, ::2] = usable
+        for (one, other), between in zip(_NEIGHBOURS, (np.s_[1::2, ::2], np.s_[::2, 1::2]), strict=True):
+            close = np.abs(logs[:, *one] - logs[:, *other]) < np.maximum(slack[:, *one], slack[:, *other])
+            links[between] = usable[one] & usable[other] & close.all(0)
+        stretch = ndimage.label(links)[0][::2, ::2].ravel()
+        typical = (np.abs(logs) < slack / 2).all(0).ravel()
+        large = np.bincount(stretch) >= 0.03 * usable.sum()
+        lit = large & (np.bincount(stretch, typical) > 0) | (
+            np.bincount(stretch, self.matched.ravel()) > 0.15 * usable.size
+        )
+        return lit[stretch].reshape(usable.shape) & usable
+
+
+_NEIGHBOURS = ((np.s_[1:, :], np.s_[:-1, :]), (np.s_[:, 1:], np.s_[:, :-1]))
+
+
+def _grid(shape: tuple[int, ...]) -> tuple[int, int]:
+    cell = max(math.sqrt(shape[0] * shape[1]) / _CELLS_ACROSS, 6)
+    return (max(round(shape[0] / cell), 1), max(round(shape[1] / cell), 1))
+
+
+@lru_cache(maxsize=32)
+def _bell(cells: int, width: float) -> np.ndarray:
+    return np.exp(-0.5 * (np.subtract.outer(np.arange(cells), np.arange(cells)) / width) ** 2)
+
+
+@lru_cache(maxsize=32)
+def _between(cells: int, pixels: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each pixel along an axis: the cells whose centres lie on either side, and the share of the second."""
+    place = np.clip((np.arange(pixels) + 0.5) * cells / pixels - 0.5, 0, cells - 1)
+    first = place.astype(np.int64)
+    return first, np.minimum(first + 1, cells - 1), (place - first).astype(np.float32)
+
+
+@kernel
+def _multiply(
+    planes: np.ndarray,
+    gain: np.ndarray,
+    above: np.ndarray,
+    below: np.ndarray,
+    share: np.ndarray,
+    before: np.float32,
+    after: np.float32,
+    out: np.ndarray,
+) -> None:
+    for c in range(planes.shape[0]):
+        for y in range(planes.shape[1]):
+            row, upper, lower, target, down = planes[c, y], gain[c, above[y]], gain[c, below[y]], out[c, y], share[y]
+            for x in range(len(row)):
+                target[x] = (row[x] - before) * (upper[x] + down * (lower[x] - upper[x])) + after
+
+
+@kernel
+def _moments(planes: np.ndarray, scene: np.ndarray, lines: np.ndarray, out: np.ndarray) -> None:
+    """Per cell, the means of each plane of both pictures, then of the texture planes' two squares and their product."""
+    count, height, width = planes.shape
+    rows, columns = out.shape[1:]
+    for i in range(rows):
+        top, bottom = i * height // rows, (i + 1) * height // rows
+        for m in range(len(lines)):
+            for x in range(width):
+                lines[m, x] = 0
+        for y in range(top, bottom):
+            for c in range(count):
+                a, b, sum_a, sum_b = planes[c, y], scene[c, y], lines[c], lines[count + c]
+                for x in range(width):
+                    sum_a[x] += a[x]
+                    sum_b[x] += b[x]
+            a, b = planes[count // 2, y], scene[count // 2, y]
+            aa, bb, ab = lines[2 * count], lines[2 * count + 1], lines[2 * count + 2]
+            for x in range(width):
+                aa[x] += a[x] * a[x]
+                bb[x] += b[x] * b[x]
+                ab[x] += a[x] * b[x]
+        for j in range(columns):
+            left, right = j * width // columns, (j + 1) * width // columns
+            for m in range(len(lines)):
+                total = 0.0
+                for value in lines[m, left:right]:
+                    total += value
+                out[m, i, j] = total / ((bottom - top) * (right - left))

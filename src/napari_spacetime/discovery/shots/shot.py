@@ -1,0 +1,175 @@
+"""Following the clip sample by sample, and cutting it into shots: stretches that show one scene from one place."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from napari_spacetime.core.box import Box
+from napari_spacetime.core.clip import read_frames
+from napari_spacetime.core.lazy import Volume
+from napari_spacetime.core.planes import quantile
+from napari_spacetime.discovery.images.planes import Photometry
+from napari_spacetime.discovery.sampling.samples import Sampling
+from napari_spacetime.discovery.shots.steadier import Registration, Steadier
+from napari_spacetime.discovery.signatures.intervals import SignatureBuilder, Signatures
+from napari_spacetime.settings.discovery import DiscoverySettings
+from napari_spacetime.signals.steadying import camera
+
+_MAX_DRIFT = 0.15
+"""The share of the frame's side by which a shot may wander."""
+_MAX_SPEED = 0.02
+"""The share of the frame's side by which a fixed camera may drift during one rest."""
+_PATIENCE = 60
+"""Samples for which a scene that is lost from view is awaited."""
+
+
+@dataclass(frozen=True)
+class SampledClip:
+    """The sampled frames, and how to read them."""
+
+    samples: Volume
+    sampling: Sampling
+    photometry: Photometry
+    settings: DiscoverySettings
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """(y, x)."""
+        return (self.samples.shape[1], self.samples.shape[2])
+
+    def smooth(self, sample: int) -> np.ndarray:
+        """A sample as smoothed planes."""
+        return self.photometry.smooth(self.photometry.planes(read_frames(self.samples, sample)))
+
+    def steadier(self, scene: np.ndarray) -> Steadier:
+        """What fits frames to this scene."""
+        return Steadier(scene, self.photometry, self.settings)
+
+
+@dataclass(frozen=True)
+class Shot:
+    """A stretch of samples from `start`. Its signatures and views count from there."""
+
+    sampled: SampledClip
+    start: int
+    registrations: list[Registration]
+    recognised: np.ndarray
+    """Whether each sample shows the scene. The views of the others are their predecessors'."""
+    signatures: Signatures
+    scene: np.ndarray
+    """The smoothed scene at the end."""
+    stillness: np.ndarray
+    """(y, x): the share of the steps from one recognised sample to the next over which each pixel is stable."""
+
+    def __len__(self) -> int:
+        return len(self.registrations)
+
+    @cached_property
+    def interval_counts(self) -> np.ndarray:
+        """(y, x): how many intervals of each pixel are long enough to be an object."""
+        lasting = self.signatures.pixel[self.signatures.seen >= self.sampled.sampling.rest]
+        return np.bincount(lasting, minlength=self.stillness.size).reshape(self.stillness.shape)
+
+    def clear_samples(self, samples: range) -> float:
+        """In how many of these samples a typical pixel is stable."""
+        return float(
+            self.recognised[samples.start : samples.stop].sum() * np.sqrt(quantile(self.stillness[::8, ::8], 0.5))
+        )
+
+    def end(self, frames: Volume) -> int:
+        """The first frame after the last sample that no longer shows the scene, or else that of the next sample."""
+        step, photometry = self.sampled.sampling.step, self.sampled.photometry
+        stop, steadier = min((self.start + len(self)) * step, frames.shape[0]), self.sampled.steadier(self.scene)
+        for t in range((self.start + len(self) - 1) * step + 1, stop):
+            if not steadier.fit(
+                photometry.smooth(photometry.planes(read_frames(frames, t))), self.registrations[-1]
+            ).recognised:
+                return t
+        return stop
+
+    def crops(self, samples: np.ndarray, box: Box) -> np.ndarray:
+        """(samples, c, y, x): a box of the scene in these samples, steadied and unsmoothed."""
+        frames, photometry = self.sampled.samples, self.sampled.photometry
+        out = np.empty((len(samples), len(self.scene), *box.shape), np.float32)
+        for crop, k in zip(out, samples, strict=True):
+            crop[:] = self.registrations[k].crop(np.asarray(frames[self.start + k]), box, photometry)
+        return out
+
+
+def next_shot(sampled: SampledClip, start: int, checkpoint: Callable[[int], None]) -> Shot | None:
+    """The first shot from sample `start` on, or None. `checkpoint` is told of each sample reached."""
+    count, sampling = sampled.samples.shape[0], sampled.sampling
+    needed = min(max(sampling.rest, 2), count)
+    while start + needed <= count:
+        checkpoint(start)
+        opening = _opening(sampled, start)
+        if opening is None:
+            start += 1
+            continue
+        shot = _follow(sampled, start, opening, checkpoint)
+        if shot.recognised.sum() >= needed and not _pans(shot):
+            return shot
+        start += len(shot) if shot.recognised.mean() > 0.5 else 1
+    return None
+
+
+def _opening(sampled: SampledClip, start: int) -> np.ndarray | None:
+    """The motion of sample `start` from where a shaking camera points on average; None if the next is unlike it."""
+    first = sampled.smooth(start)
+    steadier, registration, motions = sampled.steadier(first), Registration.direct(first), [camera.STILL]
+    for k in range(start + 1, min(start + 16, sampled.samples.shape[0])):
+        fit = steadier.fit(sampled.smooth(k), registration)
+        if fit.recognised:
+            registration = fit.registration
+            motions.append(registration.motion)
+        elif k == start + 1:
+            return None
+        if k > start + 1 and not np.any(motions):
+            break
+    centre = np.median(motions, 0)
+    return camera.inverse(centre) if 0.3 < camera.reach(centre, sampled.shape) < 4 else camera.STILL
+
+
+def _follow(sampled: SampledClip, start: int, motion: np.ndarray, checkpoint: Callable[[int], None]) -> Shot:
+    first = sampled.smooth(start)
+    scene = camera.warp(first, motion)
+    builder = SignatureBuilder(np.where(np.isnan(scene), first, scene), sampled.sampling.min_stable)
+    steadier, registration = sampled.steadier(builder.scene), Registration(motion, Registration.direct(first).light)
+    registrations, recognised, length = [], [], 1
+    limit = _MAX_DRIFT * math.sqrt(first[0].size)
+    for k in range(sampled.samples.shape[0] - start):
+        checkpoint(start + k)
+        if k % 12 == 5:
+            steadier.refresh()
+        fit = steadier.fit(sampled.smooth(start + k), registration)
+        strayed = camera.reach(fit.registration.motion, sampled.shape) > limit
+        if k - length > min(_PATIENCE, 10 * length) or (fit.recognised and strayed):
+            break
+        if fit.recognised:
+            registration, length = fit.registration, k + 1
+            builder.add(k, fit.planes, sampled.photometry.tolerance(fit.planes, registration.light.mean_gain))
+        registrations.append(registration)
+        recognised.append(fit.recognised)
+    signatures, shown = builder.finish(length), np.array(recognised[:length])
+    stillness = (builder.calm / max((shown[1:] & shown[:-1]).sum(), 1)).astype(np.float32).reshape(sampled.shape)
+    return Shot(sampled, start, registrations[:length], shown, signatures, builder.scene.copy(), stillness)
+
+
+def _pans(shot: Shot) -> bool:
+    """Whether the camera travels for most of the shot. Shake goes nowhere, and a knock is over at once."""
+    lag = min(max(shot.sampled.sampling.rest, _SHORTEST_PAN), len(shot) - 1)
+    if lag < 1:
+        return False
+    path = camera.corner_shifts(
+        np.array([registration.motion for registration in shot.registrations]), shot.sampled.shape
+    )
+    travel = np.abs(path[lag:] - path[:-lag]).max((1, 2))
+    walked = np.abs(np.diff(path, axis=0)).max((1, 2)).cumsum()
+    straight = travel > 0.5 * (walked[lag - 1 :] - np.r_[0, walked[:-lag]])
+    return bool(np.mean(straight & (travel > _MAX_SPEED * math.sqrt(shot.stillness.size))) > 0.5)
+
+
+_SHORTEST_PAN = 6

@@ -1,0 +1,80 @@
+"""Bringing a frame to the scene's position and light."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_spacetime.core.box import Box
+from napari_spacetime.core.jit import kernel
+from napari_spacetime.discovery.images.planes import Photometry, texture_plane, without_fringes
+from napari_spacetime.discovery.shots.light import Comparison, Light
+from napari_spacetime.settings.discovery import DiscoverySettings
+from napari_spacetime.signals.steadying import camera
+
+
+@dataclass(frozen=True)
+class Registration:
+    """How a frame differs from the scene as a whole."""
+
+    motion: np.ndarray
+    light: Light
+
+    @classmethod
+    def direct(cls, planes: np.ndarray) -> "Registration":
+        """The view in which planes of this shape are the scene itself."""
+        return cls(camera.STILL, Light.even(len(planes), planes.shape[1:]))
+
+    def crop(self, frame: np.ndarray, box: Box, photometry: Photometry) -> np.ndarray:
+        """The scene's `box` as this frame shows it, in the scene's light and unsmoothed."""
+        shape = frame.shape[:2]
+        source = box.grown(int(camera.reach(self.motion, shape)) + 2, shape) if self.motion.any() else box
+        return self.light.remove(
+            camera.warp(photometry.planes(frame[source.slices]), self.motion, source, box), shape, box
+        )
+
+
+@dataclass(frozen=True)
+class Steadied:
+    """A smoothed frame in the scene's position and light."""
+
+    planes: np.ndarray
+    registration: Registration
+    recognised: bool
+
+
+class Steadier:
+    """Fits frames to a smoothed picture of the scene. If that changes in place, call `refresh` now and then."""
+
+    def __init__(self, scene: np.ndarray, photometry: Photometry, settings: DiscoverySettings) -> None:
+        self.scene, self.photometry, self.settings = scene, photometry, settings
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Choose the patches to align by."""
+        self.anchors = camera.Anchors(texture_plane(self.scene), self.photometry.texture_floor)
+
+    def fit(self, smooth: np.ndarray, guess: Registration) -> Steadied:
+        """Steady a smoothed frame. What cannot be measured in it is taken from `guess`."""
+        motion = self.anchors.align(texture_plane(smooth), guess.motion) if self.settings.steady_camera else None
+        motion = guess.motion if motion is None else motion
+        aligned = camera.warp(smooth, motion)
+        comparison = Comparison(aligned, self.scene, self.photometry)
+        recognised = comparison.recognised
+        measurable = recognised and self.settings.steady_light
+        light = comparison.light(guess.light) if measurable else guess.light
+        if measurable and light is not guess.light:
+            recognised = comparison.is_explained_by(light)
+        planes = light.remove(aligned, aligned.shape[1:])
+        if abs(light.mean_gain - 1) + abs(light.offset) > 0.02:
+            _unsaturate(planes.ravel(), aligned.ravel(), self.scene.ravel(), np.float32(0.97 * self.photometry.white))
+        if self.photometry.fringes:
+            planes = without_fringes(planes, self.scene, self.photometry.floor)
+        return Steadied(planes, Registration(motion, light), recognised)
+
+
+@kernel
+def _unsaturate(values: np.ndarray, recorded: np.ndarray, scene: np.ndarray, white: np.float32) -> None:
+    """A saturated value is only a lower bound, in the frame and in the scene."""
+    for p in range(len(values)):
+        lesser = recorded[p] if values[p] < scene[p] else scene[p]
+        values[p] = scene[p] if lesser > white and values[p] == values[p] else values[p]

@@ -1,0 +1,125 @@
+"""Where and when the method's assumptions do not hold."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from napari_spacetime.core.box import Box
+from napari_spacetime.core.clip import read_frames
+from napari_spacetime.core.lazy import Volume
+from napari_spacetime.core.planes import dilate, erode
+from napari_spacetime.discovery.images.masks import close, without_specks
+from napari_spacetime.discovery.images.planes import spread_over
+from napari_spacetime.discovery.model.scene import ShotModel
+from napari_spacetime.discovery.outlines.selection import ShotContents
+from napari_spacetime.discovery.shots.shot import SampledClip, Shot
+from napari_spacetime.discovery.shots.steadier import Registration
+from napari_spacetime.signals.steadying import camera
+
+_FEWEST_FOR_RESTLESS = 12
+"""In fewer samples, a handful of events would pass for constant change."""
+_NOTED_DRIFT = 0.03
+"""The share of the frame's side from which a drift that was cancelled is still reported."""
+
+
+@dataclass(frozen=True)
+class Violation:
+    """A broken assumption in frames `start` to `stop`. `reason` completes "In frames a to b, ..."."""
+
+    kind: str
+    start: int
+    stop: int
+    box: Box
+    reason: str
+
+
+def between_shots(sampled: SampledClip, frames: Volume, shots: list[ShotModel]) -> list[Violation]:
+    """Cuts, and the stretches that no shot covers."""
+    whole, found = Box(0, 0, *sampled.shape), []
+    stops, starts = (
+        [0, *(shot_model.stop for shot_model in shots)],
+        [*(shot_model.start for shot_model in shots), frames.shape[0]],
+    )
+    for i, (start, stop) in enumerate(zip(stops, starts, strict=True)):
+        if start < stop:
+            found.append(_lost(sampled, frames, start, stop, returns=False))
+        elif 0 < i < len(shots):
+            reason = "the view or its colours change at once; what comes before and after is explained apart"
+            found.append(Violation("cut", start - 1, start + 1, whole, reason))
+    return found
+
+
+def within_shot(shot: Shot, frames: Volume, shot_model: ShotModel, contents: ShotContents) -> list[Violation]:
+    """A long loss of the view, a camera that has moved, regions that are never still, and changes left unexplained."""
+    sampled, step = shot.sampled, shot.sampled.sampling.step
+    found = [
+        _lost(sampled, frames, (shot.start + run.start) * step, (shot.start + run.stop) * step, returns=True)
+        for (run,) in ndimage.find_objects(ndimage.label(~shot.recognised)[0])
+        if run.stop - run.start >= sampled.sampling.rest
+    ]
+    path = ndimage.median_filter(camera.corner_shifts(shot_model.motions, sampled.shape), (5, 1, 1), mode="nearest")
+    gone, left = (np.abs(path - path[end]).max((1, 2)) for end in (0, -1))
+    if gone.max() > max(_NOTED_DRIFT * math.sqrt(shot.stillness.size), 4):
+        first, last = (shot.start + int(k) for k in (np.argmax(gone > 1) - 1, len(left) - np.argmax(left[::-1] > 1)))
+        reason = (
+            f"the camera moves by {gone.max():.0f} pixels; that was cancelled, and masks lie as at the shot's start"
+        )
+        found.append(Violation("moving camera", first * step, last * step + 1, Box(0, 0, *sampled.shape), reason))
+    restless = (shot.stillness < 0.33) & (len(shot) >= _FEWEST_FOR_RESTLESS)
+    for detection in contents.detections:
+        restless[detection.box.slices] &= ~detection.mask
+    restless = dilate(erode(close(restless, 2), 2), 2)
+    for rows, columns in ndimage.find_objects(
+        ndimage.label(without_specks(restless, 3 * sampled.photometry.min_area))[0]
+    ):
+        box = Box(rows.start, columns.start, rows.stop, columns.stop)
+        reason = "this region is hardly ever still, so no object can be found in it"
+        found.append(Violation("never still", shot_model.start, shot_model.stop, box, reason))
+    for detection in contents.unexplained:
+        span = detection.candidate.span
+        start, stop = (min((shot.start + k) * step, shot_model.stop) for k in (span.start, span.stop))
+        reason = "this region changes and holds still, but no set of whole objects at rest explains it"
+        found.append(Violation("unexplained", start, stop, detection.box, reason))
+    return _gathered(found)
+
+
+def _gathered(violations: list[Violation]) -> list[Violation]:
+    """Those of one kind that meet in place and time, as one."""
+    kept: list[Violation] = []
+    for new in violations:
+        while old := next((old for old in kept if _meet(old, new)), None):
+            kept.remove(old)
+            new = Violation(
+                new.kind, min(old.start, new.start), max(old.stop, new.stop), old.box.join(new.box), new.reason
+            )
+        kept.append(new)
+    return kept
+
+
+def _meet(a: Violation, b: Violation) -> bool:
+    return a.kind == b.kind and a.start <= b.stop and b.start <= a.stop and a.box.touches(b.box, 4)
+
+
+def _lost(sampled: SampledClip, frames: Volume, start: int, stop: int, returns: bool) -> Violation:
+    """Why frames show no known scene, from how pairs of them compare. `returns` if the same scene comes back after."""
+    photometry, step, whole = sampled.photometry, sampled.sampling.step, Box(0, 0, *sampled.shape)
+    moves = []
+    for t in spread_over(np.arange(start, stop - 1), 5).tolist():
+        first, *later = (
+            photometry.smooth(photometry.planes(read_frames(frames, u)))
+            for u in (t, t + 1, min(t + max(step, 4), stop - 1))
+        )
+        steadier = sampled.steadier(first)
+        fits = [steadier.fit(other, Registration.direct(first)) for other in later]
+        fits = [fit for fit in fits if fit.recognised and np.nanmean(np.abs(fit.planes - first)) < 0.4 * first.std()]
+        moves.append(max((camera.reach(fit.registration.motion, sampled.shape) for fit in fits), default=np.nan))
+    if np.sum(np.array(moves) > 0.5) > 0.3 * len(moves):
+        return Violation("moving camera", start, stop, whole, "the camera moves, so no objects were looked for")
+    if returns:
+        reason = "the scene is out of view, behind something or after a cut; objects are taken to stay"
+        return Violation(
+            "cut" if np.sum(np.array(moves) <= 0.5) > len(moves) / 2 else "blocked view", start, stop, whole, reason
+        )
+    return Violation("never still", start, stop, whole, "the picture never holds still, so no objects were looked for")

@@ -4,8 +4,8 @@ from hypothesis import strategies as some
 
 import napari_spacetime as st
 from napari_spacetime.grouping import group_features
-from napari_spacetime.grouping.cells import UNIT, plain_cells
-from napari_spacetime.grouping.meanshift import find_modes
+from napari_spacetime.grouping.features.cells import UNIT, plain_cells
+from napari_spacetime.grouping.paper.meanshift import find_modes
 from tests import textures
 
 

@@ -4,11 +4,11 @@ from hypothesis import strategies as some
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from napari_spacetime.grouping.cells import plain_cells
-from napari_spacetime.grouping.criteria import paper_costs
-from napari_spacetime.grouping.graph import cell_graph, components
-from napari_spacetime.grouping.merging import Merger
-from napari_spacetime.grouping.tree import cost_limit, grow_tree
+from napari_spacetime.grouping.features.cells import plain_cells
+from napari_spacetime.grouping.merging.criteria import paper_costs
+from napari_spacetime.grouping.merging.graph import cell_graph, components
+from napari_spacetime.grouping.merging.merger import Merger
+from napari_spacetime.grouping.merging.tree import cost_limit, grow_tree
 
 seeds = some.integers(0, 999)
 

@@ -10,8 +10,8 @@ from napari_spacetime.core.clip import Geometry
 from napari_spacetime.core.lazy import LazyVolume, Volume, fetch
 from napari_spacetime.core.result import Array, Record, Result
 from napari_spacetime.errors import SpacetimeError
-from napari_spacetime.grouping.measures import Measures
-from napari_spacetime.grouping.tree import Tree
+from napari_spacetime.grouping.merging.tree import Tree
+from napari_spacetime.grouping.table.measures import Measures
 from napari_spacetime.settings.grouping import GroupingSettings
 
 if TYPE_CHECKING:
@@ -66,7 +66,7 @@ class Grouping(Result):
     @cached_property
     def regions(self) -> "pd.DataFrame":
         """One row for each label: its kind, direction, mean energies, velocity, frequency, size and frames."""
-        from napari_spacetime.grouping.regions import region_table
+        from napari_spacetime.grouping.table.regions import region_table
 
         return region_table(self._measures.merged(self.lookup[1:] - 1), self.shape[0], self._noise, self.geometry)
 

@@ -12,15 +12,16 @@ from napari_spacetime.core.clip import Clip, as_clip
 from napari_spacetime.core.lazy import Volume, window
 from napari_spacetime.core.progress import Progress, silent, span
 from napari_spacetime.errors import SpacetimeError
-from napari_spacetime.grouping import outline, survey
-from napari_spacetime.grouping.cleanup import absorb_halos, absorb_leftovers, reunited, without_small_pieces
-from napari_spacetime.grouping.measures import Measures
-from napari_spacetime.grouping.merging import Merger
-from napari_spacetime.grouping.pieces import Window, criterion, link_windows
+from napari_spacetime.grouping import survey
+from napari_spacetime.grouping.borders import outline
+from napari_spacetime.grouping.features.probes import read_probes
+from napari_spacetime.grouping.merging.cleanup import absorb_halos, absorb_leftovers, reunited, without_small_pieces
+from napari_spacetime.grouping.merging.merger import Merger
+from napari_spacetime.grouping.merging.pieces import Window, criterion, link_windows
+from napari_spacetime.grouping.merging.tree import cost_limit, grow_tree
 from napari_spacetime.grouping.plan import Plan, make_plan
-from napari_spacetime.grouping.probes import read_probes
 from napari_spacetime.grouping.result import Grouping, labels_by_size, relabelled
-from napari_spacetime.grouping.tree import cost_limit, grow_tree
+from napari_spacetime.grouping.table.measures import Measures
 from napari_spacetime.settings.grouping import GroupingSettings
 from napari_spacetime.signals.energy.filters import MIN_FRAMES
 from napari_spacetime.signals.motion.patches import STRIDE

@@ -7,13 +7,13 @@ import numpy as np
 from napari_spacetime.core.clip import read_frames
 from napari_spacetime.core.lazy import Volume
 from napari_spacetime.core.pyramid import pool, pool_frames, pyramid
-from napari_spacetime.grouping.beats import find_beats
-from napari_spacetime.grouping.cells import Cells, plain_cells
-from napari_spacetime.grouping.features import cell_energies, describe
-from napari_spacetime.grouping.measures import measure
-from napari_spacetime.grouping.motion import CELL, Motion, cell_motion
-from napari_spacetime.grouping.pieces import Window, find_pieces
+from napari_spacetime.grouping.features.beats import find_beats
+from napari_spacetime.grouping.features.cells import Cells, plain_cells
+from napari_spacetime.grouping.features.describe import cell_energies, describe
+from napari_spacetime.grouping.features.motion import CELL, Motion, cell_motion
+from napari_spacetime.grouping.merging.pieces import Window, find_pieces
 from napari_spacetime.grouping.plan import Plan
+from napari_spacetime.grouping.table.measures import measure
 from napari_spacetime.signals.energy.raw import halo
 from napari_spacetime.signals.motion.patches import STRIDE, cell_flow, flow_levels
 

@@ -31,7 +31,7 @@ class Defects:
 
     def repair(self, frames: np.ndarray) -> np.ndarray:
         """(t, y, x) or (t, y, x, 3) `frames` without their defects: a copy, or `frames` itself if they have none."""
-        bordered = self.zero_borders and not all(edge.all() for edge in _edges(frames))
+        bordered = self.zero_borders and _has_border(frames)
         if not (bordered or self.pixels.size):
             return frames
         frames = frames.copy()
@@ -43,13 +43,15 @@ class Defects:
         return frames
 
 
-def _edges(frames: np.ndarray) -> tuple[np.ndarray, ...]:
-    return frames[:, 0], frames[:, -1], frames[:, :, 0], frames[:, :, -1]
+def _has_border(frames: np.ndarray) -> bool:
+    """Whether a quarter of any frame's edge is zero. Fewer zeros are only dark spots."""
+    edges = frames[:, 0], frames[:, -1], frames[:, :, 0], frames[:, :, -1]
+    return any((edge == 0).reshape(len(edge), -1).mean(1).max(initial=0) > 0.25 for edge in edges)
 
 
 def _fill_border(frame: np.ndarray) -> None:
     """Carry each row's first and last good pixel outwards, and the nearest good row into rows that have none."""
-    good: np.ndarray = frame.max(-1) != 0 if frame.ndim == 3 else frame != 0
+    good: np.ndarray = (frame[..., 0] != 0) | (frame[..., 1] != 0) if frame.ndim == 3 else frame != 0
     rows = np.flatnonzero(good.any(1))
     if not rows.size:
         return

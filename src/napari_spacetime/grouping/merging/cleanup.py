@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from napari_spacetime.core.lanes import LANES
-from napari_spacetime.grouping.cells import INCOHERENCE
-from napari_spacetime.grouping.graph import SPACE, Graph, components
-from napari_spacetime.grouping.measures import COURSE, PACE, STRUCTURE, Measures
-from napari_spacetime.grouping.merging import Merger
-from napari_spacetime.grouping.pieces import criterion
+from napari_spacetime.grouping.features.cells import INCOHERENCE
+from napari_spacetime.grouping.merging.graph import SPACE, Graph, components
+from napari_spacetime.grouping.merging.merger import Merger
+from napari_spacetime.grouping.merging.pieces import criterion
 from napari_spacetime.grouping.plan import Plan
+from napari_spacetime.grouping.table.measures import COURSE, PACE, STRUCTURE, Measures
 
 _THIN = 1.3
 """Cells for each face of the border: a band 10 pixels wide."""

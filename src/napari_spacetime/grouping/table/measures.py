@@ -6,9 +6,9 @@ import numpy as np
 
 from napari_spacetime.core.lanes import LANES
 from napari_spacetime.core.planes import blur, dilate, erode
-from napari_spacetime.grouping.graph import add_rows
-from napari_spacetime.grouping.motion import Motion
-from napari_spacetime.grouping.transparency import MOMENTS, moments
+from napari_spacetime.grouping.features.motion import Motion
+from napari_spacetime.grouping.merging.graph import add_rows
+from napari_spacetime.grouping.table.transparency import MOMENTS, moments
 from napari_spacetime.signals.motion.patches import STRIDE
 
 # Columns of `Measures.cells`. The logarithm UNEXPLAINED is weighted by STRUCTURE.

@@ -11,7 +11,7 @@ import numpy as np
 
 from napari_spacetime.core.jit import subroutine
 from napari_spacetime.core.lanes import LANES, equal, greater, lesser, load, store, total
-from napari_spacetime.grouping.tiles import AREA, FREE, SIDE
+from napari_spacetime.grouping.borders.tiles import AREA, FREE, SIDE
 
 BINS = 32
 LABEL, BEHIND, AHEAD, SPARE, CLAIM, BEST, WINNER, _NEAR, _HELD, _TABLE = FREE

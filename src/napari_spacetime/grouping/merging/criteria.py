@@ -14,8 +14,8 @@ import numpy as np
 
 from napari_spacetime.core.jit import inlined, kernel
 from napari_spacetime.core.lanes import LANES, Lanes, lesser, load, total
-from napari_spacetime.grouping import cells as lane
-from napari_spacetime.grouping.graph import COLUMNS, SIGNED, SPACE, SQUARED, TIME, Graph
+from napari_spacetime.grouping.features import cells as lane
+from napari_spacetime.grouping.merging.graph import COLUMNS, SIGNED, SPACE, SQUARED, TIME, Graph
 
 Criterion = Callable[[Graph], np.ndarray]
 """The float32 cost of each border of a graph."""

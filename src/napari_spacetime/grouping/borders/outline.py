@@ -8,11 +8,11 @@ from napari_spacetime.core.jit import kernel
 from napari_spacetime.core.lazy import Volume, fetch
 from napari_spacetime.core.planes import blur
 from napari_spacetime.core.pyramid import pool
-from napari_spacetime.grouping.borders import Refiner
-from napari_spacetime.grouping.frequency import LEAST_SWING, lag_count, variograms
-from napari_spacetime.grouping.measures import RESTLESS, measure_motion
+from napari_spacetime.grouping.borders.refine import Refiner
 from napari_spacetime.grouping.plan import Plan
 from napari_spacetime.grouping.survey import Notes, resample
+from napari_spacetime.grouping.table.frequency import LEAST_SWING, lag_count, variograms
+from napari_spacetime.grouping.table.measures import RESTLESS, measure_motion
 from napari_spacetime.signals.motion.patches import STRIDE
 
 _ENOUGH_PROBES = 8192

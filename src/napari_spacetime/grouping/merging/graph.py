@@ -6,7 +6,7 @@ import numpy as np
 
 from napari_spacetime.core.jit import kernel
 from napari_spacetime.core.lanes import LANES, load, store
-from napari_spacetime.grouping.cells import DYNAMICS, INCOHERENCE, VELOCITY, Cells
+from napari_spacetime.grouping.features.cells import DYNAMICS, INCOHERENCE, VELOCITY, Cells
 
 # Columns of `Graph.borders`: faces in space and in time, then perhaps the squared and the signed steps in features.
 SPACE, TIME, SQUARED, SIGNED, COLUMNS = 0, 1, 2, 2 + LANES, 2 + 2 * LANES

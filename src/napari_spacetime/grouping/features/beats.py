@@ -10,7 +10,7 @@ import numpy as np
 
 from napari_spacetime.core.lazy import Volume, fetch
 from napari_spacetime.core.planes import blur, dilate, erode
-from napari_spacetime.grouping.frequency import LEAST_SWING, variograms
+from napari_spacetime.grouping.table.frequency import LEAST_SWING, variograms
 
 _LONGEST = 95
 _SPAN = 2

@@ -8,7 +8,7 @@ import numpy as np
 
 from napari_spacetime.core.jit import copy_run, kernel, subroutine
 from napari_spacetime.core.lanes import LANES, above, aligned_zeros, equal, greater, load, store, total
-from napari_spacetime.grouping.claims import (
+from napari_spacetime.grouping.borders.claims import (
     AHEAD,
     BEHIND,
     BEST,
@@ -21,7 +21,18 @@ from napari_spacetime.grouping.claims import (
     claim_by_colour,
     claim_by_place_and_motion,
 )
-from napari_spacetime.grouping.tiles import AREA, EAST, END, OWN, SIDE, SOUTH, cut_tile, find_edges, mismatch, spread
+from napari_spacetime.grouping.borders.tiles import (
+    AREA,
+    EAST,
+    END,
+    OWN,
+    SIDE,
+    SOUTH,
+    cut_tile,
+    find_edges,
+    mismatch,
+    spread,
+)
 from napari_spacetime.signals.motion.patches import STRIDE
 
 _MARGIN = 4

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_spacetime.grouping.graph import components
-from napari_spacetime.grouping.merging import Merger
+from napari_spacetime.grouping.merging.graph import components
+from napari_spacetime.grouping.merging.merger import Merger
 
 RANGE = 16
 """The ends of the granularity slider divide and multiply the cost that a merge may have by this."""

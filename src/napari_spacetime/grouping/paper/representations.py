@@ -13,15 +13,15 @@ from napari_spacetime.core.lazy import Volume, window
 from napari_spacetime.core.progress import Progress, silent, span
 from napari_spacetime.core.pyramid import pool, pool_frames
 from napari_spacetime.errors import SpacetimeError
-from napari_spacetime.grouping.cells import Cells, plain_cells
-from napari_spacetime.grouping.merging import Merger
-from napari_spacetime.grouping.motion import CELL
-from napari_spacetime.grouping.pieces import Window, criterion, find_pieces, link_windows
+from napari_spacetime.grouping.features.cells import Cells, plain_cells
+from napari_spacetime.grouping.features.motion import CELL
+from napari_spacetime.grouping.features.probes import read_probes
+from napari_spacetime.grouping.merging.merger import Merger
+from napari_spacetime.grouping.merging.pieces import Window, criterion, find_pieces, link_windows
+from napari_spacetime.grouping.merging.tree import cost_limit
 from napari_spacetime.grouping.plan import Plan, make_plan
-from napari_spacetime.grouping.probes import read_probes
 from napari_spacetime.grouping.result import labels_by_size
 from napari_spacetime.grouping.survey import auto_cells, frames_needed, look, resample
-from napari_spacetime.grouping.tree import cost_limit
 from napari_spacetime.settings.grouping import GroupingSettings
 from napari_spacetime.signals.energy.filters import MIN_FRAMES
 from napari_spacetime.signals.levels import Levels

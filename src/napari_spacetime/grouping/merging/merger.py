@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from napari_spacetime.core.jit import kernel
-from napari_spacetime.grouping.criteria import Criterion
-from napari_spacetime.grouping.graph import Graph
+from napari_spacetime.grouping.merging.criteria import Criterion
+from napari_spacetime.grouping.merging.graph import Graph
 
 _FEW = 60
 """With no more regions than this, a round takes only the merges that cost nearly the least."""

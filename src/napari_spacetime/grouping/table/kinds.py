@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_spacetime.grouping import measures as column
-from napari_spacetime.grouping.frequency import LEAST_SWING, dominant_frequencies
-from napari_spacetime.grouping.measures import SLOPE, Measures, compressed
-from napari_spacetime.grouping.transparency import two_motions
+from napari_spacetime.grouping.table import measures as column
+from napari_spacetime.grouping.table.frequency import LEAST_SWING, dominant_frequencies
+from napari_spacetime.grouping.table.measures import SLOPE, Measures, compressed
+from napari_spacetime.grouping.table.transparency import two_motions
 
 KINDS = ("motion", "static", "flicker", "scintillation", "transparency", "unstructured")
 """What a region can be."""

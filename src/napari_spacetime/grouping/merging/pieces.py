@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_spacetime.grouping.cells import UNIT, Cells
-from napari_spacetime.grouping.criteria import Criterion, as_pieces, paper_costs, piece_costs, region_costs
-from napari_spacetime.grouping.graph import Graph, cell_graph, components, faces, stepped_borders
-from napari_spacetime.grouping.meanshift import agreeing, find_modes
-from napari_spacetime.grouping.merging import Merger
+from napari_spacetime.grouping.features.cells import UNIT, Cells
+from napari_spacetime.grouping.merging.criteria import Criterion, as_pieces, paper_costs, piece_costs, region_costs
+from napari_spacetime.grouping.merging.graph import Graph, cell_graph, components, faces, stepped_borders
+from napari_spacetime.grouping.merging.merger import Merger
+from napari_spacetime.grouping.merging.tree import cost_limit
+from napari_spacetime.grouping.paper.meanshift import agreeing, find_modes
 from napari_spacetime.grouping.plan import Plan
-from napari_spacetime.grouping.tree import cost_limit
 
 _SHIFTS = {"auto": 2, "paper": 100}
 """The most steps of mean shift. Under 'auto' it only has to calm the cells, since merging does the rest."""

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 
 from napari_spacetime.core.clip import Geometry
-from napari_spacetime.grouping import measures as columns
-from napari_spacetime.grouping.frequency import lag_count
-from napari_spacetime.grouping.kinds import classify
-from napari_spacetime.grouping.measures import Measures
+from napari_spacetime.grouping.table import measures as columns
+from napari_spacetime.grouping.table.frequency import lag_count
+from napari_spacetime.grouping.table.kinds import classify
+from napari_spacetime.grouping.table.measures import Measures
 from napari_spacetime.settings.energy import CHANNELS
 
 _SYMBOLS = {"nanometer": "nm", "micrometer": "µm", "millimeter": "mm", "centimeter": "cm", "meter": "m"}

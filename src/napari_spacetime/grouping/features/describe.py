@@ -5,9 +5,9 @@ import numpy as np
 from napari_spacetime.core.lanes import LANES
 from napari_spacetime.core.planes import blur, erode
 from napari_spacetime.core.pyramid import pool
-from napari_spacetime.grouping import cells as lane
-from napari_spacetime.grouping.cells import UNIT, Cells, as_lanes
-from napari_spacetime.grouping.motion import CELL, Motion, ramp
+from napari_spacetime.grouping.features import cells as lane
+from napari_spacetime.grouping.features.cells import UNIT, Cells, as_lanes
+from napari_spacetime.grouping.features.motion import CELL, Motion, ramp
 from napari_spacetime.settings.energy import CHANNELS
 from napari_spacetime.signals.energy.raw import fill_energy
 

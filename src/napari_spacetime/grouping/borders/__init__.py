@@ -1,0 +1,1 @@
+"""Giving each pixel its piece."""

@@ -1,0 +1,1 @@
+"""Merging cells into pieces, and pieces into regions."""

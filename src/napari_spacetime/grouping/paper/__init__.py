@@ -1,0 +1,1 @@
+"""The published method: mean shift on position and oriented energies."""

@@ -1,0 +1,1 @@
+"""What is measured of each region, and the kind that it is given."""

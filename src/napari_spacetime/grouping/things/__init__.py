@@ -1,0 +1,1 @@
+"""Telling what is alive, and following single things."""

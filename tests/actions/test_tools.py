@@ -199,7 +199,7 @@ def test_overlapping_masks_each_stay_whole():
     masks = np.zeros((4, 3, 9), bool)
     for mask, span in zip(masks, (slice(0, 4), slice(2, 6), slice(3, 5), slice(7, 9)), strict=True):
         mask[:, span] = True
-    sheets = np.array(pack_masks(masks))
+    sheets = np.array(pack_masks([(np.s_[:, :], mask) for mask in masks], (3, 9)))
     assert len(sheets) == 3
     assert np.array_equal([(sheets == label).any(0) for label in (1, 2, 3, 4)], masks)
 

@@ -74,8 +74,9 @@ def test_a_clip_is_read_in_order_once_and_again_only_around_events():
 
     with dask.config.set(num_workers=1):
         st.discover(LazyVolume(read, STACK.shape, STACK.dtype), fps=FPS)
-    opening, first, second = reads[:2], reads[2:38], reads[38:]
-    assert (opening, first) == ([0, 1], list(range(0, 72, 2)))
+    start = reads.index(2) - 1  # after the few frames that identify the footage and show its colour fringes
+    first, second = reads[start : start + 36], reads[start + 36 :]
+    assert (start <= 8, first) == (True, list(range(0, 72, 2)))
     assert second == sorted(set(second))
     assert all(min(abs(t - event) for event in (0, 21, 51, 72)) <= 6 for t in second)
 

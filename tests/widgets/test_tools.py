@@ -160,6 +160,10 @@ def test_discovery(user, viewer, qtbot, room, choose, tmp_path):
     assert np.array_equal(widget.layer("reconstruction").data[150], found.reconstruct(150))
     widget.layer("reconstruction").visible = False
     assert not widget.views["reconstruction"].value
+    widget.views["movers"].value = True
+    qtbot.waitUntil(lambda: widget.layer("movers") is not None, timeout=30_000)
+    busiest = int(np.argmax(np.asarray(found.foreground).sum((1, 2))))
+    assert np.array_equal(widget.layer("movers").data[busiest] > 0, found.foreground[busiest])
 
     choose(widget, "csv", tmp_path / "events.csv")
     assert pd.read_csv(tmp_path / "events.csv")["frame"].tolist() == found.events["frame"].tolist()

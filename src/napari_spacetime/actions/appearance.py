@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from napari_spacetime.grouping import Grouping
     from napari_spacetime.signals.energy import Energy
 
-EXTRAS = ("clusters", "appearances", "reconstruction", "violations")
+EXTRAS = ("clusters", "appearances", "reconstruction", "movers", "violations")
 """The layers of a discovery that are added only when they are asked for."""
 
 _ENERGY_LIMITS = (0.17, 0.45)
@@ -131,15 +131,14 @@ def _grouping(make: _Make, grouping: "Grouping") -> list[LayerData]:
     ]
 
 
-def pack_masks(masks: Volume) -> list[np.ndarray]:
-    """Masks that overlap, as the fewest label pictures that a first-fit order gives. Mask i has the label i + 1."""
-    sheets = [np.zeros(masks.shape[1:], np.uint16)]
-    for i in range(masks.shape[0]):
-        where = np.flatnonzero(fetch(masks, i))
-        sheet = next((sheet for sheet in sheets if not sheet.flat[where].any()), None)
+def pack_masks(crops: Iterable[tuple[tuple[slice, slice], np.ndarray]], shape: tuple[int, ...]) -> list[np.ndarray]:
+    """Masks in boxes, which may overlap, as the fewest label pictures that a first-fit order gives."""
+    sheets = [np.zeros(shape, np.uint16)]
+    for label, (box, mask) in enumerate(crops, 1):
+        sheet = next((sheet for sheet in sheets if not sheet[box][mask].any()), None)
         if sheet is None:
             sheets.append(sheet := np.zeros_like(sheets[0]))
-        sheet.flat[where] = i + 1
+        sheet[box][mask] = label
     return sheets
 
 
@@ -158,7 +157,8 @@ def _discovery(make: _Make, found: "Discovery", extras: set[str]) -> list[LayerD
     def numbered(role: str, i: int) -> str:
         return f"{role} {i + 1}" if i else role
 
-    sheets, features = pack_masks(found.masks), _features(found.objects)
+    sheets = pack_masks(map(found.mask_in_box, found.objects["label"]), found.shape[1:])
+    features = _features(found.objects)
     look = {
         "rgb": found.background.ndim == 3,
         "contrast_limits": value_range(found.background),
@@ -178,6 +178,9 @@ def _discovery(make: _Make, found: "Discovery", extras: set[str]) -> list[LayerD
     layers.append(
         make("labels", Paintable(found.foreground, np.uint8), role="foreground", colormap=yellow, opacity=0.4)
     )
+    if "movers" in extras:
+        movers = Paintable(found.movers, found.movers.dtype)
+        layers.append(make("labels", movers, role="movers", colormap=_colormap(REGION_COLOURS), opacity=0.5))
     if "violations" in extras:
         boxes = Paintable(LazyVolume(partial(_read_violations, found), found.shape, np.uint8), np.uint8)
         layers.append(make("labels", boxes, role="violations", colormap=_colormap(["#00000000", AMBER]), opacity=1))

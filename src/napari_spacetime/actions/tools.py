@@ -43,7 +43,7 @@ def discover_objects(viewer: ViewerModel, layer: Layer, *, extras: Iterable[str]
     """Add what `discover` finds: the visible objects, their whole masks, the foreground and the background.
 
     Returns the layers in that order. Masks that overlap are in different layers. `extras` may name "clusters",
-    "appearances", "reconstruction" and "violations". Other options are as for `compute_energy`.
+    "appearances", "reconstruction", "movers" and "violations". Other options are as for `compute_energy`.
     """
     return _run("discovery", viewer, layer, extras=extras, **options)[::-1]
 

@@ -205,6 +205,24 @@ class Discovery(Result):
         sampling = Sampling(max(round((self.settings.stable_seconds or 0) * (self.geometry.fps or 1)), 1))
         return trace(model, patches, box, y, x, sampling.min_stable, self.geometry.origin[0])
 
+    def mask_in_box(self, label: int) -> tuple[tuple[slice, slice], np.ndarray]:
+        """Get an object's whole mask without the empty frame around it.
+
+        Parameters
+        ----------
+        label : int
+            The object.
+
+        Returns
+        -------
+        box : tuple of slice
+            The rows and columns of the frame that hold it.
+        mask : ndarray of bool
+            Its mask within them.
+        """
+        item = self._model.objects[corrections.index_of(self._model, label)]
+        return item.box.slices, item.mask.copy()
+
     def cutout(self, label: int) -> np.ndarray:
         """An object as (h, w, 4) uint8 RGBA, clear outside its mask. Deeper clips are scaled to their range."""
         item, photometry = self._model.objects[corrections.index_of(self._model, label)], self._model.photometry

@@ -21,6 +21,7 @@ from napari_spacetime.widgets.tool import ToolPanel
 
 _VIEWS = {
     "foreground": "What the background and the objects at rest do not explain: things on the move.",
+    "movers": "The foreground with a label for each thing while it moves.",
     "whole masks": "Outlines of the whole objects, hidden parts included, in every frame.",
     "reconstruction": "The frame as the background and the objects at rest explain it.",
     "background": "The scene without any object.",
@@ -140,12 +141,20 @@ class DiscoveryWidget(ToolPanel):
                 box.value = (layer := self.layer(role)) is not None and layer.visible
 
     def _toggle(self, role: str, shown: bool) -> None:
-        if shown:
+        if shown and role == "movers" and self.layer(role) is None:  # a loaded result may not have followed them yet
+            self.prober.cancel()
+            self.prober.start(self.result.track_movers, partial(self._show_movers, self.result))
+        elif shown:
             show_extra(self.viewer, self.result, role)
             self._tick_views()
         for name, layer in layers_of(self.viewer, self.result).items():
             if name.startswith(role) and not shown:
                 layer.visible = False
+
+    def _show_movers(self, found: Any, _: Any) -> None:
+        if found is self.result and self.views["movers"].value:
+            show_extra(self.viewer, found, "movers")
+        self._tick_views()
 
     def _follow_slider(self) -> None:
         if self.is_closed or (layer := self.layer()) is None:

@@ -19,6 +19,12 @@ from .io.store import load as load
 from .io.store import load_all as load_all
 from .io.store import save as save
 from .io.truth import read_truth as read_truth
+from .measuring import Measurement as Measurement
+from .measuring import Rhythm as Rhythm
+from .measuring import Velocity as Velocity
+from .measuring import measure as measure
+from .measuring import rhythm as rhythm
+from .measuring import velocity as velocity
 from .signals.energy import CHANNELS as CHANNELS
 from .signals.energy import Energy as Energy
 from .signals.energy import oriented_energy as oriented_energy

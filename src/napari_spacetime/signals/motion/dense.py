@@ -45,9 +45,17 @@ class Flow(NamedTuple):
 
     def field(self) -> np.ndarray:
         """(y, x, 2) float32: (dy, dx) of every pixel."""
-        out = np.empty((*self.shape, 2), np.float32)
-        _fill_field(self.cells, np.empty((2, STRIDE * (self.cells.shape[2] + 1)), np.float32), out)
-        return out
+        return cells_to_field(self.cells, self.shape)
+
+
+def cells_to_field(cells: np.ndarray, shape: tuple[int, int], out: np.ndarray | None = None) -> np.ndarray:
+    """Interpolate `Flow.cells` to (y, x, 2) float32 for frames of `shape`, in `out` if it is given. NaN spreads."""
+    if cells.shape != (2, -(-shape[0] // STRIDE), -(-shape[1] // STRIDE)):
+        raise ValueError(f"Cells of {cells.shape} do not cover a frame of {shape}.")
+    out = np.empty((*shape, 2), np.float32) if out is None else out
+    row = np.empty((2, STRIDE * (cells.shape[2] + 1)), np.float32)
+    _fill_field(np.require(cells, np.float32, ["C", "W"]), row, out)
+    return out
 
 
 @inlined

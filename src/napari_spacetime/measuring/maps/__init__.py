@@ -1,0 +1,1 @@
+"""Maps of how fast and how strongly each place beats."""

@@ -1,0 +1,120 @@
+"""The result of `rhythm`."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+
+from napari_spacetime.core.geometry import Geometry
+from napari_spacetime.core.result import Array, Record, Result
+from napari_spacetime.settings.measuring import RhythmSettings
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAPS = ("frequency", "amplitude", "phase", "activity")
+_BIN_STEPS = (1, 2, 5, 10)
+_BINS = 60
+
+
+@dataclass(eq=False)
+class Rhythm(Result):
+    """Maps of (y, x) float32, which lie as the middle frame does if the sample drifts.
+
+    Examples
+    --------
+    >>> from napari_spacetime import rhythm
+    >>> still = rhythm(np.ones((20, 16, 16)))
+    >>> still.frequency.shape, still.beating_share
+    ((16, 16), 0.0)
+    """
+
+    kind: ClassVar[str] = "rhythm"
+
+    frequency: np.ndarray
+    """The fundamental, in Hz or, with no frame rate, in cycles a frame. NaN where nothing beats."""
+    amplitude: np.ndarray
+    """Half the swing of the brightness at that frequency, in grey levels. NaN where nothing beats."""
+    phase: np.ndarray
+    """Radians from -π to π: how far the beat is past its brightest in the middle frame. NaN where nothing beats."""
+    activity: np.ndarray
+    """The standard deviation of the brightness about its trend, in grey levels, whether it repeats or not."""
+    frames: int
+    """How many frames were analysed."""
+    notes: list[str]
+    """Warnings of beats that are too quick or too slow for the recording."""
+    settings: RhythmSettings
+    geometry: Geometry
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """(t, y, x) of the clip."""
+        return self.frames, self.frequency.shape[0], self.frequency.shape[1]
+
+    @property
+    def beating(self) -> np.ndarray:
+        """(y, x) bool: where there is a beat."""
+        return np.isfinite(self.frequency)
+
+    @property
+    def beating_share(self) -> float:
+        """The share of the field that beats, from 0 to 1."""
+        return float(self.beating.mean())
+
+    @property
+    def units(self) -> dict[str, str]:
+        """The unit of each map."""
+        return dict(zip(MAPS, (self.geometry.units.frequency, "grey levels", "rad", "grey levels"), strict=True))
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """The beating share and area, and the median, quartiles, mean and spread of the frequency over that area."""
+        units, found = self.geometry.units, self.frequency[self.beating].astype(float)
+        figures = [*np.quantile(found, [0.5, 0.25, 0.75]), found.mean(), found.std()] if len(found) else [np.nan] * 5
+        names = (f"frequency_{name}" for name in ("median", "q1", "q3", "mean", "sd"))
+        return {
+            "beating_share": self.beating_share,
+            "beating_area": float(units.areas(len(found))),
+            **dict(zip(names, map(float, figures), strict=True)),
+            "amplitude_median": float(np.median(self.amplitude[self.beating])) if len(found) else np.nan,
+            "area_unit": units.area,
+            "frequency_unit": units.frequency,
+        }
+
+    @property
+    def histogram(self) -> "pd.DataFrame":
+        """A row for each bin of frequency from `low` up to `high`: its `area`, and its `share` of the whole field."""
+        import pandas as pd
+
+        units, found = self.geometry.units, self.frequency[self.beating]
+        width = self._bin_width(found)
+        counts = np.bincount((found / width).astype(int))
+        edges = [float(f"{edge:.9g}") for edge in np.arange(len(counts) + 1) * width]
+        columns = {
+            "low": edges[:-1],
+            "high": edges[1:],
+            "area": units.areas(counts),
+            "share": counts / self.beating.size,
+        }
+        return pd.DataFrame(columns).assign(area_unit=units.area, frequency_unit=units.frequency)
+
+    @staticmethod
+    def _bin_width(found: np.ndarray) -> float:
+        """A round width, so that the bins of different clips share their edges."""
+        wanted = float(np.quantile(found, 0.99)) / _BINS if len(found) else 1.0
+        decade = 10 ** np.floor(np.log10(wanted))
+        return float(next(step * decade for step in _BIN_STEPS if step * decade >= wanted))
+
+    def to_record(self) -> Record:
+        """The four maps, the warnings and the settings."""
+        values = {"settings": self.settings.model_dump(), "frames": self.frames, "notes": self.notes}
+        return Record(self.kind, self.geometry, {name: Array(getattr(self, name), "yx") for name in MAPS}, {}, values)
+
+    @classmethod
+    def from_record(cls, record: Record) -> Self:
+        """The result that `to_record` described."""
+        frequency, amplitude, phase, activity = (np.asarray(record.arrays[name].data) for name in MAPS)
+        frames, notes, settings = (record.values[name] for name in ("frames", "notes", "settings"))
+        return cls(
+            frequency, amplitude, phase, activity, frames, notes, RhythmSettings.parse(**settings), record.geometry
+        )

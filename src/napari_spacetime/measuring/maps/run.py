@@ -1,0 +1,157 @@
+"""Beat maps of a whole clip."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from napari_spacetime.core import scratch
+from napari_spacetime.core.blocks import map_blocks, thread_count
+from napari_spacetime.core.clip import Clip, as_clip
+from napari_spacetime.core.planes import blur, dilate
+from napari_spacetime.core.progress import Progress, silent, span
+from napari_spacetime.errors import SpacetimeError
+from napari_spacetime.measuring.flow.steps import no_steadying
+from napari_spacetime.measuring.maps import bands
+from napari_spacetime.measuring.maps.beating import Recipe, map_band
+from napari_spacetime.measuring.maps.result import Rhythm
+from napari_spacetime.measuring.segments import time_scales
+from napari_spacetime.settings.measuring import RhythmSettings
+from napari_spacetime.signals.levels import measure_levels
+from napari_spacetime.signals.periodicity import MIN_FRAMES, MIN_PERIODS
+from napari_spacetime.signals.steadying import measure_steadying
+
+_STAGE = "Finding beats"
+_SECONDS_PER_VOXEL = 8e-9
+_BYTES_PER_VOXEL = 10  # of a segment of a band: the frames, and the spectra of cells and of pools
+_SPECK = 48  # pixels that a beating patch needs
+_SURE, _SURE_SPECK = 0.3, 12  # or this many with a confidence that chance seldom reaches
+_MISALIGNMENT = 0.035  # pixels that steadying may leave; a beat that so small a shift could make is not believed
+_NEAR_LIMIT = 0.4  # cycles a frame
+_FEW_PERIODS = 4
+_WORTH_A_WARNING = 0.1  # of the beating area
+
+
+def rhythm(
+    stack: Any,
+    *,
+    fps: float | str | None = None,
+    pixel_size: float | str | tuple[float, float] | None = None,
+    progress: Progress = silent,
+    **settings: Any,
+) -> Rhythm:
+    """Map how fast and how strongly each place beats, such as cilia or heart muscle.
+
+    Parameters
+    ----------
+    stack : Clip or array
+        (t, y, x) or (t, y, x, 3), of eight frames or more. A beat needs 2.3 periods in it, and is surer with four.
+    fps, pixel_size : float or str, optional
+        Frames a second and micrometres, in place of the clip's own.
+    progress : callable, optional
+        Called with a stage and the share that is done.
+    **settings
+        Those of `RhythmSettings`, such as `min_frequency` and `max_frequency`.
+
+    Returns
+    -------
+    Rhythm
+        Maps of frequency, amplitude, phase and activity.
+
+    Examples
+    --------
+    >>> stack = np.random.default_rng(0).normal(100, 1, (100, 32, 32))
+    >>> stack[:, :, :8] += 3 * np.sin(2 * np.pi * 12 * np.arange(100) / 200)[:, None, None]
+    >>> found = rhythm(stack, fps=200)
+    >>> round(float(np.nanmedian(found.frequency))), round(found.beating_share, 2)
+    (12, 0.25)
+    """
+    chosen = RhythmSettings.parse(**settings)
+    clip = as_clip(stack, fps=fps, pixel_size=pixel_size, min_frames=MIN_FRAMES)
+    (frames, _, width), rate = clip.shape, clip.fps or 1.0
+    scales = time_scales(clip.geometry, frames)
+    duration = scales[-1][0].size
+    band = _band(chosen, clip, duration)
+    progress(_STAGE, 0.0)
+    levels = measure_levels(clip)
+    steadying = no_steadying(frames)
+    if chosen.steady:
+        steadying = measure_steadying(clip, levels, span(progress, 0, 0.3))
+    offsets = levels.offset + levels.contrast * steadying.offsets
+    gains = (1 / (levels.contrast * steadying.gains)).astype(np.float32)
+    recipe = Recipe(scales, band, gains, offsets, bool(steadying.shifts.any()))
+    rows = bands.row_ranges(clip.shape, scales[0].shape[1], thread_count())
+    blocks = [(recipe, one) for one in bands.cut_bands(clip, steadying, rows, span(progress, 0.3, 0.5))]
+    needed = _BYTES_PER_VOXEL * scales[0].shape[1] * (rows[0][1] + 2 * bands.MARGIN) * width
+    maps = np.concatenate(list(map_blocks(map_band, blocks, span(progress, 0.5, 1), _STAGE, needed)), 1)
+
+    frequency, confidence, pooled, amplitude, phase, activity, picture = maps
+    beating = confidence > 0
+    if recipe.shifted:
+        beating &= _beyond_misalignment(pooled, picture, steadying.shifts)
+    amplitude, activity = amplitude * np.float32(levels.contrast), activity * np.float32(levels.contrast)
+    if chosen.min_amplitude:
+        beating &= blur(amplitude) >= chosen.min_amplitude
+    beating = _without_specks(beating, confidence)
+    notes = _warnings(frequency[beating], duration, clip)
+    kept = (np.where(beating, part, np.float32(np.nan)) for part in (frequency * np.float32(rate), amplitude, phase))
+    frequency, amplitude, phase = kept
+    return Rhythm(frequency, amplitude, phase, activity, frames, notes, chosen, clip.geometry)
+
+
+def _band(chosen: RhythmSettings, clip: Clip, duration: int) -> tuple[float, float]:
+    """The frequencies to search, in cycles a frame."""
+    rate, unit = clip.fps or 1.0, clip.geometry.units.frequency
+    low, high = (chosen.min_frequency or 0.0) / rate, (chosen.max_frequency or rate) / rate
+    if low >= 0.5 or high <= MIN_PERIODS / duration:
+        shown = f"{MIN_PERIODS / duration * rate:.3g} to {rate / 2:.3g} {unit}"
+        advice = "check the frame rate" if clip.fps else "give the frame rate to use Hz"
+        raise SpacetimeError(f"The frequency band lies outside the {shown} that this clip can show; {advice}.")
+    return low, min(high, 0.5)
+
+
+def _beyond_misalignment(amplitude: np.ndarray, picture: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+    """Where a steadied clip stayed in view, and beats by more than an error of alignment would make it."""
+    height, width = picture.shape
+    (top, left), (bottom, right) = (np.ceil(side.clip(0).max(0) - 0.25).astype(int) for side in (-shifts, shifts))
+    in_view = np.zeros(picture.shape, bool)
+    in_view[top : height - bottom, left : width - right] = True
+    slope = sum(np.square(np.diff(picture, axis=axis, prepend=picture.take([0], axis))) for axis in (0, 1))
+    return in_view & (amplitude**2 > _MISALIGNMENT**2 * blur(np.asarray(slope), 6))
+
+
+def _without_specks(beating: np.ndarray, confidence: np.ndarray) -> np.ndarray:
+    from scipy.ndimage import label
+
+    patches, count = label(dilate(beating.view(np.uint8)))
+    own = patches[beating]
+    kept = np.bincount(own, minlength=count + 1) >= min(_SPECK, beating.size // 2)
+    kept |= np.bincount(own, confidence[beating] > _SURE, count + 1) >= _SURE_SPECK
+    return beating & kept[patches]
+
+
+def _warnings(cycles: np.ndarray, duration: int, clip: Clip) -> list[str]:
+    """Sentences on the beats, in `cycles` a frame, that the recording does not suit."""
+    rate, unit = clip.fps or 1.0, clip.geometry.units.frequency
+    quick, slow = (
+        part.sum() / max(len(cycles), 1) for part in (cycles > _NEAR_LIMIT, cycles * duration < _FEW_PERIODS)
+    )
+    notes = []
+    if quick > _WORTH_A_WARNING:
+        notes.append(
+            f"{quick:.0%} of the beating area is near half the frame rate ({rate / 2:.3g} {unit}), where a faster beat "
+            "looks the same; record at a higher rate."
+        )
+    if slow > _WORTH_A_WARNING:
+        notes.append(
+            f"{slow:.0%} of the beating area has under {_FEW_PERIODS} periods in the clip, and beats under "
+            f"{MIN_PERIODS / duration * rate:.3g} {unit} are missed; record for longer."
+        )
+    return notes
+
+
+def estimate(clip: Clip, **settings: Any) -> tuple[float, int]:
+    """Rough seconds, and bytes of temporary disk space."""
+    voxels, dtype = math.prod(clip.shape), bands.band_dtype(clip)
+    on_disk = bands.is_copied(clip) and not scratch.fits_in_memory(clip.shape, dtype)
+    return voxels * _SECONDS_PER_VOXEL * (1 + 2 * on_disk) / thread_count(), 2 * voxels * dtype.itemsize * on_disk

@@ -1,0 +1,1 @@
+"""Traces, beats and tracks of labels."""

@@ -86,7 +86,9 @@ contributions:
       accepts_directories: true
       filename_patterns:
         ["*.mp4", "*.m4v", "*.mov", "*.avi", "*.mkv", "*.webm", "*.gif", "*.mpg", "*.mpeg", "*.mts", "*.wmv",
-         "*.tif", "*.tiff", "*.btf", "*.npy", "*.zarr"]
+         "*.ts", "*.m2ts", "*.flv", "*.3gp", "*.ogv", "*.mxf", "*.y4m",
+         "*.tif", "*.tiff", "*.btf", "*.tf8", "*.lsm", "*.stk",
+         "*.nd2", "*.czi", "*.lif", "*.h5", "*.hdf5", "*.npy", "*.zarr"]
 
   writers:
     - command: napari-spacetime.write

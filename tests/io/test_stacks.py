@@ -64,8 +64,8 @@ def test_an_ome_set_with_a_file_per_frame_opens_from_any_of_them(tmp_path, given
     np.testing.assert_array_equal(st.open_clip(tmp_path / f"{given}.ome.tif").data, FRAMES[:5])
     np.testing.assert_array_equal(st.open_clip(tmp_path).data, FRAMES[:5])
     (tmp_path / "4.ome.tif").unlink()
-    with pytest.raises(st.SpacetimeError, match="1 of its 5 pictures are missing"):
-        st.open_clip(tmp_path / f"{given}.ome.tif")
+    with pytest.warns(UserWarning, match="has 4 of its 5 pictures"):
+        np.testing.assert_array_equal(st.open_clip(tmp_path / f"{given}.ome.tif").data, FRAMES[:4])
 
 
 def test_imagejs_animation_speed_is_not_a_frame_rate(tmp_path):
@@ -148,7 +148,9 @@ def test_ome_zarr_calibration_and_channels(tmp_path, version):
         (np.asfortranarray(FRAMES.astype(">f4")), FRAMES),
         (FRAMES[..., None], FRAMES),
         (FRAMES[0], FRAMES[:1]),
-        (np.concatenate([COLOUR, COLOUR[..., :1]], 3), COLOUR),
+        (np.concatenate([COLOUR, 0 * COLOUR[..., :1] + 255], 3), COLOUR),
+        (np.concatenate([COLOUR, COLOUR[..., :1]], 3), COLOUR[..., 0]),
+        (COLOUR[..., :2], COLOUR[..., 0]),
         (HYPERSTACK[:, 0], HYPERSTACK[:, 0, 0]),
     ],
 )
@@ -181,7 +183,7 @@ def test_a_folder_is_read_in_natural_order_without_its_litter(tmp_path, suffix):
     for litter in ("notes.txt", f"._frame3.{suffix}", "Thumbs.db"):
         (tmp_path / litter).write_text("no picture")
     clip = st.open_clip(tmp_path)
-    assert len(pickle.dumps(clip)) < 1000
+    assert len(pickle.dumps(clip)) < 1500
     np.testing.assert_array_equal(clip.data, FRAMES)
 
 

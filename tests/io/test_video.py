@@ -137,12 +137,21 @@ def test_grey_stored_through_a_palette_is_grey_after_a_seek(tmp_path, small_cach
         np.testing.assert_array_equal(data[t], 255 - frames[t])
 
 
-def test_a_variable_rate_keeps_every_frame_and_the_duration(tmp_path, small_cache):
+def test_a_variable_rate_keeps_every_frame_and_its_time(tmp_path, small_cache):
     times = np.cumsum([0] + [20, 20, 110] * 8).tolist()
     path = write_video(tmp_path / "screen.mkv", moving_picture(25), times=times, options={"g": "6"})
-    clip = st.open_clip(path)
-    assert clip.fps == pytest.approx(20)
+    with pytest.warns(UserWarning, match="8 gaps"):
+        clip = st.open_clip(path)
+    np.testing.assert_allclose(clip.seconds * 1000, times)
     np.testing.assert_array_equal([clip.data[t] for t in range(24, -1, -1)], play(path)[::-1])
+
+
+@pytest.mark.parametrize("suffix", ["mkv", "mp4"])
+def test_a_pause_changes_no_frame_rate(tmp_path, suffix):
+    times = [40 * t + 10_000 * (t >= 12) for t in range(25)]
+    with pytest.warns(UserWarning, match="a gap of 10.04 s after frame 11"):
+        clip = st.open_clip(write_video(tmp_path / f"paused.{suffix}", moving_picture(25), times=times))
+    assert (clip.fps, clip.seconds[12]) == pytest.approx((25, 10.48))
 
 
 def copy_packets(source, target, change):

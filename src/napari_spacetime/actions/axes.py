@@ -1,7 +1,8 @@
 """Which axes of a layer are time, rows and columns, and views between that layout and (t, y, x)."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from napari.layers import Layer
 from numpy.typing import DTypeLike
 
-from napari_spacetime.core.lazy import LazyVolume, Volume, fetch
+from napari_spacetime.core.lazy import PROJECTIONS, LazyVolume, Loadable, Volume, fetch, project, projected_dtype
 from napari_spacetime.errors import SpacetimeError
 
 _TIME_NAMES = {"t", "time", "frame", "frames"}
@@ -26,6 +27,13 @@ class Axes:
     x: int = 2
     fixed: tuple[tuple[int, int], ...] = ()
     """(axis, index) for each further axis, such as the channel or z."""
+    projection: tuple[int, str] | None = None
+    """A further axis of which the "max" or "mean" is taken. Results are shown at its index in `fixed`."""
+
+    @property
+    def indices(self) -> dict[int, int | str]:
+        """What `choose_axes` takes to give these axes again."""
+        return dict([*self.fixed, *filter(None, [self.projection])])
 
     @property
     def ndim(self) -> int:
@@ -41,10 +49,11 @@ class Axes:
         """The (t, y, x[, colour]) volume in a layer's `data`, as lazy as that is."""
         if self == Axes():
             return data
-        if isinstance(data, np.ndarray):
+        if isinstance(data, np.ndarray) and not self.projection:
             return _read_frames(data, self, 0, data.shape[self.time])
         shape = (*(data.shape[axis] for axis in self.kept), *data.shape[self.ndim :])
-        return LazyVolume(partial(_read_frames, data, self), shape, data.dtype)
+        dtype = projected_dtype(data.dtype, self.projection[1]) if self.projection else data.dtype
+        return LazyVolume(partial(_read_frames, data, self), shape, dtype)
 
     def embed(self, volume: Volume) -> Volume:
         """A writable view of a (t, y, x[, colour]) volume with the layer's axes; further axes have length 1."""
@@ -62,18 +71,26 @@ class Axes:
 
 
 def _read_frames(data: Volume, axes: Axes, start: int, stop: int) -> np.ndarray:
+    if axes.projection:
+        along, how = axes.projection
+        others = tuple(pair for pair in axes.fixed if pair[0] != along)
+        planes = (replace(axes, fixed=(*others, (along, z)), projection=None) for z in range(data.shape[along]))
+        return project((_read_frames(data, plane, start, stop) for plane in planes), how)
     keys = {**dict(axes.fixed), axes.time: slice(start, stop)}
     block = fetch(data, tuple(keys.get(axis, slice(None)) for axis in range(axes.ndim)))
     return np.moveaxis(block, np.argsort(np.argsort(axes.kept)), (0, 1, 2))
 
 
-class Embedded:
+class Embedded(Loadable):
     """`Axes.embed` of a volume that is not in memory. It takes the kinds of index that napari uses."""
 
     def __init__(self, volume: Volume, axes: Axes) -> None:
         self.volume, self.axes, self.dtype = volume, axes, np.dtype(volume.dtype)
         self.shape = axes.embed(np.broadcast_to(0, volume.shape)).shape
         self.ndim, self.size = len(self.shape), math.prod(self.shape)
+
+    def __len__(self) -> int:
+        return self.shape[0]
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self[...], dtype, copy=copy or None)
@@ -111,8 +128,21 @@ def layer_shape(layer: Layer) -> tuple[int, ...]:
     return tuple(int(n) for n in layer.data.shape[: layer.ndim])
 
 
-def choose_axes(layer: Layer, time_axis: int | None = None, indices: dict[int, int] | None = None) -> Axes:
-    """A layer's axes. What is not given is guessed from their names, units and lengths; further axes are at index 0."""
+def choose_axes(layer: Layer, time_axis: int | None = None, indices: Mapping[int, int | str] | None = None) -> Axes:
+    """Find a layer's axes. What is not given is guessed from their names, units and lengths.
+
+    Parameters
+    ----------
+    layer : Layer
+    time_axis : int, optional
+    indices : mapping, optional
+        The index on each further axis, or for one of them "max" or "mean". By default the middle of an axis that is
+        named z, as in `open_clip`, and the start of any other.
+
+    Returns
+    -------
+    Axes
+    """
     shape, names = layer_shape(layer), [str(name).lower() for name in layer.axis_labels]
     if len(shape) < 3:
         raise SpacetimeError(f"The layer “{layer.name}” is a single picture, not a series of frames.")
@@ -130,10 +160,15 @@ def choose_axes(layer: Layer, time_axis: int | None = None, indices: dict[int, i
             rest, key=lambda axis: (names[axis] not in _OTHER_NAMES, shape[axis] > _MAX_CHANNELS, shape[axis] > 1)
         )
         rest.remove(time)
+    fixed, projection = {axis: shape[axis] // 2 if names[axis] == "z" else 0 for axis in rest}, None
     for axis, index in (indices or {}).items():
-        if axis not in rest or not 0 <= index < shape[axis]:
-            raise SpacetimeError(f"The layer “{layer.name}” has no index {index} on a spare axis {axis}.")
-    return Axes(time, y, x, tuple((axis, (indices or {}).get(axis, 0)) for axis in rest))
+        if axis in rest and isinstance(index, str) and index in PROJECTIONS and projection is None:
+            projection = (axis, index)
+        elif axis in rest and index in range(shape[axis]):
+            fixed[axis] = int(index)
+        else:
+            raise SpacetimeError(f"The layer “{layer.name}” has no index {index!r} on a spare axis {axis}.")
+    return Axes(time, y, x, tuple(fixed.items()), projection)
 
 
 def _picture_axes(free: list[int], shape: tuple[int, ...], names: list[str], spare: int) -> list[int]:

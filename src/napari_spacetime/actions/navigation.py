@@ -20,7 +20,7 @@ def _axes(layer: Layer, axes: Axes | None) -> Axes:
 def world_per_unit(viewer: ViewerModel, layer: Layer) -> np.ndarray:
     """For each axis of a layer, its unit in the viewer's: the world takes the smallest unit among all layers."""
     world = unwrap(viewer).dims.units
-    if world is None or tuple(world[-layer.ndim :]) == tuple(layer.units):
+    if world is None or len(world) < layer.ndim or tuple(world[-layer.ndim :]) == tuple(layer.units):
         return np.ones(layer.ndim)
     return np.array([(1 * own).m_as(unit) for own, unit in zip(layer.units, world[-layer.ndim :], strict=True)])
 
@@ -55,7 +55,37 @@ def current_frame(viewer: ViewerModel, layer: Layer, axes: Axes | None = None) -
 def go_to_frame(viewer: ViewerModel, layer: Layer, frame: int, axes: Axes | None = None) -> None:
     """Move the time slider to a frame of the layer, and further sliders to where the layer lies."""
     axes = _axes(layer, axes)
-    wanted = {**dict(axes.fixed), axes.time: int(np.clip(frame, 0, layer_shape(layer)[axes.time] - 1))}
+    within = int(np.clip(frame, 0, layer_shape(layer)[axes.time] - 1))
+    go_to_index(viewer, layer, {**dict(axes.fixed), axes.time: within})
+
+
+def index_in_view(viewer: ViewerModel, layer: Layer) -> np.ndarray:
+    """Find where the sliders are.
+
+    Parameters
+    ----------
+    viewer : ViewerModel
+    layer : Layer
+
+    Returns
+    -------
+    ndarray
+        An index on each of the layer's axes. It lies outside the layer if a slider does.
+    """
+    point = viewer.dims.point  # a layer that is just being added may have axes that the viewer does not have yet
+    return _index(viewer, layer, (0.0,) * (layer.ndim - len(point)) + tuple(point))
+
+
+def go_to_index(viewer: ViewerModel, layer: Layer, wanted: dict[int, int]) -> None:
+    """Move sliders.
+
+    Parameters
+    ----------
+    viewer : ViewerModel
+    layer : Layer
+    wanted : dict
+        An index for some of the layer's axes.
+    """
     index = [wanted.get(axis, 0) for axis in range(layer.ndim)]
     world = np.array(layer.data_to_world(index)) * world_per_unit(viewer, layer)
     first = viewer.dims.ndim - layer.ndim

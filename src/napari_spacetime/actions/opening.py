@@ -3,38 +3,91 @@
 import os
 from typing import Any
 
+from napari.utils.notifications import show_warning
+
 from napari_spacetime.actions.layers import LayerData
 from napari_spacetime.actions.placement import Placement
+from napari_spacetime.actions.source import OPENED, Opened
 from napari_spacetime.core.clip import Clip
+from napari_spacetime.errors import SpacetimeError
 
 _CHANNEL_COLOURS = ("green", "magenta", "cyan", "yellow", "red", "blue")
+_MOST_LAYERS = 24
+"""napari takes about a tenth of a second to add each layer, and its list shows about this many."""
 
 
 def clip_layer(clip: Clip, **style: Any) -> LayerData:
-    """A clip with its calibration."""
+    """Describe a clip as a layer with its calibration.
+
+    Parameters
+    ----------
+    clip : Clip
+    **style
+        Further keywords for napari.
+
+    Returns
+    -------
+    tuple
+        napari's (data, keywords, type).
+    """
     placement = Placement.of_geometry(clip.geometry).part(clip.geometry)
     keywords = {"name": clip.name, "rgb": len(clip.data.shape) == 4, "multiscale": False, **placement.keywords()}
     return clip.data, keywords | {"metadata": {"fps": clip.fps}} | style, "image"
 
 
-def file_layers(path: str | os.PathLike[str], series: int = 0) -> list[LayerData]:
-    """One lazy layer for each channel of a file, with z after time if it has several planes."""
+def file_layers(path: str | os.PathLike[str], series: int = 0, time_axis: str | None = None) -> list[LayerData]:
+    """Describe one series of a file as a lazy layer for each channel, with z after time if it has planes.
+
+    Parameters
+    ----------
+    path, series, time_axis
+        As for `open_clip`.
+
+    Returns
+    -------
+    list of tuple
+        napari's (data, keywords, type).
+    """
     from napari_spacetime.io import open_source
 
-    file = open_source(path, series)
+    file = open_source(path, series, time_axis)
     placement = Placement.of_geometry(file.geometry, planes=file.planes > 1)
+    title = file.name + f" {file.series_names[series]}" * (file.series_count > 1)
     layers: list[LayerData] = []
     for channel, name in enumerate(file.channels):
-        metadata = {"fps": file.geometry.fps, "path": str(file.path), "channel": channel}
-        keywords = {
-            "name": file.name,
-            "rgb": file.rgb,
-            "multiscale": False,
-            "metadata": metadata,
-            **placement.keywords(),
-        }
+        data = file.volume(channel)
+        origin = {"path": str(file.path), "series": series, "channel": channel, OPENED: Opened(file, channel, data)}
+        metadata = {"fps": file.geometry.fps, **origin}
+        keywords = {"name": title, "rgb": file.rgb, "multiscale": False, "metadata": metadata, **placement.keywords()}
         if len(file.channels) > 1:
             colour = _CHANNEL_COLOURS[channel % len(_CHANNEL_COLOURS)]
-            keywords |= {"name": f"{file.name} {name}", "colormap": colour, "blending": "additive"}
-        layers.append((file.volume(channel), keywords, "image"))
+            keywords |= {"name": f"{title} {name}", "colormap": colour, "blending": "additive"}
+        layers.append((data, keywords, "image"))
+    return layers
+
+
+def all_layers(path: str | os.PathLike[str]) -> list[LayerData]:
+    """Describe a file as File > Open shows it: the first series on top, the others hidden, and its notes as warnings.
+
+    Parameters
+    ----------
+    path : path
+
+    Returns
+    -------
+    list of tuple
+        napari's (data, keywords, type), bottom first. Of a plate, only the first few series.
+    """
+    layers = file_layers(path)
+    file = layers[0][1]["metadata"][OPENED].file
+    shown, notes = min(file.series_count, max(_MOST_LAYERS // len(layers), 1)), list(file.clip().notes)
+    for series in range(1, shown):
+        try:
+            layers[:0] = [(data, style | {"visible": False}, kind) for data, style, kind in file_layers(path, series)]
+        except SpacetimeError as error:
+            notes.append(f"{file.series_names[series]} is left out: {error}")
+    if shown < file.series_count:
+        notes.append(f"{shown} of the {file.series_count} series are open; any Spacetime tool lists all under Series.")
+    for note in notes:
+        show_warning(note)
     return layers

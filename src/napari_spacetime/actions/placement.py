@@ -53,7 +53,7 @@ class Placement:
         to_physical = CompositeAffine(self.scale, self.translate, rotate=self.rotate, shear=self.shear)
         return replace(
             self,
-            axes=replace(self.axes, fixed=tuple((axis, 0) for axis, _ in self.axes.fixed)),
+            axes=replace(self.axes, fixed=tuple((axis, 0) for axis, _ in self.axes.fixed), projection=None),
             scale=(step * self.scale).tolist(),
             translate=to_physical(offset).tolist(),
         )

@@ -2,13 +2,13 @@
 
 import math
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from numbers import Real
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 from napari.components import ViewerModel
@@ -17,9 +17,17 @@ from napari.layers import Image, Labels, Layer
 from napari_spacetime.actions.axes import Axes, choose_axes, layer_shape
 from napari_spacetime.actions.placement import Placement
 from napari_spacetime.core.clip import Clip, Geometry, as_clip
+from napari_spacetime.core.lazy import Volume
+from napari_spacetime.core.provenance import Provenance
 from napari_spacetime.errors import SpacetimeError
+from napari_spacetime.settings.quantities import length_unit
+
+if TYPE_CHECKING:
+    from napari_spacetime import io
 
 T = TypeVar("T")
+OPENED = "spacetime_file"
+"""The key of an `Opened` in a layer's metadata."""
 
 
 def unwrap(thing: T) -> T:
@@ -29,6 +37,33 @@ def unwrap(thing: T) -> T:
 
 def _nothing() -> None:
     return None
+
+
+@dataclass(frozen=True, eq=False)
+class Opened:
+    """The open file behind a layer from the plugin's reader. It knows the time stamps and the other channels."""
+
+    file: "io.Source"
+    channel: int
+    data: Volume
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self
+
+
+def opened_file(layer: Layer) -> Opened | None:
+    """Find the file whose frames a layer still shows.
+
+    Parameters
+    ----------
+    layer : Layer
+
+    Returns
+    -------
+    Opened or None
+    """
+    opened = layer.metadata.get(OPENED)
+    return opened if isinstance(opened, Opened) and opened.data is unwrap(layer).data else None
 
 
 @dataclass(eq=False)
@@ -45,6 +80,8 @@ class Source:
     """The channel of the file, if the plugin's own reader opened it."""
     shape: tuple[int, ...] | None = None
     """The layer's, without colour."""
+    provenance: Provenance | None = None
+    """Which footage it is, if that is known."""
 
     @classmethod
     def of_geometry(cls, name: str, geometry: Geometry) -> "Source":
@@ -56,26 +93,64 @@ def read_source(
     layer: Layer,
     *,
     time_axis: int | None = None,
-    indices: dict[int, int] | None = None,
-    fps: float | None = None,
-    pixel_size: float | None = None,
+    indices: Mapping[int, int | str] | None = None,
+    fps: float | str | None = None,
+    pixel_size: Any = None,
 ) -> Source:
-    """Any Image or Labels layer as a lazy clip. `indices` picks a position on each further axis.
+    """Take any Image or Labels layer as a lazy clip.
 
-    `fps` and `pixel_size` (in micrometres) replace the layer's own in measurements; they do not move anything.
+    Parameters
+    ----------
+    layer : Layer
+    time_axis, indices
+        As for `choose_axes`.
+    fps, pixel_size
+        As for `as_clip`. They replace the layer's own in measurements, and move nothing.
+
+    Returns
+    -------
+    Source
     """
     layer = unwrap(layer)
     if not isinstance(layer, Image | Labels):
         raise SpacetimeError("Choose an image layer that holds a video or a time-lapse.")
     axes = choose_axes(layer, time_axis, indices)
-    data = axes.extract(layer.data[0] if layer.multiscale else layer.data)
-    path = layer_path(layer)
-    geometry = layer_geometry(layer, axes)
-    if pixel_size is not None:
-        geometry = replace(geometry, unit="micrometer")
-    clip = as_clip(Clip(data, geometry, layer.name, path), fps=fps, pixel_size=pixel_size)
-    placement = Placement.of_layer(layer, axes)
-    return Source(layer.name, placement, clip, path, weakref.ref(layer), _channel(layer), layer_shape(layer))
+    clip = _clip_of(layer, axes)
+    geometry = replace(layer_geometry(layer, axes), source=clip.geometry.source)
+    clip = as_clip(replace(clip, geometry=geometry, name=layer.name), fps=fps, pixel_size=pixel_size)
+    place = (Placement.of_layer(layer, axes), clip, layer_path(layer), weakref.ref(layer))
+    return Source(layer.name, *place, _channel(layer), layer_shape(layer), clip.geometry.source)
+
+
+def _clip_of(layer: Layer, axes: Axes) -> Clip:
+    """The frames and where they come from. For a layer of our reader, that is what `open_clip` gives."""
+    opened, plane = opened_file(layer), next(iter(axes.indices.values()), None)
+    if opened and (axes.y, axes.x) == (axes.ndim - 2, axes.ndim - 1):
+        if axes.time == 0:
+            return opened.file.clip(opened.channel, plane)
+        if layer_shape(layer)[0] == 1:  # the user says that a z-stack's planes are frames
+            return _planes_as_frames(opened)
+    data, path = layer.data[0] if layer.multiscale else layer.data, layer_path(layer)
+    clip = Clip(axes.extract(data), path=path, series=_series(layer), channel=_channel(layer) or 0, plane=plane)
+    named = [axis for axis, _ in axes.fixed if str(layer.axis_labels[axis]).lower() in ("c", "channel")]
+    if named and not isinstance(channel := axes.indices[named[0]], str):
+        others = (choose_axes(layer, axes.time, axes.indices | {named[0]: c}) for c in range(data.shape[named[0]]))
+        plane = next((index for axis, index in axes.indices.items() if axis != named[0]), None)
+        channels = {f"channel {c}": other.extract(data) for c, other in enumerate(others)}
+        clip = replace(clip, channel=channel, plane=plane, channel_data=channels)
+    return replace(clip, file_notes=known.notes) if (known := _read_by_napari(layer, axes)) else clip
+
+
+@lru_cache(maxsize=1)
+def _planes_as_frames(opened: Opened) -> Clip:
+    from napari_spacetime.io import open_source
+
+    return open_source(opened.file.path, opened.file.series, "z").clip(opened.channel)
+
+
+def _series(layer: Layer) -> int:
+    series = layer.metadata.get("series")
+    return series if "path" in layer.metadata and isinstance(series, int) else 0
 
 
 def _channel(layer: Layer) -> int | None:
@@ -89,36 +164,69 @@ def layer_path(layer: Layer) -> str | None:
     return str(Path(path).absolute()) if isinstance(path, str) and "://" not in path else None
 
 
-@lru_cache(maxsize=16)
-def _file_geometry(path: str, size: tuple[int, int]) -> Geometry:
-    """What napari's own reader drops."""
-    from napari_spacetime.io import open_clip
+class _Known(NamedTuple):
+    geometry: Geometry
+    notes: tuple[str, ...]
+    shape: tuple[int, int, int]
 
-    with suppress(SpacetimeError):
-        if (clip := open_clip(path)).shape[1:] == size:
-            return clip.geometry
-    return Geometry()
+
+def _read_by_napari(layer: Layer, axes: Axes) -> _Known | None:
+    """What napari's own reader drops, if the layer is the file as it was then."""
+    if layer.source.reader_plugin != "napari" or not (path := layer_path(layer)):
+        return None
+    if layer not in _KNOWN:
+        from napari_spacetime.io import open_source
+
+        _KNOWN[layer] = None
+        with suppress(SpacetimeError):
+            file = open_source(path)
+            _KNOWN[layer] = _Known(file.geometry, file.notes, file.clip().shape)
+    known, shape = _KNOWN[layer], layer_shape(layer)
+    return known if known and known.shape[1:] == (shape[axes.y], shape[axes.x]) else None
+
+
+_KNOWN: weakref.WeakKeyDictionary[Layer, _Known | None] = weakref.WeakKeyDictionary()
 
 
 def layer_geometry(layer: Layer, axes: Axes) -> Geometry:
-    """The calibration in a layer's scale and units. Where those say nothing, its metadata or its file may."""
-    shape, known = layer_shape(layer), Geometry()
-    if layer.source.reader_plugin == "napari" and (path := layer_path(layer)):
-        known = _file_geometry(path, (shape[axes.y], shape[axes.x]))
+    """Read the calibration in a layer's scale and units. Where those say nothing, its metadata or its file may.
+
+    Parameters
+    ----------
+    layer : Layer
+    axes : Axes
+
+    Returns
+    -------
+    Geometry
+    """
+    layer, known = unwrap(layer), Geometry()
+    if isinstance(opened := layer.metadata.get(OPENED), Opened):
+        known = replace(opened.file.geometry, pixel_size=None, unit=None)  # the reader put those in the layer
+    elif found := _read_by_napari(layer, axes):
+        known = found.geometry
+    if len(known.times or ()) != layer_shape(layer)[axes.time]:
+        known = replace(known, times=None)
     scale, units = [abs(float(step)) for step in layer.scale], layer.units
     fps: Any = layer.metadata.get("fps", known.fps)
     if units[axes.time].is_compatible_with("s"):
         fps = 1 / (scale[axes.time] * units[axes.time]).m_as("s")
-    fps = float(fps) if isinstance(fps, Real) and 0 < float(fps) < math.inf else None
+    if isinstance(fps, Real) and 0 < float(fps) < math.inf:
+        known = known.with_rate(float(fps))
+    elif known.fps:
+        known = replace(known.with_rate(1), fps=None)
     if not (units[axes.y].is_compatible_with("m") and units[axes.x].is_compatible_with("m")):
-        return replace(known, fps=fps)
-    width = (scale[axes.x] * units[axes.x]).m_as(units[axes.y])
-    return Geometry(fps, (scale[axes.y], width), str(units[axes.y]).replace("micron", "micrometer"))
+        return known
+    unit = length_unit(units[axes.y]) or "micrometer"
+    height, width = ((scale[axis] * units[axis]).m_as(unit) for axis in (axes.y, axes.x))
+    return replace(known, pixel_size=(height, width), unit=unit)
 
 
 def value_range(picture: np.ndarray) -> tuple[float, float]:
     """Contrast limits as napari would choose them for a picture."""
-    low, high = (0.0, 255.0) if picture.dtype == np.uint8 else (float(picture.min()), float(picture.max()))
+    finite = picture[np.isfinite(picture)] if picture.dtype.kind == "f" else picture
+    finite = finite if finite.size else np.zeros(1)
+    low, high = (0.0, 255.0) if picture.dtype == np.uint8 else (float(finite.min()), float(finite.max()))
     return low, high if high > low else low + max(1.0, abs(low))
 
 
@@ -132,10 +240,24 @@ def match_layer(layers: Iterable[Layer], source: Source) -> Layer | None:
         return own
     fitting = [layer for layer in layers if isinstance(layer, Image) and layer_shape(layer) == source.shape]
     if source.path:
-        place = (source.path, source.channel or 0)
-        fitting = [layer for layer in fitting if (layer_path(layer), _channel(layer) or 0) == place]
+        place = (source.path, source.provenance.series if source.provenance else 0, source.channel or 0)
+        fitting = [layer for layer in fitting if (layer_path(layer), _series(layer), _channel(layer) or 0) == place]
+        fitting = [layer for layer in fitting if _may_be(layer, source)]
         return max(fitting, key=lambda layer: layer.name == source.name, default=None)
-    return next((layer for layer in fitting if layer.name == source.name and source.layer is _nothing), None)
+    named = (layer for layer in fitting if layer.name == source.name and source.layer is _nothing)
+    return next((layer for layer in named if _may_be(layer, source)), None)
+
+
+def _may_be(layer: Layer, source: Source) -> bool:
+    """Whether a layer is not known to show other footage, such as what was at the same path before."""
+    if source.provenance is None:
+        return True
+    axes = source.placement.axes
+    try:
+        found = read_source(layer, time_axis=axes.time, indices=axes.indices).provenance
+    except SpacetimeError:
+        return False
+    return source.provenance.same_footage(found) is not False
 
 
 def source_layer(viewer: ViewerModel, source: Source) -> Layer | None:
@@ -152,4 +274,4 @@ def find_source(viewer: ViewerModel, source: Source) -> Source:
     if source.clip is not None or layer is None:
         return source
     axes = source.placement.axes
-    return read_source(layer, time_axis=axes.time, indices=dict(axes.fixed))
+    return read_source(layer, time_axis=axes.time, indices=axes.indices)

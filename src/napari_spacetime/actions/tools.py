@@ -21,7 +21,7 @@ def compute_energy(viewer: ViewerModel, layer: Layer, **options: Any) -> list[La
     Options are the tool's settings, and these, which all three tools take:
 
     - `fps` and `pixel_size` (in micrometres): the calibration, if the layer has none or a wrong one.
-    - `time_axis` and `indices` (`{axis: index}`): the clip within a layer of more than three axes.
+    - `time_axis` and `indices` (`{axis: index}`, or "max" or "mean"): the clip within a layer of more than three axes.
     - `frames` (start, stop), `crop` (top, bottom, left, right) and `downscale`: a part of the clip.
     - `progress`: the callback of the tool.
 
@@ -61,10 +61,10 @@ def _run(
     viewer: ViewerModel,
     layer: Layer,
     *,
-    fps: float | None = None,
-    pixel_size: float | None = None,
+    fps: float | str | None = None,
+    pixel_size: float | str | tuple[float, float] | None = None,
     time_axis: int | None = None,
-    indices: dict[int, int] | None = None,
+    indices: dict[int, int | str] | None = None,
     progress: Progress = silent,
     extras: Iterable[str] = (),
     **settings: Any,

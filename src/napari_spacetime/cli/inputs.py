@@ -9,18 +9,31 @@ from pathlib import Path
 
 from natsort import natsorted
 
-from napari_spacetime.io.suffixes import TIFF_SUFFIXES, format_of
+from napari_spacetime.cli.terminal import say
+from napari_spacetime.io.formats.pictures import is_picture, name_some, sort_out
+from napari_spacetime.io.suffixes import format_of, is_pattern
+from napari_spacetime.registry import TOOLS
 
-_OUR_OUTPUT = re.compile(r"\.(energy|grouping|discovery)(\.ome\.zarr|\.png|\.tif|-png|-cutouts)$")
+_OUR_OUTPUT = re.compile(rf"\.({'|'.join(TOOLS)})([.-]|$)")
 
 
 def find_clips(inputs: Iterable[Path], output: Path) -> list[Path]:
-    """Absolute paths, each once. A path that is no clip stays in the list, to fail with its own message."""
+    """Expand patterns and search folders.
+
+    Parameters
+    ----------
+    inputs : iterable of Path
+    output : Path
+        The folder of results, which is not searched.
+
+    Returns
+    -------
+    list of Path
+        Absolute paths, each once. A path that is no clip stays in the list, to fail with its own message.
+    """
     found: dict[str, Path] = {}
     for given in inputs:
-        # Windows leaves wildcards to the program.
-        matches = [] if os.path.lexists(given) else natsorted(glob.glob(str(given.expanduser())))  # noqa: PTH207
-        for match in matches or [str(given.expanduser())]:
+        for match in _expand(given.expanduser()):
             path = Path(os.path.abspath(match))  # noqa: PTH100, a link keeps its own name
             clips = [path]
             with suppress(OSError):
@@ -30,8 +43,20 @@ def find_clips(inputs: Iterable[Path], output: Path) -> list[Path]:
     return list(found.values())
 
 
+def _expand(given: Path) -> Iterator[Path]:
+    """Windows leaves wildcards to the program. In each folder, a pattern that picks frames stands for one clip."""
+    folders: dict[Path, list[Path]] = {}
+    for match in [] if os.path.lexists(given) else natsorted(glob.glob(str(given))):  # noqa: PTH207
+        folders.setdefault(Path(match).parent, []).append(Path(match))
+    for folder, files in folders.items():
+        frames = len(files) > 1 and is_pattern(folder / given.name) and all(map(is_picture, files))
+        yield from [folder / given.name] if frames and not sort_out(files)[1] else files
+    if not folders:
+        yield given
+
+
 def _clips_in(folder: Path, output: Path) -> Iterator[Path]:
-    """A folder is itself a clip if most of what it holds are single pictures. Otherwise its clips are."""
+    """Every file that is a clip, and the folder itself if it holds more single pictures than one for each of those."""
     if not folder.is_dir() or format_of(folder) != "pictures":
         return
     entries = natsorted(
@@ -39,28 +64,16 @@ def _clips_in(folder: Path, output: Path) -> Iterator[Path]:
         for entry in folder.iterdir()
         if entry.name[0] != "." and not _OUR_OUTPUT.search(entry.name) and entry.resolve() != output
     )
-    files = [entry for entry in entries if not entry.is_dir()]
-    tiffs = [file for file in files if file.suffix.lower() in TIFF_SUFFIXES]
-    stills = [file for file in files if format_of(file) == "pictures"]
-    # Thousands of frames are not opened one by one: a few speak for the rest.
-    if not any(map(_has_frames, tiffs[:: len(tiffs) // 8 + 1])):
-        stills += tiffs
-    single = set(stills)
-    clips = [file for file in files if format_of(file) and file not in single]
-    if len(stills) > len(clips) + 1:
+    files = [entry for entry in entries if not entry.is_dir() and format_of(entry)]
+    frames, stacks = sort_out([file for file in files if is_picture(file)])
+    clips = natsorted([*stacks, *(file for file in files if not is_picture(file))])
+    if len(frames) > len(clips) + 1:
         yield folder
-    else:
-        yield from clips
+    elif frames:
+        say(f"Note: single pictures in {folder} are left out: {name_some([file.name for file in frames])}.")
+    yield from clips
     for entry in entries:
         if entry.is_dir() and format_of(entry) == "ome_zarr":
             yield entry
         elif not entry.is_symlink():  # a link may lead back here
             yield from _clips_in(entry, output)
-
-
-def _has_frames(file: Path) -> bool:
-    import tifffile
-
-    with suppress(Exception), tifffile.TiffFile(file, is_ome=False) as opened:
-        return len(opened.pages) > 2 or (opened.imagej_metadata or {}).get("images", 1) > 1
-    return False

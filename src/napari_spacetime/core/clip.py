@@ -1,5 +1,6 @@
 """A clip: frames, their calibration, and their place in the source."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -16,6 +17,8 @@ from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.settings import quantities
 
 MAX_FRAME_PIXELS = 8192 * 8192
+MAX_CLIP_BYTES = 10**12
+"""In one channel: over four hours of full HD video. More is a mistake, such as a whole plate taken for one clip."""
 _LUMA = np.array([0.299, 0.587, 0.114])
 
 
@@ -85,10 +88,13 @@ class Clip:
         if not len(gaps):
             return self.file_notes
         steps = self.geometry.steps(gaps)
+        if not self.fps:
+            lost = round(float((steps - 1).sum()))
+            return (*self.file_notes, f"{self.name} lacks {lost} of its frames, the first after frame {gaps[0]}.")
         which = "a gap" if len(gaps) == 1 else f"{len(gaps)} gaps, the longest"
         note = (
             f"{self.name} has {which} of {duration_text(steps.max())} after frame {gaps[steps.argmax()]}, where frames "
-            f"are usually {duration_text(1 / (self.fps or 1))} apart; times and speeds follow its time stamps."
+            f"are usually {duration_text(1 / self.fps)} apart; times and speeds follow the real times."
         )
         return (*self.file_notes, note)
 
@@ -208,7 +214,7 @@ def as_clip(stack: Any, *, fps: float | str | None = None, pixel_size: Any = Non
     pixel_size : float, str or (y, x) pair, optional
         Micrometres, whatever the file's own unit, or text such as "650 nm".
     min_frames : int
-        The fewest frames that the caller can use.
+        The fewest frames that the caller can use. More than one says that it is about to analyse them all.
 
     Returns
     -------
@@ -238,6 +244,10 @@ def as_clip(stack: Any, *, fps: float | str | None = None, pixel_size: Any = Non
         )
     if shape[1] * shape[2] > MAX_FRAME_PIXELS:
         raise SpacetimeError(f"Frames of {shape[1]} × {shape[2]} are over the limit of 8192 × 8192; crop or downscale.")
+    if min_frames > 1 and (size := math.prod(shape[:3]) * np.dtype(data.dtype).itemsize) >= MAX_CLIP_BYTES:
+        raise SpacetimeError(
+            f"The clip holds {size / 1e12:.3g} TB, and the limit is 1 TB; use fewer frames, crop or downscale."
+        )
     if shape[3:] in ((1,), (4,)):
         data = LazyVolume(partial(_read_colours, data), shape[:3] + (3,) * (shape[3] == 4), data.dtype)
     if min_frames > 1 and np.dtype(data.dtype).kind == "f":

@@ -130,7 +130,7 @@ class Geometry:
     downscale: int = 1
     """Source pixels along each side of one of these pixels."""
     times: tuple[float, ...] | None = field(default=None, repr=False)
-    """Seconds from the source's first frame to each of its frames. None if they are evenly spaced."""
+    """Seconds from the source's first frame to each of its frames, or without a rate, the usual steps. None if even."""
     source: Provenance | None = field(default=None, repr=False, compare=False)
     """Which footage this is. Results inherit it, and so never reopen over other footage or replace its results."""
 
@@ -267,7 +267,7 @@ class Geometry:
         Geometry
             A copy, in which a gap is as many frames long as it was.
         """
-        times = self.times and tuple((self._times * ((self.fps or fps) / fps)).tolist())
+        times = self.times and tuple((self._times * ((self.fps or 1) / fps)).tolist())
         return replace(self, fps=fps, times=times)
 
 

@@ -1,7 +1,7 @@
 """Volumes whose frames are read or computed when they are indexed."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -15,6 +15,77 @@ Volume = Any
 _BLOCK_BYTES = 24 * 2**20
 """A whole volume is loaded on all cores, in blocks small enough for the allocator to reuse."""
 
+PROJECTIONS = ("max", "mean")
+_IN_PLACE = {"fill", "partition", "put", "resize", "setfield", "setflags", "sort"}
+_OF_MEMORY = {"base", "ctypes", "data", "device", "strides"}
+
+
+def projected_dtype(dtype: DTypeLike, how: str) -> np.dtype:
+    """Find the type of a projection. A mean is not rounded, since faint signals lie between whole levels.
+
+    Parameters
+    ----------
+    dtype : dtype
+        That of the planes.
+    how : "max" or "mean"
+
+    Returns
+    -------
+    dtype
+    """
+    return np.dtype(dtype) if how == "max" else np.result_type(dtype, np.float32)
+
+
+def project(planes: Iterable[np.ndarray], how: str) -> np.ndarray:
+    """Combine planes, holding one at a time. NaN in some planes does not hide the maximum of the others.
+
+    Parameters
+    ----------
+    planes : iterable of ndarray
+    how : "max" or "mean"
+
+    Returns
+    -------
+    ndarray
+
+    Examples
+    --------
+    >>> project(np.uint8([[1, 200], [2, 100]]), "mean").tolist()
+    [1.5, 150.0]
+    """
+    rest = iter(planes)
+    first, count = next(rest), 1
+    total = first.astype(projected_dtype(first.dtype, how))
+    for plane in rest:
+        (np.fmax if how == "max" else np.add)(total, plane, out=total)
+        count += 1
+    return total if how == "max" else total / count
+
+
+class Loadable(NDArrayOperatorsMixin):
+    """Gives a volume that has `__array__` the methods and operators of a NumPy array, by loading it for each."""
+
+    __hash__ = object.__hash__
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if any(isinstance(target, Loadable) for target in options.get("out", ())):
+            return NotImplemented
+        loaded = [np.asarray(value) if isinstance(value, Loadable) else value for value in inputs]
+        return getattr(ufunc, method)(*loaded, **options)
+
+    def __bool__(self) -> bool:
+        raise ValueError("The truth value of a volume is ambiguous; use .any() or .all().")
+
+    def __getattr__(self, name: str) -> Any:
+        """Methods that work in place would change a copy, and are left out."""
+        if name[0] == "_" or name in _IN_PLACE | _OF_MEMORY | {"dtype", "shape"} or not hasattr(np.ndarray, name):
+            raise AttributeError(f"A lazy volume has no {name!r}; np.asarray(volume) loads it.")
+        if name in ("itemsize", "flags"):  # the same for every array that it loads
+            return getattr(np.empty((2, 2), self.dtype), name)
+        if callable(getattr(np.ndarray, name)):
+            return lambda *args, **options: getattr(np.asarray(self), name)(*args, **options)
+        return getattr(np.asarray(self), name)
+
 
 def fetch(volume: Volume, key: Any = ...) -> np.ndarray:
     """`volume[key]` in memory. Safe inside a block's task, where a dask array must not start tasks of its own."""
@@ -22,7 +93,7 @@ def fetch(volume: Volume, key: Any = ...) -> np.ndarray:
     return np.asarray(part.compute(scheduler="synchronous") if hasattr(part, "compute") else part)
 
 
-class LazyVolume(NDArrayOperatorsMixin):
+class LazyVolume(Loadable):
     """A read-only array that gets frames `start` to `stop` from `read(start, stop)` and indexes like NumPy's.
 
     `read` may be called from several threads at once. For a cluster it must pickle, and pickle small.
@@ -38,8 +109,6 @@ class LazyVolume(NDArrayOperatorsMixin):
         self.ndim = len(shape)
         self.size = math.prod(self.shape)
         self.nbytes = self.size * self.dtype.itemsize
-
-    __hash__ = object.__hash__
 
     def __repr__(self) -> str:
         return f"<LazyVolume {self.shape} {self.dtype}>"
@@ -97,23 +166,11 @@ class LazyVolume(NDArrayOperatorsMixin):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         """Arithmetic with a number, such as `labels == 3`, stays lazy; anything else loads the volume."""
-        if any(isinstance(target, LazyVolume) for target in options.get("out", ())):
-            return NotImplemented
         if method == "__call__" and not options and ufunc.nout == 1 and all(map(np.isscalar, inputs[1:])):
             dtype = ufunc(np.empty(0, self.dtype), *inputs[1:]).dtype
             read = self.read
             return LazyVolume(lambda a, b: ufunc(read(a, b), *inputs[1:]), self.shape, dtype, self.time_axis)
-        loaded = [np.asarray(value) if isinstance(value, LazyVolume) else value for value in inputs]
-        return getattr(ufunc, method)(*loaded, **options)
-
-    def __bool__(self) -> bool:
-        raise ValueError("The truth value of a volume is ambiguous; use .any() or .all().")
-
-    def __getattr__(self, name: str) -> Any:
-        """NumPy's common methods, which load the volume."""
-        if name in ("all", "any", "astype", "copy", "max", "mean", "min", "ravel", "sum"):
-            return lambda *args, **options: getattr(np.asarray(self), name)(*args, **options)
-        raise AttributeError(name)
+        return super().__array_ufunc__(ufunc, method, *inputs, **options)
 
 
 def _read_window(volume: Volume, first: int, start: int, stop: int) -> np.ndarray:

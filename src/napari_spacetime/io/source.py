@@ -2,123 +2,267 @@
 
 import os
 import threading
+import warnings
 from dataclasses import replace
 from functools import lru_cache, partial
 from importlib import import_module
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from napari_spacetime.core.clip import Clip
-from napari_spacetime.core.lazy import LazyVolume
+from napari_spacetime.core.clip import Clip, is_opaque
+from napari_spacetime.core.lazy import PROJECTIONS, LazyVolume, project, projected_dtype
 from napari_spacetime.core.provenance import Provenance
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.io.faults import reading
 from napari_spacetime.io.formats.stack import Stack
-from napari_spacetime.io.suffixes import clip_name, format_of
+from napari_spacetime.io.suffixes import clip_name, format_of, is_pattern
 
-_FEW_CHANNELS = 4
 _REOPENING = threading.Lock()
+_TIME_AXES = (None, "z", "c", "files")
 
 
 def open_clip(
-    path: str | os.PathLike[str], *, channel: int | str = 0, plane: int | None = None, series: int = 0
+    path: str | os.PathLike[str],
+    *,
+    channel: int | str = 0,
+    plane: int | str | None = None,
+    series: int | str = 0,
+    time_axis: str | None = None,
 ) -> Clip:
-    """Open a video, a TIFF, an OME-Zarr folder, a .npy file or a folder of pictures. Frames are read when indexed.
+    """Open a video, a microscope's file or a folder of pictures. Frames are read when they are indexed.
 
-    `channel` is an index or a name. `plane` picks one of a z-stack's planes, by default the middle one, and `series`
-    one of the images (positions, wells) of a file that has several.
+    Each of the clip's `notes`, such as a gap in time or a file that was left out, is given as a warning.
+
+    Parameters
+    ----------
+    path : path
+        A video; a TIFF, ND2, CZI, LIF, HDF5 or .npy file; an OME-Zarr folder; a folder of pictures; or a pattern that
+        picks some of a folder's pictures, such as "run/img_*_GFP.tif".
+    channel : int or str
+        Its number, counted from 0, or its name.
+    plane : int, "max" or "mean", optional
+        A plane of a z-stack, by default the middle one, or a projection of all of them.
+    series : int or str
+        The number or the name of a position, well or tile.
+    time_axis : "z", "c" or "files", optional
+        What the frames are if the file has no time axis: its planes, its channels, or all the pictures of a folder.
+
+    Returns
+    -------
+    Clip
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     np.save(f"{folder}/cells.npy", np.zeros((20, 2, 5, 48, 64)))
+    ...     open_clip(f"{folder}/cells.npy", channel=1, plane="max").shape
+    (20, 48, 64)
     """
-    return open_source(path, series).clip(channel, plane)
+    clip = open_source(path, series, time_axis).clip(channel, plane)
+    for note in clip.notes:
+        warnings.warn(note, stacklevel=2)
+    return clip
 
 
-def open_source(path: str | os.PathLike[str], series: int = 0) -> "Source":
-    """Open a file with all its channels and planes."""
-    return Source(Path(path).expanduser().absolute(), series)
+def open_source(
+    path: str | os.PathLike[str], series: int | str = 0, time_axis: str | None = None, *, labels: bool = False
+) -> "Source":
+    """Open one series of a file with all its channels and planes.
+
+    Parameters
+    ----------
+    path, series, time_axis
+        As for `open_clip`.
+    labels : bool
+        The file holds labels: a palette is not applied, and planes are frames if there is no time axis.
+
+    Returns
+    -------
+    Source
+    """
+    if not isinstance(path, str | os.PathLike):
+        raise SpacetimeError(f"Expected the path of a file or a folder, not a {type(path).__name__}.")
+    if time_axis not in _TIME_AXES:
+        raise SpacetimeError(f"The time axis can be “z”, “c” or “files”, not {time_axis!r}.")
+    place, time_axis = Path(path).expanduser().absolute(), time_axis or ("z" if labels else None)
+    if not isinstance(series, Integral):
+        names = Source(place, 0, time_axis, labels).series_names
+        series = _number_of("series", series, names, place)
+    return Source(place, int(series), time_axis, labels)
 
 
 class Source:
-    """An open file. It pickles as its path, and each process that receives it opens the file once."""
+    """One series of an open file. It pickles as its path, and each process that receives it opens the file once.
 
-    def __init__(self, path: Path, series: int) -> None:
-        self.path, self.series, self.name = path, series, clip_name(path)
+    Attributes
+    ----------
+    channels, series_names : tuple of str
+        The names of its channels, and of all the file's series.
+    planes, series_count : int
+    notes : tuple of str
+        What was assumed or left out.
+    """
+
+    def __init__(self, path: Path, series: int, time_axis: str | None = None, labels: bool = False) -> None:
+        self.path, self.series, self.time_axis, self._labels = path, series, time_axis, labels
+        self._clips: dict[tuple[int, int | str], Clip] = {}
         with reading(path):
-            self._stamp = _stamp(path)
-            kind = format_of(path)
-            if kind is None:
-                raise SpacetimeError(
-                    f"{path.name} is not a video, a TIFF, an OME-Zarr folder, a .npy file or a folder of pictures."
-                )
-            if path.is_file() and not path.stat().st_size:
-                raise SpacetimeError(f"{path.name} is empty.")
-            self._stack: Stack = import_module(f"napari_spacetime.io.formats.{kind}").open_stack(path, series)
-        stack = self._stack
-        if 0 in stack.shape:
-            raise SpacetimeError(f"{path.name} is empty: its shape is {stack.shape}.")
-        self._roles = _roles(stack, path)
+            self.name, self._stamp = clip_name(path), _stamp(path)
+            stack = self._stack = _open_stack(path, series, time_axis)
+            if 0 in stack.shape:
+                raise SpacetimeError(f"{path.name} is empty: its shape is {stack.shape}.")
+            self._roles = _roles(stack, path, time_axis)
         sizes = dict(zip(self._roles, stack.shape, strict=True))
-        self.geometry, self.series_count = stack.geometry, stack.series_count
-        self.rgb, self.planes = "s" in sizes, sizes.get("z", 1)
-        names = stack.channels if len(stack.channels) == sizes.get("c", 1) else [""] * sizes.get("c", 1)
-        self.channels = tuple(
-            name if name and names.count(name) == 1 else f"{name or 'channel'} {i}" for i, name in enumerate(names)
-        )
+        self._palette = None if labels else stack.palette
+        self.geometry, self.notes = stack.geometry, stack.notes
+        self.series_names = _distinct(stack.series_names, "series")
+        self.series_count, self.planes = len(self.series_names), sizes.get("z", 1)
+        self.rgb = "s" in sizes or np.ndim(self._palette) == 2  # type: ignore[arg-type]
+        count = sizes.get("c", 1)
+        self.channels = _distinct(stack.channels if len(stack.channels) == count else ("",) * count, "channel")
         self._shape = (sizes.get("t", 1), sizes["y"], sizes["x"], *[3] * self.rgb)
         self._dtype = np.dtype(stack.dtype).newbyteorder("=")
+        if "t" not in sizes and (self.planes > 1 or count > 1):
+            axis, called = ("z", f"{self.planes} planes") if self.planes > 1 else ("c", f"{count} channels")
+            note = f"{path.name} has {called} and no time axis; if they are frames, set time_axis to “{axis}”."
+            self.notes += (note,)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Reopened, (self.path, self.series, self._stamp)
+        return _Reopened, (self.path, self._stamp, self.series, self.time_axis, self._labels)
 
-    def clip(self, channel: int | str = 0, plane: int | None = None) -> Clip:
-        """One channel of one plane, by default the middle one."""
+    def clip(self, channel: int | str = 0, plane: int | str | None = None) -> Clip:
+        """Take one channel of one plane.
+
+        Parameters
+        ----------
+        channel, plane
+            As for `open_clip`.
+
+        Returns
+        -------
+        Clip
+        """
         number, z = self.channel_index(channel), self.plane_index(plane)
+        if (number, z) not in self._clips:  # its provenance takes some reading
+            self._clips[number, z] = self._clip(number, z)
+        return self._clips[number, z]
+
+    def _clip(self, number: int, z: int | str) -> Clip:
+        dtype = projected_dtype(self._dtype, z) if isinstance(z, str) else self._dtype
         data = {
-            name: LazyVolume(partial(_read_plane, self, c, z), self._shape, self._dtype)
+            name: LazyVolume(partial(_read_plane, self, c, z, self.planes), self._shape, dtype)
             for c, name in enumerate(self.channels)
         }
-        frames, which = data[self.channels[number]], (self.series, number, z if self.planes > 1 else None)
-        geometry = replace(self.geometry, source=Provenance.of_file(self.path, *which, frames))
-        return Clip(frames, geometry, self.name, str(self.path), *which, data)
+        frames, place = data[self.channels[number]], (self.series, number, z if self.planes > 1 else None)
+        geometry = replace(self.geometry, source=Provenance.of_file(self.path, *place, frames, self.time_axis))
+        return Clip(frames, geometry, self.name, str(self.path), *place, data, self.notes)
 
     def volume(self, channel: int | str = 0) -> LazyVolume:
-        """All of a channel: (t, y, x), with z after t if there are several planes, and colour last."""
-        if self.planes == 1:
-            return self.clip(channel).data
-        read = partial(_read_planes, self, self.channel_index(channel), self.planes)
-        return LazyVolume(read, (self._shape[0], self.planes, *self._shape[1:]), self._dtype)
+        """Take all of a channel.
 
-    def plane_index(self, plane: int | None) -> int:
-        """Check a plane's number. None is the middle one."""
-        if plane is not None and plane not in range(self.planes):
-            raise SpacetimeError(f"There is no plane {plane}: {self.path.name} has {self.planes}, counted from 0.")
-        return self.planes // 2 if plane is None else int(plane)
+        Parameters
+        ----------
+        channel : int or str
+
+        Returns
+        -------
+        LazyVolume
+            (t, y, x), with z after t if there are several planes, and colour last.
+        """
+        read_plane = partial(_read_plane, self, self.channel_index(channel))
+        if self.planes == 1:
+            return LazyVolume(partial(read_plane, 0, 1), self._shape, self._dtype)
+        return _Planes(read_plane, (self._shape[0], self.planes, *self._shape[1:]), self._dtype)
+
+    def plane_index(self, plane: int | str | None) -> int | str:
+        """Check a plane.
+
+        Parameters
+        ----------
+        plane : int, "max", "mean" or None
+            None is the middle one.
+
+        Returns
+        -------
+        int or str
+            Its number, or the name of a projection of several planes.
+        """
+        if plane is None or plane in PROJECTIONS:
+            return plane if plane and self.planes > 1 else self.planes // 2
+        if not (str(plane).isdecimal() and int(plane) < self.planes):
+            raise SpacetimeError(
+                f"There is no plane {plane!r}: {self.path.name} has {self.planes}, counted from 0; "
+                "“max” and “mean” project them."
+            )
+        return int(plane)
 
     def channel_index(self, channel: int | str) -> int:
-        """The number of a channel that is given by number or by name."""
-        if channel in self.channels:
-            return self.channels.index(channel)
-        if str(channel).isdecimal() and int(channel) < len(self.channels):
-            return int(channel)
-        known = ", ".join(f"{i} ({name})" for i, name in enumerate(self.channels))
-        raise SpacetimeError(f"There is no channel {channel!r}: {self.path.name} has {known}.")
+        """Check a channel.
+
+        Parameters
+        ----------
+        channel : int or str
+            Its number or its name.
+
+        Returns
+        -------
+        int
+        """
+        return _number_of("channel", channel, self.channels, self.path)
 
     def read(self, channel: int, plane: int, start: int, stop: int) -> np.ndarray:
-        """Frames `start` to `stop`."""
+        """Read frames.
+
+        Parameters
+        ----------
+        channel, plane : int
+        start, stop : int
+            The range of frames.
+
+        Returns
+        -------
+        ndarray
+            (t, y, x) or (t, y, x, 3).
+        """
         picks: dict[str, int | slice] = {"c": channel, "z": plane, "-": 0, "t": slice(start, stop), "s": slice(3)}
         with reading(self.path):
             _check_unchanged(self.path, self._stamp)
             frames = self._stack.read(tuple(picks.get(role, slice(None)) for role in self._roles))
         kept = [role for role in self._roles if role in "tyxs"]
         frames = frames.transpose([kept.index(role) for role in "tyxs" if role in kept])
+        frames = frames if self._palette is None else self._palette[frames]
         return np.ascontiguousarray(frames if "t" in kept else frames[None], self._dtype)
+
+
+class _Planes(LazyVolume):
+    """(t, z, y, x), of which an index that names one plane reads only that plane."""
+
+    def __init__(self, read_plane: Any, shape: tuple[int, ...], dtype: np.dtype) -> None:
+        super().__init__(partial(_read_planes, read_plane, shape[1]), shape, dtype)
+        self._read_plane = read_plane
+
+    def __getitem__(self, key: Any) -> Any:
+        simple = isinstance(key, tuple) and len(key) > 1 and all(isinstance(k, int | np.integer | slice) for k in key)
+        planes = np.arange(self.shape[1])[key[1]] if simple else ()
+        if np.size(planes) != 1:
+            return super().__getitem__(key)
+        read = partial(self._read_plane, int(np.ravel(planes)[0]), self.shape[1])
+        one = LazyVolume(read, (self.shape[0], *self.shape[2:]), self.dtype)
+        return one[key[0], *[None] * np.ndim(planes), *key[2:]]
 
 
 class _Reopened:
     """A source in another process. It opens the file on the first read, so that a fault is a task's, not a crash."""
 
-    def __init__(self, path: Path, series: int, stamp: tuple[int, int]) -> None:
-        self.identity = (path, series, stamp)
+    def __init__(self, *identity: Any) -> None:
+        self.identity = identity
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Reopened, self.identity
 
     def read(self, channel: int, plane: int, start: int, stop: int) -> np.ndarray:
         with _REOPENING:
@@ -127,16 +271,28 @@ class _Reopened:
 
 
 @lru_cache(maxsize=2)
-def _reopen(path: Path, series: int, stamp: tuple[int, int]) -> Source:
+def _reopen(path: Path, stamp: tuple[int, int], *choices: Any) -> Source:
     """Kept between tasks, so that a video's decoder goes on from where the last block ended."""
-    if not path.exists():
+    if not (path.exists() or (is_pattern(path) and path.parent.exists())):
         raise SpacetimeError(f"{path} is gone, or is not on a disk that the cluster's workers share.")
     _check_unchanged(path, stamp)
-    return Source(path, series)
+    return Source(path, *choices)
+
+
+def _open_stack(path: Path, series: int, time_axis: str | None) -> Stack:
+    kind = format_of(path)
+    if kind is None:
+        raise SpacetimeError(
+            f"{path.name} is not a video, a TIFF, ND2, CZI, LIF, HDF5 or .npy file, OME-Zarr or a folder of pictures."
+        )
+    if path.is_file() and not path.stat().st_size:
+        raise SpacetimeError(f"{path.name} is empty.")
+    options = {"pictures": {"in_order": time_axis == "files"}, "tiff": {"guess_time": time_axis not in ("z", "c")}}
+    return import_module(f"napari_spacetime.io.formats.{kind}").open_stack(path, series, **options.get(kind, {}))
 
 
 def _stamp(path: Path) -> tuple[int, int]:
-    status = path.stat()
+    status = (path.parent if is_pattern(path) else path).stat()
     return status.st_size, status.st_mtime_ns
 
 
@@ -145,28 +301,55 @@ def _check_unchanged(path: Path, stamp: tuple[int, int]) -> None:
         raise SpacetimeError(f"{path.name} has changed since it was opened; open it again.")
 
 
-def _read_plane(source: Source, channel: int, plane: int, start: int, stop: int) -> np.ndarray:
+def _distinct(names: tuple[str, ...], kind: str) -> tuple[str, ...]:
+    """A name that is empty or repeated gets its number."""
+    return tuple(name if name and names.count(name) == 1 else f"{name or kind} {i}" for i, name in enumerate(names))
+
+
+def _number_of(kind: str, wanted: Any, names: tuple[str, ...], path: Path) -> int:
+    if isinstance(wanted, str) and wanted in names:
+        return names.index(wanted)
+    if str(wanted).isdecimal() and int(wanted) < len(names):
+        return int(wanted)
+    known = ", ".join(f"{i} ({name})" for i, name in enumerate(names[:12])) + ", …" * (len(names) > 12)
+    raise SpacetimeError(f"There is no {kind} {wanted!r}: {path.name} has {known}.")
+
+
+def _read_plane(source: Source, channel: int, plane: int | str, planes: int, start: int, stop: int) -> np.ndarray:
+    if isinstance(plane, str):
+        return project((source.read(channel, z, start, stop) for z in range(planes)), plane)
     return source.read(channel, plane, start, stop)
 
 
-def _read_planes(source: Source, channel: int, planes: int, start: int, stop: int) -> np.ndarray:
-    return np.stack([source.read(channel, plane, start, stop) for plane in range(planes)], axis=1)
+def _read_planes(read_plane: Any, planes: int, start: int, stop: int) -> np.ndarray:
+    return np.stack([read_plane(plane, planes, start, stop) for plane in range(planes)], axis=1)
 
 
-def _roles(stack: Stack, path: Path) -> str:
+def _roles(stack: Stack, path: Path, time_axis: str | None) -> str:
     """What each axis is used as: one of "tczyxs", or "-" for one of length 1."""
     roles = [axis if size > 1 or axis in "yx" else "-" for axis, size in zip(stack.axes, stack.shape, strict=True)]
-    if "s" in roles and stack.shape[roles.index("s")] not in (3, 4):
-        roles[roles.index("s")] = "q"
-    many_channels = "c" in roles and stack.shape[roles.index("c")] > _FEW_CHANNELS
-    # Time-lapses are often saved as unlabelled pages, as slices, and by some writers as channels.
-    for stand_in in "qzc" if many_channels else "qz":
+    if "s" in roles and not _is_colour(stack, roles.index("s")):
+        roles[roles.index("s")] = "q" if "c" in roles or not {"t", "q", "z"} & set(roles) else "c"
+    for stand_in in (time_axis, "q"):
         if "t" not in roles and stand_in in roles:
-            roles[roles.index(stand_in)] = "t"
+            roles[roles.index(str(stand_in))] = "t"
     for free in "cz":
         if free not in roles and "q" in roles:
             roles[roles.index("q")] = free
     used = [role for role in roles if role != "-"]
-    if "q" in used or len(set(used)) < len(used) or not {"y", "x"} <= set(used):
+    if not {"y", "x"} <= set(used) <= set("tczyxs") or len(set(used)) < len(used):
         raise SpacetimeError(f"{path.name} has the shape {stack.shape}, which is not frames with channels and planes.")
     return "".join(roles)
+
+
+def _is_colour(stack: Stack, samples: int) -> bool:
+    """Three samples are, and four if the last is an even alpha in the first, middle and last pictures."""
+    if stack.shape[samples] != 4:
+        return stack.shape[samples] == 3
+    for share in (0, 0.5, 1):
+        ends = (int(share * (size - 1)) for size in stack.shape)
+        key = [slice(None) if axis in "yx" else slice(at, at + 1) for axis, at in zip(stack.axes, ends, strict=True)]
+        key[samples] = slice(3, 4)
+        if not is_opaque(stack.read(tuple(key))):
+            return False
+    return True

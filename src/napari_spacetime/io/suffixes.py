@@ -1,6 +1,7 @@
 """Which format a path stands for, decided without opening it. Nothing heavy is imported here."""
 
 import os
+import re
 from pathlib import Path
 
 VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".gif", ".mpg", ".mpeg", ".mts", ".wmv")
@@ -8,24 +9,48 @@ TIFF_SUFFIXES = (".tif", ".tiff", ".btf", ".tf8", ".lsm", ".stk")
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".pgm", ".ppm", ".webp", ".jp2", ".tif", ".tiff")
 
 EXPORT_FORMATS = {"tiff": ".tif", "png": "", "coco": ".json", "csv": ".csv", "cutouts": ""}
-"""Each format's suffix. Those without one are folders."""
-EXPORTS_OF = {
-    "energy": ("tiff",),
-    "grouping": ("tiff", "png", "coco", "csv"),
-    "discovery": ("tiff", "png", "coco", "csv", "cutouts"),
-    "annotation": ("tiff", "png", "coco", "csv"),
-}
 
-_FORMATS = (
-    dict.fromkeys(PICTURE_SUFFIXES, "pictures")
+CLIP_FORMATS = (
+    dict.fromkeys((*VIDEO_SUFFIXES, ".ts", ".m2ts", ".flv", ".3gp", ".ogv", ".mxf", ".y4m"), "video")
     | dict.fromkeys(TIFF_SUFFIXES, "tiff")
-    | dict.fromkeys((*VIDEO_SUFFIXES, ".ts", ".m2ts", ".flv", ".3gp", ".ogv", ".mxf", ".y4m"), "video")
-    | {".npy": "npy"}
+    | {".npy": "npy", ".nd2": "nd2", ".czi": "czi", ".lif": "lif", ".h5": "hdf5", ".hdf5": "hdf5"}
 )
+"""The module of `io.formats` for each suffix of a file that can hold a whole clip."""
+_FORMATS = dict.fromkeys(PICTURE_SUFFIXES, "pictures") | CLIP_FORMATS
+
+
+def is_pattern(path: Path) -> bool:
+    """Tell a pattern for some of a folder's pictures from the name of a file.
+
+    Parameters
+    ----------
+    path : Path
+
+    Returns
+    -------
+    bool
+
+    Examples
+    --------
+    >>> is_pattern(Path("run/img_*_GFP.tif")), is_pattern(Path("run/img_1_GFP.tif"))
+    (True, False)
+    """
+    return bool(re.search(r"[*?]", path.name)) and not os.path.lexists(path)
 
 
 def format_of(path: Path) -> str | None:
-    """The module of `io.formats` that opens `path`."""
+    """Find the module of `io.formats` that opens a path.
+
+    Parameters
+    ----------
+    path : Path
+
+    Returns
+    -------
+    str or None
+    """
+    if is_pattern(path):
+        return "pictures"
     if not path.is_dir():
         return _FORMATS.get(path.suffix.lower())
     is_zarr = any((path / name).exists() for name in ("zarr.json", ".zgroup", ".zarray"))
@@ -33,14 +58,41 @@ def format_of(path: Path) -> str | None:
 
 
 def can_open(path: str | os.PathLike[str]) -> bool:
-    """Whether `path` is of a kind that `open_clip` reads."""
+    """Tell whether a path is of a kind that `open_clip` reads.
+
+    Parameters
+    ----------
+    path : path
+
+    Returns
+    -------
+    bool
+    """
     path = Path(path)
+    if is_pattern(path):
+        return any(path.parent.glob(path.name))
     if path.is_dir() and format_of(path) == "pictures":
-        return any(file.suffix.lower() in PICTURE_SUFFIXES for file in path.iterdir())
+        return any(file.suffix.lower() in PICTURE_SUFFIXES + TIFF_SUFFIXES for file in path.iterdir())
     return path.exists() and format_of(path) is not None
 
 
 def clip_name(path: Path) -> str:
-    """The name without the format's suffixes."""
-    name = path.name if format_of(path) == "pictures" and path.is_dir() else path.stem
-    return name.removesuffix(".ome") or "clip"
+    """Name a clip after its file, without the format's suffixes.
+
+    Parameters
+    ----------
+    path : Path
+
+    Returns
+    -------
+    str
+
+    Examples
+    --------
+    >>> clip_name(Path("well.ome.tif")), clip_name(Path("run/img_*_GFP.tif"))
+    ('well', 'run_img_GFP')
+    """
+    name = (path.name if format_of(path) == "pictures" and path.is_dir() else path.stem).removesuffix(".ome")
+    if is_pattern(path):
+        name = re.sub(r"(\[.*?\]|[*?_])+", "_", f"{path.parent.name}_{name}").strip("_")
+    return name or "clip"

@@ -18,7 +18,7 @@ def read(path: str | list[str]) -> list[Any]:
     """The layers of a file or a folder."""
     import napari
 
-    from napari_spacetime.actions.opening import file_layers
+    from napari_spacetime.actions.opening import all_layers
     from napari_spacetime.actions.volume_view import guard_volume_view, make_room
 
     path = path[0] if isinstance(path, list) else path
@@ -30,7 +30,7 @@ def read(path: str | list[str]) -> list[Any]:
         layers = saved_layers(path, viewer.layers if viewer else ())
         volumes = [layer.data for layer in layers]
     else:
-        layers = file_layers(path)
+        layers = all_layers(path)
         volumes = [data for data, _, _ in layers]
     if viewer is not None:
         guard_volume_view(viewer)

@@ -41,4 +41,7 @@ class Settings(BaseModel):
                 known = ", ".join(cls.model_fields)
                 raise SpacetimeError(f"There is no setting {name!r}; the settings are {known}.") from None
             reason = fault["msg"].replace("Input should", "it should")
+            if fault["type"] == "value_error":  # one of our own sentences, which ends by quoting the input
+                sentence = reason.removeprefix("Value error, ").partition(", not ")[0]
+                reason = sentence[0].lower() + sentence[1:].rstrip(".")
             raise SpacetimeError(f"The setting {name} cannot be {fault['input']!r}: {reason}.") from None

@@ -32,12 +32,16 @@ class PartChooser:
         self.draw = panel.button("Draw rectangle", self._draw, tip)
         fields = labelled({"Frames": frames, "Downscale": self.downscale})
         self.section = fold("Preview on a part", fields, row(self.here, self.draw, preview))
+        self._offered: Any = ()
         clip.changed.connect(self.reset)
         self.reset()
 
     def reset(self) -> None:
-        """Offer all frames of the chosen clip."""
+        """Offer all frames of the chosen clip. Another plane or channel keeps the range."""
         layer = self._clip.layer
+        if self._offered == (offered := (layer and layer.unique_id, self._clip.time_axis.value)):
+            return
+        self._offered = offered
         self.first.max = self.last.max = layer_shape(layer)[self._clip.time_axis.value] - 1 if layer else 0
         self.first.value, self.last.value = 0, int(self.last.max)
 

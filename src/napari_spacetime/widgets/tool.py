@@ -89,6 +89,7 @@ class ToolPanel(Panel):
 
     def start(self, part: dict[str, Any] | None = None) -> None:
         """Run in the background, and show the result."""
+        self.clip.apply()
         job = self.job(part)
         if TOOLS[self.kind].needs_fps and job.clip.fps is None:
             self.clip.fps.native.setFocus()

@@ -7,11 +7,22 @@ import numpy as np
 import zarr
 
 from napari_spacetime.errors import SpacetimeError
-from napari_spacetime.io.formats.stack import Stack, calibration, check_series, guess_axes
+from napari_spacetime.io.formats.stack import POSITION, Stack, calibration, check_series, choose_series, guess_axes
 
 
 def open_stack(path: Path, series: int) -> Stack:
-    """In a plate, a well or a converted file of several images, `series` counts the images in order."""
+    """Read the metadata.
+
+    Parameters
+    ----------
+    path : Path
+    series : int
+        In a plate, a well or a converted file of several images, it counts the images in order.
+
+    Returns
+    -------
+    Stack
+    """
     node = zarr.open(zarr.storage.LocalStore(path, read_only=True), mode="r")
     if isinstance(node, zarr.Array):
         check_series(series, 1)
@@ -21,11 +32,17 @@ def open_stack(path: Path, series: int) -> Stack:
     images = _images(node)
     if not images:
         raise SpacetimeError(f"{path.name} holds no OME-Zarr image; give the folder of one of its arrays.")
-    check_series(series, len(images))
-    metadata = _metadata(images[series])
+    first = _image(images[0])
+    # The images of a plate are alike, and too many to open; only one that stands alone may have positions of its own.
+    listed = [(image.path, first.axes, first.shape) if len(images) == 1 else (image.path, "", ()) for image in images]
+    return choose_series(listed, series, lambda number: _image(images[number]))
+
+
+def _image(group: Any) -> Stack:
+    metadata = _metadata(group)
     pyramid = metadata["multiscales"][0]
     level = pyramid["datasets"][0]
-    data = images[series][level["path"]]
+    data = group[level["path"]]
     axes = [{"name": axis} if isinstance(axis, str) else axis for axis in pyramid.get("axes", "tczyx")]
     letters = _letters(axes)
     scale = np.ones(data.ndim)
@@ -33,9 +50,9 @@ def open_stack(path: Path, series: int) -> Stack:
         scale *= step.get("scale", 1)
     steps = dict(zip(letters, scale, strict=True))
     units = {letter: axis.get("unit") for letter, axis in zip(letters, axes, strict=True)}
-    geometry = calibration(steps.get("t"), units.get("t"), (steps["y"], steps["x"]), units["x"])
+    geometry = calibration(*((steps.get(letter), units.get(letter)) for letter in "tyx"))
     channels = tuple(channel.get("label", "") for channel in metadata.get("omero", {}).get("channels", []))
-    return Stack(_reader(data), data.shape, data.dtype, letters, geometry, channels, len(images))
+    return Stack(_reader(data), data.shape, data.dtype, letters, geometry, channels)
 
 
 def _reader(data: Any) -> Any:
@@ -59,5 +76,5 @@ def _letters(axes: list[dict[str, str]]) -> str:
     """The specification fixes the order and the types, not the names: the last two axes are the picture's."""
     types = {"time": "t", "channel": "c", "space": "z"}
     named = {"t": "t", "c": "c", "z": "z"}
-    others = (types.get(axis.get("type", "")) or named.get(axis["name"].lower(), "q") for axis in axes[:-2])
+    others = (types.get(axis.get("type", "")) or named.get(axis["name"].lower(), POSITION) for axis in axes[:-2])
     return "".join(others) + "yx"

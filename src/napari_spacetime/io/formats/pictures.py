@@ -1,7 +1,9 @@
-"""Folders of pictures, one per frame, in natural order."""
+"""Folders of pictures, and the pictures that match a pattern."""
 
-import re
-from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import numpy as np
@@ -9,98 +11,241 @@ import tifffile
 from natsort import natsorted
 from PIL import Image, ImageOps
 
-from napari_spacetime.core.clip import Geometry
+from napari_spacetime.core.geometry import Geometry
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.io.faults import reading
-from napari_spacetime.io.formats import tiff
-from napari_spacetime.io.formats.stack import Key, Stack, check_series
-from napari_spacetime.io.suffixes import PICTURE_SUFFIXES, TIFF_SUFFIXES
+from napari_spacetime.io.formats import micromanager, tiff, tiff_metadata
+from napari_spacetime.io.formats.grid import Grid, Place
+from napari_spacetime.io.formats.names import Arrangement, arrange
+from napari_spacetime.io.formats.stack import Stack
+from napari_spacetime.io.suffixes import CLIP_FORMATS, PICTURE_SUFFIXES, TIFF_SUFFIXES
 
-# How microscopes name channels and planes: t003_c2.tif, img_channel001_time000_z005.tif, a_t003z02ch1.tif.
-_TAGS = {
-    "c": re.compile(r"(?<![a-z])(?:channel|ch|c|w)[_-]?(\d+)", re.IGNORECASE),
-    "z": re.compile(r"(?<![a-z])z[_-]?(\d+)", re.IGNORECASE),
-}
-
-
-def list_pictures(folder: Path) -> list[Path]:
-    """The pictures of a folder, with 2 before 10. Hidden files, such as those that macOS adds, are not frames."""
-    files = (file for file in folder.iterdir() if file.suffix.lower() in PICTURE_SUFFIXES and file.name[0] != ".")
-    found = natsorted(files, key=lambda file: file.stem.lower())
-    if not found:
-        raise SpacetimeError(f"The folder {folder.name} holds no pictures.")
-    stem, count = Counter(file.stem for file in found).most_common(1)[0]
-    if count > 1:
-        raise SpacetimeError(f"The folder {folder.name} has {stem} in {count} formats; keep one kind in a folder.")
-    return found
+_NAMES_SHOWN = 3
+_SAMPLES = 8
+"""Thousands of frames are not opened one by one: about this many speak for the rest."""
 
 
-def open_stack(path: Path, series: int) -> Stack:
-    """Read the first picture, which decides size and type. A single picture is a clip of one frame."""
-    check_series(series, 1)
-    files = list_pictures(path) if path.is_dir() else [path]
-    first = _read_picture(files[0])
-    grid, axes, channels = _arrange(files)
+def list_pictures(path: Path) -> list[Path]:
+    """List pictures, without hidden files such as those that macOS adds.
 
-    def read_one(file: Path) -> np.ndarray:
-        picture = _read_picture(file)
-        if picture.ndim < first.ndim:  # encoders write a colourless frame as grey
-            picture = np.repeat(picture[..., None], 3, 2)
-        if (picture.shape, picture.dtype) != (first.shape, first.dtype):
+    Parameters
+    ----------
+    path : Path
+        A folder, or a pattern such as `run/img_*.tif`.
+
+    Returns
+    -------
+    list of Path
+        In the order of the frames if they are one plain sequence, and otherwise by name, with 2 before 10.
+    """
+    files = _pictures_in(path)
+    with suppress(SpacetimeError):
+        names = arrange([file.name for file in files], "").names
+        if len({place.t for place in names}) == len(files):
+            return [files[0].with_name(names[place]) for place in sorted(names)]
+    return files
+
+
+def _pictures_in(path: Path) -> list[Path]:
+    folder, pattern = (path, "*") if path.is_dir() else (path.parent, path.name)
+    files = [file for file in folder.iterdir() if is_picture(file) and fnmatchcase(file.name, pattern)]
+    if not files:
+        matching = "" if path.is_dir() else f" that match {pattern}"
+        raise SpacetimeError(f"The folder {folder.name} holds no pictures{matching}.")
+    return natsorted(files, key=lambda file: file.stem.lower())
+
+
+def is_picture(file: Path) -> bool:
+    """Tell whether a file could be one of a folder's frames.
+
+    Parameters
+    ----------
+    file : Path
+
+    Returns
+    -------
+    bool
+    """
+    return file.suffix.lower() in PICTURE_SUFFIXES + TIFF_SUFFIXES and file.name[0] != "."
+
+
+def sort_out(files: Sequence[Path]) -> tuple[list[Path], list[Path]]:
+    """Tell the parts of one recording from stacks that are clips of their own.
+
+    Parameters
+    ----------
+    files : sequence of Path
+        Pictures and TIFFs of one folder.
+
+    Returns
+    -------
+    parts : list of Path
+        Single pictures, the files of a Micro-Manager or OME-TIFF set, or the channels and planes of a time point each.
+    stacks : list of Path
+    """
+    if (
+        not any(file.suffix.lower() in TIFF_SUFFIXES for file in files)
+        or micromanager.is_set(files)
+        or _is_ome_set(files)
+    ):
+        return list(files), []
+    found = Arrangement({})
+    with suppress(SpacetimeError):
+        found = arrange([file.name for file in files], "")
+    strays = set(found.strays)
+    sequence = [file for file in files if file.name not in strays]
+    within = set("".join(map(_axes_within, sequence[:: len(sequence) // _SAMPLES + 1])))
+    is_one = not within or (found.says_time and within <= set("cz"))
+    stacks = {file for file in files if (file.name in strays or not is_one) and _axes_within(file)}
+    return [file for file in files if file not in stacks], [file for file in files if file in stacks]
+
+
+def name_some(names: Sequence[str]) -> str:
+    """List the first few names, and count the rest.
+
+    Parameters
+    ----------
+    names : sequence of str
+
+    Returns
+    -------
+    str
+
+    Examples
+    --------
+    >>> name_some("abcde")
+    'a, b, c and 2 more'
+    """
+    return ", ".join(names[:_NAMES_SHOWN]) + f" and {len(names) - _NAMES_SHOWN} more" * (len(names) > _NAMES_SHOWN)
+
+
+def _is_ome_set(files: Sequence[Path]) -> bool:
+    return len(files) > 1 and {file.name for file in files} <= tiff_metadata.ome_file_names(files[0])
+
+
+def _axes_within(file: Path) -> str:
+    """A file's axes other than the picture's. One that cannot be read has none, and is reported with its frame."""
+    if file.suffix.lower() not in TIFF_SUFFIXES:
+        return ""
+    try:
+        with reading(file), tifffile.TiffFile(file, is_ome=False, is_mmstack=False) as opened:
+            if not _is_stack(opened):
+                return ""
+            stack = tiff.open_stack(file, 0, guess_time=False)
+    except SpacetimeError:
+        return ""
+    return "".join(axis for axis, size in zip(stack.axes, stack.shape, strict=True) if size > 1 and axis not in "yxs")
+
+
+def _is_stack(file: tifffile.TiffFile) -> bool:
+    """MetaMorph, and ImageJ past 4 GB, keep a whole stack under one page. A second, smaller page is a thumbnail."""
+    first = file.pages.first
+    if file.pages.is_multipage:
+        return bool(file.pages[1].shape == first.shape)
+    return bool(file.is_stk or file.is_imagej or file.is_shaped) and file.series[0].size > first.size
+
+
+def open_stack(path: Path, series: int, in_order: bool = False) -> Stack:
+    """Arrange the pictures by their names, and read the first and the last. A single one is a clip of one frame.
+
+    Parameters
+    ----------
+    path : Path
+        A folder, a pattern or a picture.
+    series : int
+    in_order : bool
+        Take every picture for a frame, in natural order, whatever its name says.
+
+    Returns
+    -------
+    Stack
+    """
+    folder, files = path if path.is_dir() else path.parent, [path] if path.is_file() else _pictures_in(path)
+    if micromanager.is_set(files):
+        return micromanager.open_files(files, series)
+    if _is_ome_set(files):
+        return tiff.open_stack(files[0], series)
+    parts, stacks = sort_out(files)
+    if len(files) == len(stacks) == 1:
+        return tiff.open_stack(files[0], series)
+    if len(parts) <= len(stacks):
+        raise SpacetimeError(
+            f"{stacks[0].name} in {folder.name} holds several pictures, so the folder is not one clip; "
+            "open its files one by one, or give the folder to the command line, which runs each."
+        )
+    names = [file.name for file in parts]
+    found = Arrangement({Place(t=t): name for t, name in enumerate(names)}) if in_order else arrange(names, folder.name)
+    stack = _assemble(folder, found, series)
+    others = [file for file in folder.iterdir() if _is_other_clip(file)] if path.is_dir() else []
+    if left_out := [*found.strays, *natsorted(file.name for file in stacks + others)]:
+        note = f"Not in the sequence of {folder.name}, and left out: {name_some(left_out)}."
+        stack = replace(stack, notes=(*stack.notes, note))
+    return stack
+
+
+def _is_other_clip(file: Path) -> bool:
+    return file.suffix.lower() in CLIP_FORMATS and file.name[0] != "." and not is_picture(file)
+
+
+def _assemble(folder: Path, found: Arrangement, series: int) -> Stack:
+    """Channels and planes are in the names or, in a TIFF for each time point, within the files."""
+    sample = folder / next(iter(found.names.values()))
+    geometry, channels, sizes = Geometry(), found.channels, {}
+    if sample.suffix.lower() in TIFF_SUFFIXES:
+        with reading(sample):
+            geometry, own_channels = tiff_metadata.of_picture(sample)
+        if _axes_within(sample):
+            inner = tiff.open_stack(sample, 0, guess_time=False)
+            sizes, channels = dict(zip(inner.axes, inner.shape, strict=True)), channels or own_channels
+    cs, zs = sizes.get("c", 1), sizes.get("z", 1)
+    pictures = {
+        place._replace(c=place.c * cs + c, z=place.z * zs + z): (name, {"c": c, "z": z} if sizes else None)
+        for place, name in found.names.items()
+        for c in range(cs)
+        for z in range(zs)
+    }
+    grid = Grid(pictures, series, channels if cs == 1 or not found.channels else ())
+    first_name, first_within = grid.pictures.flat[0]
+    first = _read_picture(folder / first_name, first_within)
+
+    def read(picture: tuple[str, dict[str, int] | None]) -> np.ndarray:
+        pixels = _read_picture(folder / picture[0], picture[1])
+        if pixels.ndim < first.ndim:  # encoders write a colourless frame as grey
+            pixels = np.repeat(pixels[..., None], 3, 2)
+        if (pixels.shape, pixels.dtype) != (first.shape, first.dtype):
             raise SpacetimeError(
-                f"{file.name} is {picture.shape} {picture.dtype}, unlike {files[0].name}, "
+                f"{picture[0]} is {pixels.shape} {pixels.dtype}, unlike {first_name}, "
                 f"which is {first.shape} {first.dtype}; the frames of a clip must be alike."
             )
-        return picture
+        return pixels
 
-    def read(key: Key) -> np.ndarray:
-        return np.stack([read_one(file)[key[grid.ndim :]] for file in grid[key[: grid.ndim]]])
+    def seconds_of(picture: tuple[str, object]) -> float | None:
+        stamp = None
+        if Path(picture[0]).suffix.lower() in TIFF_SUFFIXES:
+            with reading(folder / picture[0]), tifffile.TiffFile(folder / picture[0], is_ome=False) as opened:
+                stamp = tiff_metadata.page_seconds(opened.pages.first)
+        return found.seconds.get(picture[0]) if stamp is None else stamp
 
-    read_one(files[-1])  # a stray picture usually sorts first or last, and so does a half-written one
-    geometry = tiff.open_stack(files[0], 0).geometry if files[0].suffix.lower() in TIFF_SUFFIXES else Geometry()
-    return Stack(read, grid.shape + first.shape, first.dtype, axes + "yxs"[: first.ndim], geometry, channels)
-
-
-def _arrange(files: list[Path]) -> tuple[np.ndarray, str, tuple[str, ...]]:
-    """The files on axes of time, channel and plane. Interleaved as frames, channels would look like flicker."""
-    names = [file.stem for file in files]
-    places, axes = [], "t"
-    channels: tuple[str, ...] = ()
-    for letter, pattern in _TAGS.items():
-        tags = [pattern.search(name) for name in names]
-        values = [tag[0] for tag in tags if tag]
-        # A tag that is different in every name is the frame's number.
-        if len(values) == len(files) and 1 < len(set(values)) < len(files):
-            kinds = natsorted(set(values))
-            places.append([kinds.index(value) for value in values])
-            axes += letter
-            channels = tuple(kinds) if letter == "c" else channels
-    runs: dict[tuple[int, ...], list[Path]] = {}
-    for file, *place in zip(files, *places, strict=True):
-        runs.setdefault(tuple(place), []).append(file)
-    grid = np.empty((max(map(len, runs.values())), *(max(place) + 1 for place in places)), object)
-    if grid.size != len(files):
-        raise SpacetimeError(f"The channels or planes in {files[0].parent.name} have different numbers of pictures.")
-    for at, run in runs.items():
-        np.moveaxis(grid, 0, -1)[at] = run
-    return grid, axes, channels
+    read(grid.pictures.flat[-1])  # a half-written picture is the last
+    return grid.stack(read, geometry, seconds_of)
 
 
-def _read_picture(file: Path) -> np.ndarray:
-    """(y, x) or (y, x, 3), upright."""
+def _read_picture(file: Path, within: dict[str, int] | None) -> np.ndarray:
+    """(y, x) or (y, x, samples), upright."""
     with reading(file):
+        if within is not None:
+            stack = tiff.open_stack(file, 0, guess_time=False)
+            pixels = stack.read(tuple(slice(None) if axis in "yxs" else within.get(axis, 0) for axis in stack.axes))
+            return np.moveaxis(pixels, 0, -1) if stack.axes.endswith("syx") else pixels
         if file.suffix.lower() in TIFF_SUFFIXES:
-            with tifffile.TiffFile(file, is_ome=False) as opened:
-                page = opened.pages.first
-                if len(opened.pages) > 1 and opened.pages[1].shape == page.shape:
+            with tifffile.TiffFile(file, is_ome=False, is_mmstack=False) as opened:
+                if _is_stack(opened):
                     raise SpacetimeError(f"{file.name} holds several pictures; open such files one by one.")
-                pixels = page.asarray()
-                pixels = np.moveaxis(pixels, 0, -1) if page.axes == "SYX" else pixels
-        else:
-            with Image.open(file) as opened_image:
-                image = ImageOps.exif_transpose(opened_image)
-                grey = Image.getmodebase(image.mode) == "L" and image.mode != "P"
-                pixels = np.asarray(image if grey else image.convert("RGB"))
-    if pixels.ndim == 3:
-        return pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., 0]
-    return pixels
+                page, palette = opened.pages.first, tiff_metadata.palette(opened)
+                pixels = page.asarray() if palette is None else palette[page.asarray()]
+                return np.moveaxis(pixels, 0, -1) if page.axes == "SYX" else pixels
+        with Image.open(file) as opened_image:
+            image = ImageOps.exif_transpose(opened_image)
+            grey = Image.getmodebase(image.mode) == "L" and image.mode != "P"
+            pixels = np.asarray(image if grey else image.convert("RGB"))
+        return pixels[..., 0] if grey and pixels.ndim == 3 else pixels

@@ -1,87 +1,141 @@
-"""What a format's module returns."""
+"""What a format's module returns from `open_stack(path, series)`, and the rules that all formats share."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from napari_spacetime.core.clip import Geometry
+from napari_spacetime.core.geometry import Geometry
 from napari_spacetime.errors import SpacetimeError
+from napari_spacetime.settings.quantities import LENGTHS, length_unit, seconds_in
 
 Key = tuple[int | slice, ...]
 
-# Keys are lower case. ImageJ lets users type any unit, and writes a micro sign as an escape.
-_LENGTHS = {
-    spelling: name
-    for name, spellings in {
-        "angstrom": ("å", "\\u00c5"),
-        "nanometer": ("nm",),
-        "micrometer": ("um", "µm", "μm", "\\u00b5m", "micron"),
-        "millimeter": ("mm",),
-        "centimeter": ("cm",),
-        "meter": ("m",),
-        "kilometer": ("km",),
-        "inch": ("in", "inches"),
-    }.items()
-    for spelling in (name, name.replace("meter", "metre"), *spellings)
-}
-_SECONDS = {
-    spelling: seconds
-    for seconds, spellings in {
-        1e-9: ("ns", "nanosecond"),
-        1e-6: ("us", "µs", "μs", "\\u00b5s", "usec", "microsecond"),
-        1e-3: ("ms", "msec", "millisecond"),
-        1.0: ("s", "sec", "second"),
-        60.0: ("min", "minute"),
-        3600.0: ("h", "hr", "hour"),
-        86400.0: ("d", "day"),
-    }.items()
-    for spelling in spellings
-}
+_LARGEST_MICROSCOPE_PIXEL = 1e-3
+"""In metres."""
+POSITION = "p"
+"""The letter of an axis of positions, wells, tiles, views, or anything else that makes separate series."""
 
 
 @dataclass(frozen=True)
 class Stack:
-    """A file's pixels, unread."""
+    """The pixels of one series of a file, unread."""
 
     read: Callable[[Key], np.ndarray]
-    """Takes one index per axis: a slice for time, "y", "x" and "s", and an integer for the others. Thread-safe."""
+    """Takes one index per axis: a slice for time, "y" and "x", and a slice or an integer for others. Thread-safe."""
     shape: tuple[int, ...]
     dtype: np.dtype
     axes: str
     """A letter per axis: "t", "c", "z", "y", "x", "s" for colour samples, and "q" where the file does not say."""
     geometry: Geometry = field(default_factory=Geometry)
     channels: tuple[str, ...] = ()
-    series_count: int = 1
+    series_names: tuple[str, ...] = ("",)
+    """One for each series of the file, empty where it has none."""
+    notes: tuple[str, ...] = ()
+    """Sentences on what was assumed or left out."""
+    palette: np.ndarray | None = None
+    """The colour or grey level of each pixel value, if the values themselves mean nothing."""
 
 
 def guess_axes(shape: tuple[int, ...]) -> str:
-    """Axes of a bare array: time first, then channels and planes, and a last axis of 3 or 4 as colour."""
-    picture = "yxs" if (len(shape) > 2 and shape[-1] in (3, 4)) or (len(shape) > 3 and shape[-1] == 1) else "yx"
+    """Name the axes of a bare array: time first, then channels and planes, and a last axis of 3 or 4 as colour.
+
+    Parameters
+    ----------
+    shape : tuple of int
+
+    Returns
+    -------
+    str
+        As in `Stack.axes`. A last axis of 2 holds channels.
+
+    Examples
+    --------
+    >>> guess_axes((100, 64, 64, 3)), guess_axes((100, 2, 64, 64))
+    ('tyxs', 'tcyx')
+    """
+    picture = "yxs" if (len(shape) > 2 and shape[-1] in (3, 4)) or (len(shape) > 3 and shape[-1] <= 2) else "yx"
     if not 0 <= len(shape) - len(picture) <= 3:
         raise SpacetimeError(f"An array of shape {shape} is not a series of frames.")
     return "tcz"[: len(shape) - len(picture)] + picture
 
 
 def check_series(series: int, count: int) -> None:
-    """Refuse a series that the file does not have."""
+    """Refuse a series that the file does not have.
+
+    Parameters
+    ----------
+    series, count : int
+        The one asked for, and how many there are.
+    """
     if not 0 <= series < count:
         raise SpacetimeError(f"There is no series {series}: the file has {count}, counted from 0.")
 
 
-def calibration(interval: Any, time_unit: Any, size: tuple[Any, Any], length_unit: Any) -> Geometry:
-    """Geometry from a file's metadata. A value that is absent, not positive or in an unknown unit stays unknown."""
-    seconds, unit = _look_up(_SECONDS, time_unit), _look_up(_LENGTHS, length_unit)
-    step, y, x = (_positive(value) for value in (interval, *size))
+def choose_series(images: Sequence[tuple[str, str, tuple[int, ...]]], series: int, open_image: Callable) -> Stack:
+    """Count each position of each of a file's images as a series, and open one.
+
+    Parameters
+    ----------
+    images : sequence of (name, axes, shape)
+        Any number of an image's axes may be `POSITION`.
+    series : int
+    open_image : callable
+        Gives the `Stack` of an image, with all its axes, from its number.
+
+    Returns
+    -------
+    Stack
+        Without axes of positions.
+    """
+    found = [
+        (number, at, " ".join(filter(None, [name, *(f"position {i}" for i in at)])))
+        for number, (name, axes, shape) in enumerate(images)
+        for at in np.ndindex(*(size for axis, size in zip(axes, shape, strict=True) if axis == POSITION))
+    ]
+    check_series(series, len(found))
+    number, at, _ = found[series]
+    stack: Stack = replace(open_image(number), series_names=tuple(name for _, _, name in found))
+    if not at:
+        return stack
+
+    def read(key: Key) -> np.ndarray:
+        positions, others = iter(at), iter(key)
+        return stack.read(tuple(next(positions if axis == POSITION else others) for axis in stack.axes))
+
+    shape = tuple(size for axis, size in zip(stack.axes, stack.shape, strict=True) if axis != POSITION)
+    return replace(stack, read=read, shape=shape, axes=stack.axes.replace(POSITION, ""))
+
+
+def calibration(interval: tuple[Any, Any], height: tuple[Any, Any], width: tuple[Any, Any]) -> Geometry:
+    """Make a geometry from a file's metadata. What is absent, not positive or in an unknown unit stays unknown.
+
+    Parameters
+    ----------
+    interval, height, width : (value, unit)
+        The time between frames and the sides of a pixel, each in its own unit, as the file spells them.
+
+    Returns
+    -------
+    Geometry
+        In the unit of the width, or in micrometres if that is metres, in which vendors state every length.
+
+    Examples
+    --------
+    >>> geometry = calibration(("50", "ms"), (500, "nm"), (0.25, "µm"))
+    >>> geometry.fps, geometry.pixel_size
+    (20.0, (0.5, 0.25))
+    """
+    step, y, x = (_positive(value) for value, _ in (interval, height, width))
+    seconds, y_unit, x_unit = seconds_in(interval[1]), length_unit(height[1]), length_unit(width[1])
     fps = 1 / (step * seconds) if step and seconds else None
-    return Geometry(fps, (y, x), unit) if y and x and unit else Geometry(fps)
-
-
-def _look_up(table: dict[str, Any], spelling: Any) -> Any:
-    text = str(spelling).strip().lower()
-    return table.get(text) or table.get(text.removesuffix("s"))
+    if not (y and x and y_unit and x_unit):
+        return Geometry(fps)
+    unit = "micrometer" if x_unit == "meter" and x < _LARGEST_MICROSCOPE_PIXEL else x_unit
+    y, x = (size * (LENGTHS[own][1] / LENGTHS[unit][1]) for size, own in ((y, y_unit), (x, x_unit)))
+    return Geometry(fps, (y, x), unit)
 
 
 def _positive(value: Any) -> float | None:

@@ -1,4 +1,4 @@
-"""TIFF, ImageJ hyperstacks and OME-TIFF, through tifffile."""
+"""TIFF and the microscope formats that are built on it, through tifffile."""
 
 import json
 import math
@@ -6,6 +6,8 @@ import struct
 import threading
 import weakref
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -13,19 +15,44 @@ from xml.etree import ElementTree
 import numpy as np
 import tifffile
 
-from napari_spacetime.core.clip import Geometry
+from napari_spacetime.core.geometry import Geometry
 from napari_spacetime.io.faults import cut_short
+from napari_spacetime.io.formats import micromanager, tiff_metadata
+from napari_spacetime.io.formats.grid import Grid, Place
 from napari_spacetime.io.formats.npy import mapped
-from napari_spacetime.io.formats.stack import Key, Stack, calibration, check_series
+from napari_spacetime.io.formats.stack import POSITION, Key, Stack, choose_series
 
 _DESCRIPTION = 270
+_FEW_CHANNELS = 4
+_LETTERS = {letter: letter.lower() for letter in "TCZYXS"} | {"I": "q", "Q": "q", "E": "q"}
+"""tifffile's other axes, such as positions, tiles, angles and phases, make series."""
 
 
-def open_stack(path: Path, series: int) -> Stack:
-    """Read the directory of pages, and no pixels."""
-    file = tifffile.TiffFile(path)
+def open_stack(path: Path, series: int, guess_time: bool = True) -> Stack:
+    """Read the directory of pages.
+
+    Parameters
+    ----------
+    path : Path
+    series : int
+    guess_time : bool
+        In a file without time, take for frames what its writer calls slices or channels by default.
+
+    Returns
+    -------
+    Stack
+    """
+    file = tifffile.TiffFile(path, is_mmstack=False)
     try:
-        stack = _describe(path, file, series)
+        if file.is_micromanager and file.filehandle.size > 40 and (parts := micromanager.parts_of(path)):
+            file.close()
+            return micromanager.open_files(parts, series)
+        _check_chain(path, file)
+        if (xml := tiff_metadata.ome_text(file)) != file.ome_metadata:
+            file.close()
+            file = tifffile.TiffFile(path, is_mmstack=False, omexml=xml)
+        stack = replace(_describe(path, file, series), palette=tiff_metadata.palette(file))
+        stack = _with_time(stack, file) if guess_time else stack
     except BaseException:
         file.close()
         raise
@@ -34,47 +61,164 @@ def open_stack(path: Path, series: int) -> Stack:
 
 
 def _describe(path: Path, file: tifffile.TiffFile, series: int) -> Stack:
-    _check_chain(path, file)
-    shape: tuple[int, ...]
-    if pages := _appended_pages(file):
-        check_series(series, 1)
-        shape, axes = (len(pages), *pages[0].shape), "t" + pages[0].axes.lower()
-        return Stack(_page_reader(path, pages, shape), shape, pages[0].dtype, axes, _imagej_geometry(file))
+    if cycle := _cycle(file):
+        return _repeating(path, file, series, *cycle)
     largest = max(math.prod(one.keyframe.shape) for one in file.series)
     images = [one for one in file.series if file.is_ome or math.prod(one.keyframe.shape) == largest]  # no thumbnails
-    check_series(series, len(images))
-    chosen = images[series]
-    shape, dtype = chosen.shape, chosen.dtype
-    if chosen.dataoffset is not None and chosen.keyframe.parent is file:
-        read = mapped(path, chosen.dataoffset, shape, dtype.newbyteorder(file.byteorder))
-    else:
-        read = _page_reader(path, list(chosen), shape)
-    held = math.prod(shape) // math.prod(chosen.keyframe.shape)
+    listed = [(one.name or "", _axes(one.axes), one.shape) for one in images]
+    return choose_series(listed, series, lambda number: _image(path, file, images, number))
+
+
+def _axes(letters: str) -> str:
+    return "".join(_LETTERS.get(letter, POSITION) for letter in letters)
+
+
+def _image(path: Path, file: tifffile.TiffFile, images: Sequence[Any], number: int) -> Stack:
+    image = images[number]
+    shape, dtype, axes = image.shape, image.dtype, _axes(image.axes)
+    held = math.prod(shape) // math.prod(image.keyframe.shape)
     if not file.is_ome and held < (stated := (file.imagej_metadata or {}).get("images", 0)):
         raise cut_short(path, f"it holds {held} of {stated} pictures")
-    axes = "".join(letter.lower() if letter in "TCZYXS" else "q" for letter in chosen.axes)
-    geometry, channels = _ome_metadata(file, series) if chosen.kind == "ome" else (_imagej_geometry(file), ())
-    return Stack(read, shape, dtype, axes, geometry, channels, len(images))
-
-
-def _appended_pages(file: tifffile.TiffFile) -> list[Any]:
-    """The pages of a file that was written a frame or a batch at a time, and so describes only its first ones.
-
-    tifffile makes each write a series of its own, in time that grows with the square of their number.
-    """
-    first = file.pages.first
-    if file.is_ome or not (file.is_imagej or first.description.startswith('{"shape"')):
-        return []
-    if file.is_imagej:
-        sizes = [(file.imagej_metadata or {}).get(name, 1) for name in ("frames", "slices", "channels")]
-        stated = [size for size in sizes if size > 1] or [(file.imagej_metadata or {}).get("images", 1)]
+    seconds: dict[int, float] = {}
+    if image.kind == "ome":
+        geometry, channels, seconds = tiff_metadata.of_ome(_ome_image(file, images, number))
     else:
-        sizes = [size for size in json.loads(first.description)["shape"] if size > 1]
-        stated = sizes[: len(sizes) - sum(size > 1 for size in first.shape)]
-    if len(stated) > 1 or math.prod(stated) >= len(file.pages):
-        return []
+        geometry, channels = tiff_metadata.of_writer(file)
+    pages = list(image) if image.kind == "ome" or image.dataoffset is None else []
+    if any(page is None for page in pages):
+        return _incomplete(path, image, pages, geometry, channels, seconds)
+    if image.dataoffset is not None and image.keyframe.parent is file:
+        read = mapped(path, image.dataoffset, shape, dtype.newbyteorder(file.byteorder))
+    else:
+        read = _page_reader(path, pages or list(image), shape)
+    if seconds and "t" in axes:
+        geometry = geometry.with_times([seconds.get(t, np.nan) for t in range(shape[axes.index("t")])])
+    elif axes[0] in "tq" and held == shape[0] == len(image) and tiff_metadata.page_seconds(image.keyframe) is not None:
+        geometry = geometry.with_times(np.array([tiff_metadata.page_seconds(page) for page in image], float))
+    return Stack(read, shape, dtype, axes, geometry, channels)
+
+
+def _ome_image(file: tifffile.TiffFile, images: Sequence[Any], number: int) -> ElementTree.Element:
+    """tifffile skips the images whose files are missing, so those that are left go by name."""
+    elements = ElementTree.fromstring(file.ome_metadata or "").findall("{*}Image")
+    if len(elements) == len(images):
+        return elements[number]
+    return next((one for one in elements if (one.get("Name") or "") == images[number].name), elements[number])
+
+
+def _incomplete(
+    path: Path, image: Any, pages: list[Any], geometry: Geometry, channels: tuple[str, ...], seconds: dict[int, float]
+) -> Stack:
+    """An OME image that lists more pictures than were taken."""
+    leading = len(image.shape) - len(image.keyframe.shape)
+    axes = _axes(image.axes)[:leading]
+    if set(axes) - set("tcz"):
+        raise cut_short(path, f"{sum(page is None for page in pages)} of its {len(pages)} pictures are missing")
+    places = (Place("", **dict(zip(axes, at, strict=True))) for at in np.ndindex(image.shape[:leading]))
+    pictures = {place: (page, place.t) for place, page in zip(places, pages, strict=True) if page is not None}
+    grid, read_page = Grid(pictures, 0, channels), _page_loader(path, [page for page, _ in pictures.values()])
+    stack = grid.stack(
+        lambda one: read_page(one[0]), geometry, lambda one: seconds.get(one[1]), _axes(image.keyframe.axes)
+    )
+    note = f"{path.name} has {len(pictures)} of its {len(pages)} pictures, which make {len(grid.frames)} frames."
+    return replace(stack, notes=(note,))
+
+
+def _cycle(file: tifffile.TiffFile) -> tuple[list[Any], dict[str, int]] | None:
+    """The pages, and the sizes of what repeats at each time point, of a file that does not state its real length.
+
+    Such a file was written a piece at a time, or stopped early. tifffile makes each piece a series of its own, in time
+    that grows with the square of their number.
+    """
+    first, sizes = file.pages.first, {}
+    if file.is_ome:
+        return None
+    if file.is_scanimage and (settings := tiff_metadata.scanimage_settings(file)):
+        return list(file.pages), _scanimage_cycle(settings)
+    if file.is_imagej:
+        notes = file.imagej_metadata or {}
+        sizes = {
+            letter: notes.get(name, 1) for letter, name in zip("tzc", ("frames", "slices", "channels"), strict=True)
+        }
+        stated = max(math.prod(sizes.values()), notes.get("images", 1))
+        if (
+            len(file.pages) in (1, stated)
+            or notes.get("order", "czt") != "czt"
+            or first.samplesperpixel == sizes["c"] > 1
+        ):
+            return None
+        if sizes["t"] == 1 and "spacing" not in notes:  # ImageJ calls any pictures slices
+            del sizes["z"]
+    elif first.description.startswith('{"shape"'):
+        notes = json.loads(first.description)
+        named = [
+            pair
+            for pair in zip(_axes(notes.get("axes", "Q" * len(notes["shape"]))), notes["shape"], strict=True)
+            if pair[1] > 1
+        ]
+        outer = named[: len(named) - sum(size > 1 for size in first.shape)]
+        if "name" in notes or math.prod(size for _, size in outer) >= len(file.pages):
+            return None
+        if any(axis not in "cz" for axis, _ in outer[1:]) or (outer and outer[0][0] == POSITION):
+            return None
+        sizes = dict(outer)
+    else:
+        return None
     pages = list(file.pages)
-    return pages if all((page.shape, page.dtype) == (first.shape, first.dtype) for page in pages) else []
+    if any((page.shape, page.dtype) != (first.shape, first.dtype) for page in pages):
+        return None
+    return pages, {axis: size for axis, size in sizes.items() if axis in "cz"}
+
+
+def _scanimage_cycle(settings: dict[str, Any]) -> dict[str, int]:
+    """A fast scan takes a volume at each time point. A slow one takes all the frames of a plane, then moves on."""
+    channels = {"c": np.size(settings.get("hChannels.channelSave", 1))}
+    planes = int(settings.get("hStackManager.actualNumSlices") or settings.get("hStackManager.numSlices") or 1)
+    if planes == 1 or not settings.get("hStackManager.enable", True):
+        return channels
+    frames = settings.get("hStackManager.framesPerSlice", 1) / settings.get("hScan2D.logAverageFactor", 1)
+    if settings.get("hFastZ.enable") or frames <= 1:
+        pages = settings.get("hStackManager.numFramesPerVolumeWithFlyback") or settings.get("hFastZ.numFramesPerVolume")
+        return {"z": planes, "flyback": max(int(pages or planes) - planes, 0)} | channels
+    return {POSITION: planes, "t": int(frames)} | channels
+
+
+def _repeating(path: Path, file: tifffile.TiffFile, series: int, pages: list[Any], sizes: dict[str, int]) -> Stack:
+    """Pages that go through `sizes`, the last one fastest, at each time point."""
+    planes = sizes.get("z", 1)
+    sizes = {axis: size + sizes.get("flyback", 0) * (axis == "z") for axis, size in sizes.items() if axis != "flyback"}
+    within = [dict(zip(sizes, at, strict=True)) for at in np.ndindex(*sizes.values())]
+    places = (
+        Place(
+            f"plane {at[POSITION]}" if POSITION in at else "",
+            turn * sizes.get("t", 1) + at.get("t", 0),
+            at.get("c", 0),
+            at.get("z", 0),
+        )
+        for turn in count()
+        for at in within
+    )
+    pictures = {place: page for page, place in zip(pages, places, strict=False) if place.z < planes}
+    geometry, channels = tiff_metadata.of_writer(file)
+    read_page, axes = _page_loader(path, pages), _axes(file.pages.first.axes)
+    return Grid(pictures, series, channels).stack(read_page, geometry, tiff_metadata.page_seconds, axes)
+
+
+def _with_time(stack: Stack, file: tifffile.TiffFile) -> Stack:
+    """ImageJ calls the pictures of any stack slices, and some writers call them channels, unless told otherwise."""
+    sizes = {axis: size for axis, size in zip(stack.axes, stack.shape, strict=True) if size > 1}
+    if "t" in sizes or "q" in sizes:
+        return stack
+    imagej = None if file.is_ome else file.imagej_metadata
+    if "z" in sizes and imagej is not None and (stack.geometry.fps or "spacing" not in imagej):
+        axis, called = "z", "slices"
+    elif sizes.get("c", 1) > _FEW_CHANNELS and "z" not in sizes and not any(stack.channels):
+        axis, called = "c", "channels"
+    else:
+        return stack
+    note = f"{file.filename} has no time axis, so its {sizes[axis]} {called} are taken for frames; check that they are."
+    axes = stack.axes.replace("t", "q").replace(axis, "t")
+    return replace(stack, axes=axes, notes=stack.notes + (note,) * (not stack.geometry.fps))
 
 
 def _check_chain(path: Path, file: tifffile.TiffFile) -> None:
@@ -92,54 +236,35 @@ def _check_chain(path: Path, file: tifffile.TiffFile) -> None:
         raise cut_short(path, "its description is missing")
 
 
-def _page_reader(path: Path, pages: Sequence[Any], shape: tuple[int, ...]) -> Callable[[Key], np.ndarray]:
-    """Pages fill the leading axes of `shape` in order."""
-    if missing := sum(page is None for page in pages):
-        raise cut_short(path, f"{missing} of its {len(pages)} pictures are missing")
-    last = pages[-1]
+def _page_loader(path: Path, pages: Sequence[Any]) -> Callable[[Any], np.ndarray]:
+    last, lock = pages[-1], threading.RLock()
     if max(np.add(last.dataoffsets, last.databytecounts)) > last.parent.filehandle.size:
         raise cut_short(path, "it ends in the middle of a picture")
-    leading = next(n for n in range(len(shape)) if math.prod(shape[:n]) == len(pages))
-    numbers, lock = np.arange(len(pages)).reshape(shape[:leading]), threading.RLock()
 
-    def read_page(number: int, key: Key) -> np.ndarray:
-        page = pages[number]
-        if page.parent is pages[0].parent and not page.parent.filehandle.closed:
-            return page.asarray(lock=lock, maxworkers=1).reshape(shape[leading:])[key]
+    def read_page(page: Any) -> np.ndarray:
+        if page.parent is pages[0].parent and stays_open:
+            return page.asarray(lock=lock, maxworkers=1)
         with lock:  # another file of an OME set, which are too many to keep open
             page.parent.filehandle.open()
             try:
-                return page.asarray(maxworkers=1).reshape(shape[leading:])[key]
+                return page.asarray(maxworkers=1)
             finally:
                 page.parent.filehandle.close()
 
+    stays_open = not pages[0].parent.filehandle.closed
+    return read_page
+
+
+def _page_reader(path: Path, pages: Sequence[Any], shape: tuple[int, ...]) -> Callable[[Key], np.ndarray]:
+    """Pages fill the leading axes of `shape` in order."""
+    leading = next(n for n in range(len(shape)) if math.prod(shape[:n]) == len(pages))
+    numbers, read_page = np.arange(len(pages)).reshape(shape[:leading]), _page_loader(path, pages)
+
     def read(key: Key) -> np.ndarray:
         wanted = np.asarray(numbers[key[:leading]])
-        parts = np.stack([read_page(int(number), key[leading:]) for number in wanted.flat])
+        parts = np.stack(
+            [read_page(pages[int(number)]).reshape(shape[leading:])[key[leading:]] for number in wanted.flat]
+        )
         return parts.reshape(wanted.shape + parts.shape[1:])
 
     return read
-
-
-def _imagej_geometry(file: tifffile.TiffFile) -> Geometry:
-    """ImageJ's `fps` is only how fast it animates, and a plain TIFF's resolution is for printing: neither counts."""
-    notes = file.imagej_metadata or {}
-    x, y = (1 / resolution if resolution else None for resolution in file.pages.first.resolution)
-    return calibration(notes.get("finterval"), notes.get("tunit", "s"), (y, x), notes.get("unit"))
-
-
-def _ome_metadata(file: tifffile.TiffFile, series: int) -> tuple[Geometry, tuple[str, ...]]:
-    pixels = ElementTree.fromstring(file.ome_metadata or "").findall("{*}Image/{*}Pixels")[series]
-    interval, time_unit = pixels.get("TimeIncrement"), pixels.get("TimeIncrementUnit", "s")
-    stamped = [plane for plane in pixels.findall("{*}Plane") if plane.get("DeltaT")]
-    times = {
-        int(plane.attrib["TheT"]): float(plane.attrib["DeltaT"])
-        for plane in stamped
-        if plane.get("TheC", "0") == plane.get("TheZ", "0") == "0"
-    }
-    if not float(interval or 0) and len(times) > 1:
-        interval = str((times[max(times)] - times[min(times)]) / (max(times) - min(times)))
-        time_unit = stamped[0].get("DeltaTUnit", "s")
-    size = (pixels.get("PhysicalSizeY"), pixels.get("PhysicalSizeX"))
-    geometry = calibration(interval, time_unit, size, pixels.get("PhysicalSizeXUnit", "µm"))
-    return geometry, tuple(channel.get("Name", "") for channel in pixels.findall("{*}Channel"))

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
-from napari_spacetime.core.clip import Geometry
 from napari_spacetime.io.formats.stack import Key, Stack, check_series
 from napari_spacetime.io.formats.video_decoder import Decoder
 from napari_spacetime.io.formats.video_index import build_index
@@ -20,7 +19,7 @@ def open_stack(path: Path, series: int) -> Stack:
     frames = _Frames(Decoder(path, index))
     first = frames.picture(0)
     axes = "tyxs" if first.ndim == 3 else "tyx"
-    return Stack(frames.read, (index.frames, *first.shape), first.dtype, axes, Geometry(index.fps))
+    return Stack(frames.read, (index.frames, *first.shape), first.dtype, axes, index.geometry)
 
 
 class _Frames:

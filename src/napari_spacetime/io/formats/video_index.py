@@ -2,13 +2,14 @@
 
 from array import array
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import av
 import numpy as np
 
+from napari_spacetime.core.geometry import Geometry
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.io.faults import cut_short
 from napari_spacetime.io.formats.video_size import is_unfinished_gif, stated_size
@@ -18,6 +19,8 @@ PACKET = np.dtype([(name, np.int64) for name in ("pos", "size", "pts", "dts", "k
 
 _TRIAL_PACKETS = 24
 _TRIAL_PIXELS = 2**26
+_ROUNDING = 0.015
+"""The most by which rounded time stamps are taken to have changed the frame rate."""
 # These may hold packets that show nothing, far into the stream, so they get the longer trial.
 _IRREGULAR = ("mpeg4", "vp8", "vp9")
 
@@ -33,7 +36,7 @@ class Index:
     entry_packets: np.ndarray
     """Packets at which decoding can start, and the first frame that is sure to be right from each."""
     entry_frames: np.ndarray
-    fps: float | None
+    geometry: Geometry
 
 
 def open_video(path: Path) -> tuple[Any, Any]:
@@ -83,7 +86,10 @@ def build_index(path: Path) -> Index:
         if codec.name in _IRREGULAR:
             trial = max(trial, _TRIAL_PIXELS // max(codec.width * codec.height, 1))
     shown = np.flatnonzero(packets["hidden"] == 0)
-    order = shown[np.argsort(packets["pts"][shown], kind="stable")]
+    # Where recordings were joined, the clock starts again.
+    dts = packets["dts"]
+    recording = np.cumsum(np.r_[False, (dts[1:] < dts[:-1]) & (dts[1:] != NO_TIME)])[: len(dts)]
+    order = shown[np.lexsort((packets["pts"][shown], recording[shown]))]
     order = _confirmed(path, order, trial)
     if not len(order):
         raise SpacetimeError(f"{path.name} holds no frame that can be decoded.")
@@ -91,8 +97,9 @@ def build_index(path: Path) -> Index:
     frame_of[order[::-1]] = np.arange(len(order))[::-1]
     keys = np.flatnonzero((packets["key"] == 1) & (frame_of > 0))
     keys = keys[np.argsort(frame_of[keys])]
-    fps = _frame_rate(packets["pts"][order], time_base, rates)
-    return Index(packets, frame_of, len(order), np.r_[0, keys], np.r_[0, frame_of[keys]], fps)
+    times = packets["pts"][order]
+    geometry = _timing(times[np.lexsort((times, recording[order]))], time_base, rates)
+    return Index(packets, frame_of, len(order), np.r_[0, keys], np.r_[0, frame_of[keys]], geometry)
 
 
 def _list_packets(path: Path, container: Any, stream: Any) -> np.ndarray:
@@ -125,10 +132,11 @@ def _confirmed(path: Path, order: np.ndarray, trial: int) -> np.ndarray:
     return np.array(seen, np.int64)
 
 
-def _frame_rate(times: np.ndarray, time_base: Any, stated: tuple[Any, ...]) -> float | None:
-    """The stated rate if the timestamps, which are rounded, bear it out; for a variable rate, the mean."""
-    rates = [float(rate) for rate in stated if rate]
-    if (times == NO_TIME).any() or not np.ptp(times):
-        return rates[0] if rates else None
-    mean = (len(times) - 1) / float(int(np.ptp(times)) * time_base)
-    return next((rate for rate in rates if abs(rate / mean - 1) < 0.015), mean)
+def _timing(times: np.ndarray, time_base: Any, stated: tuple[Any, ...]) -> Geometry:
+    """The measured times, with the stated rate if that is the same but for their rounding."""
+    rates, tick = [float(rate) for rate in stated if rate], float(time_base or 0)
+    geometry = Geometry().with_times(np.where(times == NO_TIME, np.nan, times * tick), resolution=tick)
+    if not (fps := geometry.fps):
+        return Geometry(rates[0] if rates else None)
+    rounding = min(2 * tick * fps / len(times), _ROUNDING) + 1e-6
+    return replace(geometry, fps=next((rate for rate in rates if abs(rate / fps - 1) < rounding), fps))

@@ -1,6 +1,7 @@
 """The parts that all widgets are built from."""
 
-from napari_spacetime.widgets.common.choosers import ClipChooser, LayerChooser
+from napari_spacetime.widgets.common.choosers import LayerChooser
+from napari_spacetime.widgets.common.clip_chooser import ClipChooser
 from napari_spacetime.widgets.common.form import NumberEdit, SettingsForm
 from napari_spacetime.widgets.common.layout import fold, row, tooltip
 from napari_spacetime.widgets.common.message import MessageLine, TextLabel

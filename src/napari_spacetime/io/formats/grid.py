@@ -1,0 +1,128 @@
+"""Pictures that are stored one by one, put on axes of time, channel and plane.
+
+Every such format has the same rule for what is missing: a time point counts if it has all its pictures.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from napari_spacetime.core.geometry import Geometry
+from napari_spacetime.errors import SpacetimeError
+from napari_spacetime.io.formats.stack import Key, Stack, check_series
+
+
+class Place(NamedTuple):
+    """Where a picture belongs: the name of its series, and the numbers of its time point, channel and plane."""
+
+    series: str = ""
+    t: int = 0
+    c: int = 0
+    z: int = 0
+
+
+class Grid:
+    """One series among a file's pictures.
+
+    Parameters
+    ----------
+    pictures : mapping of Place to anything
+        What the format needs to read each picture. Series are counted in the order in which they first appear.
+    series : int
+    channels : sequence of str
+        The names of the channels, by number.
+
+    Examples
+    --------
+    >>> stopped = {Place(t=n // 2, c=n % 2): f"page {n}" for n in range(5)}
+    >>> Grid(stopped, 0).frames
+    [0, 1]
+    """
+
+    def __init__(self, pictures: Mapping[Place, Any], series: int, channels: Sequence[str] = ()) -> None:
+        def channel_name(c: int) -> str:
+            return channels[c] if c < len(channels) else ""
+
+        positions: dict[str, list[Place]] = {}
+        for place in pictures:
+            positions.setdefault(place.series, []).append(place)
+        found: list[tuple[str, list[Place]]] = []
+        for name, places in positions.items():
+            if 2 * len(_whole_frames(places)) >= len({place.t for place in places}):
+                found.append((name, places))
+                continue
+            # Channels that were taken at different rates, or with different planes, share no grid.
+            for c in sorted({place.c for place in places}):
+                own = [place for place in places if place.c == c]
+                found.append((f"{name} {channel_name(c) or f'channel {c}'}".strip(), own))
+        check_series(series, len(found))
+        self._series_names, places = tuple(name for name, _ in found), found[series][1]
+        self.frames = _whole_frames(places)
+        """The numbers of the time points that have all their pictures."""
+        if not self.frames:
+            raise SpacetimeError("No time point has a picture of every channel and plane.")
+        cs, zs = sorted({place.c for place in places}), sorted({place.z for place in places})
+        ordered = (pictures[Place(places[0].series, *at)] for at in product(self.frames, cs, zs))
+        self.pictures = np.fromiter(ordered, object).reshape(len(self.frames), len(cs), len(zs))
+        """(t, c, z)."""
+        self._channels = tuple(map(channel_name, cs))
+        self._left_out = sorted({place.t for place in places} - set(self.frames))
+
+    def stack(
+        self,
+        read_picture: Callable[[Any], np.ndarray],
+        geometry: Geometry,
+        seconds_of: Callable[[Any], float | None] | None = None,
+        picture_axes: str = "yxs",
+    ) -> Stack:
+        """Read the first picture, which decides size and type, and describe the series.
+
+        Parameters
+        ----------
+        read_picture : callable
+            Gives the pixels of one of `pictures`. It must be thread-safe.
+        geometry : Geometry
+            The calibration that the file states.
+        seconds_of : callable, optional
+            Gives the time stamp of one of `pictures`, or None. Time stamps win over the stated rate.
+        picture_axes : str
+            A picture's axes, of which a grey one has the first two.
+
+        Returns
+        -------
+        Stack
+        """
+        pictures, first = self.pictures, read_picture(self.pictures.flat[0])
+
+        def read(key: Key) -> np.ndarray:
+            wanted = pictures[(*key[:3], ...)]
+            parts = np.stack([read_picture(picture)[key[3:]] for picture in wanted.flat])
+            return parts.reshape(wanted.shape + parts.shape[1:])
+
+        notes = []
+        if self._left_out:
+            which = ", ".join(map(str, self._left_out[:5])) + ", …" * (len(self._left_out) > 5)
+            notes.append(f"Time points that lack a channel or a plane are left out: {which}.")
+        shape, axes = pictures.shape + first.shape, "tcz" + picture_axes[: first.ndim]
+        timed = self._timed(geometry, seconds_of)
+        return Stack(read, shape, first.dtype, axes, timed, self._channels, self._series_names, tuple(notes))
+
+    def _timed(self, geometry: Geometry, seconds_of: Callable[[Any], float | None] | None) -> Geometry:
+        """Without time stamps, a time point that is missing is still a gap."""
+        if seconds_of and seconds_of(self.pictures.flat[0]) is not None:
+            stamps = np.array([seconds_of(picture) for picture in self.pictures[:, 0, 0]], float)
+            if (measured := replace(geometry, fps=None).with_times(stamps)).fps:
+                return measured
+        if self.frames[-1] - self.frames[0] < len(self.frames):
+            return geometry
+        counted = geometry.with_times(np.divide(self.frames, geometry.fps or 1))
+        return counted if geometry.fps else replace(counted.with_rate(1), fps=None)
+
+
+def _whole_frames(places: list[Place]) -> list[int]:
+    needed = len({place.c for place in places}) * len({place.z for place in places})
+    return sorted(t for t, count in Counter(place.t for place in places).items() if count == needed)

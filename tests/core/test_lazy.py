@@ -2,6 +2,7 @@ import pickle
 
 import numpy as np
 import pytest
+import skimage
 from hypothesis import given
 from hypothesis import strategies as some
 from hypothesis.extra import numpy as arrays
@@ -53,3 +54,19 @@ def test_a_frame_past_the_end_is_refused():
 def test_a_window_of_an_array_pickles_without_the_rest():
     stack = np.zeros((1000, 8, 8))
     assert len(pickle.dumps(window(stack, 3, 5))) < stack.nbytes / 100
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        skimage.filters.threshold_otsu,
+        skimage.filters.threshold_li,
+        skimage.filters.median,
+        skimage.measure.block_reduce,
+        lambda volume: volume.T - volume.std(),
+    ],
+)
+def test_numpy_and_scikit_image_take_it_for_an_array(call):
+    frames = np.random.default_rng(0).integers(0, 255, (6, 8, 10), np.uint8)
+    lazy = LazyVolume(lambda start, stop: frames[start:stop], frames.shape, frames.dtype)
+    np.testing.assert_array_equal(call(lazy), call(frames))

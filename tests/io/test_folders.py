@@ -47,7 +47,7 @@ def two_runs(folder, name):
         (lambda k, t: f"exp_w1GFP_s{k + 1}_t{t + 1}", "series"),
         (lambda k, t: f"VID1_{'BC'[k]}2_1_00d{4 * t:02}h00m", "series"),
         (lambda k, t: f"Pos{k}_frame{t}", "series"),
-        (lambda k, t: f"a_{t}_Z{k}", "plane"),
+        (lambda k, t: f"a_{t:03}_Z{k}", "plane"),
     ],
 )
 def test_what_else_varies_is_never_time(tmp_path, name, axis):
@@ -88,6 +88,9 @@ def test_unclear_names_are_refused_with_a_pattern_that_opens_one_sequence(tmp_pa
         [f"v1.{n}" for n in range(1, 13)],
         [f"f{n}_{n * 40}ms" for n in range(12)],
         [f"c{n:03}" for n in range(12)],
+        [f"20240131_{n:04}" for n in range(1, 65)],
+        [f"day20240131_{n:06}" for n in range(6)],
+        [f"on{n}" for n in (20240129, 20240130, 20240131, 20240201, 20240202)],
         [f"at{n:04}" for n in (957, 958, 959, 1000, 1001, 1002)],
         [f"cam_20240131_23595{n // 3}_{n:03}" for n in range(12)],
         ["2024-01-31_23-50-00", "2024-02-01_00-00-00", "2024-02-01_00-10-00"],
@@ -98,7 +101,7 @@ def test_frames_are_in_the_order_of_their_number(tmp_path, names):
     write(tmp_path, {f"{name}.tif": t for t, name in enumerate(names)})
     clip = st.open_clip(tmp_path)
     assert (values(clip), clip.notes) == (list(range(len(names))), ())
-    assert clip.fps == (pytest.approx(1 / 600) if names[0].startswith("2024") else None)
+    assert clip.fps == (pytest.approx(1 / 600) if names[0].startswith("2024-") else None)
 
 
 @given(
@@ -110,6 +113,13 @@ def test_labelled_numbers_are_understood_in_any_order(sizes, seed, joint):
     truth = {joint.join(f"{words[i]}{at[i]}" for i in order) + ".png": at for at in np.ndindex(sizes)}
     for place, name in arrange(list(truth), "here").names.items():
         assert (int(place.series[3:] or 0), *place[1:]) == truth[name]
+
+
+@pytest.mark.parametrize("name", ["B0{t}_ch{k}", "cell{t}_z{k}"])
+def test_a_number_that_may_count_samples_is_not_silently_time(tmp_path, name):
+    two_runs(tmp_path, lambda k, t: name.format(k=k, t=t))
+    with pytest.warns(UserWarning, match="are taken for frames"):
+        st.open_clip(tmp_path)
 
 
 def test_strays_and_missing_frames_are_told(tmp_path):

@@ -1,13 +1,16 @@
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
 import tifffile
 import zarr
+from npe2 import PluginManifest
 from PIL import Image
 
 import napari_spacetime as st
 from napari_spacetime import io
+from napari_spacetime.io.suffixes import CLIP_FORMATS
 
 RANDOM = np.random.default_rng(0)
 FRAMES = RANDOM.integers(0, 4000, (12, 10, 14)).astype(np.uint16)
@@ -228,3 +231,8 @@ def test_a_folder_without_pictures_says_so(tmp_path):
     assert not io.can_open(tmp_path)
     with pytest.raises(st.SpacetimeError, match="holds no pictures"):
         st.open_clip(tmp_path)
+
+
+def test_napari_offers_every_suffix_that_opens():
+    (reader,) = PluginManifest.from_file(Path(st.__file__).with_name("napari.yaml")).contributions.readers
+    assert set(reader.filename_patterns) == {f"*{suffix}" for suffix in (*CLIP_FORMATS, ".zarr")}

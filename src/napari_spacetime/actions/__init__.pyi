@@ -1,3 +1,4 @@
+from .calibration import calibrate as calibrate
 from .layers import result_of as result_of
 from .results import replace_result as replace_result
 from .results import show_extra as show_extra

@@ -46,7 +46,16 @@ class Axes:
         return [self.time, self.y, self.x]
 
     def extract(self, data: Volume) -> Volume:
-        """The (t, y, x[, colour]) volume in a layer's `data`, as lazy as that is."""
+        """The (t, y, x[, colour]) volume in a layer's `data`, as lazy as that is.
+
+        Parameters
+        ----------
+        data : array
+
+        Returns
+        -------
+        array
+        """
         if self == Axes():
             return data
         if isinstance(data, np.ndarray) and not self.projection:
@@ -56,7 +65,16 @@ class Axes:
         return LazyVolume(partial(_read_frames, data, self), shape, dtype)
 
     def embed(self, volume: Volume) -> Volume:
-        """A writable view of a (t, y, x[, colour]) volume with the layer's axes; further axes have length 1."""
+        """A writable view of a (t, y, x[, colour]) volume with the layer's axes; further axes have length 1.
+
+        Parameters
+        ----------
+        volume : array
+
+        Returns
+        -------
+        array
+        """
         if self == Axes():
             return volume
         if not isinstance(volume, np.ndarray):
@@ -65,7 +83,16 @@ class Axes:
         return np.expand_dims(ordered, tuple(axis for axis, _ in self.fixed))
 
     def index(self, t: Any, y: Any, x: Any) -> tuple[Any, ...]:
-        """The index, in what `embed` returns, of voxels given as numbers or as equally long arrays."""
+        """The index, in what `embed` returns, of voxels given as numbers or as equally long arrays.
+
+        Parameters
+        ----------
+        t, y, x : int or ndarray
+
+        Returns
+        -------
+        tuple
+        """
         keys = dict(zip(self.kept, (t, y, x), strict=True))
         return tuple(keys.get(axis, t * 0) for axis in range(self.ndim))
 
@@ -124,7 +151,16 @@ class Embedded(Loadable):
 
 
 def layer_shape(layer: Layer) -> tuple[int, ...]:
-    """The lengths of a layer's axes at full resolution, without colour."""
+    """The lengths of a layer's axes at full resolution, without colour.
+
+    Parameters
+    ----------
+    layer : Layer
+
+    Returns
+    -------
+    tuple of int
+    """
     return tuple(int(n) for n in layer.data.shape[: layer.ndim])
 
 

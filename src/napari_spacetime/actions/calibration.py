@@ -27,7 +27,7 @@ def calibrate(
     pixel_size: Any = None,
     time_axis: int | None = None,
 ) -> None:
-    """Set the calibration of an image layer and of its file's other channels. Its results follow, with no new run.
+    """Set the calibration of an image layer and of its file's layers that shared it. Results follow, with no new run.
 
     Parameters
     ----------
@@ -78,7 +78,7 @@ def calibrate(
 
 def _same_recording(other: Layer, layer: Layer) -> bool:
     def identity(one: Layer) -> tuple[Any, ...]:
-        return layer_path(one), one.metadata.get("series", 0), layer_shape(one)
+        return layer_path(one), layer_shape(one)[1:], tuple(one.scale), tuple(one.units), one.metadata.get("fps")
 
     return (
         isinstance(other, Image)

@@ -31,7 +31,16 @@ OPENED = "spacetime_file"
 
 
 def unwrap(thing: T) -> T:
-    """A viewer or layer without the proxy that napari hands to plugins, which defeats `is` and weak references."""
+    """A viewer or layer without the proxy that napari hands to plugins, which defeats `is` and weak references.
+
+    Parameters
+    ----------
+    thing : ViewerModel or Layer
+
+    Returns
+    -------
+    ViewerModel or Layer
+    """
     return getattr(thing, "__wrapped__", thing)
 
 
@@ -85,7 +94,17 @@ class Source:
 
     @classmethod
     def of_geometry(cls, name: str, geometry: Geometry) -> "Source":
-        """The source of a result of which only the calibration is known."""
+        """The source of a result of which only the calibration is known.
+
+        Parameters
+        ----------
+        name : str
+        geometry : Geometry
+
+        Returns
+        -------
+        Source
+        """
         return cls(name, Placement.of_geometry(geometry))
 
 
@@ -159,7 +178,16 @@ def _channel(layer: Layer) -> int | None:
 
 
 def layer_path(layer: Layer) -> str | None:
-    """The file that a layer was read from."""
+    """The file that a layer was read from.
+
+    Parameters
+    ----------
+    layer : Layer
+
+    Returns
+    -------
+    str or None
+    """
     path = layer.metadata.get("path", layer.source.path)
     return str(Path(path).absolute()) if isinstance(path, str) and "://" not in path else None
 
@@ -223,7 +251,16 @@ def layer_geometry(layer: Layer, axes: Axes) -> Geometry:
 
 
 def value_range(picture: np.ndarray) -> tuple[float, float]:
-    """Contrast limits as napari would choose them for a picture."""
+    """Contrast limits as napari would choose them for a picture.
+
+    Parameters
+    ----------
+    picture : ndarray
+
+    Returns
+    -------
+    low, high : float
+    """
     finite = picture[np.isfinite(picture)] if picture.dtype.kind == "f" else picture
     finite = finite if finite.size else np.zeros(1)
     low, high = (0.0, 255.0) if picture.dtype == np.uint8 else (float(finite.min()), float(finite.max()))
@@ -234,6 +271,15 @@ def match_layer(layers: Iterable[Layer], source: Source) -> Layer | None:
     """The layer that `source` was read from; failing that, one of its size from its file.
 
     A saved result whose clip had no file, and was not saved with it, goes by the name.
+
+    Parameters
+    ----------
+    layers : iterable of Layer
+    source : Source
+
+    Returns
+    -------
+    Layer or None
     """
     layers = list(layers)
     if (own := source.layer()) is not None and any(layer is own for layer in layers):
@@ -261,7 +307,17 @@ def _may_be(layer: Layer, source: Source) -> bool:
 
 
 def source_layer(viewer: ViewerModel, source: Source) -> Layer | None:
-    """The viewer's layer that holds the frames of `source`, if there is one."""
+    """The viewer's layer that holds the frames of `source`, if there is one.
+
+    Parameters
+    ----------
+    viewer : ViewerModel
+    source : Source
+
+    Returns
+    -------
+    Layer or None
+    """
     layer = match_layer(unwrap(viewer).layers, source)
     if layer is not None and layer is not source.layer():
         source.layer = weakref.ref(layer)  # from now on it may be renamed
@@ -269,7 +325,17 @@ def source_layer(viewer: ViewerModel, source: Source) -> Layer | None:
 
 
 def find_source(viewer: ViewerModel, source: Source) -> Source:
-    """`source` with its frames, if they are to be had."""
+    """`source` with its frames, if they are to be had.
+
+    Parameters
+    ----------
+    viewer : ViewerModel
+    source : Source
+
+    Returns
+    -------
+    Source
+    """
     layer = source_layer(viewer, source)
     if source.clip is not None or layer is None:
         return source

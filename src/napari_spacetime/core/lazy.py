@@ -17,7 +17,7 @@ _BLOCK_BYTES = 24 * 2**20
 
 PROJECTIONS = ("max", "mean")
 _IN_PLACE = {"fill", "partition", "put", "resize", "setfield", "setflags", "sort"}
-_OF_MEMORY = {"base", "ctypes", "data", "device", "strides"}
+_OF_MEMORY = {"base", "ctypes", "data", "device"}
 
 
 def projected_dtype(dtype: DTypeLike, how: str) -> np.dtype:
@@ -88,7 +88,18 @@ class Loadable(NDArrayOperatorsMixin):
 
 
 def fetch(volume: Volume, key: Any = ...) -> np.ndarray:
-    """`volume[key]` in memory. Safe inside a block's task, where a dask array must not start tasks of its own."""
+    """`volume[key]` in memory. Safe inside a block's task, where a dask array must not start tasks of its own.
+
+    Parameters
+    ----------
+    volume : array
+        Lazy or not.
+    key : index
+
+    Returns
+    -------
+    ndarray
+    """
     part = volume[key]
     return np.asarray(part.compute(scheduler="synchronous") if hasattr(part, "compute") else part)
 
@@ -178,7 +189,18 @@ def _read_window(volume: Volume, first: int, start: int, stop: int) -> np.ndarra
 
 
 def window(volume: Volume, start: int, stop: int) -> Volume:
-    """Frames `start` to `stop`, still unread: the form in which a block's input travels to its task."""
+    """Frames `start` to `stop`, still unread: the form in which a block's input travels to its task.
+
+    Parameters
+    ----------
+    volume : array
+    start, stop : int
+
+    Returns
+    -------
+    array
+        A view of a NumPy array, and otherwise a `LazyVolume`.
+    """
     if isinstance(volume, np.ndarray):
         return volume[start:stop]
     frames = len(range(volume.shape[0])[start:stop])

@@ -12,6 +12,7 @@ from napari_spacetime.core import scratch
 from napari_spacetime.core.blocks import thread_count
 from napari_spacetime.core.clip import as_clip
 from napari_spacetime.errors import SpacetimeError
+from napari_spacetime.io.faults import as_path
 from napari_spacetime.registry import find_tool, load_code
 
 _LONG_SECONDS = 20
@@ -38,8 +39,22 @@ class Plan:
 
 
 def plan(kind: str, stack: Any, *, output: str | os.PathLike[str] | None = None, **settings: Any) -> Plan:
-    """Estimate a run that makes a `kind` such as "grouping", saved to `output` if given, and refuse what cannot fit."""
-    tool, clip = find_tool(kind), as_clip(stack)
+    """Estimate a run that makes a `kind` such as "grouping", saved to `output` if given, and refuse what cannot fit.
+
+    Parameters
+    ----------
+    kind : str
+    stack : Clip or array
+    output : path, optional
+        Where the result will be saved.
+    **settings
+        Those of the tool.
+
+    Returns
+    -------
+    Plan
+    """
+    tool, clip = find_tool(str(kind)), as_clip(stack)
     seconds, scratch_bytes = load_code(tool.estimate)(clip, **settings)
     voxels = math.prod(clip.shape)
     output_bytes = 0 if output is None else int(voxels * tool.stored_bytes)
@@ -47,7 +62,7 @@ def plan(kind: str, stack: Any, *, output: str | os.PathLike[str] | None = None,
         seconds += voxels * clip.geometry.downscale**2 * _READ_SECONDS_PER_PIXEL
     needs = {scratch.scratch_folder(): scratch_bytes}
     if output is not None:
-        needs[Path(output).expanduser().absolute()] = output_bytes
+        needs[as_path(output)] = output_bytes
         seconds += voxels * tool.saving_seconds / thread_count()
     _require_room(needs)
     return Plan(seconds, int(scratch_bytes), output_bytes)

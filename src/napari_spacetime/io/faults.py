@@ -1,6 +1,7 @@
 """Turning what libraries raise about a file into one sentence that names it."""
 
 import errno
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,14 +9,53 @@ from pathlib import Path
 from napari_spacetime.errors import Cancelled, SpacetimeError
 
 
+def as_path(path: object) -> Path:
+    """Check a path that a user gave.
+
+    Parameters
+    ----------
+    path : str or path-like
+
+    Returns
+    -------
+    Path
+        Absolute, with "~" expanded.
+
+    Examples
+    --------
+    >>> as_path("~/cells.tif").is_absolute()
+    True
+    """
+    if not isinstance(path, str | os.PathLike):
+        raise SpacetimeError(f"Expected the path of a file or a folder, not a {type(path).__name__}.")
+    return Path(path).expanduser().absolute()
+
+
 def cut_short(path: Path, evidence: str) -> SpacetimeError:
-    """The error for a file whose end is missing."""
+    """The error for a file whose end is missing.
+
+    Parameters
+    ----------
+    path : Path
+    evidence : str
+        A clause that says how it shows.
+
+    Returns
+    -------
+    SpacetimeError
+    """
     return SpacetimeError(f"{path.name} is cut short: {evidence}; copy it again, or let the recording finish.")
 
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Report any failure as a fault of the file: on damaged input, decoders raise every kind of exception."""
+    """Report any failure as a fault of the file: on damaged input, decoders raise every kind of exception.
+
+    Parameters
+    ----------
+    path : Path
+        The file that the message names.
+    """
     try:
         yield
     except (SpacetimeError, Cancelled, MemoryError):
@@ -30,7 +70,13 @@ def reading(path: Path) -> Iterator[None]:
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """Report the operating system's refusals."""
+    """Report the operating system's refusals.
+
+    Parameters
+    ----------
+    path : Path
+        The file that the message names.
+    """
     try:
         yield
     except OSError as error:

@@ -16,12 +16,12 @@ from napari_spacetime.core.clip import Clip, is_opaque
 from napari_spacetime.core.lazy import PROJECTIONS, LazyVolume, project, projected_dtype
 from napari_spacetime.core.provenance import Provenance
 from napari_spacetime.errors import SpacetimeError
-from napari_spacetime.io.faults import reading
+from napari_spacetime.io.faults import as_path, reading
 from napari_spacetime.io.formats.stack import Stack
 from napari_spacetime.io.suffixes import clip_name, format_of, is_pattern
 
 _REOPENING = threading.Lock()
-_TIME_AXES = (None, "z", "c", "files")
+_TIME_AXES = ("z", "c", "files")
 
 
 def open_clip(
@@ -84,11 +84,9 @@ def open_source(
     -------
     Source
     """
-    if not isinstance(path, str | os.PathLike):
-        raise SpacetimeError(f"Expected the path of a file or a folder, not a {type(path).__name__}.")
-    if time_axis not in _TIME_AXES:
+    if time_axis is not None and str(time_axis) not in _TIME_AXES:
         raise SpacetimeError(f"The time axis can be “z”, “c” or “files”, not {time_axis!r}.")
-    place, time_axis = Path(path).expanduser().absolute(), time_axis or ("z" if labels else None)
+    place, time_axis = as_path(path), time_axis or ("z" if labels else None)
     if not isinstance(series, Integral):
         names = Source(place, 0, time_axis, labels).series_names
         series = _number_of("series", series, names, place)
@@ -191,7 +189,7 @@ class Source:
         int or str
             Its number, or the name of a projection of several planes.
         """
-        if plane is None or plane in PROJECTIONS:
+        if plane is None or str(plane) in PROJECTIONS:
             return plane if plane and self.planes > 1 else self.planes // 2
         if not (str(plane).isdecimal() and int(plane) < self.planes):
             raise SpacetimeError(

@@ -17,7 +17,22 @@ def setting(
     high: float | None = None,
     advanced: bool = True,
 ) -> Any:
-    """Declare a setting. A default of None means that the clip decides; forms fold `advanced` ones away."""
+    """Declare a setting. A default of None means that the clip decides; forms fold `advanced` ones away.
+
+    Parameters
+    ----------
+    default : object
+    title, description : str
+        What forms, flags and the manual show.
+    unit : str
+    low, high : float, optional
+        The limits, both allowed.
+    advanced : bool
+
+    Returns
+    -------
+    pydantic field
+    """
     extra: dict[str, Any] = {"unit": unit, "low": low, "high": high, "advanced": advanced}
     return Field(default, title=title, description=description, ge=low, le=high, json_schema_extra=extra)
 

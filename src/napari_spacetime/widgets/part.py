@@ -68,7 +68,17 @@ class PartChooser:
         self._panel.message.say("Drag a rectangle on the clip, then press Preview.")
 
     def values(self, source: Source) -> dict[str, Any]:
-        """Keywords of `Clip.select`, without those that change nothing."""
+        """Keywords of `Clip.select`, without those that change nothing.
+
+        Parameters
+        ----------
+        source : Source
+            The chosen clip.
+
+        Returns
+        -------
+        dict
+        """
         if self.last.value < self.first.value:
             raise SpacetimeError("The preview's last frame comes before its first.")
         part: dict[str, Any] = {}

@@ -77,8 +77,8 @@ def open_files(files: Sequence[Path], series: int) -> Stack:
     """
     rows: list[Any] = [(*row, file) for file in files for row in _index(file).tolist()]
     rows.sort(key=lambda row: row[3])
-    with tifffile.TiffFile(files[0]) as first:
-        summary = (first.micromanager_metadata or {}).get("Summary", {})
+    with files[0].open("rb") as first:
+        summary = tifffile.read_micromanager_metadata(first, {"Summary"}).get("Summary", {})
     names = _position_names(summary, {row[3] for row in rows})
     pictures = {Place(names[p], t, c, z): (file, offset, t, p) for c, z, t, p, offset, file in rows}
     grid = Grid(pictures, series, [str(name) for name in summary.get("ChNames", ())])

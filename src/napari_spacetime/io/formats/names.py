@@ -31,8 +31,9 @@ _MEANINGS = {
     for word in words.split()
 }
 _DYES = r"dapi|hoechst|e?[bcgyr]fp|mcherry|tdtomato|cy\d|fitc|tritc|txred|bf|brightfield|phase|dic|red|green|blue"
+_DAY, _TIME_OF_DAY = r"(?:19|20)\d\d[-_.y]?[01]\d[-_.m]?[0-3]\d", r"[0-2]\d[-_.:h]?[0-5]\d(?:[-_.:m]?[0-5]\d)?"
 _FIELDS = {
-    "date": r"(?<!\d)(?:19|20)\d\d[-_.y]?[01]\d[-_.m]?[0-3]\d(?:[-_ td]{0,2}[0-2]\d[-_.:h]?[0-5]\d(?:[-_.:m]?[0-5]\d)?)?(?!\d)",  # noqa: E501
+    "date": rf"(?<!\d){_DAY}(?:[-_ td]{{0,2}}({_TIME_OF_DAY}))?(?!\d)",
     "elapsed": r"(?:\d+d)?\d+h\d+m(?:\d+s)?",
     "dye": rf"(?<![a-z])(?:w\d(?![tsz]\d)[a-z][^_]*|(?:{_DYES})(?![a-z]))",
     "well": r"(?<![a-z\d])(?-i:[A-P])\d\d?(?![a-z\d])",
@@ -86,6 +87,7 @@ class Arrangement:
     """Whether a word or a date says that the frames' number is time."""
     seconds: dict[str, float] = field(default_factory=dict)
     """The time in each name, if they hold dates or elapsed times."""
+    notes: tuple[str, ...] = ()
 
 
 def arrange(names: Sequence[str], where: str) -> Arrangement:
@@ -128,14 +130,24 @@ def arrange(names: Sequence[str], where: str) -> Arrangement:
     labels = {c: channel.label(row) for row, c in enumerate(cs)} if channel else {}
     stamps = map(_seconds, time.texts) if time and time.kind in ("date", "elapsed") else ()
     seconds = {name.text: stamp for name, stamp in zip(parsed, stamps, strict=False) if stamp is not None}
-    return Arrangement(placed, tuple(labels[c] for c in sorted(labels)), strays, says_time, seconds)
+    notes = []
+    if time and not says_time and _may_count_samples(time, len(columns) > 1):
+        notes.append(f"“{time.label(0)}” to “{time.label(-1)}” in {where} are taken for frames; check that they are.")
+    return Arrangement(placed, tuple(labels[c] for c in sorted(labels)), strays, says_time, seconds, tuple(notes))
+
+
+def _may_count_samples(column: _Column, among_others: bool) -> bool:
+    """Short numbers, as in "B02" or "cell3_ch1", are how people count wells and samples. NIS writes NAME + "t01"."""
+    short = all(len(text) <= 2 for text in column.texts) and not column.word.endswith("t")
+    return short and bool(re.fullmatch("[A-P]", column.word) or (among_others and column.word))
 
 
 def _parse(names: Sequence[str], number: str) -> list[_Name]:
     # "B02" is a well only beside other rows: alone, it may as well be a channel, a field or a frame.
     wells = [re.search(_FIELDS["well"], name, re.IGNORECASE) for name in names]
     rows = Counter(well[0][0] for well in wells if well)
-    kinds = ["date", "elapsed", "dye", *["well"] * (sum(count > 1 for count in rows.values()) > 1), number]
+    has_wells = sum(count > 1 for count in rows.values()) > 1
+    kinds = [*["date"] * _has_dates(names), "elapsed", "dye", *["well"] * has_wells, number]
     pattern = re.compile("|".join(f"(?P<{kind}>{_FIELDS[kind]})" for kind in kinds), re.IGNORECASE)
     parsed = []
     for name in names:
@@ -146,6 +158,15 @@ def _parse(names: Sequence[str], number: str) -> list[_Name]:
             end = match.end()
         parsed.append(_Name(name, (*form, stem[end:]), fields))
     return parsed
+
+
+def _has_dates(names: Sequence[str]) -> bool:
+    """A counter can look like a date, or like the time after one, but it starts at 0 or 1 and does not stop at 59."""
+    found = [match for name in names if (match := re.search(_FIELDS["date"], name, re.IGNORECASE))]
+    if len({len(match[0]) for match in found}) != 1 or (found[0][0].isdecimal() and not found[0][1]):
+        return False
+    times = sorted({int(match[1]) for match in found if (match[1] or "").isdecimal()})
+    return times[:2] not in ([0, 1], [1, 2])
 
 
 def _largest_family(parsed: list[_Name], where: str) -> tuple[list[_Name], tuple[str, ...]]:
@@ -251,7 +272,10 @@ def _frame_numbers(time: _Column, runs: list[tuple[str, int, int]]) -> list[int]
     if not all(isinstance(value, int) for value in time.values):
         return ranks
     jumps = [(a, b) for a, b in pairwise(sorted(set(time.values))) if b - a > 1]
-    is_clock = all(a % 100 == 59 and b % 100 == 0 for a, b in jumps)
+    # The next hour follows minute 59, and the next month its last day.
+    is_clock = all(
+        (a % 100, b % 100) == (59, 0) or (a > 10**5 and 28 <= a % 100 <= 31 and b % 100 == 1) for a, b in jumps
+    )
     return ranks if 2 * len(jumps) >= time.count - 1 or (jumps and is_clock) else time.values
 
 

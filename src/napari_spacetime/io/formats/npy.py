@@ -13,7 +13,18 @@ from napari_spacetime.io.formats.stack import Key, Stack, check_series, guess_ax
 
 
 def open_stack(path: Path, series: int) -> Stack:
-    """Read the header only."""
+    """Read the header only.
+
+    Parameters
+    ----------
+    path : Path
+    series : int
+        Always 0.
+
+    Returns
+    -------
+    Stack
+    """
     check_series(series, 1)
     with path.open("rb") as file:
         short_header = np.lib.format.read_magic(file) == (1, 0)
@@ -28,7 +39,21 @@ def open_stack(path: Path, series: int) -> Stack:
 def mapped(
     path: Path, offset: int, shape: tuple[int, ...], dtype: np.dtype, order: Literal["C", "F"] = "C"
 ) -> Callable[[Key], np.ndarray]:
-    """A reader that maps the file anew each time: pages of a lasting map would pile up in the process's memory."""
+    """A reader that maps the file anew each time: pages of a lasting map would pile up in the process's memory.
+
+    Parameters
+    ----------
+    path : Path
+    offset : int
+        The byte at which the array starts.
+    shape, dtype, order
+        As in NumPy.
+
+    Returns
+    -------
+    callable
+        A `Stack.read`.
+    """
     size, needed = path.stat().st_size, offset + math.prod(shape) * dtype.itemsize
     if size < needed:
         raise cut_short(path, f"it has {size:,} of {needed:,} bytes")

@@ -227,7 +227,8 @@ def _assemble(folder: Path, found: Arrangement, series: int) -> Stack:
         return found.seconds.get(picture[0]) if stamp is None else stamp
 
     read(grid.pictures.flat[-1])  # a half-written picture is the last
-    return grid.stack(read, geometry, seconds_of)
+    stack = grid.stack(read, geometry, seconds_of)
+    return replace(stack, notes=found.notes + stack.notes)
 
 
 def _read_picture(file: Path, within: dict[str, int] | None) -> np.ndarray:

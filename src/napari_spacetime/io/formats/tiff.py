@@ -62,7 +62,12 @@ def open_stack(path: Path, series: int, guess_time: bool = True) -> Stack:
 
 def _describe(path: Path, file: tifffile.TiffFile, series: int) -> Stack:
     if cycle := _cycle(file):
-        return _repeating(path, file, series, *cycle)
+        stack = _repeating(path, file, series, *cycle)
+        piece = _shaped_notes(file)
+        if piece.get("axes", "").startswith("T") and piece["shape"][0] > 1:
+            note = f"{path.name} holds several unnamed time-lapses, which are taken to follow one another."
+            stack = replace(stack, notes=(*stack.notes, note))
+        return stack
     largest = max(math.prod(one.keyframe.shape) for one in file.series)
     images = [one for one in file.series if file.is_ome or math.prod(one.keyframe.shape) == largest]  # no thumbnails
     listed = [(one.name or "", _axes(one.axes), one.shape) for one in images]
@@ -124,6 +129,12 @@ def _incomplete(
     return replace(stack, notes=(note,))
 
 
+def _shaped_notes(file: tifffile.TiffFile) -> dict[str, Any]:
+    """What tifffile itself noted about the first array that it wrote."""
+    description = file.pages.first.description
+    return json.loads(description) if description.startswith('{"shape"') else {}
+
+
 def _cycle(file: tifffile.TiffFile) -> tuple[list[Any], dict[str, int]] | None:
     """The pages, and the sizes of what repeats at each time point, of a file that does not state its real length.
 
@@ -149,8 +160,7 @@ def _cycle(file: tifffile.TiffFile) -> tuple[list[Any], dict[str, int]] | None:
             return None
         if sizes["t"] == 1 and "spacing" not in notes:  # ImageJ calls any pictures slices
             del sizes["z"]
-    elif first.description.startswith('{"shape"'):
-        notes = json.loads(first.description)
+    elif notes := _shaped_notes(file):
         named = [
             pair
             for pair in zip(_axes(notes.get("axes", "Q" * len(notes["shape"]))), notes["shape"], strict=True)

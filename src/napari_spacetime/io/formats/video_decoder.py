@@ -102,7 +102,18 @@ class Decoder:
         self._lock = threading.Lock()
 
     def get(self, t: int) -> Decoded:
-        """Frame `t`."""
+        """Frame `t`.
+
+        Parameters
+        ----------
+        t : int
+            The frame's number.
+
+        Returns
+        -------
+        frame, lock
+            Hold the lock while converting the frame.
+        """
         with self._lock:
             if t not in self._cache:
                 self._decode(t)

@@ -40,7 +40,17 @@ class Index:
 
 
 def open_video(path: Path) -> tuple[Any, Any]:
-    """The container and its main picture stream."""
+    """The container and its main picture stream.
+
+    Parameters
+    ----------
+    path : Path
+
+    Returns
+    -------
+    container, stream
+        PyAV's objects. The caller closes the container.
+    """
     container = av.open(str(path.absolute()), metadata_errors="replace")
     stream = container.streams.best("video")
     if stream is None or stream.codec_context is None:  # type: ignore[redundant-expr]
@@ -50,7 +60,17 @@ def open_video(path: Path) -> tuple[Any, Any]:
 
 
 def read_packets(container: Any, stream: Any) -> Iterator[Any]:
-    """The stream's packets from the current position, without the empty ones."""
+    """The stream's packets from the current position, without the empty ones.
+
+    Parameters
+    ----------
+    container, stream
+        From `open_video`.
+
+    Returns
+    -------
+    iterator of av.Packet
+    """
     return (packet for packet in container.demux(stream) if packet.size)
 
 
@@ -58,6 +78,17 @@ def decode_numbered(stream: Any, packets: Iterator[Any], first: int) -> Iterator
     """Decode packets, numbering them from `first`. Each frame's `pts` is its packet's number.
 
     Timestamps themselves do not identify a frame: some containers have none, and others repeat or guess them.
+
+    Parameters
+    ----------
+    stream : av.VideoStream
+    packets : iterator of av.Packet
+    first : int
+        The number of the first packet.
+
+    Returns
+    -------
+    iterator of av.VideoFrame
     """
     started = False
     for number, packet in enumerate(packets, first):
@@ -77,6 +108,14 @@ def build_index(path: Path) -> Index:
     """List the packets, which takes no decoding, and check on the first few that timestamps give the frames' order.
 
     Where they do not, the whole video is decoded once to learn it.
+
+    Parameters
+    ----------
+    path : Path
+
+    Returns
+    -------
+    Index
     """
     container, stream = open_video(path)
     with container:

@@ -97,7 +97,13 @@ class SettingsForm(QWidget):
         return {name: getattr(checked, name) for name in given}
 
     def set_values(self, values: Mapping[str, Any]) -> None:
-        """Show these settings, and leave the others as they are."""
+        """Show these settings, and leave the others as they are.
+
+        Parameters
+        ----------
+        values : mapping
+            By the settings' names.
+        """
         for name in values.keys() & self.controls.keys():
             control = self.controls[name]
             setattr(control, "number" if isinstance(control, NumberEdit) else "value", values[name])

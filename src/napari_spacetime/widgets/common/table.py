@@ -16,12 +16,31 @@ _Role = Qt.ItemDataRole
 
 
 def format_cell(value: Any) -> str:
-    """Three significant digits, or all of a whole number's; nothing for a missing value."""
+    """Write a value short enough for a narrow column.
+
+    Parameters
+    ----------
+    value : object
+
+    Returns
+    -------
+    str
+        Three significant digits, or all of a whole number's; nothing for a missing value.
+
+    Examples
+    --------
+    >>> format_cell(0.12345), format_cell(0.000278), format_cell(12345.6)
+    ('0.123', '2.8e-4', '12346')
+    """
     import pandas as pd
 
     if pd.isna(value):
         return ""
-    return (f"{value:.3g}" if abs(value) < 1000 else f"{value:.0f}") if pd.api.types.is_float(value) else str(value)
+    if not pd.api.types.is_float(value):
+        return str(value)
+    if 0 < abs(value) < 0.01:  # cut off, its leading zeros would read as 0
+        return f"{value:.1e}".replace("e-0", "e-")
+    return f"{value:.3g}" if abs(value) < 1000 else f"{value:.0f}"
 
 
 class _Model(QAbstractTableModel):
@@ -89,7 +108,13 @@ class Table(QTableView):
         return self._model.frame
 
     def show_frame(self, frame: "pd.DataFrame", colour: Callable[[Any], Any] | None = None) -> None:
-        """Show `frame`, in the order that the user chose. `colour(index)` gives a row's swatch as RGBA from 0 to 1."""
+        """Show `frame`, in the order that the user chose. `colour(index)` gives a row's swatch as RGBA from 0 to 1.
+
+        Parameters
+        ----------
+        frame : DataFrame
+        colour : callable, optional
+        """
         other_columns = self.frame is None or list(frame.columns) != list(self.frame.columns)
         self._model.frame, self._model.colour = frame, colour
         header = self.horizontalHeader()
@@ -98,7 +123,13 @@ class Table(QTableView):
             self.resizeColumnsToContents()
 
     def select(self, index: Any) -> None:
-        """Highlight a row, or none, without `picked`."""
+        """Highlight a row, or none, without `picked`.
+
+        Parameters
+        ----------
+        index : object
+            From the DataFrame's index.
+        """
         if self.frame is not None and index in self.frame.index:
             self.selectRow(self.frame.index.get_loc(index))
         else:

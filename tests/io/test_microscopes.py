@@ -168,3 +168,25 @@ def test_a_terabyte_is_refused_at_once(tmp_path, tool):
     zarr.create_array(tmp_path / "a.zarr", shape=(120_000, 2048, 2048), dtype="u2", chunks=(1, 2048, 2048))
     with pytest.raises(st.SpacetimeError, match="the limit is 1 TB"):
         getattr(st, tool)(st.open_clip(tmp_path / "a.zarr"), fps=1)
+
+
+def test_a_file_of_an_ome_set_gives_its_own_position(tmp_path):
+    pixels = 'DimensionOrder="XYCZT" Type="uint16" SizeX="10" SizeY="8" SizeZ="1" SizeC="1" SizeT="6"'
+    images = "".join(
+        f'<Image ID="Image:{p}"><Pixels ID="Pixels:{p}" {pixels}><TiffData><UUID FileName="{p}.ome.tif">urn:{p}</UUID>'
+        "</TiffData></Pixels></Image>"
+        for p in range(3)
+    )
+    for p in range(3):
+        xml = f'<OME xmlns="urn:ome" UUID="urn:{p}">{images}</OME>'
+        tifffile.imwrite(tmp_path / f"{p}.ome.tif", DATA[p, :, 0], description=xml, metadata=None)
+    assert_array_equal(st.open_clip(tmp_path / "2.ome.tif").data, DATA[2, :, 0])
+    assert_array_equal(st.open_clip(tmp_path / "2.ome.tif", series=0).data, DATA[0, :, 0])
+    assert io.open_source(tmp_path).series_count == 3
+
+
+def test_a_fourth_channel_that_only_changes_in_time_is_no_alpha(tmp_path):
+    frames = np.zeros((6, 8, 10, 4), np.uint8)
+    frames[..., 3] = np.arange(6)[:, None, None]
+    np.save(tmp_path / "a.npy", frames)
+    assert_array_equal(st.open_clip(tmp_path / "a.npy", channel=3).data, frames[..., 3])

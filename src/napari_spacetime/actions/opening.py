@@ -35,7 +35,9 @@ def clip_layer(clip: Clip, **style: Any) -> LayerData:
     return clip.data, keywords | {"metadata": {"fps": clip.fps}} | style, "image"
 
 
-def file_layers(path: str | os.PathLike[str], series: int = 0, time_axis: str | None = None) -> list[LayerData]:
+def file_layers(
+    path: str | os.PathLike[str], series: int | None = None, time_axis: str | None = None
+) -> list[LayerData]:
     """Describe one series of a file as a lazy layer for each channel, with z after time if it has planes.
 
     Parameters
@@ -51,6 +53,7 @@ def file_layers(path: str | os.PathLike[str], series: int = 0, time_axis: str | 
     from napari_spacetime.io import open_source
 
     file = open_source(path, series, time_axis)
+    series = file.series
     placement = Placement.of_geometry(file.geometry, planes=file.planes > 1)
     title = file.name + f" {file.series_names[series]}" * (file.series_count > 1)
     layers: list[LayerData] = []
@@ -81,7 +84,7 @@ def all_layers(path: str | os.PathLike[str]) -> list[LayerData]:
     layers = file_layers(path)
     file = layers[0][1]["metadata"][OPENED].file
     shown, notes = min(file.series_count, max(_MOST_LAYERS // len(layers), 1)), list(file.clip().notes)
-    for series in range(1, shown):
+    for series in [other for other in range(file.series_count) if other != file.series][: shown - 1]:
         try:
             layers[:0] = [(data, style | {"visible": False}, kind) for data, style, kind in file_layers(path, series)]
         except SpacetimeError as error:

@@ -29,7 +29,7 @@ def open_clip(
     *,
     channel: int | str = 0,
     plane: int | str | None = None,
-    series: int | str = 0,
+    series: int | str | None = None,
     time_axis: str | None = None,
 ) -> Clip:
     """Open a video, a microscope's file or a folder of pictures. Frames are read when they are indexed.
@@ -45,8 +45,8 @@ def open_clip(
         Its number, counted from 0, or its name.
     plane : int, "max" or "mean", optional
         A plane of a z-stack, by default the middle one, or a projection of all of them.
-    series : int or str
-        The number or the name of a position, well or tile.
+    series : int or str, optional
+        The number or the name of a position, well or tile. By default the first that this file holds.
     time_axis : "z", "c" or "files", optional
         What the frames are if the file has no time axis: its planes, its channels, or all the pictures of a folder.
 
@@ -69,7 +69,7 @@ def open_clip(
 
 
 def open_source(
-    path: str | os.PathLike[str], series: int | str = 0, time_axis: str | None = None, *, labels: bool = False
+    path: str | os.PathLike[str], series: int | str | None = None, time_axis: str | None = None, *, labels: bool = False
 ) -> "Source":
     """Open one series of a file with all its channels and planes.
 
@@ -87,6 +87,9 @@ def open_source(
     if time_axis is not None and str(time_axis) not in _TIME_AXES:
         raise SpacetimeError(f"The time axis can be “z”, “c” or “files”, not {time_axis!r}.")
     place, time_axis = as_path(path), time_axis or ("z" if labels else None)
+    if series is None:
+        first = Source(place, 0, time_axis, labels)
+        return Source(place, first.own_series, time_axis, labels) if first.own_series else first
     if not isinstance(series, Integral):
         names = Source(place, 0, time_axis, labels).series_names
         series = _number_of("series", series, names, place)
@@ -116,7 +119,7 @@ class Source:
             self._roles = _roles(stack, path, time_axis)
         sizes = dict(zip(self._roles, stack.shape, strict=True))
         self._palette = None if labels else stack.palette
-        self.geometry, self.notes = stack.geometry, stack.notes
+        self.geometry, self.notes, self.own_series = stack.geometry, stack.notes, stack.own_series
         self.series_names = _distinct(stack.series_names, "series")
         self.series_count, self.planes = len(self.series_names), sizes.get("z", 1)
         self.rgb = "s" in sizes or np.ndim(self._palette) == 2  # type: ignore[arg-type]
@@ -226,12 +229,19 @@ class Source:
         ndarray
             (t, y, x) or (t, y, x, 3).
         """
-        picks: dict[str, int | slice] = {"c": channel, "z": plane, "-": 0, "t": slice(start, stop), "s": slice(3)}
+        picks: dict[str, int | slice] = {"c": channel, "z": plane, "-": 0, "t": slice(start, stop)}
         with reading(self.path):
             _check_unchanged(self.path, self._stamp)
             frames = self._stack.read(tuple(picks.get(role, slice(None)) for role in self._roles))
         kept = [role for role in self._roles if role in "tyxs"]
         frames = frames.transpose([kept.index(role) for role in "tyxs" if role in kept])
+        if frames.shape[-1] == 4 and "s" in kept:
+            if not is_opaque(frames[..., 3]):
+                raise SpacetimeError(
+                    f"{self.path.name} looked like colour with alpha, but its fourth channel holds a picture near frame "
+                    f"{start}; save it with its channels named, as a hyperstack or OME-TIFF."
+                )
+            frames = frames[..., :3]
         frames = frames if self._palette is None else self._palette[frames]
         return np.ascontiguousarray(frames if "t" in kept else frames[None], self._dtype)
 
@@ -344,10 +354,11 @@ def _is_colour(stack: Stack, samples: int) -> bool:
     """Three samples are, and four if the last is an even alpha in the first, middle and last pictures."""
     if stack.shape[samples] != 4:
         return stack.shape[samples] == 3
+    extremes: list[Any] = []
     for share in (0, 0.5, 1):
         ends = (int(share * (size - 1)) for size in stack.shape)
         key = [slice(None) if axis in "yx" else slice(at, at + 1) for axis, at in zip(stack.axes, ends, strict=True)]
         key[samples] = slice(3, 4)
-        if not is_opaque(stack.read(tuple(key))):
-            return False
-    return True
+        alpha = stack.read(tuple(key))
+        extremes += [alpha.min(), alpha.max()]
+    return is_opaque(np.array(extremes))

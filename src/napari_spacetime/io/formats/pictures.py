@@ -51,6 +51,8 @@ def _pictures_in(path: Path) -> list[Path]:
     files = [file for file in folder.iterdir() if is_picture(file) and fnmatchcase(file.name, pattern)]
     if not files:
         matching = "" if path.is_dir() else f" that match {pattern}"
+        if inner := natsorted(one.name for one in folder.iterdir() if one.is_dir() and one.name[0] != "."):
+            matching += f"; open one of its folders, such as {inner[0]}"
         raise SpacetimeError(f"The folder {folder.name} holds no pictures{matching}.")
     return natsorted(files, key=lambda file: file.stem.lower())
 

@@ -37,6 +37,8 @@ class Stack:
     """Sentences on what was assumed or left out."""
     palette: np.ndarray | None = None
     """The colour or grey level of each pixel value, if the values themselves mean nothing."""
+    own_series: int = 0
+    """In a set of files, the first series of which the file that was named holds a part."""
 
 
 def guess_axes(shape: tuple[int, ...]) -> str:

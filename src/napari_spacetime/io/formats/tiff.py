@@ -71,7 +71,11 @@ def _describe(path: Path, file: tifffile.TiffFile, series: int) -> Stack:
     largest = max(math.prod(one.keyframe.shape) for one in file.series)
     images = [one for one in file.series if file.is_ome or math.prod(one.keyframe.shape) == largest]  # no thumbnails
     listed = [(one.name or "", _axes(one.axes), one.shape) for one in images]
-    return choose_series(listed, series, lambda number: _image(path, file, images, number))
+    stack = choose_series(listed, series, lambda number: _image(path, file, images, number))
+    if len(images) == len(stack.series_names) > 1 and file.is_ome:
+        held = (n for n, one in enumerate(images) if any(page is not None and page.parent is file for page in one))
+        stack = replace(stack, own_series=next(held, 0))
+    return stack
 
 
 def _axes(letters: str) -> str:

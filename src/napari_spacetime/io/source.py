@@ -238,8 +238,8 @@ class Source:
         if frames.shape[-1] == 4 and "s" in kept:
             if not is_opaque(frames[..., 3]):
                 raise SpacetimeError(
-                    f"{self.path.name} looked like colour with alpha, but its fourth channel holds a picture near frame "
-                    f"{start}; save it with its channels named, as a hyperstack or OME-TIFF."
+                    f"{self.path.name} looked like colour with alpha, but its fourth channel holds a picture near "
+                    f"frame {start}; save it with its channels named, as a hyperstack or OME-TIFF."
                 )
             frames = frames[..., :3]
         frames = frames if self._palette is None else self._palette[frames]

@@ -46,7 +46,9 @@ def test_ious_are_the_best_of_one_region_and_of_any_set(labels, truth):
 
 def test_a_scene_names_its_labels(garden):
     scores = st.score(da.from_array(garden.truth.astype(float) + 10), garden)
-    assert scores.summary == {"frames": 12, "precision": 1, "recall": 1, "f": 1, "ari": 1, "mean_iou": 1}
+    assert scores.summary == {"frames": 12} | dict.fromkeys(
+        ["precision", "recall", "f", "ari", "mean_iou", "davis_j", "davis_f", "idf1"], 1
+    )
     assert scores.tables["labels"].name.tolist() == list(garden.names)
     assert scores.tables["labels"].match.tolist() == list(range(11, 17))
     assert "Boundary F             1.000" in str(scores)

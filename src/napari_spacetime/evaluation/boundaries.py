@@ -56,7 +56,8 @@ def boundary_points(frame: np.ndarray) -> np.ndarray:
     return np.column_stack(np.divmod(np.flatnonzero(thick), frame.shape[1]))
 
 
-def _near(points: np.ndarray, others: np.ndarray, radius: float) -> np.ndarray:
+def near(points: np.ndarray, others: np.ndarray, radius: float) -> np.ndarray:
+    """For each of (n, 2) `points`, whether one of `others` lies within `radius`."""
     from scipy.spatial import KDTree
 
     if not (len(points) and len(others)):
@@ -67,7 +68,7 @@ def _near(points: np.ndarray, others: np.ndarray, radius: float) -> np.ndarray:
 def count_matches(labels: np.ndarray, truth: np.ndarray, radius: float) -> BoundaryScores:
     """The scores of one frame."""
     found, true = boundary_points(labels), boundary_points(truth)
-    right, recalled = _near(found, true, radius), _near(true, found, radius)
+    right, recalled = near(found, true, radius), near(true, found, radius)
     return BoundaryScores(len(found), int(right.sum()), len(true), int(recalled.sum()))
 
 
@@ -75,6 +76,6 @@ def draw_matches(labels: np.ndarray, truth: np.ndarray, radius: float) -> np.nda
     """One frame's found boundary as `MATCHED` or `SPURIOUS`, and the true boundary that it `MISSED`."""
     found, true = boundary_points(labels), boundary_points(truth)
     picture = np.zeros(truth.shape, np.uint8)
-    picture[*found.T] = np.where(_near(found, true, radius), MATCHED, SPURIOUS)
-    picture[*true[~_near(true, found, radius)].T] = MISSED
+    picture[*found.T] = np.where(near(found, true, radius), MATCHED, SPURIOUS)
+    picture[*true[~near(true, found, radius)].T] = MISSED
     return picture

@@ -10,9 +10,9 @@ import numpy as np
 
 from napari_spacetime.core.blocks import map_blocks
 from napari_spacetime.core.lazy import LazyVolume
-from napari_spacetime.core.progress import Progress, silent
+from napari_spacetime.core.progress import Progress, silent, span
 from napari_spacetime.errors import SpacetimeError
-from napari_spacetime.evaluation import objects, overlap
+from napari_spacetime.evaluation import objects, overlap, tracking
 from napari_spacetime.evaluation.boundaries import RADIUS, BoundaryScores, count_matches, draw_matches
 from napari_spacetime.evaluation.labelling import as_labelling
 from napari_spacetime.evaluation.pairing import Frame, Pair
@@ -42,7 +42,7 @@ def score(
     same_source: bool = False,
     progress: Progress = silent,
 ) -> Scores:
-    """Compare a result with the truth: boundaries, adjusted Rand index, IoU and, for a discovery, masks and times.
+    """Compare a result with the truth: boundaries, overlap, identities and, for a discovery, masks and times.
 
     Each may be a grouping, a discovery, an annotation, a scene or (t, y, x) labels. Only annotated frames count: an
     annotation's checked ones, a bare volume's that hold a label, or the source's `frames` if given. A cropped or
@@ -55,7 +55,9 @@ def score(
     has_objects, true_masks = (side.labelling.masks is not None for side in (pair.result, pair.truth))
     total, rows, found, true = BoundaryScores(), [], objects.Objects(), objects.Objects()
     shared: overlap.Overlap = Counter()
-    for (frame, labels, true_labels), matches, voxels in _measure(pair, radius, progress):
+    identities = tracking.Identities()
+    for (frame, labels, true_labels), matches, voxels in _measure(pair, radius, span(progress, 0, 0.7)):
+        identities.add(voxels)
         total += matches
         shared.update(voxels)
         rows.append((frame, matches.precision, matches.recall, matches.f, overlap.adjusted_rand_index(voxels)))
@@ -69,6 +71,11 @@ def score(
     }
     summary = {"frames": len(rows), "precision": total.precision, "recall": total.recall, "f": total.f}
     summary |= {"ari": overlap.adjusted_rand_index(shared), "mean_iou": float(tables["labels"].iou.mean())}
+    # Which labels are partners is known only now, so their contours take a second pass.
+    blocks = map_blocks(partial(_j_and_f, identities.partners), pair, span(progress, 0.7, 1), "Scoring")
+    tables["frames"][["davis_j", "davis_f"]] = [values for block in blocks for values in block]
+    summary |= {name: float(tables["frames"][name].mean()) for name in ("davis_j", "davis_f")}
+    summary["idf1"] = identities.idf1
     scored = tables["frames"].frame.to_numpy()
     if has_objects:
         if true_masks:
@@ -92,6 +99,10 @@ def _measure(pair: Pair, radius: float, progress: Progress) -> Iterator[_Measure
 
 def _measure_block(radius: float, frames: list[Frame]) -> list[_Measured]:
     return [(frame, count_matches(*frame[1:], radius), overlap.count_overlap(*frame[1:])) for frame in frames]
+
+
+def _j_and_f(partners: dict[int, int | None], frames: list[Frame]) -> list[tuple[float, float]]:
+    return [tracking.j_and_f(labels, truth, partners) for _, labels, truth in frames]
 
 
 def _draw(pair: Pair, scored: np.ndarray, radius: float, start: int, stop: int) -> np.ndarray:

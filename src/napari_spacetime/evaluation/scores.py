@@ -17,6 +17,9 @@ TITLES = {
     "f": "Boundary F",
     "ari": "Adjusted Rand index",
     "mean_iou": "Mean IoU of labels",
+    "davis_j": "DAVIS J",
+    "davis_f": "DAVIS F",
+    "idf1": "IDF1",
     "objects_found": "Objects found",
     "objects_missed": "Objects missed",
     "objects_spurious": "Objects spurious",
@@ -35,8 +38,8 @@ class Scores:
     """How a result compares with the truth. `print` shows all of it."""
 
     summary: dict[str, float]
-    """frames, precision, recall, f, ari and mean_iou; for a discovery also the counts of objects, mask_iou and
-    timing_error."""
+    """frames, precision, recall, f, ari, mean_iou, davis_j, davis_f and idf1; for a discovery also the counts of
+    objects, mask_iou and timing_error."""
     tables: "dict[str, pd.DataFrame]"
     """"labels" has a row per true label, "frames" one per annotated frame, and "objects" one per true object."""
     boundaries: Volume

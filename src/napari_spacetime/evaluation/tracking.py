@@ -1,0 +1,103 @@
+"""The scores that video segmentation and tracking quote: DAVIS's J and F, and IDF1.
+
+J and F are those of Perazzi et al. (2016), and IDF1 is that of Ristani et al. (2016), on masks.
+"""
+
+import math
+from collections import Counter
+
+import numpy as np
+
+from napari_spacetime.evaluation.boundaries import BoundaryScores, near
+from napari_spacetime.evaluation.overlap import Overlap
+
+_TOLERANCE = 0.008
+"""DAVIS's matching distance for contours, as a share of the frame's diagonal."""
+_DETECTED = 0.5
+"""The IoU from which a found mask is the true one of its frame."""
+
+
+def _assigned(worth: Counter[tuple[int, int]]) -> dict[int, int]:
+    """The one-to-one pairing of true with found labels that is worth most."""
+    from scipy.optimize import linear_sum_assignment
+
+    if not worth:
+        return {}
+    (true, rows), (found, columns) = (np.unique(side, return_inverse=True) for side in zip(*worth, strict=True))
+    table = np.zeros((len(true), len(found)))
+    table[rows, columns] = list(worth.values())
+    pairs = zip(*linear_sum_assignment(table, maximize=True), strict=True)
+    return {int(true[i]): int(found[j]) for i, j in pairs if table[i, j]}
+
+
+class Identities:
+    """Gathers, frame by frame, which found label is which true one. Label 0 is no thing on either side.
+
+    Examples
+    --------
+    >>> seen = Identities()
+    >>> seen.add(Counter({(1, 7): 10}))
+    >>> seen.add(Counter({(1, 8): 10}))  # the label changes half way
+    >>> seen.idf1
+    0.5
+    """
+
+    def __init__(self) -> None:
+        self._true: Counter[int] = Counter()
+        self._found: Counter[int] = Counter()
+        self._ious: Counter[tuple[int, int]] = Counter()
+        self._hits: Counter[tuple[int, int]] = Counter()
+
+    def add(self, overlap: Overlap) -> None:
+        """Count one frame."""
+        true: Counter[int] = Counter()
+        found: Counter[int] = Counter()
+        for (label, match), pixels in overlap.items():
+            true[label] += pixels
+            found[match] += pixels
+        for (label, match), pixels in overlap.items():
+            if label and match:
+                iou = pixels / (true[label] + found[match] - pixels)
+                self._ious[label, match] += iou  # type: ignore[assignment]
+                if iou >= _DETECTED:
+                    self._hits[label, match] += 1
+        self._true.update(true.keys() - {0})
+        self._found.update(found.keys() - {0})
+
+    @property
+    def idf1(self) -> float:
+        """The share of all true and found masks that are matched, when each thing keeps one label throughout."""
+        masks = self._true.total() + self._found.total()
+        return 2 * sum(self._hits[pair] for pair in _assigned(self._hits).items()) / masks if masks else math.nan
+
+    @property
+    def partners(self) -> dict[int, int | None]:
+        """For each true label, the found one that it is scored against."""
+        return dict.fromkeys(self._true) | _assigned(self._ious)
+
+
+def _contour(mask: np.ndarray) -> np.ndarray:
+    """(n, 2) pixels that differ from the one to the right, below, or both. The frame's edge is no contour."""
+    padded = np.pad(mask, ((0, 1), (0, 1)), "edge")
+    return np.argwhere((mask != padded[1:, :-1]) | (mask != padded[:-1, 1:]) | (mask != padded[1:, 1:]))
+
+
+def j_and_f(labels: np.ndarray, truth: np.ndarray, partners: dict[int, int | None]) -> tuple[float, float]:
+    """The mean over `partners` of the IoU and of the contour F in one frame. Both are 1 where both masks are empty."""
+    from scipy import ndimage as ndi
+
+    radius = math.ceil(_TOLERANCE * math.hypot(*truth.shape))
+    places = [ndi.value_indices(frame.astype(np.int64), ignore_value=0) for frame in (truth, labels)]
+    j = f = 0.0
+    for label, match in partners.items():
+        pixels = [side[key] for side, key in zip(places, (label, match), strict=True) if key in side]
+        if len(pixels) < 2:
+            j, f = j + (not pixels), f + (not pixels)
+            continue
+        box = tuple(slice(max(axis.min() - 1, 0), axis.max() + 2) for axis in np.concatenate(pixels, axis=1))
+        true, found = truth[box] == label, labels[box] == match
+        ours, theirs = _contour(found), _contour(true)
+        right, recalled = int(near(ours, theirs, radius).sum()), int(near(theirs, ours, radius).sum())
+        j += np.count_nonzero(true & found) / np.count_nonzero(true | found)
+        f += BoundaryScores(len(ours), right, len(theirs), recalled).f
+    return (j / len(partners), f / len(partners)) if partners else (math.nan, math.nan)

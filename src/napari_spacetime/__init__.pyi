@@ -12,6 +12,7 @@ from .grouping import group as group
 from .io.examples import load_examples as load_examples
 from .io.examples import save_examples as save_examples
 from .io.exports import export as export
+from .io.exports import export_dataset as export_dataset
 from .io.settings_file import read_settings as read_settings
 from .io.settings_file import write_settings as write_settings
 from .io.source import open_clip as open_clip

@@ -77,7 +77,9 @@ class Kind:
     tool: Tool | None = None
 
 
-EXPORT_FORMATS = {"tiff": ".tif", "png": "", "coco": ".json", "csv": ".csv", "cutouts": ""}
+EXPORT_FORMATS = {"tiff": ".tif", "png": "", "coco": ".json", "csv": ".csv"} | dict.fromkeys(
+    ("cutouts", "movers", "dataset", "mot", "ctc"), ""
+)
 """Each format's suffix. Those without one are folders."""
 
 KINDS = {
@@ -103,7 +105,7 @@ KINDS = {
     "grouping": Kind(
         result="grouping:Grouping",
         contents="io.exports.contents:of_grouping",
-        exports=("tiff", "png", "coco", "csv"),
+        exports=("tiff", "png", "coco", "csv", "dataset", "mot", "ctc"),
         nouns=("labels", "regions table"),
         tool=Tool(
             function="grouping:group",
@@ -121,7 +123,7 @@ KINDS = {
     "discovery": Kind(
         result="discovery:Discovery",
         contents="io.exports.contents:of_discovery",
-        exports=("tiff", "png", "coco", "csv", "cutouts"),
+        exports=("tiff", "png", "coco", "csv", "cutouts", "movers", "dataset", "mot", "ctc"),
         nouns=("labels", "events"),
         tool=Tool(
             function="discovery:discover",
@@ -140,7 +142,7 @@ KINDS = {
     "annotation": Kind(
         result="annotation:Annotation",
         contents="io.exports.contents:of_annotation",
-        exports=("tiff", "png", "coco", "csv"),
+        exports=("tiff", "png", "coco", "csv", "dataset", "mot", "ctc"),
     ),
     "layer": Kind(result="io.store.layer:SavedLayer"),
 }

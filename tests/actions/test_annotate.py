@@ -27,7 +27,7 @@ def test_the_layer_shows_a_scripts_edits_and_shares_their_history(model):
     assert layer.get_value((0, 40, 40)) == 1
     assert layer.features["class"].tolist() == ["background", "swan"]
     for remaining in ([1, 2], [2], []):
-        layer.undo()
+        truth.undo()
         assert truth.used_labels() == remaining
 
 

@@ -106,3 +106,16 @@ def test_other_files_are_refused(taught, tmp_path, spoil, cause):
     path.write_bytes(spoil(json.loads(path.read_text())))
     with pytest.raises(st.SpacetimeError, match=cause):
         st.load_examples(path)
+
+
+def test_a_background_stroke_mends_an_accepted_label_and_spares_the_rest():
+    stack, sides = streams()
+    stack[:, :20] = stack[0, :20]  # a still band, which was accepted with the right-hand stream
+    accepted = sides == 2
+    truth = st.Annotation.from_labels(accepted, drawn=False)
+    truth.add_stroke(6, [(8, 52), (8, 92)], 0, width=8)
+    truth.label_by_example(stack)
+    labels = np.asarray(truth.labels) == 1
+    assert labels[:, :16].mean() < 0.1 < accepted[:, :16].mean()
+    assert labels[:, 24:, 48:].mean() > 0.97
+    assert not labels[~accepted].any()

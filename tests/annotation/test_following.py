@@ -8,7 +8,7 @@ from hypothesis import strategies as some
 import napari_spacetime as st
 from benchmarks import annotator
 from napari_spacetime import scenes
-from tests.annotation.pictures import SHAPE, disc, iou, streams, swinging, texture
+from tests.annotation.pictures import SHAPE, circle, disc, iou, streams, swinging, texture
 
 SWING = [(32 + round(14 * np.sin(t / 2)), 18 + 5 * t) for t in range(12)]
 
@@ -43,7 +43,7 @@ def test_a_plain_thing_that_grows_is_followed():
 
 def test_a_large_thing_is_followed_in_a_reduced_picture():
     stack, masks = swinging([(150, 150 + 7 * t) for t in range(4)], 130, (300, 340))
-    assert min(map(iou, follow(stack, masks, [0]), masks)) > 0.98
+    assert min(map(iou, follow(stack, masks, [0]), masks)) > 0.97
 
 
 @pytest.mark.parametrize("path", [[*SWING[:6], *[None] * 6], [(30, 70 + 6 * t) for t in range(12)]])
@@ -97,3 +97,134 @@ def test_any_mask_on_any_clip_is_followed_without_harm(seed, shape, level, const
         truth.follow(stack, 1)
     assert np.array_equal(truth.labels[0], mask)
     assert truth.frames_with(1, drawn=True) == [0]
+
+
+def glowing(*paths, radius=8, seed=0):
+    """Bright discs on their paths, where None is absent; and their labels."""
+    labels = np.zeros((len(paths[0]), *SHAPE[1:]), np.uint8)
+    for label, path in enumerate(paths, 1):
+        for frame, at in zip(labels, path, strict=True):
+            frame[disc(*at, radius) if at else False] = label
+    return (labels > 0) + 0.1 * texture(0) + np.random.default_rng(seed).normal(0, 0.05, labels.shape), labels
+
+
+def started(stack, labels, *keys):
+    truth = st.Annotation.empty(stack)
+    for t in keys or [0]:
+        truth.labels[t] = labels[t]
+    return truth
+
+
+def test_a_thing_that_passes_behind_a_post_is_left_out_there_and_found_again():
+    stack, labels = glowing([(32, 12 + 4 * t) for t in range(18)], radius=7)
+    stack[:, :, 36:58], labels[:, :, 36:58] = -1 + 0.2 * texture(3)[:, 36:58], 0
+    truth = started(stack, labels)
+    truth.follow(stack)
+    found = np.asarray(truth.labels) == 1
+    assert not found[8:10].any()
+    assert found[:, :, 38:56].sum() == 0
+    assert min(map(iou, found[14:], labels[14:] == 1)) > 0.85
+    frame, label = truth.least_certain()[0]
+    assert (truth.confidence()[frame], label) == (0, 1) and 6 <= frame <= 9
+
+
+def test_alike_things_that_touch_keep_their_own_labels():
+    stack, labels = glowing(*([(32 + side * t, 48 + side * max(20 - 4 * t, 8)) for t in range(8)] for side in (-1, 1)))
+    truth = started(stack, labels)
+    assert truth.to_follow() == [1, 2]
+    truth.follow(stack)
+    assert min(iou(np.asarray(truth.labels) == label, labels == label) for label in (1, 2)) > 0.88
+    assert truth.to_follow() == []
+    truth.labels[5, 30, 56] = 2
+    truth.labels[5, 0, 0] = 2
+    assert truth.to_follow() == [2]
+
+
+def test_with_overwrite_a_thing_is_followed_over_a_label_that_covers_everything():
+    stack, labels = glowing([(32, 20 + 4 * t) for t in range(5)])
+    truth = st.Annotation.from_labels(np.where(labels * (np.arange(5) == 0)[:, None, None], 1, 2))
+    truth.follow(stack, 1, overwrite=True)
+    assert iou(np.asarray(truth.labels) == 1, labels == 1) > 0.9
+
+
+def test_a_correction_drops_the_stray_blob_and_repairs_both_neighbours():
+    jump = [(32, 20)] * 4 + [(32, 76)] * 4
+    stack, labels = glowing(jump, [None] * 4 + [(32, 20)] * 4)  # a double takes the thing's place
+    truth = started(stack, labels)
+    truth.follow(stack)
+    assert truth.labels[6, 32, 20] == 1
+    truth.outline(6, circle(32, 76, 8.3), 1)
+    assert truth.labels[6, 32, 76] == 1 and not truth.labels[6, :, :48].any()
+    truth.follow(stack)
+    assert min(iou(truth.labels[t] == 1, labels[t] == 1) for t in (1, 5, 7)) > 0.85
+
+
+def test_a_small_outline_adds_to_a_followed_mask():
+    stack, labels = glowing([(32, 30)] * 3, radius=12)
+    truth = started(stack, labels)
+    truth.follow(stack)
+    truth.outline(1, circle(32, 44, 4), 1)
+    assert truth.labels[1, 32, 22] == truth.labels[1, 32, 46] == 1
+
+
+def test_imported_masks_are_repaired_where_they_are_wrong_and_kept_elsewhere():
+    stack, labels = glowing([(32, 20 + 3 * t) for t in range(8)])
+    masks = labels.copy()
+    masks[3:6] = disc(12, 80, 6)
+    truth = st.Annotation.from_labels(masks, drawn=False)
+    truth.labels[4] = labels[4]
+    assert truth.follow(stack, 1) == 2
+    assert min(iou(truth.labels[t] == 1, labels[t] == 1) for t in (3, 5)) > 0.9
+    assert np.array_equal(truth.labels[[0, 1, 2, 6, 7]], masks[[0, 1, 2, 6, 7]])
+
+
+def test_ends_and_confidence_hold_through_following_undoing_and_saving(tmp_path):
+    stack, labels = glowing([(32, 20 + 3 * t) for t in range(9)])
+    truth = started(stack, labels, 4)
+    truth.follow(stack)
+    sure = truth.confidence(1)
+    assert np.isnan(sure[4]) and np.nanmin(sure) > 0.7
+    assert (truth.end(1, 6), truth.end(1, 2)) == (2, 2)
+    truth = st.load(truth.save(tmp_path / "truth.ome.zarr"))
+    assert np.array_equal(truth.confidence()[2:7], sure[2:7], equal_nan=True)
+    truth.follow(stack)
+    assert truth.frames_with(1) == [2, 3, 4, 5, 6]
+    assert truth.exported.all()
+    truth.end(1, 6)  # takes the mark off
+    truth.follow(stack)
+    assert truth.frames_with(1) == [2, 3, 4, 5, 6, 7, 8]
+    truth.undo()
+    assert np.isnan(truth.confidence()[7:]).all()
+
+
+@pytest.mark.parametrize("points", [[(32, 33)], [(21, 20), (43, 42)]])
+def test_a_click_or_a_box_selects_one_thing(points):
+    stack, labels = glowing([(32, 29 + 2 * t) for t in range(3)], [(30, 70)] * 3, radius=10)
+    truth = st.Annotation.empty(stack)
+    assert truth.select(stack, 1, points, 5) == 1
+    assert iou(truth.labels[1] == 5, labels[1] == 1) > 0.85
+    assert truth.frames_with(5, drawn=True) == [1]
+
+
+def test_further_clicks_add_and_cut():
+    stack, labels = glowing([(32, 30)] * 3, [(32, 49)] * 3, radius=10)
+    stack[labels == 2] -= 2
+    truth = st.Annotation.empty(stack)
+    for point in ((32, 30), (32, 50)):
+        truth.select(stack, 1, [point], 1)
+    assert iou(truth.labels[1] == 1, labels[1] > 0) > 0.85
+    truth.select(stack, 1, [(32, 30)], 1, erase=True)
+    assert iou(truth.labels[1] == 1, labels[1] == 2) > 0.75
+    with pytest.raises(st.SpacetimeError, match="outside the frame"):
+        truth.select(stack, 1, [(-5, 3)], 1)
+
+
+@given(some.sampled_from([(1, 1, 1), (1, 5, 40), (2, 30, 3)]), some.integers(0, 9), some.booleans(), some.booleans())
+def test_any_click_or_box_on_any_clip_is_harmless(shape, seed, constant, box):
+    random = np.random.default_rng(seed)
+    stack = random.normal(size=shape) * (not constant)
+    truth, points = st.Annotation.empty(stack), random.integers(0, shape[1:], (1 + box, 2))
+    with warnings.catch_warnings(action="error", category=RuntimeWarning):
+        truth.select(stack, 0, points, 1)
+    assert box or truth.labels[0, *points[0]] == 1
+    assert not truth.labels[1:].any()

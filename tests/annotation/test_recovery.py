@@ -1,6 +1,8 @@
 import gc
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -81,3 +83,16 @@ def test_a_damaged_file_is_passed_over_and_kept(folder):
     with pytest.raises(st.SpacetimeError, match="not a readable recovery file"):
         st.Annotation.recover(path)
     assert path.exists()
+
+
+def test_a_recovery_file_without_confidence_still_opens():
+    truth = st.Annotation.empty(np.zeros((3, 8, 8))).protect()
+    truth.labels[1, :4] = 7
+    truth.release()
+    (left,) = st.unsaved_annotations()
+    with closing(sqlite3.connect(left.path)) as file:  # as format version 1 wrote it
+        file.executescript("ALTER TABLE frames DROP COLUMN confidence; ALTER TABLE history DROP COLUMN confidence")
+    truth = st.Annotation.recover(left.path)
+    truth.copy(7, 1)
+    assert truth.labels[:, 0, 0].tolist() == [7, 7, 7]
+    assert truth.undo() == "Copy" and truth.frames_with(7, drawn=True) == [1]

@@ -50,8 +50,8 @@ def test_tiff_takes_a_type_that_fiji_has_and_that_holds_every_label(tmp_path, to
 def test_labels_that_would_be_rounded_or_wrapped_are_refused(tmp_path):
     with pytest.raises(st.SpacetimeError, match="over 16,777,216"):
         io.export_tiff(np.full((2, 5, 6), 2**24 + 1), tmp_path / "a.tif")
-    with pytest.raises(st.SpacetimeError, match="holds labels 0 to 255"):
-        io.export_png(np.full((2, 5, 6), 256), tmp_path / "a")
+    with pytest.raises(st.SpacetimeError, match="holds labels 0 to 65535"):
+        io.export_png(np.full((2, 5, 6), 2**16), tmp_path / "a")
     assert not list(tmp_path.iterdir())
 
 

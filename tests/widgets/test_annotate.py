@@ -101,8 +101,8 @@ def test_accept_merge_and_delete_keep_to_the_chosen_frames(user):
     desk.key(Key.Key_R)
     desk.click(30, 40)
     desk.key(Key.Key_R)
-    desk.page.first.setValue(1)
-    desk.page.last.setValue(3)
+    desk.page.choices.first.setValue(1)
+    desk.page.choices.last.setValue(3)
     desk.key(Key.Key_N)
     desk.click(30, 80)
     assert [desk.truth.frames_with(label) for label in (1, 2, 3)] == [list(range(12)), [2], [1, 2, 3]]
@@ -282,3 +282,48 @@ def test_a_discovery_is_corrected_one_undo_step_at_a_time(user):
         assert found() is version
     user.key(Key.Key_Z, CONTROL | SHIFT)
     assert found() is versions[1]
+
+
+def test_clicks_and_boxes_select_things_that_one_key_follows_and_others_review(user):
+    sides = np.array([disc(20, 20 + 2 * t, 9) + 2 * disc(44, 70 - t, 9) for t in range(6)])
+    desk = Desk(user, (sides > 0) + np.random.default_rng(0).normal(0, 0.05, sides.shape))
+    desk.key(Key.Key_G)
+    desk.click(20, 20)
+    desk.drag([(34, 60), (40, 70), (54, 80)], CONTROL)
+    desk.key(Key.Key_W)
+    assert min(iou(desk.labels == label, sides == label) for label in (1, 2)) > 0.85
+    desk.key(Key.Key_U)
+    assert (user.viewer.dims.current_step[0], desk.layer.selected_label) == desk.truth.least_certain()[0]
+    desk.go(3)
+    desk.key(Key.Key_H)
+    assert desk.truth.frames_with(desk.layer.selected_label) == [0, 1, 2, 3]
+
+
+def test_drawing_goes_into_the_ground_truth_of_the_clip_in_view(user):
+    desk = Desk(user, streams()[0])
+    first, other = desk.truth, user.viewer.add_image(streams(1)[0], name="other")
+    user.key(Key.Key_G)
+    assert "“other” is in view" in desk.panel.message.text() and desk.panel.toolbox.chosen is None
+    user.run(desk.panel, desk.page.starter.empty)
+    second, other.visible, desk.layer.visible = desk.truth, False, False
+    desk.key(Key.Key_O)
+    desk.drag(circle(30, 30, 9, 6))
+    assert (first.used_labels(), second.used_labels()) == ([1], [])
+
+
+def test_keys_keep_their_meaning_after_a_click_in_the_layer_list_or_on_save(user, monkeypatch):
+    desk = Desk(user, streams()[0])
+    user.viewer.add_labels(REGIONS.copy(), name="another")
+    chosen, window = user.viewer.add_labels(REGIONS.copy(), name="regions"), desk.panel.native.window()
+    window.activateWindow()
+    user.qtbot.waitUntil(window.isActiveWindow)
+    user.viewer.window._qt_viewer.layers.setFocus()
+    user.qtbot.keyClick(window.focusWidget(), Key.Key_A)
+    assert (desk.panel.toolbox.chosen, desk.page.choices.proposals.layer) == ("A", chosen)
+    desk.click(30, 10)
+    assert chosen.contour == 1 and user.viewer.layers.index(desk.layer) > user.viewer.layers.index(chosen)
+    monkeypatch.setattr(type(desk.panel), "ask_path", lambda *_, **__: "")
+    user.press(desk.page.save)
+    user.qtbot.keyClick(window.focusWidget(), Key.Key_Right)
+    assert user.viewer.dims.current_step[0] == 1
+    assert desk.page.save.native.visibleRegion().boundingRect() == desk.page.save.native.rect()

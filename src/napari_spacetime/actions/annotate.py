@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from app_model.types import KeyCode, KeyMod
 from napari.components import ViewerModel
-from napari.layers import Labels, Layer
+from napari.layers import Image, Labels, Layer
 from napari.utils.colormaps import CyclicLabelColormap
 from napari.utils.notifications import show_warning
 
 from napari_spacetime.actions.colours import direction_colour
 from napari_spacetime.actions.layers import LayerData, layer_data, layers_of, put_layer, tag_of
-from napari_spacetime.actions.source import Source, find_source, read_source, unwrap
+from napari_spacetime.actions.source import Source, find_source, read_source, source_layer, unwrap
 from napari_spacetime.actions.volume_view import guard_volume_view, make_room
 from napari_spacetime.annotation.strokes import paint_strokes
 from napari_spacetime.core.clip import Clip
@@ -53,7 +54,7 @@ def new_annotation(source: Source, start: Any = None, progress: Progress = silen
 
     if start is None:
         return Annotation.empty(source.clip)
-    return Annotation.from_labels(start, progress=progress, stack=source.clip)
+    return Annotation.from_labels(start, progress=progress, stack=source.clip, drawn=False)
 
 
 def add_annotation(viewer: ViewerModel, annotation: "Annotation", source: Source | Layer | None = None) -> list[Layer]:
@@ -73,7 +74,7 @@ def add_annotation(viewer: ViewerModel, annotation: "Annotation", source: Source
 def annotation_layers(annotation: "Annotation", source: Source) -> list[LayerData]:
     """The layers of an annotation, which no rerun replaces. From here on, its unsaved changes survive a crash."""
     _protect(annotation)
-    style: dict[str, Any] = {"colormap": _COLOURS.model_copy(), "features": _names(annotation), "opacity": 0.5}
+    style: dict[str, Any] = {"colormap": _COLOURS.model_copy(), "features": _names(annotation), "opacity": 0.55}
     truth = layer_data(
         "labels", annotation.labels, role=TRUTH, source=source, result=annotation, replaceable=False, **style
     )
@@ -134,8 +135,9 @@ def attach(viewer: ViewerModel, layer: Layer) -> None:
             _attached.discard(layer)
             annotation.release()
 
-    # napari's keys call these methods. Its own history holds indices for each voxel, too many for a whole clip.
-    layer.undo, layer.redo = annotation.undo, annotation.redo
+    # napari's own history holds indices for each voxel, too many for a whole clip.
+    layer.bind_key(KeyMod.CtrlCmd | KeyCode.KeyZ, lambda _: annotation.undo(), overwrite=True)
+    layer.bind_key(KeyMod.CtrlCmd | KeyMod.Shift | KeyCode.KeyZ, lambda _: annotation.redo(), overwrite=True)
     # napari finds a new label only in NumPy arrays.
     layer.bind_key("M", lambda one: setattr(one, "selected_label", annotation.new_label()), overwrite=True)
     layer.events.paint.connect(painted)
@@ -179,6 +181,53 @@ def proposals_of(layer: Layer, source: Source | None = None) -> Any:
         return Clip(tag.volume, tag.geometry)
     clip = read_source(layer).clip
     return clip and clip.data
+
+
+def show_over(viewer: ViewerModel, truth: Layer, proposals: Layer) -> None:
+    """Draw the proposals as outlines under the ground truth, so that what has been accepted stands out."""
+    layers = unwrap(viewer).layers
+    truth, proposals = unwrap(truth), unwrap(proposals)
+    proposals.contour = proposals.contour or 1
+    if layers.index(truth) < layers.index(proposals):
+        layers.move(layers.index(proposals), layers.index(truth))
+        layers.selection.active = truth
+
+
+def other_clip_in_view(viewer: ViewerModel, truth: Layer) -> Layer | None:
+    """The image layer that a user sees in place of a ground-truth layer's own clip, if there is one.
+
+    Another channel of the clip does not count. Nor does a picture of the same size, such as a filtered copy, while it
+    has no ground truth of its own and this one shows above it.
+    """
+    layers, tag, truth = unwrap(viewer).layers, tag_of(truth), unwrap(truth)
+    own = source_layer(viewer, tag.source) if tag else None
+    if tag is None or own is None or (own.visible and unwrap(viewer).canvas.grid.enabled):
+        return None
+    for layer in reversed(layers):
+        if layer is own and own.visible:
+            return None
+        if not (isinstance(layer, Image) and layer.visible and layer.ndim >= 3 and tag_of(layer) is None):
+            continue
+        ours, theirs = (one.extent.world[:, -2:] for one in (own, layer))
+        hides = (
+            layer.blending != "additive"
+            and layer.opacity > 0.5
+            and (ours[0] < theirs[1]).all()
+            and (theirs[0] < ours[1]).all()
+        )
+        same_file = tag.source.path is not None and read_source(layer).path == tag.source.path
+        is_copy = np.allclose(ours, theirs) and truth.visible and layers.index(truth) > layers.index(layer)
+        if (hides or not own.visible) and (truth_of(viewer, layer) is not None or not (is_copy or same_file)):
+            return layer
+    return None
+
+
+def truth_of(viewer: ViewerModel, image: Layer) -> Layer | None:
+    """The topmost ground-truth layer that lies on an image layer."""
+    for layer in reversed(unwrap(viewer).layers):
+        if (tag := tag_of(layer)) and tag.role == TRUTH and source_layer(viewer, tag.source) is unwrap(image):
+            return layer
+    return None
 
 
 def clip_of(viewer: ViewerModel, layer: Layer) -> Clip:

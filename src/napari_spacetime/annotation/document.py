@@ -2,9 +2,9 @@
 
 import operator
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -30,11 +30,25 @@ if TYPE_CHECKING:
 Frames = int | tuple[int, int] | range | None
 """One frame, the frames from start up to but not including stop, or None for all."""
 
+_CONFIDENCE = TypeAdapter(dict[int, float])
+_NOTES: dict[str, TypeAdapter[Any]] = {
+    "ends": TypeAdapter(dict[int, list[int]]),
+    "filled": TypeAdapter(list[tuple[int, int]]),
+    "by_example": TypeAdapter(list[int]),
+    "followed": TypeAdapter(dict[int, int]),
+}
+"""The parts of the state that are absent until a tool needs them."""
+
 
 def _read_snapshot(
     runs: dict[int, bytes | None], shape: tuple[int, ...], dtype: np.dtype, a: int, b: int
 ) -> np.ndarray:
     return np.stack([decode(runs.get(t), shape, dtype) for t in range(a, b)])
+
+
+def _runs(marks: np.ndarray) -> list[list[int]]:
+    """The (start, stop) of each run of True."""
+    return np.flatnonzero(np.diff(marks, prepend=False, append=False)).reshape(-1, 2).tolist()
 
 
 class Document(Result):
@@ -57,7 +71,7 @@ class Document(Result):
 
     @classmethod
     def _blank(cls, clip: Clip, dtype: str) -> Self:
-        place = {key: np.asarray(value).tolist() for key, value in asdict(clip.geometry).items()}
+        place = TypeAdapter(Geometry).dump_python(clip.geometry, mode="json")
         about = {"name": clip.name, "clip_path": clip.path and str(clip.path), "geometry": place}
         state: dict[str, Any] = {"classes": {}, "checked": [], "strokes": []}
         return cls(Ledger.create({"shape": clip.shape, "dtype": dtype, **about}, state))
@@ -78,12 +92,16 @@ class Document(Result):
         *,
         name: str = "clip",
         stack: Any = None,
+        drawn: bool | None = None,
+        covered: ArrayLike | None = None,
     ) -> Self:
         """An annotation that starts as a copy of a (t, y, x) array, a grouping or a discovery's visible objects.
 
         `checked` lists frames, or has a bool for each. An array counts as the user's own drawing, which `follow` and
-        `interpolate` start from and never replace; a result counts as a proposal. Given a `stack`, the annotation has
-        its size, name and calibration, even if a result covers only a part of it.
+        `interpolate` start from and never replace; a result counts as a proposal, which they may. `drawn` says
+        otherwise. Given a `stack`, the annotation has its size, name and calibration, even if a result covers only a
+        part of it. `covered` has a bool for each frame: whether the labels speak of it, so that it is `exported` even
+        if it is empty.
         """
         volume, place = label_volume(labels)
         clip = Clip(volume, geometry or place or Geometry(), name)
@@ -93,18 +111,17 @@ class Document(Result):
             clip = replace(
                 clip, data=LazyVolume(lambda a, b: np.stack([*map(read, range(a, b))]), clip.shape, np.int64)
             )
-        return cls._copy_of(clip, classes or {}, checked, None if place is None else {}, [], progress)
+        drawn = place is None if drawn is None else drawn
+        values: dict[str, Any] = {"classes": classes or {}, "checked": checked, "strokes": []}
+        values["drawn"] = None if drawn else {}
+        if covered is not None:
+            values["filled"] = _runs(np.asarray(covered, bool))
+        return cls._copy_of(clip, values, progress)
 
     @classmethod
-    def _copy_of(
-        cls,
-        labels: Clip,
-        classes: Mapping[Any, str],
-        checked: ArrayLike | None,
-        drawn: dict[str, list[int]] | None,
-        strokes: list[Any],
-        progress: Progress,
-    ) -> Self:
+    def _copy_of(cls, labels: Clip, values: Mapping[str, Any], progress: Progress) -> Self:
+        """`values` are as in a record. If their "drawn" is None, every label is."""
+        classes, checked, drawn, strokes = (values[key] for key in ("classes", "checked", "drawn", "strokes"))
         new = cls._blank(labels, "uint32")
         ledger, top = new._ledger, new._ledger.top
         with new.step("Start"):
@@ -113,7 +130,15 @@ class Document(Result):
                 frame = fetch(labels.data, t)
                 if frame.min() < 0 or int(frame.max()) > top:
                     raise SpacetimeError(f"Labels run from 0 to {top}, and frame {t} has one outside that range.")
-                ledger.write(t, frame.astype(np.uint32), None if drawn is None else drawn.get(str(t), ()))
+                sure = _CONFIDENCE.validate_python(values.get("confidence", {}).get(str(t), {}))
+                ledger.write(t, frame.astype(np.uint32), None if drawn is None else drawn.get(str(t), ()), sure)
+            new._set(
+                **{
+                    key: kind.dump_python(kind.validate_python(values[key]), mode="json")
+                    for key, kind in _NOTES.items()
+                    if key in values
+                }
+            )
             marks = np.asarray([] if checked is None else checked)
             frames = np.flatnonzero(marks) if marks.dtype == bool else marks
             new._set(checked=sorted({new.frame_range(t)[0] for t in frames.tolist()}))
@@ -129,7 +154,12 @@ class Document(Result):
         dtype = self.labels.dtype
         labels = LazyVolume(partial(_read_snapshot, runs, self.shape[1:], dtype), self.shape, dtype)
         drawn = {str(t): sorted(held) for t in sorted(runs) if (held := self._ledger.contents(t).drawn)}
-        values = {"name": self.name, **self._ledger.state, "drawn": drawn}
+        sure = {
+            str(t): {str(label): value for label, value in known.items()}
+            for t in sorted(runs)
+            if (known := self._ledger.contents(t).confidence)
+        }
+        values = {"name": self.name, **self._ledger.state, "drawn": drawn, "confidence": sure}
         return Record(self.kind, self.geometry, {"labels": Array(labels, "tyx", labels=True)}, values=values)
 
     @classmethod
@@ -137,7 +167,7 @@ class Document(Result):
         """A working copy of the annotation that `to_record` described; the file changes only on saving."""
         values = record.values
         labels = Clip(record.arrays["labels"].data, record.geometry, str(values["name"]))
-        return cls._copy_of(labels, values["classes"], values["checked"], values["drawn"], values["strokes"], silent)
+        return cls._copy_of(labels, values, silent)
 
     # Safety
 
@@ -232,10 +262,63 @@ class Document(Result):
             checked if checked.any() else np.array([bool(self._ledger.contents(t).labels) for t in range(len(checked))])
         )
 
+    @property
+    def exported(self) -> np.ndarray:
+        """For each frame, whether a data set holds it.
+
+        These are the checked frames if there are any. Otherwise they are those with a label, and the empty ones that
+        an import or a tool has gone over, in which there is nothing to see.
+        """
+        wanted = self.annotated
+        if not self.checked.any():
+            for start, stop in self._ledger.state.get("filled", []):
+                wanted[start:stop] = True
+        return wanted
+
+    def _note_filled(self, frames: Iterable[int]) -> None:
+        filled = np.isin(np.arange(self.shape[0]), list(frames))
+        for start, stop in self._ledger.state.get("filled", []):
+            filled[start:stop] = True
+        self._set(filled=_runs(filled))
+
+    def confidence(self, label: int | None = None) -> np.ndarray:
+        """How sure `follow` is of each frame: roughly the IoU with the true mask that is to be expected.
+
+        Parameters
+        ----------
+        label
+            By default, each frame has the least confidence of all its labels.
+
+        Returns
+        -------
+        numpy.ndarray
+            From 0 to 1 for each frame. It is 0 where the thing was lost, and NaN in a frame that is drawn, checked or
+            not followed.
+
+        Examples
+        --------
+        >>> Document.empty(np.zeros((2, 8, 8))).confidence()
+        array([nan, nan])
+        """
+        frames = (self._ledger.contents(t).confidence for t in range(self.shape[0]))
+        least = [min(held.values(), default=np.nan) if label is None else held.get(label, np.nan) for held in frames]
+        return np.where(self.checked, np.nan, least)
+
+    def least_certain(self) -> list[tuple[int, int]]:
+        """The (frame, label) of each mask that `follow` made or lost in an unchecked frame, the least certain first."""
+        frames = np.flatnonzero(~self.checked).tolist()
+        rows = [(value, t, label) for t in frames for label, value in self._ledger.contents(t).confidence.items()]
+        return [(t, label) for _, t, label in sorted(rows)]
+
     def frames_with(self, label: int, *, drawn: bool = False) -> list[int]:
         """The frames that hold `label`; with `drawn`, only those in which it was placed directly."""
         contents = map(self._ledger.contents, range(self.shape[0]))
         return [t for t, held in enumerate(contents) if label in (held.drawn if drawn else held.labels)]
+
+    @property
+    def ends(self) -> dict[int, list[int]]:
+        """For each label that `end` has ended, the frames beyond its ends, which `follow` does not enter."""
+        return {int(label): list(frames) for label, frames in self._ledger.state.get("ends", {}).items()}
 
     # Labels and classes
 

@@ -2,8 +2,9 @@
 
 import math
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -23,6 +24,10 @@ from napari_spacetime.signals.levels import measure_levels
 
 MAX_CLASSES = 64
 _PER_CLASS = 1000
+_STROKE_WEIGHT = 0.5
+"""How much the strokes of a label count beside the whole area of one."""
+_LEAST_LEAF = 0.02
+"""Beside whole areas, a leaf holds this share of the weight, or a stroke would change its own pixels and no more."""
 _BYTES_PER_VOXEL = 32
 _IMPORTING = threading.Lock()
 """`warm_up` may run beside a real use, and two threads cannot safely import scikit-learn at once."""
@@ -43,27 +48,53 @@ class Examples:
         cls, stack: Any, strokes: Sequence[Stroke], names: Mapping[int, str], progress: Progress = silent
     ) -> Self:
         """Measure a clip under `strokes`."""
+        painting = partial(paint_strokes, strokes, shape=as_clip(stack).shape[1:])
+        return cls.measure(stack, {stroke.frame for stroke in strokes}, painting, names, progress)
+
+    @classmethod
+    def measure(
+        cls,
+        stack: Any,
+        frames: Iterable[int],
+        painting: Callable[[int], np.ndarray],
+        names: Mapping[int, str],
+        progress: Progress = silent,
+        plentiful: int = 0,
+    ) -> Self:
+        """Measure some `frames` of a clip where their `painting` has a label, and not -1.
+
+        More cells are kept of the labels below `plentiful`, which cover whole areas.
+        """
         clip = as_clip(stack, min_frames=MIN_FRAMES)
         levels, length = measure_levels(clip), clip.shape[0]
         found: dict[int, list[np.ndarray]] = {}
-        frames = sorted({stroke.frame for stroke in strokes})
+        frames = sorted(frames)
         for done, t in enumerate(frames):
             progress("Measuring the examples", done / len(frames))
             start, stop = max(t - 1, 0), min(t + 2, length)  # a frame's neighbours show how the features vary
             first, last = halo(start, stop, length)
             values = cell_features(window(clip.data, first, last), start - first, stop - first, levels)[0]
-            painted = paint_strokes(strokes, t, clip.shape[1:])
+            painted = painting(t)
             for label in np.unique(painted[painted >= 0]).tolist():
-                rows, columns = np.unique(np.array(np.nonzero(painted == label)) // CELL, axis=1)
+                y, x = np.nonzero(painted == label)
+                touched = np.zeros(values.shape[2:], bool)
+                touched[y // CELL, x // CELL] = True
+                rows, columns = np.nonzero(touched)
                 found.setdefault(label, []).append(values[:, :, rows, columns].reshape(COUNT, -1).T)
         random = np.random.default_rng(0)
-        cells = {label: random.permutation(np.concatenate(found[label]))[:_PER_CLASS] for label in sorted(found)}
+        cells = {
+            label: random.permutation(np.concatenate(found[label]))[: _PER_CLASS * (1 + 7 * (label < plentiful))]
+            for label in sorted(found)
+        }
         return cls(cells, {label: names[label] for label in cells if label in names}, clip.data.ndim == 4)
 
     def classify(
-        self, stack: Any, frames: range, appearance: bool = True, progress: Progress = silent
+        self, stack: Any, frames: range, appearance: bool = True, progress: Progress = silent, plentiful: int = 0
     ) -> Iterator[tuple[int, np.ndarray]]:
-        """Yield each of `frames` with the label of its every pixel."""
+        """Yield each of `frames` with the label of its every pixel.
+
+        The labels below `plentiful` cover whole areas, and count for more than the others.
+        """
         if not 2 <= len(self.cells) <= MAX_CLASSES:
             raise SpacetimeError(
                 f"Strokes are needed for 2 to {MAX_CLASSES} labels, the background among them, not {len(self.cells)}."
@@ -74,7 +105,7 @@ class Examples:
                 "Of the examples and this clip only one is in colour; turn appearance off to use them."
             )
         progress("Learning", 0.0)
-        classifier, levels, length = self._fit(appearance), measure_levels(clip), clip.shape[0]
+        classifier, levels, length = self._fit(appearance, plentiful), measure_levels(clip), clip.shape[0]
         ranges, blocks = frame_ranges(len(frames), block_frames((len(frames), *clip.shape[1:]))), []
         for a, b in ranges:
             first, last = halo(frames[a] - REACH, frames[b - 1] + 1 + REACH, length)
@@ -85,14 +116,24 @@ class Examples:
         for block, (a, b) in zip(labelled, ranges, strict=True):
             yield from ((t, labels[classes]) for t, classes in zip(frames[a:b], block, strict=True))
 
-    def _fit(self, appearance: bool) -> Classifier:
+    def _fit(self, appearance: bool, plentiful: int = 0) -> Classifier:
         with _IMPORTING:
             from sklearn.ensemble import ExtraTreesClassifier
 
         columns = COUNT if appearance else BEHAVIOUR
         table = np.concatenate(list(self.cells.values()))[:, :columns]
         classes = np.repeat(np.arange(len(self.cells)), [len(cells) for cells in self.cells.values()])
-        forest = ExtraTreesClassifier(16, min_samples_leaf=3, class_weight="balanced", random_state=0)
+        weights = {
+            index: (1 if label < plentiful or not plentiful else _STROKE_WEIGHT) * _PER_CLASS / len(cells)
+            for index, (label, cells) in enumerate(self.cells.items())
+        }
+        forest = ExtraTreesClassifier(
+            16,
+            min_samples_leaf=3,
+            min_weight_fraction_leaf=_LEAST_LEAF * bool(plentiful),
+            class_weight=weights,
+            random_state=0,
+        )
         return Classifier(forest.fit(table, classes), columns, appearance)
 
 

@@ -11,10 +11,11 @@ import threading
 import time
 import weakref
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,11 +26,13 @@ MAX_STEPS = 500
 """Steps that can be undone."""
 
 _SCHEMA = """
-CREATE TABLE frames (t INTEGER PRIMARY KEY, labels TEXT, drawn TEXT, runs BLOB);
-CREATE TABLE history (step INTEGER, t INTEGER, labels TEXT, drawn TEXT, runs BLOB, PRIMARY KEY (step, t));
+CREATE TABLE frames (t INTEGER PRIMARY KEY, labels TEXT, drawn TEXT, runs BLOB, confidence TEXT);
+CREATE TABLE history
+    (step INTEGER, t INTEGER, labels TEXT, drawn TEXT, runs BLOB, confidence TEXT, PRIMARY KEY (step, t));
 CREATE TABLE notes (name TEXT PRIMARY KEY, value TEXT);
 """
-_BLANK = ("[]", "[]", None)
+_BLANK = ("[]", "[]", None, "{}")
+_COLUMNS = "labels, drawn, runs, confidence"
 
 
 class Contents(NamedTuple):
@@ -37,6 +40,8 @@ class Contents(NamedTuple):
 
     labels: frozenset[int] = frozenset()
     drawn: frozenset[int] = frozenset()
+    confidence: Mapping[int, float] = MappingProxyType({})
+    """From 0 to 1, for each label that Follow placed here, and 0 for one that it lost here."""
 
 
 @dataclass
@@ -93,6 +98,9 @@ class Ledger:
 
     def __init__(self, connection: sqlite3.Connection, path: Path | None = None) -> None:
         notes = read_notes(connection)
+        if "confidence" not in [column[1] for column in connection.execute("PRAGMA table_info(frames)")]:
+            add = "ALTER TABLE {} ADD COLUMN confidence TEXT DEFAULT '{{}}';"  # to a recovery file of format version 1
+            connection.executescript(f"BEGIN; {add.format('frames')} {add.format('history')} COMMIT")
         self.header: dict[str, Any] = notes["header"]
         self.state: dict[str, Any] = notes["state"]
         self.shape: tuple[int, int, int] = tuple(self.header["shape"])
@@ -138,11 +146,16 @@ class Ledger:
             return self._connection.execute(statement, values).fetchall()
 
     def _load_contents(self) -> None:
-        rows = self._run("SELECT t, labels, drawn FROM frames")
-        self._contents = {t: Contents(frozenset(json.loads(a)), frozenset(json.loads(b))) for t, a, b in rows}
+        rows = self._run("SELECT t, labels, drawn, confidence FROM frames")
+        self._contents = {
+            t: Contents(
+                frozenset(json.loads(a)), frozenset(json.loads(b)), {int(k): v for k, v in json.loads(c).items()}
+            )
+            for t, a, b, c in rows
+        }
 
     def _row(self, t: int) -> tuple[Any, ...]:
-        return next(iter(self._run("SELECT labels, drawn, runs FROM frames WHERE t = ?", t)), _BLANK)
+        return next(iter(self._run(f"SELECT {_COLUMNS} FROM frames WHERE t = ?", t)), _BLANK)
 
     def contents(self, t: int) -> Contents:
         """What frame `t` holds, without reading it."""
@@ -152,15 +165,24 @@ class Ledger:
         """A copy of frame `t`."""
         return decode(self._row(t)[2], self.shape[1:], self.dtype)
 
-    def write(self, t: int, frame: np.ndarray, drawn: Iterable[int] | None) -> bool:
-        """In a step, replace frame `t` and which of its labels are drawn (None: all). True if pixels changed."""
+    def write(
+        self, t: int, frame: np.ndarray, drawn: Iterable[int] | None, confidence: Mapping[int, float] | None = None
+    ) -> bool:
+        """In a step, replace frame `t` and which of its labels are drawn (None: all). True if pixels changed.
+
+        Without a new `confidence`, the old one stays for labels that are neither drawn nor removed.
+        """
         assert self._current is not None
         runs, labels = _encode(frame)
-        contents = Contents(labels, labels if drawn is None else labels.intersection(drawn))
-        old, new = self._row(t), (json.dumps(sorted(labels)), json.dumps(sorted(contents.drawn)), runs)
+        before, drawn = self.contents(t), labels if drawn is None else labels.intersection(drawn)
+        if confidence is None:
+            confidence = {k: v for k, v in before.confidence.items() if (k in labels) == (k in before.labels)}
+        contents = Contents(labels, drawn, {k: round(v, 2) for k, v in sorted(confidence.items()) if k not in drawn})
+        old = self._row(t)
+        new = (json.dumps(sorted(labels)), json.dumps(sorted(drawn)), runs, json.dumps(contents.confidence))
         if new != old:
-            self._run("INSERT OR IGNORE INTO history VALUES (?, ?, ?, ?, ?)", self._current.number, t, *old)
-            self._run("REPLACE INTO frames VALUES (?, ?, ?, ?)", t, *new)
+            self._run("INSERT OR IGNORE INTO history VALUES (?, ?, ?, ?, ?, ?)", self._current.number, t, *old)
+            self._run("REPLACE INTO frames VALUES (?, ?, ?, ?, ?)", t, *new)
             self._contents[t] = contents
         return new[2] != old[2]
 
@@ -256,9 +278,9 @@ class Ledger:
                 return None
             step = source.pop()
             for (t,) in self._run("SELECT t FROM history WHERE step = ?", step.number):
-                (other,) = self._run("SELECT labels, drawn, runs FROM history WHERE step = ? AND t = ?", step.number, t)
-                self._run("REPLACE INTO history VALUES (?, ?, ?, ?, ?)", step.number, t, *self._row(t))
-                self._run("REPLACE INTO frames VALUES (?, ?, ?, ?)", t, *other)
+                (other,) = self._run(f"SELECT {_COLUMNS} FROM history WHERE step = ? AND t = ?", step.number, t)
+                self._run("REPLACE INTO history VALUES (?, ?, ?, ?, ?, ?)", step.number, t, *self._row(t))
+                self._run("REPLACE INTO frames VALUES (?, ?, ?, ?, ?)", t, *other)
             target.append(_Step(step.number, step.name, self.state))
             self.state = step.state
             self._load_contents()

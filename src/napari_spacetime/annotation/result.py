@@ -1,20 +1,19 @@
 """Ground truth, and the tools that edit it."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from napari_spacetime.annotation.document import Document, Frames
+from napari_spacetime.annotation.document import Frames
+from napari_spacetime.annotation.drawing import Drawing
 from napari_spacetime.annotation.examples import Examples
-from napari_spacetime.annotation.following import followed, interpolated
+from napari_spacetime.annotation.mending import mended
 from napari_spacetime.annotation.proposals import frame_reader, label_volume
-from napari_spacetime.annotation.shapes import redrawn
+from napari_spacetime.annotation.shapes import interpolated
 from napari_spacetime.annotation.splitting import branch, divided
-from napari_spacetime.annotation.strokes import outline_mask, stroke_mask
-from napari_spacetime.core.clip import Clip, as_clip
+from napari_spacetime.annotation.strokes import stroke_mask
 from napari_spacetime.core.progress import Progress, silent
 from napari_spacetime.core.progress import span as part_of
 from napari_spacetime.errors import SpacetimeError
@@ -30,7 +29,7 @@ def _counted(frames: Iterable[int], progress: Progress, stage: str) -> Iterator[
     progress(stage, 1.0)
 
 
-class Annotation(Document):
+class Annotation(Drawing):
     """Ground truth for a clip. Start one with `empty` or `from_labels`.
 
     Each tool is one undo step, changes nothing if it fails or is cancelled, and returns how many frames it changed.
@@ -42,20 +41,11 @@ class Annotation(Document):
         span, checked = self.frame_range(frames), self.checked
         return [t for t in span if len(span) == 1 or not checked[t]]
 
-    def _mask_of(self, label: int) -> Callable[[int], np.ndarray]:
-        return lambda t: self._ledger.read(t) == label
-
-    def _put(self, t: int, label: int, mask: np.ndarray, overwrite: bool, drawn: bool = False) -> bool:
-        """Make `mask` the whole of `label` in frame `t`."""
-        frame = self._ledger.read(t)
-        frame[frame == label] = 0
-        frame[mask if overwrite else mask & (frame == 0)] = label
-        return self._ledger.write(t, frame, self._ledger.contents(t).drawn | ({label} if drawn else set()))
-
     def _fill(self, name: str, label: int, masks: Iterable[tuple[int, np.ndarray]], overwrite: bool) -> int:
         """Put masks into the frames that are neither checked nor drawn."""
         kept = {*np.flatnonzero(self.checked).tolist(), *self.frames_with(label, drawn=True)}
         with self.step(name):
+            self._note_followed([label], by_follow=False)
             return sum(self._put(t, label, mask, overwrite) for t, mask in masks if t not in kept)
 
     def _relabel(self, t: int, new: np.ndarray, old: Iterable[int]) -> bool:
@@ -68,16 +58,6 @@ class Annotation(Document):
         if index.shape != (3,) or index.dtype.kind not in "iu" or not ((index >= 0) & (index < self.shape)).all():
             raise SpacetimeError(f"Expected a (t, y, x) index within {self.shape}, not {at!r}.")
         return tuple(index.tolist())
-
-    def _clip(self, stack: Any) -> Clip:
-        clip = as_clip(stack)
-        if clip.shape != self.shape:
-            raise SpacetimeError(f"The clip has the shape {clip.shape}, and the annotation has {self.shape}.")
-        return clip
-
-    def _keys(self, label: int) -> list[int]:
-        checked = self.checked
-        return sorted({*self.frames_with(label, drawn=True), *(t for t in self.frames_with(label) if checked[t])})
 
     def accept(
         self,
@@ -99,19 +79,6 @@ class Annotation(Document):
             masks = ((t, read(t) == region) for t in _counted(self._open(frames), progress, "Accepting"))
             return sum(self._put(t, label, mask | mask_of(t), overwrite, single) for t, mask in masks if mask.any())
 
-    def outline(
-        self, frame: int, points: ArrayLike, label: int, *, erase: bool = False, overwrite: bool = False
-    ) -> int:
-        """Add to `label`, or `erase` from it, the inside of a path of (y, x) `points`.
-
-        An outline that goes round much the same area as a piece of the label replaces that piece.
-        """
-        label, t = self._label(label), self.frame_range(frame)[0]
-        inside, mask = outline_mask(points, self.shape[1:]), self._mask_of(label)(t)
-        with self.step("Outline"):
-            new = mask & ~inside if erase else redrawn(mask, inside)
-            return int(inside.any() and self._put(t, label, new, overwrite, drawn=True))
-
     def merge(
         self, labels: int | Iterable[int], into: int, frames: Frames = None, *, progress: Progress = silent
     ) -> int:
@@ -123,7 +90,7 @@ class Annotation(Document):
         return self._replace("Delete", labels, 0, frames, progress)
 
     def _replace(self, name: str, labels: int | Iterable[int], new: int, frames: Frames, progress: Progress) -> int:
-        old = [self._label(label) for label in (labels if isinstance(labels, Iterable) else [labels])]
+        old = self._labels(labels)
         held = [t for t in self.frame_range(frames) if not self._ledger.contents(t).labels.isdisjoint(old)]
         with self.step(name):
             return sum(
@@ -200,27 +167,13 @@ class Annotation(Document):
         keys, span = self._keys(self._label(label)), self.frame_range(frames)
         if len(keys) < 2:
             raise SpacetimeError(f"Draw label {label} in two frames or more, to interpolate between them.")
-        return self._fill("Interpolate", label, interpolated(self._mask_of(label), keys, span, progress), overwrite)
 
-    def follow(
-        self,
-        stack: Any,
-        label: int,
-        frames: Frames = None,
-        *,
-        start: int | None = None,
-        overwrite: bool = False,
-        progress: Progress = silent,
-    ) -> int:
-        """Track `label` through the clip, both ways, from each frame in which it was drawn or checked.
+        def masks() -> Iterator[tuple[int, np.ndarray]]:
+            for t, mask in interpolated(self._mask_of(label), keys, span):
+                progress("Interpolating", (t - span.start) / len(span))
+                yield t, mask
 
-        If there is no such frame, it starts from its mask in the frame `start`. It ends where the thing is lost.
-        """
-        clip, span = self._clip(stack), self.frame_range(frames)
-        keys = self._keys(self._label(label)) or [t for t in self.frames_with(label) if t == start]
-        if not keys:
-            raise SpacetimeError(f"Outline or paint label {label} in a frame first, to follow it from there.")
-        return self._fill("Follow", label, followed(clip.data, self._mask_of(label), keys, span, progress), overwrite)
+        return self._fill("Interpolate", label, masks(), overwrite)
 
     def examples(self, stack: Any, *, progress: Progress = silent) -> Examples:
         """What the strokes show of each label, in a form that can be saved and can label other clips."""
@@ -240,18 +193,39 @@ class Annotation(Document):
     ) -> int:
         """Give each pixel the label of the `examples` that it is most like; by default, those under the strokes.
 
-        Without `appearance`, colour and contrast are ignored. Labels with no examples, and what was drawn, stay.
+        Without `appearance`, colour and contrast are ignored. Labels with no examples, and what was drawn, stay. A
+        label that was accepted, followed or imported is only mended: pixels change where they are like a stroke.
         """
-        clip, wanted = self._clip(stack), set(self._open(frames))
-        own = self.examples(clip, progress=part_of(progress, 0, 0.1)) if examples is None else examples
-        taught, changed = {self._label(label, 0) for label in own.cells}, 0
+        clip, wanted, span = self._clip(stack), set(self._open(frames)), self.frame_range(frames)
+        settled, stroked = self._settled() if examples is None else [], {stroke.label for stroke in self.strokes}
+        afresh, changed = not settled or bool(stroked - {0, *settled}), set()
         with self.step("Label by example"):
-            for t, new in own.classify(clip, self.frame_range(frames), appearance, part_of(progress, 0.1, 1)):
-                if t in wanted:
-                    changed += self._put_classes(t, new, taught, overwrite)
-            for label in own.names.keys() - self.classes.keys() - {0}:
-                self.name_label(label, own.names[label])
-        return changed
+            if settled:
+                part = part_of(progress, 0, 0.5 if afresh else 1)
+                for t, new in mended(clip, self._ledger.read, settled, self.strokes, span, appearance, part):
+                    drawn = self._ledger.contents(t).drawn
+                    new[np.isin(new, list(drawn)) | np.isin(self._ledger.read(t), list(drawn))] = -1
+                    if t in wanted and self._relabel(t, new, []):
+                        changed.add(t)
+            if afresh:
+                part = part_of(progress, 0.5 if settled else 0, 1)
+                own = self.examples(clip, progress=part_of(part, 0, 0.1)) if examples is None else examples
+                taught = {self._label(label, 0) for label in own.cells} - set(settled)
+                for t, new in own.classify(clip, span, appearance, part_of(part, 0.1, 1)):
+                    if t in wanted and self._put_classes(t, new * ~np.isin(new, settled), taught, overwrite):
+                        changed.add(t)
+                self._note_filled(wanted)
+                self._set(by_example=sorted(taught.union(self._ledger.state.get("by_example", [])) - {0}))
+                for label in own.names.keys() - self.classes.keys() - {0}:
+                    self.name_label(label, own.names[label])
+        return len(changed)
+
+    def _settled(self) -> list[int]:
+        """The labels that another tool has filled frames with, and that the strokes are about."""
+        filled = self._undrawn() - set(self._ledger.state.get("by_example", []))
+        stroked = {stroke.label for stroke in self.strokes}
+        under = {self._label_under(stroke) for stroke in self.strokes if not stroke.label}
+        return sorted(filled if stroked == {0} and filled.isdisjoint(under) else filled & (stroked | under))
 
     def _put_classes(self, t: int, new: np.ndarray, taught: set[int], overwrite: bool) -> bool:
         held = self._ledger.contents(t)

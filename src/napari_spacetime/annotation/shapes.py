@@ -1,6 +1,7 @@
 """Masks as signed distances, which can be moved by fractions of a pixel and mixed."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import pairwise
 
 import numpy as np
 from scipy import ndimage as ndi
@@ -11,6 +12,10 @@ Box = tuple[slice, slice]
 
 _ALIKE = 0.3
 """The overlap from which two masks are taken for the same thing."""
+_GAP = 0.3
+"""Pieces of a label are one thing if the gap between them is under this share of the largest one's width."""
+_SPECK = 6
+"""Pixels."""
 
 
 def bounds(mask: np.ndarray, margin: int = 0) -> Box:
@@ -45,6 +50,32 @@ def parts(mask: np.ndarray) -> Iterator[np.ndarray]:
     return (numbered == i for i in range(1, numbered.max() + 1))
 
 
+def things(mask: np.ndarray) -> Iterator[np.ndarray]:
+    """The mask of each thing to follow. Pieces that are close for their size are one thing, and specks are none."""
+    box, numbered = bounds(mask), np.zeros(mask.shape, np.int32)
+    largest = np.bincount(_numbered(mask[box]).ravel())[1:].max()
+    reach = 2 * max(round(_GAP * largest**0.5 / 2), 1) + 1
+    numbered[box] = ndi.label(ndi.maximum_filter(mask[box], reach), np.ones((3, 3)))[0] * mask[box]
+    areas = np.bincount(numbered[box].ravel())[1:]
+    return (numbered == i + 1 for i in np.flatnonzero(areas >= min(_SPECK, areas.max())))
+
+
+def corrected(followed: np.ndarray, outline: np.ndarray, drawn: np.ndarray) -> np.ndarray:
+    """A `followed` mask once the user has put it right by an `outline`. `drawn` is the label in the nearest key.
+
+    A small outline on the mask adds a part that was missed. Any other is the thing itself: it replaces what it touches,
+    and any blobs beyond the number of things that were drawn.
+    """
+    sizes = [np.count_nonzero(thing) for thing in things(drawn)]
+    numbered = _numbered(followed)
+    areas, touched = np.bincount(numbered.ravel()), np.setdiff1d(numbered[ndi.binary_dilation(outline)], 0)
+    if len(touched) and outline.sum() < _ALIKE * min(*sizes, areas[touched].sum()):
+        return followed | outline
+    areas[0] = areas[touched] = 0
+    kept = np.argsort(-areas)[: len(sizes) - 1]
+    return outline | np.isin(numbered, kept[areas[kept] > 0])
+
+
 def redrawn(mask: np.ndarray, outline: np.ndarray) -> np.ndarray:
     """`mask` with `outline` added, in place of any thing that it is much the same as."""
     numbered = _numbered(mask)
@@ -58,15 +89,6 @@ def overlap(a: np.ndarray, b: np.ndarray) -> float:
     """Intersection over union; 1 for two empty masks."""
     union = np.count_nonzero(a | b)
     return np.count_nonzero(a & b) / union if union else 1.0
-
-
-def mix(a: np.ndarray, b: np.ndarray, share: float) -> np.ndarray:
-    """The mask `share` of the way from `a` to `b`, where they are."""
-    if overlap(a, b) < _ALIKE or not a.any():  # too unlike for a shape between them to mean anything
-        return a if share < 0.5 else b
-    mixed, box = np.zeros_like(a), bounds(a | b, 2)
-    mixed[box] = (1 - share) * signed_distance(a[box]) + share * signed_distance(b[box]) > 0
-    return mixed
 
 
 class Morph:
@@ -90,6 +112,16 @@ class Morph:
             offsets = np.mgrid[low[0] : high[0], low[1] : high[1]] - centre[:, None, None]
             mask[low[0] : high[0], low[1] : high[1]] |= (1 - share) * a.at(offsets) + share * b.at(offsets) > 0
         return mask
+
+
+def interpolated(
+    mask_at: Callable[[int], np.ndarray], keys: list[int], span: range
+) -> Iterator[tuple[int, np.ndarray]]:
+    """The masks of the frames of `span` that lie between `keys`, from the keys' shapes alone."""
+    for a, b in pairwise(keys):
+        if between := range(max(a + 1, span.start), min(b, span.stop)):
+            morph = Morph(mask_at(a), mask_at(b))
+            yield from ((t, morph.at((t - a) / (b - a))) for t in between)
 
 
 class _Centred:

@@ -4,6 +4,7 @@ from .exports import export as export
 from .exports import export_coco as export_coco
 from .exports import export_csv as export_csv
 from .exports import export_cutouts as export_cutouts
+from .exports import export_dataset as export_dataset
 from .exports import export_png as export_png
 from .exports import export_tiff as export_tiff
 from .settings_file import read_settings as read_settings

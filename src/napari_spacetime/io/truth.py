@@ -1,8 +1,9 @@
-"""Ground truth that other programs made: a TIFF stack, or a folder with a picture per frame."""
+"""Ground truth that other programs made: a TIFF stack, a folder with a picture per frame, or a COCO file."""
 
 import json
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,11 +13,14 @@ import numpy as np
 import tifffile
 from PIL import Image
 
-from napari_spacetime.core.clip import Geometry
+from napari_spacetime.core.clip import Clip, Geometry
 from napari_spacetime.core.lazy import LazyVolume, Volume, fetch
 from napari_spacetime.core.progress import Progress, silent
 from napari_spacetime.errors import SpacetimeError
-from napari_spacetime.io.exports.png import LISTING, davis_palette
+from napari_spacetime.io.coco import read_coco
+from napari_spacetime.io.exports.folders import LISTING
+from napari_spacetime.io.exports.pictures import Pictures
+from napari_spacetime.io.exports.png import davis_palette
 from napari_spacetime.io.exports.tiff import INFO_PREFIX
 from napari_spacetime.io.faults import reading
 from napari_spacetime.io.formats.pictures import list_pictures
@@ -45,6 +49,8 @@ class Truth:
     """Where the labels lie in their source. Only our own exports say so."""
     covered: np.ndarray | None = None
     """For each frame, whether our own PNG export holds it. The others are unknown, not empty."""
+    reviewed: bool = False
+    """Whether `checked` holds a person's marks, and not merely the frames that had a picture."""
 
     @property
     def annotated(self) -> np.ndarray | None:
@@ -58,23 +64,103 @@ class Truth:
         place = geometry or self.geometry
         return Annotation.from_labels(self.labels, place, self.names, self.checked, progress, name=self.name)
 
+    def proposals(self, stack: Any = None, progress: Progress = silent) -> "Annotation":
+        """An editable copy whose masks Follow may repair. Masks in at most half of the frames count as drawn.
+
+        Parameters
+        ----------
+        stack
+            The clip, whose name and calibration the annotation takes.
+        progress
+            Called with a stage and the share done.
+
+        Returns
+        -------
+        Annotation
+
+        Examples
+        --------
+        >>> Truth(np.ones((2, 4, 4), int), np.ones(2, bool), {}, "masks").proposals().frames_with(1, drawn=True)
+        []
+        """
+        from napari_spacetime.annotation import Annotation
+
+        return Annotation.from_labels(
+            self.labels,
+            self.geometry,
+            self.names,
+            self.checked if self.reviewed else None,
+            progress,
+            name=self.name,
+            stack=stack,
+            drawn=not self.reviewed and 0 < self.checked.mean() <= 0.5,
+            covered=self.checked,
+        )
+
 
 def read_truth(
-    path: str | os.PathLike[str], shape: tuple[int, int, int] | None = None, first_frame: int = 0, *, at_least: int = 1
+    path: str | os.PathLike[str],
+    shape: tuple[int, int, int] | None = None,
+    first_frame: int = 0,
+    *,
+    at_least: int = 1,
+    clip: Clip | None = None,
 ) -> Truth:
-    """Read labels from a TIFF, a .npy file or a folder of PNG or TIFF pictures, for a clip of `shape` if given.
+    """Read labels from a TIFF, a .npy file, a folder of PNG or TIFF pictures, or a COCO file.
 
     A folder with a picture for every frame is taken in order. In a sparser one, the last number in each name is the
     frame of the source, counted from 0; the clip starts at the source's `first_frame`. Without a `shape`, a folder
-    is sparse if its numbers have gaps, start above 1, or are fewer than the frames that the clip has `at_least`.
+    is sparse if its numbers have gaps, start above 1, or are fewer than the frames that the clip has `at_least`. The
+    images of a COCO file are placed in the same way.
+
+    Parameters
+    ----------
+    path
+        The file or folder.
+    shape
+        The (t, y, x) of the clip, which the labels must have.
+    first_frame
+        The number in the name of the clip's first frame.
+    at_least
+        How many frames the clip has at least, if its shape is not known.
+    clip
+        Gives the shape. Masks that are named as its pictures are go to those frames, and its name picks it out of a
+        COCO file of several clips.
+
+    Returns
+    -------
+    Truth
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as place:
+    ...     Image.new("L", (6, 4), 1).save(Path(place, "mask_2.png"))
+    ...     read_truth(place, (5, 4, 6)).checked.tolist()
+    [False, False, True, False, False]
     """
+    shape = clip.shape if clip else shape
+    own = {file.stem: t for t, file in enumerate(Pictures(clip.geometry, clip.shape).files)} if clip else {}
+
+    def placed(files: list[Path], numbers: list[int] | None, numbered: bool = False) -> tuple[list[int], int]:
+        length = shape and shape[0]
+        if all(file.stem in own for file in files):
+            frames = [own[file.stem] for file in files]
+        else:
+            frames = _frame_numbers(files, numbers, length, first_frame, at_least, numbered or numbers is not None)
+        return frames, length or max(max(frames) + 1, at_least)
+
     place = Path(path).expanduser().absolute()
     with reading(place):
         place.stat()
         if format_of(place) == "video":
             raise SpacetimeError(f"{place.name} is a video, whose compression changes labels; use TIFF or PNG.")
-        if pictures := format_of(place) == "pictures":
-            labels, checked, about = _read_pictures(place, shape and shape[0], first_frame, at_least)
+        pictures, coco = format_of(place) == "pictures", place.is_file() and place.suffix.lower() == ".json"
+        about: dict[str, Any] = {}
+        if pictures:
+            labels, checked, about = _read_pictures(place, placed)
+        elif coco:
+            labels, checked, about["names"] = read_coco(place, clip.name if clip else None, placed)
         else:
             labels, checked, about = _read_stack(place)
         geometry = None
@@ -85,11 +171,13 @@ def read_truth(
         raise SpacetimeError(f"{place.name} has the shape {tuple(labels.shape)}, and the clip has {tuple(shape)}.")
     marks = np.isin(np.arange(labels.shape[0]), checked)
     names = {int(label): str(name) for label, name in about.get("names", {}).items()}
-    return Truth(labels, marks, names, clip_name(place), geometry, marks if pictures and about else None)
+    return Truth(
+        labels, marks, names, clip_name(place), geometry, marks if pictures and about else None, not (pictures or coco)
+    )
 
 
 def _read_stack(path: Path) -> tuple[Volume, list[int], dict[str, Any]]:
-    source = open_source(path)
+    source = open_source(path, labels=True)
     if source.rgb or len(source.channels) > 1 or source.planes > 1:
         raise SpacetimeError(f"{path.name} has colours, channels or planes; labels are one number per pixel and frame.")
     data = source.clip().data
@@ -122,24 +210,28 @@ def _whole_numbers(values: np.ndarray, dtype: np.dtype, name: str) -> np.ndarray
 
 
 def _read_pictures(
-    path: Path, length: int | None, first_frame: int, at_least: int
+    path: Path, placed: Callable[..., tuple[list[int], int]]
 ) -> tuple[Volume, list[int], dict[str, Any]]:
     files = list_pictures(path) if path.is_dir() else [path]
     if lossy := next((file for file in files if file.suffix.lower() in _LOSSY), None):
         raise SpacetimeError(f"{lossy.name} is a JPEG, whose compression changes labels; use PNG or TIFF.")
     listing = path / LISTING
     about = json.loads(listing.read_text(encoding="utf-8-sig")) if listing.is_file() else {}
-    frames = _frame_numbers(files, length, first_frame, at_least, numbered=bool(about))
+    listed = [about.get("frames", {}).get(file.stem) for file in files]
+    frames, length = placed(files, None if None in listed else listed, bool(about))
     first = _pixels(files[0])
     colours = _colour_labels(files) if first.ndim == 3 else None
-    size = (length or max(max(frames) + 1, at_least), *first.shape[:2])
+    size = (length, *first.shape[:2])
     read = partial(_read_frames, dict(zip(frames, files, strict=True)), colours, size[1:])
     return LazyVolume(read, size, np.uint32), frames, about
 
 
-def _frame_numbers(files: list[Path], length: int | None, first_frame: int, at_least: int, numbered: bool) -> list[int]:
-    """`numbered` says that the names are known to count the source's frames."""
-    numbers = [int(found[-1]) - first_frame for file in files if (found := re.findall(r"\d+", file.stem))]
+def _frame_numbers(
+    files: list[Path], given: list[int] | None, length: int | None, first_frame: int, at_least: int, numbered: bool
+) -> list[int]:
+    """`numbered` says that the `given` numbers, or else those in the names, are known to be the source's frames."""
+    given = given or [int(found[-1]) for file in files if (found := re.findall(r"\d+", file.stem))]
+    numbers = [number - first_frame for number in given]
     usable = len(set(numbers)) == len(files)
     gapless = not usable or (np.ptp(numbers) < len(files) and min(numbers) <= 1)
     complete = len(files) == length if length else gapless and len(files) >= at_least

@@ -25,6 +25,10 @@ _EXPORTS = {
     "coco": "Export {} as COCO JSON…",
     "csv": "Export {} as CSV…",
     "cutouts": "Export objects as PNG cut-outs…",
+    "movers": "Export movers as PNG sequence…",
+    "dataset": "Export frames and {} as a data set…",
+    "mot": "Export {} as MOT boxes…",
+    "ctc": "Export {} for the Cell Tracking Challenge…",
 }
 _SETTINGS_FILTER = "Settings (*.toml)"
 
@@ -79,7 +83,7 @@ class FilesMenu(QPushButton):
         path = panel.ask_path("Export", suggestion, f"*{suffix}" if suffix else "New folder (*)")
         if path:
             path += suffix if not Path(path).suffix else ""
-            result = panel.result if format in ("csv", "cutouts") else as_painted(panel.viewer, panel.result)
+            result = panel.result if format in ("csv", "cutouts", "movers") else as_painted(panel.viewer, panel.result)
             panel.runner.start(
                 lambda progress: io.export(result, path, format, progress),
                 lambda written: panel.message.say(f"Exported {written.name}."),

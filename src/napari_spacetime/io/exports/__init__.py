@@ -4,23 +4,57 @@ import os
 from pathlib import Path
 from typing import Any
 
-from napari_spacetime.core.progress import Progress, silent
+from napari_spacetime.core.progress import Progress, silent, span
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.io.exports.coco import export_coco
 from napari_spacetime.io.exports.contents import exportable
+from napari_spacetime.io.exports.dataset import LAYOUTS, export_dataset
 from napari_spacetime.io.exports.png import export_cutouts, export_png
 from napari_spacetime.io.exports.table import export_csv
 from napari_spacetime.io.exports.tiff import export_tiff
 from napari_spacetime.registry import EXPORT_FORMATS, KINDS
 
-__all__ = ["export", "export_coco", "export_csv", "export_cutouts", "export_png", "export_tiff"]
+__all__ = ["export", "export_coco", "export_csv", "export_cutouts", "export_dataset", "export_png", "export_tiff"]
 
 
-def export(result: Any, path: str | os.PathLike[str], format: str | None = None, progress: Progress = silent) -> Path:
-    """Write a result as "tiff", "png", "coco", "csv" or "cutouts". By default the suffix decides, and none means PNG.
+def export(
+    result: Any,
+    path: str | os.PathLike[str],
+    format: str | None = None,
+    progress: Progress = silent,
+    *,
+    clip: Any = None,
+) -> Path:
+    """Write a result for other programs.
 
-    The labels of a discovery are its visible objects, and its table is the events. Of an annotation, PNG and COCO hold
-    only the frames that count as truth.
+    Parameters
+    ----------
+    result
+        Of a discovery, the labels are its visible objects and the table is the events. Of an annotation, all formats
+        but TIFF hold only the frames that are `exported`.
+    path
+        A file, or a folder.
+    format
+        "tiff", "png", "coco", "csv", "cutouts", "movers", or a layout of `export_dataset`. By default the suffix
+        decides, and none means PNG.
+    progress
+        Called with a stage and the share done.
+    clip
+        The frames, for formats that hold them. By default they are read from the file that the result was made from.
+
+    Returns
+    -------
+    pathlib.Path
+        What was written.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import numpy as np
+    >>> import napari_spacetime as st
+    >>> with tempfile.TemporaryDirectory() as place:
+    ...     export(st.Annotation.from_labels(np.ones((2, 4, 4), int)), Path(place, "truth.tif")).name
+    'truth.tif'
     """
     suffix = Path(path).suffix.lower().replace(".tiff", ".tif")
     format = format or next((name for name, ending in EXPORT_FORMATS.items() if ending == suffix), suffix)
@@ -28,6 +62,11 @@ def export(result: Any, path: str | os.PathLike[str], format: str | None = None,
     if format not in formats:
         known = ", ".join(f"{name} ({EXPORT_FORMATS[name] or 'a folder'})" for name in formats)
         raise SpacetimeError(f"The {result.kind} cannot be exported as {format}; its formats are {known}.")
+    if format in LAYOUTS:
+        return export_dataset(result, path, format, clips=clip, progress=progress)
+    if format == "movers":
+        movers = result.track_movers(span(progress, 0, 0.5))
+        return export_png(movers, path, geometry=result.geometry, progress=span(progress, 0.5, 1))
     if format == "cutouts":
         return export_cutouts(result, path, progress)
     if format == "csv" and contents.table:
@@ -38,5 +77,5 @@ def export(result: Any, path: str | os.PathLike[str], format: str | None = None,
         return export_tiff(volume, path, geometry, channels=channels, names=names, checked=checked, progress=progress)
     if format == "png":
         return export_png(volume, path, frames=contents.frames, geometry=geometry, names=names, progress=progress)
-    first = geometry.origin[0]
-    return export_coco(volume, path, frames=contents.frames, first_frame=first, names=names, progress=progress)
+    frames = contents.frames
+    return export_coco(volume, path, frames=frames, geometry=geometry, names=names, clip=clip, progress=progress)

@@ -26,6 +26,8 @@ class Exportable:
     """Makes the table that a CSV holds."""
     names: Mapping[int, str] = field(default_factory=dict)
     """The class of each label."""
+    unnamed: str | None = None
+    """The class of all other labels, if they share one."""
     checked: list[int] | None = None
     """Of ground truth, the frames that are marked as complete and right."""
     frames: list[int] | None = None
@@ -62,5 +64,5 @@ def of_discovery(found: Any) -> Exportable:
 
 def of_annotation(truth: Any) -> Exportable:
     """The labels and their classes, and which frames count."""
-    checked, frames = np.flatnonzero(truth.checked).tolist(), np.flatnonzero(truth.annotated).tolist()
+    checked, frames = np.flatnonzero(truth.checked).tolist(), np.flatnonzero(truth.exported).tolist()
     return Exportable(truth.labels, table=truth.table, names=truth.classes, checked=checked, frames=frames)

@@ -46,8 +46,3 @@ def check_labels(labels: Volume) -> None:
 def place_note(geometry: Geometry | None) -> dict[str, Any]:
     """Where an export lies in its source, as `read_truth` finds it again. Empty if that is not known."""
     return {"origin": list(map(int, geometry.origin)), "downscale": int(geometry.downscale)} if geometry else {}
-
-
-def frame_name(number: int, last: int) -> str:
-    """Five digits, as in DAVIS, or as many as keep the names in order."""
-    return f"{number:0{max(len(str(last)), 5)}}.png"

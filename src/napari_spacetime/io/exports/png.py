@@ -1,8 +1,7 @@
 """Folders of PNG files: indexed label sequences, and objects cut out on transparency."""
 
-import json
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +12,11 @@ from napari_spacetime.core.clip import Geometry
 from napari_spacetime.core.lazy import Volume
 from napari_spacetime.core.progress import Progress, silent
 from napari_spacetime.errors import SpacetimeError
-from napari_spacetime.io.atomic import FolderDraft, contents, resolve
-from napari_spacetime.io.exports.frames import STAGE, check_labels, each_frame, frame_name, place_note
-from napari_spacetime.io.faults import writing
+from napari_spacetime.io.exports.folders import export_folder
+from napari_spacetime.io.exports.frames import STAGE, check_labels, each_frame, place_note
+from napari_spacetime.io.exports.pictures import Pictures
 
-LISTING = "napari-spacetime.json"
-"""Holds the class names, and lists the files, by which a later export knows that the folder is one of ours."""
+_INDEXED_TOP, _TOP = 2**8 - 1, 2**16 - 1
 
 
 def davis_palette() -> np.ndarray:
@@ -36,61 +34,62 @@ def export_png(
     names: Mapping[int, str] | None = None,
     progress: Progress = silent,
 ) -> Path:
-    """Write `frames` of (t, y, x) labels as indexed PNG files, numbered as in the source of `geometry`."""
+    """Write `frames` of (t, y, x) labels as PNG files, named as in the source of `geometry`.
+
+    Parameters
+    ----------
+    labels
+        Whole numbers up to 65535. A frame is an indexed picture in the DAVIS palette, or 16-bit if it has one over 255.
+    folder
+        A new folder, or an earlier export that nobody has changed.
+    frames
+        Which to write, counted from the labels' first. By default all.
+    geometry
+        Where the labels lie in their source. Frames of a folder of pictures keep their names; others are numbered.
+    names
+        The class of each label.
+    progress
+        Called with a stage and the share done.
+
+    Returns
+    -------
+    pathlib.Path
+        The folder.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as place:
+    ...     [file.name for file in export_png(np.ones((3, 4, 4), int), Path(place, "masks"), frames=[2]).glob("*.png")]
+    ['00002.png']
+    """
     check_labels(labels)
-    palette, first_frame = davis_palette().tobytes(), geometry.origin[0] if geometry else 0
-
-    def pictures() -> Iterator[tuple[str, Image.Image]]:
+    pictures, numbers = Pictures(geometry, labels.shape), dict[str, int]()
+    with export_folder(folder, {"names": dict(names or {}), "frames": numbers} | place_note(geometry)) as draft:
         for t, frame in each_frame(labels, frames, progress):
-            if frame.min() < 0 or frame.max() > 255:
-                raise SpacetimeError(f"An indexed PNG holds labels 0 to 255, and frame {t} has others; export a TIFF.")
-            picture = Image.fromarray(frame.astype(np.uint8))
-            picture.putpalette(palette)
-            yield frame_name(first_frame + t, first_frame + labels.shape[0] - 1), picture
+            numbers[pictures.stem(t)] = pictures.first + t
+            label_picture(frame).save(draft / f"{pictures.stem(t)}.png", compress_level=3)
+    return Path(folder)
 
-    return _write_folder(folder, pictures(), {"names": dict(names or {})} | place_note(geometry))
+
+def label_picture(frame: np.ndarray) -> Image.Image:
+    """A frame of labels, to be saved as a PNG."""
+    if frame.min() < 0 or frame.max() > _TOP:
+        raise SpacetimeError(f"A PNG holds labels 0 to {_TOP}, and these have others; export a TIFF.")
+    if frame.max() > _INDEXED_TOP:
+        return Image.fromarray(frame.astype(np.uint16))
+    picture = Image.fromarray(frame.astype(np.uint8))
+    picture.putpalette(davis_palette().tobytes())
+    return picture
 
 
 def export_cutouts(discovery: Any, folder: str | os.PathLike[str], progress: Progress = silent) -> Path:
     """Write each object's whole appearance as a transparent PNG, and list each one's box in the source."""
     objects = discovery.objects
-
-    def pictures() -> Iterator[tuple[str, Image.Image]]:
+    boxes = objects[["label", "first_frame", "last_frame", "top", "left", "bottom", "right"]].to_dict("records")
+    with export_folder(folder, {"objects": boxes}) as draft:
         for done, label in enumerate(objects["label"].tolist()):
             progress(STAGE, done / len(objects))
-            yield f"object_{label:03}.png", Image.fromarray(discovery.cutout(label))
+            Image.fromarray(discovery.cutout(label)).save(draft / f"object_{label:03}.png", compress_level=3)
         progress(STAGE, 1.0)
-
-    boxes = objects[["label", "first_frame", "last_frame", "top", "left", "bottom", "right"]].to_dict("records")
-    return _write_folder(folder, pictures(), {"objects": boxes})
-
-
-def _write_folder(
-    folder: str | os.PathLike[str], pictures: Iterator[tuple[str, Image.Image]], about: dict[str, Any]
-) -> Path:
-    target = resolve(folder)
-    with writing(target):
-        _check_replaceable(target)
-        with FolderDraft(target) as draft:
-            files = []
-            for name, picture in pictures:
-                picture.save(draft.path / name, compress_level=3)
-                files.append(name)
-            (draft.path / LISTING).write_text(json.dumps(about | {"files": files}, indent=1), encoding="utf-8")
-            _check_replaceable(target)
-            draft.commit()
     return Path(folder)
-
-
-def _check_replaceable(target: Path) -> None:
-    """Only an earlier export, to which nothing has been added and in which nothing has been edited since."""
-    if target.is_file():
-        raise SpacetimeError(f"{target} is a file; give a folder name.")
-    try:
-        listing = target / LISTING
-        ours, written = {LISTING, *json.loads(listing.read_bytes())["files"]}, listing.stat().st_mtime
-    except (FileNotFoundError, ValueError, KeyError, TypeError):
-        ours, written = set(), 0.0
-    for entry in contents(target):
-        if entry.name not in ours or entry.stat().st_mtime > written:
-            raise SpacetimeError(f"{target} holds {entry.name}, which this would delete; export to a new folder.")

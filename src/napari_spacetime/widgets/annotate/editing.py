@@ -1,35 +1,63 @@
 """What each tool and command of the ground-truth page does."""
 
+import threading
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from napari_spacetime.actions import annotate
 from napari_spacetime.actions.layers import result_of, tag_of
+from napari_spacetime.actions.navigation import go_to_frame
 from napari_spacetime.actions.source import Source
+from napari_spacetime.core.progress import Progress
 from napari_spacetime.errors import SpacetimeError
-from napari_spacetime.widgets.annotate.files import chosen_proposals
-from napari_spacetime.widgets.annotate.toolbox import Gesture
+from napari_spacetime.registry import load_code
+from napari_spacetime.widgets.annotate.choices import Choices
+from napari_spacetime.widgets.annotate.strip import DOUBTFUL
+from napari_spacetime.widgets.annotate.toolbox import Gesture, Toolbox
+from napari_spacetime.widgets.common import Panel
 
 if TYPE_CHECKING:
     from napari_spacetime.annotation import Annotation, Examples
-    from napari_spacetime.widgets.annotate.truth_page import TruthPage
 
 _EXAMPLES = "Examples (*.json)"
 _COVERED = "To take pixels from another label, tick Cover other labels."
+_NEARBY = 3
+"""The review passes over this many frames on either side of one that it has shown, since they share its fault."""
 _KEPT = "Frames that are checked, or in which the label was drawn, stay as they are."
+
+
+@cache
+def _warm_up(module: str) -> None:
+    """Load a tool's libraries and kernels in the background, while the user is still drawing."""
+    threading.Thread(target=lambda: load_code(f"annotation.{module}:warm_up")(), name="spacetime imports").start()
 
 
 class Editing:
     """Turns gestures and the page's choices into calls of the annotation's tools."""
 
-    def __init__(self, page: "TruthPage") -> None:
-        self._page, self._panel, self._tools = page, page.panel, page.toolbox
+    def __init__(self, panel: Panel, tools: Toolbox, choices: Choices) -> None:
+        self._panel, self._tools, self._choices = panel, tools, choices
+        self._reviewed: tuple[Any, int, set[int]] = (None, 0, set())
+        """The annotation and version under review, and the frames that have been shown of it."""
 
     @property
     def _truth(self) -> "Annotation":
-        return self._page.annotation
+        truth = annotate.annotation_of(self._tools.layer)
+        assert truth is not None
+        return truth
+
+    def _frames(self) -> int | tuple[int, int] | None:
+        return self._choices.frames(self._tools.frame)
+
+    def _proposals(self) -> Any:
+        """The chosen proposals, shown so that they hide nothing. Another clip's are refused."""
+        layer, tool = self._choices.proposals_layer, self._tools.chosen
+        proposals = annotate.proposals_of(layer, self._source)
+        annotate.show_over(self._panel.viewer, self._tools.layer, layer)
+        self._tools.choose(tool)
+        return proposals
 
     @property
     def _label(self) -> int:
@@ -54,7 +82,7 @@ class Editing:
         self._panel.runner.start(lambda progress: tool(*arguments, **options, progress=progress), done, name)
 
     def _fill(self, name: str, tool: Callable[..., int], *arguments: Any, hint: str = _KEPT, **options: Any) -> None:
-        self._run(name, tool, *arguments, hint=hint, overwrite=self._page.overwrite.isChecked(), **options)
+        self._run(name, tool, *arguments, hint=hint, overwrite=self._choices.overwrite.isChecked(), **options)
 
     def _label_at(self, gesture: Gesture) -> int:
         if label := int(self._truth.labels[gesture.voxel]):
@@ -62,20 +90,33 @@ class Editing:
         raise SpacetimeError("There is no label at that place.")
 
     def outline(self, gesture: Gesture) -> None:
-        """Drag round a thing to add it to the current label in this frame; with Shift, to cut it out."""
+        """Drag round a thing to add it to the current label in this frame. Shift cuts out; Ctrl starts a new label."""
         if len(gesture.points) > 3:
-            options = {"erase": gesture.shift, "overwrite": self._page.overwrite.isChecked()}
+            _warm_up("drawing")
+            if gesture.control:
+                self.new_label()
+            options = {"erase": gesture.shift, "overwrite": self._choices.overwrite.isChecked()}
             changed = self._truth.outline(gesture.frame, gesture.points, self._label, **options)
             if changed:
                 self._panel.message.say("Follow (W) carries it to the other frames.")
             else:
                 self._panel.message.warn(f"Outline changed nothing. {_COVERED * (not gesture.shift)}".strip())
 
+    def select(self, gesture: Gesture) -> None:
+        """Click a thing, or drag a box round it. Further clicks add; Shift cuts; Ctrl starts a new label."""
+        if gesture.control:
+            self.new_label()
+        points = gesture.points[[0, -1] if gesture.dragged else [0]]
+        hint = "Click on the label to cut it." if gesture.shift else f"That place is labelled already. {_COVERED}"
+        self._fill(
+            "Select", self._truth.select, self._clip, gesture.frame, points, self._label, erase=gesture.shift, hint=hint
+        )
+
     def accept(self, gesture: Gesture) -> None:
         """Click a region or an object among the proposals to add it to the current label."""
-        proposals = annotate.proposals_of(chosen_proposals(self._page.proposals), self._source)
+        proposals = self._proposals()
         hint = f"It is labelled already, or its frames are checked. {_COVERED}"
-        self._fill("Accept", self._truth.accept, proposals, gesture.voxel, self._label, self._page.frames(), hint=hint)
+        self._fill("Accept", self._truth.accept, proposals, gesture.voxel, self._label, self._frames(), hint=hint)
 
     def stroke(self, gesture: Gesture) -> None:
         """Drag over an example of the current label, as wide as the brush; with Shift, of the background."""
@@ -84,51 +125,103 @@ class Editing:
         tool = self._tools.chosen
         annotate.show_strokes(self._panel.viewer, self._tools.layer)
         self._tools.choose(tool)  # a new layer is selected for a moment, which takes the mouse away
-        self._page.warm_up()
+        _warm_up("examples")
 
     def merge(self, gesture: Gesture) -> None:
         """Click a label to merge it into the current one."""
         hint = "That is the current label."
-        self._run("Merge", self._truth.merge, self._label_at(gesture), self._label, self._page.frames(), hint=hint)
+        self._run("Merge", self._truth.merge, self._label_at(gesture), self._label, self._frames(), hint=hint)
 
     def split(self, gesture: Gesture) -> None:
         """Click a part of a label to give it a new label, along the borders of the grouping under Proposals."""
-        layer = chosen_proposals(self._page.proposals)
-        annotate.proposals_of(layer, self._source)  # refuses another clip's
-        self._run("Split", self._truth.split, result_of(layer), gesture.voxel, frames=self._page.frames())
+        layer = self._choices.proposals_layer
+        self._proposals()
+        self._run("Split", self._truth.split, result_of(layer), gesture.voxel, frames=self._frames())
 
     def delete(self, gesture: Gesture) -> None:
         """Click a label to delete it."""
-        self._run("Delete", self._truth.delete, self._label_at(gesture), self._page.frames())
+        self._run("Delete", self._truth.delete, self._label_at(gesture), self._frames())
 
-    def follow(self) -> None:
-        """Track the current label through the clip, from the frames in which it was drawn."""
-        frames = self._page.frames(many=True)
-        self._fill("Follow", self._truth.follow, self._clip, self._label, frames, start=self._tools.frame)
+    def follow(self, every: bool = False) -> None:
+        """Track the current label through the clip, with all that were drawn or corrected since they were followed."""
+        truth, clip, label, frames = self._truth, self._clip, self._label, self._choices.frames()
+        start, overwrite = self._tools.frame, self._choices.overwrite.isChecked()
+
+        def job(progress: Progress) -> int:
+            labels = {*truth.to_follow(), *[label] * truth.can_follow(label, start)} or {label}
+            return truth.follow(
+                clip, None if every else sorted(labels), frames, start=start, overwrite=overwrite, progress=progress
+            )
+
+        def done(changed: int) -> None:
+            doubtful = int((truth.confidence() < DOUBTFUL).sum())
+            if not changed:
+                self._panel.message.warn(f"Follow changed nothing. {_KEPT}")
+                return
+            text = f"Follow changed {changed} frame{'s' * (changed > 1)}."
+            self._panel.message.say(
+                text + f" It is unsure of {doubtful}; U goes to the least certain." * bool(doubtful)
+            )
+
+        self._panel.runner.start(job, done, "Follow")
+
+    def follow_all(self) -> None:
+        """Track all labels through the clip afresh, competing for pixels."""
+        self.follow(every=True)
+
+    def end(self) -> None:
+        """Make this frame the current label's last or, before its drawn frames, its first. Follow goes no further."""
+        truth, label, frame = self._truth, self._label, self._tools.frame
+
+        def done(changed: int) -> None:
+            if {frame - 1, frame + 1}.isdisjoint(truth.ends.get(label, [])) and not changed:
+                self._panel.message.say(f"Label {label} has no end marked here.")
+            else:
+                self._panel.message.say(f"Label {label} ends here, and left {changed} frame{'s' * (changed != 1)}.")
+
+        self._panel.runner.start(lambda progress: truth.end(label, frame, progress=progress), done, "Ending")
+
+    def least_certain(self) -> None:
+        """Go to the frame and label that Follow is least sure of; again, to the next. Checked frames are skipped."""
+        truth = self._truth
+        if self._reviewed[:2] != (truth, truth.version):
+            self._reviewed = (truth, truth.version, set())
+        shown, ranked = self._reviewed[2], truth.least_certain()
+        if not ranked:
+            raise SpacetimeError("No unchecked frame has a followed label; Follow (W) first.")
+        if shown >= {t for t, _ in ranked}:
+            shown.clear()
+        frame, label = next(pair for pair in ranked if pair[0] not in shown)
+        shown.update(range(frame - _NEARBY, frame + _NEARBY + 1))
+        self._tools.layer.selected_label = label
+        go_to_frame(self._panel.viewer, self._tools.layer, frame)
+        sure = truth.confidence(label)[frame]
+        state = f"has the confidence {sure:.2f}" if sure else "was lost"
+        self._panel.message.say(f"Label {label} {state} here. Draw it again and follow (W), end it (H), or check (K).")
 
     def interpolate(self) -> None:
         """Fill the frames between those in which the current label was drawn, from its shapes alone."""
-        self._fill("Interpolate", self._truth.interpolate, self._label, self._page.frames(many=True))
+        self._fill("Interpolate", self._truth.interpolate, self._label, self._choices.frames())
 
     def copy(self) -> None:
         """Copy the current label from this frame to the others; with "this frame", to here from the nearest one."""
-        frames, here = self._page.frames(), self._tools.frame
+        frames, here = self._frames(), self._tools.frame
         others = [t for t in self._truth.frames_with(self._label) if t != here]
         source = min(others, key=lambda t: abs(t - here), default=here) if frames == here else here
         self._fill("Copy", self._truth.copy, self._label, source, frames)
 
     def label_by_example(self, examples: "Examples | None" = None) -> None:
         """Give each pixel the label of the strokes that it behaves most like."""
-        tool, appearance = self._truth.label_by_example, self._page.appearance.isChecked()
-        self._fill("Label by example", tool, self._clip, examples, self._page.frames(), appearance=appearance)
+        tool, appearance = self._truth.label_by_example, self._choices.appearance.isChecked()
+        self._fill("Label by example", tool, self._clip, examples, self._frames(), appearance=appearance)
 
     def split_by_strokes(self) -> None:
         """Share out a label among the strokes that lie on it: draw one on each part, with the label it is to get."""
-        self._run("Split", self._truth.split_by_strokes, self._clip, self._page.frames())
+        self._run("Split", self._truth.split_by_strokes, self._clip, self._frames())
 
     def clear_strokes(self) -> None:
         """Remove the example strokes."""
-        self._truth.clear_strokes(self._page.frames())
+        self._truth.clear_strokes(self._frames())
 
     def save_examples(self) -> None:
         """Write what the strokes show to a file."""
@@ -155,7 +248,7 @@ class Editing:
 
     def check(self, many: bool = False) -> None:
         """Mark this frame as complete and right, or take the mark off. A checked frame counts even when empty."""
-        span = self._truth.frame_range(self._page.frames(many=True) if many else self._tools.frame)
+        span = self._truth.frame_range(self._choices.frames() if many else self._tools.frame)
         self._truth.check(span, not self._truth.checked[span].all())
 
     def check_many(self) -> None:

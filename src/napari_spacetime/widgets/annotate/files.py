@@ -1,5 +1,7 @@
 """Where ground truth comes from and goes to: starting, recovering, importing, saving and exporting."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,15 +14,30 @@ from napari_spacetime.actions.source import Source, read_source
 from napari_spacetime.annotation import Unsaved, unsaved_annotations
 from napari_spacetime.core.progress import Progress
 from napari_spacetime.errors import SpacetimeError
-from napari_spacetime.io.suffixes import EXPORT_FORMATS
-from napari_spacetime.widgets.common import ClipChooser, LayerChooser, Panel, TextLabel, fold, row, tooltip
+from napari_spacetime.registry import EXPORT_FORMATS
+from napari_spacetime.widgets.annotate.choices import Choices
+from napari_spacetime.widgets.common import ClipChooser, Panel, TextLabel, fold, row, tooltip
 from napari_spacetime.widgets.common.choosers import is_clip
 from napari_spacetime.widgets.common.layout import column
+from napari_spacetime.widgets.common.saving import suggest_path
 
 if TYPE_CHECKING:
     from napari_spacetime.annotation import Annotation
 
-_EXPORTS = {"tiff": "TIFF stack", "png": "PNG sequence", "coco": "COCO JSON", "csv": "Table of labels (CSV)"}
+_EXPORTS = {
+    "dataset": "Data set: frames, masks and COCO",
+    "mot": "MOT boxes",
+    "ctc": "Cell Tracking Challenge",
+    "tiff": "TIFF stack",
+    "png": "PNG sequence",
+    "coco": "COCO JSON",
+    "csv": "Table of labels (CSV)",
+}
+_IMPORTS = {
+    "TIFF stack…": ("file", "Labels (*.tif *.tiff *.npy)"),
+    "Folder of PNGs…": ("folder", ""),
+    "COCO JSON…": ("file", "COCO (*.json)"),
+}
 
 
 def menu_button(panel: Panel, text: str, tip: str, entries: dict[str, Any]) -> QPushButton:
@@ -34,35 +51,51 @@ def menu_button(panel: Panel, text: str, tip: str, entries: dict[str, Any]) -> Q
     return button
 
 
-def export_button(panel: Panel, annotation: Any) -> QPushButton:
-    """A menu of the formats in which `annotation()` can be written."""
+def export_button(panel: Panel, layer: Callable[[], Layer]) -> QPushButton:
+    """A menu of the formats in which the ground truth of `layer()`, or that of all open clips, can be written."""
 
-    def write(format: str) -> None:
-        from napari_spacetime.io import export
+    def parts(layers: list[Layer]) -> tuple[list[Any], list[Any]]:
+        clips: list[Any] = [None] * len(layers)
+        for i, one in enumerate(layers):
+            with suppress(SpacetimeError):  # the export then looks for the clip's file
+                clips[i] = annotate.clip_of(panel.viewer, one)
+        return [annotate.annotation_of(one) for one in layers], clips
 
-        truth, suffix = annotation(), EXPORT_FORMATS[format]
-        name = f"{Path(truth.name).stem}_truth{suffix}"
-        if path := panel.ask_path(f"Export as {_EXPORTS[format]}", name, f"*{suffix}" if suffix else ""):
+    def write(format: str, every: bool = False) -> None:
+        from napari_spacetime import io
+
+        layers = [one for one in panel.viewer.layers if annotate.annotation_of(one)] if every else [layer()]
+        (truths, clips), suffix = parts(layers), EXPORT_FORMATS[format]
+        name = suggest_path(layer(), f"_truth{suffix or '_' + format}")
+        if path := panel.ask_path(f"Export as {_EXPORTS[format]}", name, f"*{suffix}" if suffix else "New folder (*)"):
             path = path if Path(path).suffix or not suffix else path + suffix
-            count = f" with the {truth.annotated.sum()} frames that count as truth" * (format in ("png", "coco"))
-            job = partial(export, truth, path, format)
+            frames = sum(truth.exported.sum() for truth in truths)
+            which = "checked frames" if all(truth.checked.any() for truth in truths) else "frames"
+            count = f" with {frames} {which}" * (format not in ("tiff", "csv"))
+
+            def job(progress: Progress) -> Path:
+                if every:
+                    return io.export_dataset(truths, path, format, clips=clips, progress=progress)
+                return io.export(truths[0], path, format, progress, clip=clips[0])
+
             panel.runner.start(job, lambda done: panel.message.say(f"Wrote {done}{count}."), "Exporting", True)
 
     entries = {f"{name}…": partial(write, format) for format, name in _EXPORTS.items()}
+    entries["One data set of all open clips…"] = partial(write, "dataset", every=True)
     return menu_button(panel, "Export", "Write the ground truth for other programs.", entries)
 
 
 class Starter:
     """The ways to get a ground-truth layer."""
 
-    def __init__(self, panel: Panel, proposals: LayerChooser) -> None:
-        self._panel, self._proposals = panel, proposals
+    def __init__(self, panel: Panel, choices: Choices) -> None:
+        self._panel, self._choices = panel, choices
         self.clip = ClipChooser(panel.viewer, ask_fps=False)
         self.empty = panel.button("Empty", partial(self._start, False), "Start ground truth with nothing labelled.")
         self.copy = panel.button(
             "From proposals", partial(self._start, True), "Start from a copy of the Labels layer under Proposals."
         )
-        entries = {"TIFF stack…": partial(self._import, "file"), "Folder of PNGs…": partial(self._import, "folder")}
+        entries = {name: partial(self._import, *dialog) for name, dialog in _IMPORTS.items()}
         self.importer = menu_button(panel, "Import", "Start from labels that another program made.", entries)
         self.section = fold("Start", self.clip, row(self.empty, self.copy, self.importer), expanded=True)
 
@@ -84,25 +117,23 @@ class Starter:
     def _show(self, source: Source | None, annotation: "Annotation") -> None:
         annotate.add_annotation(self._panel.viewer, annotation, source)
         self._panel.message.say(
-            "Outline a thing (O) and follow it (W), accept a region (A), or draw example strokes (S)."
+            "Select (G) or outline (O) a thing and follow it (W), accept a region (A), or draw example strokes (S)."
         )
 
     def _start(self, from_proposals: bool) -> None:
         source = self.clip.source()
-        start = annotate.proposals_of(chosen_proposals(self._proposals), source) if from_proposals else None
+        start = annotate.proposals_of(self._choices.proposals_layer, source) if from_proposals else None
         self._panel.runner.start(partial(annotate.new_annotation, source, start), partial(self._show, source))
 
-    def _import(self, mode: str) -> None:
+    def _import(self, mode: str, filters: str) -> None:
         source = self.clip.source()
 
         def job(progress: Progress) -> "Annotation":
-            from napari_spacetime.annotation import Annotation
             from napari_spacetime.io import read_truth
 
-            truth = read_truth(path, source.clip.shape if source.clip else None)
-            return Annotation.from_labels(truth.labels, None, truth.names, truth.checked, progress, stack=source.clip)
+            return read_truth(path, clip=source.clip).proposals(source.clip, progress)
 
-        if path := self._panel.ask_path("Import ground truth", "", "Labels (*.tif *.tiff *.npy)", mode):
+        if path := self._panel.ask_path("Import ground truth", "", filters, mode):
             self._panel.runner.start(job, partial(self._show, source), "Importing")
 
     def _source_of(self, left: Unsaved) -> Source | None:
@@ -136,10 +167,3 @@ class Starter:
         if answer == QMessageBox.StandardButton.Yes and left in unsaved_annotations():
             left.discard()
         self.look_for_unsaved()
-
-
-def chosen_proposals(chooser: LayerChooser) -> Layer:
-    """The layer of proposals, which there has to be."""
-    if chooser.layer is None:
-        raise SpacetimeError("There are no proposals; run Grouping or Discovery, or open a Labels layer.")
-    return chooser.layer

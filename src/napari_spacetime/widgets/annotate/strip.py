@@ -10,24 +10,43 @@ from qtpy.QtWidgets import QWidget
 from napari_spacetime.widgets.common import tooltip
 
 _CHECKED = "#2eae5b"
+DOUBTFUL = 0.7
+"""The confidence under which a frame deserves a look."""
+_DOUBTS = ((DOUBTFUL, "#ffb000"), (0.5, "#ff3b30"))
+"""The colour of frames with less confidence than each of these."""
 
 
 class FrameStrip(QWidget):
-    """Above, the frames that hold a label; below, the checked ones. A click goes to a frame."""
+    """Above, the frames that hold a label; below, the checked ones, and the doubtful. A click goes to a frame."""
 
     picked = Signal(int)
 
     def __init__(self, tip: str) -> None:
         super().__init__()
-        self.setFixedHeight(22)
+        self.setFixedHeight(26)
         self.setToolTip(tooltip(tip))
         self.frame = 0
         self.show_frames(np.zeros(1, bool), QColor())
 
-    def show_frames(self, held: np.ndarray, colour: QColor, drawn: Any = (), checked: Any = ()) -> None:
-        """Each array has a bool for each frame."""
+    def show_frames(
+        self,
+        held: np.ndarray,
+        colour: QColor,
+        drawn: Any = (),
+        checked: Any = (),
+        confidence: Any = None,
+        least: Any = (),
+    ) -> None:
+        """Each array has a value for each frame.
+
+        A frame's bar is as tall as the `confidence` in it, unless that is NaN. `least` is that of its least sure label.
+        """
         self._length = len(held)
-        self._rows = [(held, colour, 5, 6), (drawn, colour, 1, 14), (checked, QColor(_CHECKED), 17, 5)]
+        sure = np.full(len(held), np.nan) if confidence is None else confidence
+        heights = np.where(np.isnan(sure), 8, np.rint(14 * sure)) * held
+        self._rows = [(heights == height, colour, 19 - height, height) for height in range(1, 15)]
+        self._rows += [(drawn, colour, 0, 19), (checked, QColor(_CHECKED), 21, 5)]
+        self._rows += [(np.less(least, limit), QColor(shade), 21, 5) for limit, shade in _DOUBTS]
         self.update()
 
     def show_cursor(self, frame: int) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from napari.layers import Layer
-from qtpy.QtCore import QPointF, Qt
+from qtpy.QtCore import QPointF, QRectF, Qt
 from qtpy.QtGui import QColor, QPainter, QPen, QPolygonF
 from qtpy.QtWidgets import QApplication, QPushButton, QSizePolicy, QWidget
 
@@ -27,6 +27,9 @@ class Gesture:
     frame: int
     points: np.ndarray
     shift: bool
+    control: bool = False
+    dragged: bool = False
+    """Whether the pointer moved more than it does in a click."""
 
     @property
     def voxel(self) -> tuple[int, int, int]:
@@ -40,13 +43,15 @@ class _Tool:
     action: Callable[[Gesture], Any]
     tip: str
     draws: bool
+    boxes: bool
 
 
 class _Trail(QWidget):
-    """The path of a drag, drawn over the canvas."""
+    """The path of a drag, or the box between its ends, drawn over the canvas."""
 
-    def __init__(self, canvas: QWidget) -> None:
+    def __init__(self, canvas: QWidget, boxes: bool) -> None:
         super().__init__(canvas)
+        self._boxes = boxes
         self.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
         self.setStyleSheet("background: transparent")
         self.resize(canvas.size())
@@ -62,7 +67,10 @@ class _Trail(QWidget):
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         for colour, width in (("black", 4), ("white", 2)):
             painter.setPen(QPen(QColor(colour), width))
-            painter.drawPolyline(self._path)
+            if self._boxes and not self._path.isEmpty():
+                painter.drawRect(QRectF(self._path.first(), self._path.last()))
+            else:
+                painter.drawPolyline(self._path)
 
 
 class Toolbox:
@@ -72,6 +80,8 @@ class Toolbox:
         self.buttons: dict[str, QPushButton] = {}
         """By key."""
         self.chosen: str | None = None
+        self.prepare: Callable[[], Any] = lambda: None
+        """Called before each command and gesture. It may choose another layer, or refuse."""
         self._panel, self._chooser, self._missing = panel, chooser, missing
         self._tools: dict[str, _Tool] = {}
         self._actions: dict[str, Callable[[], Any]] = {}
@@ -105,9 +115,11 @@ class Toolbox:
         self._actions[key] = action
         return button
 
-    def tool(self, text: str, key: str, action: Callable[[Gesture], Any], tip: str, draws: bool = False) -> QPushButton:
-        """A button that gives `action` the clicks on the canvas or, if it `draws`, the drags."""
-        self._tools[key] = _Tool(action, tip, draws)
+    def tool(
+        self, text: str, key: str, action: Callable[[Gesture], Any], tip: str, draws: bool = False, boxes: bool = False
+    ) -> QPushButton:
+        """A button that gives `action` the clicks on the canvas or, if it `draws` paths or `boxes`, the drags."""
+        self._tools[key] = _Tool(action, tip, draws or boxes, boxes)
         button = self.command(text, key, lambda: self.choose(None if self.chosen == key else key), tip)
         button.setCheckable(True)
         button.setStyleSheet(":checked { background: rgba(60, 140, 255, 140) }")
@@ -116,7 +128,7 @@ class Toolbox:
     def press(self, key: str) -> None:
         """Do what a key and its button do."""
         self.take_keys()
-        self._guarded(self._actions[key])
+        self._guarded(lambda: (self.prepare(), self._actions[key]()))
         self._show_choice()
 
     def take_keys(self) -> None:
@@ -165,11 +177,12 @@ class Toolbox:
         """A napari drag callback, which hands the chosen tool its gesture."""
         if self._held is None or self.chosen is None or event.button != 1:
             return
-        tool, start, shift = self._tools[self.chosen], np.array(event.pos), "Shift" in event.modifiers
+        tool, start = self._tools[self.chosen], np.array(event.pos)
+        keys = ("Shift" in event.modifiers, "Control" in event.modifiers or "Meta" in event.modifiers)
         if tool.draws and self._held.mouse_pan:
             return
         canvas = QApplication.widgetAt(event.native.globalPosition().toPoint()) if tool.draws else None
-        trail, positions, strayed = canvas and _Trail(canvas), [], False
+        trail, positions, strayed = canvas and _Trail(canvas, tool.boxes), [], False
         try:
             while event.type != "mouse_release":
                 positions.append(event.position)
@@ -181,16 +194,17 @@ class Toolbox:
             if trail:
                 trail.deleteLater()
         if tool.draws or not strayed:
-            self._guarded(partial(self._finish, tool, [*positions, event.position], shift))
+            self._guarded(partial(self._finish, tool, [*positions, event.position], *keys, bool(strayed)))
 
-    def _finish(self, tool: _Tool, positions: list[Any], shift: bool) -> None:
+    def _finish(self, tool: _Tool, positions: list[Any], *manner: bool) -> None:
+        self.prepare()
         viewer, layer = self._panel.viewer, self.layer
         tag, first = tag_of(layer), viewer.dims.ndim - layer.ndim
         if tag is None or set(viewer.dims.displayed) != {first + tag.axes.y, first + tag.axes.x}:
             raise SpacetimeError("These tools work on frames; go back to the 2-D view of rows and columns.")
         own = np.array(positions)[:, first:] / world_per_unit(viewer, layer)
         points = np.array([layer.world_to_data(position) for position in own])[:, [tag.axes.y, tag.axes.x]]
-        gesture = Gesture(self.frame, points, shift)
+        gesture = Gesture(self.frame, points, *manner)
         if tool.draws or all(0 <= at < n for at, n in zip(gesture.voxel, tag.volume.shape, strict=True)):
             tool.action(gesture)
 

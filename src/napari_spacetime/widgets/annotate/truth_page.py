@@ -1,22 +1,21 @@
 """The ground-truth page: its controls, and keeping them in step with the annotation."""
 
-import threading
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from napari.layers import Labels, Layer
+from napari.layers import Layer
 from qtpy.QtCore import Qt, Signal
 from qtpy.QtGui import QColor
-from qtpy.QtWidgets import QCheckBox, QComboBox, QLineEdit, QSizePolicy, QSpinBox, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QLineEdit, QSizePolicy, QVBoxLayout, QWidget
 
 from napari_spacetime.actions import annotate
-from napari_spacetime.actions.layers import tag_of
 from napari_spacetime.actions.navigation import current_frame, go_to_frame
 from napari_spacetime.errors import SpacetimeError
+from napari_spacetime.widgets.annotate.choices import Choices
 from napari_spacetime.widgets.annotate.editing import Editing
 from napari_spacetime.widgets.annotate.files import Starter, export_button, menu_button
 from napari_spacetime.widgets.annotate.strip import FrameStrip
@@ -27,28 +26,11 @@ from napari_spacetime.widgets.common.layout import column, labelled
 if TYPE_CHECKING:
     from napari_spacetime.annotation import Annotation
 
-ALL, THIS, RANGE = SCOPES = ("all frames", "this frame", "a range")
-
-
-def _is_proposals(layer: Layer) -> bool:
-    tag = tag_of(layer)
-    return isinstance(layer, Labels) and layer.ndim >= 3 and (tag is None or tag.role in ("regions", "objects"))
-
 
 def _heading(text: str) -> QWidget:
     label = TextLabel(text)
     label.setStyleSheet("font-weight: bold; padding-top: 4px")
     return label
-
-
-@cache
-def _warm_up() -> None:
-    def load() -> None:
-        from napari_spacetime.annotation.examples import warm_up
-
-        warm_up()
-
-    threading.Thread(target=load, name="spacetime imports").start()
 
 
 class TruthPage(QWidget):
@@ -60,8 +42,6 @@ class TruthPage(QWidget):
     _removed = Signal()
     """A layer went. By the time that this is delivered, its unsaved work has been set aside."""
 
-    warm_up = staticmethod(_warm_up)
-
     def __init__(self, panel: Panel) -> None:
         super().__init__()
         self.panel, viewer = panel, panel.viewer
@@ -70,21 +50,22 @@ class TruthPage(QWidget):
         self._named = 0
         self.chooser = LayerChooser(viewer, lambda layer: bool(annotate.annotation_of(layer)), "none yet", follow=True)
         self.chooser.setToolTip(tooltip("The ground truth that the tools change. No run of another tool touches it."))
-        self.proposals = LayerChooser(viewer, _is_proposals, "no regions or objects", follow=True)
-        self.proposals.setToolTip(tooltip("The regions, objects or other labels that Accept and Split take from."))
+        self.choices = Choices(viewer)
         self.toolbox = Toolbox(panel, self.chooser, "Start ground truth first.")
-        self.starter = Starter(panel, self.proposals)
-        self.edit = Editing(self)
-        self._body = column(*self._label_controls(), *self._tool_controls(), *self._frame_controls())
+        self.toolbox.prepare = self._turn_to_clip_in_view
+        self.starter = Starter(panel, self.choices)
+        self.edit = Editing(panel, self.toolbox, self.choices)
+        self._body = column(*self._label_controls(), *self._tool_controls())
+        self.review = column(*self._frame_controls())
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.setSpacing(4)
-        choosers = labelled({"Ground truth": self.chooser, "Proposals": self.proposals})
+        choosers = labelled({"Ground truth": self.chooser, "Proposals": self.choices.proposals})
         for part in (self.starter.recovery, self.starter.section, choosers, self._body):
             layout.addWidget(part)
         self._changed.connect(self._after_change, Qt.ConnectionType.QueuedConnection)
         self.chooser.changed.connect(self._choose)
-        self.proposals.activated.connect(lambda _: self.toolbox.take_keys())
+        self.choices.proposals.activated.connect(lambda _: self.toolbox.take_keys())
         panel.runner.busy_changed.connect(self._hold_brush)
         panel.listen(viewer.dims.events.point, self._show_frame)
         self._removed.connect(self._offer_recovery, Qt.ConnectionType.QueuedConnection)
@@ -96,7 +77,7 @@ class TruthPage(QWidget):
         return self.toolbox.command(text, key, action, action.__doc__ or "")
 
     def _label_controls(self) -> list[QWidget]:
-        self.table = Table(height=146)
+        self.table = Table(height=120)
         self.table.setFocusPolicy(Qt.FocusPolicy.NoFocus)  # it would take the tools' keys for a search
         self.table.picked.connect(self._pick_label)
         self.class_name = QLineEdit()
@@ -106,67 +87,64 @@ class TruthPage(QWidget):
         return [self.table, row(self.class_name, self._command("New label", "N", self.edit.new_label))]
 
     def _tool_controls(self) -> list[QWidget]:
-        edit, command = self.edit, self._command
+        edit, command, choices = self.edit, self._command, self.choices
 
-        def tool(text: str, key: str, action: Any, draws: bool = False) -> QWidget:
-            return self.toolbox.tool(text, key, action, action.__doc__, draws)
+        def tool(text: str, key: str, action: Any, **manner: bool) -> QWidget:
+            return self.toolbox.tool(text, key, action, action.__doc__, **manner)
 
-        self.scope = QComboBox()
-        self.scope.addItems(SCOPES)
-        self.scope.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self.scope.setToolTip(tooltip("The frames that the tools below change."))
-        self.first, self.last = QSpinBox(), QSpinBox()
-        self.first.setPrefix("from ")
-        self.last.setPrefix("to ")
-        self._range = row(self.first, self.last)
-        self._range.hide()
-        self.scope.currentTextChanged.connect(lambda text: self._range.setVisible(text == RANGE))
-        self.overwrite = QCheckBox("Cover other labels")
-        self.overwrite.setToolTip(tooltip("Let a label take pixels from other labels, and not only the background."))
-        self.appearance = QCheckBox("Use appearance")
-        self.appearance.setChecked(True)
-        self.appearance.setToolTip(tooltip("Let colour and contrast count in labelling by example, beside behaviour."))
         entries = {"Save examples…": edit.save_examples, "Apply saved examples…": edit.apply_examples}
         self.examples = menu_button(self.panel, "Examples", "Use these strokes' examples on other clips.", entries)
         return [
-            row(command("Frames to change", "R", self._next_scope), self.scope),
-            self._range,
+            row(command("Frames to change", "R", choices.next_scope), choices.scope),
+            choices.range,
+            choices.overwrite,
             _heading("Click or draw on the clip"),
             row(
-                tool("Outline", "O", edit.outline, True),
+                tool("Select", "G", edit.select, boxes=True),
+                tool("Outline", "O", edit.outline, draws=True),
                 tool("Accept", "A", edit.accept),
-                tool("Stroke", "S", edit.stroke, True),
             ),
             row(tool("Merge", "J", edit.merge), tool("Split", "T", edit.split), tool("Delete", "D", edit.delete)),
             _heading("Fill other frames"),
             row(
                 command("Follow", "W", edit.follow),
-                command("Interpolate", "I", edit.interpolate),
-                command("Copy", "C", edit.copy),
+                command("Follow all", "Shift-W", edit.follow_all),
+                command("Ends here", "H", edit.end),
             ),
-            _heading("Learn from the strokes"),
+            row(command("Interpolate", "I", edit.interpolate), command("Copy", "C", edit.copy)),
+            _heading("Learn from strokes"),
+            row(tool("Stroke", "S", edit.stroke, draws=True), command("Label by example", "Y", edit.label_by_example)),
             row(
-                command("Label by example", "Y", edit.label_by_example),
                 command("Split by strokes", "Shift-T", edit.split_by_strokes),
+                command("Clear strokes", "Shift-S", edit.clear_strokes),
             ),
-            row(command("Clear strokes", "Shift-S", edit.clear_strokes), self.examples),
-            row(self.appearance, self.overwrite),
+            row(choices.appearance, self.examples),
         ]
 
     def _frame_controls(self) -> list[QWidget]:
         edit, command = self.edit, self._command
-        self.strip = FrameStrip("The current label's frames, tall where it was drawn, and in green the checked frames.")
+        self.strip = FrameStrip(
+            "The current label's frames: tallest where it was drawn, and otherwise as tall as Follow is sure. "
+            "Below, checked frames are green, and those in which any label is doubtful are amber or red."
+        )
         self.strip.picked.connect(lambda frame: go_to_frame(self.panel.viewer, self.toolbox.layer, frame))
         self.status = TextLabel()
         self.save = self.panel.button("Save…", self._save, "Save the ground truth, with the clip's other results.")
-        self.export = export_button(self.panel, lambda: self.annotation)
+        self.export = export_button(self.panel, lambda: self.toolbox.layer)
         return [
-            _heading("Review"),
             self.strip,
             self.status,
-            row(command("Check frame", "K", edit.check), command("Check frames", "Shift-K", edit.check_many)),
-            row(command("Undo", "Control-Z", edit.undo), command("Redo", "Control-Shift-Z", edit.redo)),
-            row(self.save, self.export),
+            row(
+                command("Least certain", "U", edit.least_certain),
+                command("Check", "K", edit.check),
+                command("Check all", "Shift-K", edit.check_many),
+            ),
+            row(
+                command("Undo", "Control-Z", edit.undo),
+                command("Redo", "Control-Shift-Z", edit.redo),
+                self.save,
+                self.export,
+            ),
         ]
 
     @property
@@ -176,16 +154,24 @@ class TruthPage(QWidget):
         assert annotation is not None
         return annotation
 
-    def frames(self, many: bool = False) -> int | tuple[int, int] | None:
-        """The frames to change. For tools that need `many`, "this frame" means all."""
-        if self.scope.currentText() == RANGE:
-            first, last = sorted(box.value() - box.minimum() for box in (self.first, self.last))
-            return first, last + 1
-        return self.toolbox.frame if self.scope.currentText() == THIS and not many else None
+    def show_review(self) -> None:
+        """Show the review controls, which the widget keeps in view, while this page is shown and has ground truth."""
+        self.review.setVisible(self._watched is not None and not self.isHidden())
 
-    def _next_scope(self) -> None:
-        """Choose the frames that the tools change: all, this one or a range."""
-        self.scope.setCurrentIndex((self.scope.currentIndex() + 1) % len(SCOPES))
+    def _turn_to_clip_in_view(self) -> None:
+        """With several clips open, work goes into the ground truth of the one that is shown."""
+        viewer, tool = self.panel.viewer, self.toolbox.chosen
+        if (clip := annotate.other_clip_in_view(viewer, self.toolbox.layer)) is None:
+            return
+        if (truth := annotate.truth_of(viewer, clip)) is None:
+            self.starter.clip.layer = clip
+            self.starter.section.expand()
+            raise SpacetimeError(
+                f"“{clip.name}” is in view, and “{self.toolbox.layer.name}” belongs to another clip. "
+                "Start ground truth for it, or show the other."
+            )
+        self.chooser.layer, truth.visible = truth, True
+        self.toolbox.choose(tool)
 
     def _save(self) -> None:
         from napari_spacetime.widgets.common.saving import save_dialog
@@ -229,6 +215,8 @@ class TruthPage(QWidget):
             return
         self.watch(self.chooser.layer)
         self._body.setVisible(self._watched is not None)
+        if self.review.parent() is not None:
+            self.show_review()
         if self._watched is None:
             self.starter.section.expand()
             return
@@ -236,10 +224,7 @@ class TruthPage(QWidget):
         annotate.attach(self.panel.viewer, layer)
         self.toolbox.take_keys()
         self.starter.section.expand(False)
-        start = annotation.geometry.origin[0]
-        for box, value in ((self.first, start), (self.last, start + annotation.shape[0] - 1)):
-            box.setRange(start, start + annotation.shape[0] - 1)
-            box.setValue(value)
+        self.choices.offer_frames(annotation.geometry.origin[0], annotation.shape[0])
         self._show_label()
 
     def _hold_brush(self, busy: bool) -> None:
@@ -275,7 +260,9 @@ class TruthPage(QWidget):
         marks = partial(np.isin, np.arange(annotation.shape[0]))
         colour = QColor.fromRgbF(*map(float, layer.get_color(label)[:3])) if label else QColor()
         held, drawn = marks(annotation.frames_with(label)), marks(annotation.frames_with(label, drawn=True))
-        self.strip.show_frames(held, colour, drawn, annotation.checked)
+        self.strip.show_frames(
+            held, colour, drawn, annotation.checked, annotation.confidence(label), annotation.confidence()
+        )
         self._show_frame()
 
     def _show_frame(self) -> None:

@@ -6,12 +6,36 @@ from typing import Any
 
 from napari.components import ViewerModel
 from napari.utils.key_bindings import bind_key
-from qtpy.QtWidgets import QTabBar
+from qtpy.QtCore import QEvent, QObject, Qt
+from qtpy.QtGui import QKeySequence
+from qtpy.QtWidgets import QAbstractButton, QAbstractItemView, QApplication, QTabBar
 
 from napari_spacetime.widgets.annotate.objects_page import ObjectsPage
 from napari_spacetime.widgets.annotate.toolbox import Toolbox
 from napari_spacetime.widgets.annotate.truth_page import TruthPage
 from napari_spacetime.widgets.common import Panel
+
+
+class _ListKeys(QObject):
+    """Takes the tools' keys before a list that has the focus does, which would jump to a row that starts so."""
+
+    def __init__(self, panel: Panel, press: Callable[[str], bool]) -> None:
+        super().__init__(panel.native)
+        self._panel, self._press = panel, press
+        QApplication.instance().focusChanged.connect(self._watch)
+        self._watch(None, QApplication.focusWidget())
+
+    def _watch(self, _: Any, widget: Any) -> None:
+        if isinstance(widget, QAbstractItemView):
+            widget.installEventFilter(self)
+
+    def eventFilter(self, watched: Any, event: Any) -> bool:
+        if event.type() != QEvent.Type.KeyPress or watched.window() is not self._panel.native.window():
+            return False
+        prefix = {Qt.KeyboardModifier.NoModifier: "", Qt.KeyboardModifier.ShiftModifier: "Shift-"}.get(
+            event.modifiers()
+        )
+        return prefix is not None and self._press(prefix + QKeySequence(event.key()).toString())
 
 
 class AnnotateWidget(Panel):
@@ -23,14 +47,20 @@ class AnnotateWidget(Panel):
         self._pages: list[TruthPage | ObjectsPage] = [self.truth, self.objects]
         self.tabs = QTabBar()
         self.tabs.setDrawBase(False)
+        self.tabs.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self.tabs.addTab("Ground truth")
         self.tabs.addTab("Correct objects")
         self.tabs.currentChanged.connect(self._turn_page)
         self.add(self.tabs, self.truth, self.objects)
+        self.native.layout().insertWidget(1, self.truth.review)  # below what scrolls, so that Save is always in view
+        self._list_keys = _ListKeys(self, self._press)
         self._turn_page()
         keys = {*self.truth.toolbox.buttons, *self.objects.toolbox.buttons}
         self._hidden_keys = {key: self._bind(key, partial(self._on_key, key)) for key in keys}
         self.viewer.mouse_drag_callbacks.append(self._on_drag)
+        self.scroller.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        for button in self.native.findChildren(QAbstractButton):  # one with the focus would keep the arrow keys
+            button.setFocusPolicy(Qt.FocusPolicy.TabFocus)
 
     @property
     def toolbox(self) -> Toolbox:
@@ -45,15 +75,20 @@ class AnnotateWidget(Panel):
         for index, page in enumerate(self._pages):
             page.toolbox.choose(None)
             page.setVisible(index == self.tabs.currentIndex())
+        self.truth.show_review()
         self.message.say("")
 
     def _in_view(self) -> bool:
         return not self.native.visibleRegion().isEmpty()
 
-    def _on_key(self, key: str, viewer: ViewerModel) -> None:
-        if self._in_view() and key in self.toolbox.buttons:
+    def _press(self, key: str) -> bool:
+        """Press a key, if it is ours just now."""
+        if ours := not self.is_closed and self._in_view() and key in self.toolbox.buttons:
             self.toolbox.press(key)
-        elif self._hidden_keys[key]:
+        return ours
+
+    def _on_key(self, key: str, viewer: ViewerModel) -> None:
+        if not self._press(key) and self._hidden_keys[key]:
             self._hidden_keys[key](viewer)
 
     def _on_drag(self, _: ViewerModel, event: Any) -> Any:

@@ -1,0 +1,1 @@
+"""Follow: carrying drawn masks through a clip. docs/methods/follow.md describes the method."""

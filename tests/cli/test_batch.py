@@ -17,6 +17,7 @@ import napari_spacetime as st
 from napari_spacetime import io
 from napari_spacetime.cli import batch
 from napari_spacetime.cli.inputs import find_clips
+from napari_spacetime.cli.output import OutputFolder
 from napari_spacetime.core.clip import Geometry
 from tests.io.footage import moving_picture, write_video
 
@@ -28,7 +29,7 @@ def clip_file(name, seed=0):
 
 
 def names(folder="."):
-    return sorted(entry.name for entry in Path(folder).iterdir())
+    return sorted(entry.name for entry in Path(folder).iterdir() if entry.name != ".napari-spacetime")
 
 
 def summary(folder="out"):
@@ -77,13 +78,13 @@ def test_only_a_whole_result_of_the_same_input_and_settings_counts_as_finished(r
 
 
 STALLING = """
-import sys, time
+import os, sys, time
 from napari_spacetime.cli import main
 from napari_spacetime.io.store import write
 
 count = write.count_chunks
 def stall(array):
-    if "b.energy" in str(array):
+    if os.path.exists("out/a.energy.png"):
         print("ready", file=sys.stderr, flush=True)
         time.sleep(600)
     return count(array)
@@ -216,3 +217,41 @@ def test_a_terminal_gets_a_progress_bar_and_names_cannot_steer_it(run, monkeypat
     output = run("energy", "a.npy", "\x1b[2J.npy", "-o", "out")[1]
     assert "% |" in terminal.getvalue()
     assert "\x1b" not in output + terminal.getvalue()
+
+
+def test_a_rerun_renews_every_export_and_keeps_what_was_edited(run):
+    frames = clip_file("a.npy")
+    assert run("energy", "a.npy", "-o", "out", "--export", "tiff")[0] == 0
+    with Path("out/summary.csv").open("a") as summary_file:
+        summary_file.write("my note\n")
+    output = run("energy", "a.npy", "-o", "out", "--frames", 0, 8)[1]
+    (kept,) = Path("out").glob("*.edited-*")
+    assert (kept.read_bytes().endswith(b"my note\n"), f"is kept as {kept.name}" in output) == (True, True)
+    assert len(tifffile.imread("out/a.energy.tif")) == 8
+    tifffile.imwrite("out/a.energy.tif", frames)
+    assert "edited" not in run("energy", "a.npy", "-o", "out", "--frames", 0, 8)[1]
+    run("energy", "a.npy", "-o", "out")
+    np.testing.assert_array_equal(tifffile.imread(next(Path("out").glob("a.energy.edited-*.tif"))), frames)
+    assert tifffile.imread("out/a.energy.tif").shape == (12, 6, 24, 32)
+
+
+def test_another_channel_or_plane_does_not_replace_the_first(run):
+    stack = np.random.default_rng(0).integers(0, 999, (6, 2, 2, 24, 32), np.uint16)
+    tifffile.imwrite("a.tif", stack, imagej=True, metadata={"axes": "TZCYX"})
+    for flags in ([], ["--channel", 1], ["--plane", 0]):
+        assert run("energy", "a.tif", "-o", "out", *flags)[0] == 0
+    output = run("energy", "a.tif", "-o", "out", "--channel", "each", "--plane", "each")[1]
+    assert (output.count("finished earlier"), len(summary())) == (3, 4)
+    for row in summary().itertuples():
+        assert_energy_of(stack[:, row.plane, row.channel], Path("out", row.result))
+    assert "a-channel1-plane1.energy.ome.zarr" in names("out")
+
+
+def test_a_name_that_another_command_is_working_on_is_not_taken(run):
+    clip_file("day1/a.npy")
+    frames = clip_file("day2/a.npy", seed=1)
+    first = {"path": str(Path("day1/a.npy").absolute()), "series": 0, "channel": 0, "plane": None}
+    with OutputFolder(Path("out"), "energy", []).claim(first, "", "", several=False, dry=False) as place:
+        assert run("energy", "day2/a.npy", "-o", "out")[0] == 0
+    assert not place.exists()
+    assert_energy_of(frames, Path("out", summary()["result"].item()))

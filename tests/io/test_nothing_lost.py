@@ -135,19 +135,36 @@ def test_what_is_not_ours_is_never_replaced(tmp_path):
     assert snapshot(tmp_path) == before
 
 
-@pytest.mark.parametrize("added", ["notes.txt", "labels/from_another_program"])
-def test_what_was_added_to_a_result_is_not_deleted(saved, added):
-    (saved / ".DS_Store").touch()
-    labelled(noise(1)).save(saved)
-    (saved / added).write_text("mine")
-    with pytest.raises(st.SpacetimeError, match="which this would delete"):
-        labelled(noise(2)).save(saved)
-    assert (saved / added).read_text() == "mine"
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_what_was_added_to_a_result_stays(saved, overwrite):
+    (saved / "notes.txt").write_text("mine")
+    root = zarr.open_group(saved)
+    root.attrs["lab"] = "B12"
+    root.create_array("labels/nuclei/0", data=noise(5))
+    root["labels"].attrs["ome"] = {"version": "0.5", "labels": ["plain_labels", "nuclei"]}
+    root = zarr.open_group(labelled(noise(2)).save(saved, overwrite=overwrite))
+    np.testing.assert_array_equal([st.load(saved).labels, root["labels/nuclei/0"]], [noise(2), noise(5)])
+    assert ((saved / "notes.txt").read_text(), root.attrs["lab"]) == ("mine", "B12")
+    assert root["labels"].attrs["ome"]["labels"] == ["plain_labels", "nuclei"]
 
 
-def test_a_rerun_does_not_take_the_annotation_that_was_saved_with_it(saved):
-    truth = st.Annotation.from_labels(noise(0) % 2)
-    st.save([labelled(noise(0)), truth], saved)
-    with pytest.raises(st.SpacetimeError, match="holds an annotation that this would delete"):
-        labelled(noise(1)).save(saved)
-    assert io.kinds_in(st.save([truth, labelled(noise(1))], saved)) == ["annotation", "plain"]
+def test_a_rename_that_windows_refuses_for_a_moment_is_tried_again(saved, monkeypatch):
+    def once_busy(move):
+        def attempt(old, new, **options):
+            if (old, new) in refused or Path(new).suffix in ("", ".json"):  # those are zarr's own
+                return move(old, new, **options)
+            refused.add((old, new))
+            error = PermissionError(errno.EACCES, "Access is denied")
+            error.winerror = 5
+            raise error
+
+        return attempt
+
+    refused = set()
+    monkeypatch.setattr(atomic, "_exchange", lambda *folders: False)
+    for name in ("rename", "replace"):
+        monkeypatch.setattr(Path, name, once_busy(getattr(Path, name)))
+    for path in (saved, saved.with_name("new.ome.zarr")):
+        np.testing.assert_array_equal(st.load(labelled(noise(1)).save(path)).labels, noise(1))
+    np.testing.assert_array_equal(st.open_clip(io.export_tiff(noise(1), saved.with_name("a.tif"))).data, noise(1))
+    assert len(refused) >= 4

@@ -54,3 +54,13 @@ def test_a_faulty_file_is_explained_and_never_overwritten(tmp_path, content, mes
     with pytest.raises(st.SpacetimeError, match="it was left as it is"):
         st.write_settings(path, GroupingSettings())
     assert path.read_bytes() == content
+
+
+def test_writing_keeps_the_users_comments(tmp_path):
+    lines = ["# For the cilia", "[clip]", "# measured on Monday", "fps = 200  # checked", "downscale = 2  # too slow"]
+    lines += ["pixel_size = 0.5  # the 20x lens", "", "[grouping]  # not yet tuned", "granularity = 0.70"]
+    (path := tmp_path / "s.toml").write_bytes(b"\xef\xbb\xbf" + "\r\n".join(lines).encode())
+    text = st.write_settings(path, ClipSettings(fps=200, downscale=3)).read_text(encoding="utf-8")
+    for kept in (*lines[:4], "downscale = 3  # too slow", "# pixel_size = 0.5  # the 20x lens", *lines[7:]):
+        assert kept in text.splitlines()
+    assert ClipSettings(**st.read_settings(path, "clip")) == ClipSettings(fps=200, downscale=3)

@@ -16,6 +16,7 @@ from napari_spacetime import actions
 from napari_spacetime.actions.job import Job
 from napari_spacetime.actions.opening import clip_layer
 from napari_spacetime.widgets import charts
+from napari_spacetime.widgets.common import dialogs
 from napari_spacetime.widgets.demo import open_widget
 
 LEFT = Qt.MouseButton.LeftButton
@@ -33,6 +34,8 @@ def choose(user, monkeypatch):
     def choose(widget, entry, path=""):
         for dialog in ("getSaveFileName", "getOpenFileName"):
             monkeypatch.setattr(f"qtpy.QtWidgets.QFileDialog.{dialog}", lambda *_: (str(path), ""))
+        monkeypatch.setattr(dialogs._FolderSaveDialog, "exec", lambda _: True)  # test_saving.py works the real one
+        monkeypatch.setattr(dialogs._FolderSaveDialog, "selectedFiles", lambda _: [str(path)])
         widget.files.menu().aboutToShow.emit()
         widget.files.entries[entry].trigger()
         user.wait(widget)
@@ -213,7 +216,7 @@ def test_a_saved_result_comes_back_into_its_widget(user, viewer, qtbot, currents
     qtbot.waitUntil(lambda: widget.result is not None, timeout=30_000)
     assert widget.result.regions.equals(regions)
     assert (widget.clip.layer.name, widget.granularity.value) == ("currents", 0.8)
-    choose(widget, "save again")
+    choose(widget, "save")
     kept = [
         one.array.data for one in st.load_all(tmp_path / "work.ome.zarr") if one.kind == "layer" and one.array.labels
     ]

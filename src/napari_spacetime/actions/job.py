@@ -12,7 +12,7 @@ from napari_spacetime.actions.layers import LayerData, spec_tag
 from napari_spacetime.actions.source import Source, layer_geometry
 from napari_spacetime.core.clip import Clip, Geometry, as_clip
 from napari_spacetime.core.lazy import LazyVolume, fetch
-from napari_spacetime.core.progress import Progress, silent
+from napari_spacetime.core.progress import Progress, silent, span
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.registry import TOOLS, load_code
 
@@ -47,7 +47,8 @@ class Job:
         """The result's layers. A `frame` of the source is read from each, so that the window need not wait for it."""
         self.plan()
         clip = self.clip
-        result = load_code(TOOLS[self.kind].function)(clip, progress=progress, **self.settings)
+        result = load_code(TOOLS[self.kind].function)(clip, progress=span(progress, 0, 0.8), **self.settings)
+        result.prepare(span(progress, 0.8, 1))
         specs = describe(result, self.source, extras)
         if frame is not None:
             at = min(max(frame - clip.geometry.origin[0], 0), clip.shape[0] - 1)

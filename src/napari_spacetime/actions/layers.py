@@ -129,6 +129,13 @@ def _checksum(volume: Volume) -> int:
     return len(volume.painted) if isinstance(volume, Paintable) else 0
 
 
+def painting_state(tag: Tag) -> int:
+    """A number that changes whenever the labels of a result's layer are painted on."""
+    if tag.checksum is None:
+        return 0
+    return tag.volume.writes if isinstance(tag.volume, Paintable) else _checksum(tag.volume)
+
+
 def is_painted(tag: Tag) -> bool:
     """Whether labels differ from what the result gave them, by the brush or by a script."""
     return tag.checksum is not None and tag.checksum != _checksum(tag.volume)

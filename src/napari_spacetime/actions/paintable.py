@@ -20,6 +20,7 @@ class Paintable(LazyVolume):
         super().__init__(self._read, base.shape, dtype)
         self.base = base
         self.painted: set[int] = set()
+        self.writes = 0
         self._store: Volume = None
 
     def _read(self, start: int, stop: int) -> np.ndarray:
@@ -52,6 +53,7 @@ class Paintable(LazyVolume):
         original = fetch(self.base, frame)
         picture = np.array(self._store[frame] if frame in self.painted else original, self.dtype)
         picture[where] = value
+        self.writes += 1
         if np.array_equal(picture, original):
             self.painted.discard(frame)
         else:

@@ -1,6 +1,7 @@
 """The layers of a saved folder, with its clip if that can still be found."""
 
 import os
+import warnings
 import weakref
 from collections.abc import Iterable
 from contextlib import suppress
@@ -9,99 +10,129 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import numpy as np
+from napari.components import ViewerModel
 from napari.layers import Image, Layer
 from pydantic import TypeAdapter
 
 from napari_spacetime.actions.appearance import EXTRAS, describe
 from napari_spacetime.actions.axes import Axes
-from napari_spacetime.actions.layers import LayerData, create_layer, spec_tag
+from napari_spacetime.actions.layers import LayerData, create_layer, spec_tag, tag_of
 from napari_spacetime.actions.opening import file_layers
 from napari_spacetime.actions.paintable import Paintable
 from napari_spacetime.actions.placement import Placement
-from napari_spacetime.actions.saving import FOLDER, PLAIN_STYLE
-from napari_spacetime.actions.source import Source, match_layer
+from napari_spacetime.actions.recovery import LeftCorrections, is_correctable, protect
+from napari_spacetime.actions.saving import FOLDER, HISTORY, PLAIN_STYLE
+from napari_spacetime.actions.source import Source, match_layer, unwrap
+from napari_spacetime.core.clip import Clip
+from napari_spacetime.core.geometry import Geometry
 from napari_spacetime.core.lazy import fetch
+from napari_spacetime.core.progress import Progress, silent
+from napari_spacetime.core.provenance import Provenance
 from napari_spacetime.errors import SpacetimeError
-from napari_spacetime.io import load_all, read_notes
+from napari_spacetime.io import can_open, load, load_all, open_source, read_notes
 from napari_spacetime.io.faults import reading
 from napari_spacetime.io.store.layer import SavedLayer
 
 
 def saved_layers(path: str | os.PathLike[str], open_layers: Iterable[Layer] = ()) -> list[Layer]:
     """The layers of a folder, bottom first. A clip that is among `open_layers` is not opened again."""
-    folder, stored, open_layers = Path(path).absolute(), load_all(path), list(open_layers)
-    results = [result for result in stored if not isinstance(result, SavedLayer)]
-    with reading(folder):
-        plain = [_plain_layer(layer) for layer in stored if isinstance(layer, SavedLayer)]
-        pictures = [layer for layer in plain if isinstance(layer, Image)]
-        notes = read_notes(folder)
-        origin = notes.get("source") or {}
-        if "viewer" in notes:
-            sources, shown = [_source(note) for note in notes["viewer"]["sources"]], notes["viewer"]["results"]
-        else:
-            sources = [_scripted_source(origin, folder, result) for result in results[:1]]
-            shown = [{"source": 0, "layers": {}}] * len(results)
-        specs = []
-        for number, source in enumerate(sources):
-            own = [(result, view) for result, view in zip(results, shown, strict=True) if view["source"] == number]
-            source.path = str(_find_clip(source.path, folder) or "") or None
-            _attach(source, own[0][0].geometry.fps, pictures, open_layers, origin.get("series", 0))
-            specs += [spec for result, view in own for spec in _result_layers(result, source, view["layers"])]
-    specs.sort(key=lambda spec: not spec_tag(spec).replaceable)  # the ground truth goes on top
-    layers = [*pictures, *map(create_layer, specs), *(layer for layer in plain if not isinstance(layer, Image))]
+    folder = Path(path).absolute()
+    layers = restore(load_all(folder), folder, list(open_layers))
     for layer in layers:
         layer.metadata[FOLDER] = str(folder)
     return layers
 
 
-def _source(note: dict[str, Any]) -> Source:
-    placement = TypeAdapter(Placement).validate_python(note["placement"])
-    shape = note["shape"] and tuple(note["shape"])
-    return Source(str(note["name"]), placement, path=note["path"], channel=note["channel"], shape=shape)
+def restore(stored: list[Any], folder: Path, open_layers: list[Layer]) -> list[Layer]:
+    """The layers of results that were loaded from `folder`, over their clips if those are still the same footage."""
+    with reading(folder):
+        plain = [_plain_layer(layer) for layer in stored if isinstance(layer, SavedLayer)]
+        pictures = [layer for layer in plain if isinstance(layer, Image)]
+        known: list[tuple[Any, Source]] = []
+        specs = []
+        for result in (result for result in stored if not isinstance(result, SavedLayer)):
+            view, provenance = result.history.view or {}, result.geometry.source
+            key = (view.get("source"), provenance)
+            if (source := next((source for other, source in known if other == key), None)) is None:
+                source = _source(result, view.get("source"), folder)
+                _attach(source, result.geometry, pictures, open_layers)
+                known.append((key, source))
+            specs += _result_layers(result, source, view.get("layers", {}))
+    specs.sort(key=lambda spec: not spec_tag(spec).replaceable)  # the ground truth goes on top
+    return [*pictures, *map(create_layer, specs), *(layer for layer in plain if not isinstance(layer, Image))]
 
 
-def _find_clip(path: str | None, folder: Path) -> Path | None:
-    """Where it was or, since folders are copied about together with their clips, beside the result."""
-    if not path:
-        return None
-    # A network path in somebody else's file is not followed: merely looking at one sends the user's login to its host.
-    places = [] if path.startswith(("\\\\", "//")) and PureWindowsPath(path).drive != folder.drive else [Path(path)]
-    return next((place for place in (*places, folder.parent / PureWindowsPath(path).name) if place.exists()), None)
-
-
-def _scripted_source(note: dict[str, Any], folder: Path, result: Any) -> Source:
-    """The source of a result that a script or the command line saved."""
-    from napari_spacetime.io import open_source
-
+def _source(result: Any, note: dict[str, Any] | None, folder: Path) -> Source:
+    """Where a result's clip lay in the viewer or, if a script or a command saved it, where it would."""
+    provenance = result.geometry.source
+    path = _find_clip(provenance, folder) if provenance and provenance.path else None
+    if note:
+        placement = TypeAdapter(Placement).validate_python(note["placement"])
+        shape = note["shape"] and tuple(note["shape"])
+        return Source(str(note["name"]), placement, path=path, channel=note["channel"], shape=shape)
     with suppress(SpacetimeError):
-        if path := _find_clip(note.get("path"), folder):
-            file, channel = open_source(path, note.get("series", 0)), note.get("channel", 0)
-            channel = file.channels.index(channel) if channel in file.channels else int(channel)
+        if path:
+            file = open_source(path, provenance.series, provenance.time_axis)
             placement = Placement.of_geometry(result.geometry, planes=file.planes > 1)
             if file.planes > 1:
-                plane = file.planes // 2 if note.get("plane") is None else note["plane"]
-                placement = replace(placement, axes=Axes(0, 2, 3, ((1, plane),)))
+                plane = provenance.plane if isinstance(provenance.plane, int) else file.planes // 2
+                projection = (1, provenance.plane) if isinstance(provenance.plane, str) else None
+                placement = replace(placement, axes=Axes(0, 2, 3, ((1, plane),), projection))
+            channel = file.channel_index(provenance.channel)
             shape = file.volume(channel).shape[: placement.axes.ndim]
-            return Source(file.name, placement, path=str(path), channel=channel, shape=shape)
+            return Source(file.name, placement, path=path, channel=channel, shape=shape)
     return Source.of_geometry(folder.name.removesuffix(".zarr").removesuffix(".ome"), result.geometry)
 
 
-def _attach(source: Source, fps: float | None, pictures: list[Layer], open_layers: list[Layer], series: int) -> None:
+def _find_clip(saved: Provenance, folder: Path) -> str | None:
+    """The same footage where it was or, since folders are copied about together with their clips, near the result."""
+    path = saved.path or ""
+    name = PureWindowsPath(path).name
+    # A network path in somebody else's file is not followed: merely looking at one sends the user's login to its host.
+    places = [] if path.startswith(("\\\\", "//")) and PureWindowsPath(path).drive != folder.drive else [Path(path)]
+    places += [near / name for near in folder.parents[: 2 if saved.contents else 1]]
+    places = [place for place in places if can_open(place)]
+    for place in places:
+        with suppress(SpacetimeError):
+            frames = None if place.is_file() else _open(place, saved).data
+            found = Provenance.of_file(place, saved.series, saved.channel, saved.plane, frames, saved.time_axis)
+            if replace(saved, path=found.path).same_footage(found):
+                return str(place)
+    if places:
+        warnings.warn(f"{name} is not the footage that {folder.name} was made from, so it is left out.", stacklevel=1)
+    return None
+
+
+def _open(path: Path, saved: Provenance) -> Clip:
+    """The frames that `saved` names, from a file that may have moved."""
+    return open_source(path, saved.series, saved.time_axis).clip(saved.channel, saved.plane)
+
+
+def _time_axis(source: Source) -> str | None:
+    """How to open the file for the layer that `source` describes. In the viewer, planes become frames only later."""
+    return source.provenance.time_axis if source.provenance and source.placement.axes.time == 0 else None
+
+
+def _attach(source: Source, geometry: Geometry, pictures: list[Layer], open_layers: list[Layer]) -> None:
     """Tie `source` to its clip: an open layer, one of the saved `pictures`, or its file, which then joins those."""
-    layer = next((picture for picture in pictures if picture.name == source.name), None)
+    provenance = geometry.source or Provenance()
+    source.provenance = replace(provenance, path=source.path or provenance.path)
+    layer = next((picture for picture in pictures if picture.name == source.name and HISTORY in picture.metadata), None)
     twin = match_layer([*open_layers, *(picture for picture in pictures if picture is not layer)], source)
     if twin is not None and (layer is None or _alike(layer, twin)):
+        if layer is not None:
+            twin.metadata.setdefault(HISTORY, layer.metadata[HISTORY])
         pictures[:] = [picture for picture in pictures if picture is not layer]
         source.placement, source.layer = Placement.of_layer(twin, source.placement.axes), weakref.ref(twin)
         return
     if layer is None and source.path:
         with suppress(SpacetimeError, IndexError):
-            data, keywords, _ = file_layers(source.path, series)[source.channel or 0]
+            data, keywords, _ = file_layers(source.path, provenance.series, _time_axis(source))[source.channel or 0]
             if data.shape[: source.placement.axes.ndim] == source.shape:
                 layer = create_layer((data, keywords | source.placement.keywords() | {"name": source.name}, "image"))
                 pictures.append(layer)
     if layer is not None:
-        layer.metadata.update(path=source.path, fps=fps or layer.metadata["fps"])
+        layer.metadata.update(path=source.path, fps=geometry.fps or layer.metadata["fps"])
         source.layer = weakref.ref(layer)
 
 
@@ -114,7 +145,7 @@ def _alike(saved: Layer, other: Layer) -> bool:
 def _result_layers(result: Any, source: Source, views: dict[str, Any]) -> list[LayerData]:
     specs = describe(result, source, [extra for extra in EXTRAS if extra in views])
     for spec in specs:
-        spec_tag(spec).corrected = result.kind == "discovery"
+        spec_tag(spec).corrected = is_correctable(result)
         if view := views.get(spec_tag(spec).role):
             spec[1].update(name=str(view["name"]), visible=bool(view["visible"]))
     return specs
@@ -125,5 +156,33 @@ def _plain_layer(layer: SavedLayer) -> Layer:
     if is_labels and not isinstance(data, np.ndarray) and len(data.shape) == 3:
         data = Paintable(data, data.dtype)
     keywords = {name: layer.style[name] for name in PLAIN_STYLE if name in layer.style}
-    keywords["metadata"] = {"fps": layer.geometry.fps, "path": None}
+    keywords["metadata"] = {"fps": layer.geometry.fps, "path": None, HISTORY: layer.history}
+    if layer.features is not None:
+        keywords["features"] = layer.features
     return create_layer((data, keywords, "labels" if is_labels else "image"))
+
+
+def read_corrections(left: LeftCorrections, progress: Progress = silent) -> Any:
+    """The discovery in a recovery folder, for `recover_corrections`. It may run on any thread."""
+    found, notes = load(left.path), read_notes(left.path)
+    history, place = found.history, found.geometry
+    history.revisions = set(notes["revisions"])
+    if notes["needs_clip"]:
+        saved, (t, y, x), step, (frames, rows, columns) = place.source, place.origin, place.downscale, found.shape
+        if (path := _find_clip(saved, left.path)) is None:
+            raise SpacetimeError(f"These corrections need their clip; put it back at {saved.path}.")
+        part = (t, t + frames), (y, y + rows * step, x, x + columns * step), step
+        found = found.with_source(_open(Path(path), saved).select(*part))
+        vars(found)["history"] = history
+    found.prepare(progress)
+    return found
+
+
+def recover_corrections(viewer: ViewerModel, left: LeftCorrections, found: Any = None) -> list[Layer]:
+    """Add the layers of corrections that were left unsaved, over their clip. They stay protected until saved."""
+    found, viewer = found or read_corrections(left), unwrap(viewer)
+    layers = restore([found], left.path, list(viewer.layers))
+    for layer in layers:
+        viewer.add_layer(layer)
+    protect(viewer, found, next(filter(None, map(tag_of, layers))).source, left.path)
+    return layers

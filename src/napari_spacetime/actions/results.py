@@ -18,6 +18,7 @@ from napari_spacetime.actions.layers import (
     tag_of,
     tags_on,
 )
+from napari_spacetime.actions.recovery import is_correctable, protect
 from napari_spacetime.actions.source import Source, read_source, unwrap
 from napari_spacetime.actions.volume_view import guard_volume_view, make_room
 from napari_spacetime.errors import SpacetimeError
@@ -66,15 +67,18 @@ def _shown(viewer: ViewerModel, result: Any) -> tuple[dict[str, Layer], Source]:
 def replace_result(viewer: ViewerModel, old: Any, new: Any) -> list[Layer]:
     """Show `new`, such as a correction of `old`, in the layers of `old`. Edited layers are kept, and hidden.
 
-    From then on, a rerun leaves the layers of a discovery alone.
+    From then on, a rerun leaves the layers of a discovery alone, and it survives a crash until it is saved.
     """
     layers, source = _shown(viewer, old)
     specs = describe(new, source, [extra for extra in EXTRAS if extra in layers])
+    vars(new)["history"] = old.history  # saving it updates what `old` was saved as
     for spec in specs:
-        spec_tag(spec).corrected = new.kind == "discovery"
+        spec_tag(spec).corrected = is_correctable(new)
     shown = list(put_layers(viewer, specs, layers))
     for layer in layers_of(viewer, old).values() if new is not old else ():
         layer.visible = False
+    if is_correctable(new):
+        protect(viewer, new, source)
     results_changed()
     return shown
 

@@ -2,19 +2,20 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from napari.components import ViewerModel
-from napari.layers import Layer
+from napari.layers import Image, Layer
 
-from napari_spacetime.actions.layers import LayerData, is_painted, layers_of, tag_in, tag_of, tags_on
-from napari_spacetime.actions.source import Source, source_layer, unwrap
-from napari_spacetime.core.clip import Geometry
-from napari_spacetime.core.lazy import LazyVolume
+from napari_spacetime.actions.axes import choose_axes
+from napari_spacetime.actions.layers import LayerData, Tag, is_painted, painting_state, tag_in, tag_of, tags_on
+from napari_spacetime.actions.painted import painted, painted_features
+from napari_spacetime.actions.recovery import discard_saved, view_of
+from napari_spacetime.actions.source import Source, layer_geometry, source_layer, unwrap
+from napari_spacetime.core.geometry import Geometry
 from napari_spacetime.core.progress import Progress, silent
 from napari_spacetime.core.result import Array, Result
 from napari_spacetime.errors import SpacetimeError
@@ -22,6 +23,9 @@ from napari_spacetime.registry import KINDS
 
 FOLDER = "spacetime_folder"
 """The key, in a layer's metadata, of the folder that it was last saved to or read from."""
+HISTORY = "spacetime_history"
+"""The key of the `History` of a layer that is saved as it is, by which it updates its own saved version."""
+_SAVED_PAINTING = "spacetime_saved_painting"
 
 PLAIN_STYLE = (
     "name",
@@ -40,70 +44,130 @@ PLAIN_STYLE = (
 
 @dataclass
 class Contents:
-    """What a folder is to hold. Gather it on the main thread; it can then be written on any."""
+    """What a save puts in a folder. Gather it on the main thread; it can then be written on any."""
 
     results: list[Any] = field(default_factory=list)
     layers: list[Result] = field(default_factory=list)
-    sources: list[Source] = field(default_factory=list)
-    shown: list[dict[str, Any]] = field(default_factory=list)
-    """For each result, the index of its source and the name and visibility of its layers."""
+    marks: list[tuple[dict[str, Any], int | None]] = field(default_factory=list)
+    """The metadata of each layer that was gathered, and the state of its painting then."""
+    painted: list[tuple[Any, Tag]] = field(default_factory=list)
+    """Those of `layers` whose tables have to follow their painting, which takes too long for the main thread."""
 
-    def write(self, path: str | os.PathLike[str], progress: Progress = silent) -> Path:
-        """Write the folder, whole or not at all."""
+    def check(self, path: str | os.PathLike[str]) -> None:
+        """Raise what `write` would raise about the folder, such as `OtherClipError`."""
+        from napari_spacetime.io.store.write import check_target
+
+        check_target([*self.results, *self.layers], path)
+
+    def write(self, path: str | os.PathLike[str], progress: Progress = silent, overwrite: bool = False) -> Path:
+        """Update the folder, whole or not at all, and note in each layer that it is saved there."""
         from napari_spacetime.io import plan, save
 
-        for result in self.results:
-            if KINDS[result.kind].bulky:
-                plan(result.kind, np.broadcast_to(np.uint8(0), result.shape), output=path)
-        sources = [_source_note(source) for source in self.sources]
-        notes: dict[str, Any] = {"viewer": {"sources": sources, "results": self.shown}}
-        if sources and sources[0]["path"]:
-            notes["source"] = {"path": sources[0]["path"], "channel": sources[0]["channel"] or 0}
-        return save([*self.results, *self.layers], path, notes=notes, progress=progress)
+        for result in filter(_is_bulky, self.results):
+            plan(result.kind, np.broadcast_to(np.uint8(0), result.shape), output=path)
+        for layer, tag in self.painted:
+            layer.features = painted_features(tag)
+        folder = save([*self.results, *self.layers], path, overwrite=overwrite, progress=progress)
+        for metadata, painting in self.marks:
+            metadata.update({FOLDER: str(folder.absolute()), _SAVED_PAINTING: painting})
+        discard_saved()
+        return folder
 
 
-def _source_note(source: Source) -> dict[str, Any]:
-    place = {"name": source.name, "path": source.path, "channel": source.channel, "shape": source.shape}
-    return place | {"placement": asdict(source.placement)}
+def _is_bulky(result: Result) -> bool:
+    return result.kind in KINDS and KINDS[result.kind].bulky
 
 
 def gather(layers: Iterable[LayerData]) -> Contents:
     """The contents for some layers. A clip that can be read from its file again is noted, not copied."""
-    contents, layers = Contents(), list(layers)
-    for data, keywords, _ in layers:
-        tag = tag_in(data, keywords["metadata"])
-        if tag is None or not isinstance(tag.result, Result):
-            continue
+    contents = Contents()
+    tagged = [(layer, tag_in(layer[0], layer[1]["metadata"])) for layer in layers]
+    shown = [(layer[1], tag) for layer, tag in tagged if tag and isinstance(tag.result, Result)]
+    for keywords, tag in shown:
         if not any(tag.result is result for result in contents.results):
             contents.results.append(tag.result)
-            contents.sources += [tag.source] * (tag.source not in contents.sources)
-            contents.shown.append({"source": contents.sources.index(tag.source), "layers": {}})
-        shown = contents.shown[[result is tag.result for result in contents.results].index(True)]
-        shown["layers"][tag.role] = {"name": keywords["name"], "visible": keywords["visible"] and not is_painted(tag)}
-    linked = {(source.path, source.channel) for source in contents.sources if source.path}
-    for data, keywords, layer_type in layers:
-        tag, metadata = tag_in(data, keywords["metadata"]), keywords["metadata"]
-        if tag and is_painted(tag):
-            contents.layers.append(_plain(data, keywords | {"name": f"{keywords['name']} (painted)"}, layer_type))
-        elif not (tag and isinstance(tag.result, Result)) and not (
-            isinstance(data, LazyVolume) and (metadata.get("path"), metadata.get("channel")) in linked
+            tag.result.history.view = view_of(tag.source)
+        view = {"name": keywords["name"], "visible": keywords["visible"] and not _is_changed(tag, keywords)}
+        tag.result.history.view["layers"][tag.role] = view
+    sources = [tag.source for _, tag in shown]
+    linked = {(source.path, source.channel) for source in sources if source.path}
+    for (data, keywords, layer_type), own in tagged:
+        metadata = keywords["metadata"]
+        contents.marks.append((metadata, painting_state(own) if own else None))
+        if own and _is_changed(own, keywords):
+            keywords = keywords | {"name": f"{keywords['name']} (painted)"}
+        elif (own and isinstance(own.result, Result)) or (
+            not isinstance(data, np.ndarray) and (metadata.get("path"), metadata.get("channel")) in linked
         ):
-            contents.layers.append(_plain(data, keywords, layer_type))
+            continue
+        contents.layers.append(_plain((data, keywords, layer_type), own, sources))
+        if own and painted(own) and not _is_retyped(own, keywords):
+            contents.painted.append((contents.layers[-1], own))
     return contents
 
 
-def _plain(data: Any, keywords: dict[str, Any], layer_type: str) -> Result:
+def _is_changed(tag: Tag, keywords: dict[str, Any]) -> bool:
+    """Whether a result's layer holds something that the result does not: painting, or entries in its table."""
+    return is_painted(tag) or _is_retyped(tag, keywords)
+
+
+def _is_retyped(tag: Tag, keywords: dict[str, Any]) -> bool:
+    return tag.replaceable and tag.features is not None and not keywords["features"].equals(tag.features)
+
+
+def is_unsaved(layer: Layer) -> bool:
+    """Whether a result's layer shows annotation, corrections or painting that no folder holds yet."""
+    tag = tag_of(layer)
+    if tag is None or not isinstance(tag.result, Result):
+        return False
+    return tag.result.unsaved or (is_painted(tag) and layer.metadata.get(_SAVED_PAINTING) != painting_state(tag))
+
+
+def _plain(layer: LayerData, tag: Tag | None, sources: list[Source]) -> Result:
+    """A layer as it is, calibrated like the results that lie on it."""
     from napari_spacetime.io.store.layer import SavedLayer
 
+    data, keywords, layer_type = layer
     if layer_type not in ("image", "labels"):
         raise SpacetimeError(f"“{keywords['name']}” is a {layer_type} layer; a result holds only images and labels.")
     data = data[0] if keywords.get("multiscale") else data
     style = {name: np.asarray(keywords[name]).tolist() for name in PLAIN_STYLE if name in keywords and name != "units"}
     style |= {"units": list(map(str, keywords["units"]))}
-    axes = {2: "yx", 3: "tyx"}.get(len(style["scale"]), "")
-    axes += "c" * bool(axes and keywords.get("rgb"))
-    fps = keywords["metadata"].get("fps")
-    return SavedLayer(Array(data, axes, layer_type == "labels"), Geometry(float(fps) if fps else None), style)
+    own = next((source for source in sources if source.name == keywords["name"] and source.clip), None)
+    axes, geometry, spacing = _calibration(data.shape[: len(style["scale"])], keywords, tag.source if tag else own)
+    if keywords.get("rgb"):
+        axes = axes + "c" if axes and "c" not in axes else ""
+    features = keywords.get("features")
+    features = None if features is None or features.empty else features.copy()
+    array, geometry = Array(data, axes, layer_type == "labels"), replace(tag.geometry if tag else geometry, source=None)
+    saved = SavedLayer(array, geometry, style, features, spacing)
+    saved.history = keywords["metadata"].setdefault(HISTORY, saved.history)
+    return saved
+
+
+def _calibration(
+    shape: tuple[int, ...], keywords: dict[str, Any], source: Source | None
+) -> tuple[str, Geometry, float | None]:
+    """A layer's axes as letters of "tczyx", or none if they do not fit, its geometry and its planes' spacing."""
+    still = len(shape) == 2
+    if not 2 <= len(shape) <= len("tczyx"):
+        return "", Geometry(), None
+    # A layer of one repeated zero has the calibration without the pixels. A picture gets a time axis.
+    place = {name: (*[first] * still, *keywords[name]) for name, first in (("scale", 1), ("units", "pixel"))}
+    place |= {} if still else {"axis_labels": keywords["axis_labels"]}
+    zeros = np.broadcast_to(np.uint8(0), (2,) * still + tuple(shape))
+    stand_in = Image(zeros, rgb=False, visible=False, contrast_limits=(0, 1), metadata=keywords["metadata"], **place)
+    axes = source.placement.axes if source and not still else choose_axes(stand_in)
+    geometry = source.clip.geometry if source and source.clip else layer_geometry(stand_in, axes)
+    others = [axis for axis, _ in axes.fixed]
+    is_channel = len(others) == 1 and str(stand_in.axis_labels[others[0]]).lower().startswith("c")
+    letters = dict(zip(others, "c" if is_channel else "cz"[2 - len(others) :], strict=True))
+    letters |= {axes.time: "t", axes.y: "y", axes.x: "x"}
+    order = "".join(letters[axis] for axis in sorted(letters))
+    spacing = None
+    if "z" in order and geometry.unit and (unit := stand_in.units[order.index("z")]).is_compatible_with("m"):
+        spacing = (abs(float(stand_in.scale[order.index("z")])) * unit).m_as(geometry.unit)
+    return order[still:], geometry, spacing
 
 
 def clip_layers(viewer: ViewerModel, layer: Layer) -> list[Layer]:
@@ -116,22 +180,39 @@ def clip_layers(viewer: ViewerModel, layer: Layer) -> list[Layer]:
     if own is None:
         return [unwrap(layer)]
     tags = tags_on(viewer, own.source)
-    others = [one for one, tag in tags.items() if isinstance(tag.result, Result) and not KINDS[tag.result.kind].bulky]
+    others = [one for one, tag in tags.items() if isinstance(tag.result, Result) and not _is_bulky(tag.result)]
     layers = list(dict.fromkeys([*(one for one, tag in tags.items() if tag.result is own.result), *others]))
     origin = source_layer(viewer, own.source)
     return [*layers, origin] if origin is not None and isinstance(origin.data, np.ndarray) else layers
 
 
-def as_painted(viewer: ViewerModel, result: Any) -> Any:
-    """What an export of labels reads from `result`, with the labels as the user has painted them."""
-    layers = layers_of(viewer, result)
-    tag = tag_of(layers.get("regions", layers.get("objects")))
-    if tag is None or not is_painted(tag):
-        return result
-    kept = {name: getattr(result, name, None) for name in ("kind", "geometry", "shape", "regions", "objects")}
-    return SimpleNamespace(**kept, labels=tag.volume, visible=tag.volume)
+def save_layers(
+    layers: Iterable[Layer], path: str | os.PathLike[str], progress: Progress = silent, *, overwrite: bool = False
+) -> Path:
+    """Save layers, with the whole results that they show, to one OME-Zarr folder that the plugin's reader restores.
 
+    Parameters
+    ----------
+    layers : iterable of Layer
+        Image and Labels layers.
+    path : str or path-like
+        A new folder, or one with results of the same footage. What else it holds is kept, as by `st.save`.
+    progress : callable, optional
+        Called as `progress(stage, share)`. It may raise `Cancelled`.
+    overwrite : bool
+        Delete every result that the folder holds, even those of other footage.
 
-def save_layers(layers: Iterable[Layer], path: str | os.PathLike[str], progress: Progress = silent) -> Path:
-    """Save layers, with the whole results that they show, to one OME-Zarr folder that the plugin's reader restores."""
-    return gather(unwrap(layer).as_layer_data_tuple() for layer in layers).write(path, progress)
+    Returns
+    -------
+    Path
+        The folder.
+
+    Examples
+    --------
+    >>> import tempfile, napari_spacetime as st
+    >>> layer = ViewerModel().add_labels(np.ones((2, 8, 8), np.uint8), name="cells")
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     st.load(save_layers([layer], f"{folder}/cells.ome.zarr")).style["name"]
+    'cells'
+    """
+    return gather(unwrap(layer).as_layer_data_tuple() for layer in layers).write(path, progress, overwrite)

@@ -4,6 +4,7 @@ import logging
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from io import TextIOWrapper
 
 from napari_spacetime.cli.parser import build_parser
 from napari_spacetime.cli.terminal import complain, explain
@@ -13,6 +14,9 @@ _INTERRUPTED = 130
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command. The status is 0 if everything succeeded, 1 if not, 2 for a wrong command and 130 if stopped."""
+    for stream in (sys.stdout, sys.stderr):  # a code page may lack the µ of a help text, or a letter of a name
+        if isinstance(stream, TextIOWrapper):
+            stream.reconfigure(errors="replace")
     words = list(sys.argv[1:] if argv is None else argv)
     arguments = build_parser(words[0] if words else "").parse_args(words)
     if not arguments.debug:  # what it logs about a damaged file is also in our own message

@@ -4,14 +4,23 @@ import argparse
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from napari_spacetime import io
 from napari_spacetime.cli.flags import read_flags
 from napari_spacetime.cli.inputs import find_clips
-from napari_spacetime.cli.output import SUFFIX, OutputFolder, digest_files, fingerprint, is_current, is_finished
+from napari_spacetime.cli.output import (
+    SUFFIX,
+    OutputFolder,
+    digest_files,
+    fingerprint,
+    is_finished,
+    own_revision,
+    renew,
+)
 from napari_spacetime.cli.reports import report_of
 from napari_spacetime.cli.sheet import write_sheet
 from napari_spacetime.cli.terminal import complain, explain, progress_bar, say, stopping_on_terminate
@@ -19,11 +28,9 @@ from napari_spacetime.cli.workers import workers
 from napari_spacetime.core.clip import Clip, as_clip
 from napari_spacetime.core.progress import Progress, span
 from napari_spacetime.errors import SpacetimeError
-from napari_spacetime.io.atomic import resolve
 from napari_spacetime.io.settings_file import SECTIONS
-from napari_spacetime.io.store.write import check_replaceable
 from napari_spacetime.registry import EXPORT_FORMATS, KINDS, TOOLS, load_code
-from napari_spacetime.settings.clip import ClipSettings
+from napari_spacetime.settings.clip import EACH, ClipSettings
 
 
 def run_batch(arguments: argparse.Namespace) -> int:
@@ -46,28 +53,38 @@ def run_batch(arguments: argparse.Namespace) -> int:
 def run_tool(
     kind: str, clip: Clip, place: Path, settings: dict[str, Any], notes: dict[str, Any], progress: Progress
 ) -> Any:
-    """Compute a result and save it with its row of the summary."""
-    share = TOOLS[kind].finding_share
-    result = load_code(TOOLS[kind].function)(clip, progress=span(progress, 0, share), **settings)
+    """Compute a result and save it with its row of the summary, in place of what a batch wrote there before."""
+    found, earlier = TOOLS[kind].finding_share, own_revision(place)
+    prepared = (1 + found) / 2
+    result = load_code(TOOLS[kind].function)(clip, progress=span(progress, 0, found), **settings)
+    result.prepare(span(progress, found, prepared))
+    result.history.revisions.update([earlier] if earlier else [])
+    report = report_of(result)
     row: dict[str, Any] = {"input": clip.path or clip.name, "tool": kind, "status": "done"}
-    found = report_of(result)
+    row |= {"series": clip.series, "channel": clip.channel, "plane": clip.plane}
     row |= dict(zip(("frames", "height", "width"), clip.shape, strict=True)) | {"fps": clip.fps}
-    row |= {"message": " ".join(found.warnings())} | found.columns()
-    io.save(result, place, notes=notes | {"summary": row}, progress=span(progress, share, 1))
+    row |= {"message": " ".join([*clip.notes, *report.warnings()])} | report.columns()
+    io.save(result, place, notes=notes | {"summary": row}, progress=span(progress, prepared, 1))
     return result
 
 
 def write_companions(result: Any, clip: Clip, place: Path, formats: list[str], progress: Progress) -> Path:
-    """Write the contact sheet, the table and the exports that the result at `place` lacks, and return the first."""
-    stem = place.name.removesuffix(SUFFIX)
+    """Bring the contact sheet, the table and the exports beside `place` up to date, and return the first.
+
+    The exports are `formats` and any that an earlier command made, so that none describes a result that is gone.
+    """
+    stem, revision = place.name.removesuffix(SUFFIX), own_revision(place)
     sheet = place.with_name(f"{stem}.png")
-    if not is_current(sheet, place):
-        write_sheet(result, clip, sheet)
-    for name in dict.fromkeys(["csv", *formats]):
+    renew(sheet, partial(write_sheet, result, clip, sheet), revision)
+
+    def export(name: str, file: Path) -> None:
+        # Lazy volumes are quicker to read back than to compute again.
+        io.export(result if name == "csv" else io.load(place, result.kind), file, name, progress)
+
+    for name in sorted(KINDS[result.kind].exports, key=lambda name: name != "csv"):
         file = place.with_name(stem + (EXPORT_FORMATS[name] or f"-{name}"))
-        if name in KINDS[result.kind].exports and not is_current(file, place):
-            # Lazy volumes are quicker to read back than to compute again.
-            io.export(result if name == "csv" else io.load(place), file, name, progress)
+        if name in ("csv", *formats) or file.exists():
+            renew(file, partial(export, name, file), revision)
     return sheet
 
 
@@ -100,53 +117,62 @@ class _Batch:
             complain(f"  Failed: {explain(error)}")
 
     def run_file(self, path: Path) -> None:
-        """Each series of a file is a clip of its own."""
+        """Each series of a file is a clip of its own, and so is each channel or plane if "each" was asked for."""
+        part = self.part
         with self._carrying_on(path):
-            first, files = io.open_source(path, self.part.series or 0), digest_files(path)
-            for series in range(first.series_count) if self.part.series is None else [self.part.series]:
+            first, files = io.open_source(path, part.series or 0, part.time_axis), digest_files(path)
+            for series in range(first.series_count) if part.series is None else [first.series]:
                 with self._carrying_on(path):
-                    self._run_source(first if series == first.series else io.open_source(path, series), files)
-                    self.succeeded += 1
+                    source = first if series == first.series else io.open_source(path, series, part.time_axis)
+                    channels: Any = range(len(source.channels)) if part.channel == EACH else [part.channel]
+                    planes: Any = range(source.planes) if part.plane == EACH else [part.plane]
+                    for channel, plane in product(channels, planes):
+                        with self._carrying_on(path):
+                            self._run_image(source, source.clip(channel, plane), files)
+                            self.succeeded += 1
 
-    def _run_source(self, source: io.Source, files: str) -> None:
-        place = self.output.place(source.path, source.series if source.series_count > 1 else None)
-        self.outdated.add(place)  # until it is known to be what this command asks for
-        clip, chosen = self._select(source)
-        model = SECTIONS[self.kind].parse(**self.settings)
-        wanted = fingerprint(files, model.model_dump(), self.part.model_dump() | chosen)
+    def _run_image(self, source: io.Source, whole: Clip, files: str) -> None:
+        chosen = {"channel": whole.channel, "plane": whole.plane, "series": whole.series}
+        counts = {"channel": len(source.channels), "plane": source.planes, "series": source.series_count}
+        tags = {name: f"-{name}{chosen[name]}" * (count > 1) for name, count in counts.items()}
+        words = [f"series {whole.series}"] * (source.series_count > 1)
+        words += [f"{source.channels[whole.channel]} of {len(source.channels)} channels"] * (len(source.channels) > 1)
+        words += [f"plane {whole.plane} of {source.planes}"] * (source.planes > 1)
+        if words:
+            say(f"  Using {', '.join(words)}.")
+        origin, several = {"path": str(source.path), **chosen}, EACH in (self.part.channel, self.part.plane)
+        image, dry = tags["channel"] + tags["plane"], self.arguments.dry_run
+        with self.output.claim(origin, tags["series"], image, several, dry) as place:
+            self.outdated.add(place)  # until it is known to be what this command asks for
+            model = SECTIONS[self.kind].parse(**self.settings)
+            wanted = fingerprint(files, model.model_dump(), self.part.model_dump() | chosen)
+            self._run_clip(self._select(whole), place, {"source": origin, "fingerprint": wanted})
+            self.outdated.discard(place)
+
+    def _run_clip(self, clip: Clip, place: Path, notes: dict[str, Any]) -> None:
         result, remark, started = None, "finished earlier", time.perf_counter()
-        if not self.arguments.force and is_finished(place, wanted):
+        if not self.arguments.force and is_finished(place, notes["fingerprint"]):
             with suppress(SpacetimeError):  # one that was damaged since is made again
                 result = io.load(place)
         if result is None:
-            check_replaceable(resolve(place), [self.kind])
             plan = io.plan(self.kind, clip, output=place, **self.settings)
             if plan.is_long or self.arguments.dry_run:
                 say(f"  {plan}.")
         if not self.arguments.dry_run:
             with progress_bar(self.arguments.quiet) as progress:
                 if result is None:
-                    notes = {"source": {"path": str(source.path), **chosen}, "fingerprint": wanted}
                     result = run_tool(self.kind, clip, place, self.settings, notes, progress)
                     remark = f"in {time.perf_counter() - started:.1f} s"
                 write_companions(result, clip, place, self.arguments.export, progress)
-        self.outdated.discard(place)
         if result is not None:
             report(result, f"{remark}: {place}")
 
-    def _select(self, source: io.Source) -> tuple[Clip, dict[str, Any]]:
-        """The part to work on, and the arguments of `open_clip` that give its source."""
+    def _select(self, whole: Clip) -> Clip:
+        """The part to work on, with its calibration."""
         part = self.part
-        channel, plane = source.channel_index(part.channel), source.plane_index(part.plane)
-        choices = [f"series {source.series}"] * (source.series_count > 1)
-        choices += [f"{source.channels[channel]} of {len(source.channels)} channels"] * (len(source.channels) > 1)
-        choices += [f"plane {plane} of {source.planes}"] * (source.planes > 1)
-        if choices:
-            say(f"  Using {', '.join(choices)}.")
-        clip = source.clip(channel, plane).select(part.frames, part.crop, part.downscale)
-        if part.pixel_size:  # the flag is in micrometres, whatever the file's own unit
-            clip = replace(clip, geometry=replace(clip.geometry, unit=None))
-        clip = as_clip(clip, fps=part.fps, pixel_size=part.pixel_size)
+        clip = as_clip(whole.select(part.frames, part.crop, part.downscale), fps=part.fps, pixel_size=part.pixel_size)
+        for note in clip.notes:
+            say(f"  Note: {note}")
         if TOOLS[self.kind].needs_fps and not clip.fps:
-            raise SpacetimeError(f"{source.path.name} does not state its frame rate; give it with --fps.")
-        return clip, {"channel": channel, "plane": plane, "series": source.series}
+            raise SpacetimeError(f"{Path(clip.path or '').name} does not state its frame rate; give it with --fps.")
+        return clip

@@ -15,9 +15,6 @@ from napari_spacetime.evaluation.labelling import as_labelling
 def score(arguments: argparse.Namespace) -> int:
     """Print the scores, and write their tables if asked."""
     result_path, truth_path = arguments.result, arguments.truth
-    notes: list[Any] = [
-        io.read_notes(path).get("source", {}) if io.is_result(path) else {} for path in (result_path, truth_path)
-    ]
     result: Any
     if io.is_result(result_path):
         result = _stored(result_path, ("grouping", "discovery", "annotation"))
@@ -30,7 +27,8 @@ def score(arguments: argparse.Namespace) -> int:
         length = as_labelling(result, "result").shape[0]
         truth = io.read_truth(truth_path, None, arguments.numbered_from, at_least=start + length)
     options = {} if arguments.radius is None else {"radius": arguments.radius}
-    same_source = bool(notes[0]) and notes[0].get("path") == notes[1].get("path")
+    ours, theirs = (one.geometry and one.geometry.source for one in (result, truth))
+    same_source = bool(ours and ours.same_footage(theirs))
     with progress_bar(arguments.quiet) as progress:
         scores = evaluation.score(result, truth, same_source=same_source, progress=progress, **options)
     if arguments.json:

@@ -92,7 +92,7 @@ def demo(arguments: argparse.Namespace) -> int:
     folder = (arguments.output or Path("spacetime-demo")).expanduser().absolute()
     say(sample.description)
     source = io.export_tiff(clip.data, folder / f"{arguments.sample}.tif", clip.geometry)
-    place = folder / f"{arguments.sample}.{sample.tool}{SUFFIX}"
+    clip, place = io.open_source(source).clip(), folder / f"{arguments.sample}.{sample.tool}{SUFFIX}"
     with progress_bar(arguments.quiet) as progress:
         result = run_tool(sample.tool, clip, place, {}, {"source": {"path": str(source)}}, progress)
         sheet = write_companions(result, clip, place, [], progress)

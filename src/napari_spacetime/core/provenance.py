@@ -4,7 +4,7 @@ import hashlib
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -76,6 +76,11 @@ class Provenance:
         if methods == {"bytes"} or (methods == {"pixels"} and self.image == other.image):
             return self.contents == other.contents
         return self.path == other.path if self.path and other.path else None
+
+    def keywords(self) -> dict[str, Any]:
+        """The keywords with which `open_clip` opens these frames of `path`."""
+        chosen = {"series": self.series, "channel": self.channel or None, "plane": self.plane}
+        return {name: value for name, value in (chosen | {"time_axis": self.time_axis}).items() if value is not None}
 
     @property
     def image(self) -> tuple[int, int | str | None, str | None]:

@@ -3,6 +3,7 @@
 import hashlib
 import math
 import os
+import secrets
 import shutil
 import socket
 import tempfile
@@ -45,15 +46,19 @@ class TemporaryFolder:
 
     A killed process cannot clean up, but the system releases its lock. Each new temporary folder therefore removes
     those beside it whose lock is free.
+
+    Only its owner may enter a `private` one. Files that will be moved out need the other sort, since on Windows they
+    keep the permissions of the folder in which they were made.
     """
 
-    def __init__(self, parent: Path) -> None:
+    def __init__(self, parent: Path, private: bool = True) -> None:
         from filelock import FileLock
 
         # Some network disks lock per host, so a host only judges its own folders.
         prefix = f".napari-spacetime-{hashlib.sha256(socket.gethostname().encode()).hexdigest()[:8]}-"
         parent.mkdir(parents=True, exist_ok=True)
-        root = Path(tempfile.mkdtemp(prefix=prefix, dir=parent))
+        root = parent / f"{prefix}{secrets.token_hex(5)}"
+        root.mkdir(0o700 if private else 0o777)
         for other in parent.glob(prefix + "*"):
             with suppress(OSError, NotImplementedError):  # its lock is held
                 ours = not other.is_symlink() and other.stat().st_uid == root.stat().st_uid

@@ -4,20 +4,29 @@ import ctypes
 import os
 import shutil
 import sys
-from collections.abc import Iterator
+import time
+import zlib
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 
+from napari_spacetime.core.geometry import Geometry
 from napari_spacetime.core.scratch import TemporaryFolder
 from napari_spacetime.errors import SpacetimeError
-from napari_spacetime.io.faults import writing
+from napari_spacetime.io.faults import as_path, writing
 
 _SYSTEM_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
+_BUSY = (5, 32, 33)
+"""Windows's errors for a file that another program has open: access denied, sharing violation, lock violation."""
+_PAUSES = (0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 4)
+"""Seconds between tries. Virus scanners and indexers let go of a new file within a few."""
+_LOCKS = 256
+"""Paths share this many lock files, so that those do not pile up."""
 
 
 def resolve(path: str | os.PathLike[str]) -> Path:
     """The real place of `path`, so that a link to it stays a link, after mending a swap that was interrupted."""
-    target = Path(path).expanduser().resolve()
+    target = as_path(path).resolve()
     if target.name and not target.exists():
         with suppress(OSError):
             _set_aside(target).rename(target)
@@ -30,20 +39,48 @@ def contents(folder: Path) -> Iterator[Path]:
 
 
 @contextmanager
+def exclusive(target: Path) -> Iterator[None]:
+    """Keep this user's other threads and processes from changing `target` meanwhile. Hold it briefly, one at a time."""
+    from filelock import FileLock
+    from platformdirs import user_cache_path
+
+    number = zlib.crc32(os.fsencode(target).lower()) % _LOCKS
+    lock = FileLock(user_cache_path("napari-spacetime") / "locks" / str(number))
+    with suppress(OSError, NotImplementedError):  # a home folder that is read-only must not stop a save
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def spare_source(path: str | os.PathLike[str], geometry: Geometry | None) -> None:
+    """Refuse to write over, or among, the files of the footage that `geometry` belongs to."""
+    if geometry is None or geometry.source is None or geometry.source.path is None:
+        return
+    target, source = resolve(path), Path(geometry.source.path)
+    with suppress(OSError):
+        if target.exists() and target.samefile(source):
+            raise SpacetimeError(f"{target.name} is the clip that this was made from; export under another name.")
+        if target.suffix.lower() in (".tif", ".tiff") and target.parent.samefile(source):
+            raise SpacetimeError(f"{target.name} would lie among the frames of {source.name}; export it elsewhere.")
+
+
+@contextmanager
 def replacing_file(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Give a temporary path to write to. If the block succeeds, that file takes the place of `path`."""
     target = resolve(path)
     if target.is_dir():
         raise SpacetimeError(f"{target} is a folder; give a file name.")
     with writing(target):
-        staging = TemporaryFolder(target.parent)
+        staging = TemporaryFolder(target.parent, private=False)
         try:
             draft = staging.path / target.name
             yield draft
             if target.exists():
                 _flush(draft)
                 shutil.copymode(target, draft)
-            draft.replace(target)
+            _patiently(draft.replace, target)
         finally:
             staging.remove()
 
@@ -52,7 +89,7 @@ class FolderDraft:
     """An empty folder, `path`, to fill and then `commit`. Use it in a `with`, which discards it on an exception."""
 
     def __init__(self, target: Path) -> None:
-        self.target, self.staging = target, TemporaryFolder(target.parent)
+        self.target, self.staging = target, TemporaryFolder(target.parent, private=False)
         self.path = self.staging.path / target.name
         self.path.mkdir()
 
@@ -66,7 +103,7 @@ class FolderDraft:
     def commit(self, around: AbstractContextManager[None] | None = None) -> None:
         """Trade places with the target, inside `around`. Its previous version lies at `path` while `staging` lives."""
         if not self.target.exists():
-            self.path.rename(self.target)
+            _patiently(self.path.rename, self.target)
             return
         for file in filter(Path.is_file, self.path.rglob("*")):
             _flush(file)
@@ -74,8 +111,23 @@ class FolderDraft:
             _swap(self.path, self.target)
 
 
+def _patiently(rename: Callable[[Path], object], to: Path) -> None:
+    """Rename, waiting for any program that has one of the files open, which on Windows forbids it."""
+    for pause in _PAUSES:
+        try:
+            rename(to)
+            return
+        except OSError as error:
+            if getattr(error, "winerror", None) not in _BUSY:
+                raise
+            time.sleep(pause)
+    rename(to)
+
+
 def _flush(file: Path) -> None:
     """The new version has to be on the disk before the old one goes, or a power cut would take both."""
+    if file.is_symlink() or not os.access(file, os.W_OK):  # someone else's, and on the disk since long
+        return
     with file.open("rb+") as opened:
         os.fsync(opened.fileno())
 
@@ -90,13 +142,13 @@ def _swap(draft: Path, target: Path) -> None:
     # Between these renames the previous version has another name, under which `resolve` finds it.
     aside = _set_aside(target)
     shutil.rmtree(aside, ignore_errors=True)
-    target.rename(aside)
+    _patiently(target.rename, aside)
     try:
-        draft.rename(target)
+        _patiently(draft.rename, target)
     except BaseException:
-        aside.rename(target)
+        _patiently(aside.rename, target)
         raise
-    aside.rename(draft)
+    _patiently(aside.rename, draft)
 
 
 def _exchange(one: Path, other: Path) -> bool:

@@ -5,10 +5,8 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-import tomli_w
-
 from napari_spacetime.errors import SpacetimeError
-from napari_spacetime.io.faults import reading
+from napari_spacetime.io.faults import as_path, reading
 from napari_spacetime.registry import TOOLS, load_code
 from napari_spacetime.settings.base import Settings
 from napari_spacetime.settings.clip import ClipSettings
@@ -20,32 +18,87 @@ _KNOWN = ", ".join(f"[{name}]" for name in SECTIONS)
 
 
 def read_settings(path: str | os.PathLike[str], section: str) -> dict[str, Any]:
-    """The keywords in one section of a settings file: "energy", "grouping", "discovery" or "clip".
+    """Read one section of a settings file.
 
     The whole file is checked, so that a misspelt section is never taken for an absent one.
+
+    Parameters
+    ----------
+    path : str or path-like
+        A TOML file.
+    section : str
+        A tool's kind of result, such as "grouping", or "clip".
+
+    Returns
+    -------
+    dict
+        Keywords for the tool. Empty if the file has no such section.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = Path(folder, "settings.toml").write_text("[grouping]\\ngranularity = 0.7")
+    ...     read_settings(Path(folder, "settings.toml"), "grouping")
+    {'granularity': 0.7}
     """
     if section not in SECTIONS:
         raise SpacetimeError(f"There is no section {section!r} in settings files; the sections are {_KNOWN}.")
-    sections = _read(file := Path(path).expanduser())
+    sections = _read(file := as_path(path))
     if not sections:
         raise SpacetimeError(f"{file.name} holds no settings.")
     return sections.get(section, {})
 
 
 def write_settings(path: str | os.PathLike[str], *settings: Settings) -> Path:
-    """Write each model's section, and keep the file's other sections. Settings that are unset are left out."""
+    """Write settings to a file, and keep its other sections, its comments and its layout.
+
+    Parameters
+    ----------
+    path : str or path-like
+        A TOML file, new or not.
+    *settings : Settings
+        A model for each section to write. Settings that are unset are left out.
+
+    Returns
+    -------
+    Path
+        The file.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     read_settings(write_settings(f"{folder}/settings.toml", ClipSettings(downscale=2)), "clip")["downscale"]
+    2
+    """
+    import tomlkit
+
     from napari_spacetime.io.atomic import replacing_file
 
-    file = Path(path).expanduser()
+    file = as_path(path)
     try:
-        sections = _read(file) if file.exists() else {}
+        known = _read(file) if file.exists() else {}
     except SpacetimeError as error:
         raise SpacetimeError(f"{str(error).rstrip('.')}; it was left as it is.") from error
+    document = tomlkit.parse(file.read_text(encoding="utf-8-sig") if file.exists() else "")
     for model in settings:
-        name = next(name for name, kind in SECTIONS.items() if isinstance(model, kind))
-        sections[name] = model.model_dump(exclude_none=True)
+        name = next((name for name, kind in SECTIONS.items() if isinstance(model, kind)), None)
+        if name is None:
+            raise SpacetimeError(f"Expected settings such as a result's .settings, not a {type(model).__name__}.")
+        values = model.model_dump(mode="json", exclude_none=True)
+        section = document.setdefault(name, tomlkit.table())
+        for key in [key for key in section if key not in values]:
+            line = tomlkit.dumps({key: tomlkit.item(section[key])})
+            del section[key]
+            if "#" in line:  # the setting goes, and what the user said about it stays
+                for part in line.strip().splitlines():
+                    section.add(tomlkit.comment(part))
+        for key, value in values.items():  # a value that is the same stays as it was typed, such as "10 min"
+            if key not in section or known.get(name, {}).get(key) != getattr(model, key):
+                section[key] = value
     with replacing_file(file) as draft:
-        draft.write_text(tomli_w.dumps(sections), encoding="utf-8")
+        draft.write_text(tomlkit.dumps(document), encoding="utf-8")
     return file
 
 

@@ -29,6 +29,10 @@ def read(path: str | list[str]) -> list[Any]:
 
         layers = saved_layers(path, viewer.layers if viewer else ())
         volumes = [layer.data for layer in layers]
+        if hasattr(viewer, "window"):
+            from napari_spacetime.widgets.common.keeping import keep_watch
+
+            keep_watch(viewer)
     else:
         layers = all_layers(path)
         volumes = [data for data, _, _ in layers]

@@ -6,11 +6,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from napari.layers import Layer
+from qtpy.QtGui import QKeySequence
 from qtpy.QtWidgets import QApplication, QMenu, QPushButton
 
 from napari_spacetime import io
 from napari_spacetime.actions.layers import layers_of
-from napari_spacetime.actions.saving import as_painted, clip_layers
+from napari_spacetime.actions.painted import as_painted
+from napari_spacetime.actions.saving import clip_layers
+from napari_spacetime.actions.source import find_source
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.registry import EXPORT_FORMATS, KINDS
 from napari_spacetime.settings.clip import ClipSettings
@@ -42,8 +45,8 @@ class FilesMenu(QPushButton):
         self.entries: dict[str, Any] = {}
         self._menu = QMenu(self)
         self.setMenu(self._menu)
-        self._add("save", "Save results as…", partial(self._save, ask=True))
-        self._add("save again", "Save results again", partial(self._save, ask=False))
+        self._add("save", "Save", partial(self._save, ask=False))
+        self._add("save as", "Save as…", partial(self._save, ask=True))
         self._menu.addSeparator()
         for format in KINDS[panel.kind].exports:
             self._add(
@@ -66,8 +69,9 @@ class FilesMenu(QPushButton):
         for entry in self._need_result:
             entry.setEnabled(panel.result is not None)
         folder = panel.result is not None and saved_folder(clip_layers(panel.viewer, self._layer()))
-        self.entries["save again"].setVisible(bool(folder))
-        self.entries["save again"].setText(f"Save results to {Path(folder or '').name}".replace("&", "&&"))
+        text = f"Save to {Path(folder).name}".replace("&", "&&") if folder else "Save…"
+        keys = QKeySequence(QKeySequence.StandardKey.Save).toString(QKeySequence.SequenceFormat.NativeText)
+        self.entries["save"].setText(f"{text}\t{keys}")
 
     def _layer(self) -> Layer:
         for layer in layers_of(self._panel.viewer, self._panel.result).values() if self._panel.result else ():
@@ -82,10 +86,10 @@ class FilesMenu(QPushButton):
         suggestion = suggest_path(self._layer(), f"_{panel.kind}{suffix or '_' + format}")
         path = panel.ask_path("Export", suggestion, f"*{suffix}" if suffix else "New folder (*)")
         if path:
-            path += suffix if not Path(path).suffix else ""
-            result = panel.result if format in ("csv", "cutouts", "movers") else as_painted(panel.viewer, panel.result)
+            result = panel.result if format in ("cutouts", "movers") else as_painted(panel.viewer, panel.result)
+            clip = find_source(panel.viewer, panel.tag.source).clip if panel.tag else None
             panel.runner.start(
-                lambda progress: io.export(result, path, format, progress),
+                lambda progress: io.export(result, path, format, progress, clip=clip),
                 lambda written: panel.message.say(f"Exported {written.name}."),
                 "Exporting",
                 must_finish=True,
@@ -97,7 +101,7 @@ class FilesMenu(QPushButton):
         if panel.clip.typed:
             models.append(ClipSettings.parse(**panel.clip.typed))
         if path := panel.ask_path("Save settings", "settings.toml", _SETTINGS_FILTER):
-            written = io.write_settings(path if Path(path).suffix else f"{path}.toml", *models)
+            written = io.write_settings(path, *models)
             panel.message.say(f"Saved {written.name}, which the command line takes with --settings.")
 
     def _load_settings(self) -> None:

@@ -1,17 +1,22 @@
 """Results in other programs' formats. Every export replaces its target whole or not at all."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from napari_spacetime.core.geometry import Geometry
 from napari_spacetime.core.progress import Progress, silent, span
 from napari_spacetime.errors import SpacetimeError
+from napari_spacetime.io.atomic import resolve, spare_source
 from napari_spacetime.io.exports.coco import export_coco
 from napari_spacetime.io.exports.contents import exportable
 from napari_spacetime.io.exports.dataset import LAYOUTS, export_dataset
 from napari_spacetime.io.exports.png import export_cutouts, export_png
 from napari_spacetime.io.exports.table import export_csv
-from napari_spacetime.io.exports.tiff import export_tiff
+from napari_spacetime.io.exports.tiff import INFO_PREFIX, export_tiff
+from napari_spacetime.io.faults import as_path
+from napari_spacetime.io.suffixes import format_of
 from napari_spacetime.registry import EXPORT_FORMATS, KINDS
 
 __all__ = ["export", "export_coco", "export_csv", "export_cutouts", "export_dataset", "export_png", "export_tiff"]
@@ -33,7 +38,7 @@ def export(
         Of a discovery, the labels are its visible objects and the table is the events. Of an annotation, all formats
         but TIFF hold only the frames that are `exported`.
     path
-        A file, or a folder.
+        A file, or a folder. It is never allowed to replace footage.
     format
         "tiff", "png", "coco", "csv", "cutouts", "movers", or a layout of `export_dataset`. By default the suffix
         decides, and none means PNG.
@@ -56,12 +61,13 @@ def export(
     ...     export(st.Annotation.from_labels(np.ones((2, 4, 4), int)), Path(place, "truth.tif")).name
     'truth.tif'
     """
-    suffix = Path(path).suffix.lower().replace(".tiff", ".tif")
+    suffix = as_path(path).suffix.lower().replace(".tiff", ".tif")
     format = format or next((name for name, ending in EXPORT_FORMATS.items() if ending == suffix), suffix)
     contents, formats = exportable(result), KINDS[result.kind].exports
     if format not in formats:
         known = ", ".join(f"{name} ({EXPORT_FORMATS[name] or 'a folder'})" for name in formats)
         raise SpacetimeError(f"The {result.kind} cannot be exported as {format}; its formats are {known}.")
+    _spare_footage(path, result.geometry)
     if format in LAYOUTS:
         return export_dataset(result, path, format, clips=clip, progress=progress)
     if format == "movers":
@@ -79,3 +85,18 @@ def export(
         return export_png(volume, path, frames=contents.frames, geometry=geometry, names=names, progress=progress)
     frames = contents.frames
     return export_coco(volume, path, frames=frames, geometry=geometry, names=names, clip=clip, progress=progress)
+
+
+def _spare_footage(path: str | os.PathLike[str], geometry: Geometry) -> None:
+    """A file that could be a recording is replaced only if it is an earlier export of a result."""
+    import tifffile
+
+    spare_source(path, geometry)
+    target = resolve(path)
+    if not (target.is_file() and target.stat().st_size and format_of(target)):
+        return
+    with suppress(OSError, ValueError), tifffile.TiffFile(target) as file:
+        info = str((file.imagej_metadata or {}).get("Info", ""))
+        if any(line.startswith(INFO_PREFIX) and '"names"' in line for line in info.splitlines()):
+            return
+    raise SpacetimeError(f"{target.name} is not an earlier export, and may be footage; export under another name.")

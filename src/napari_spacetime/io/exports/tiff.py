@@ -14,7 +14,7 @@ from napari_spacetime.core.clip import Geometry
 from napari_spacetime.core.lazy import Volume
 from napari_spacetime.core.progress import Progress, silent
 from napari_spacetime.errors import SpacetimeError
-from napari_spacetime.io.atomic import replacing_file
+from napari_spacetime.io.atomic import replacing_file, spare_source
 from napari_spacetime.io.exports.frames import each_frame, place_note
 
 INFO_PREFIX = "napari-spacetime: "
@@ -41,6 +41,7 @@ def export_tiff(
 
     Fiji has no 32-bit integers, so they become 16-bit where they fit, and otherwise float, which is exact up to 2^24.
     """
+    spare_source(path, geometry)
     shape, dtype = tuple(volume.shape), np.dtype(volume.dtype)
     axes = "TCYX" if channels else "TYXS"[: len(shape)]
     if len(axes) != len(shape) or len(shape) < 3 or (axes == "TYXS" and (shape[3], dtype) != (3, np.uint8)):
@@ -50,7 +51,9 @@ def export_tiff(
     if channels:
         shape = (shape[1], shape[0], *shape[2:])
         metadata |= {"mode": "composite", "Labels": list(channels) * shape[0]}
-    about = {"names": dict(names or {}), "checked": list(checked or ())} | place_note(geometry)
+    about = {"checked": list(checked or ())} | place_note(geometry)
+    if names is not None:  # by which `export` tells a result that it may replace from footage
+        about["names"] = dict(names)
     metadata |= {"axes": axes, "Info": INFO_PREFIX + json.dumps(about)}
     wide = ["float32"] if dtype.kind == "f" else ["uint16", "float32"]
     with replacing_file(path) as draft, warnings.catch_warnings():

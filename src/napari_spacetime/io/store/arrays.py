@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import zarr
 from zarr.codecs import BloscCodec
 
 from napari_spacetime.core.blocks import active_client, frame_ranges, map_blocks
-from napari_spacetime.core.clip import Geometry
 from napari_spacetime.core.lazy import Volume, fetch
 from napari_spacetime.core.progress import Progress, span
 from napari_spacetime.core.result import Array
@@ -38,8 +38,20 @@ class Copy:
     """The axes of `data` as they are stored."""
     along: int
     """The axis of `data` that is cut into blocks."""
-    label_group: Any
-    """The group whose metadata lists the labels' colours, or None."""
+    labels: bool
+
+    @classmethod
+    def create(cls, place: Path, array: Array) -> "Copy":
+        """Make an empty zarr array at `place` for `array`."""
+        shape, dtype = tuple(array.data.shape), np.dtype(array.data.dtype).newbyteorder("=")
+        out = create_array(place, shape, dtype, array.axes)
+        return cls(array.data, out, stored_order(array.axes, len(shape)), max(array.axes.find("t"), 0), array.labels)
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether it is empty or one zero repeated, so that there is nothing to write."""
+        repeated = isinstance(self.data, np.ndarray) and self.data.ndim > 0 and not any(self.data.strides)
+        return not self.out.nbytes or (repeated and not self.data.flat[0])
 
     @property
     def length(self) -> int:
@@ -63,17 +75,20 @@ class Copy:
         finally:
             if not (self.out.store.root / "zarr.json").exists():  # the save was given up, and zarr made its folder anew
                 shutil.rmtree(staging, ignore_errors=True)
-        if self.label_group is None:
+        if not self.labels:
             return set()
         flat = part.ravel()
         return set(np.union1d(flat[:1], flat[1:][flat[1:] != flat[:-1]])[:_MAX_COLOURS].astype(int).tolist())
 
 
-def copy_all(copies: list[Copy], staging: TemporaryFolder, progress: Progress) -> None:
-    """Write what is in memory from this thread, then what is lazy on the threads or the cluster."""
+def copy_all(copies: list[Copy], staging: TemporaryFolder, progress: Progress) -> dict[Copy, list[int]]:
+    """Write what is in memory from this thread, then what is lazy on the threads or the cluster.
+
+    Returns the first labels of each array of labels, for which OME-Zarr lists colours.
+    """
     held: list[tuple[Copy, Path, int, int]] = []
     lazy: list[tuple[Copy, Path, int, int]] = []
-    for copy in (copy for copy in copies if copy.out.nbytes):
+    for copy in (copy for copy in copies if not copy.is_blank):
         travels = not isinstance(copy.data, np.ndarray) and (active_client() is None or _is_recipe(copy.data))
         ranges = frame_ranges(copy.length, copy.block_length)
         (lazy if travels else held).extend((copy, staging.path.parent, *block) for block in ranges)
@@ -90,10 +105,8 @@ def copy_all(copies: list[Copy], staging: TemporaryFolder, progress: Progress) -
         written = map_blocks(Copy.write, lazy, span(progress, share, 1.0), _STAGE, 2 * largest + _TASK_BYTES)
         for block, labels in zip(lazy, written, strict=True):
             found[block[0]] |= labels
-    for copy, labels in found.items():
-        if (group := copy.label_group) is not None:
-            group.attrs["ome"] = group.attrs["ome"] | layout.label_metadata(sorted(labels)[:_MAX_COLOURS])
     progress(_STAGE, 1.0)
+    return {copy: sorted(labels)[:_MAX_COLOURS] for copy, labels in found.items()}
 
 
 def _is_recipe(data: Volume) -> bool:
@@ -106,37 +119,28 @@ def _is_recipe(data: Volume) -> bool:
         return False
 
 
-def is_picture(array: Array) -> bool:
-    """Whether it is stored as an OME-Zarr image or labels."""
-    return bool(array.axes) and 0 not in array.data.shape
+def stored_order(axes: str, ndim: int) -> list[int]:
+    """The numbers of an array's axes in the order that OME-Zarr asks for."""
+    return [axes.index(axis) for axis in layout.OME_ORDER if axis in axes] or list(range(ndim))
 
 
-def create(root: Any, place: str, title: str, array: Array, geometry: Geometry) -> Copy:
-    """An empty zarr array for `array` at `place` below `root`, with OME metadata if it is a picture."""
-    shape, dtype = tuple(array.data.shape), np.dtype(array.data.dtype).newbyteorder("=")
-    along = max(array.axes.find("t"), 0)
-    axes = "".join(axis for axis in layout.OME_ORDER if axis in array.axes)
-    order = [array.axes.index(axis) for axis in axes] or list(range(len(shape)))
-    chunks = [1 if array.axes[axis : axis + 1] == "c" and "t" in axes else max(n, 1) for axis, n in enumerate(shape)]
+def create_array(place: Path, shape: tuple[int, ...], dtype: np.dtype, axes: str) -> Any:
+    """An empty zarr array at `place` for values with these `axes`, in chunks of whole frames."""
+    along, order = max(axes.find("t"), 0), stored_order(axes, len(shape))
+    chunks = [1 if "t" in axes and axes[axis] in "cz" else max(n, 1) for axis, n in enumerate(shape)]
     if shape:
         each = math.prod(chunks) // chunks[along] * dtype.itemsize
         limit = _BLOCK_FRAMES if "t" in axes else max(shape[along], 1)
         chunks[along] = int(np.clip(_CHUNK_BYTES // each, 1, min(limit, max(shape[along], 1))))
     # Fractions hardly compress, so they get the quickest codec. Labels shrink a hundredfold.
     dense = dtype.kind == "f"
-    codec = BloscCodec(cname="lz4" if dense else "zstd", clevel=5 if dense else 1, shuffle="shuffle")
-    out = root.create_array(
+    return zarr.create_array(
         place,
         shape=[shape[axis] for axis in order],
-        chunks=[chunks[axis] for axis in order],
+        chunks=tuple(chunks[axis] for axis in order),
         dtype=np.uint8 if dtype.kind == "b" else dtype,  # OME-Zarr labels must be integers
-        compressors=codec,
+        compressors=BloscCodec(cname="lz4" if dense else "zstd", clevel=5 if dense else 1, shuffle="shuffle"),
         fill_value=0,
         config={"write_empty_chunks": dense},  # looking for empty ones costs more than it saves there
-        dimension_names=list(axes) or None,
+        dimension_names=[axes[axis] for axis in order] if axes else None,
     )
-    if not is_picture(array):
-        return Copy(array.data, out, order, along, None)
-    group = root if place == "0" else root[place.removesuffix("/0")]
-    group.attrs["ome"] = layout.image_metadata(title, axes, geometry)
-    return Copy(array.data, out, order, along, group if array.labels else None)

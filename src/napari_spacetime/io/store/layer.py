@@ -1,10 +1,13 @@
 """An image or labels that belong to no tool, kept beside the results."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from napari_spacetime.core.clip import Geometry
+from napari_spacetime.core.geometry import Geometry
 from napari_spacetime.core.result import Array, Record, Result
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(eq=False)
@@ -17,12 +20,19 @@ class SavedLayer(Result):
     geometry: Geometry
     style: dict[str, Any]
     """Its name and place, as napari's keywords."""
+    features: "pd.DataFrame | None" = None
+    """The table of a Labels layer."""
+    plane_spacing: float | None = None
+    """The distance between the planes of a z-stack, in `geometry.unit`."""
 
     def to_record(self) -> Record:
-        """The array and the style."""
-        return Record(self.kind, self.geometry, {"data": self.array}, values={"style": self.style})
+        """The array, the style and any table."""
+        tables = {} if self.features is None else {"features": self.features}
+        values = {"style": self.style, "plane_spacing": self.plane_spacing}
+        return Record(self.kind, self.geometry, {"data": self.array}, tables, values)
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
         """The layer that `to_record` described."""
-        return cls(record.arrays["data"], record.geometry, record.values["style"])
+        values, features = record.values, record.tables.get("features")
+        return cls(record.arrays["data"], record.geometry, values["style"], features, values.get("plane_spacing"))

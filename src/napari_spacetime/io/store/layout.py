@@ -1,5 +1,6 @@
 """The manifest of a stored result, and the OME-Zarr metadata around its arrays."""
 
+import hashlib
 import json
 import os
 from colorsys import hsv_to_rgb
@@ -13,19 +14,20 @@ from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.io.atomic import resolve
 from napari_spacetime.io.faults import reading
 from napari_spacetime.io.store.plain import from_plain
+from napari_spacetime.registry import KINDS, TOOLS
 
 FORMAT_VERSION = 2
 KEY = "napari_spacetime"
 """The manifest's key among the root group's attributes."""
 OME_VERSION = "0.5"
-OME_ORDER = "tcyx"
+OME_ORDER = "tczyx"
 
 
 def find_manifest(folder: Path) -> dict[str, Any] | None:
     """The manifest, of any version, or None if this is not one of our folders."""
     try:
         manifest = json.loads((folder / "zarr.json").read_bytes())["attributes"][KEY]
-    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError, KeyError, TypeError):
         return None
     return manifest if isinstance(manifest, dict) else None
 
@@ -39,7 +41,42 @@ def read_manifest(folder: Path) -> dict[str, Any]:
             raise SpacetimeError(f"{folder.name} is not a result saved by napari-spacetime.")
         if manifest["format_version"] > FORMAT_VERSION:
             raise SpacetimeError(f"{folder.name} was saved by a newer napari-spacetime; upgrade to open it.")
+        return _from_version_1(manifest, folder) if manifest["format_version"] == 1 else manifest
+
+
+def _from_version_1(manifest: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Version 1 noted sources and layers for the whole folder, and had no revisions."""
+    notes = manifest["notes"]
+    viewer, origin = notes.pop("viewer", None), notes.get("source")
+    origin = origin if isinstance(origin, dict) else {}
+    saved = (folder / "zarr.json").stat().st_mtime_ns
+    for number, entry in enumerate(manifest["results"]):
+        entry["revision"] = hashlib.sha256(repr((saved, number, entry)).encode()).hexdigest()[:32]
+        entry["view"], entry["edited"], entry["shape"] = None, is_handmade(entry["kind"]), None
+        if entry["kind"] == "layer":  # these follow the results that `viewer` lists
+            continue
+        series = (array for array in entry["arrays"].values() if "t" in array["axes"])
+        entry["shape"] = next(([a["shape"][a["axes"].index(axis)] for axis in "tyx"] for a in series), None)
+        if viewer:
+            shown = viewer["results"][number]
+            origin = viewer["sources"][shown["source"]]
+            entry["view"] = {"source": origin, "layers": shown["layers"]}
+            entry["edited"] |= any("(corrected)" in layer["name"] for layer in shown["layers"].values())
+        if origin.get("path"):
+            source = {"path": origin["path"], "series": origin.get("series", 0), "plane": origin.get("plane")}
+            entry["geometry"]["source"] = source | {"channel": origin.get("channel") or 0}
     return manifest
+
+
+def is_handmade(kind: str) -> bool:
+    """Whether no tool makes this kind of result, so that no rerun could bring one back."""
+    return kind in KINDS and kind not in TOOLS
+
+
+def refuse_inside_result(target: Path) -> None:
+    """Refuse a path within a saved result. File dialogs lead there, by entering a folder that was to be chosen."""
+    if find_manifest(target.parent) is not None:
+        raise SpacetimeError(f"That is inside the saved result {target.parent.name}; save beside it.")
 
 
 def is_result(path: str | os.PathLike[str]) -> bool:
@@ -75,20 +112,22 @@ def label_metadata(labels: list[int]) -> dict[str, Any]:
     return {"image-label": {"colors": colours, "source": {"image": "../../"}}}
 
 
-def image_metadata(name: str, axes: str, geometry: Geometry) -> dict[str, Any]:
-    """OME metadata of an image with one level, "0", placed where it lies in the source."""
+def image_metadata(name: str, array: dict[str, Any], entry: dict[str, Any]) -> dict[str, Any]:
+    """OME metadata of an array of a manifest's `entry` as an image of one level, placed where it lies in the source."""
+    geometry, axes = geometry_from_plain(entry["geometry"]), [array["axes"][axis] for axis in array["order"]]
     steps = (1 / geometry.fps if geometry.fps else 1.0, *(geometry.pixel_size or (1.0, 1.0)))
+    depth = entry["values"].get("plane_spacing")
     space = {"type": "space"} | ({"unit": geometry.unit} if geometry.pixel_size and geometry.unit else {})
     time = {"type": "time"} | ({"unit": "second"} if geometry.fps else {})
-    about = {"t": time, "c": {"type": "channel"}, "y": space, "x": space}
+    about = {"t": time, "c": {"type": "channel"}, "z": space if depth else {"type": "space"}, "y": space, "x": space}
 
-    def calibrated(values: tuple[float, float, float], channel: float) -> list[float]:
+    def calibrated(values: tuple[float, float, float], plane: float, channel: float) -> list[float]:
         by_axis = {axis: value * step for axis, value, step in zip("tyx", values, steps, strict=True)}
-        return [by_axis.get(axis, channel) for axis in axes]
+        return [by_axis.get(axis, plane if axis == "z" else channel) for axis in axes]
 
     transforms = [
-        {"type": "scale", "scale": calibrated(geometry.scale, 1.0)},
-        {"type": "translation", "translation": calibrated(geometry.translate, 0.0)},
+        {"type": "scale", "scale": calibrated(geometry.scale, depth or 1.0, 1.0)},
+        {"type": "translation", "translation": calibrated(geometry.translate, 0.0, 0.0)},
     ]
     pyramid = {
         "name": name,

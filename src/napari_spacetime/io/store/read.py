@@ -24,9 +24,28 @@ from napari_spacetime.registry import KINDS, load_code
 
 
 def load(path: str | os.PathLike[str], kind: str | None = None) -> Any:
-    """The result in a folder that `save` wrote: the first, or the first of a `kind` such as "annotation".
+    """Open a result that `save` wrote.
 
     Small arrays are read at once. Large ones are read-only, and are read when they are indexed.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The folder.
+    kind : str, optional
+        Such as "annotation", for the first result of that kind. By default, the folder's first result.
+
+    Returns
+    -------
+    Result
+
+    Examples
+    --------
+    >>> import tempfile, napari_spacetime as st
+    >>> truth = st.Annotation.from_labels(np.ones((2, 8, 8), np.uint8))
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     st.load(truth.save(f"{folder}/truth.ome.zarr"), "annotation").used_labels()
+    [1]
     """
     folder = resolve(path)
     entries = read_manifest(folder)["results"]
@@ -37,7 +56,26 @@ def load(path: str | os.PathLike[str], kind: str | None = None) -> Any:
 
 
 def load_all(path: str | os.PathLike[str]) -> list[Result]:
-    """Every result in a folder, in the order in which they were saved."""
+    """Open every result in a folder.
+
+    Parameters
+    ----------
+    path : str or path-like
+        A folder that `save` wrote.
+
+    Returns
+    -------
+    list of Result
+        In the order in which they were given to `save`. Those that a later save added come first.
+
+    Examples
+    --------
+    >>> import tempfile, napari_spacetime as st
+    >>> truth = st.Annotation.from_labels(np.ones((2, 8, 8), np.uint8))
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     [result.kind for result in st.load_all(truth.save(f"{folder}/truth.ome.zarr"))]
+    ['annotation']
+    """
     folder = resolve(path)
     return [_load(folder, entry) for entry in read_manifest(folder)["results"]]
 
@@ -52,7 +90,10 @@ def _load(folder: Path, entry: dict[str, Any]) -> Result:
         }
         geometry = geometry_from_plain(entry["geometry"])
         record = Record(entry["kind"], geometry, arrays, tables, from_plain(entry["values"]))
-        return _result_class(entry["kind"]).from_record(record)
+        result = _result_class(entry["kind"]).from_record(record)
+    result.history.revisions.add(entry["revision"])
+    result.history.edited, result.history.view = entry["edited"], entry["view"]
+    return result
 
 
 def _result_class(kind: str) -> type[Result]:

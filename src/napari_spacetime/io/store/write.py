@@ -1,6 +1,9 @@
 """Saving results."""
 
+import filecmp
 import os
+import shutil
+import uuid
 from collections.abc import Iterable
 from dataclasses import asdict
 from importlib.metadata import version
@@ -8,17 +11,22 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import zarr
 
 from napari_spacetime.core.progress import Progress, silent
-from napari_spacetime.core.result import Array, Record, Result
+from napari_spacetime.core.result import Record, Result
+from napari_spacetime.core.scratch import TemporaryFolder
 from napari_spacetime.errors import SpacetimeError
-from napari_spacetime.io.atomic import FolderDraft, contents, resolve
+from napari_spacetime.io.atomic import FolderDraft, contents, exclusive, resolve
 from napari_spacetime.io.faults import writing
 from napari_spacetime.io.store import layout
-from napari_spacetime.io.store.arrays import copy_all, create, is_picture
+from napari_spacetime.io.store.arrays import Copy, copy_all, stored_order
+from napari_spacetime.io.store.assembly import assemble, write_group
+from napari_spacetime.io.store.merging import Entry, match_entries, merged
 from napari_spacetime.io.store.plain import table_to_plain, to_plain
 from napari_spacetime.io.store.read import count_chunks, moving
+
+_OF_ONE_SAVE = ("fingerprint", "summary")
+"""Notes by which a batch vouches for a folder as it wrote it, and which no later save may inherit."""
 
 
 def save(
@@ -26,97 +34,152 @@ def save(
     path: str | os.PathLike[str],
     *,
     notes: dict[str, Any] | None = None,
+    overwrite: bool = False,
     progress: Progress = silent,
 ) -> Path:
-    """Write results to one OME-Zarr folder, with any JSON `notes`, and return its path.
+    """Write results to one OME-Zarr folder, and keep whatever else it holds.
 
-    The folder is replaced whole or not at all. Lazy arrays are computed block by block as they are written.
+    A result replaces the version of itself that it was loaded from or last saved as. Failing that, it replaces an
+    earlier run of its tool on the same frames, unless someone has corrected that one. The folder changes whole or not
+    at all. Lazy arrays are computed block by block as they are written.
+
+    Parameters
+    ----------
+    results : Result or iterable of Result
+        Such as a grouping, or a list of a grouping and an annotation.
+    path : str or path-like
+        A new or empty folder, or one with results of the same footage. By custom it ends in ".ome.zarr".
+    notes : dict, optional
+        Any JSON, for `read_notes`. Other keys of the folder's notes are kept.
+    overwrite : bool
+        Delete every result that the folder holds, even those of other footage.
+    progress : callable, optional
+        Called as `progress(stage, share)`. It may raise `Cancelled`.
+
+    Returns
+    -------
+    Path
+        The folder.
+
+    Examples
+    --------
+    >>> import tempfile, napari_spacetime as st
+    >>> truth = st.Annotation.from_labels(np.ones((2, 8, 8), np.uint8))
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     st.load(st.save(truth, f"{folder}/truth.ome.zarr")).shape
+    (2, 8, 8)
     """
-    chosen = [results] if isinstance(results, Result) else list(results)
+    chosen = list(results) if isinstance(results, Iterable) else [results]
     if not chosen:
         raise SpacetimeError("There is no result to save.")
+    if strays := [type(result).__name__ for result in chosen if not isinstance(result, Result)]:
+        raise SpacetimeError(f"Only results can be saved, not a {strays[0]}; export_tiff writes any frames.")
     target, records = resolve(path), [result.to_record() for result in chosen]
-    check_replaceable(target, [record.kind for record in records])
+    new = [_describe(*pair) for pair in zip(chosen, records, strict=True)]
+    earlier = [result.history.revisions for result in chosen]
+    match_entries(target, _stored(target, overwrite)["results"], new, earlier)  # to refuse before the work
     with writing(target), FolderDraft(target) as draft:
-        _write(draft, records, notes or {}, progress)
-        check_replaceable(target, [record.kind for record in records])  # a long save gives time for a change
-        draft.commit(moving(target, draft.path, draft.staging))
-    for result in chosen:
-        if hasattr(result, "mark_saved"):
-            result.mark_saved()
+        parts = draft.path.with_name("_" if target.name == "parts" else "parts")
+        _write_parts(parts, draft.staging, records, new, progress)
+        with exclusive(target):
+            _commit(draft, parts, new, earlier, to_plain(notes or {}), overwrite)
+        shutil.rmtree(parts, ignore_errors=True)
+    for result, entry in zip(chosen, new, strict=True):
+        result.history.revisions.add(entry["revision"])
+        result.mark_saved()
     return Path(path).expanduser()
 
 
-def check_replaceable(target: Path, kinds: list[str]) -> None:
-    """Refuse to replace anything but an empty folder, or a result of ours that no person's work would go with."""
+def check_target(results: list[Result], path: str | os.PathLike[str]) -> None:
+    """Raise what `save` would raise about the folder at `path`, such as `OtherClipError`, without writing."""
+    target, new = resolve(path), [_describe(result, None) for result in results]
+    match_entries(target, _stored(target, False)["results"], new, [result.history.revisions for result in results])
+
+
+def _stored(target: Path, overwrite: bool) -> dict[str, Any]:
+    """The results and notes that a save has to reckon with. Anything but a result or an empty folder is refused."""
+    nothing: dict[str, Any] = {"results": [], "notes": {}}
     with writing(target):
+        layout.refuse_inside_result(target)
         if not target.exists() or (target.is_dir() and not any(contents(target))):
-            return
+            return nothing
         if not layout.find_manifest(target):
             raise SpacetimeError(f"{target} exists and is not a napari-spacetime result; save under another name.")
-        entries = layout.read_manifest(target)["results"]
-        if [entry["kind"] for entry in entries].count("annotation") > kinds.count("annotation"):
-            raise SpacetimeError(f"{target} holds an annotation that this would delete; save under another name.")
-        nodes = {"0"} | {place for entry in entries for place in entry["tables"].values()}
-        nodes |= {array["path"] for entry in entries for array in entry["arrays"].values()}
-        groups = {parent.as_posix() for node in nodes for parent in Path(node).parents}
-        for place in (Path(group, entry.name) for group in groups for entry in contents(target / group)):
-            if place.name != "zarr.json" and place.as_posix() not in nodes | groups:
-                raise SpacetimeError(f"{target} holds {place}, which this would delete; move it out first.")
+        manifest = layout.read_manifest(target)
+    return nothing if overwrite else manifest
 
 
-def _write(draft: FolderDraft, records: list[Record], notes: dict[str, Any], progress: Progress) -> None:
-    folder = draft.path
-    root = zarr.create_group(folder)
-    main = _main_picture(records)
-    entries, copies, labels = [], [], []
-    for number, record in enumerate(records):
-        earlier = [other.kind for other in records[:number]].count(record.kind)
-        prefix = f"{record.kind}{earlier + 1}" if earlier else record.kind
-        arrays, tables = {}, {}
+def _describe(result: Result, record: Record | None) -> Entry:
+    """An entry without its arrays and tables. A layer of the viewer's has no shape, since it need not be a clip's."""
+    entry = {
+        "kind": result.kind,
+        "revision": uuid.uuid4().hex,
+        "edited": result.history.edited or layout.is_handmade(result.kind),
+        "shape": getattr(result, "shape", None),
+        "geometry": asdict((record or result).geometry),
+        "view": result.history.view,
+    }
+    return to_plain(entry | {"values": record.values if record else {}, "arrays": {}, "tables": {}})
+
+
+def _write_parts(
+    parts: Path, staging: TemporaryFolder, records: list[Record], entries: list[Entry], progress: Progress
+) -> None:
+    """Store the arrays and tables under numbers, and list them in `entries`. Their places depend on what is kept."""
+    copies: list[tuple[dict[str, Any], Copy]] = []
+    for number, (record, entry) in enumerate(zip(records, entries, strict=True)):
         for name, array in record.arrays.items():
-            title = f"{prefix}_{name}"
-            if not is_picture(array):
-                place = f"arrays/{title}"
-            elif array is main and not array.labels:
-                place = "0"
-            elif array.labels:
-                place = f"labels/{title}/0"
-                labels.append(title)
-            else:
-                place = f"images/{title}/0"
-            copies.append(create(root, place, title, array, record.geometry))
-            arrays[name] = {
-                "path": place,
-                "shape": array.data.shape,
+            stored = entry["arrays"][name] = {
+                "path": f"{len(copies)}/0",
+                "shape": [int(size) for size in array.data.shape],
                 "dtype": np.dtype(array.data.dtype).newbyteorder("=").name,
                 "axes": array.axes,
-                "order": copies[-1].order,
+                "order": stored_order(array.axes, len(array.data.shape)),
                 "labels": array.labels,
             }
-        for name, table in record.tables.items():
-            tables[name] = f"tables/{prefix}_{name}"
-            root.create_group(tables[name], attributes={"table": table_to_plain(table)})
-        geometry = asdict(record.geometry)
-        entries.append(
-            {"kind": record.kind, "geometry": geometry, "arrays": arrays, "tables": tables, "values": record.values}
-        )
-    if labels:
-        root["labels"].attrs["ome"] = {"version": layout.OME_VERSION, "labels": labels}
-    if main is not None and main.labels:
-        # OME-Zarr hangs labels on an image. One of zeros has no chunks, and so takes no room.
-        geometry_of_main = next(r.geometry for r in records if any(array is main for array in r.arrays.values()))
-        blank = np.broadcast_to(np.uint8(0), main.data.shape)
-        create(root, "0", "blank", Array(blank, main.axes), geometry_of_main)
-
-    copy_all(copies, draft.staging, progress)
-    for stored in (stored for entry in entries for stored in entry["arrays"].values()):  # type: ignore[attr-defined]
-        stored["chunks"] = count_chunks(folder / stored["path"])
-    manifest = {"format_version": layout.FORMAT_VERSION, "written_by": version("napari-spacetime")}
-    root.attrs[layout.KEY] = to_plain(manifest | {"results": entries, "notes": notes})
+            copies.append((stored, Copy.create(parts / f"{len(copies)}/0", array)))
+        for count, (name, table) in enumerate(record.tables.items()):
+            entry["tables"][name] = f"table{number}-{count}"
+            write_group(parts / entry["tables"][name], {"table": table_to_plain(table)})
+    found = copy_all([copy for _, copy in copies], staging, progress)
+    for stored, copy in copies:
+        stored["chunks"] = count_chunks(parts / stored["path"])
+        if stored["labels"]:
+            write_group((parts / stored["path"]).parent, {"ome": layout.label_metadata(found[copy])})
 
 
-def _main_picture(records: list[Record]) -> Array | None:
-    """What other programs show first: a series rather than a still, and an image rather than labels."""
-    pictures = [array for record in records for array in record.arrays.values() if is_picture(array)]
-    return max(pictures, key=lambda array: ("t" in array.axes, not array.labels), default=None)
+def _commit(
+    draft: FolderDraft, parts: Path, new: list[Entry], earlier: list[set[str]], notes: dict[str, Any], overwrite: bool
+) -> None:
+    """Merge with the folder as it is now, since another save may have come first, and take its place."""
+    target = draft.target
+    stored = _stored(target, overwrite)
+    old = stored["results"]
+    matches = match_entries(target, old, new, earlier)
+    for number, entry in enumerate(new):
+        free = (i for i in range(len(old)) if number not in matches and i not in matches.values())
+        if (twin := next((i for i in free if _identical(target, old[i], parts, entry)), None)) is not None:
+            matches[number] = twin  # a script that is run again does not pile up copies
+        if number in matches and old[matches[number]]["revision"] in earlier[number]:
+            entry["edited"] |= old[matches[number]]["edited"]
+        if number in matches and entry["view"] is None:
+            entry["view"] = old[matches[number]]["view"]
+    results = [(parts if any(entry is one for one in new) else target, entry) for entry in merged(old, new, matches)]
+    notes = {key: note for key, note in stored["notes"].items() if key not in _OF_ONE_SAVE} | notes
+    manifest = {"format_version": layout.FORMAT_VERSION, "written_by": version("napari-spacetime"), "notes": notes}
+    assemble(draft.path, results, target, manifest)
+    draft.commit(moving(target, draft.path, draft.staging))
+
+
+def _identical(folder: Path, entry: Entry, other_folder: Path, other: Entry) -> bool:
+    """Whether two stored results are the same, down to the bytes of their files."""
+
+    def files(root: Path, listed: Entry) -> dict[tuple[int, Path], Path]:
+        places = [root / array["path"] for array in listed["arrays"].values()]
+        places += [root / place for place in listed["tables"].values()]
+        return {(i, f.relative_to(place)): f for i, place in enumerate(places) for f in place.rglob("*") if f.is_file()}
+
+    if any(entry[key] != other[key] for key in ("kind", "geometry", "values")):
+        return False
+    ours, theirs = files(folder, entry), files(other_folder, other)
+    return ours.keys() == theirs.keys() and all(filecmp.cmp(ours[key], theirs[key], shallow=False) for key in ours)

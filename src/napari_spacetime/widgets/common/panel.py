@@ -13,6 +13,8 @@ from qtpy.QtWidgets import QFileDialog, QFrame, QScrollArea, QSizePolicy
 
 from napari_spacetime.actions.renderer import guard_renderer
 from napari_spacetime.actions.source import unwrap
+from napari_spacetime.widgets.common.dialogs import ask_save_path
+from napari_spacetime.widgets.common.keeping import RecoveryOffer, keep_watch
 from napari_spacetime.widgets.common.layout import column, native, tooltip
 from napari_spacetime.widgets.common.listening import listen
 from napari_spacetime.widgets.common.message import MessageLine
@@ -76,6 +78,10 @@ class Panel(Container):
         self._mouse_callbacks: list[Callable[..., Any]] = []
         if self._all_in_view():  # the dock is about to take its room from the canvas
             self.soon(self._keep_in_view, _DOCKING_MS)
+        self.offer = RecoveryOffer(self)
+        self.add(self.offer)
+        if keeper := keep_watch(self.viewer):
+            keeper.panels[id(self)] = self
         guard_renderer()
         _warm_up()
 
@@ -145,12 +151,18 @@ class Panel(Container):
         """A path to "save" to, or a "file" or "folder" to open; "" if the user thinks better of it."""
         if mode == "folder":
             return QFileDialog.getExistingDirectory(self.native, title, suggestion)
-        dialog = QFileDialog.getSaveFileName if mode == "save" else QFileDialog.getOpenFileName
-        return dialog(self.native, title, suggestion, filters)[0]
+        if mode == "save":
+            return ask_save_path(self.native, title, suggestion, filters)
+        return QFileDialog.getOpenFileName(self.native, title, suggestion, filters)[0]
+
+    def report_aloud(self, busy: bool = False) -> None:
+        """Show the message in napari's corner once the work is done, since this widget is not in view."""
+        if not busy:
+            (show_warning if self.message.is_warning else show_info)(self.message.text())
 
     def _report_late(self) -> None:
         """A save has ended after its widget was closed."""
-        (show_warning if self.message.is_warning else show_info)(self.message.text())
+        self.report_aloud()
         _finishing[:] = [panel for panel in _finishing if panel is not self]
 
     def on_close(self) -> None:

@@ -1,16 +1,20 @@
 """Saving from a widget."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from napari.layers import Image, Labels, Layer
 
 from napari_spacetime.actions.layers import tag_of
-from napari_spacetime.actions.saving import FOLDER, clip_layers, gather
-from napari_spacetime.core.progress import Progress
-from napari_spacetime.errors import SpacetimeError
-from napari_spacetime.widgets.common.panel import Panel
+from napari_spacetime.actions.saving import FOLDER, Contents, clip_layers, gather
+from napari_spacetime.widgets.common import dialogs
+from napari_spacetime.widgets.common.dialogs import RESULT_FILTER
+
+if TYPE_CHECKING:
+    from napari_spacetime.widgets.common.panel import Panel
 
 
 def suggest_path(layer: Layer, ending: str) -> str:
@@ -25,32 +29,46 @@ def saved_folder(layers: Iterable[Layer]) -> str | None:
     return next((layer.metadata[FOLDER] for layer in layers if FOLDER in layer.metadata), None)
 
 
-def save_dialog(panel: Panel, layer: Layer, ask: bool = True) -> None:
-    """Save `layer` and all else from its clip, in the background. Unless `ask`, to the same folder as last time."""
+def save_dialog(panel: "Panel", layer: Layer, ask: bool = False, then: Callable[[], Any] | None = None) -> None:
+    """Save `layer` and all else from its clip, in the background, and `then` do something.
+
+    It goes to the folder that it was last saved to or read from. Only if there is none, or with `ask`, does the user
+    choose one.
+    """
     layers = clip_layers(panel.viewer, layer)
     last = saved_folder(layers)
-    # What came from the same folder goes along, or saving there again would drop it.
+    # What came from the same folder goes along, since it may have been painted on.
     layers += [one for one in panel.viewer.layers if last and one.metadata.get(FOLDER) == last and one not in layers]
-    layers = [one for one in layers if isinstance(one, Image | Labels)]
-    path = None if ask else last
-    if path is None:
-        path = panel.ask_path("Save results", suggest_path(layer, "_results.ome.zarr"), "OME-Zarr (*.zarr)")
-        if not path:
-            return
-        path += "" if path.lower().endswith(".zarr") else ".ome.zarr"
-    contents = gather(one.as_layer_data_tuple() for one in layers)
-
-    def job(progress: Progress) -> Path:
-        from napari_spacetime.io import is_result
-
-        if is_result(Path(path).parent):  # a file dialog enters a folder that was meant to be chosen
-            raise SpacetimeError(f"That is inside the saved result {Path(path).parent.name}; save beside it.")
-        return contents.write(path, progress)
+    path = None if ask or not (last and Path(last).parent.is_dir()) else last
+    path = path or panel.ask_path("Save results", last or suggest_path(layer, "_results.ome.zarr"), RESULT_FILTER)
+    if not path:
+        return
+    contents = gather(one.as_layer_data_tuple() for one in layers if isinstance(one, Image | Labels))
+    overwrite = _ask_to_overwrite(panel, contents, Path(path), is_own=last is not None and Path(path) == Path(last))
+    if overwrite is None:
+        return
 
     def done(folder: Path) -> None:
-        for one in layers:
-            one.metadata[FOLDER] = str(folder)
         kinds = " and ".join(dict.fromkeys(result.kind for result in contents.results)) or "layer"
         panel.message.say(f"Saved the {kinds} to {folder.name}. Drop that folder on napari to go on.")
+        if then is not None:
+            then()
 
-    panel.runner.start(job, done, "Saving", must_finish=True)
+    panel.runner.start(partial(contents.write, path, overwrite=overwrite), done, "Saving", must_finish=True)
+
+
+def _ask_to_overwrite(panel: "Panel", contents: Contents, path: Path, is_own: bool) -> bool | None:
+    """Whether the results at `path` are to be deleted, or None if the user would rather not save there."""
+    from napari_spacetime.io.store.layout import is_result, kinds_in
+    from napari_spacetime.io.store.merging import OtherClipError
+
+    if not is_result(path):
+        return False
+    held = ", ".join(dict.fromkeys(kinds_in(path)))
+    try:
+        contents.check(path)
+    except OtherClipError:
+        text = f"{path.name} holds the results of other footage ({held}). Replacing them deletes them for good."
+        return True if dialogs.ask(panel.native, "Save results", text, "Replace") else None
+    text = f"{path.name} holds results ({held}). Earlier runs on the same frames are replaced; the rest is kept."
+    return False if is_own or dialogs.ask(panel.native, "Save results", text, "Update") else None

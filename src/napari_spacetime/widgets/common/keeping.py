@@ -1,0 +1,158 @@
+"""Keeping the user's work in a window: Ctrl+S, a question before it closes, and the offer of what was left unsaved."""
+
+import weakref
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from napari.components import ViewerModel
+from napari.layers import Layer
+from qtpy.QtCore import QEvent, QObject, QTimer
+from qtpy.QtGui import QKeySequence
+from qtpy.QtWidgets import QVBoxLayout, QWidget
+
+from napari_spacetime.actions import recovery
+from napari_spacetime.actions.layers import tag_of
+from napari_spacetime.actions.saving import FOLDER, is_unsaved
+from napari_spacetime.core.result import Result
+from napari_spacetime.widgets.common.dialogs import ask
+from napari_spacetime.widgets.common.layout import row
+from napari_spacetime.widgets.common.message import TextLabel
+from napari_spacetime.widgets.common.saving import save_dialog
+
+if TYPE_CHECKING:
+    from napari_spacetime.widgets.common.panel import Panel
+
+_POLL_MS = 100
+
+
+class Keeper(QObject):
+    """Watches one napari window, for as long as that lives. It needs no widget to be open."""
+
+    def __init__(self, viewer: Any, window: QWidget) -> None:
+        super().__init__(window)
+        self._viewer, self._window = weakref.ref(viewer), window
+        self.panels: weakref.WeakValueDictionary[int, Panel] = weakref.WeakValueDictionary()
+        self._spare: Panel | None = None
+        window.installEventFilter(self)
+        menu = viewer.window.file_menu
+        for watched in (menu, *menu.actions()):  # napari rebuilds the menu when plugins come and go
+            watched.installEventFilter(self)
+
+    def eventFilter(self, watched: Any, event: Any) -> bool:
+        """Take Ctrl+S from napari while a layer of ours is selected, and hold the window open for unsaved work."""
+        kind = event.type()
+        if kind == QEvent.Type.ActionAdded:
+            event.action().installEventFilter(self)
+        if kind not in (QEvent.Type.Shortcut, QEvent.Type.Close) or (viewer := self._viewer()) is None:
+            return False
+        if kind == QEvent.Type.Shortcut:
+            # All of napari's windows share their menus' actions.
+            wanted = event.key() == QKeySequence(QKeySequence.StandardKey.Save) and self._window.isActiveWindow()
+            layer = next(filter(_is_ours, viewer.layers.selection), None) if wanted else None
+            if layer is not None:
+                self._save(layer)
+            return layer is not None
+        if watched is not self._window or self._may_close(viewer):
+            return False
+        event.ignore()
+        return True
+
+    def _panel(self) -> "Panel":
+        """A busy widget, which will say to wait; or one in view; or a hidden one that reports in napari's corner."""
+        from napari_spacetime.widgets.common.panel import Panel
+
+        panels = [panel for panel in self.panels.values() if not panel.is_closed and panel is not self._spare]
+        for panel in sorted(panels, key=lambda panel: not panel.runner.busy):
+            if panel.runner.busy or not panel.native.visibleRegion().isEmpty():
+                return panel
+        if self._spare is None:
+            spare = self._spare = Panel(self._viewer())
+            spare.native.setParent(self._window)
+            spare.native.hide()
+            spare.runner.busy_changed.connect(spare.report_aloud)
+        return self._spare
+
+    def _save(self, layer: Layer, then: Any = None) -> None:
+        panel = self._panel()
+        panel.guarded(partial(save_dialog, panel, layer, ask=False, then=then))
+        if panel is self._spare and not panel.runner.busy and panel.message.is_warning:
+            panel.report_aloud()
+
+    def _may_close(self, viewer: ViewerModel) -> bool:
+        unsaved = [layer for layer in viewer.layers if is_unsaved(layer)]
+        if not unsaved:
+            return True
+        text = f"“{unsaved[-1].name}” has changes that are not saved."
+        answer = ask(self._window, "Unsaved work", text, "Save", "Close without saving")
+        if answer == "Save":
+            self._save(unsaved[-1], self._close_soon)
+        return answer == "Close without saving"
+
+    def _close_soon(self) -> None:
+        """After the save's own widget has finished with it. Any other clip's work is then asked about."""
+        QTimer.singleShot(0, self._window.close)
+
+
+def _is_ours(layer: Layer) -> bool:
+    tag = tag_of(layer)
+    return FOLDER in layer.metadata or (tag is not None and isinstance(tag.result, Result))
+
+
+def keep_watch(viewer: Any) -> Keeper | None:
+    """The keeper of a viewer's window, made on the first call. None for a viewer that has no window."""
+    if not hasattr(viewer, "window"):
+        return None
+    window = viewer.window.main_menu.parentWidget()
+    return window.findChild(Keeper) or Keeper(viewer, window)
+
+
+class RecoveryOffer(QWidget):
+    """Offers the newest corrections that were left unsaved. It is hidden while there are none."""
+
+    def __init__(self, panel: "Panel") -> None:
+        super().__init__()
+        self._panel = panel
+        self._left: recovery.LeftCorrections | None = None
+        self.notice = TextLabel()
+        self.recover = panel.button("Recover", self._recover, "Carry on with these corrections.")
+        self.discard = panel.button("Discard", self._discard, "Delete these corrections for good.")
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.addWidget(self.notice)
+        layout.addWidget(row(self.recover, self.discard))
+        self.hide()
+        panel.listen(panel.viewer.layers.events.removed, self._look_soon)
+        self._look_soon()
+
+    def _look_soon(self) -> None:
+        self._written: Any = None
+        self._panel.soon(self._look)
+
+    def _look(self) -> None:
+        self._written = self._written or recovery.when_written()
+        if not self._written.done():
+            self._panel.soon(self._look, _POLL_MS)
+            return
+        self._left = left = next(iter(recovery.left_corrections()), None)
+        if left is not None:
+            self.notice.setText(f"Corrections to {left.name} were left unsaved on {left.modified:%d %b at %H:%M}.")
+        self.setVisible(left is not None)
+
+    def _recover(self) -> None:
+        from napari_spacetime.actions.restoring import read_corrections, recover_corrections
+
+        left = self._left
+        assert left is not None  # the button is hidden otherwise
+
+        def show(found: Any) -> None:
+            recover_corrections(self._panel.viewer, left, found)
+            self._panel.message.say("Recovered. The corrections are still unsaved.")
+            self._look_soon()
+
+        self._panel.runner.start(partial(read_corrections, left), show, "Recovering")
+
+    def _discard(self) -> None:
+        answer = ask(self, "Discard", "Delete these unsaved corrections for good?", "Delete")
+        if answer and self._left is not None and self._left in recovery.left_corrections():
+            self._left.discard()
+        self._look_soon()

@@ -8,8 +8,8 @@ from hypothesis.extra.numpy import arrays
 from scipy import ndimage
 
 import napari_spacetime as st
+from napari_spacetime.discovery.images.runs import find_blobs, paint
 from napari_spacetime.discovery.movers.linking import Linker
-from napari_spacetime.discovery.movers.runs import find_blobs, paint
 from tests.discovery.studio import COLOURS, FPS, block, disc, shoot
 
 

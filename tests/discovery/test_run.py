@@ -137,9 +137,9 @@ def test_any_small_clip_gets_a_consistent_answer(coarse, zoom, fps):
 
 def test_the_settings_decide_what_counts():
     faint = np.full(GREY.shape, 128, np.uint8)
-    faint[:, :8], faint[:, -8:], faint[30:, MASK] = 0, 255, 136
+    faint[:, :8], faint[:, -8:], faint[30:, MASK] = 5, 250, 136
     assert [len(st.discover(faint, fps=FPS, sensitivity=s).masks) for s in (1, 3)] == [0, 1]
-    assert [len(st.discover(STACK, fps=FPS, min_size=side).masks) for side in (28, 36)] == [1, 0]
+    assert [len(st.discover(STACK, fps=FPS, min_area=side**2).masks) for side in (28, 36)] == [1, 0]
 
 
 def test_steadying_can_be_turned_off():

@@ -15,18 +15,20 @@ from napari_spacetime.core.clip import as_clip
 from napari_spacetime.core.geometry import Geometry
 from napari_spacetime.core.lazy import LazyVolume, Volume, fetch
 from napari_spacetime.core.progress import Progress, silent
-from napari_spacetime.core.result import Array, Record, Result
-from napari_spacetime.discovery.foreground.reader import ForegroundReader, revised
+from napari_spacetime.core.result import Array, History, Record, Result
+from napari_spacetime.discovery.foreground.reader import foreground_of, revised
+from napari_spacetime.discovery.images.drawn import DrawnVolume
 from napari_spacetime.discovery.images.masks import reframe
 from napari_spacetime.discovery.model import corrections, tables
 from napari_spacetime.discovery.model.record import pack, unpack
 from napari_spacetime.discovery.model.scene import FRAME, Model
 from napari_spacetime.discovery.movers.tracking import Movers
+from napari_spacetime.discovery.sampling.repair import Repair
 from napari_spacetime.discovery.sampling.samples import Sampling
 from napari_spacetime.discovery.shots.violations import Violation
 from napari_spacetime.discovery.signatures.trace import Trace, explained_patches, sampled_patches, trace
 from napari_spacetime.errors import SpacetimeError
-from napari_spacetime.settings.discovery import DiscoverySettings
+from napari_spacetime.settings.discovery import DiscoverySettings, upgraded
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,7 @@ class Discovery(Result):
     _frames: Volume | None = field(repr=False)
     _samples: Volume | None = field(repr=False)
     _movers: Movers = field(repr=False)
+    history: History = field(default_factory=History, repr=False, kw_only=True)
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -101,22 +104,26 @@ class Discovery(Result):
     @cached_property
     def visible(self) -> Volume:
         """(t, y, x), lazy: the label of the front object at rest, or 0."""
-        return LazyVolume(self._model.visible, self.shape, np.uint16)
+        return self._model.visible
 
     @cached_property
     def foreground(self) -> Volume:
         """(t, y, x) bool, lazy: what neither the background nor the objects explain."""
         known = self._movers
         if known.model is self._model:
-            return LazyVolume(partial(_read_foreground, known), self.shape, bool)
+            return DrawnVolume(known.draw_foreground, self.shape, bool)
         if self._frames is None:
             return LazyVolume(partial(revised, known.foreground, known.model, self._model), self.shape, bool)
-        return LazyVolume(ForegroundReader(self._model, self._frames, self.settings), self.shape, bool)
+        return foreground_of(self._model, self._frames, self.settings)
 
     @cached_property
     def movers(self) -> Volume:
         """(t, y, x), lazy: the foreground with a label for each thing while it moves. See `track_movers`."""
         return self.track_movers()
+
+    def prepare(self, progress: Progress = silent) -> None:
+        """Follow the movers now, so that no table, layer or save has to wait for them."""
+        self.track_movers(progress)
 
     def track_movers(self, progress: Progress = silent) -> Volume:
         """Get `movers`, with progress.
@@ -261,9 +268,10 @@ class Discovery(Result):
             raise SpacetimeError(f"The clip's shape is {tuple(frames.shape)}, and the result's is {shape}.")
         count = len(range(0, shape[0], self._model.step))
         samples = LazyVolume(partial(_read_every, frames, self._model.step), (count, *shape[1:]), frames.dtype)
-        movers = self._movers
+        repair, movers = Repair.find(samples), self._movers
+        frames, samples = (repair.apply(volume, self._model.photometry.black) for volume in (frames, samples))
         if movers.labels is None:
-            foreground = LazyVolume(ForegroundReader(self._model, frames, self.settings), self.shape, bool)
+            foreground = foreground_of(self._model, frames, self.settings)
             movers = Movers(self._model, foreground, contacts=movers.contacts)
         return replace(self, _frames=frames, _samples=samples, _movers=movers)
 
@@ -298,17 +306,14 @@ class Discovery(Result):
         """The result that `to_record` described."""
         model, values = unpack(record), record.values
         violations = tuple(Violation(**entry | {"box": Box(*entry["box"])}) for entry in values["violations"])
-        settings, clusters = DiscoverySettings.parse(**values["settings"]), np.asarray(record.arrays["clusters"].data)
+        settings, clusters = (
+            DiscoverySettings.parse(**upgraded(values["settings"])),
+            np.asarray(record.arrays["clusters"].data),
+        )
         movers = Movers(model, record.arrays["foreground"].data)
         if "movers" in values:  # version 1 has none, so there they are found from the stored foreground
             movers.restore(record.arrays["movers"].data if "movers" in record.arrays else None, values["movers"])
         return cls(model, clusters, violations, settings, record.geometry, tuple(values["notes"]), None, None, movers)
-
-
-def _read_foreground(movers: Movers, start: int, stop: int) -> np.ndarray:
-    return fetch(movers.foreground if movers.labels is None else movers.labels, slice(start, stop)).astype(
-        bool, copy=False
-    )
 
 
 def _read_masks(model: Model, start: int, stop: int) -> np.ndarray:

@@ -1,17 +1,18 @@
 """Discovery on a whole clip."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from napari_spacetime.core import scratch
 from napari_spacetime.core.clip import Clip, as_clip, read_frames
-from napari_spacetime.core.lazy import LazyVolume
 from napari_spacetime.core.progress import Progress, silent, span
+from napari_spacetime.discovery.background.restless import Restless
 from napari_spacetime.discovery.events.identity import identify
 from napari_spacetime.discovery.events.timing import timed
-from napari_spacetime.discovery.foreground.reader import ForegroundReader
+from napari_spacetime.discovery.foreground.reader import foreground_of
 from napari_spacetime.discovery.images.planes import median, spread_over
 from napari_spacetime.discovery.model.scene import Model, SceneObject, ShotModel
 from napari_spacetime.discovery.movers.tracking import Movers
@@ -19,7 +20,9 @@ from napari_spacetime.discovery.outlines.detection import Detection
 from napari_spacetime.discovery.outlines.occlusion import in_depth
 from napari_spacetime.discovery.outlines.selection import examine
 from napari_spacetime.discovery.result import Discovery
-from napari_spacetime.discovery.sampling.samples import Sampling, measure_photometry, read_samples
+from napari_spacetime.discovery.sampling.calibration import measure_photometry
+from napari_spacetime.discovery.sampling.repair import Repair
+from napari_spacetime.discovery.sampling.samples import Sampling, read_samples
 from napari_spacetime.discovery.shots.shot import SampledClip, Shot, next_shot
 from napari_spacetime.discovery.shots.steadier import Registration
 from napari_spacetime.discovery.shots.violations import Violation, between_shots, within_shot
@@ -54,22 +57,26 @@ def discover(
     progress("Reading", 0.0)
     opening = read_frames(clip.data, slice(2))
     samples = read_samples(clip, sampling, span(progress, 0, reading))
-    sampled = SampledClip(
-        samples, sampling, measure_photometry(samples, opening, chosen, lambda: progress("Reading", reading)), chosen
+    repair = Repair.find(samples)
+    photometry = measure_photometry(samples, opening, repair, chosen, lambda: progress("Reading", reading))
+    clip, samples = (
+        replace(clip, data=repair.apply(clip.data, photometry.black)),
+        repair.apply(samples, photometry.black),
     )
+    sampled = SampledClip(samples, sampling, photometry, chosen)
     model, clusters, violations = _explain(clip, sampled, span(progress, reading, 0.85))
     model = timed(model, clip.data, span(progress, 0.85, 0.99))
     model = identify(model, lambda: progress("Timing events", 0.99))
     if len(model.objects) > MAX_OBJECTS:
-        raise SpacetimeError(f"The clip holds over {MAX_OBJECTS} objects; raise min_size or take fewer frames.")
+        raise SpacetimeError(f"The clip holds over {MAX_OBJECTS} objects; raise min_area or take fewer frames.")
     seconds = sampling.rest_frames / (clip.fps or 1)
-    resolved = chosen.model_copy(update={"stable_seconds": seconds, "min_size": math.sqrt(sampled.photometry.min_area)})
+    resolved = chosen.model_copy(update={"stable_seconds": seconds, "min_area": sampled.photometry.min_area})
     notes: tuple[str, ...] = (sampling.note,) if sampling.note else ()
     if not model.objects:
-        size = f"{resolved.min_size:.0f} pixels across"
+        size = f"{math.sqrt(sampled.photometry.min_area):.0f} pixels across"
         notes += (f"Nothing of {size} or more came or went and also rested for {seconds:.3g} s.",)
     progress("Timing events", 1.0)
-    movers = Movers(model, LazyVolume(ForegroundReader(model, clip.data, resolved), clip.shape, bool))
+    movers = Movers(model, foreground_of(model, clip.data, resolved))
     return Discovery(model, clusters, tuple(violations), resolved, clip.geometry, notes, clip.data, samples, movers)
 
 
@@ -91,7 +98,9 @@ def _explain(clip: Clip, sampled: SampledClip, progress: Progress) -> tuple[Mode
         first = (shots[-1].stop if shots else 0) if shot.start - start < sampling.rest else shot.start * sampling.step
         start = shot.start + len(shot)
         stop = frames if count - start < sampling.rest else shot.end(clip.data)
-        shot_model = _shot_model(first, stop, shot.start, contents.background, shot.registrations)
+        shot_model = _shot_model(
+            first, stop, shot.start, contents.background, shot.registrations, contents.shadow, contents.restless
+        )
         shots.append(shot_model)
         objects += [
             _scene_object(shot, shot_model, *pair) for pair in in_depth(shot, contents.detections, contents.background)
@@ -106,7 +115,9 @@ def _explain(clip: Clip, sampled: SampledClip, progress: Progress) -> tuple[Mode
         typical = median(
             np.stack([sampled.photometry.planes(np.asarray(sampled.samples[k])) for k in spread_over(np.arange(count))])
         )
-        shots.append(_shot_model(0, frames, 0, typical, [Registration.direct(typical)]))
+        shots.append(
+            _shot_model(0, frames, 0, typical, [Registration.direct(typical)], np.ones(len(typical), np.float32), None)
+        )
     model = Model(
         clip.shape, np.dtype(clip.data.dtype), sampling.step, sampled.photometry, tuple(shots), tuple(objects)
     )
@@ -114,7 +125,13 @@ def _explain(clip: Clip, sampled: SampledClip, progress: Progress) -> tuple[Mode
 
 
 def _shot_model(
-    start: int, stop: int, first_sample: int, background: np.ndarray, registrations: list[Registration]
+    start: int,
+    stop: int,
+    first_sample: int,
+    background: np.ndarray,
+    registrations: list[Registration],
+    shadow: np.ndarray,
+    restless: Restless | None,
 ) -> ShotModel:
     gains, offsets = (
         np.array([registration.light.gain for registration in registrations]),
@@ -128,6 +145,8 @@ def _shot_model(
         np.array([registration.motion for registration in registrations]),
         gains,
         offsets,
+        shadow,
+        restless,
     )
 
 

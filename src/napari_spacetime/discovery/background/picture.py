@@ -3,13 +3,20 @@
 from collections.abc import Callable
 
 import numpy as np
+from scipy import ndimage
 
 from napari_spacetime.core.box import Box
 from napari_spacetime.core.planes import dilate
+from napari_spacetime.discovery.background.recurrence import FEWEST_SAMPLES, TILE, find_recurrence
 from napari_spacetime.discovery.clusters.candidate import Candidate
+from napari_spacetime.discovery.images.cells import enlarge
 from napari_spacetime.discovery.images.masks import BoxIndex, close, filled, reframe
 from napari_spacetime.discovery.images.planes import distance, median, spread_over
 from napari_spacetime.discovery.shots.shot import Shot
+
+_UNLIKE, _BETTER = 0.4, 1.5
+"""A patch of background is wrong if it is so many tolerances from the nearest samples, and so many times as far as the
+samples that agree best are from each other."""
 
 
 def sharpened(shot: Shot, rough: np.ndarray) -> np.ndarray:
@@ -18,6 +25,33 @@ def sharpened(shot: Shot, rough: np.ndarray) -> np.ndarray:
     typical = median(shot.crops(spread_over(np.flatnonzero(shot.recognised)), Box(0, 0, *shot.sampled.shape)))
     sound = distance(photometry.smooth(typical), rough) < photometry.tolerance(rough)
     return np.where(sound | (shot.stillness < 0.25) & ~np.isnan(typical[0]), typical, rough)
+
+
+def behind_crowds(shot: Shot, background: np.ndarray) -> np.ndarray:
+    """The background, mended where it shows a blend of passers-by because they seldom leave the place free.
+
+    There it is taken from the few samples that agree exactly.
+    """
+    grid, (samples, cells) = shot.grid, shot.overview
+    if len(samples) < FEWEST_SAMPLES or min(grid.shape) < TILE:
+        return background
+    coarse = grid.pool_planes(background)
+    found = find_recurrence(cells, coarse, grid.tolerance(coarse), _UNLIKE)
+    wrong = found.background_distance > _BETTER * found.distance
+    mended = background.copy()
+    chosen = np.where(wrong, found.samples, -1)
+    for tiles in ndimage.find_objects(ndimage.label(wrong)[0]):
+        size, frame = TILE * grid.side, shot.sampled.shape
+        stops = (
+            n if part.stop == m else part.stop * size for part, m, n in zip(tiles, wrong.shape, frame, strict=True)
+        )
+        box = Box(tiles[0].start * size, tiles[1].start * size, *stops)
+        used = np.unique(chosen[:, *tiles][:, wrong[tiles]])
+        crops = shot.crops(samples[used], box)
+        which = enlarge(np.searchsorted(used, chosen[:, *tiles]), size, box.shape)
+        seen = median(np.take_along_axis(crops, which[:, None], 0))
+        np.copyto(mended[:, *box.slices], seen, where=enlarge(wrong[tiles], size, box.shape) & ~np.isnan(seen))
+    return mended
 
 
 def uncovered(

@@ -1,66 +1,132 @@
-"""The true foreground (section 3): what a frame shows that its reconstruction does not."""
+"""The true foreground (section 3): what a frame shows that its reconstruction does not.
+
+Each frame is compared with the model at low resolution, and at full resolution only along outlines. A frame's
+foreground depends on no other frame, so any of them is computed at once.
+"""
 
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
 
+from napari_spacetime.core.blocks import frame_ranges
 from napari_spacetime.core.clip import read_frames
 from napari_spacetime.core.lazy import Volume, fetch
-from napari_spacetime.core.planes import dilate
-from napari_spacetime.discovery.images.masks import without_specks
-from napari_spacetime.discovery.model.scene import Model
-from napari_spacetime.discovery.outlines.change import changed, difference
-from napari_spacetime.discovery.shots.steadier import Steadier
+from napari_spacetime.discovery.foreground.compare import classify, compare, fit_tone
+from napari_spacetime.discovery.foreground.shapes import draw_pixels, whole_things
+from napari_spacetime.discovery.images.cells import Grid, narrow, widen
+from napari_spacetime.discovery.images.drawn import DrawnVolume
+from napari_spacetime.discovery.images.planes import texture_plane
+from napari_spacetime.discovery.model.scene import Model, ShotModel
+from napari_spacetime.discovery.shots.light import Comparison, Light
 from napari_spacetime.settings.discovery import DiscoverySettings
 from napari_spacetime.signals.steadying import camera
 
-_TILE = 8
+_BATCH_CELLS = 2**18
+"""Cells whose masks are tidied together: enough to hide Python's overhead, and few enough to stay in the cache."""
+_CAMERA_SLACK = 0.35
+"""Pixels by which a frame may be off from the nearest sample before it is aligned anew. The tolerance allows more."""
+_WIDE_CHANGE = 0.35
+"""When this share of a frame differs, the light may have changed since the nearest sample, and is measured anew."""
+_LIGHT_STEP, _LIGHT_AREA = 0.1, 0.04
+"""So it is when the gain steps by the first share to a neighbouring sample, in the second share of the frame."""
 
 
-class ForegroundReader:
-    """Computes frames of the foreground, keeping the scene from one to the next while the same objects are present."""
+def foreground_of(model: Model, frames: Volume, settings: DiscoverySettings) -> Volume:
+    """(t, y, x) bool, lazy: what `model` does not explain in `frames`."""
+    return DrawnVolume(_Reader(model, frames, settings), model.shape, bool)
+
+
+class _Scene:
+    """The model's picture while one set of objects is present, as pixels and as cells."""
+
+    def __init__(self, model: Model, grid: Grid, shot: ShotModel, present: tuple[int, ...]) -> None:
+        self.key, self.pixels = (shot, present), model.paint(shot, present, model.frame)
+        self.cells = grid.pool_planes(self.pixels)
+        self.anchors = camera.Anchors(texture_plane(self.cells), model.photometry.texture_floor)
+
+
+class _Expectation:
+    """What frames near one sample are expected to show."""
+
+    def __init__(self, scene: _Scene, grid: Grid, sample: int) -> None:
+        shot = scene.key[0]
+        self.scene, self.sample, self.motion = scene, sample, grid.motion(shot.motions[sample])
+        self.cells = camera.unwarp(scene.cells, self.motion)
+        self.light = Light(shot.gains[sample], float(shot.offsets[sample]))
+        self.relighting = self.light.factors(grid.shape)
+        near = shot.gains[max(sample - 1, 0) : sample + 2]
+        self.light_changes = bool(
+            (np.abs(near / self.light.gain - 1) > _LIGHT_STEP).mean((1, 2, 3)).max() > _LIGHT_AREA
+        )
+
+
+class _Reader:
+    """Draws frames of the foreground. It keeps the latest expectation, which the next call is likely to need."""
 
     def __init__(self, model: Model, frames: Volume, settings: DiscoverySettings) -> None:
         self.model, self.frames, self.settings = model, frames, settings
-        self._latest: tuple[object, Steadier] | None = None
+        self.grid = Grid(model.photometry, model.shape[1:])
+        self._latest: _Expectation | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_latest": None}
 
-    def __call__(self, start: int, stop: int) -> np.ndarray:
-        return np.stack([self._frame(t) for t in range(start, stop)])
+    def __call__(self, start: int, out: np.ndarray) -> None:
+        grid, expectation = self.grid, self._latest
+        for first, stop in frame_ranges(len(out), max(_BATCH_CELLS // (grid.shape[0] * grid.shape[1]), 1)):
+            frames = read_frames(self.frames, slice(start + first, start + stop))
+            kinds = np.empty((len(frames), *grid.shape), np.uint8)
+            (differences, tolerances), fits = np.empty((2, *kinds.shape), np.float32), []
+            for i, frame in enumerate(frames):
+                expectation = self._expect(start + first + i, expectation)
+                fits.append(self._classify(frame, expectation, differences[i], tolerances[i], kinds[i]))
+            masks = whole_things(grid, kinds)
+            near, inner = widen(masks, 1), narrow(masks, 1)
+            for i in np.flatnonzero(masks.any((1, 2))).tolist():
+                cells = (masks[i], near[i], inner[i], kinds[i], differences[i], tolerances[i])
+                draw_pixels(out[first + i], grid.side, *cells, *fits[i])
+        self._latest = expectation
 
-    def _frame(self, t: int) -> np.ndarray:
-        model, photometry, latest = self.model, self.model.photometry, self._latest
-        key = (model.shot_at(t), model.present(t))
-        if latest is None or latest[0] != key:
-            scene = photometry.smooth(model.paint(*key, model.frame))
-            latest = self._latest = (key, Steadier(scene, photometry, self.settings))
-        steadier = latest[1]
-        fit = steadier.fit(photometry.smooth(photometry.planes(read_frames(self.frames, t))), model.registration(t))
-        tolerance = photometry.shared_tolerance(fit.planes, steadier.scene, fit.registration.light.mean_gain)
-        mask = np.zeros(tolerance.shape, bool)
-        for box in _busy_boxes(difference(fit.planes, steadier.scene) > tolerance, photometry.min_area):
-            picture, ground, limit = (whole[..., *box].copy() for whole in (fit.planes, steadier.scene, tolerance))
-            mask[box] |= without_specks(changed(picture, ground, limit, photometry), photometry.min_area / 2)
-        if camera.reach(fit.registration.motion, mask.shape) < 0.5 or not mask.any():
-            return mask
-        return camera.warp(mask[None].astype(np.float32), camera.inverse(fit.registration.motion))[0] > 0.5
+    def _expect(self, t: int, latest: _Expectation | None) -> _Expectation:
+        (shot, sample), present = self.model.nearest_sample(t), self.model.present(t)
+        if latest is None or latest.scene.key != (shot, present):
+            return _Expectation(_Scene(self.model, self.grid, shot, present), self.grid, sample)
+        return latest if latest.sample == sample else _Expectation(latest.scene, self.grid, sample)
 
+    def _classify(
+        self,
+        frame: np.ndarray,
+        expectation: _Expectation,
+        difference: np.ndarray,
+        tolerance: np.ndarray,
+        kinds: np.ndarray,
+    ) -> tuple[Any, ...]:
+        """Fill in the frame's `difference`, `tolerance` and `kinds`.
 
-def _busy_boxes(differs: np.ndarray, min_area: float) -> list[tuple[slice, slice]]:
-    """Boxes, with a margin, on the groups of tiles in which enough pixels differ: most of a frame needs no work."""
-    rows, columns = np.divmod(np.flatnonzero(differs), differs.shape[1])
-    grid = (differs.shape[0] // _TILE + 1, differs.shape[1] // _TILE + 1)
-    counts = np.bincount(rows // _TILE * grid[1] + columns // _TILE, minlength=grid[0] * grid[1]).reshape(grid)
-    groups = ndimage.label(dilate(counts >= min(4, min_area / 4), 1))[0]
-    totals = np.bincount(groups.ravel(), counts.ravel())[1:]
-    return [
-        (slice(y.start * _TILE, y.stop * _TILE), slice(x.start * _TILE, x.stop * _TILE))
-        for (y, x), total in zip(ndimage.find_objects(groups), totals, strict=True)
-        if total >= min_area / 2
-    ]
+        Returns `draw_pixels`'s arguments from `values` to `motion`.
+        """
+        grid, scene, settings, photometry = self.grid, expectation.scene, self.settings, self.grid.photometry
+        pixels, shot = grid.pixels(frame), scene.key[0]
+        cells, motion, expected = grid.pool(*pixels), expectation.motion, expectation.cells
+        if settings.steady_camera:
+            found = scene.anchors.align(texture_plane(cells), motion, _CAMERA_SLACK / grid.side)
+            if found is not None and found is not motion:
+                motion, expected = found, camera.unwarp(scene.cells, found)
+        light, relighting, measured = expectation.light, expectation.relighting, not settings.steady_light
+        while True:
+            relit = (cells - np.float32(light.offset)) * relighting
+            tone = fit_tone(relit, expected, photometry.typical_tolerance if settings.steady_light else 0.0)
+            picture, share = compare(grid, cells, relit, expected, tone, light.mean_gain, difference, tolerance)
+            if measured or not (share > _WIDE_CHANGE or expectation.light_changes):
+                break
+            comparison, measured = Comparison(cells, expected, photometry, light.gain.shape[1:]), True
+            if not comparison.recognised or (light := comparison.light(light)) is expectation.light:
+                break
+            relighting = light.factors(grid.shape)
+        if shot.restless is not None:
+            shot.restless.loosen(picture, expected, motion, difference, tolerance)
+        classify(grid, picture, expected, difference, tolerance, shot.shadow if settings.steady_light else None, kinds)
+        return (*pixels, relighting, np.float32(light.offset), tone, scene.pixels, motion * (1, 1, grid.side))
 
 
 def revised(stored: Volume, old: Model, new: Model, start: int, stop: int) -> np.ndarray:
@@ -68,5 +134,5 @@ def revised(stored: Volume, old: Model, new: Model, start: int, stop: int) -> np
 
     What the old objects explained and the new do not has become foreground; what only the new cover no longer is.
     """
-    was, now = old.visible(start, stop) > 0, new.visible(start, stop) > 0
+    was, now = old.visible[start:stop] > 0, new.visible[start:stop] > 0
     return np.where(was == now, fetch(stored, slice(start, stop)).astype(bool), was)

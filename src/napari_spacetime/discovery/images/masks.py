@@ -7,6 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from napari_spacetime.core.box import Box
+from napari_spacetime.core.jit import kernel
 from napari_spacetime.core.planes import dilate, erode
 
 T = TypeVar("T")
@@ -90,6 +91,38 @@ def select(labels: np.ndarray, mask: np.ndarray, chosen: np.ndarray) -> np.ndarr
     out = np.zeros_like(mask)
     out[mask] = chosen[labels[mask]]
     return out
+
+
+def count_walls(solid: np.ndarray, passable: np.ndarray) -> np.ndarray:
+    """For each passable pixel, in how many of four directions a line through passable ones ends on a solid one.
+
+    The masks are (n, y, x) stacks. Solid pixels count 4.
+    """
+    walls = np.zeros(solid.shape, np.uint8)
+    solid, passable = (np.ascontiguousarray(mask).view(np.uint8) for mask in (solid, passable))
+    _count_walls(solid, passable, np.empty(solid.shape[2], np.uint8), walls)
+    return walls
+
+
+@kernel
+def _count_walls(solid: np.ndarray, passable: np.ndarray, reached: np.ndarray, walls: np.ndarray) -> None:
+    """The masks hold 0 or 1, and `walls` zeros. `reached` is room for one row."""
+    count, height, width = solid.shape
+    for n in range(count):
+        for backwards in range(2):
+            for x in range(width):
+                reached[x] = 0
+            for i in range(height):
+                y = height - 1 - i if backwards else i
+                wall, way, row, walled, beside = solid[n, y], passable[n, y], walls[n, y], np.uint8(0), np.uint8(0)
+                for x in range(width):
+                    reached[x] = wall[x] | (reached[x] & way[x])
+                    row[x] += reached[x]
+                    walled |= wall[x]
+                for j in range(width if walled else 0):
+                    at = np.uint64(width - 1 - j if backwards else j)
+                    beside = wall[at] | (beside & way[at])
+                    row[at] += beside
 
 
 def without_specks(mask: np.ndarray, area: float) -> np.ndarray:

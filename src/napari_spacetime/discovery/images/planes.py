@@ -1,6 +1,8 @@
 """Frames as the method sees them: float32 planes (c, y, x), and how far apart two values may be and still agree."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
@@ -10,11 +12,22 @@ from napari_spacetime.core.planes import blur, dilate, erode
 
 _EDGE_SLACK = 0.25
 """Pixels by which an edge may seem to move, through aliasing, focus and codecs, without counting as a change."""
+_FLOOR_LINE = (0.4, 0.9)
+"""The share of the squared floor that holds at black, and its rise up to white."""
+_DIMMEST = 0.1
+"""Noise is taken to be amplified by at most the inverse of this gain."""
+_SATURATED = 0.97
+"""The share of white that a smoothed or compressed picture keeps where it was clipped."""
+_TEXTURE_FLOOR, _TEXTURE_NOISE = 0.1, 0.15
+"""A patch has texture if its variance exceeds these shares of the squared floor and of the noise's squared reach."""
 
 
 @dataclass(frozen=True)
 class Photometry:
     """The clip's grey levels and noise. Planes are `(value - black) / span`, and the other levels are in planes."""
+
+    shared_slack: ClassVar[float] = 3 * _EDGE_SLACK
+    """Pixels by which an edge that two pictures both have may lie apart."""
 
     black: float
     span: float
@@ -56,21 +69,37 @@ class Photometry:
 
     def tolerance(self, smooth: np.ndarray, gain: float = 1.0, slack: float = _EDGE_SLACK) -> np.ndarray:
         """(y, x): the difference up to which each pixel agrees. A frame lit by `gain` < 1 had its noise amplified."""
-        boost = 1 / min(max(gain, 0.1), 1.0) ** 2
-        # What light leaves uncancelled grows with brightness, so the floor does too.
-        base, slope = 0.4 * self.floor**2 + boost * self.noise[0], 0.9 * self.floor**2 + boost * self.noise[1]
         out = np.empty(smooth.shape[1:], np.float32)
-        _tolerance(texture_plane(smooth), np.array([base, slope, (slack / self.sensitivity) ** 2 / 4], np.float32), out)
+        _tolerance(texture_plane(smooth), self.tolerance_terms(gain, slack), out)
         return out
+
+    def tolerance_terms(self, gain: float, slack: float) -> np.ndarray:
+        """The squared tolerance at black, and its rise with the level and with the squared central difference."""
+        boost = 1 / min(max(gain, _DIMMEST), 1.0) ** 2
+        # What light leaves uncancelled grows with brightness, so the floor does too.
+        base, slope = (
+            share * self.floor**2 + boost * noise for share, noise in zip(_FLOOR_LINE, self.noise, strict=True)
+        )
+        return np.array([base, slope, (slack / self.sensitivity) ** 2 / 4], np.float32)
+
+    @cached_property
+    def typical_tolerance(self) -> float:
+        """The tolerance at mid-grey, away from edges."""
+        return float(np.sqrt(self.tolerance_terms(1.0, 0.0) @ (1, 0.5, 0)))
+
+    @property
+    def saturated(self) -> float:
+        """The level from which a smoothed value may have been clipped."""
+        return _SATURATED * self.white
 
     def shared_tolerance(self, one: np.ndarray, other: np.ndarray, gain: float = 1.0) -> np.ndarray:
         """The tolerance between two pictures. An edge that both have may move further than one that may be new."""
-        return np.fmin(*(self.tolerance(picture, gain, 3 * _EDGE_SLACK) for picture in (one, other)))
+        return np.fmin(*(self.tolerance(picture, gain, self.shared_slack) for picture in (one, other)))
 
     @property
     def texture_floor(self) -> float:
         """The spread of values within a patch above which it has texture."""
-        return float(np.sqrt(0.1 * self.floor**2 + 0.15 * (self.noise[0] + 0.5 * self.noise[1])))
+        return float(np.sqrt(_TEXTURE_FLOOR * self.floor**2 + _TEXTURE_NOISE * (self.noise[0] + 0.5 * self.noise[1])))
 
 
 def texture_plane(planes: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 
 from napari_spacetime.core.box import Box
 from napari_spacetime.core.result import Array, Record
+from napari_spacetime.discovery.background.restless import Restless
 from napari_spacetime.discovery.images.planes import Photometry
 from napari_spacetime.discovery.model.scene import Model, SceneObject, ShotModel
 
@@ -18,6 +19,9 @@ _PER_SAMPLE = ("motions", "gains", "offsets")
 def pack(model: Model) -> tuple[dict[str, Array], dict[str, Any]]:
     """The objects' crops lie end to end in one flat array per kind, and so do the shots' samples."""
     arrays = {"shot_backgrounds": np.stack([shot.background for shot in model.shots])}
+    for i, shot in enumerate(model.shots):
+        if shot.restless is not None:
+            arrays[f"shot_scatter_{i}"] = shot.restless.scatter
     for name in _PER_SAMPLE:
         arrays[f"sample_{name}"] = np.concatenate([getattr(shot, name) for shot in model.shots])
     for name, (attribute, dtype) in _CROPS.items():
@@ -29,7 +33,13 @@ def pack(model: Model) -> tuple[dict[str, Array], dict[str, Any]]:
         "step": model.step,
         "scale": asdict(model.photometry),
         "shots": [
-            {"start": s.start, "stop": s.stop, "first_sample": s.first_sample, "samples": len(s.motions)}
+            {
+                "start": s.start,
+                "stop": s.stop,
+                "first_sample": s.first_sample,
+                "samples": len(s.motions),
+                "shadow": s.shadow.tolist(),
+            }
             for s in model.shots
         ],
         "objects": [{"box": list(item.box), "stays": item.stays.tolist()} for item in model.objects],
@@ -44,12 +54,15 @@ def unpack(record: Record) -> Model:
     def parts(name: str, lengths: list[int]) -> list[np.ndarray]:
         return np.split(np.asarray(record.arrays[name].data), np.cumsum(lengths, dtype=int))[:-1]
 
-    shots, backgrounds = values["shots"], np.asarray(record.arrays["shot_backgrounds"].data)
-    samples = (parts(f"sample_{name}", [shot["samples"] for shot in shots]) for name in _PER_SAMPLE)
-    shots = tuple(
-        ShotModel(shot["start"], shot["stop"], shot["first_sample"], *arrays)
-        for shot, *arrays in zip(shots, backgrounds, *samples, strict=True)
-    )
+    entries, backgrounds = values["shots"], np.asarray(record.arrays["shot_backgrounds"].data)
+    motions, gains, offsets = (parts(f"sample_{name}", [entry["samples"] for entry in entries]) for name in _PER_SAMPLE)
+    shots = []
+    for i, (entry, background) in enumerate(zip(entries, backgrounds, strict=True)):
+        shadow = np.array(entry.get("shadow", [1] * len(background)), np.float32)  # version 1 has none
+        scatter = record.arrays.get(f"shot_scatter_{i}")
+        restless = Restless(np.asarray(scatter.data)) if scatter else None
+        times = (entry["start"], entry["stop"], entry["first_sample"])
+        shots.append(ShotModel(*times, background, motions[i], gains[i], offsets[i], shadow, restless))
     boxes = [Box(*entry["box"]) for entry in values["objects"]]
     areas = [box.shape[0] * box.shape[1] for box in boxes]
     masks, depths = parts("object_masks", areas), parts("object_depths", areas)
@@ -67,4 +80,4 @@ def unpack(record: Record) -> Model:
         )
     )
     photometry = Photometry(**values["scale"] | {"noise": tuple(values["scale"]["noise"])})
-    return Model(tuple(values["shape"]), np.dtype(values["dtype"]), values["step"], photometry, shots, objects)
+    return Model(tuple(values["shape"]), np.dtype(values["dtype"]), values["step"], photometry, tuple(shots), objects)

@@ -7,6 +7,8 @@ import numpy as np
 from scipy import ndimage
 
 from napari_spacetime.core.box import Box
+from napari_spacetime.discovery.background.restless import Restless
+from napari_spacetime.discovery.images.drawn import DrawnVolume
 from napari_spacetime.discovery.images.masks import BoxIndex, reframe
 from napari_spacetime.discovery.images.planes import Photometry
 from napari_spacetime.discovery.shots.light import Light
@@ -40,6 +42,9 @@ class ShotModel:
     motions: np.ndarray
     gains: np.ndarray
     offsets: np.ndarray
+    shadow: np.ndarray
+    """The gain in each plane under a cast shadow; ones if the shot shows none."""
+    restless: Restless | None
 
     @cached_property
     def drift(self) -> np.ndarray:
@@ -87,10 +92,11 @@ class Model:
 
     def registration(self, t: int) -> Registration:
         """The camera and the light in the sample nearest to a frame."""
-        shot, k = self._sample(t)
+        shot, k = self.nearest_sample(t)
         return Registration(shot.motions[k], Light(shot.gains[k], float(shot.offsets[k])))
 
-    def _sample(self, t: int) -> tuple[ShotModel, int]:
+    def nearest_sample(self, t: int) -> tuple[ShotModel, int]:
+        """A frame's shot, and the index of the nearest of its samples."""
         shot = self.shot_at(t)
         return shot, min(max(round(t / self.step) - shot.first_sample, 0), len(shot.motions) - 1)
 
@@ -125,13 +131,23 @@ class Model:
 
     def shown(self, t: int) -> Box:
         """The box of the scene that a frame shows."""
-        shot, k = self._sample(t)
+        shot, k = self.nearest_sample(t)
         down, right = shot.drift[k].tolist()
         return Box(-down, -right, self.shape[1] - down, self.shape[2] - right)
 
-    def visible(self, start: int, stop: int) -> np.ndarray:
-        """The front objects' labels in a run of frames."""
-        return np.stack([self.front(self.present(t), self.shown(t)) for t in range(start, stop)])
+    @property
+    def visible(self) -> DrawnVolume:
+        """(t, y, x), lazy: the label of the front object, or 0."""
+        return DrawnVolume(self._draw_visible, self.shape, np.uint16)
+
+    def _draw_visible(self, start: int, out: np.ndarray) -> None:
+        drawn = None
+        for i in range(len(out)):
+            if present := self.present(start + i):
+                key = (present, self.shown(start + i))
+                out[i], drawn = out[i - 1] if key == drawn else self.front(*key), key
+            else:
+                drawn = None
 
     def reconstruct(self, start: int, stop: int) -> np.ndarray:
         """A run of frames as the model explains them, each in its own light."""

@@ -12,9 +12,10 @@ from napari_spacetime.core.blocks import frame_ranges, map_blocks
 from napari_spacetime.core.box import Box
 from napari_spacetime.core.lazy import LazyVolume, Volume, fetch, window
 from napari_spacetime.core.progress import Progress
+from napari_spacetime.discovery.images.drawn import DrawnVolume
+from napari_spacetime.discovery.images.runs import Blobs, find_blobs, paint
 from napari_spacetime.discovery.model.scene import EARLIEST, FRAME, LATEST, Model
 from napari_spacetime.discovery.movers.linking import Linker
-from napari_spacetime.discovery.movers.runs import Blobs, find_blobs, paint
 
 _BLOCK_PIXELS = 2**22
 _BLOCK_FRAMES = 64
@@ -48,6 +49,13 @@ class Movers:
             labels, self.count = _track(self.foreground, _PATIENCE * self.model.step, progress)
             self.labels = labels
         return self.labels
+
+    def draw_foreground(self, start: int, out: np.ndarray) -> None:
+        """Draw frames of `foreground` into zeros, from the labels if they are known, which is quicker."""
+        if self.labels is None and isinstance(self.foreground, DrawnVolume):
+            self.foreground.draw(start, out)
+        else:
+            out[:] = fetch(self.foreground if self.labels is None else self.labels, slice(start, start + len(out)))
 
     def corrected(self, foreground: Volume, progress: Progress) -> Volume:
         """Labels for the foreground of a corrected model. What was a part of an object is now a mover of its own."""
@@ -116,30 +124,22 @@ def _track(foreground: Volume, patience: int, progress: Progress) -> tuple[Volum
         table[:, 0] = labels[table[:, 0].astype(int)]
     count = int(labels.max(initial=0))
     dtype = _label_type(count)
-    return LazyVolume(partial(_read, blocks, length, (height, width), dtype), foreground.shape, dtype), count
+    return DrawnVolume(partial(_draw, blocks, length), foreground.shape, dtype), count
 
 
-def _read(
-    blocks: list[tuple[Blobs, np.ndarray, np.ndarray]],
-    length: int,
-    shape: tuple[int, int],
-    dtype: type,
-    start: int,
-    stop: int,
-) -> np.ndarray:
-    out: np.ndarray = np.zeros((stop - start, *shape), dtype)
+def _draw(blocks: list[tuple[Blobs, np.ndarray, np.ndarray]], length: int, start: int, out: np.ndarray) -> None:
+    stop = start + len(out)
     for block in range(start // length, -(-stop // length)):
         first, last = max(block * length, start), min((block + 1) * length, stop)
         blobs, offsets, owners = blocks[block]
         paint(blobs, first - block * length, offsets, owners, out[first - start : last - start])
-    return out
 
 
 def _read_corrected(labels: Volume, count: int, old: Model, foreground: Volume, start: int, stop: int) -> np.ndarray:
     """Pixels keep their mover. Those of a former object get a label after the movers', and others the nearest one."""
     spare = count + len(old.objects) + 1
     out: np.ndarray = fetch(labels, slice(start, stop)).astype(_label_type(spare))
-    for frame, former, mask in zip(out, old.visible(start, stop), fetch(foreground, slice(start, stop)), strict=True):
+    for frame, former, mask in zip(out, old.visible[start:stop], fetch(foreground, slice(start, stop)), strict=True):
         freed = (former > 0) & (frame == 0)
         frame[freed] = count + former[freed].astype(frame.dtype)
         if (mask & (frame == 0)).any():

@@ -7,7 +7,7 @@ import numpy as np
 
 from napari_spacetime.core.jit import kernel
 from napari_spacetime.core.planes import blur, dilate, erode, quantile
-from napari_spacetime.discovery.images.masks import close, components, without_specks
+from napari_spacetime.discovery.images.masks import close, components, count_walls, without_specks
 from napari_spacetime.discovery.images.planes import Photometry, texture_plane
 
 _SHADE = (0.52, 3.0)
@@ -46,8 +46,7 @@ def changed(
     if not solid.any():
         return solid
     # A plain grey thing looks like shade inside, but ends in a sharp rim where a shadow fades out.
-    walls = np.zeros(solid.shape, np.uint8)
-    _count_walls(solid, faint, walls)
+    walls = count_walls(solid[None], faint[None])[0]
     mask = solid | (walls == 4) | (walls == 3) & differs
     reach = round(math.sqrt(photometry.min_area) * 0.6)
     mask = close(mask | (close(mask, reach) & faint), 1)
@@ -90,24 +89,6 @@ def texture_kept(picture: np.ndarray, ground: np.ndarray, mask: np.ndarray) -> f
     """The correlation of two pictures' slopes within a mask: near 1 under a shadow or a lamp."""
     one, other = (np.array(np.gradient(texture_plane(planes)))[:, mask] for planes in (picture, ground))
     return float(np.sum(one * other) / (np.sum(np.hypot(*one) * np.hypot(*other)) + 1e-12))
-
-
-@kernel
-def _count_walls(solid: np.ndarray, passable: np.ndarray, walls: np.ndarray) -> None:
-    """For each passable pixel, in how many of four directions a line through passable ones ends on a solid one."""
-    height, width = solid.shape
-    for backwards in range(2):
-        above = np.zeros(width, np.uint8)
-        for i in range(height):
-            y, beside = (height - 1 - i if backwards else i), 0
-            for j in range(width):
-                x = width - 1 - j if backwards else j
-                if solid[y, x]:
-                    above[x] = beside = 1
-                elif passable[y, x]:
-                    walls[y, x] += above[x] + beside
-                else:
-                    above[x] = beside = 0
 
 
 @kernel

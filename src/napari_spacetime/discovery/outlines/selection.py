@@ -7,7 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_spacetime.discovery.background.depth import find_background
-from napari_spacetime.discovery.background.picture import sharpened, uncovered
+from napari_spacetime.discovery.background.picture import behind_crowds, sharpened, uncovered
+from napari_spacetime.discovery.background.restless import Restless, find_restless
+from napari_spacetime.discovery.background.shadows import find_shadow
 from napari_spacetime.discovery.clusters.candidate import Candidate, overlap
 from napari_spacetime.discovery.clusters.pieces import agree, instants, split_by_instants
 from napari_spacetime.discovery.clusters.propagation import find_candidates
@@ -26,6 +28,8 @@ class ShotContents:
     detections: list[Detection]
     unexplained: list[Detection]
     """Changes that came to rest, but not as objects do."""
+    shadow: np.ndarray
+    restless: Restless | None
 
 
 def examine(shot: Shot, checkpoint: Callable[[], None]) -> ShotContents:
@@ -47,7 +51,7 @@ def examine(shot: Shot, checkpoint: Callable[[], None]) -> ShotContents:
         rough = _painted(rough, signatures, ground)
         candidates = find_candidates(signatures, states, ground, rest, photometry.min_area, checkpoint)
     checkpoint()
-    plain = sharpened(shot, rough)
+    plain = behind_crowds(shot, sharpened(shot, rough))
     background = uncovered(shot, plain, candidates, checkpoint)
     box_index = BoxIndex((candidate, candidate.box) for candidate in candidates)
     objects, others = _judge(shot, box_index, background, checkpoint)
@@ -67,9 +71,26 @@ def examine(shot: Shot, checkpoint: Callable[[], None]) -> ShotContents:
     # The still parts of something that moves are only foreground.
     unexplained = [s for s in refused if s.evidence.at_rest > 0.7 and s.evidence.size > 10 and s.evidence.closed > 0.5]
     lasting = signatures.take(np.flatnonzero(ground | (signatures.seen >= rest)))
-    return ShotContents(
-        background, _clusters(lasting), [s for s in accepted if s not in screens], screens + unexplained
-    )
+    shadow, restless = _shadow_and_ripples(shot, background, [*accepted, *unexplained])
+    kept = [s for s in accepted if s not in screens]
+    return ShotContents(background, _clusters(lasting), kept, screens + unexplained, shadow, restless)
+
+
+def _shadow_and_ripples(
+    shot: Shot, background: np.ndarray, detections: list[Detection]
+) -> tuple[np.ndarray, Restless | None]:
+    """What else changes the background, learnt where no detection may be covering it."""
+    (samples, cells), grid, side = shot.overview, shot.grid, shot.grid.side
+    bare, known = grid.pool_planes(background), ~np.isnan(cells[:, 0])
+    for detection in detections:
+        top, left, bottom, right = (edge // side for edge in detection.box)
+        first, stop = np.searchsorted(samples, [detection.candidate.arrival[0], detection.candidate.departure[1]])
+        known[first:stop, top : bottom + 1, left : right + 1] = False
+    residuals = cells - bare
+    np.copyto(residuals, 0, where=~known[:, None])
+    restless = find_restless(grid, bare, residuals, known) if shot.sampled.settings.ignore_ripples else None
+    passing = np.abs(residuals, out=residuals).max(1) > grid.tolerance(bare)
+    return find_shadow(cells, bare, passing), restless
 
 
 def _painted(scene: np.ndarray, signatures: Signatures, chosen: np.ndarray) -> np.ndarray:

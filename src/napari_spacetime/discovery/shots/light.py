@@ -51,6 +51,10 @@ class Light:
         """Planes that cover `box` of a frame of this `shape`, as they would be in the scene's light."""
         return planes if self.is_even else self._scale(planes, 1 / self.gain, self.offset, 0.0, shape, box)
 
+    def factors(self, shape: tuple[int, int]) -> np.ndarray:
+        """(c, y, x): what `remove` multiplies a frame of this `shape` by, once the offset is off."""
+        return self._scale(np.ones((len(self.gain), *shape), np.float32), 1 / self.gain, 0.0, 0.0, shape, None)
+
     def apply(self, planes: np.ndarray) -> np.ndarray:
         """The scene in this light."""
         return planes if self.is_even else self._scale(planes, self.gain, 0.0, self.offset, planes.shape[1:], None)
@@ -71,9 +75,9 @@ class Light:
 class Comparison:
     """An aligned frame and the scene, cell by cell."""
 
-    def __init__(self, planes: np.ndarray, scene: np.ndarray, photometry: Photometry) -> None:
+    def __init__(self, planes: np.ndarray, scene: np.ndarray, photometry: Photometry, grid: tuple[int, ...]) -> None:
         count, shape = len(planes), planes.shape[1:]
-        moments = np.zeros((2 * count + 3, *_grid(shape)))
+        moments = np.zeros((2 * count + 3, *grid))
         _moments(planes, scene, np.empty((len(moments), shape[1]), np.float32), moments)
         self.known = np.isfinite(moments).all(0)
         moments[:, ~self.known] = 0
@@ -126,7 +130,10 @@ class Comparison:
             return True
         # Light can tint all cells alike, but cannot take away the differences in colour between them.
         tints = ((cells - cells.mean(0))[:, self.matched] for cells in (self.frame, self.scene))
-        pale, vivid = sorted(quantile(np.abs(tint - np.median(tint, 1)[:, None]).max(0), 0.6) for tint in tints)
+        pale, vivid = sorted(
+            quantile(np.abs(tint - np.partition(tint, tint.shape[1] // 2, 1)[:, [tint.shape[1] // 2]]).max(0), 0.6)
+            for tint in tints
+        )
         if vivid > 0.015 and pale < 0.08 * vivid * min(light.mean_gain, 1 / light.mean_gain):
             return False
         unsaturated = np.maximum(self.frame, self.scene).max(0) < 0.9 * self.photometry.white

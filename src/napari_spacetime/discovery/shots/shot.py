@@ -11,7 +11,9 @@ from napari_spacetime.core.box import Box
 from napari_spacetime.core.clip import read_frames
 from napari_spacetime.core.lazy import Volume
 from napari_spacetime.core.planes import quantile
-from napari_spacetime.discovery.images.planes import Photometry
+from napari_spacetime.discovery.background.recurrence import FEWEST_SAMPLES
+from napari_spacetime.discovery.images.cells import Grid
+from napari_spacetime.discovery.images.planes import Photometry, spread_over
 from napari_spacetime.discovery.sampling.samples import Sampling
 from napari_spacetime.discovery.shots.steadier import Registration, Steadier
 from napari_spacetime.discovery.signatures.intervals import SignatureBuilder, Signatures
@@ -22,6 +24,16 @@ _MAX_DRIFT = 0.15
 """The share of the frame's side by which a shot may wander."""
 _MAX_SPEED = 0.02
 """The share of the frame's side by which a fixed camera may drift during one rest."""
+_OVERVIEW, _OVERVIEW_VALUES = 32, 2**24
+"""Samples from which the background's restlessness and the colour of shadows are learnt; fewer if they are large."""
+_OPENING = 16
+"""Samples over which a shaking camera's mean position is taken."""
+_SHAKE = (0.3, 4.0)
+"""The pixels by which a first sample may lie off that position. Less is not worth resampling, and more is no shake."""
+_SHORTEST_PAN = 6
+"""Samples over which travel is told from shake."""
+_REFRESH = 12
+"""Samples after which the patches to align by are chosen again, from the scene as it has become."""
 _PATIENCE = 60
 """Samples for which a scene that is lost from view is awaited."""
 
@@ -90,6 +102,24 @@ class Shot:
                 return t
         return stop
 
+    @cached_property
+    def grid(self) -> Grid:
+        """The cells of its frames."""
+        return Grid(self.sampled.photometry, self.sampled.shape)
+
+    @cached_property
+    def overview(self) -> tuple[np.ndarray, np.ndarray]:
+        """Samples from all over the shot, and their steadied cells as (samples, c, rows, columns)."""
+        grid = self.grid
+        count = min(max(_OVERVIEW_VALUES // (len(self.scene) * math.prod(grid.shape)), FEWEST_SAMPLES), _OVERVIEW)
+        samples = spread_over(np.flatnonzero(self.recognised), count)
+        out = np.empty((len(samples), len(self.scene), *grid.shape), np.float32)
+        for cells, k in zip(out, samples, strict=True):
+            registration = self.registrations[k]
+            seen = grid.pool(*grid.pixels(read_frames(self.sampled.samples, self.start + k)))
+            cells[:] = camera.warp(registration.light.remove(seen, grid.shape), grid.motion(registration.motion))
+        return samples, out
+
     def crops(self, samples: np.ndarray, box: Box) -> np.ndarray:
         """(samples, c, y, x): a box of the scene in these samples, steadied and unsmoothed."""
         frames, photometry = self.sampled.samples, self.sampled.photometry
@@ -119,18 +149,22 @@ def next_shot(sampled: SampledClip, start: int, checkpoint: Callable[[int], None
 def _opening(sampled: SampledClip, start: int) -> np.ndarray | None:
     """The motion of sample `start` from where a shaking camera points on average; None if the next is unlike it."""
     first = sampled.smooth(start)
-    steadier, registration, motions = sampled.steadier(first), Registration.direct(first), [camera.STILL]
-    for k in range(start + 1, min(start + 16, sampled.samples.shape[0])):
-        fit = steadier.fit(sampled.smooth(k), registration)
-        if fit.recognised:
-            registration = fit.registration
-            motions.append(registration.motion)
-        elif k == start + 1:
+    steadier, motions = sampled.steadier(first), [camera.STILL]
+    following = range(start + 1, min(start + _OPENING, sampled.samples.shape[0]))
+    if following:
+        fit = steadier.fit(sampled.smooth(start + 1), Registration.direct(first))
+        if not fit.recognised:
             return None
-        if k > start + 1 and not np.any(motions):
+        motions.append(fit.registration.motion)
+    for k in following[1:] if sampled.settings.steady_camera else ():
+        frame = read_frames(sampled.samples, k)
+        plane = sampled.photometry.smooth(sampled.photometry.planes(frame if frame.ndim == 2 else frame[..., 1]))[0]
+        if (motion := steadier.anchors.align(plane, motions[-1])) is not None:
+            motions.append(motion)
+        if not np.any(motions):
             break
     centre = np.median(motions, 0)
-    return camera.inverse(centre) if 0.3 < camera.reach(centre, sampled.shape) < 4 else camera.STILL
+    return camera.inverse(centre) if _SHAKE[0] < camera.reach(centre, sampled.shape) < _SHAKE[1] else camera.STILL
 
 
 def _follow(sampled: SampledClip, start: int, motion: np.ndarray, checkpoint: Callable[[int], None]) -> Shot:
@@ -142,7 +176,7 @@ def _follow(sampled: SampledClip, start: int, motion: np.ndarray, checkpoint: Ca
     limit = _MAX_DRIFT * math.sqrt(first[0].size)
     for k in range(sampled.samples.shape[0] - start):
         checkpoint(start + k)
-        if k % 12 == 5:
+        if k % _REFRESH == _REFRESH // 2 - 1:
             steadier.refresh()
         fit = steadier.fit(sampled.smooth(start + k), registration)
         strayed = camera.reach(fit.registration.motion, sampled.shape) > limit
@@ -170,6 +204,3 @@ def _pans(shot: Shot) -> bool:
     walked = np.abs(np.diff(path, axis=0)).max((1, 2)).cumsum()
     straight = travel > 0.5 * (walked[lag - 1 :] - np.r_[0, walked[:-lag]])
     return bool(np.mean(straight & (travel > _MAX_SPEED * math.sqrt(shot.stillness.size))) > 0.5)
-
-
-_SHORTEST_PAN = 6

@@ -58,15 +58,17 @@ class Steadier:
         motion = self.anchors.align(texture_plane(smooth), guess.motion) if self.settings.steady_camera else None
         motion = guess.motion if motion is None else motion
         aligned = camera.warp(smooth, motion)
-        comparison = Comparison(aligned, self.scene, self.photometry)
+        comparison = Comparison(aligned, self.scene, self.photometry, guess.light.gain.shape[1:])
         recognised = comparison.recognised
         measurable = recognised and self.settings.steady_light
         light = comparison.light(guess.light) if measurable else guess.light
         if measurable and light is not guess.light:
             recognised = comparison.is_explained_by(light)
+            if not recognised and comparison.is_explained_by(guess.light):
+                recognised, light = True, guess.light
         planes = light.remove(aligned, aligned.shape[1:])
         if abs(light.mean_gain - 1) + abs(light.offset) > 0.02:
-            _unsaturate(planes.ravel(), aligned.ravel(), self.scene.ravel(), np.float32(0.97 * self.photometry.white))
+            _unsaturate(planes.ravel(), aligned.ravel(), self.scene.ravel(), np.float32(self.photometry.saturated))
         if self.photometry.fringes:
             planes = without_fringes(planes, self.scene, self.photometry.floor)
         return Steadied(planes, Registration(motion, light), recognised)

@@ -10,14 +10,23 @@ from scipy import fft
 
 from napari_spacetime.core.box import Box
 from napari_spacetime.core.jit import kernel
-from napari_spacetime.core.planes import quantile
 
 STILL = np.zeros((2, 3))
 _PATCH = 8
 _PATCHES = 220
 _MIN_PATCHES = 8
 _NEGLIGIBLE = 0.12
-"""Pixels. Resampling for less would blur more than it aligns."""
+"""Pixels by which edges move, on average. Resampling for less would blur more than it aligns."""
+_MATCH = 0.8
+"""The correlation from which a patch is recognised."""
+_FEW_MATCHES, _TOO_FEW_MATCHES = 0.35, 0.2
+"""Under these shares of recognised patches, a jump of the camera is looked for, and the alignment is given up."""
+_STEPS, _CONVERGED = 10, 0.015
+"""Gauss-Newton stops after so many steps, or at one that moves edges by fewer pixels."""
+_DAMPING, _FIRST_DAMPING = 0.003, 0.05
+"""Holds back motions that the patches hardly constrain. Turns and zooms wait until the first step has shifted."""
+_OUTLIER, _LEAST_SLIP = 6.0, 0.003
+"""A patch loses half its weight at this many times the squared slip of the best third, or at this slip in pixels²."""
 
 
 class Anchors:
@@ -41,24 +50,28 @@ class Anchors:
         self.side = math.sqrt(plane.size)
         self.centre = np.array(plane.shape) / 2
         self.basis = np.c_[(self.corners + _PATCH / 2 - self.centre) / self.side, np.ones(len(patches))]
-        self.normal = np.einsum("nij,na,nb->niajb", self.stiffness, self.basis, self.basis).reshape(-1, 36)
-        self.firmness = self.stiffness[:, 0, 0] + self.stiffness[:, 1, 1] + 1e-6
+        self._frame = np.r_[self.centre, self.side]
         self.usable = self.spread(np.ones(len(patches), bool))
 
-    def align(self, plane: np.ndarray, guess: np.ndarray) -> np.ndarray | None:
-        """The motion of a frame, or None if too little of the scene is recognised to tell it from moving things."""
+    def align(self, plane: np.ndarray, guess: np.ndarray, slack: float = 0.0) -> np.ndarray | None:
+        """The motion of a frame, or None if too little of the scene is recognised to tell it from moving things.
+
+        `guess` itself is returned if it is off by less than `slack` pixels.
+        """
         if not self.usable:
             return None
-        motion, matched = self._refine(plane, guess)
-        if np.count_nonzero(matched) < 0.6 * len(matched):
+        motion, matched = self._refine(plane, guess, slack)
+        if np.count_nonzero(matched) < (_TOO_FEW_MATCHES if motion is guess else _FEW_MATCHES) * len(matched):
             jump = STILL.copy()
             jump[:, 2] = _jump(self.plane, plane)
-            other, rematched = self._refine(plane, jump)
+            other, rematched = self._refine(plane, jump, 0.0)
             if rematched.sum() > 1.2 * matched.sum():
                 motion, matched = other, rematched
-            if matched.mean() < 0.2 or not self.spread(matched):
+            if matched.mean() < _TOO_FEW_MATCHES:
                 return None
-        return STILL if motion is STILL or reach(motion, plane.shape) < _NEGLIGIBLE else motion
+        if motion is not guess and np.count_nonzero(matched) < 0.6 * len(matched) and not self.spread(matched):
+            return None
+        return motion
 
     def mismatch(self, plane: np.ndarray, shift: np.ndarray) -> np.ndarray:
         """One minus each patch's correlation with `plane` at a (y, x) `shift`; NaN for those out of view."""
@@ -95,29 +108,86 @@ class Anchors:
         """One object on a blank ground must not pass for the scene."""
         return bool(chosen.sum() >= _MIN_PATCHES and self.basis[chosen, :2].var(0).sum() > 0.2**2)
 
-    def _refine(self, plane: np.ndarray, motion: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Gauss-Newton steps on the patches' correlation. Those that pull away from the rest lose their say."""
-        products = np.empty((len(self.corners), 3))
-        for step in range(10):
+    def _refine(self, plane: np.ndarray, guess: np.ndarray, slack: float) -> tuple[np.ndarray, np.ndarray]:
+        """Gauss-Newton steps on the patches' correlation. Returns the motion, and which patches are recognised."""
+        motion, products = guess.copy(), np.empty((len(self.corners), 3))
+        work, equations = np.empty(len(products)), np.empty((2, 6, 7))
+        for step in range(_STEPS):
             _correlate(plane, self.corners, self.layers, motion, products)
-            likeness, pull = products[:, 0], products[:, 1:]
-            slip = (pull**2).sum(1) / self.firmness**2
-            if not step and np.count_nonzero((slip < 0.04**2) & (likeness > 0.8)) > 0.6 * len(slip):
+            damping = _DAMPING if step else _FIRST_DAMPING
+            size, total = _step(products, self.stiffness, self.basis, self._frame, damping, work, equations, motion)
+            if not step and size < slack:
+                return guess, products[:, 0] > _MATCH
+            if size < _CONVERGED:
                 break
-            weights = np.maximum(likeness, 0) ** 4 / self.firmness / (1 + slip / max(6 * quantile(slip, 1 / 3), 0.003))
-            normal = (weights @ self.normal).reshape(6, 6)
-            damping = np.tile([0.003 if step else 0.05, 0.003 if step else 0.05, 0.003], 2) * (
-                normal[2, 2] + normal[5, 5]
-            )
-            change = -np.linalg.solve(normal + np.diag(damping + 1e-9), ((pull.T * weights) @ self.basis).ravel())
-            change = change.reshape(2, 3)
-            size = np.abs(change).max()
-            change[:, :2] /= self.side
-            change[:, 2] -= change[:, :2] @ self.centre
-            motion = motion + change
-            if size < 0.03:
-                break
-        return motion, likeness > 0.8
+        return STILL if total < _NEGLIGIBLE else motion, products[:, 0] > _MATCH
+
+
+@kernel
+def _step(
+    products: np.ndarray,
+    stiffness: np.ndarray,
+    basis: np.ndarray,
+    frame: np.ndarray,
+    damping: float,
+    slip: np.ndarray,
+    equations: np.ndarray,
+    motion: np.ndarray,
+) -> tuple[float, float]:
+    """Improve `motion` in place. Patches that pull away from the rest lose their say.
+
+    `products` are from `_correlate`, and `frame` holds the centre and the side that `basis` is scaled by. `slip`, one
+    value a patch, and `equations`, (2, 6, 7), are room to work in. Returns how far the step, and then the whole motion,
+    move the patches' edges: a root mean square in pixels, in which a slide along an edge counts for nothing.
+    """
+    count, normal, solved = len(products), equations[0], equations[1]
+    for n in range(count):
+        slip[n] = (products[n, 1] ** 2 + products[n, 2] ** 2) / (stiffness[n, 0, 0] + stiffness[n, 1, 1] + 1e-6) ** 2
+    limit = _LEAST_SLIP
+    for _ in range(40):  # a search is quicker to compile than a sort
+        below = 0
+        for n in range(count):
+            below += _OUTLIER * slip[n] < limit
+        if 3 * below > count:
+            break
+        limit *= 1.3
+    for i in range(6):
+        for j in range(7):
+            normal[i, j] = 0
+    for n in range(count):
+        weight = (
+            max(products[n, 0], 0.0) ** 4 / (stiffness[n, 0, 0] + stiffness[n, 1, 1] + 1e-6) / (1 + slip[n] / limit)
+        )
+        for i in range(6 if weight > 0 else 0):
+            lever = weight * basis[n, i % 3]
+            normal[i, 6] -= lever * products[n, 1 + i // 3]
+            for j in range(6):
+                normal[i, j] += lever * basis[n, j % 3] * stiffness[n, i // 3, j // 3]
+    firmness = normal[2, 2] + normal[5, 5] + 1e-9
+    for i in range(6):
+        for j in range(7):
+            solved[i, j] = normal[i, j]
+        solved[i, i] += firmness * (_DAMPING if i % 3 == 2 else damping)
+    for i in range(6):  # Gauss-Jordan, which needs no pivoting on a positive definite matrix
+        for k in range(6):
+            factor = solved[k, i] / solved[i, i] if k != i else 0.0
+            for j in range(7):
+                solved[k, j] -= factor * solved[i, j]
+    for i in range(6):
+        solved[i, 6] /= solved[i, i]
+    for axis in range(2):
+        for k in range(2):
+            motion[axis, k] += solved[3 * axis + k, 6] / frame[2]
+            motion[axis, 2] -= solved[3 * axis + k, 6] / frame[2] * frame[k]
+            solved[3 * axis + k, 0] = motion[axis, k] * frame[2]
+        motion[axis, 2] += solved[3 * axis + 2, 6]
+        solved[3 * axis + 2, 0] = motion[axis, 2] + motion[axis, 0] * frame[0] + motion[axis, 1] * frame[1]
+    step = total = 0.0
+    for i in range(6):
+        for j in range(6):
+            step += solved[i, 6] * normal[i, j] * solved[j, 6]
+            total += solved[i, 0] * normal[i, j] * solved[j, 0]
+    return np.sqrt(abs(step) / firmness), np.sqrt(abs(total) / firmness)
 
 
 def _steepest(plane: np.ndarray) -> np.ndarray:
@@ -157,7 +227,15 @@ def reach(motion: np.ndarray, shape: tuple[int, ...]) -> float:
 
 def inverse(motion: np.ndarray) -> np.ndarray:
     """The motion that undoes this one."""
-    return (np.linalg.inv(np.eye(3) + np.vstack([motion, np.zeros(3)])) - np.eye(3))[:2].copy()
+    (a, b, down), (c, d, right) = motion.tolist()
+    determinant = (1 + a) * (1 + d) - b * c
+    a, b, c, d = (1 + d) / determinant, -b / determinant, -c / determinant, (1 + a) / determinant
+    return np.array([[a - 1, b, -a * down - b * right], [c, d - 1, -c * down - d * right]])
+
+
+def unwarp(planes: np.ndarray, motion: np.ndarray) -> np.ndarray:
+    """Planes of the scene as a frame with this motion shows them; NaN where the scene lacks them."""
+    return warp(planes, inverse(motion)) if motion.any() else planes
 
 
 def warp(planes: np.ndarray, motion: np.ndarray, source: Box | None = None, target: Box | None = None) -> np.ndarray:

@@ -9,7 +9,7 @@ from napari_spacetime.core.jit import kernel
 
 @dataclass(frozen=True)
 class Blobs:
-    """The connected parts of the foreground in some consecutive frames. They are numbered from 0, frame by frame."""
+    """The connected parts of the masks of some consecutive frames. They are numbered from 0, frame by frame."""
 
     runs: np.ndarray
     """(runs, 4) int32: row, first column, column after the last, and blob."""
@@ -20,16 +20,31 @@ class Blobs:
     blob_offsets: np.ndarray
     """Frame i has the blobs from `blob_offsets[i]` to `blob_offsets[i + 1]`."""
 
+    @property
+    def areas(self) -> np.ndarray:
+        """The pixels in each blob."""
+        return self.boxes[:, 4]
 
-def find_blobs(masks: np.ndarray) -> Blobs:
-    """Find the 8-connected parts of each (y, x) mask in a stack."""
+    def count(self, marked: np.ndarray) -> np.ndarray:
+        """How many pixels of each blob are set in `marked`, which has the shape of the masks."""
+        counts = np.zeros(len(self.boxes), np.int64)
+        _count_marked(self.runs, self.run_offsets, marked, counts)
+        return counts
+
+    def flip(self, chosen: np.ndarray, masks: np.ndarray) -> None:
+        """Invert `masks` in the pixels of the `chosen` blobs."""
+        _flip(self.runs, self.run_offsets, chosen, masks)
+
+
+def find_blobs(masks: np.ndarray, diagonal: bool = True) -> Blobs:
+    """Find the connected parts of each (y, x) mask in a stack. Pixels that meet at a corner join if `diagonal`."""
     masks = np.ascontiguousarray(masks, bool)
     # Every run but one at the start of a row begins with a step up.
     flat = masks.reshape(-1)
     room = np.count_nonzero(flat[1:] > flat[:-1]) + np.count_nonzero(masks[:, :, 0])
     runs, boxes = np.empty((room, 4), np.int32), np.empty((room, 5), np.int32)
     run_offsets, blob_offsets = np.zeros((2, len(masks) + 1), np.int64)
-    _find_blobs(masks, runs, run_offsets, boxes, blob_offsets)
+    _find_blobs(masks, int(diagonal), np.empty(masks.shape[2] + 1, np.int32), runs, run_offsets, boxes, blob_offsets)
     return Blobs(runs[: run_offsets[-1]], run_offsets, boxes[: blob_offsets[-1]].copy(), blob_offsets)
 
 
@@ -44,28 +59,38 @@ def paint(blobs: Blobs, first: int, offsets: np.ndarray, owners: np.ndarray, out
 
 @kernel
 def _find_blobs(
-    masks: np.ndarray, runs: np.ndarray, run_offsets: np.ndarray, boxes: np.ndarray, blob_offsets: np.ndarray
+    masks: np.ndarray,
+    reach: int,
+    edges: np.ndarray,
+    runs: np.ndarray,
+    run_offsets: np.ndarray,
+    boxes: np.ndarray,
+    blob_offsets: np.ndarray,
 ) -> None:
-    """Fill the fields of `Blobs` by union-find on runs. `runs` and `boxes` must have a row for every run."""
+    """Fill the fields of `Blobs` by union-find on runs, which join across a corner if `reach` is 1.
+
+    `edges` is room for a row and one more value. `runs` and `boxes` must have a row for every run.
+    """
     count = blobs = 0
     for t in range(masks.shape[0]):
         above = count
         for y in range(masks.shape[1]):
-            row, row_start, x, filled = masks[t, y], count, 0, np.uint8(0)
+            row, row_start, found = masks[t, y], count, np.uint64(0)
+            before = filled = False
             for value in row:
-                filled |= np.uint8(value)
-            while filled and x < len(row):
-                if not row[x]:
-                    x += 1
-                    continue
-                start = x
-                while x < len(row) and row[x]:
-                    x += 1
+                filled |= value
+            for column in range(np.uint64(len(row) if filled else 0)):  # no branch, which would be mispredicted
+                edges[found] = column
+                found += np.uint64(row[column] != before)
+                before = row[column]
+            edges[found] = len(row)
+            for k in range((int(found) + 1) // 2):
+                start, x = edges[2 * k], edges[2 * k + 1]
                 runs[count, 0], runs[count, 1], runs[count, 2], runs[count, 3] = y, start, x, count
-                while above < row_start and runs[above, 2] < start:
+                while above < row_start and runs[above, 2] + reach <= start:
                     above += 1
                 for other in range(above, row_start):
-                    if runs[other, 1] > x:
+                    if runs[other, 1] >= x + reach:
                         break
                     a, b = runs[other, 3], runs[count, 3]
                     while runs[a, 3] != a:
@@ -105,3 +130,25 @@ def _paint(runs: np.ndarray, run_offsets: np.ndarray, offsets: np.ndarray, owner
                     if down * down + right * right < least:
                         best, least = k, down * down + right * right
                 out[t, y, x] = owners[best, 0]
+
+
+@kernel
+def _count_marked(runs: np.ndarray, run_offsets: np.ndarray, marked: np.ndarray, counts: np.ndarray) -> None:
+    """Add each blob's number of `marked` pixels to `counts`."""
+    for t in range(len(marked)):
+        for i in range(run_offsets[t], run_offsets[t + 1]):
+            total = 0
+            for value in marked[t, runs[i, 0], runs[i, 1] : runs[i, 2]]:
+                total += value
+            counts[runs[i, 3]] += total
+
+
+@kernel
+def _flip(runs: np.ndarray, run_offsets: np.ndarray, chosen: np.ndarray, masks: np.ndarray) -> None:
+    """Invert `masks` in the `chosen` blobs."""
+    for t in range(len(masks)):
+        for i in range(run_offsets[t], run_offsets[t + 1]):
+            if chosen[runs[i, 3]]:
+                row = masks[t, runs[i, 0]]
+                for x in range(runs[i, 1], runs[i, 2]):
+                    row[x] = not row[x]

@@ -1,0 +1,261 @@
+"""Comparing a frame with what the model expects, cell by cell."""
+
+import numpy as np
+from numpy import float32, uint64
+
+from napari_spacetime.core.jit import kernel
+from napari_spacetime.discovery.images.cells import Grid
+
+SAME, FAINT, SHADE, SOLID, STRONG = range(5)
+"""How a cell differs: not at all; by less than the tolerance; as under a shadow or a glow; as under a thing; and by
+more than a shifted or blurred edge of the scene could."""
+
+_TONE_POINTS = 300
+"""Cells from which a frame's tone curve is fitted."""
+_TONE_WINDOWS = (3.0, 1.5, 1.0)
+"""In each round of the fit, the difference from which a cell is left out, in units of the least that counts."""
+_TONE_STIFFNESS = 0.02
+"""Keeps the curve straight at levels that few cells have."""
+_FAINT = 0.5
+"""The share of the tolerance from which a difference is faint. Camouflage is rarely better than that."""
+_DARKEST_SHADOW, _BRIGHTEST_GLOW = 0.52, 3.0
+"""The gains of soft light. Darker shadows are recognised only by the colour that the clip has shown them to have."""
+_TINT, _CAST_TINT = 0.12, 0.06
+"""Light changes all colours by one gain, to this share of the difference; to the second under known shadows."""
+_PENUMBRA = 0.6
+"""The steepest edge of a soft shadow: the share of its depth that it gains over two cells."""
+_LEAST_EDGE = 1.4
+"""A new edge rises by at least this many tolerances over two cells."""
+_STRONG, _STRONG_EDGE = 2.5, 1.5
+"""A strong difference is this many tolerances, and this many times the scene's own steps to neighbouring cells."""
+_HALO = 0.25
+"""A cell that differs by less than this share of one nearby may only be that one's blur or ringing."""
+_WEAK = 2.0
+"""Under so many tolerances a cell may be noise or ringing, unless its neighbours differ faintly the same way."""
+_OLD_EDGE = 0.15
+"""The share of the squared slope of the scene's own edges that may pass for a new edge."""
+_DARK = 0.01
+"""Added to levels, so that the ratio of two dark ones stays near 1."""
+_SHADOW_SPREAD = 0.25
+"""The share by which a cast shadow may be darker than its usual gain."""
+
+
+def fit_tone(relit: np.ndarray, expected: np.ndarray, floor: float) -> np.ndarray:
+    """(c, 3): for each plane, the parabola that takes the frame's levels to the scene's, from the constant term up."""
+    tone = np.zeros((len(relit), 3), np.float32)
+    tone[:, 1] = 1
+    stride = max(relit[0].size // _TONE_POINTS, 1) | 1
+    _fit_tone(
+        relit.reshape(len(relit), -1), expected.reshape(len(relit), -1), stride, floor, np.empty((len(relit), 8)), tone
+    )
+    return tone
+
+
+@kernel
+def _fit_tone(
+    values: np.ndarray, expected: np.ndarray, stride: int, floor: float, sums: np.ndarray, tone: np.ndarray
+) -> None:
+    """Improve `tone` by least squares with Tukey's weights on every `stride`-th cell. `sums` is (c, 8) of room."""
+    for window in _TONE_WINDOWS:
+        for c in range(len(values)):
+            for k in range(8):
+                sums[c, k] = 0
+        for p in range(stride // 2, values.shape[1], stride):
+            worst = 0.0
+            for c in range(len(values)):
+                v = values[c, p]
+                error = abs(expected[c, p] - tone[c, 0] - v * (tone[c, 1] + v * tone[c, 2]))
+                worst = worst if error <= worst else error if error == error else np.inf
+            if worst < window * floor:
+                weight = (1 - (worst / (window * floor)) ** 2) ** 2
+                for c in range(len(values)):
+                    v, term = values[c, p], weight
+                    for k in range(5):
+                        sums[c, k] += term
+                        if k < 3:
+                            sums[c, 5 + k] += term * (expected[c, p] - v)
+                        term *= v
+        for c in range(len(values)):  # Cramer's rule, for the departure from the identity
+            s = sums[c]
+            a, b, d, e, f, g = s[0] + 1, s[1], s[2], s[2] + _TONE_STIFFNESS, s[3], s[4] + _TONE_STIFFNESS
+            m0, m1, m2, m3, m4, m5 = (
+                e * g - f * f,
+                d * f - b * g,
+                b * f - d * e,
+                a * g - d * d,
+                b * d - a * f,
+                a * e - b * b,
+            )
+            determinant = a * m0 + b * m1 + d * m2
+            tone[c, 0] = (m0 * s[5] + m1 * s[6] + m2 * s[7]) / determinant
+            tone[c, 1] = (m1 * s[5] + m3 * s[6] + m4 * s[7]) / determinant + 1
+            tone[c, 2] = (m2 * s[5] + m4 * s[6] + m5 * s[7]) / determinant
+
+
+def compare(
+    grid: Grid,
+    cells: np.ndarray,
+    relit: np.ndarray,
+    expected: np.ndarray,
+    tone: np.ndarray,
+    gain: float,
+    difference: np.ndarray,
+    tolerance: np.ndarray,
+) -> tuple[np.ndarray, float]:
+    """Fill in the largest `difference` of each cell in any plane, 0 where the model has none, and its `tolerance`.
+
+    `relit` is `cells` in the scene's light, whose mean `gain` they had. Returns the picture on the scene's tone curve,
+    and the share of cells that differ.
+    """
+    photometry = grid.photometry
+    picture = np.empty_like(relit)
+    terms = photometry.tolerance_terms(gain, photometry.shared_slack / grid.side)
+    count = _compare(
+        cells, relit, expected, tone, terms, np.float32(photometry.saturated), picture, difference, tolerance
+    )
+    return picture, count / difference.size
+
+
+@kernel
+def _compare(
+    cells: np.ndarray,
+    relit: np.ndarray,
+    expected: np.ndarray,
+    tone: np.ndarray,
+    terms: np.ndarray,
+    white: np.float32,
+    picture: np.ndarray,
+    difference: np.ndarray,
+    tolerance: np.ndarray,
+) -> int:
+    """The arguments are those of `compare`, all C-ordered. Returns how many cells differ.
+
+    The tolerance is `Photometry.shared_tolerance`, in one pass. For speed the rows run on into each other, which only
+    loosens it in the first and last column.
+    """
+    planes, _, width = cells.shape
+    apart, limit = difference.reshape(-1), tolerance.reshape(-1)
+    base, slope, edge, zero = terms[0], terms[1], terms[2], np.float32(0)
+    for p in range(len(apart)):
+        apart[p] = limit[p] = zero
+    for c in range(planes):
+        recorded, values, scene, out = (
+            cells[c].reshape(-1),
+            relit[c].reshape(-1),
+            expected[c].reshape(-1),
+            picture[c].reshape(-1),
+        )
+        constant, linear, square = tone[c, 0], tone[c, 1], tone[c, 2]
+        for p in range(len(apart)):
+            value = constant + values[p] * (linear + values[p] * square)
+            # A saturated value is only a lower bound, in the frame and in the scene.
+            lesser = recorded[p] if value < scene[p] else scene[p]
+            out[p] = value = scene[p] if lesser > white else value
+            gap = abs(value - scene[p])
+            apart[p] = gap if gap > apart[p] else apart[p]
+    a, b = picture[planes // 2].reshape(-1), expected[planes // 2].reshape(-1)
+    a_left, a_right, a_below, inner = a[width - 1 :], a[width + 1 :], a[2 * width :], limit[width:]
+    b_left, b_right, b_below = b[width - 1 :], b[width + 1 :], b[2 * width :]
+    for p in range(len(a_below)):
+        one = (a_right[p] - a_left[p]) ** 2 + (a_below[p] - a[p]) ** 2
+        other = (b_right[p] - b_left[p]) ** 2 + (b_below[p] - b[p]) ** 2
+        inner[p] = other if other < one else one
+    count = 0
+    for p in range(len(apart)):
+        level = abs(b[p]) if abs(b[p]) < abs(a[p]) else abs(a[p])
+        limit[p] = np.sqrt(base + slope * level + edge * limit[p])
+        count += apart[p] > limit[p]
+    return count
+
+
+def classify(
+    grid: Grid,
+    picture: np.ndarray,
+    expected: np.ndarray,
+    difference: np.ndarray,
+    tolerance: np.ndarray,
+    shadow: np.ndarray | None,
+    kinds: np.ndarray,
+) -> None:
+    """Fill in how each cell differs. `shadow` is the gain of cast shadows in each plane, 1 if the clip has none.
+
+    If it is None, no difference is put down to light.
+    """
+    gains = np.ones(len(picture), np.float32) if shadow is None else shadow
+    _classify(
+        picture,
+        expected,
+        difference,
+        tolerance,
+        gains,
+        shadow is not None,
+        np.float32(grid.photometry.saturated),
+        kinds,
+    )
+
+
+@kernel
+def _classify(
+    picture: np.ndarray,
+    expected: np.ndarray,
+    difference: np.ndarray,
+    tolerance: np.ndarray,
+    shadow: np.ndarray,
+    shades: bool,
+    white: np.float32,
+    kinds: np.ndarray,
+) -> None:
+    """The arguments are those of `classify`."""
+    planes, height, width = picture.shape
+    middle, dark, last = uint64(planes // 2), float32(_DARK), width - 1
+    a, b, hard = picture[middle], expected[middle], shadow[middle]
+    darkest = float32(1 - _SHADOW_SPREAD) * hard if hard < 1 else float32(1)
+    for i in range(height):
+        y, up, down = uint64(i), uint64(max(i - 1, 0)), uint64(min(i + 1, height - 1))
+        far_up, far_down, differing = uint64(max(i - 2, 0)), uint64(min(i + 2, height - 1)), np.uint8(0)
+        for k in range(uint64(width)):
+            differs = np.uint8(difference[y, k] > tolerance[y, k])
+            kinds[y, k] = SOLID if differs else np.uint8(difference[y, k] > float32(_FAINT) * tolerance[y, k])
+            differing |= differs
+        for j in range(width if differing else 0):
+            x = uint64(j)
+            if kinds[y, x] != SOLID:
+                continue
+            gap, limit, own = difference[y, x], tolerance[y, x], b[y, x]
+            west, east = difference[y, uint64(max(j - 2, 0))], difference[y, uint64(min(j + 2, last))]
+            north, south = difference[far_up, x], difference[far_down, x]
+            deepest = max(gap, west, east, north, south)
+            if gap < float32(_HALO) * deepest:
+                kinds[y, x] = FAINT
+                continue
+            left, right = uint64(max(j - 1, 0)), uint64(min(j + 1, last))
+            shared, c = float32(0), uint64(0)
+            while c < uint64(planes) and gap < float32(_WEAK) * limit:
+                seen = picture[c, y, left] + picture[c, y, right] + picture[c, up, x] + picture[c, down, x]
+                known = expected[c, y, left] + expected[c, y, right] + expected[c, up, x] + expected[c, down, x]
+                shared, c = max(shared, abs(seen - known)), c + uint64(1)
+            if c and shared < float32(4 * _FAINT) * limit:  # its neighbours do not bear it out
+                kinds[y, x] = FAINT
+                continue
+            step = max(abs(b[y, left] - own), abs(b[y, right] - own), abs(b[up, x] - own), abs(b[down, x] - own))
+            kinds[y, x] = SOLID + (gap > max(float32(_STRONG) * limit, float32(_STRONG_EDGE) * step))
+            gain = (a[y, x] + dark) / (own + dark)
+            cast = darkest < gain < 1
+            if not (shades and (cast or _DARKEST_SHADOW < gain < _BRIGHTEST_GLOW)):
+                continue
+            tint, depth, c = float32(0), (float32(1) - gain) / (float32(1) - hard) if cast else float32(0), uint64(0)
+            while c < uint64(planes):
+                error = abs(picture[c, y, x] + dark - (gain + depth * (shadow[c] - hard)) * (expected[c, y, x] + dark))
+                tint = max(tint, error) if max(picture[c, y, x], expected[c, y, x]) < white else tint
+                c += uint64(1)
+            across, along = b[y, right] - b[y, left], b[down, x] - b[up, x]
+            sideways, downward = a[y, right] - a[y, left], a[down, x] - a[up, x]
+            new_edge = min(
+                (sideways - gain * across) ** 2 + (downward - gain * along) ** 2,
+                (sideways - across) ** 2 + (downward - along) ** 2,
+            )
+            steepest = max(float32(_LEAST_EDGE) * limit, float32(_PENUMBRA) * deepest * float32((gain < 1) & ~cast))
+            smooth = new_edge < steepest**2 + float32(_OLD_EDGE) * (across**2 + along**2)
+            rim = cast & (min(west, east, north, south) < limit)  # a hard shadow has an edge there, but none inside
+            if (smooth | rim) & (tint < float32(0.5) * limit + float32(_CAST_TINT if cast else _TINT) * gap):
+                kinds[y, x] = SHADE

@@ -1,0 +1,118 @@
+"""From cells that differ to whole things, and from those to pixels."""
+
+import math
+
+import numpy as np
+from numpy import float32, int64, uint64
+
+from napari_spacetime.core.jit import kernel
+from napari_spacetime.discovery.foreground.compare import FAINT, SAME, SHADE, SOLID, STRONG
+from napari_spacetime.discovery.images.cells import Grid, narrow, widen
+from napari_spacetime.discovery.images.masks import count_walls
+from napari_spacetime.discovery.images.runs import find_blobs
+
+_BRIDGE = 0.6
+"""Faint cells join a thing where they lie in a gap up to twice this share of the smallest object's side."""
+_WEAK_AREA, _STRONG_SHARE = 2.0, 0.1
+"""A thing with less than this share of strong cells needs so many times the area of the smallest object."""
+_OUTLINE_LEVEL = 0.42
+"""Optics spread an edge. The outline lies where the difference has risen to this share of its height nearby."""
+_LEAST_COVER = 0.2
+"""A cell on the outline that differs by less than this share of its neighbours, in tolerances, is left out whole."""
+_PLAIN = 2.0
+"""The difference, in tolerances, from which single pixels can be judged."""
+
+
+def whole_things(grid: Grid, kinds: np.ndarray) -> np.ndarray:
+    """(n, rows, columns) masks from the `kinds` of cells: without specks and shadows, and with camouflage filled in."""
+    solid = kinds >= SOLID
+    blobs = find_blobs(solid)
+    blobs.flip(blobs.areas < grid.min_area / 2, solid)
+    if not solid.any():
+        return solid
+    # A plain grey thing looks like shade inside, but ends in a sharp rim where a shadow fades out.
+    faint = kinds != SAME
+    masks = solid | (count_walls(solid, faint) + (kinds >= SHADE) >= 4)
+    reach = max(round(_BRIDGE * math.sqrt(grid.min_area)), 1)
+    masks |= narrow(widen(masks, reach), reach) & faint
+    # The background seen through a real hole does not differ at all.
+    gaps = find_blobs(~masks, diagonal=False)
+    inner = (gaps.boxes[:, :2] > 0).all(1) & (gaps.boxes[:, 2:4] < grid.shape).all(1)
+    gaps.flip(inner & ((gaps.areas < grid.min_area) | (2 * gaps.count(faint) > gaps.areas)), masks)
+    # A thread is a contact shadow or a shifted edge of the scene, unless it differs strongly.
+    strong = kinds == STRONG
+    masks &= widen(narrow(masks, 1), 1) | strong
+    blobs = find_blobs(masks)
+    weak = (blobs.areas < _WEAK_AREA * grid.min_area) & (blobs.count(strong) < _STRONG_SHARE * blobs.areas)
+    blobs.flip(weak | (blobs.areas < grid.min_area / 2), masks)
+    return masks
+
+
+@kernel
+def draw_pixels(
+    out: np.ndarray,
+    side: int,
+    mask: np.ndarray,
+    near: np.ndarray,
+    inner: np.ndarray,
+    kinds: np.ndarray,
+    difference: np.ndarray,
+    tolerance: np.ndarray,
+    values: np.ndarray,
+    black: np.float32,
+    gain: np.float32,
+    relighting: np.ndarray,
+    offset: np.float32,
+    tone: np.ndarray,
+    scene: np.ndarray,
+    motion: np.ndarray,
+) -> None:
+    """Draw a `mask` of cells into `out`, which holds zeros. Only along its outline are pixels compared one by one.
+
+    `near` and `inner` are the mask one cell wider and narrower. An outline whose `difference` is near the `tolerance`
+    follows the cells. `values`, `black` and `gain` are the frame, from `Grid.pixels`. `relighting` (a factor for each
+    plane and cell), `offset` and `tone` bring it to the light of `scene`, which it shows displaced by `motion`. Nothing
+    is checked: `out` and `scene` must have the frame's shape, with at least `side` pixels for each cell.
+    """
+    # Unsigned indices spare numba's tests for negative ones, and `while` keeps it from vectorising loops of two turns.
+    rows, columns, step = uint64(mask.shape[0]), uint64(mask.shape[1]), uint64(side)
+    height, width, zero, one = out.shape[0], out.shape[1], uint64(0), uint64(1)
+    for i in range(rows):
+        top, bottom, j = i * step, (i + one) * step if i + one < rows else uint64(height), zero
+        above, below = i - one if i else i, i + one if i + one < rows else i
+        while j < columns:
+            if not near[i, j]:
+                j += one
+                continue
+            first, j = j, j + one
+            level = strength = float32(0)
+            if inner[i, first]:
+                while j < columns and inner[i, j]:
+                    j += one
+            elif mask[i, first] or FAINT <= kinds[i, first] != SHADE:
+                for v in (above, i, below):
+                    for u in (first - one if first else first, first, j if j < columns else first):
+                        gap = difference[v, u] * float32(mask[v, u])
+                        level, strength = max(level, gap), max(strength, gap / tolerance[v, u])
+                if difference[i, first] < float32(_LEAST_COVER) * strength * tolerance[i, first]:
+                    continue
+            left, right = first * step, j * step if j < columns else uint64(width)
+            if level < float32(_PLAIN) * tolerance[i, first] or level == 0:
+                for row in range(top, bottom if mask[i, first] else top):
+                    for column in range(left, right):
+                        out[row, column] = True
+                continue
+            dy = int(np.floor(motion[0, 0] * top + motion[0, 1] * left + motion[0, 2] + 0.5))
+            dx = int(np.floor(motion[1, 0] * top + motion[1, 1] * left + motion[1, 2] + 0.5))
+            y, x = top, left
+            while y < bottom:
+                down, across = min(max(int(int64(y)) - dy, 0), height - 1), min(max(int(int64(x)) - dx, 0), width - 1)
+                c = zero
+                while c < uint64(len(scene)):
+                    value = ((float32(values[y, x, c]) - black) * gain - offset) * relighting[c, i, first]
+                    value = tone[c, 0] + value * (tone[c, 1] + value * tone[c, 2])
+                    if abs(value - scene[c, uint64(down), uint64(across)]) > float32(_OUTLINE_LEVEL) * level:
+                        out[y, x] = True
+                        break
+                    c += one
+                y, x = (y, x + one) if x + one < right else (y + one, left)

@@ -1,0 +1,122 @@
+"""What the samples say of the clip's levels and noise."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from napari_spacetime.core.clip import read_frames, to_grey
+from napari_spacetime.core.lazy import Volume
+from napari_spacetime.core.planes import blur, quantile
+from napari_spacetime.discovery.images.planes import Photometry, distance, texture_plane, without_fringes
+from napari_spacetime.discovery.sampling.repair import Repair
+from napari_spacetime.discovery.shots.steadier import Registration, Steadier
+from napari_spacetime.settings.discovery import DiscoverySettings
+from napari_spacetime.signals.levels import noise_line
+
+_PAIRS = 5
+"""Pairs of samples, spread over the clip, that stand for it."""
+_LAG_SHARE, _LONGEST_LAG = 10, 4
+"""A pair is this part of the clip apart, up to so many samples. Codecs copy the noise from one frame to the next."""
+_COPIED = 0.5
+"""A pair that differs by less than this share of what the others do is such a copy, and is left out."""
+_TAIL = 0.001
+"""The share of values at either end that is left out of the range of levels."""
+_FLOOR = 0.05
+"""The least difference that counts, as a share of that range."""
+_CODEC_LEVELS = 4
+"""In 8-bit footage it is at least so many grey levels, by which compression errs."""
+_NOISE_SIGMAS = 4.0
+_MAX_NOISE = 0.13
+"""The share of the range that noise may reach; pictures are smoothed until it does not, up to `_MAX_PASSES` times."""
+_MAX_PASSES = 6
+_NOISE_CAP = 1.3 * _MAX_NOISE
+"""What so much smoothing does not calm is no noise, but a picture that keeps changing."""
+_LARGE_FRAME = 10**6
+"""Pixels from which a frame is smoothed twice: its detail is rarely as fine as they are."""
+_SIDES_ACROSS, _SIDE_RANGE = 45, (7, 12)
+"""By default the smallest object is a square that fits so often across the frame, with a side within this range."""
+_FRINGE_SHARE, _FRINGE_REST = 0.003, 0.55
+"""Colour flickers if this share of a frame changes, and ignoring the colour of fine detail leaves that share of it."""
+
+
+def measure_photometry(
+    samples: Volume, opening: np.ndarray, repair: Repair, settings: DiscoverySettings, checkpoint: Callable[[], None]
+) -> Photometry:
+    """Levels and noise from pairs of samples; colour fringes also from the clip's two `opening` frames."""
+    count = samples.shape[0]
+    lag = min(max(count // _LAG_SHARE, 1), _LONGEST_LAG)
+    starts = np.unique(np.linspace(0, count - 1 - lag, _PAIRS).astype(int)).tolist()
+    pairs = [repair.picture(np.stack([read_frames(samples, k), read_frames(samples, k + lag)])) for k in starts]
+    photometry = _levels([*(pair[0] for pair in pairs), pairs[-1][1]], samples.shape[1:3], settings)
+    steadied = []
+    for pair in pairs:
+        checkpoint()
+        steadied.append(_steadied(pair, photometry, settings))
+    if opening.ndim == 4:
+        tried = (_steadied(repair.picture(opening), photometry, settings), *steadied[1::2])
+        if any(_flickers_in_colour(*pair, photometry.floor) for pair in tried):
+            photometry = replace(photometry, fringes=True)
+            steadied = [(first, without_fringes(second, first, photometry.floor)) for first, second in steadied]
+    height, width = repair.inside.shape
+    rows = np.arange(height) // 32 % max(height * width // 2**18, 1) == 0  # bands of a large frame are enough
+    levels = np.stack([texture_plane(first)[rows] for first, _ in steadied])
+    residuals = np.stack([texture_plane(second)[rows] for _, second in steadied]) - levels
+    np.copyto(residuals, 0, where=np.isnan(residuals))
+    spreads = np.array([quantile(np.abs(residual[::4, ::4]), 0.5) for residual in residuals])
+    fresh = spreads >= _COPIED * quantile(spreads, 0.7)
+    levels, residuals = levels[fresh], residuals[fresh]
+    middle = quantile(levels[:, ::4, ::4], 0.5)
+    while True:
+        # The difference of two pictures holds the noise of both.
+        typical, slope = np.array(noise_line(levels - middle, residuals)) * _NOISE_SIGMAS**2 / 2
+        slope = min(slope, typical / max(middle, _FLOOR))  # so that it does not fall below zero at black
+        base = max(typical - slope * middle, 0.0)
+        if typical < _MAX_NOISE**2 or photometry.passes >= _MAX_PASSES:
+            share = min(_NOISE_CAP**2 / max(typical, 1e-12), 1) * settings.sensitivity**-2
+            return replace(photometry, noise=(float(base * share), float(slope * share)))
+        photometry, residuals = replace(photometry, passes=photometry.passes + 1), blur(residuals)
+
+
+def _levels(frames: list[np.ndarray], shape: tuple[int, ...], settings: DiscoverySettings) -> Photometry:
+    """The photometry of a clip without noise."""
+    height, width = shape
+    across = math.sqrt(height * width)
+    stride = max(round(across / 100), 1)
+    values = np.stack([frame[::stride, ::stride] for frame in frames])
+    low, high = np.quantile(values.astype(float), [_TAIL, 1 - _TAIL])
+    span = float(high - low) or float(values.max()) - float(values.min()) or abs(float(high)) or 1.0
+    # Zero is black, unless a camera's offset puts it far below the picture.
+    black, eight_bit = float(np.clip(0, low - span, low)), values.dtype == np.uint8
+    codec = _CODEC_LEVELS if eight_bit and span > _CODEC_LEVELS**2 else 0
+    side = min(float(np.clip(across / _SIDES_ACROSS, *_SIDE_RANGE)), min(height, width) / 3)
+    return Photometry(
+        black=black,
+        span=span,
+        white=(255 - black) / span if eight_bit else 1e30,
+        floor=max(_FLOOR, codec / span) / settings.sensitivity,
+        noise=(0.0, 0.0),
+        passes=1 + (height * width > _LARGE_FRAME),
+        min_area=settings.min_area or side**2,
+        sensitivity=settings.sensitivity,
+    )
+
+
+def _steadied(pair: np.ndarray, photometry: Photometry, settings: DiscoverySettings) -> tuple[np.ndarray, np.ndarray]:
+    """Two frames smoothed, the second in the first's position and light."""
+    first, second = (photometry.smooth(photometry.planes(frame)) for frame in pair)
+    return first, Steadier(first, photometry, settings).fit(second, Registration.direct(first)).planes
+
+
+def _flickers_in_colour(first: np.ndarray, second: np.ndarray, floor: float) -> bool:
+    """Whether much changes from one picture to the other, and most of that is only the colour of fine detail."""
+    differs = distance(second, first) > floor
+    count = np.count_nonzero(differs)
+    if count < _FRINGE_SHARE * differs.size:
+        return False
+    # Flicker leaves the brightness as it was, and where that holds for little, the costly test cannot pass.
+    luma = to_grey(np.moveaxis((second - first)[:, differs], 0, -1)[None, None])
+    if np.count_nonzero(np.abs(luma) > 2 * floor) > _FRINGE_REST * count:
+        return False
+    return bool(np.count_nonzero(distance(without_fringes(second, first, floor), first) > floor) < _FRINGE_REST * count)

@@ -32,6 +32,7 @@ ENCODINGS = {
 @pytest.fixture
 def small_cache(monkeypatch):
     monkeypatch.setattr(video_decoder, "_CACHE_FRAMES", 4)
+    monkeypatch.setattr(video_decoder, "_WHOLE_VIDEO_BYTES", 0)
 
 
 @pytest.fixture
@@ -152,6 +153,14 @@ def test_a_pause_changes_no_frame_rate(tmp_path, suffix):
     with pytest.warns(UserWarning, match="a gap of 10.04 s after frame 11"):
         clip = st.open_clip(write_video(tmp_path / f"paused.{suffix}", moving_picture(25), times=times))
     assert (clip.fps, clip.seconds[12]) == pytest.approx((25, 10.48))
+
+
+def test_a_short_video_is_decoded_once_for_any_number_of_passes(tmp_path, decoded, monkeypatch):
+    monkeypatch.setattr(video_decoder, "_CACHE_FRAMES", 4)
+    data = st.open_clip(write_video(tmp_path / "short.mp4", moving_picture(25))).data
+    first, count = data[:], len(decoded)
+    np.testing.assert_array_equal(data[:], first)
+    assert len(decoded) == count
 
 
 def copy_packets(source, target, change):

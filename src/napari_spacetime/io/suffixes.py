@@ -8,8 +8,6 @@ VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".gif", ".mpg
 TIFF_SUFFIXES = (".tif", ".tiff", ".btf", ".tf8", ".lsm", ".stk")
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".pgm", ".ppm", ".webp", ".jp2", ".tif", ".tiff")
 
-EXPORT_FORMATS = {"tiff": ".tif", "png": "", "coco": ".json", "csv": ".csv", "cutouts": ""}
-
 CLIP_FORMATS = (
     dict.fromkeys((*VIDEO_SUFFIXES, ".ts", ".m2ts", ".flv", ".3gp", ".ogv", ".mxf", ".y4m"), "video")
     | dict.fromkeys(TIFF_SUFFIXES, "tiff")

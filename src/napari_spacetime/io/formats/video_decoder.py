@@ -16,6 +16,8 @@ from napari_spacetime.io.formats.video_index import NO_TIME, Index, decode_numbe
 _CURSORS = 3
 _CACHE_BYTES = 256 * 2**20
 _CACHE_FRAMES = 256
+_WHOLE_VIDEO_BYTES = 512 * 2**20
+"""A video whose decoded frames fit in this is kept whole, so that a tool's second pass decodes nothing."""
 _SEEK_COST = 4
 """A seek takes about as long as decoding this many frames."""
 
@@ -161,6 +163,8 @@ class Decoder:
         if not self._capacity:
             size = sum(plane.buffer_size for plane in decoded[0].planes)
             self._capacity = int(np.clip(_CACHE_BYTES // size, 4, _CACHE_FRAMES))
+            if self.index.frames * size <= _WHOLE_VIDEO_BYTES:
+                self._capacity = self.index.frames
         self._cache[number] = decoded
         self._cache.move_to_end(number)
         if len(self._cache) > self._capacity:

@@ -12,8 +12,8 @@ from napari_spacetime.core.lazy import Volume, fetch
 if TYPE_CHECKING:
     import pandas as pd
 
-_TABLES = {"regions": "regions", "objects": "objects"}
-"""The table that describes the labels of a layer, by the layer's role."""
+_ROLES = ("regions", "objects")
+"""The layers whose labels are described by the result's table of the same name."""
 
 
 class Painted:
@@ -76,6 +76,8 @@ class Painted:
         for name in counted.columns.intersection(old.columns):
             new[name] = counted[name].reindex(labels).where(new.index.isin(counted.index), new[name])
             new[name] = new[name].astype(old[name].dtype)
+        for name in [name for name in old if name.endswith("_unit") and len(old)]:
+            new[name] = new[name].fillna(old[name].iloc[0])
         for name in {"kind", "description"}.intersection(new):
             new[name] = new[name].fillna("painted")
         return new.assign(painted=new.index.isin(changed)).rename_axis("label").reset_index()
@@ -114,17 +116,21 @@ class Painted:
 
 def painted(tag: Tag) -> Painted | None:
     """The result of a regions or objects layer as it has been painted, or None if it has not been."""
-    if tag.role not in _TABLES or not is_painted(tag):
+    if tag.role not in _ROLES or not is_painted(tag):
         return None
     return Painted(tag.result, tag.volume, tag.result.labels if tag.role == "regions" else tag.result.visible)
 
 
-def painted_features(tag: Tag) -> "pd.DataFrame | None":
-    """The table of such a layer as napari takes it, with row i for label i. None if it has not been painted."""
-    if (result := painted(tag)) is None:
-        return None
-    table = getattr(result, _TABLES[tag.role]).set_index("label")
+def as_features(table: "pd.DataFrame") -> "pd.DataFrame":
+    """A table of labels as napari takes it: row i is that of label i, and its status bar reads `index`."""
+    table = table.set_index("label")
     return table.reindex(range(max(table.index, default=0) + 1)).rename_axis("index").reset_index()
+
+
+def painted_features(tag: Tag) -> "pd.DataFrame | None":
+    """The features of a regions or objects layer as it has been painted, or None if it has not been."""
+    result = painted(tag)
+    return None if result is None else as_features(getattr(result, tag.role))
 
 
 def as_painted(viewer: ViewerModel, result: Any) -> Any:

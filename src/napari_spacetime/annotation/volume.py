@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from napari_spacetime.annotation.ledger import Ledger
-from napari_spacetime.core.lazy import LazyVolume
+from napari_spacetime.core.paintable import PaintableVolume
 from napari_spacetime.errors import SpacetimeError
 
 
@@ -14,7 +14,7 @@ def _read(ledger: Ledger, start: int, stop: int) -> np.ndarray:
     return np.stack([ledger.read(t) for t in range(start, stop)])
 
 
-class LabelVolume(LazyVolume):
+class LabelVolume(PaintableVolume):
     """A (t, y, x) array whose every write is undoable and reaches the disk at once. Indexing gives copies."""
 
     def __init__(self, ledger: Ledger, annotation: Any) -> None:
@@ -27,29 +27,14 @@ class LabelVolume(LazyVolume):
         values, top = np.asarray(value), self._ledger.top
         if values.size and not (values.min() >= 0 and values.max() <= top and (values % 1 == 0).all()):
             raise SpacetimeError(f"Labels are whole numbers from 0 to {top}.")
-        keys, at = self._expand(key)
-        wanted = np.arange(len(self))[keys[at]]
         with self._ledger.step("Paint", extend=True):
-            if isinstance(keys[at], slice) and not values.ndim:  # frame by frame, since this may be all of them
-                for t in wanted.tolist():
-                    self._assign([t], (*keys[:at], slice(None), *keys[at + 1 :]), values)
-            elif isinstance(keys[at], slice):
-                self._assign(wanted.tolist(), (*keys[:at], slice(None), *keys[at + 1 :]), values)
-            else:
-                frames, where = np.unique(wanted, return_inverse=True)
-                keys[at] = where.reshape(wanted.shape) if wanted.ndim else 0
-                self._assign(frames.tolist(), tuple(keys), values)
+            super().__setitem__(key, values)
 
-    def _assign(self, frames: list[int], key: tuple[Any, ...], values: np.ndarray) -> None:
-        if not frames:
-            return
-        before = np.stack([self._ledger.read(t) for t in frames])
-        after = before.copy()
-        after[key] = values
-        for t, old, new in zip(frames, before, after, strict=True):
-            changed = old != new
-            touched = np.union1d(old[changed], new[changed]).tolist()
-            self._ledger.write(t, new, self._ledger.contents(t).drawn.union(touched))
+    def put_frame(self, t: int, old: np.ndarray, new: np.ndarray) -> None:
+        """Write a frame to the ledger, and count the labels that it changes as drawn there."""
+        changed = old != new
+        touched = np.union1d(old[changed], new[changed]).tolist()
+        self._ledger.write(t, new, self._ledger.contents(t).drawn.union(touched))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "LabelVolume":
         """napari duplicates a layer this way."""

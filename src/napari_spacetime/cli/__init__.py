@@ -1,5 +1,7 @@
 """The `napari-spacetime` command. Nothing heavy is imported until a command runs."""
 
+import atexit
+import gc
 import logging
 import sys
 from collections.abc import Sequence
@@ -8,8 +10,10 @@ from io import TextIOWrapper
 
 from napari_spacetime.cli.parser import build_parser
 from napari_spacetime.cli.terminal import complain, explain
+from napari_spacetime.registry import TOOLS
 
 _INTERRUPTED = 130
+_OBJECTS_PER_COLLECTION = 100_000
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -18,6 +22,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         if isinstance(stream, TextIOWrapper):
             stream.reconfigure(errors="replace")
     words = list(sys.argv[1:] if argv is None else argv)
+    if argv is None and any(words[:1] == [tool.command] for tool in TOOLS.values()):
+        # The process is ours, and mostly holds modules, which the collector would search for a third of the start-up.
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
+        atexit.register(gc.freeze)
     arguments = build_parser(words[0] if words else "").parse_args(words)
     if not arguments.debug:  # what it logs about a damaged file is also in our own message
         logging.getLogger("tifffile").setLevel(logging.CRITICAL)

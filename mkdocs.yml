@@ -26,6 +26,7 @@ nav:
       - scoring.md
       - files.md
       - command-line.md
+      - saving.md
       - large-clips.md
   - Reference:
       - reference.md

@@ -64,3 +64,10 @@ def test_writing_keeps_the_users_comments(tmp_path):
     for kept in (*lines[:4], "downscale = 3  # too slow", "# pixel_size = 0.5  # the 20x lens", *lines[7:]):
         assert kept in text.splitlines()
     assert ClipSettings(**st.read_settings(path, "clip")) == ClipSettings(fps=200, downscale=3)
+
+
+def test_a_setting_of_the_first_release_is_read_under_its_present_name(tmp_path):
+    (path := tmp_path / "s.toml").write_text("[discovery]\nmin_size = 10")
+    assert st.read_settings(path, "discovery") == {"min_area": 100}
+    st.write_settings(path, SECTIONS["discovery"](min_area=50))
+    assert ("min_size" in path.read_text(), st.read_settings(path, "discovery")["min_area"]) == (False, 50)

@@ -119,7 +119,7 @@ def renew(file: Path, write: Callable[[], object], revision: str | None = None) 
             if revision is not None and noted.get("revision") == revision:
                 return
             if noted.get("digest") != _digest(file):
-                say(f"  {file.name} had been edited, and is kept as {_set_aside(file).name}.")
+                say(f"  {file.name} may have been edited, and is kept as {_set_aside(file).name}.")
             elif revision is not None:  # it describes a result that is gone, and must not outlast a failure below
                 shutil.rmtree(file) if file.is_dir() else file.unlink()
         write()

@@ -10,6 +10,7 @@ from napari_spacetime.io.faults import as_path, reading
 from napari_spacetime.registry import TOOLS, load_code
 from napari_spacetime.settings.base import Settings
 from napari_spacetime.settings.clip import ClipSettings
+from napari_spacetime.settings.discovery import upgraded
 
 SECTIONS: dict[str, type[Settings]] = {kind: load_code(tool.settings) for kind, tool in TOOLS.items()}
 SECTIONS["clip"] = ClipSettings
@@ -117,6 +118,7 @@ def _read(file: Path) -> dict[str, dict[str, Any]]:
     for name, values in found.items():
         if name not in SECTIONS or not isinstance(values, dict):
             raise SpacetimeError(f"In {file.name}, {name!r} is not a section; settings go under {_KNOWN}.")
+        values = upgraded(values) if name == "discovery" else values
         try:
             model = SECTIONS[name].parse(**values)
         except SpacetimeError as error:

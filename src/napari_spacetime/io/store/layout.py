@@ -4,12 +4,14 @@ import hashlib
 import json
 import os
 from colorsys import hsv_to_rgb
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
 from napari_spacetime.core.geometry import Geometry
+from napari_spacetime.core.provenance import Provenance
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.io.atomic import resolve
 from napari_spacetime.io.faults import reading
@@ -62,9 +64,10 @@ def _from_version_1(manifest: dict[str, Any], folder: Path) -> dict[str, Any]:
             origin = viewer["sources"][shown["source"]]
             entry["view"] = {"source": origin, "layers": shown["layers"]}
             entry["edited"] |= any("(corrected)" in layer["name"] for layer in shown["layers"].values())
-        if origin.get("path"):
-            source = {"path": origin["path"], "series": origin.get("series", 0), "plane": origin.get("plane")}
-            entry["geometry"]["source"] = source | {"channel": origin.get("channel") or 0}
+        source = {key: origin[key] for key in ("path", "series", "channel", "plane") if origin.get(key) is not None}
+        with suppress(ValidationError):  # a script may have put anything in its notes
+            if TypeAdapter(Provenance).validate_python(source).path:
+                entry["geometry"]["source"] = source
     return manifest
 
 

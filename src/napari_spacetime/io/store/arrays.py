@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import zarr
+from numcodecs import Blosc
 from zarr.codecs import BloscCodec
 
 from napari_spacetime.core.blocks import active_client, frame_ranges, map_blocks
@@ -71,14 +72,40 @@ class Copy:
         key = [slice(start, stop) if axis == self.along else slice(None) for axis in range(len(self.order))]
         part = fetch(self.data, tuple(key)).transpose(self.order)
         try:
-            self.out[tuple(key[axis] for axis in self.order)] = part
+            return self._store(part, start)
         finally:
-            if not (self.out.store.root / "zarr.json").exists():  # the save was given up, and zarr made its folder anew
+            if not (self.out.store.root / "zarr.json").exists():  # the save was given up, and its folder was made anew
                 shutil.rmtree(staging, ignore_errors=True)
-        if not self.labels:
-            return set()
-        flat = part.ravel()
-        return set(np.union1d(flat[:1], flat[1:][flat[1:] != flat[:-1]])[:_MAX_COLOURS].astype(int).tolist())
+
+    def _store(self, part: np.ndarray, start: int) -> set[int]:
+        """Write the chunks of a block that begins at `start`.
+
+        Assigning to the zarr array gives the same files, but its copies and checks take thrice the time of compressing.
+        """
+        out, labels = self.out, set[int]()
+        dtype, sizes = out.dtype.newbyteorder("<"), out.chunks
+        codec = Blosc(**_compression(dtype), shuffle=Blosc.SHUFFLE)
+        first = [start // size if axis == self.along else 0 for axis, size in zip(self.order, sizes, strict=True)]
+        for index in np.ndindex(*(-(-length // size) for length, size in zip(part.shape, sizes, strict=True))):
+            chunk = part[tuple(slice(i * size, (i + 1) * size) for i, size in zip(index, sizes, strict=True))]
+            flat = np.ascontiguousarray(chunk.view(np.uint8) if chunk.dtype == bool else chunk, dtype).ravel()
+            if self.labels:
+                held = np.union1d(flat[:1], flat[1:][flat[1:] != flat[:-1]])
+                labels.update(held[:_MAX_COLOURS].astype(int).tolist())
+                if not held.any():  # a chunk that is missing reads as zeros
+                    continue
+            if chunk.shape != sizes:
+                room = [(0, size - length) for length, size in zip(chunk.shape, sizes, strict=True)]
+                flat = np.pad(flat.reshape(chunk.shape), room)
+            file = out.store.root / out.metadata.encode_chunk_key(tuple(np.add(first, index).tolist()))
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(codec.encode(flat))
+        return labels
+
+
+def _compression(dtype: np.dtype) -> dict[str, Any]:
+    """Fractions hardly compress, so they get the quickest codec. Labels shrink a hundredfold."""
+    return {"cname": "lz4", "clevel": 5} if dtype.kind == "f" else {"cname": "zstd", "clevel": 1}
 
 
 def copy_all(copies: list[Copy], staging: TemporaryFolder, progress: Progress) -> dict[Copy, list[int]]:
@@ -132,15 +159,12 @@ def create_array(place: Path, shape: tuple[int, ...], dtype: np.dtype, axes: str
         each = math.prod(chunks) // chunks[along] * dtype.itemsize
         limit = _BLOCK_FRAMES if "t" in axes else max(shape[along], 1)
         chunks[along] = int(np.clip(_CHUNK_BYTES // each, 1, min(limit, max(shape[along], 1))))
-    # Fractions hardly compress, so they get the quickest codec. Labels shrink a hundredfold.
-    dense = dtype.kind == "f"
     return zarr.create_array(
         place,
         shape=[shape[axis] for axis in order],
         chunks=tuple(chunks[axis] for axis in order),
         dtype=np.uint8 if dtype.kind == "b" else dtype,  # OME-Zarr labels must be integers
-        compressors=BloscCodec(cname="lz4" if dense else "zstd", clevel=5 if dense else 1, shuffle="shuffle"),
+        compressors=BloscCodec(**_compression(dtype), shuffle="shuffle"),
         fill_value=0,
-        config={"write_empty_chunks": dense},  # looking for empty ones costs more than it saves there
         dimension_names=[axes[axis] for axis in order] if axes else None,
     )

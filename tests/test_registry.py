@@ -3,8 +3,8 @@ import pytest
 
 import napari_spacetime as st
 from napari_spacetime import actions, io
-from napari_spacetime.cli.reports import Report
 from napari_spacetime.core.clip import Geometry
+from napari_spacetime.io.showing.reports import Report
 from napari_spacetime.registry import EXPORT_FORMATS, KINDS, TOOLS, load_code
 
 
@@ -21,5 +21,5 @@ def test_a_tool_is_in_every_interface(name):
     tool = TOOLS[name]
     assert load_code(tool.function) is getattr(st, tool.function.partition(":")[2])
     assert callable(getattr(actions, tool.action))
-    assert issubclass(load_code(tool.report), Report)
+    assert issubclass(load_code(KINDS[name].report), Report)
     assert io.plan(name, st.Clip(np.zeros((40, 32, 32), np.uint8), Geometry(10.0))).seconds > 0

@@ -14,6 +14,9 @@ contributions:
     - id: napari-spacetime.discovery
       title: Discover objects
       python_name: napari_spacetime.widgets.discovery:DiscoveryWidget
+    - id: napari-spacetime.measure
+      title: Measure beats, flow and tracks
+      python_name: napari_spacetime.widgets.measure:MeasureWidget
     - id: napari-spacetime.annotate
       title: Annotate video
       python_name: napari_spacetime.widgets.annotate:AnnotateWidget
@@ -67,6 +70,7 @@ contributions:
     - {command: napari-spacetime.energy, display_name: Energy, tabify: true}
     - {command: napari-spacetime.grouping, display_name: Grouping, tabify: true}
     - {command: napari-spacetime.discovery, display_name: Discovery, tabify: true}
+    - {command: napari-spacetime.measure, display_name: Measure, tabify: true}
     - {command: napari-spacetime.annotate, display_name: Annotate, tabify: true}
     - {command: napari-spacetime.score, display_name: Score, tabify: true}
 
@@ -79,6 +83,7 @@ contributions:
     napari/layers/annotate:
       - command: napari-spacetime.annotate
     napari/layers/measure:
+      - command: napari-spacetime.measure
       - command: napari-spacetime.score
 
   readers:
@@ -93,7 +98,7 @@ contributions:
   writers:
     - command: napari-spacetime.write
       display_name: results with their tables
-      layer_types: ["image*", "labels*"]
+      layer_types: ["image*", "labels*", "vectors*", "tracks*"]
       filename_extensions: [.ome.zarr, .zarr]
 
   sample_data:

@@ -48,8 +48,6 @@ class Tool:
     """Its word on the command line."""
     purpose: str
     """One sentence for the command's help."""
-    report: str
-    """Its subclass of `cli.reports.Report`: what a batch prints, draws and lists in the summary."""
     stored_bytes: float
     """Bytes that a saved result takes for each voxel of the clip, on the high side."""
     saving_seconds: float
@@ -58,6 +56,8 @@ class Tool:
     """The share of a command's time that passes before saving starts, for the progress bar."""
     needs_fps: bool = False
     """Whether it cannot run without a frame rate."""
+    takes_labels: bool = False
+    """Whether its function is told what to measure, as `labels`."""
 
 
 @dataclass(frozen=True)
@@ -66,10 +66,16 @@ class Kind:
 
     result: str
     """Its subclass of `Result`."""
+    report: str | None = None
+    """Its subclass of `io.showing.reports.Report`: how it is drawn, and what a batch prints and lists of it."""
+    layers: str | None = None
+    """Called as `layers(make, result, extras)` for its layers, bottom first. `make` is `layer_data` on its source."""
     contents: str | None = None
     """Called as `contents(result)` for the `io.exports.contents.Exportable` that exports are made from."""
     exports: tuple[str, ...] = ()
     """The keys of `EXPORT_FORMATS` that it can be written in."""
+    usual_exports: tuple[str, ...] = ("csv",)
+    """Those of them that a batch writes unasked."""
     nouns: tuple[str, str] = ("labels", "table")
     """What menus call the frames and the table that it exports."""
     bulky: bool = False
@@ -77,16 +83,23 @@ class Kind:
     tool: Tool | None = None
 
 
-EXPORT_FORMATS = {"tiff": ".tif", "png": "", "coco": ".json", "csv": ".csv"} | dict.fromkeys(
-    ("cutouts", "movers", "dataset", "mot", "ctc"), ""
-)
-"""Each format's suffix. Those without one are folders."""
+EXPORT_FORMATS = {
+    **dict.fromkeys(("png", "cutouts", "movers", "dataset", "mot", "ctc"), ""),
+    **dict.fromkeys(("tiff", "mean", "steadied"), ".tif"),
+    **dict.fromkeys(("csv", "traces", "beats"), ".csv"),
+    **{"coco": ".json", "rois": ".zip", "mp4": ".mp4", "figure": ".png", "svg": ".svg"},
+}
+"""Each format's suffix. Those without one are folders. A suffix alone means the first format that has it."""
+_PLAINLY_NAMED = ("tiff", "csv", "coco", "mp4", "svg")
+_SHOWS = ("figure", "svg", "mp4")
 
 KINDS = {
     "energy": Kind(
         result="signals.energy:Energy",
+        report="io.showing.reports:EnergyReport",
         contents="io.exports.contents:of_energy",
-        exports=("tiff",),
+        exports=("tiff", *_SHOWS),
+        layers="actions.appearance:energy_layers",
         nouns=("channels", ""),
         bulky=True,
         tool=Tool(
@@ -96,7 +109,6 @@ KINDS = {
             action="compute_energy",
             command="energy",
             purpose="Measure six channels of motion, stillness and flicker at every pixel.",
-            report="cli.reports:EnergyReport",
             stored_bytes=24.0,  # six float32 channels that hardly compress
             saving_seconds=5e-8,
             finding_share=0.05,
@@ -104,8 +116,10 @@ KINDS = {
     ),
     "grouping": Kind(
         result="grouping:Grouping",
+        report="io.showing.reports:GroupingReport",
         contents="io.exports.contents:of_grouping",
-        exports=("tiff", "png", "coco", "csv", "dataset", "mot", "ctc"),
+        exports=("tiff", "png", "coco", "csv", "dataset", "mot", "ctc", "rois", *_SHOWS),
+        layers="actions.appearance:grouping_layers",
         nouns=("labels", "regions table"),
         tool=Tool(
             function="grouping:group",
@@ -114,7 +128,6 @@ KINDS = {
             action="group_regions",
             command="group",
             purpose="Split clips into regions that behave alike.",
-            report="cli.reports:GroupingReport",
             stored_bytes=0.1,
             saving_seconds=1.5e-8,
             finding_share=0.9,
@@ -122,8 +135,10 @@ KINDS = {
     ),
     "discovery": Kind(
         result="discovery:Discovery",
+        report="io.showing.reports:DiscoveryReport",
         contents="io.exports.contents:of_discovery",
-        exports=("tiff", "png", "coco", "csv", "cutouts", "movers", "dataset", "mot", "ctc"),
+        exports=("tiff", "png", "coco", "csv", "cutouts", "movers", "dataset", "mot", "ctc", "rois", *_SHOWS),
+        layers="actions.appearance:discovery_layers",
         nouns=("labels", "events"),
         tool=Tool(
             function="discovery:discover",
@@ -132,17 +147,78 @@ KINDS = {
             action="discover_objects",
             command="discover",
             purpose="Find the objects that arrive, stay and leave.",
-            report="cli.reports:DiscoveryReport",
             stored_bytes=0.05,
             saving_seconds=7e-8,
             finding_share=0.25,
             needs_fps=True,
         ),
     ),
+    "rhythm": Kind(
+        result="measuring:Rhythm",
+        report="io.showing.measurements:RhythmReport",
+        layers="actions.measure_layers:rhythm_layers",
+        contents="io.exports.contents:of_rhythm",
+        exports=("tiff", "csv", "rois", *_SHOWS),
+        usual_exports=("csv", "tiff", "figure"),
+        nouns=("maps", "histogram"),
+        tool=Tool(
+            function="measuring:rhythm",
+            settings="settings.measuring:RhythmSettings",
+            estimate="measuring.maps.run:estimate",
+            action="map_rhythm",
+            command="rhythm",
+            purpose="Map the frequency of beats, such as those of cilia, and find the beating share of the field.",
+            stored_bytes=0.2,  # four float32 maps, over a hundred frames
+            saving_seconds=1e-9,
+            finding_share=0.9,
+        ),
+    ),
+    "velocity": Kind(
+        result="measuring:Velocity",
+        report="io.showing.measurements:VelocityReport",
+        layers="actions.measure_layers:velocity_layers",
+        contents="io.exports.contents:of_velocity",
+        exports=("tiff", "mean", "steadied", "csv", *_SHOWS),
+        usual_exports=("csv", "mean", "figure"),
+        nouns=("field", "speed of each frame"),
+        tool=Tool(
+            function="measuring:velocity",
+            settings="settings.measuring:VelocitySettings",
+            estimate="measuring.flow.run:estimate",
+            action="compute_velocity",
+            command="velocity",
+            purpose="Measure the speed and direction of motion at every pixel.",
+            stored_bytes=0.6,  # two float32 for 16 pixels
+            saving_seconds=2e-9,
+            finding_share=0.9,
+        ),
+    ),
+    "measurement": Kind(
+        result="measuring:Measurement",
+        report="io.showing.measurements:MeasurementReport",
+        layers="actions.measure_layers:measurement_layers",
+        contents="io.exports.contents:of_measurement",
+        exports=("csv", "traces", "beats", "rois", "tiff", *_SHOWS),
+        usual_exports=("csv", "traces", "beats", "figure"),
+        nouns=("labels", "summary"),
+        tool=Tool(
+            function="measuring:measure",
+            settings="settings.measuring:MeasureSettings",
+            estimate="measuring.traces.run:estimate",
+            action="measure_regions",
+            command="measure",
+            purpose="Measure the traces, beats and tracks of labels, or of the whole frame.",
+            stored_bytes=0.1,
+            saving_seconds=1e-8,
+            finding_share=0.85,
+            takes_labels=True,
+        ),
+    ),
     "annotation": Kind(
         result="annotation:Annotation",
+        report="io.showing.reports:AnnotationReport",
         contents="io.exports.contents:of_annotation",
-        exports=("tiff", "png", "coco", "csv", "dataset", "mot", "ctc"),
+        exports=("tiff", "png", "coco", "csv", "dataset", "mot", "ctc", "rois", *_SHOWS),
     ),
     "layer": Kind(result="io.store.layer:SavedLayer"),
 }
@@ -150,6 +226,26 @@ KINDS = {
 
 TOOLS = {name: kind.tool for name, kind in KINDS.items() if kind.tool}
 """Every tool, by the kind of result that it makes."""
+
+
+def export_ending(format: str) -> str:
+    """What follows the name of a result in that of an export, so that no two formats share one.
+
+    Parameters
+    ----------
+    format : str
+        A key of `EXPORT_FORMATS`.
+
+    Returns
+    -------
+    str
+
+    Examples
+    --------
+    >>> export_ending("csv"), export_ending("beats"), export_ending("png")
+    ('.csv', '-beats.csv', '-png')
+    """
+    return ("" if format in _PLAINLY_NAMED else f"-{format}") + EXPORT_FORMATS[format]
 
 
 def find_tool(kind: str) -> Tool:

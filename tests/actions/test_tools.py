@@ -80,9 +80,11 @@ def test_six_lazy_layers_cost_one_computation_a_frame(model, monkeypatch):
     monkeypatch.setattr(scratch, "MEMORY_LIMIT", 1000)
     calls, fill = [], Recipe.fill
     monkeypatch.setattr(Recipe, "fill", lambda self, out, *rest: (calls.append(out.shape[1]), fill(self, out, *rest)))
-    actions.compute_energy(model, model.add_image(NOISE))
+    for layer in actions.compute_energy(model, model.add_image(NOISE)):
+        layer.visible = True
+    calls.clear()
     model.dims.set_point(0, 6)
-    assert calls == [1, 1]
+    assert calls == [1]
 
 
 def test_long_lazy_layers_stay_out_of_the_volume_view(model, monkeypatch):
@@ -94,6 +96,8 @@ def test_long_lazy_layers_stay_out_of_the_volume_view(model, monkeypatch):
     model.dims.ndisplay = 3
     layers = actions.compute_energy(model, image)
     assert model.dims.ndisplay == 2
+    for layer in layers:
+        layer.visible = True
     model.dims.ndisplay = 3
     assert not any(layer.visible for layer in layers)
     model.dims.ndisplay = 2

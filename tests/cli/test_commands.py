@@ -109,5 +109,5 @@ def test_view_shows_a_result_over_its_source(run, model, monkeypatch):
     monkeypatch.setattr(viewing, "open_window", lambda: model)
     monkeypatch.setattr(napari, "run", lambda: None)
     assert run("view", "out/a.energy.ome.zarr")[0] == 0
-    assert [layer.data.shape for layer in model.layers] == [(8, 24, 32)] + [(8, 16, 24)] * 6
+    assert [layer.data.shape for layer in model.layers] == [(8, 24, 32)] + [(8, 16, 24)] * 6 + [(8, 16, 24, 4)]
     assert model.layers[-1].translate.tolist() == [0, 4, 8]

@@ -93,16 +93,14 @@ def test_grouping(user, viewer, qtbot, currents, choose, tmp_path, monkeypatch):
 
     cell = widget.table.visualRect(widget.table.model().index(1, 1))
     qtbot.mouseClick(widget.table.viewport(), LEFT, pos=cell.center())
-    assert layer.selected_label == 2
-    assert (layer.data[viewer.dims.current_step[0]] == 2).any()
+    assert layer.selected_label == widget.table.frame.index[1]
+    assert (layer.data[viewer.dims.current_step[0]] == layer.selected_label).any()
 
     user.click(image, 12, 70)
     label = layer.data[viewer.dims.current_step[0], 12, 70]
-    qtbot.waitUntil(lambda: widget.chart.axes is not None and len(widget.chart.axes.lines) == 2, timeout=60_000)
-    means = regions.set_index("label").loc[label, list(st.CHANNELS)].to_numpy(float)
-    assert (widget.selected, [bar.get_height() for bar in widget.chart.axes.patches]) == (label, pytest.approx(means))
-    point = st.oriented_energy(currents.clip, smoothing=2).channels[:, viewer.dims.current_step[0], 12, 70]
-    assert widget.chart.axes.lines[0].get_ydata() == pytest.approx(point, abs=0.03)
+    qtbot.waitUntil(lambda: "Row 12, column 70" in widget.view.caption.text(), timeout=60_000)
+    assert widget.selected == label
+    assert widget.view.trace.axes.lines[0].get_ydata() == pytest.approx(image.data[:, 12, 70] @ [0.299, 0.587, 0.114])
 
     widget.overview.value = True
     assert (widget.layer("overview").visible, layer.contour) == (True, 1)

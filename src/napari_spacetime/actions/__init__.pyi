@@ -1,5 +1,8 @@
 from .calibration import calibrate as calibrate
 from .layers import result_of as result_of
+from .measuring import compute_velocity as compute_velocity
+from .measuring import map_rhythm as map_rhythm
+from .measuring import measure_regions as measure_regions
 from .results import replace_result as replace_result
 from .results import show_extra as show_extra
 from .results import show_result as show_result

@@ -1,6 +1,6 @@
 """The layers that show each kind of result."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -10,17 +10,19 @@ from napari.utils.colormaps import CyclicLabelColormap
 
 from napari_spacetime.actions.colours import (
     AMBER,
-    OBJECT_COLOURS,
     OTHER_KINDS,
-    REGION_COLOURS,
     colour_of,
     direction_colour,
 )
-from napari_spacetime.actions.layers import LayerData, layer_data
+from napari_spacetime.actions.layers import LayerData, Make, layer_data
 from napari_spacetime.actions.paintable import Paintable, paintable
 from napari_spacetime.actions.source import Source, value_range
 from napari_spacetime.core.lazy import LazyVolume, Volume, fetch
 from napari_spacetime.errors import SpacetimeError
+from napari_spacetime.io.showing.colours import OBJECT_COLOURS, REGION_COLOURS, label_colours
+from napari_spacetime.io.showing.energy import energy_overlay
+from napari_spacetime.measuring.traces.labels import GROUND, ground_labels
+from napari_spacetime.registry import KINDS, load_code
 from napari_spacetime.settings.energy import CHANNELS
 
 if TYPE_CHECKING:
@@ -36,7 +38,7 @@ EXTRAS = ("clusters", "appearances", "reconstruction", "movers", "violations")
 _ENERGY_LIMITS = (0.17, 0.45)
 """From the sixth that each channel gets from noise, to about what pure motion gives its channel."""
 _HEADINGS = 36
-_Make = Callable[..., LayerData]
+_MOST_COLOURS = 2**16 - 1  # that napari takes
 
 
 def describe(result: Any, source: Source, extras: Iterable[str] = ()) -> list[LayerData]:
@@ -48,9 +50,7 @@ def describe(result: Any, source: Source, extras: Iterable[str] = ()) -> list[La
 
         return annotation_layers(result, source)
     make = partial(layer_data, source=source, result=result)
-    if result.kind == "discovery":
-        return _discovery(make, result, set(extras))
-    return _energy(make, result) if result.kind == "energy" else _grouping(make, result)
+    return load_code(KINDS[result.kind].layers or "")(make, result, set(extras))
 
 
 def _colormap(colours: Iterable[str]) -> CyclicLabelColormap:
@@ -65,18 +65,13 @@ def label_colour(layer: Layer | None, label: int) -> np.ndarray:
     return np.asarray(colours.map(np.array([label], np.uint16))[0])
 
 
-def _energy(make: _Make, energy: "Energy") -> list[LayerData]:
-    style = {
-        "blending": "additive",
-        "contrast_limits": _ENERGY_LIMITS,
-        "rgb": False,
-        "projection_mode": "none",
-        "contrast_limits_range": (0, 1),
-    }
-    # The lowest layer dims the footage, on whose bright parts added colours would all turn white.
-    styles = {"static": style | {"blending": "translucent_no_depth", "opacity": 0.7}}
-    styles |= {name: style for name in reversed(CHANNELS) if name not in styles}
-    return [make("image", energy.channel(n), role=n, colormap=colour_of(n), **look) for n, look in styles.items()]
+def energy_layers(make: Make, energy: "Energy", extras: set[str]) -> list[LayerData]:
+    """The six channels, hidden, under one overlay of them that leaves the clip visible."""
+    style = {"blending": "additive", "contrast_limits": _ENERGY_LIMITS, "contrast_limits_range": (0, 1), "rgb": False}
+    style |= {"projection_mode": "none", "visible": False}
+    channels = [make("image", energy.channel(n), role=n, colormap=colour_of(n), **style) for n in reversed(CHANNELS)]
+    look = {"rgb": True, "contrast_limits": (0, 255), "blending": "translucent_no_depth", "projection_mode": "none"}
+    return [*channels, make("image", energy_overlay(energy), role="motion", **look)]
 
 
 def _features(table: "pd.DataFrame") -> "pd.DataFrame":
@@ -96,14 +91,28 @@ def overview_classes(regions: "pd.DataFrame") -> np.ndarray:
 def overview_colours() -> list[str]:
     """The colour of each class of the overview."""
     headings = np.arange(_HEADINGS) * 360 / _HEADINGS
-    return ["#00000000", *map(direction_colour, headings), *map(colour_of, OTHER_KINDS)]
+    return [
+        "#00000000",
+        *map(direction_colour, headings),
+        *(colour_of(kind) + "00" * (kind in GROUND) for kind in OTHER_KINDS),
+    ]
 
 
 def _read_classes(labels: Volume, classes: np.ndarray, start: int, stop: int) -> np.ndarray:
     return classes[fetch(labels, slice(start, stop))]
 
 
-def _grouping(make: _Make, grouping: "Grouping") -> list[LayerData]:
+def _region_colours(grouping: "Grouping") -> CyclicLabelColormap:
+    """The usual cycle, but clear for the ground, and with a further round for labels that are painted later."""
+    cycle, ground = len(REGION_COLOURS) - 1, list(ground_labels(grouping))
+    labels = np.arange((max(ground, default=0) + len(grouping.regions)) // cycle * cycle + 2 * cycle + 1)[
+        :_MOST_COLOURS
+    ]
+    return CyclicLabelColormap(colors=np.c_[label_colours(labels) / 255, ~np.isin(labels, [0, *ground])])
+
+
+def grouping_layers(make: Make, grouping: "Grouping", extras: set[str]) -> list[LayerData]:
+    """The regions, over a hidden overview by direction and kind."""
     regions = grouping.regions
     overview = LazyVolume(partial(_read_classes, grouping.labels, overview_classes(regions)), grouping.shape, np.uint8)
     names = ["", *(f"motion at {step * 360 // _HEADINGS}°" for step in range(_HEADINGS)), *OTHER_KINDS]
@@ -125,7 +134,7 @@ def _grouping(make: _Make, grouping: "Grouping") -> list[LayerData]:
             labels,
             role="regions",
             features=_features(regions),
-            colormap=_colormap(REGION_COLOURS),
+            colormap=_region_colours(grouping),
             opacity=0.55,
         ),
     ]
@@ -153,7 +162,9 @@ def _appearances(found: "Discovery", sheet: np.ndarray) -> np.ndarray:
     return picture
 
 
-def _discovery(make: _Make, found: "Discovery", extras: set[str]) -> list[LayerData]:
+def discovery_layers(make: Make, found: "Discovery", extras: set[str]) -> list[LayerData]:
+    """The visible objects, their whole masks, the foreground, the background and any `EXTRAS`."""
+
     def numbered(role: str, i: int) -> str:
         return f"{role} {i + 1}" if i else role
 

@@ -4,8 +4,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from pint import get_application_registry
-
 from napari_spacetime.actions.appearance import describe
 from napari_spacetime.actions.axes import choose_axes
 from napari_spacetime.actions.layers import LayerData, spec_tag
@@ -29,6 +27,8 @@ class Job:
     settings: dict[str, Any] = field(default_factory=dict)
     part: dict[str, Any] = field(default_factory=dict)
     """Keywords of `Clip.select`."""
+    inputs: dict[str, Any] = field(default_factory=dict)
+    """The tool's keywords that come from other layers. Each reads, by `repr`, as its layer in napari's console."""
 
     @property
     def clip(self) -> Clip:
@@ -47,7 +47,9 @@ class Job:
         """The result's layers. A `frame` of the source is read from each, so that the window need not wait for it."""
         self.plan()
         clip = self.clip
-        result = load_code(TOOLS[self.kind].function)(clip, progress=span(progress, 0, 0.8), **self.settings)
+        result = load_code(TOOLS[self.kind].function)(
+            clip, progress=span(progress, 0, 0.8), **self.inputs, **self.settings
+        )
         result.prepare(span(progress, 0.8, 1))
         specs = describe(result, self.source, extras)
         if frame is not None:
@@ -64,21 +66,21 @@ class Job:
         source, axes, layer, used = self.source, self.source.placement.axes, self.source.layer(), self.clip.geometry
         if layer is None:
             raise SpacetimeError(f"The layer “{source.name}” is gone.")
-        if source.channel is not None and isinstance(layer.data, LazyVolume) and axes.time == 0 and source.path:
+        origin = used.source if source.channel is not None and isinstance(layer.data, LazyVolume) else None
+        if origin and origin.path and axes.time == 0 and not self.inputs:
             from napari_spacetime.io import open_clip
 
-            which = {"channel": source.channel} if source.channel else {}
-            which |= {"plane": axes.fixed[0][1]} if axes.fixed else {}
-            opened = _call("st.open_clip", repr(source.path), which) + _call(".select", "", self.part) * bool(self.part)
+            which = {name: value for name, value in origin.keywords().items() if (name, value) != ("series", 0)}
+            opened = _call("st.open_clip", repr(origin.path), which) + _call(".select", "", self.part) * bool(self.part)
             call = _call(
                 TOOLS[self.kind].function.partition(":")[2],
                 "clip",
-                _calibration(used, open_clip(source.path).geometry) | self.settings,
+                _calibration(used, open_clip(origin.path, **which).geometry) | self.settings,
             )
             call += "" if regroup is None else f".regroup({regroup!r})"
             return f"import napari_spacetime as st\n\nclip = {opened}\nresult = st.{call}\n"
-        options = {} if axes == choose_axes(layer) else {"time_axis": axes.time, "indices": dict(axes.fixed)}
-        options |= _calibration(used, layer_geometry(layer, axes)) | self.part | self.settings
+        options = {} if axes == choose_axes(layer) else {"time_axis": axes.time, "indices": axes.indices}
+        options |= _calibration(used, layer_geometry(layer, axes)) | self.part | self.inputs | self.settings
         call = _call(TOOLS[self.kind].action, f"viewer, viewer.layers[{layer.name!r}]", options)
         call += "" if regroup is None else f"\nlayers = actions.set_granularity(viewer, layers[0], {regroup!r})"
         return f"from napari_spacetime import actions\n\nlayers = actions.{call}\n"
@@ -87,8 +89,8 @@ class Job:
 def _calibration(used: Geometry, known: Geometry) -> dict[str, Any]:
     """The keywords that turn the `known` calibration into the one `used`."""
     keywords: dict[str, Any] = {"fps": used.fps} if used.fps != known.fps else {}
-    if used.pixel_size and (used.pixel_size, used.unit) != (known.pixel_size, known.unit):
-        y, x = (get_application_registry().Quantity(size, used.unit).m_as("micrometer") for size in used.pixel_size)
+    if used.micrometers and used.micrometers != known.micrometers:
+        y, x = used.micrometers
         keywords["pixel_size"] = y if y == x else (y, x)
     return keywords
 

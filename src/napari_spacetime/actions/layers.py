@@ -1,13 +1,13 @@
 """Result layers: placed on their source, tagged with their result, and replaced only while nobody has changed them."""
 
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from napari.components import ViewerModel
-from napari.layers import Labels, Layer
+from napari.layers import Image, Labels, Layer
 
 from napari_spacetime.actions.axes import Axes
 from napari_spacetime.actions.paintable import Paintable
@@ -18,6 +18,9 @@ from napari_spacetime.core.lazy import Volume
 
 LayerData = tuple[Any, dict[str, Any], str]
 """napari's (data, keywords, type)."""
+
+Make = Callable[..., LayerData]
+"""`layer_data`, with its source and result filled in."""
 
 _KEY = "spacetime"
 _KEPT_STYLES = ("name", "visible", "opacity", "blending", "contrast_limits", "rgb", "gamma", "projection_mode")
@@ -41,6 +44,8 @@ class Tag:
     """Style that napari takes only once the layer exists."""
     checksum: int | None = None
     features: Any = None
+    remade: bool = False
+    """Whether new data gets a new layer: its name and colour bar belong to the data, or it is no picture."""
     corrected: bool = False
     """Whether the result may hold the user's corrections, which no rerun would bring back."""
 
@@ -75,11 +80,13 @@ def layer_data(
     geometry: Geometry | None = None,
     picture: bool = False,
     replaceable: bool = True,
+    title: str | None = None,
     **style: Any,
 ) -> LayerData:
-    """An "image" or "labels" layer that lies on `source` at `geometry`, by default the result's.
+    """A layer that lies on `source` at `geometry`, by default the result's.
 
     `volume` is (t, y, x[, colour]), or (y, x[, colour]) for a `picture`, and is not copied. `style` goes to napari.
+    A layer with a `title`, which is its name in place of the role, is a map of a quantity, and has a colour bar.
     """
     geometry = geometry or (result.geometry if result is not None else Geometry())
     placement = source.placement.part(geometry)
@@ -90,11 +97,14 @@ def layer_data(
         volume = np.broadcast_to(volume, (frames, *volume.shape))
         volume = Paintable(volume, volume.dtype) if layer_type == "labels" else volume
     data = volume if flat else axes.embed(volume)
-    name = style.pop("name", f"{role}{' (part)' * _is_part(result, source)} · {source.name}")
-    attributes: dict[str, Any] = {key: style.pop(key) for key in ("contour", "contrast_limits_range") if key in style}
+    name = style.pop("name", f"{title or role}{' (part)' * _is_part(result, source)} · {source.name}")
+    attributes: dict[str, Any] = {
+        key: style.pop(key) for key in ("contour", "contrast_limits_range", "editable") if key in style
+    }
     tag = Tag(
         result, role, source, geometry, volume, data, name, replaceable, attributes, features=style.get("features")
     )
+    tag.remade = title is not None or layer_type not in ("image", "labels")
     if layer_type == "labels" and replaceable:
         tag.checksum = _checksum(volume)
     keywords = {"name": name, "metadata": {_KEY: tag}, "multiscale": False, **placement.keywords(flat), **style}
@@ -183,6 +193,8 @@ def put_layer(viewer: ViewerModel, spec: LayerData, into: Layer | None = None) -
     """Add one layer or, keeping how the user has chosen to display it, show the new data in the layer `into`."""
     data, keywords, layer_type = spec
     tag = spec_tag(spec)
+    if into is not None and tag.remade:
+        return _remake(unwrap(viewer), spec, into)
     if into is None:
         # A new layer would read its frame 0 before it learns where the slider is, and a video would seek for that.
         layer = create_layer((data, keywords | {"visible": False}, layer_type))
@@ -196,11 +208,26 @@ def put_layer(viewer: ViewerModel, spec: LayerData, into: Layer | None = None) -
     return layer
 
 
+def _remake(viewer: ViewerModel, spec: LayerData, old: Layer) -> Layer:
+    """A new layer in the place of an `old` one, with what the user chose for that."""
+    place, active, name = viewer.layers.index(old), viewer.layers.selection.active, old.metadata[_KEY].name
+    viewer.layers.remove(old)
+    layer = put_layer(viewer, (spec[0], spec[1] | {"visible": old.visible, "opacity": old.opacity}, spec[2]))
+    viewer.layers.move(len(viewer.layers) - 1, place)
+    layer.name = layer.name if old.name == name else old.name
+    viewer.layers.selection.active = layer if active is old else active
+    return layer
+
+
 def create_layer(spec: LayerData) -> Layer:
     """A layer that is in no viewer yet."""
     guard_renderer()
     layer = Layer.create(*spec)
+    if spec[2] not in ("image", "labels"):  # vectors and tracks keep a copy of their data
+        spec_tag(spec).data = layer.data
     if tag := tag_of(layer):
+        if tag.remade and isinstance(layer, Image):
+            layer.colorbar.visible = True
         tag.features = layer.features.copy() if tag.features is not None else None
         for name, value in tag.attributes.items():
             setattr(layer, name, value)
@@ -224,6 +251,8 @@ def _update(layer: Layer, data: Volume, keywords: dict[str, Any]) -> None:
         layer.mode = mode
     layer.metadata.update(keywords["metadata"])
     layer.data = data
+    if keywords["metadata"][_KEY].role == "regions":  # which labels are clear changes with the labels
+        layer.colormap = keywords["colormap"]
     for name, value in keywords.items():
         if name in (*_KEPT_STYLES, "metadata", "multiscale", "colormap"):
             continue

@@ -1,6 +1,6 @@
-"""The three tools, from an image layer to result layers."""
+"""The tools, from an image layer to result layers."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from napari.components import ViewerModel
@@ -18,7 +18,9 @@ from napari_spacetime.settings.energy import CHANNELS
 def compute_energy(viewer: ViewerModel, layer: Layer, **options: Any) -> list[Layer]:
     """Add the six channels of `oriented_energy` as coloured layers on the image `layer`, and return them.
 
-    Options are the tool's settings, and these, which all three tools take:
+    They are hidden at first. A seventh layer shows motion in the colour of its direction, and flicker, over the clip.
+
+    Options are the tool's settings, and these, which all tools take:
 
     - `fps` and `pixel_size` (in micrometres): the calibration, if the layer has none or a wrong one.
     - `time_axis` and `indices` (`{axis: index}`, or "max" or "mean"): the clip within a layer of more than three axes.
@@ -27,7 +29,7 @@ def compute_energy(viewer: ViewerModel, layer: Layer, **options: Any) -> list[La
 
     A rerun shows its result in the layers of the last run, unless those were edited or renamed.
     """
-    layers = layers_of(viewer, result_of(_run("energy", viewer, layer, **options)[0]))
+    layers = layers_of(viewer, result_of(run_tool("energy", viewer, layer, **options)[0]))
     return [layers[name] for name in CHANNELS]
 
 
@@ -36,7 +38,7 @@ def group_regions(viewer: ViewerModel, layer: Layer, **options: Any) -> list[Lay
 
     Returns the two layers in that order. Options are as for `compute_energy`.
     """
-    return _run("grouping", viewer, layer, **options)[::-1]
+    return run_tool("grouping", viewer, layer, **options)[::-1]
 
 
 def discover_objects(viewer: ViewerModel, layer: Layer, *, extras: Iterable[str] = (), **options: Any) -> list[Layer]:
@@ -45,7 +47,7 @@ def discover_objects(viewer: ViewerModel, layer: Layer, *, extras: Iterable[str]
     Returns the layers in that order. Masks that overlap are in different layers. `extras` may name "clusters",
     "appearances", "reconstruction", "movers" and "violations". Other options are as for `compute_energy`.
     """
-    return _run("discovery", viewer, layer, extras=extras, **options)[::-1]
+    return run_tool("discovery", viewer, layer, extras=extras, **options)[::-1]
 
 
 def set_granularity(viewer: ViewerModel, layer: Layer, granularity: float) -> list[Layer]:
@@ -56,7 +58,7 @@ def set_granularity(viewer: ViewerModel, layer: Layer, granularity: float) -> li
     return replace_result(viewer, grouping, grouping.regroup(granularity))[::-1]
 
 
-def _run(
+def run_tool(
     kind: str,
     viewer: ViewerModel,
     layer: Layer,
@@ -67,8 +69,10 @@ def _run(
     indices: dict[int, int | str] | None = None,
     progress: Progress = silent,
     extras: Iterable[str] = (),
+    finish: Callable[[Job], Job] = lambda job: job,
     **settings: Any,
 ) -> list[Layer]:
+    """Run the tool that makes a `kind`, and return its layers, bottom first. `finish` may add to the job."""
     part: dict[str, Any] = {name: settings.pop(name) for name in ("frames", "crop", "downscale") if name in settings}
     source = read_source(layer, time_axis=time_axis, indices=indices, fps=fps, pixel_size=pixel_size)
-    return list(present(viewer, Job(kind, source, settings, part).run(progress, tuple(extras))))
+    return list(present(viewer, finish(Job(kind, source, settings, part)).run(progress, tuple(extras))))

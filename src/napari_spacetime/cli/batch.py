@@ -1,4 +1,4 @@
-"""`energy`, `group` and `discover`: one tool on many clips."""
+"""`group`, `measure` and the other commands that run one tool on many clips."""
 
 import argparse
 import time
@@ -21,7 +21,7 @@ from napari_spacetime.cli.output import (
     own_revision,
     renew,
 )
-from napari_spacetime.cli.reports import report_of
+from napari_spacetime.cli.regions import Regions
 from napari_spacetime.cli.sheet import write_sheet
 from napari_spacetime.cli.terminal import complain, explain, progress_bar, say, stopping_on_terminate
 from napari_spacetime.cli.workers import workers
@@ -29,7 +29,8 @@ from napari_spacetime.core.clip import Clip, as_clip
 from napari_spacetime.core.progress import Progress, span
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.io.settings_file import SECTIONS
-from napari_spacetime.registry import EXPORT_FORMATS, KINDS, TOOLS, load_code
+from napari_spacetime.io.showing.reports import report_of
+from napari_spacetime.registry import EXPORT_FORMATS, KINDS, TOOLS, export_ending, load_code
 from napari_spacetime.settings.clip import EACH, ClipSettings
 
 
@@ -69,21 +70,23 @@ def run_tool(
 
 
 def write_companions(result: Any, clip: Clip, place: Path, formats: list[str], progress: Progress) -> Path:
-    """Bring the contact sheet, the table and the exports beside `place` up to date, and return the first.
+    """Bring the contact sheet, the tables and the exports beside `place` up to date, and return the first.
 
     The exports are `formats` and any that an earlier command made, so that none describes a result that is gone.
     """
     stem, revision = place.name.removesuffix(SUFFIX), own_revision(place)
+    usual = KINDS[result.kind].usual_exports
     sheet = place.with_name(f"{stem}.png")
     renew(sheet, partial(write_sheet, result, clip, sheet), revision)
 
     def export(name: str, file: Path) -> None:
         # Lazy volumes are quicker to read back than to compute again.
-        io.export(result if name == "csv" else io.load(place, result.kind), file, name, progress)
+        at_hand = EXPORT_FORMATS[name] == ".csv" or name in usual
+        io.export(result if at_hand else io.load(place, result.kind), file, name, progress, clip=clip)
 
     for name in sorted(KINDS[result.kind].exports, key=lambda name: name != "csv"):
-        file = place.with_name(stem + (EXPORT_FORMATS[name] or f"-{name}"))
-        if name in ("csv", *formats) or file.exists():
+        file = place.with_name(stem + export_ending(name))
+        if name in (*usual, *formats) or file.exists():
             renew(file, partial(export, name, file), revision)
     return sheet
 
@@ -145,11 +148,12 @@ class _Batch:
         with self.output.claim(origin, tags["series"], image, several, dry) as place:
             self.outdated.add(place)  # until it is known to be what this command asks for
             model = SECTIONS[self.kind].parse(**self.settings)
-            wanted = fingerprint(files, model.model_dump(), self.part.model_dump() | chosen)
-            self._run_clip(self._select(whole), place, {"source": origin, "fingerprint": wanted})
+            regions = Regions(self.arguments, place.name.removesuffix(f".{self.kind}{SUFFIX}"), whole)
+            wanted = fingerprint(files, model.model_dump(), self.part.model_dump() | chosen, *regions.fingerprint())
+            self._run_clip(self._select(whole), regions, place, {"source": origin, "fingerprint": wanted})
             self.outdated.discard(place)
 
-    def _run_clip(self, clip: Clip, place: Path, notes: dict[str, Any]) -> None:
+    def _run_clip(self, clip: Clip, regions: Regions, place: Path, notes: dict[str, Any]) -> None:
         result, remark, started = None, "finished earlier", time.perf_counter()
         if not self.arguments.force and is_finished(place, notes["fingerprint"]):
             with suppress(SpacetimeError):  # one that was damaged since is made again
@@ -161,7 +165,9 @@ class _Batch:
         if not self.arguments.dry_run:
             with progress_bar(self.arguments.quiet) as progress:
                 if result is None:
-                    result = run_tool(self.kind, clip, place, self.settings, notes, progress)
+                    result = run_tool(
+                        self.kind, clip, place, self.settings | regions.keywords(clip, progress), notes, progress
+                    )
                     remark = f"in {time.perf_counter() - started:.1f} s"
                 write_companions(result, clip, place, self.arguments.export, progress)
         if result is not None:

@@ -72,9 +72,14 @@ def _add_batch_arguments(tool: argparse.ArgumentParser, kind: str) -> None:
     tool.add_argument("-o", "--output", type=Path, required=True, metavar="FOLDER", help=text)
     text = "a TOML settings file; flags override it, and the value auto unsets one of its settings"
     tool.add_argument("--settings", type=Path, metavar="FILE", help=text)
-    formats = [name for name in KINDS[kind].exports if name != "csv"]
+    formats = [name for name in KINDS[kind].exports if name not in KINDS[kind].usual_exports]
     text = "also write this format; may be repeated"
     tool.add_argument("--export", action="append", default=[], choices=formats, help=text)
+    if TOOLS[kind].takes_labels:
+        what = tool.add_mutually_exclusive_group()
+        text = "a saved result, or a picture, stack or folder of labels; {name} in it stands for each clip's name"
+        what.add_argument("--labels", metavar="PATH", help=f"what to measure (default: the whole frame): {text}")
+        what.add_argument("--group", action="store_true", help="measure what Grouping finds alive, at its defaults")
     tool.add_argument("--force", action="store_true", help="also run the clips that are finished")
     tool.add_argument("--dry-run", action="store_true", help="only show the time and disk space that each clip needs")
     where = tool.add_mutually_exclusive_group()

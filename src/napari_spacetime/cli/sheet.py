@@ -1,21 +1,21 @@
 """The contact sheet: a few frames of a clip, over what a tool made of them."""
 
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from napari_spacetime.cli.reports import report_of, resized
-from napari_spacetime.core.clip import Clip
-from napari_spacetime.core.lazy import fetch
+from napari_spacetime.core.clip import Clip, read_frames
 from napari_spacetime.io.atomic import replacing_file
+from napari_spacetime.io.showing.frame import display_range, displayed, time_text
+from napari_spacetime.io.showing.reports import report_of
 
 _TILE = 320
 _GAP, _LINE = 8, 22
-_LEGEND_ROWS, _NOTES = 6, 4
+_LEGEND_ROWS, _NOTES, _BAR_STEPS = 6, 4, 5
 _PAPER, _INK = (24, 26, 31), (235, 235, 235)
 
 
@@ -26,8 +26,14 @@ def write_sheet(result: Any, clip: Clip, path: Path) -> None:
     frames = sorted(set(report.frames(length)))
     zoom = _TILE / max(height, width)
     size = (max(round(width * zoom), 1), max(round(height * zoom), 1))
-    sources = _displayed(np.stack([resized(fetch(clip.data, t), size) for t in frames]))
+    limits = display_range(clip)
+    sources = [displayed(read_frames(clip.data, t), limits, size) for t in frames]
     legend, notes = report.legend(), report.warnings()[:_NOTES]
+    if bar := report.bar:
+        values = np.linspace(bar.low, bar.high, _BAR_STEPS)
+        legend = [
+            (colour[:3], f"{value:.3g}: {bar.title}") for value, colour in zip(values, bar.colours(values), strict=True)
+        ]
     column = max(size[0], 200) + _GAP
     sheet_width = _GAP + max(len(frames) * column, 900)
     per_row = sheet_width // (_TILE + _GAP)
@@ -51,11 +57,11 @@ def write_sheet(result: Any, clip: Clip, path: Path) -> None:
         write(
             x,
             top - _LINE,
-            f"frame {number}" + (f", {round(number / clip.fps, 3):g} s" if clip.fps else ""),
+            f"frame {number}" + (f", {time_text(result.geometry, t, length)}" if clip.fps else ""),
             column - _GAP,
         )
         sheet.paste(Image.fromarray(source), (x, top))
-        sheet.paste(Image.fromarray(report.draw(t, source).astype(np.uint8)), (x, top + size[1] + _GAP))
+        sheet.paste(Image.fromarray(report.draw(t, source)), (x, top + size[1] + _GAP))
     for i, (colour, text) in enumerate(legend):
         x, y = _GAP + i % per_row * (_TILE + _GAP), below + i // per_row * _LINE
         pen.rectangle((x, y + 2, x + 13, y + 15), tuple(map(int, colour)))
@@ -69,11 +75,5 @@ def write_sheet(result: Any, clip: Clip, path: Path) -> None:
 @cache
 def _font(size: int) -> ImageFont.FreeTypeFont:
     """matplotlib's, since Pillow's own has no µ or accents."""
-    return ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf"), size)
-
-
-def _displayed(frames: np.ndarray) -> np.ndarray:
-    """8-bit RGB, with one contrast for all frames."""
-    low, high = np.percentile(frames[:, ::2, ::2], [0.2, 99.8])
-    scaled = np.clip((frames - low) / (high - low or 1), 0, 1) * 255
-    return np.broadcast_to(scaled, (*frames.shape[:3], 3)).astype(np.uint8)
+    package: Any = find_spec("matplotlib")  # importing it would add a tenth of a second to every command
+    return ImageFont.truetype(Path(package.origin).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf", size)

@@ -63,10 +63,10 @@ class VelocitySettings(Settings):
         advanced=False,
     )
     min_texture: float = setting(
-        2.5,
+        1.25,
         "Least texture",
         "Places whose squared gradient is under this many times that of noise alone get no velocity. "
-        "0 gives one everywhere.",
+        "Nor do those that match nothing in the next frame. 0 gives one everywhere.",
         low=0,
         high=1e6,
     )

@@ -228,13 +228,18 @@ def _roughness(power: np.ndarray, floor: float, step: int) -> tuple[float, float
 
 
 @subroutine
-def _flanks(sums: np.ndarray, at: float, spacing: float, per_bin: float) -> float:
-    """The higher of the mean powers on the two sides of sample `at`. `sums` is the spectrum's running sum."""
+def _flanks(sums: np.ndarray, at: float, spacing: float, per_bin: float, band: tuple) -> float:
+    """The higher of the mean powers on the two sides of sample `at`. `sums` is the spectrum's running sum.
+
+    The far end of a side is left out if it lies beyond the `band` of samples, where another beat may be.
+    """
     near = min(max(_NEAR * spacing, _LOBE * per_bin), 0.5 * spacing)
     far, last = _FAR * spacing, len(sums) - 2
     start, stop = int(at - far + 0.5), int(at - near + 0.5) + 1
+    start = max(start, min(band[0], stop - int(per_bin + 1)))
     level = (sums[stop] - sums[start]) / (stop - start)
     start, stop = int(at + near + 0.5), min(int(at + far + 0.5), last) + 1
+    stop = min(stop, max(band[1], start + int(per_bin + 1))) if at <= band[1] else stop
     return max(level, (sums[stop] - sums[start]) / (stop - start)) if start < stop else level
 
 
@@ -258,17 +263,17 @@ def _peak_near(power: np.ndarray, at: float, reach: float) -> int:
 
 
 @subroutine
-def _evidence(power: np.ndarray, sums: np.ndarray, spacing: float, known: int, per_bin: float, noise: tuple) -> float:
+def _evidence(power: np.ndarray, sums: np.ndarray, spacing: float, known: int, per_bin: float, setting: tuple) -> float:
     """The standard score of a beat whose fundamental is at sample `spacing`, leaving out every `known`th harmonic.
 
-    `noise` is the floor and the two variances of `_roughness`. The cube root of a power is nearly normal (Wilson and
-    Hilferty), so the harmonics' scores add up. As many are taken as give the best score.
+    `setting` is the floor, the two variances of `_roughness`, and the band for `_flanks`. The cube root of a power is
+    nearly normal (Wilson and Hilferty), so the harmonics' scores add up. The best count of them is taken.
     """
-    floor, white, coloured = noise
+    floor, white, coloured, band = setting
     best = total = count = 0.0
     for harmonic in range(1, min(int((len(power) - 0.51) / spacing), _HARMONICS) + 1):
         if harmonic % known:
-            background = max(_flanks(sums, harmonic * spacing, spacing, per_bin), floor)
+            background = max(_flanks(sums, harmonic * spacing, spacing, per_bin, band), floor)
             variance = white + max(coloured - white, 0.0) * (1 - floor / background) ** 2
             variance *= 1 + per_bin / spacing  # few bins lie in the flanks of a slow beat
             ratio = power[int(harmonic * spacing + 0.5)] / background
@@ -307,16 +312,17 @@ def _find(spectra: np.ndarray, frames: int, low: float, high: float, sums: np.nd
         if not floor > 0:
             continue
         white, coloured = _roughness(power, floor, int(1.5 * per_bin + 0.5))
-        noise = (floor * (1 + 0.5 * white), white, coloured)  # leaving out its peaks lowered a rough floor
+        floor *= 1 + 0.5 * white  # leaving out its peaks lowered a rough floor
+        setting = (floor, white, coloured, (int(low * size), int(highest) + 1))
         total = 0.0
         for k in range(len(power)):
             total += power[k]
             sums[k + 1] = total
-        strongest, score, least = 0.0, 0.0, noise[0] * (1 + _CHANCE_FIRST * math.sqrt(white))
+        strongest, score, least = 0.0, 0.0, floor * (1 + _CHANCE_FIRST * math.sqrt(white))
         for k in range(int(lowest + 0.5), int(highest + 0.5) + 1):
             if power[k] > least and power[k - 1] < power[k] >= power[min(k + 1, last)]:
                 summit = _summit(power, k)
-                evidence = _evidence(power, sums, summit, len(power), per_bin, noise)
+                evidence = _evidence(power, sums, summit, len(power), per_bin, setting)
                 if evidence > _CHANCE and summit >= MIN_PERIODS * per_bin:
                     strongest, score, least = summit, evidence, power[k]
         if score == 0:
@@ -327,7 +333,7 @@ def _find(spectra: np.ndarray, frames: int, low: float, high: float, sums: np.nd
             k = _peak_near(power, spacing, 0.15 * per_bin + 0.03 * spacing)
             share = _LOUDEST_ALIAS if _is_alias(spacing, strongest, size, per_bin) else _LEAST_FUNDAMENTAL
             if k and power[k] > share * least:
-                evidence = _evidence(power, sums, spacing, divisor, per_bin, noise)
+                evidence = _evidence(power, sums, spacing, divisor, per_bin, setting)
                 if evidence > _CHANCE_THERE:
                     harmonic, score = divisor, max(score, evidence)
         out[0, n], out[1, n], out[2, n] = strongest / harmonic / size, 1 - _CHANCE / score, strongest / size

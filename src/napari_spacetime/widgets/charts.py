@@ -11,13 +11,11 @@ from napari_spacetime.settings.energy import CHANNELS
 _MAX_TICKS = 12
 
 
-def energy_bars(axes: Any, title: str, bars: np.ndarray, point: np.ndarray | None, ink: str) -> None:
-    """The distribution over the six channels (Derpanis and Wildes 2009, Fig. 2), with a point's as dots."""
+def energy_bars(axes: Any, title: str, bars: np.ndarray, ink: str) -> None:
+    """The distribution over the six channels (Derpanis and Wildes 2009, Fig. 2)."""
     axes.bar(CHANNELS, bars, color=list(map(colour_of, CHANNELS)), edgecolor=ink, linewidth=0.5)
-    if point is not None:
-        axes.plot(CHANNELS, point, "o", color="black", markeredgecolor="white", markersize=5)
     axes.axhline(1 / 6, color=ink, linewidth=0.6, linestyle=":")
-    axes.set_ylim(0, max(0.5, 1.1 * np.nanmax([*bars, *(() if point is None else point), 0])))
+    axes.set_ylim(0, max(0.5, 1.1 * np.nanmax([*bars, 0])))
     axes.set_title(title, loc="left")
     axes.set_ylabel("share of energy")
 

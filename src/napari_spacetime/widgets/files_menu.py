@@ -15,7 +15,7 @@ from napari_spacetime.actions.painted import as_painted
 from napari_spacetime.actions.saving import clip_layers
 from napari_spacetime.actions.source import find_source
 from napari_spacetime.errors import SpacetimeError
-from napari_spacetime.registry import EXPORT_FORMATS, KINDS
+from napari_spacetime.registry import EXPORT_FORMATS, KINDS, export_ending
 from napari_spacetime.settings.clip import ClipSettings
 from napari_spacetime.widgets.common.saving import save_dialog, saved_folder, suggest_path
 
@@ -27,6 +27,14 @@ _EXPORTS = {
     "png": "Export {} as PNG sequence…",
     "coco": "Export {} as COCO JSON…",
     "csv": "Export {} as CSV…",
+    "traces": "Export traces as CSV…",
+    "beats": "Export beats as CSV…",
+    "mean": "Export mean field as TIFF…",
+    "steadied": "Export steadied clip as TIFF…",
+    "rois": "Export outlines as Fiji ROIs…",
+    "figure": "Export figure as PNG…",
+    "svg": "Export figure as SVG…",
+    "mp4": "Export movie as MP4…",
     "cutouts": "Export objects as PNG cut-outs…",
     "movers": "Export movers as PNG sequence…",
     "dataset": "Export frames and {} as a data set…",
@@ -68,6 +76,8 @@ class FilesMenu(QPushButton):
         panel = self._panel
         for entry in self._need_result:
             entry.setEnabled(panel.result is not None)
+        if "steadied" in self.entries:
+            self.entries["steadied"].setEnabled(getattr(panel.result, "steadied", None) is not None)
         folder = panel.result is not None and saved_folder(clip_layers(panel.viewer, self._layer()))
         text = f"Save to {Path(folder).name}".replace("&", "&&") if folder else "Save…"
         keys = QKeySequence(QKeySequence.StandardKey.Save).toString(QKeySequence.SequenceFormat.NativeText)
@@ -83,13 +93,14 @@ class FilesMenu(QPushButton):
 
     def _export(self, format: str) -> None:
         panel, suffix = self._panel, EXPORT_FORMATS[format]
-        suggestion = suggest_path(self._layer(), f"_{panel.kind}{suffix or '_' + format}")
+        suggestion = suggest_path(self._layer(), f"_{panel.kind}{export_ending(format).replace('-', '_')}")
         path = panel.ask_path("Export", suggestion, f"*{suffix}" if suffix else "New folder (*)")
         if path:
             result = panel.result if format in ("cutouts", "movers") else as_painted(panel.viewer, panel.result)
             clip = find_source(panel.viewer, panel.tag.source).clip if panel.tag else None
+            frame = panel.figure_frame()
             panel.runner.start(
-                lambda progress: io.export(result, path, format, progress, clip=clip),
+                lambda progress: io.export(result, path, format, progress, clip=clip, frame=frame),
                 lambda written: panel.message.say(f"Exported {written.name}."),
                 "Exporting",
                 must_finish=True,

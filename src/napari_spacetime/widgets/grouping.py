@@ -10,18 +10,16 @@ from napari.components import ViewerModel
 from napari_spacetime.actions.appearance import label_colour
 from napari_spacetime.actions.colours import DIRECTIONS, OTHER_KINDS
 from napari_spacetime.actions.layers import is_edited
-from napari_spacetime.actions.navigation import go_to_frame, source_position, voxel_at
-from napari_spacetime.actions.probing import point_energy
+from napari_spacetime.actions.navigation import go_to_frame, voxel_at
 from napari_spacetime.actions.results import replace_result, show_extra
-from napari_spacetime.actions.source import find_source
 from napari_spacetime.core.lazy import fetch
-from napari_spacetime.settings.energy import CHANNELS
+from napari_spacetime.measuring.traces.labels import GROUND
 from napari_spacetime.settings.grouping import GroupingSettings
-from napari_spacetime.widgets import charts
-from napari_spacetime.widgets.common import Plot, Table, TextLabel, row, tooltip
+from napari_spacetime.widgets.common import Table, TextLabel, row, tooltip
 from napari_spacetime.widgets.common.table import format_cell
 from napari_spacetime.widgets.legend import legend
 from napari_spacetime.widgets.tool import ToolPanel
+from napari_spacetime.widgets.trace_view import TraceView
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,6 +32,7 @@ _QUANTITIES = {"speed": "speed", "frequency": "freq.", "area": "area"}
 
 def _overview_table(regions: "pd.DataFrame") -> "pd.DataFrame":
     """The columns that fit a dock; the layer's features and the CSV have them all."""
+    regions = regions.sort_values("kind", key=lambda kinds: kinds.isin(GROUND), kind="stable")  # the living first
     table = regions[["label", "description"]].set_axis(["#", "behaviour"], axis=1)
     for name, title in _QUANTITIES.items():
         table[f"{title}\n{regions[f'{name}_unit'].iloc[0]}"] = regions[name]
@@ -50,7 +49,7 @@ def _sentence(label: int, region: "pd.Series") -> str:
 
 
 class GroupingWidget(ToolPanel):
-    """Regions by behaviour, with their table and energy distributions."""
+    """Regions by behaviour, with their table, traces and spectra."""
 
     kind = "grouping"
     purpose = "Divides the clip into regions that move, flicker or stay still alike, and says what each one does."
@@ -62,16 +61,15 @@ class GroupingWidget(ToolPanel):
         self.selected: int | None = None
         self._wanted = slider.value
         self._ran: tuple[Any, float] | None = None
-        self._point: np.ndarray | None = None
         self._shown_settings: dict[str, Any] | None = None
         self.overview = CheckBox(text="Colour by behaviour")
         self.overview.native.setToolTip(tooltip("Colour by direction and kind, with the regions as outlines."))
         self.alone = CheckBox(text="Selected only")
         self.alone.native.setToolTip(tooltip("Hide all regions but the selected one."))
-        self.key = legend([*DIRECTIONS, *OTHER_KINDS])
-        self.table, self.chart = Table(230), Plot(self.viewer, 150)
+        self.key = legend([*DIRECTIONS, *(kind for kind in OTHER_KINDS if kind not in GROUND)])
+        self.table, self.view = Table(190), TraceView(self)
         self.caption = TextLabel()
-        self.add_details(row(self.overview, self.alone), self.key, self.table, self.caption, self.chart)
+        self.add_details(row(self.overview, self.alone), self.key, self.table, self.caption, self.view)
         self.key.hide()
         self.granularity.changed.connect(self._slide)
         self.overview.changed.connect(lambda: self.guarded(self._switch_view))
@@ -103,10 +101,10 @@ class GroupingWidget(ToolPanel):
         self.table.show_frame(_overview_table(self.result.regions), self._colour)
         for at, width in enumerate((48, 136, *[_NUMBER_WIDTH] * 5)):
             self.table.setColumnWidth(at, width)
-        self.selected = self._point = None
+        self.selected = None
         self.alone.value = False
-        self.caption.setText("Click a row, or the clip, to see a region's energies.")
-        self.chart.draw(None)
+        self.caption.setText("Click a row, or the clip, to see a region's trace and spectrum.")
+        self.view.clear()
 
     def _colour(self, label: int) -> Any:
         return label_colour(self.layer("regions"), label)
@@ -163,12 +161,11 @@ class GroupingWidget(ToolPanel):
 
     def _select(self, label: int) -> None:
         self.prober.cancel()
-        self.selected, self._point = label, None
+        self.selected = label
         self.table.select(label)
         if (layer := self.layer("regions")) is not None:
             layer.selected_label = label
         self.caption.setText(_sentence(label, self._region()))
-        self.soon(self._draw_chart, _PAUSE_MS)
 
     def _region(self) -> "pd.Series":
         return self.result.regions.set_index("label").loc[self.selected]
@@ -179,6 +176,8 @@ class GroupingWidget(ToolPanel):
         if (layer := self.layer()) is not None:
             peak = int(self._region()["peak_frame"]) - self.result.geometry.origin[0]
             go_to_frame(self.viewer, layer, peak)
+            if self.tag is not None:
+                self.view.probe(self.tag.source, peak, None, (self.result, label))
         if (layer := self.layer("regions")) is not None:
             layer.show_selected_label = True
             self.soon(self._apply_alone, _BLINK_MS)
@@ -189,19 +188,7 @@ class GroupingWidget(ToolPanel):
             return
         if voxel := voxel_at(self.viewer, layer, event.position):
             self._select(int(fetch(self.result.labels, voxel)))
-            if (clip := find_source(self.viewer, self.tag.source).clip) is not None:
-                position = source_position(self.result.geometry, voxel)
-                self.prober.start(lambda _: point_energy(clip, *position), self._show_point)
-
-    def _show_point(self, energies: np.ndarray) -> None:
-        self._point = energies
-        self.soon(self._draw_chart)
-
-    def _draw_chart(self) -> None:
-        if self.result is not None and self.selected is not None:
-            bars, point = self._region()[list(CHANNELS)].to_numpy(float), self._point
-            title = "Bars: the region's mean" + ". Dots: the clicked point" * (point is not None)
-            self.chart.draw(lambda axes: charts.energy_bars(axes, title, bars, point, self.chart.colour()))
+            self.view.probe(self.tag.source, voxel[0], voxel[1:], (self.result, self.selected))
 
     def on_close(self) -> None:
         """Leave no region hidden."""

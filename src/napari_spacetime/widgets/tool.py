@@ -1,4 +1,4 @@
-"""What the Energy, Grouping and Discovery widgets share: choosing a clip, running, and finding the result to show."""
+"""What the widgets of all tools share: choosing a clip, running, and finding the result to show."""
 
 from collections.abc import Iterator, Mapping
 from functools import partial
@@ -31,6 +31,9 @@ class ToolPanel(Panel):
     kind: ClassVar[str]
     purpose: ClassVar[str]
     """What the tool is for, shown until there is a result."""
+    asks_fps: ClassVar[bool] = True
+    asks_pixel_size: ClassVar[bool] = False
+    """Whether its box is in plain view, and not among the further settings."""
 
     def __init__(self, viewer: ViewerModel, model: type[Settings], controls: Mapping[str, Any] | None = None) -> None:
         super().__init__(viewer)
@@ -39,9 +42,10 @@ class ToolPanel(Panel):
         self._part_of_run: dict[str, Any] = {}
         self._followed: Any = None
         self._arriving: Any = None
-        self.clip = ClipChooser(self.viewer, ask_fps=self.kind != "energy")
+        self.clip = ClipChooser(self.viewer, ask_fps=self.asks_fps)
         self.form = SettingsForm(model, controls=controls)
-        self.form.advanced.layout().addRow("Pixel size (µm)", self.clip.pixel_size.native)
+        section = (self.form.basic if self.asks_pixel_size else self.form.advanced).layout()
+        section.insertRow(0 if self.asks_pixel_size else -1, "Pixel size (µm)", self.clip.pixel_size.native)
         self.run_button = self.button("Run", self.start, "Analyse the whole clip.")
         self.preview_button = self.button("Preview", self.preview, "Analyse only this part.")
         self.part = PartChooser(self, self.clip, self.preview_button)
@@ -140,6 +144,12 @@ class ToolPanel(Panel):
         """The result's layer with a role or, with none, one that has all its frames."""
         layers = layers_of(self.viewer, self.result) if self.result is not None else {}
         return layers.get(role) if role else next((one for one in layers.values() if one.ndim > 2), None)
+
+    def figure_frame(self) -> int | None:
+        """The frame of the source that a figure is to show: the one in view. None stands for the whole clip."""
+        if (layer := self.layer()) is None:
+            return None
+        return self.result.geometry.origin[0] + min(max(current_frame(self.viewer, layer), 0), self.result.shape[0] - 1)
 
     def _on_busy(self, busy: bool) -> None:
         self.run_button.enabled = self.preview_button.enabled = not busy

@@ -12,7 +12,10 @@ from napari_spacetime.io.atomic import resolve, spare_source
 from napari_spacetime.io.exports.coco import export_coco
 from napari_spacetime.io.exports.contents import exportable
 from napari_spacetime.io.exports.dataset import LAYOUTS, export_dataset
+from napari_spacetime.io.exports.figure import export_figure
+from napari_spacetime.io.exports.movie import export_movie, is_our_movie
 from napari_spacetime.io.exports.png import export_cutouts, export_png
+from napari_spacetime.io.exports.rois import export_rois
 from napari_spacetime.io.exports.table import export_csv
 from napari_spacetime.io.exports.tiff import INFO_PREFIX, export_tiff
 from napari_spacetime.io.faults import as_path
@@ -29,6 +32,7 @@ def export(
     progress: Progress = silent,
     *,
     clip: Any = None,
+    frame: int | None = None,
 ) -> Path:
     """Write a result for other programs.
 
@@ -40,12 +44,15 @@ def export(
     path
         A file, or a folder. It is never allowed to replace footage.
     format
-        "tiff", "png", "coco", "csv", "cutouts", "movers", or a layout of `export_dataset`. By default the suffix
-        decides, and none means PNG.
+        "tiff", "png" (a folder of labels), "coco", "csv", "rois" (for Fiji), "mp4", "figure" (a PNG), "svg", "cutouts",
+        "movers", or a layout of `export_dataset`. A measurement also has "traces" and "beats", and a velocity "mean"
+        and "steadied". By default the suffix decides, and none means "png".
     progress
         Called with a stage and the share done.
     clip
         The frames, for formats that hold them. By default they are read from the file that the result was made from.
+    frame
+        The frame of the source that a figure shows. By default the middle one, with whole tracks and the mean flow.
 
     Returns
     -------
@@ -63,11 +70,17 @@ def export(
     """
     suffix = as_path(path).suffix.lower().replace(".tiff", ".tif")
     format = format or next((name for name, ending in EXPORT_FORMATS.items() if ending == suffix), suffix)
-    contents, formats = exportable(result), KINDS[result.kind].exports
+    exportable(result)
+    formats = KINDS[result.kind].exports
     if format not in formats:
         known = ", ".join(f"{name} ({EXPORT_FORMATS[name] or 'a folder'})" for name in formats)
         raise SpacetimeError(f"The {result.kind} cannot be exported as {format}; its formats are {known}.")
     _spare_footage(path, result.geometry)
+    if format == "mp4":
+        return export_movie(result, path, clip, progress)
+    if format in ("figure", "svg"):
+        return export_figure(result, path, clip, frame, svg=format == "svg")
+    contents = exportable(result, format)
     if format in LAYOUTS:
         return export_dataset(result, path, format, clips=clip, progress=progress)
     if format == "movers":
@@ -75,10 +88,12 @@ def export(
         return export_png(movers, path, geometry=result.geometry, progress=span(progress, 0.5, 1))
     if format == "cutouts":
         return export_cutouts(result, path, progress)
-    if format == "csv" and contents.table:
+    if EXPORT_FORMATS[format] == ".csv" and contents.table:
         return export_csv(contents.table(), path)
     volume, geometry, names = contents.volume, result.geometry, contents.names
-    if format == "tiff":
+    if format == "rois":
+        return export_rois(volume, path, geometry, progress)
+    if EXPORT_FORMATS[format] == ".tif":
         channels, checked = contents.channels, contents.checked
         return export_tiff(volume, path, geometry, channels=channels, names=names, checked=checked, progress=progress)
     if format == "png":
@@ -93,7 +108,7 @@ def _spare_footage(path: str | os.PathLike[str], geometry: Geometry) -> None:
 
     spare_source(path, geometry)
     target = resolve(path)
-    if not (target.is_file() and target.stat().st_size and format_of(target)):
+    if not (target.is_file() and target.stat().st_size and format_of(target)) or is_our_movie(target):
         return
     with suppress(OSError, ValueError), tifffile.TiffFile(target) as file:
         info = str((file.imagej_metadata or {}).get("Info", ""))

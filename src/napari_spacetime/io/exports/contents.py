@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from napari_spacetime.core.lazy import Volume
+from napari_spacetime.core.lazy import LazyVolume, Volume, fetch
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.registry import KINDS, load_code
 
@@ -32,14 +32,17 @@ class Exportable:
     """Of ground truth, the frames that are marked as complete and right."""
     frames: list[int] | None = None
     """The frames that PNG and COCO hold, if not all."""
+    others: "Mapping[str, Callable[[], Exportable]]" = field(default_factory=dict)
+    """Makes what a format holds in place of all this, such as a second table."""
 
 
-def exportable(result: Any) -> Exportable:
-    """What `result` gives to the exports, by its entry in the registry."""
+def exportable(result: Any, format: str | None = None) -> Exportable:
+    """What `result` gives to the exports, or to one `format`, by its entry in the registry."""
     name = getattr(result, "kind", None)
     if name not in KINDS or not (contents := KINDS[name].contents):
         raise SpacetimeError(f"A {name or type(result).__name__} cannot be exported; export_tiff writes any frames.")
-    return load_code(contents)(result)
+    whole = load_code(contents)(result)
+    return whole.others[format]() if format in whole.others else whole
 
 
 def of_energy(energy: Any) -> Exportable:
@@ -66,3 +69,44 @@ def of_annotation(truth: Any) -> Exportable:
     """The labels and their classes, and which frames count."""
     checked, frames = np.flatnonzero(truth.checked).tolist(), np.flatnonzero(truth.exported).tolist()
     return Exportable(truth.labels, table=truth.table, names=truth.classes, checked=checked, frames=frames)
+
+
+def of_rhythm(rhythm: Any) -> Exportable:
+    """The four maps as channels, the histogram, and the beating area for outlines."""
+    maps = np.stack([getattr(rhythm, name) for name in rhythm.units])[:, None]
+    names = [f"{name} ({unit})" for name, unit in rhythm.units.items()]
+    return Exportable(maps, names, lambda: rhythm.histogram, others={"rois": lambda: Exportable(rhythm.beating * 1)})
+
+
+def of_velocity(flow: Any) -> Exportable:
+    """Velocity and speed as channels in physical units, in each frame and as means, and the steadied clip."""
+    units, first = flow.geometry.units, flow.geometry.origin[0]
+    names = [f"{name} ({units.speed})" for name in ("velocity_y", "velocity_x", "speed")]
+
+    def read(start: int, stop: int) -> np.ndarray:
+        frames = first + np.arange(start, stop).clip(max=flow.shape[0] - 2)[:, None, None]
+        dy, dx = np.moveaxis(fetch(flow.field, slice(start, stop)), -1, 0)
+        return np.array(units.motion(dy, dx, frames)[:3], np.float32)
+
+    def mean() -> Exportable:
+        planes = [*units.motion(*np.moveaxis(flow.mean_field, -1, 0))[:2], flow.mean_speed]
+        return Exportable(np.array(planes, np.float32)[:, None], [f"mean {name}" for name in names])
+
+    def steadied() -> Exportable:
+        if flow.steadied is None:
+            raise SpacetimeError("There is no steadied clip; measure the flow again with steadying on.")
+        return Exportable(flow.steadied)
+
+    volume = LazyVolume(read, (len(names), *flow.shape), np.float32, time_axis=1)
+    return Exportable(volume, names, lambda: flow.table, others={"mean": mean, "steadied": steadied})
+
+
+def of_measurement(measured: Any) -> Exportable:
+    """The labels, and the three tables."""
+    labels = measured.labels
+    others = {
+        "traces": lambda: Exportable(table=lambda: measured.traces),
+        "beats": lambda: Exportable(table=lambda: measured.beats),
+        "rois": lambda: Exportable(labels),
+    }
+    return Exportable(labels[None] if len(labels.shape) == 2 else labels, table=lambda: measured.summary, others=others)

@@ -18,7 +18,9 @@ def export_csv(table: "pd.DataFrame", path: str | os.PathLike[str]) -> Path:
 
     safe = table.copy()
     for i, (_, column) in enumerate(table.items()):
-        if column.dtype.kind not in "biuf":
+        if column.dtype == "category":  # a few names, in what may be millions of rows
+            safe.isetitem(i, column.map(_as_text, na_action="ignore"))
+        elif column.dtype.kind not in "biuf":
             safe.isetitem(i, pd.Series(map(_as_text, column), table.index, dtype=object))
     with replacing_file(path) as draft:
         # Excel reads µ as two characters unless the file starts with a byte-order mark.

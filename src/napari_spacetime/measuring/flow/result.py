@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
+from napari_spacetime.core.blocks import frame_ranges
 from napari_spacetime.core.geometry import Geometry
 from napari_spacetime.core.lazy import LazyVolume, Volume, fetch
 from napari_spacetime.core.result import Array, Record, Result
@@ -15,6 +16,10 @@ from napari_spacetime.signals.motion.patches import STRIDE
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_SEEN = 0.25
+"""The share of the steps in which a place needs a velocity to have a mean."""
+_BLOCK_CELLS = 2**20
 
 
 @dataclass(eq=False)
@@ -35,10 +40,6 @@ class Velocity(Result):
 
     cells: Volume
     """(t - 1, 2, rows, columns) float32: dy and dx in pixels at the centre of each square of 4 × 4 pixels."""
-    cell_means: np.ndarray
-    """(3, rows, columns): `mean_field` and `mean_speed` at those centres."""
-    step_means: np.ndarray
-    """(t - 1, 4): the `velocity_y`, `velocity_x`, `speed` and `share` of `table`."""
     shape: tuple[int, int, int]
     """(t, y, x) of the clip."""
     drift: np.ndarray | None
@@ -57,6 +58,20 @@ class Velocity(Result):
     def speed(self) -> Volume:
         """Lazy (t, y, x) float32, in `geometry.units.speed`."""
         return LazyVolume(partial(_read_speed, self.cells, self.shape[1:], self.geometry), self.shape, np.float32)
+
+    @cached_property
+    def _means(self) -> tuple[np.ndarray, np.ndarray]:
+        return _average(self.cells, self.geometry)
+
+    @property
+    def cell_means(self) -> np.ndarray:
+        """(3, rows, columns): `mean_field` and `mean_speed` at the centres of the `cells`."""
+        return self._means[0]
+
+    @property
+    def step_means(self) -> np.ndarray:
+        """(t - 1, 4): the `velocity_y`, `velocity_x`, `speed` and `share` of `table`."""
+        return self._means[1]
 
     @cached_property
     def mean_field(self) -> np.ndarray:
@@ -122,8 +137,8 @@ class Velocity(Result):
         return STRIDE * max(round(max(self.shape[1:]) / STRIDE / across), 1)
 
     def to_record(self) -> Record:
-        """The field on its lattice, its means, and what steadying gave."""
-        arrays = {name: Array(getattr(self, name)) for name in ("cells", "cell_means", "step_means")}
+        """The field on its lattice, the mean speed, and what steadying gave."""
+        arrays = {"cells": Array(self.cells)}
         arrays["mean_speed"] = Array(self.mean_speed, "yx")  # for other programs to show
         if self.drift is not None:
             arrays |= {"drift": Array(self.drift), "steadied": Array(self.steadied, "tyx")}
@@ -135,9 +150,29 @@ class Velocity(Result):
     def from_record(cls, record: Record) -> Self:
         """The result that `to_record` described."""
         data = {name: array.data for name, array in record.arrays.items()}
-        means = np.asarray(data["cell_means"]), np.asarray(data["step_means"])
         shape, settings = tuple(record.values["shape"]), VelocitySettings.parse(**record.values["settings"])
-        return cls(data["cells"], *means, shape, data.get("drift"), data.get("steadied"), settings, record.geometry)
+        return cls(data["cells"], shape, data.get("drift"), data.get("steadied"), settings, record.geometry)
+
+
+def _average(cells: Volume, geometry: Geometry) -> tuple[np.ndarray, np.ndarray]:
+    """`cell_means` and `step_means`. A step across a gap in the recording is left out of the first."""
+    (count, _, rows, columns), first, units = cells.shape, geometry.origin[0], geometry.units
+    frames, totals, steps = np.arange(count) + first, np.zeros((4, rows, columns)), []
+    usual = ~np.isin(frames, geometry.gaps(first, first + count + 1))
+    for start, stop in frame_ranges(count, max(_BLOCK_CELLS // (rows * columns), 1)):
+        block = fetch(cells, slice(start, stop))
+        seen, seconds = np.isfinite(block[:, 0]), geometry.steps(frames[start:stop]).astype(np.float32)[:, None, None]
+        dy, dx = (np.where(seen, block[:, axis], 0) / seconds for axis in (0, 1))
+        down, right = (
+            part * np.float32(size * units.speed_seconds) for part, size in zip((dy, dx), units.pixel, strict=True)
+        )
+        speed, counts = np.sqrt(down**2 + right**2), seen.sum((1, 2))
+        means = (part.sum((1, 2)) / np.where(counts, counts, np.nan) for part in (down, right, speed))
+        steps.append(np.stack([*means, counts / (rows * columns)], 1))
+        totals += [part[usual[start:stop]].sum(0) for part in (dy, dx, speed, seen)]
+    totals[:2] /= geometry.fps or 1
+    enough = totals[3] >= max(_SEEN * usual.sum(), 1)
+    return (totals[:3] / np.where(enough, totals[3], np.nan)).astype(np.float32), np.concatenate(steps)
 
 
 def _steps(cells: Volume, start: int, stop: int) -> np.ndarray:

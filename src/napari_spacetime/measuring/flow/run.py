@@ -1,6 +1,7 @@
 """The velocity field of a whole clip."""
 
 import math
+from collections import deque
 from functools import partial
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from napari_spacetime.core import scratch
 from napari_spacetime.core.blocks import frame_ranges, map_blocks, thread_count
 from napari_spacetime.core.clip import Clip, as_clip, read_frames
-from napari_spacetime.core.lazy import LazyVolume, Volume, fetch, window
+from napari_spacetime.core.lazy import LazyVolume, Volume, window
 from napari_spacetime.core.progress import Progress, silent, span
 from napari_spacetime.measuring.flow.result import Velocity
 from napari_spacetime.measuring.flow.steps import (
@@ -17,6 +18,7 @@ from napari_spacetime.measuring.flow.steps import (
     SECONDS_PER_VOXEL,
     block_length,
     no_steadying,
+    pauses,
     step_cells,
 )
 from napari_spacetime.settings.measuring import VelocitySettings
@@ -25,8 +27,6 @@ from napari_spacetime.signals.motion.patches import STRIDE
 from napari_spacetime.signals.steadying import Steadying, measure_steadying
 
 _STAGE = "Following motion"
-_SEEN = 0.25
-"""The share of the steps in which a place needs a velocity to have a mean."""
 
 
 def velocity(
@@ -69,18 +69,17 @@ def velocity(
     levels = measure_levels(clip)
     steadying = measure_steadying(clip, levels, span(progress, 0, 0.1)) if chosen.steady else no_steadying(frames)
     cells = scratch.allocate(_lattice(clip), np.float32)
-    blocks = [
-        (window(clip.data, start, stop + 1), levels, steadying[start : stop + 1], chosen.min_texture, cells, start)
-        for start, stop in frame_ranges(frames - 1, block_length(clip.shape, thread_count()))
-    ]
+    paused, blocks = pauses(clip), []
+    for start, stop in frame_ranges(frames - 1, block_length(clip.shape, thread_count())):
+        source, steady = window(clip.data, start, stop + 1), steadying[start : stop + 1]
+        blocks.append((source, levels, steady, chosen.min_texture, paused[start:stop], cells, start))
     shown = span(progress, 0.1 * chosen.steady, 1)
-    done = map_blocks(_follow_block, blocks, shown, _STAGE, BYTES_PER_PIXEL * height * width)
-    means, steps = _means((fetch(cells, part) for part in done), clip)
+    deque(map_blocks(_follow_block, blocks, shown, _STAGE, BYTES_PER_PIXEL * height * width), maxlen=0)
     drift = steadied = None
     if chosen.steady:
         drift = steadying.shifts
         steadied = LazyVolume(partial(_read_steadied, clip.data, levels, steadying), clip.shape, np.float32)
-    return Velocity(cells, means, steps, clip.shape, drift, steadied, chosen, clip.geometry)
+    return Velocity(cells, clip.shape, drift, steadied, chosen, clip.geometry)
 
 
 def _lattice(clip: Clip) -> tuple[int, ...]:
@@ -98,34 +97,16 @@ def _read_steadied(data: Volume, levels: Levels, steadying: Steadying, start: in
 
 
 def _follow_block(
-    source: Volume, levels: Levels, steadying: Steadying, min_texture: float, out: Volume, start: int
-) -> slice:
-    for t, cells in enumerate(step_cells(_steadied(source, levels, steadying), levels, min_texture), start):
+    source: Volume,
+    levels: Levels,
+    steadying: Steadying,
+    min_texture: float,
+    paused: np.ndarray,
+    out: Volume,
+    start: int,
+) -> None:
+    for t, cells in enumerate(step_cells(_steadied(source, levels, steadying), levels, min_texture, paused), start):
         out[t] = cells
-    return slice(start, start + source.shape[0] - 1)
-
-
-def _means(blocks: Any, clip: Clip) -> tuple[np.ndarray, np.ndarray]:
-    """From all blocks of cells in order, the means over time (3, rows, columns) and over the field (t - 1, 4).
-
-    The first has dy and dx in pixels in a usual step, and the speed. The second has velocity (y, x), speed, and the
-    share of the field with a velocity. Speeds and the second's velocities are in the clip's units.
-    """
-    geometry, first = clip.geometry, clip.geometry.origin[0]
-    gaps = geometry.gaps(first, first + clip.shape[0])
-    totals, steps = np.zeros((4, *_lattice(clip)[2:])), []
-    for frame, cells in enumerate((cells for block in blocks for cells in block), first):
-        seen, usual_steps = np.isfinite(cells[0]), float(geometry.steps(frame)) * (geometry.fps or 1)
-        dy, dx = np.where(seen, cells, 0)
-        down, right = (
-            part * geometry.units.speed_seconds / geometry.steps(frame) for part in geometry.units.lengths(dy, dx)
-        )
-        speed = np.sqrt(down**2 + right**2)
-        steps.append([*(part.sum() / (seen.sum() or np.nan) for part in (down, right, speed)), seen.mean()])
-        if frame not in gaps:
-            totals += dy / usual_steps, dx / usual_steps, speed, seen
-    enough = totals[3] >= max(_SEEN * (len(steps) - len(gaps)), 1)
-    return (totals[:3] / np.where(enough, totals[3], np.nan)).astype(np.float32), np.array(steps)
 
 
 def estimate(clip: Clip, **settings: Any) -> tuple[float, int]:

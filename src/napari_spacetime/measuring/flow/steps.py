@@ -4,16 +4,20 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from napari_spacetime.core.planes import blur, dilate
+from napari_spacetime.core.clip import Clip
+from napari_spacetime.core.planes import blur
 from napari_spacetime.signals.levels import Levels
-from napari_spacetime.signals.motion.dense import flow_between
+from napari_spacetime.signals.motion.dense import Flow, flow_between
 from napari_spacetime.signals.motion.patches import STRIDE
 from napari_spacetime.signals.steadying import Steadying
 
 SECONDS_PER_VOXEL = 9e-8
 BYTES_PER_PIXEL = 100
 _BLOCK_PIXELS = 2**21
-_FILLED = 1  # cells around texture that take their motion from it
+_LONGEST_STEP = 4.5  # usual steps
+_POOL = 4  # passes of blur over the cells
+_LEAST_MATCH = 0.7  # of `Flow.match`, for a smooth field; white noise stays under it
+_PER_PIXEL, _MOST_ADDED = 4.0, 2.5  # what is added to that for the field's scatter
 
 
 def no_steadying(frames: int) -> Steadying:
@@ -26,12 +30,35 @@ def block_length(shape: tuple[int, int, int], workers: int) -> int:
     return int(np.clip(min(_BLOCK_PIXELS // (shape[1] * shape[2]), shape[0] // (3 * workers)), 2, 32))
 
 
-def step_cells(grey: np.ndarray, levels: Levels, min_texture: float) -> Iterator[np.ndarray]:
-    """For each standardised frame but the last, `Flow.cells` to the next one; NaN where there is too little texture."""
+def pauses(clip: Clip) -> np.ndarray:
+    """(t,) bool: the frames after which so long passed that nothing can be followed to the next."""
+    return clip.geometry.steps(np.arange(clip.shape[0]) + clip.geometry.origin[0]) * (clip.fps or 1) > _LONGEST_STEP
+
+
+def _typical(values: np.ndarray, least: float) -> np.ndarray:
+    """The geometric mean around each cell, which a thin line of extreme values hardly moves."""
+    return np.exp(blur(np.log(values + np.float32(least)), _POOL)) - np.float32(least)
+
+
+def _matches(flow: Flow) -> np.ndarray:
+    """Where the next frame shows the same thing. A codec's noise passes for texture, but fails this.
+
+    Noise is matched by chance at scattered places, so the more the field scatters, the better the match has to be.
+    """
+    scatter = _typical(np.hypot(*(flow.cells - blur(flow.cells))), 0.01)
+    return _typical(flow.match, 0.1) > _LEAST_MATCH + np.minimum(_PER_PIXEL * scatter, _MOST_ADDED)
+
+
+def step_cells(grey: np.ndarray, levels: Levels, min_texture: float, paused: np.ndarray) -> Iterator[np.ndarray]:
+    """For each standardised frame but the last, `Flow.cells` to the next one.
+
+    They are NaN where there is too little texture or no match, and after the frames that are `paused`.
+    """
     noise = levels.noise / levels.contrast
     for t in range(len(grey) - 1):
         flow = flow_between(grey[t], grey[t + 1], noise)
         brightness = blur(grey[t, ::STRIDE, ::STRIDE])
         noisier = levels.noise_variance(brightness) / noise**2 if noise else 1.0  # bright places have more shot noise
-        seen = dilate(flow.texture / np.maximum(noisier, 1), _FILLED) >= min_texture
-        yield np.where(seen, flow.cells, np.float32(np.nan))
+        textured = _typical(flow.texture / np.maximum(noisier, 1), 0.5) >= min_texture
+        seen = (textured & _matches(flow)) | (min_texture == 0)
+        yield np.where(seen & ~paused[t], flow.cells, np.float32(np.nan))

@@ -1,6 +1,7 @@
 """The result of `rhythm`."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from napari_spacetime.core.geometry import Geometry
 from napari_spacetime.core.result import Array, Record, Result
 from napari_spacetime.settings.measuring import RhythmSettings
+from napari_spacetime.signals.periodicity import MIN_PERIODS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -15,6 +17,11 @@ if TYPE_CHECKING:
 MAPS = ("frequency", "amplitude", "phase", "activity")
 _BIN_STEPS = (1, 2, 5, 10)
 _BINS = 60
+_STORED = ("cycles", *MAPS[1:])
+_VALUES = ("frames", "duration", "sway", "flicker")
+_NEAR_LIMIT = 0.4  # cycles a frame
+_FEW_PERIODS = 4
+_WORTH_A_WARNING = 0.1  # of the beating area
 
 
 @dataclass(eq=False)
@@ -31,8 +38,8 @@ class Rhythm(Result):
 
     kind: ClassVar[str] = "rhythm"
 
-    frequency: np.ndarray
-    """The fundamental, in Hz or, with no frame rate, in cycles a frame. NaN where nothing beats."""
+    cycles: np.ndarray
+    """`frequency` in cycles a frame."""
     amplitude: np.ndarray
     """Half the swing of the brightness at that frequency, in grey levels. NaN where nothing beats."""
     phase: np.ndarray
@@ -41,10 +48,47 @@ class Rhythm(Result):
     """The standard deviation of the brightness about its trend, in grey levels, whether it repeats or not."""
     frames: int
     """How many frames were analysed."""
-    notes: list[str]
-    """Warnings of beats that are too quick or too slow for the recording."""
+    duration: int
+    """The frames in the longest stretch without a pause, which sets the slowest beat that could be found."""
+    sway: float
+    """The cycles a frame at which the whole view moves to and fro as one, which was left in the maps, or NaN."""
+    flicker: float
+    """Those at which it brightens and dims as one, which was taken for the lamp's and removed, or NaN."""
     settings: RhythmSettings
     geometry: Geometry
+
+    @cached_property
+    def frequency(self) -> np.ndarray:
+        """The fundamental, in Hz or, with no frame rate, in cycles a frame. NaN where nothing beats."""
+        return self.cycles * np.float32(self.geometry.fps or 1)
+
+    @property
+    def notes(self) -> list[str]:
+        """Warnings of beats that are too quick or too slow for the recording, or that the whole view shares."""
+        rate, unit, cycles = self.geometry.fps or 1.0, self.geometry.units.frequency, self.cycles[self.beating]
+        quick = np.count_nonzero(cycles > _NEAR_LIMIT) / max(len(cycles), 1)
+        slow = np.count_nonzero(cycles * self.duration < _FEW_PERIODS) / max(len(cycles), 1)
+        notes = []
+        if quick > _WORTH_A_WARNING:
+            notes.append(
+                f"{quick:.0%} of the beating area is near half the frame rate ({rate / 2:.3g} {unit}), where a faster "
+                "beat looks the same; record at a higher rate."
+            )
+        if slow > _WORTH_A_WARNING:
+            notes.append(
+                f"{slow:.0%} of the beating area has under {_FEW_PERIODS} periods in the clip, and beats under "
+                f"{MIN_PERIODS / self.duration * rate:.3g} {unit} are missed; record for longer."
+            )
+        if np.isfinite(self.sway):
+            notes.append(
+                f"The whole view sways as one at {self.sway * rate:.3g} {unit}; check that it is not vibration."
+            )
+        if np.isfinite(self.flicker):
+            notes.append(
+                f"The whole view brightens and dims at {self.flicker * rate:.3g} {unit}, which was taken for the lamp; "
+                "switch steadying off if it is the sample."
+            )
+        return notes
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -106,15 +150,15 @@ class Rhythm(Result):
         return float(next(step * decade for step in _BIN_STEPS if step * decade >= wanted))
 
     def to_record(self) -> Record:
-        """The four maps, the warnings and the settings."""
-        values = {"settings": self.settings.model_dump(), "frames": self.frames, "notes": self.notes}
-        return Record(self.kind, self.geometry, {name: Array(getattr(self, name), "yx") for name in MAPS}, {}, values)
+        """The four maps and the settings."""
+        values = {name: getattr(self, name) for name in _VALUES} | {"settings": self.settings.model_dump()}
+        return Record(
+            self.kind, self.geometry, {name: Array(getattr(self, name), "yx") for name in _STORED}, {}, values
+        )
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
         """The result that `to_record` described."""
-        frequency, amplitude, phase, activity = (np.asarray(record.arrays[name].data) for name in MAPS)
-        frames, notes, settings = (record.values[name] for name in ("frames", "notes", "settings"))
-        return cls(
-            frequency, amplitude, phase, activity, frames, notes, RhythmSettings.parse(**settings), record.geometry
-        )
+        maps: dict[str, Any] = {name: np.asarray(record.arrays[name].data) for name in _STORED}
+        values, settings = {name: record.values[name] for name in _VALUES}, record.values["settings"]
+        return cls(**maps, **values, settings=RhythmSettings.parse(**settings), geometry=record.geometry)

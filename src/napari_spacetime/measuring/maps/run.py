@@ -1,6 +1,7 @@
 """Beat maps of a whole clip."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from napari_spacetime.measuring.maps.result import Rhythm
 from napari_spacetime.measuring.segments import time_scales
 from napari_spacetime.settings.measuring import RhythmSettings
 from napari_spacetime.signals.levels import measure_levels
-from napari_spacetime.signals.periodicity import MIN_FRAMES, MIN_PERIODS
+from napari_spacetime.signals.periodicity import MIN_FRAMES, MIN_PERIODS, fundamentals, power_spectra
 from napari_spacetime.signals.steadying import measure_steadying
 
 _STAGE = "Finding beats"
@@ -26,10 +27,9 @@ _SECONDS_PER_VOXEL = 8e-9
 _BYTES_PER_VOXEL = 10  # of a segment of a band: the frames, and the spectra of cells and of pools
 _SPECK = 48  # pixels that a beating patch needs
 _SURE, _SURE_SPECK = 0.3, 12  # or this many with a confidence that chance seldom reaches
+_LEAST_SWAY = 0.5  # pixels. A whole view that sways further, and in time, is more likely tissue than a shaking table
+_LEAST_FLICKER = 0.005  # of the contrast, for a lamp's beat to be worth a warning
 _MISALIGNMENT = 0.035  # pixels that steadying may leave; a beat that so small a shift could make is not believed
-_NEAR_LIMIT = 0.4  # cycles a frame
-_FEW_PERIODS = 4
-_WORTH_A_WARNING = 0.1  # of the beating area
 
 
 def rhythm(
@@ -68,15 +68,21 @@ def rhythm(
     """
     chosen = RhythmSettings.parse(**settings)
     clip = as_clip(stack, fps=fps, pixel_size=pixel_size, min_frames=MIN_FRAMES)
-    (frames, _, width), rate = clip.shape, clip.fps or 1.0
+    frames, _, width = clip.shape
     scales = time_scales(clip.geometry, frames)
     duration = scales[-1][0].size
     band = _band(chosen, clip, duration)
     progress(_STAGE, 0.0)
     levels = measure_levels(clip)
-    steadying = no_steadying(frames)
+    steadying, sway, flicker = no_steadying(frames), math.nan, math.nan
     if chosen.steady:
         steadying = measure_steadying(clip, levels, span(progress, 0, 0.3))
+        sway = _shared_beat(steadying.shifts, scales[0], band, _LEAST_SWAY)
+        flicker = _shared_beat(np.c_[steadying.gains, steadying.offsets], scales[0], band, _LEAST_FLICKER)
+        if math.isfinite(sway):  # only its drift is taken out
+            times = np.arange(frames) - frames // 2
+            drift = np.outer(times, np.polyfit(times, steadying.shifts, 1)[0])
+            steadying = replace(steadying, shifts=drift * (np.abs(drift).max() > 2 * _LEAST_SWAY))
     offsets = levels.offset + levels.contrast * steadying.offsets
     gains = (1 / (levels.contrast * steadying.gains)).astype(np.float32)
     recipe = Recipe(scales, band, gains, offsets, bool(steadying.shifts.any()))
@@ -93,10 +99,8 @@ def rhythm(
     if chosen.min_amplitude:
         beating &= blur(amplitude) >= chosen.min_amplitude
     beating = _without_specks(beating, confidence)
-    notes = _warnings(frequency[beating], duration, clip)
-    kept = (np.where(beating, part, np.float32(np.nan)) for part in (frequency * np.float32(rate), amplitude, phase))
-    frequency, amplitude, phase = kept
-    return Rhythm(frequency, amplitude, phase, activity, frames, notes, chosen, clip.geometry)
+    cycles, amplitude, phase = (np.where(beating, part, np.float32(np.nan)) for part in (frequency, amplitude, phase))
+    return Rhythm(cycles, amplitude, phase, activity, frames, duration, sway, flicker, chosen, clip.geometry)
 
 
 def _band(chosen: RhythmSettings, clip: Clip, duration: int) -> tuple[float, float]:
@@ -110,10 +114,20 @@ def _band(chosen: RhythmSettings, clip: Clip, duration: int) -> tuple[float, flo
     return low, min(high, 0.5)
 
 
+def _shared_beat(series: np.ndarray, segments: np.ndarray, band: tuple[float, float], least: float) -> float:
+    """The cycles a frame at which (t, n) `series` of the whole view beat, if they swing by `least` either way."""
+    found = fundamentals(power_spectra(np.hstack(series[segments[..., 0]])).sum(0)[None], segments.shape[1], band)
+    line = np.polynomial.polynomial.polyfit(times := np.arange(len(series)), series, 1)
+    swing = np.ptp(series - line[0] - np.outer(times, line[1]), axis=0).max() / 2
+    return float(found.frequency[0]) if swing > least and found.confidence[0] > _SURE / 3 else math.nan
+
+
 def _beyond_misalignment(amplitude: np.ndarray, picture: np.ndarray, shifts: np.ndarray) -> np.ndarray:
     """Where a steadied clip stayed in view, and beats by more than an error of alignment would make it."""
     height, width = picture.shape
-    (top, left), (bottom, right) = (np.ceil(side.clip(0).max(0) - 0.25).astype(int) for side in (-shifts, shifts))
+    (top, left), (bottom, right) = (
+        np.ceil(side.max(0) + 1).astype(int) * (side.max(0) > 0.1) for side in (-shifts, shifts)
+    )
     in_view = np.zeros(picture.shape, bool)
     in_view[top : height - bottom, left : width - right] = True
     slope = sum(np.square(np.diff(picture, axis=axis, prepend=picture.take([0], axis))) for axis in (0, 1))
@@ -128,26 +142,6 @@ def _without_specks(beating: np.ndarray, confidence: np.ndarray) -> np.ndarray:
     kept = np.bincount(own, minlength=count + 1) >= min(_SPECK, beating.size // 2)
     kept |= np.bincount(own, confidence[beating] > _SURE, count + 1) >= _SURE_SPECK
     return beating & kept[patches]
-
-
-def _warnings(cycles: np.ndarray, duration: int, clip: Clip) -> list[str]:
-    """Sentences on the beats, in `cycles` a frame, that the recording does not suit."""
-    rate, unit = clip.fps or 1.0, clip.geometry.units.frequency
-    quick, slow = (
-        part.sum() / max(len(cycles), 1) for part in (cycles > _NEAR_LIMIT, cycles * duration < _FEW_PERIODS)
-    )
-    notes = []
-    if quick > _WORTH_A_WARNING:
-        notes.append(
-            f"{quick:.0%} of the beating area is near half the frame rate ({rate / 2:.3g} {unit}), where a faster beat "
-            "looks the same; record at a higher rate."
-        )
-    if slow > _WORTH_A_WARNING:
-        notes.append(
-            f"{slow:.0%} of the beating area has under {_FEW_PERIODS} periods in the clip, and beats under "
-            f"{MIN_PERIODS / duration * rate:.3g} {unit} are missed; record for longer."
-        )
-    return notes
 
 
 def estimate(clip: Clip, **settings: Any) -> tuple[float, int]:

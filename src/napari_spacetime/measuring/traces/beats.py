@@ -99,20 +99,20 @@ def find_beats(raised: np.ndarray, least: float) -> np.ndarray:
     return peaks[prominence >= np.maximum(_LEAST_SHARE * strong, _LEAST_RETURN * raised[peaks])]
 
 
-def _crossing(raised: np.ndarray, seconds: np.ndarray, level: float) -> float:
-    """When values that lead away from a peak first fall to `level`, or NaN."""
+def _crossing(raised: np.ndarray, frames: np.ndarray, level: float) -> float:
+    """The frame at which values that lead away from a peak first fall to `level`, or NaN."""
     at = int(np.argmax(raised <= level))
-    return float(np.interp(level, raised[[at, at - 1]], seconds[[at, at - 1]])) if at else math.nan
+    return float(np.interp(level, raised[[at, at - 1]], frames[[at, at - 1]])) if at else math.nan
 
 
-def beat_shapes(raised: np.ndarray, seconds: np.ndarray, peaks: np.ndarray) -> np.ndarray:
-    """(peaks, 4): amplitude over the level before, rise and fall times, and width at half the amplitude."""
-    out = np.empty((len(peaks), 4))
+def beat_shapes(raised: np.ndarray, frames: np.ndarray, peaks: np.ndarray) -> np.ndarray:
+    """(peaks, 7): the amplitude over the level before, and when the rise and the fall cross 10, 50 and 90% of it."""
+    out = np.empty((len(peaks), 7))
     bounds = np.r_[0, peaks, len(raised) - 1]
     for row, before, peak, after in zip(out, bounds, peaks, bounds[2:], strict=False):
         rising, falling = np.arange(peak, before - 1, -1), np.arange(peak, after + 1)
         foot = max(raised[rising].min(), 0) if before else 0.0  # the clip may start within its first beat
         levels = foot + (raised[peak] - foot) * np.array([_LOW, 0.5, _HIGH])
-        up, down = ([_crossing(raised[side], seconds[side], level) for level in levels] for side in (rising, falling))
-        row[:] = raised[peak] - foot, up[2] - up[0], down[0] - down[2], down[1] - up[1]
+        up, down = ([_crossing(raised[side], frames[side], level) for level in levels] for side in (rising, falling))
+        row[:] = raised[peak] - foot, *up, *down
     return out

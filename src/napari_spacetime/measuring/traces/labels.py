@@ -7,9 +7,11 @@ import numpy as np
 
 from napari_spacetime.core.clip import Clip
 from napari_spacetime.core.lazy import LazyVolume, Volume, fetch
+from napari_spacetime.core.parts import Placed, part_under
 from napari_spacetime.core.result import Result
 from napari_spacetime.errors import SpacetimeError
 
+GROUND = ("static", "unstructured")
 _ATTRIBUTES = ("labels", "visible", "beating")
 """What stands for a result's labels: the first of these that it has."""
 _LARGEST = 2**32 - 1
@@ -17,6 +19,13 @@ _LEAST_OVERLAP = 0.2
 """Intersection over union, for two labels in successive frames to be one thing."""
 _FOLLOWING = 0.8
 """If this share of the things keep their number from frame to frame, the labels are tracks already."""
+
+
+def ground_labels(result: Any) -> tuple[int, ...]:
+    """The regions of a grouping in which nothing happens. They are neither measured nor drawn."""
+    if getattr(result, "kind", None) != "grouping":
+        return ()
+    return tuple(result.regions["label"][result.regions["kind"].isin(GROUND)].tolist())
 
 
 def place_labels(clip: Clip, labels: Any) -> tuple[Clip, Volume]:
@@ -27,8 +36,11 @@ def place_labels(clip: Clip, labels: Any) -> tuple[Clip, Volume]:
         name = next((name for name in _ATTRIBUTES if hasattr(labels, name)), None)
         if name is None:
             raise SpacetimeError(f"The {labels.kind} has no labels to measure; give a grouping, or an array of labels.")
-        volume = getattr(labels, name)
-        clip, labels = _part(clip, labels, getattr(labels, "shape", volume.shape)), volume
+        if name == "beating":  # a map has no frames of its own
+            clip = part_under(clip, labels.geometry, getattr(labels, "shape", ()))
+        labels = Placed(getattr(labels, name), labels.geometry, ground_labels(labels))
+    if isinstance(labels, Placed):
+        clip, labels = labels.on(clip)
     elif isinstance(labels, Clip):
         labels = labels.data
     elif isinstance(labels, list | tuple):
@@ -41,17 +53,6 @@ def place_labels(clip: Clip, labels: Any) -> tuple[Clip, Volume]:
     if shape != clip.shape:
         raise SpacetimeError(f"Labels of {shape} fit neither the clip's {clip.shape} nor one of its frames.")
     return clip, labels
-
-
-def _part(clip: Clip, result: Result, shape: tuple[int, ...]) -> Clip:
-    """The frames and pixels of `clip` from which `result` was made."""
-    own, other = clip.geometry, result.geometry
-    (t, y, x), factor = np.subtract(other.origin, own.origin).tolist(), other.downscale // own.downscale
-    y, x = y // own.downscale, x // own.downscale
-    ends = (t + shape[0], y + shape[1] * factor, x + shape[2] * factor)
-    if min(t, y, x) < 0 or other.downscale % own.downscale or np.greater(ends, clip.shape).any():
-        raise SpacetimeError(f"The {result.kind} covers frames or pixels that this clip lacks; give its own clip.")
-    return clip.select((t, ends[0]), (y, ends[1], x, ends[2]), factor)
 
 
 def whole_numbers(labels: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The result of `measure`."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,8 +10,12 @@ import pandas as pd
 from napari_spacetime.core.geometry import Geometry
 from napari_spacetime.core.lazy import Volume, fetch
 from napari_spacetime.core.result import Array, Record, Result
-from napari_spacetime.measuring.traces.tables import unit_columns, with_units
+from napari_spacetime.measuring.traces.analysis import Findings, pixel_shape
+from napari_spacetime.measuring.traces.tables import beats_table, summary_table, traces_table, unit_columns
 from napari_spacetime.settings.measuring import MeasureSettings
+
+_LINKED = "The labels were numbered frame by frame, so they have been linked by their overlap and numbered anew."
+_RESHAPED = "The pixels' proportions have changed since the run; measure again for exact speeds and displacements."
 
 
 @dataclass(eq=False)
@@ -23,26 +28,46 @@ class Measurement(Result):
     >>> labels = np.zeros((3, 20, 30), int)
     >>> for t in range(3):
     ...     labels[t, 5:9, 4 + 3 * t : 8 + 3 * t] = 7
-    >>> measure(labels, labels, fps=2, pixel_size=0.5).summary.loc[0, ["label", "mean_speed", "speed_unit"]].tolist()
-    [np.int64(7), np.float64(3.0), 'µm/s']
+    >>> summary = measure(labels, labels, fps=2, pixel_size=0.5).summary
+    >>> summary[["label", "mean_speed", "speed_unit"]].to_numpy().tolist()
+    [[7, 3.0, 'µm/s']]
     """
 
     kind: ClassVar[str] = "measurement"
 
-    traces: pd.DataFrame
-    """A row per label and frame: position, area, intensity, ΔF/F, velocity, speed and displacement from rest."""
-    beats: pd.DataFrame
-    """A row per beat or flash, at its peak: amplitude, rise and fall times, width, and interval since the last."""
-    summary: pd.DataFrame
-    """A row per label: rate, variability of intervals, path length, mean speed and straightness."""
+    findings: Findings
+    """What the tables are made from, in pixels and frames."""
     labels: Volume
     """What was measured: (t, y, x), or (y, x) if it is the same in every frame."""
     shape: tuple[int, int, int]
     """(t, y, x) of the clip."""
-    notes: list[str]
-    """What was done to the labels."""
+    linked: bool
+    """Whether the labels were numbered anew."""
+    pixel_height: float
+    """At the time of the run, over the side of a square with a pixel's area."""
     settings: MeasureSettings
     geometry: Geometry
+
+    @cached_property
+    def traces(self) -> pd.DataFrame:
+        """A row per label and frame: position, area, intensity, ΔF/F, velocity, speed and displacement from rest."""
+        return traces_table(self.findings, self.geometry)
+
+    @cached_property
+    def beats(self) -> pd.DataFrame:
+        """A row per beat or flash, at its peak: amplitude, rise and fall times, width, and interval since the last."""
+        return beats_table(self.findings, self.geometry)
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """A row per label: rate, variability of intervals, path length, mean speed and straightness."""
+        return summary_table(self.findings, self.beats, self.geometry)
+
+    @property
+    def notes(self) -> list[str]:
+        """Sentences on what to be wary of."""
+        reshaped = not np.isclose(pixel_shape(self.geometry)[0], self.pixel_height, rtol=1e-3)
+        return [_LINKED] * (self.linked and self.settings.link is None) + [_RESHAPED] * reshaped
 
     def labels_at(self, t: int) -> np.ndarray:
         """The (y, x) labels of the result's frame `t`."""
@@ -55,10 +80,7 @@ class Measurement(Result):
     @property
     def tracks(self) -> np.ndarray:
         """(n, 4) label, t, y and x for each row of `traces`, in the result's own frames and pixels."""
-        geometry = self.geometry
-        places = self.traces[["y", "x"]].to_numpy() / geometry.units.pixel
-        places -= np.divide(geometry.translate[1:], geometry.downscale)
-        return np.c_[self.traces["label"], self.traces["frame"] - geometry.origin[0], places]
+        return self.findings.rows[["label", "frame", "y", "x"]].to_numpy(float) - (0, self.geometry.origin[0], 0, 0)
 
     @property
     def overall(self) -> dict[str, Any]:
@@ -86,31 +108,23 @@ class Measurement(Result):
         }
 
     def to_record(self) -> Record:
-        """The labels and the tables. The traces go as one array, since they may have millions of rows."""
-        numbers = self.traces.select_dtypes("number")
-        labels = Array(self.labels, "tyx"[-len(self.labels.shape) :], labels=True)
-        values = {"settings": self.settings.model_dump(), "shape": self.shape, "notes": self.notes}
-        return Record(
-            self.kind,
-            self.geometry,
-            {"labels": labels, "traces": Array(numbers.to_numpy(float))},
-            {"beats": self.beats, "summary": self.summary},
-            values | {"trace_columns": list(numbers)},
-        )
+        """The labels and the findings, whose rows go as one array, since there may be millions."""
+        rows, peaks, labels = self.findings
+        values = {name: getattr(self, name) for name in ("shape", "linked", "pixel_height")}
+        values |= {"settings": self.settings.model_dump(), "row_columns": list(rows)}
+        picture = Array(self.labels, "tyx"[-len(self.labels.shape) :], labels=True)
+        arrays = {"labels": picture, "rows": Array(rows.to_numpy(float))}
+        return Record(self.kind, self.geometry, arrays, {"peaks": peaks, "labels": labels}, values)
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
         """The result that `to_record` described."""
-        values, geometry = record.values, record.geometry
-        traces = pd.DataFrame(np.asarray(record.arrays["traces"].data), columns=values["trace_columns"])
-        traces = with_units(traces.astype({"label": int, "frame": int}), geometry)
-        tables, settings = (
-            (record.tables[name] for name in ("beats", "summary")),
-            MeasureSettings.parse(**values["settings"]),
-        )
-        labels = record.arrays["labels"].data
+        values, tables = record.values, record.tables
+        rows = pd.DataFrame(np.asarray(record.arrays["rows"].data), columns=values["row_columns"])
+        found = Findings(rows.astype({"label": int, "frame": int}), tables["peaks"], tables["labels"])
+        settings, labels = MeasureSettings.parse(**values["settings"]), record.arrays["labels"].data
         return cls(
-            traces, next(tables), next(tables), labels, tuple(values["shape"]), values["notes"], settings, geometry
+            found, labels, tuple(values["shape"]), values["linked"], values["pixel_height"], settings, record.geometry
         )
 
 

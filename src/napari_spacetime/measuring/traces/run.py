@@ -11,11 +11,11 @@ from napari_spacetime.core.clip import Clip, as_clip
 from napari_spacetime.core.lazy import Volume, window
 from napari_spacetime.core.progress import Progress, silent, span
 from napari_spacetime.errors import SpacetimeError
-from napari_spacetime.measuring.flow.steps import BYTES_PER_PIXEL, SECONDS_PER_VOXEL, block_length
+from napari_spacetime.measuring.flow.steps import BYTES_PER_PIXEL, SECONDS_PER_VOXEL, block_length, pauses
+from napari_spacetime.measuring.traces.analysis import analyse, pixel_shape
 from napari_spacetime.measuring.traces.labels import link, needs_linking, place_labels, renumbered
 from napari_spacetime.measuring.traces.result import Measurement
 from napari_spacetime.measuring.traces.sums import Block, Rows, join, measure_block
-from napari_spacetime.measuring.traces.tables import make_tables
 from napari_spacetime.settings.measuring import MeasureSettings
 from napari_spacetime.signals.levels import Levels, measure_levels
 from napari_spacetime.signals.steadying import measure_steadying
@@ -23,7 +23,6 @@ from napari_spacetime.signals.steadying import measure_steadying
 MAX_ROWS = 5_000_000
 """Labels times frames. Each takes about 700 bytes during a run."""
 _STAGE = "Measuring"
-_LINKED = "The labels were numbered frame by frame, so they have been linked by their overlap and numbered anew."
 
 
 def measure(
@@ -43,7 +42,7 @@ def measure(
         (t, y, x) or (t, y, x, 3), of two frames or more.
     labels : result or array, optional
         A grouping, discovery, annotation or rhythm, or whole numbers as (t, y, x) or (y, x), where 0 is not measured.
-        By default the whole frame is label 1.
+        By default the whole frame is label 1. A grouping's static and unstructured regions are left out.
     fps, pixel_size : float or str, optional
         Frames a second and micrometres, in place of the clip's own.
     progress : callable, optional
@@ -73,13 +72,12 @@ def measure(
     channels = dict(sorted(clip.channels.items(), key=lambda item: item[1].channel != clip.channel))
     others = [channel.data for channel in channels.values()][1:]
     rows, labels = _all_rows(clip, others, labels, levels, shifts, span(progress, 0.1 * chosen.steady, 0.9))
-    notes = []
-    if labels.ndim == 3 and (needs_linking(rows.label, rows.following) if chosen.link is None else chosen.link):
+    linked = labels.ndim == 3 and (needs_linking(rows.label, rows.following) if chosen.link is None else chosen.link)
+    if linked:
         rows = rows._replace(label=link(rows.frame, rows.label, rows.following))
         labels = renumbered(labels, rows.frame, rows.label)
-        notes += [_LINKED] * (chosen.link is None)
-    tables = make_tables(rows, list(channels), shifts, clip.geometry, chosen, span(progress, 0.9, 1))
-    return Measurement(*tables, labels, clip.shape, notes, chosen, clip.geometry)
+    found = analyse(rows, list(channels), shifts, clip.geometry, chosen, span(progress, 0.9, 1))
+    return Measurement(found, labels, clip.shape, linked, float(pixel_shape(clip.geometry)[0]), chosen, clip.geometry)
 
 
 def _all_rows(
@@ -89,12 +87,25 @@ def _all_rows(
     (frames, height, width), changing = clip.shape, len(labels.shape) == 3
     small = np.dtype(labels.dtype).itemsize <= 2 and np.dtype(labels.dtype).kind != "f"
     copy = scratch.allocate(clip.shape, np.uint16 if small else np.uint32) if changing else None
-    blocks = []
+    blocks, paused = [], pauses(clip)
     for start, stop in frame_ranges(frames, length := block_length(clip.shape, thread_count())):
         source, own = window(clip.data, start, stop + 1), window(labels, start, stop + 1) if changing else labels
-        channels, pixel = [window(other, start, stop) for other in others], clip.geometry.units.pixel
+        channels, pixel = [window(other, start, stop) for other in others], pixel_shape(clip.geometry)
         blocks.append(
-            (Block(start, stop - start, source, channels, own, shifts[start : stop + 1], levels, pixel, copy),)
+            (
+                Block(
+                    start,
+                    stop - start,
+                    source,
+                    channels,
+                    own,
+                    shifts[start : stop + 1],
+                    paused[start:stop],
+                    levels,
+                    pixel,
+                    copy,
+                ),
+            )
         )
     found, count = [], 0
     for rows in map_blocks(measure_block, blocks, progress, _STAGE, BYTES_PER_PIXEL * height * width):

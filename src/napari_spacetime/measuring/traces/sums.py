@@ -36,7 +36,7 @@ class Rows(NamedTuple):
     step: np.ndarray
     """(n, 2): the mean (dy, dx) in pixels."""
     distance: np.ndarray
-    """The mean length of those steps, in the unit of length."""
+    """The mean length of those steps, in sides of a square with a pixel's area."""
     parts: np.ndarray
     """(n, 2 * SIDE**2) float32: the mean step of each part in that unit, times the root of its share of the label."""
     change: np.ndarray
@@ -55,8 +55,10 @@ class Block:
     labels: Volume
     shifts: np.ndarray
     """(t, 2) drift to subtract."""
+    paused: np.ndarray
     levels: Levels
-    pixel: tuple[float, float]
+    pixel: np.ndarray
+    """A pixel's height and width, in the unit of `Rows.distance`."""
     copy: Volume | None
     """Where changing labels are kept for the result, so that later painting does not alter it."""
 
@@ -122,7 +124,7 @@ def measure_block(block: Block) -> Rows:
     raw = read_frames(block.frames, keep_nan=True)
     channels = [raw, *(read_frames(channel, keep_nan=True) for channel in block.channels)]
     grey = block.levels.standardise(read_frames(raw))
-    flows, pixel = step_cells(grey, block.levels, _MIN_TEXTURE), np.array(block.pixel, np.float32)
+    flows, pixel = step_cells(grey, block.levels, _MIN_TEXTURE, block.paused), block.pixel
     if block.copy is None:
         numbered = [number_pixels(block.labels)] * len(raw)
     else:

@@ -27,6 +27,8 @@ _LEAST_NOISE = 1e-3  # of the frames' contrast
 _BLURRED_NOISE = 0.14  # the share of white noise's variance that the 3 × 3 binomial filter leaves
 _SLOPE_NOISE = 0.117  # and what it leaves of the squared gradient, along both axes together
 _GAIN_PRIOR = 20  # noise variances that a place's contrast must have before a change of it is fitted
+_CAUTION = 0.2  # of the noise that patches are told of, so that they move readily; strays are mended afterwards
+_BLANK, _FAINT, _MOSTLY = 1.3, 6.0, 0.3  # a range of `Flow.texture`, and the share of a noisy frame that is in it
 _MOMENTS = 15
 
 Number = Any
@@ -40,6 +42,8 @@ class Flow(NamedTuple):
     """(2, rows, columns) float32: dy and dx in pixels, of what each cell shows in the first frame."""
     texture: np.ndarray
     """(rows, columns): the first frame's squared gradient over that of noise alone. Near 1, nothing can be followed."""
+    match: np.ndarray
+    """(rows, columns): that gradient over the squared difference that the motion leaves. Unrelated frames give 0.5."""
     shape: tuple[int, int]
     """Of the frames."""
 
@@ -263,13 +267,24 @@ def _solve(cells: np.ndarray, evidence: np.ndarray, noise: float) -> np.ndarray:
     return padded[:, 1:-1, 1:-1].copy()
 
 
-def _without_strays(cells: np.ndarray) -> np.ndarray:
-    """The median of three along the rows, and then along the columns."""
-    for _ in range(2):
+def _medians(cells: np.ndarray, *reaches: int) -> np.ndarray:
+    """For each reach, the median of a cell and the two that far from it: along the rows, and then the columns."""
+    for reach in np.repeat(reaches, 2):
         cells = cells.swapaxes(1, 2).copy()
-        before, here, after = cells[:, :-2], cells[:, 1:-1], cells[:, 2:]
-        cells[:, 1:-1] = np.maximum(np.minimum(before, after), np.minimum(np.maximum(before, after), here))
+        before, here, after = cells[:, : -2 * reach], cells[:, reach:-reach], cells[:, 2 * reach :]
+        here[:] = np.maximum(np.minimum(before, after), np.minimum(np.maximum(before, after), here))
     return cells
+
+
+def _start(first: np.ndarray, second: np.ndarray, found: np.ndarray, texture: np.ndarray, noise: float) -> np.ndarray:
+    """The field to refine: in each cell what its patch `found`, what is usual far around it, or no motion."""
+    unmoved, moved = (_evidence(first, second, guess, noise)[5] for guess in (np.zeros_like(found), found))
+    if ((texture > _BLANK) & (texture < _FAINT)).mean() > _MOSTLY:  # in much noise, whole groups of patches go astray
+        usual = blur(_medians(found, 1, 2, 4, 6), 2)
+        found = np.where(blur(_evidence(first, second, usual, noise)[5], 2) < 1.15 * blur(moved, 2), usual, found)
+    # A patch takes a flash for a jump, and wanders where there is only noise. Standing still explains both.
+    blank = (blur(unmoved, _AROUND) < 2.6 * noise) & (blur(texture, _AROUND) < _BLANK)
+    return _medians(found * ((unmoved > 0.7 * moved - noise) & ~blank), 1)
 
 
 def flow_between(first: np.ndarray, second: np.ndarray, noise: float = 0.0) -> Flow:
@@ -298,7 +313,7 @@ def flow_between(first: np.ndarray, second: np.ndarray, noise: float = 0.0) -> F
     sample = np.concatenate([first[::3, ::3], second[::3, ::3]], dtype=float)
     contrast = max(float(sample.std()), noise)
     if min(height, width) < MIN_SIDE or contrast == 0:
-        return Flow(still, still[0].copy(), (height, width))
+        return Flow(still, still[0].copy(), still[0].copy(), (height, width))
     frames = np.empty((2, height, width), np.float32)
     for out, frame in zip(frames, (second, first), strict=True):  # `cell_flow` takes its first step backwards
         np.subtract(frame, np.result_type(frame, np.float32).type(sample.mean()), out=out, casting="same_kind")
@@ -307,14 +322,11 @@ def flow_between(first: np.ndarray, second: np.ndarray, noise: float = 0.0) -> F
     noise = _BLURRED_NOISE * variance
     smooth = pyramid(frames, flow_levels(frames.shape))[1]
     second, first = smooth[0]
-    patches = cell_flow(smooth, 0, 1, noise)[0][0]
-    cells = np.ascontiguousarray(-np.moveaxis(patches[..., :2], -1, 0))
-    # A patch takes a flash for a jump, and wanders where there is only noise. Standing still explains both.
-    unmoved, moved = (_evidence(first, second, guess, noise)[5] for guess in (still, cells))
+    patches = cell_flow(smooth, 0, 1, _CAUTION * noise)[0][0]
     texture = patches[..., 3] / np.float32(_SLOPE_NOISE * variance)
-    blank = (blur(unmoved, _AROUND) < 2.6 * noise) & (blur(texture, _AROUND) < 1.3)
-    cells *= (unmoved > 0.7 * moved - noise) & ~blank
-    cells = _without_strays(cells)
+    cells = _start(first, second, np.ascontiguousarray(-np.moveaxis(patches[..., :2], -1, 0)), texture, noise)
     for _ in range(_ROUNDS):
-        cells = _solve(cells, _evidence(first, second, cells, noise), noise)
-    return Flow(cells, texture, (height, width))
+        evidence = _evidence(first, second, cells, noise)
+        cells = _solve(cells, evidence, noise)
+    match = blur(evidence[0] + evidence[2], _AROUND) / (blur(evidence[5].clip(0), _AROUND - 1) + np.float32(noise / 10))
+    return Flow(cells, texture, match, (height, width))

@@ -35,7 +35,7 @@ class _Scroller(QScrollArea):
         return QSize(_WIDTH, 80)
 
 
-class _Closing(QObject):
+class Closing(QObject):
     """napari closes a dock by taking its widget out of it, with no close event."""
 
     closed = Signal()
@@ -71,7 +71,7 @@ class Panel(Container):
         self.native.layout().setContentsMargins(6, 4, 6, 4)
         for widget, stretch in ((self.scroller, 1), (self.runner, 0), (self.message, 0)):
             self.native.layout().addWidget(widget, stretch)
-        self._closing = _Closing(self.native)
+        self._closing = Closing(self.native)
         self._closing.closed.connect(self.on_close)
         self.native.installEventFilter(self._closing)
         self._deferred: dict[Any, QTimer] = {}

@@ -43,7 +43,7 @@ def save_dialog(panel: "Panel", layer: Layer, ask: bool = False, then: Callable[
     path = path or panel.ask_path("Save results", last or suggest_path(layer, "_results.ome.zarr"), RESULT_FILTER)
     if not path:
         return
-    contents = gather(one.as_layer_data_tuple() for one in layers if isinstance(one, Image | Labels))
+    contents = gather(one.as_layer_data_tuple() for one in layers if isinstance(one, Image | Labels) or tag_of(one))
     overwrite = _ask_to_overwrite(panel, contents, Path(path), is_own=last is not None and Path(path) == Path(last))
     if overwrite is None:
         return

@@ -1,0 +1,162 @@
+"""Beat maps, flow fields and traces, from layers to layers."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from napari.components import ViewerModel
+from napari.layers import Labels, Layer, Shapes
+
+from napari_spacetime.actions.axes import Axes, layer_shape
+from napari_spacetime.actions.job import Job
+from napari_spacetime.actions.layers import tag_of
+from napari_spacetime.actions.source import Source, unwrap
+from napari_spacetime.actions.tools import run_tool
+from napari_spacetime.core.geometry import Geometry
+from napari_spacetime.core.parts import Placed
+from napari_spacetime.errors import SpacetimeError
+from napari_spacetime.measuring.traces.labels import ground_labels
+
+
+def map_rhythm(viewer: ViewerModel, layer: Layer, **options: Any) -> list[Layer]:
+    """Add the maps of `rhythm` to an image layer.
+
+    Parameters
+    ----------
+    viewer : ViewerModel
+    layer : Layer
+    **options
+        As for `compute_energy`.
+
+    Returns
+    -------
+    list of Layer
+        Frequency, amplitude, phase and activity. Only the first is visible.
+
+    Examples
+    --------
+    >>> viewer = ViewerModel()
+    >>> map_rhythm(viewer, viewer.add_image(np.ones((20, 16, 16)), name="dish"), fps=100)[0].name
+    'frequency (Hz) · dish'
+    """
+    return run_tool("rhythm", viewer, layer, **options)[::-1]
+
+
+def compute_velocity(viewer: ViewerModel, layer: Layer, **options: Any) -> list[Layer]:
+    """Add the field of `velocity` to an image layer.
+
+    Parameters
+    ----------
+    viewer : ViewerModel
+    layer : Layer
+    **options
+        As for `compute_energy`.
+
+    Returns
+    -------
+    list of Layer
+        Vectors and speed in each frame, their hidden means, and with `steady=True` the steadied clip.
+        A clip with nothing to follow gets no Vectors layers.
+
+    Examples
+    --------
+    >>> viewer = ViewerModel()
+    >>> compute_velocity(viewer, viewer.add_image(np.ones((3, 16, 16)), name="dish"))[0].name
+    'speed (px/frame) · dish'
+    """
+    return run_tool("velocity", viewer, layer, **options)[::-1]
+
+
+def measure_regions(viewer: ViewerModel, layer: Layer, labels: Layer | None = None, **options: Any) -> list[Layer]:
+    """Run `measure` on an image layer. `result_of` the first new layer has the tables.
+
+    Parameters
+    ----------
+    viewer : ViewerModel
+    layer : Layer
+    labels : Labels or Shapes layer, optional
+        What to measure, with any painted corrections. By default, the whole frame. Shapes are numbered from 1, and
+        hold in every frame. So do labels that were painted in only one.
+    **options
+        As for `compute_energy`.
+
+    Returns
+    -------
+    list of Layer
+        The outlines of what was measured and, if anything travels, its tracks.
+
+    Examples
+    --------
+    >>> viewer = ViewerModel()
+    >>> clip, box = viewer.add_image(np.ones((3, 16, 16))), viewer.add_shapes([[[2, 2], [6, 9]]])
+    >>> measure_regions(viewer, clip, box)[0].features["index"].tolist()
+    [1]
+    """
+    return run_tool("measurement", viewer, layer, finish=partial(with_labels, layer=labels), **options)
+
+
+def with_labels(job: Job, layer: Layer | None) -> Job:
+    """A measurement's `job`, on the regions of a layer."""
+    return job if layer is None else replace(job, inputs={"labels": LayerLabels.of(unwrap(layer), job.source)})
+
+
+def has_regions(layer: Layer) -> bool:
+    """Whether a layer can say what to measure. A measurement's own outlines are a copy of another layer's."""
+    tag = tag_of(layer)
+    return isinstance(layer, Labels | Shapes) and not (tag and tag.role in ("measured", "overview", "violations"))
+
+
+@dataclass(frozen=True, repr=False)
+class LayerLabels(Placed):
+    """A layer's regions on the pixels of a source. It reads as the layer, for a script."""
+
+    name: str = ""
+
+    def __repr__(self) -> str:
+        return f"viewer.layers[{self.name!r}]"
+
+    @classmethod
+    def of(cls, layer: Layer, source: Source) -> "LayerLabels":
+        """Take the regions of a Labels or Shapes layer."""
+        if isinstance(layer, Shapes):
+            return cls(_filled(layer, source), Geometry(), name=layer.name)
+        if not isinstance(layer, Labels):
+            raise SpacetimeError(f"“{layer.name}” is neither a Labels nor a Shapes layer.")
+        if tag := tag_of(layer):
+            if None not in (tag.source.clip, source.clip) and _size(tag.source) != _size(source):
+                raise SpacetimeError(f"“{layer.name}” was made from a clip of another size than “{source.name}”.")
+            return cls(tag.volume, tag.geometry, ground_labels(tag.result), layer.name)
+        return cls(_own_labels(layer, source), Geometry(), name=layer.name)
+
+
+def _size(source: Source) -> tuple[int, ...]:
+    return source.clip.shape if source.clip else ()
+
+
+def _own_labels(layer: Labels, source: Source) -> Any:
+    data, shape, axes = layer.data[0] if layer.multiscale else layer.data, layer_shape(layer), source.placement.axes
+    if len(shape) == axes.ndim:
+        fixed = tuple((axis, min(index, shape[axis] - 1)) for axis, index in axes.fixed)
+        data = Axes(axes.time, axes.y, axes.x, fixed).extract(data)
+    if tuple(data.shape) not in (_size(source), _size(source)[1:]):
+        raise SpacetimeError(f"“{layer.name}” has the shape {shape}, and the clip has {_size(source)}.")
+    if isinstance(data, np.ndarray) and data.ndim == 3:
+        painted = (t for t, frame in enumerate(data) if frame.any())
+        first, second = next(painted, None), next(painted, None)
+        return data[first] if first is not None and second is None else data
+    return data
+
+
+def _filled(shapes: Shapes, source: Source) -> np.ndarray:
+    """(y, x) labels of the shapes, whatever frame each was drawn in."""
+    image, axes = source.layer(), source.placement.axes
+    if image is None or not len(shapes.data):
+        raise SpacetimeError(f"“{shapes.name}” holds no shape; draw around what is to be measured.")
+
+    def on_image(vertex: np.ndarray) -> np.ndarray:
+        world = (0.0,) * (image.ndim - shapes.ndim) + tuple(shapes.data_to_world(vertex))
+        return np.asarray(image.world_to_data(world[-image.ndim :]))[[axes.y, axes.x]]
+
+    flat = [np.array([on_image(vertex) for vertex in shape]) for shape in shapes.data]
+    return Shapes(flat, shape_type=shapes.shape_type, z_index=shapes.z_index).to_labels(_size(source)[1:])

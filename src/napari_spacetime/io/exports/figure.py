@@ -1,0 +1,69 @@
+"""A result as a figure for a paper or a talk."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from napari_spacetime.core.clip import read_frames
+from napari_spacetime.errors import SpacetimeError
+from napari_spacetime.io.atomic import replacing_file
+from napari_spacetime.io.showing import frame as framing
+from napari_spacetime.io.showing.reports import report_of
+
+_INCHES, _CHART_INCHES, _LEAST_HEIGHT = 4.5, 4.4, 3.2
+_DOTS = 200  # an inch, in a PNG
+_LINE = 0.185  # inches that a row of the legend takes
+
+
+def export_figure(
+    result: Any, path: str | os.PathLike[str], clip: Any = None, frame: int | None = None, svg: bool = False
+) -> Path:
+    """Draw a result on one frame, with a scale bar, a time stamp, a key and its charts.
+
+    Parameters
+    ----------
+    result : Result
+    path : path
+    clip : Clip or array, optional
+        The footage. By default, the file that the result was made from.
+    frame : int, optional
+        A frame of the source. By default the middle one, with whole tracks and the mean flow.
+    svg : bool
+        Write an SVG, whose text and lines can be edited, in place of a PNG.
+
+    Returns
+    -------
+    pathlib.Path
+    """
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    report, source = report_of(result, whole=frame is None), framing.footage(result, clip)
+    (frames, height, width), first = result.shape, result.geometry.origin[0]
+    t = frames // 2 if frame is None else frame - first
+    if not 0 <= t < frames:
+        raise SpacetimeError(f"Frame {frame} is not among the result's, {first} to {first + frames - 1}.")
+    size = framing.picture_size(result, round(_INCHES * _DOTS))
+    picture = report.draw(t, framing.displayed(read_frames(source.data, t), framing.display_range(source), size))
+    charts, tall = report.charts(), max(size[1] / _DOTS, _LEAST_HEIGHT)
+    widths = [size[0] / _DOTS, framing.key_inches(report), _CHART_INCHES * bool(charts)]
+    with matplotlib.rc_context(framing.STYLE):
+        figure = Figure((sum(widths) + 0.1, tall + 0.75))
+        whole = figure.get_size_inches()
+
+        def place(left: float, bottom: float, across: float, up: float) -> Any:
+            return figure.add_axes((left / whole[0], bottom / whole[1], across / whole[0], up / whole[1]))
+
+        axes = place(0.1, 0.3 + tall - size[1] / _DOTS, widths[0], size[1] / _DOTS)
+        axes.imshow(picture, extent=(-0.5, width - 0.5, height - 0.5, -0.5), aspect="auto", interpolation="none")
+        report.mark(axes, t)
+        framing.prepare_axes(axes, result)
+        framing.stamp(axes, framing.time_text(result.geometry, t, frames))
+        framing.draw_key(place(0.1 + widths[0], 0.3, widths[1], tall), report, int(tall / _LINE))
+        for row, chart in enumerate(reversed(charts)):
+            each = (tall + 0.25) / len(charts)
+            chart(place(sum(widths[:2]) + 0.95, 0.55 + row * each, _CHART_INCHES - 1, each - 0.55))
+        figure.text(0.1 / whole[0], 1 - 0.28 / whole[1], report.headline()[:1].upper() + report.headline()[1:])
+        with replacing_file(path) as draft:
+            figure.savefig(draft, format="svg" if svg else "png", dpi=_DOTS, bbox_inches="tight")
+    return Path(path)

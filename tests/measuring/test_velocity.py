@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+
+import napari_spacetime as st
+from napari_spacetime.core import scratch
+from tests.measuring.samples import lazy, noisy, shifted, texture, with_pause
+
+INNER = np.s_[..., 10:-10, 10:-10]
+
+
+def flowing(frames, step):
+    return noisy(shifted(texture(), np.outer(np.arange(frames), step)))
+
+
+def test_the_field_is_in_pixels_and_speeds_are_physical():
+    flow = st.velocity(flowing(5, [-1, 2]), fps=4, pixel_size=(3, 2))
+    np.testing.assert_allclose(np.asarray(flow.field)[:, 10:-10, 10:-10] - [-1, 2], 0, atol=0.08)
+    np.testing.assert_allclose(flow.mean_field[10:-10, 10:-10] - [-1, 2], 0, atol=0.05)
+    for speed in flow.speed[INNER], flow.mean_speed[INNER], flow.table["speed"], flow.summary["mean_speed"]:
+        np.testing.assert_allclose(speed, 20, rtol=0.04)
+    assert flow.summary["direction"] == pytest.approx(np.degrees(np.arctan2(3, 4)), abs=1)
+    np.testing.assert_allclose(np.median(flow.arrows(2)[:, 1], 0), [-1, 2], atol=0.05)
+
+
+def test_there_are_no_vectors_where_there_is_only_noise():
+    stack = flowing(4, [1, 0])
+    stack[:, :, 32:] = noisy(np.full((4, 48, 32), 500))
+    flow = st.velocity(stack)
+    assert np.isnan(flow.field[:, :, 48:]).all() and np.isfinite(flow.field[:, :, :30]).all()
+    assert flow.arrows()[:, 0, 1].max() < 48
+    assert np.isfinite(st.velocity(stack, min_texture=0).mean_speed).all()
+
+
+def test_motion_to_and_fro_has_a_speed_but_no_mean_velocity():
+    summary = st.velocity(noisy(shifted(texture(), np.outer(np.arange(9) % 2, [0, 1])))).summary
+    assert summary["mean_speed"] == pytest.approx(1, abs=0.03) and summary["alignment"] < 0.03
+
+
+def test_steadying_gives_the_drift_and_a_still_clip():
+    flow = st.velocity(flowing(31, [0, 0.1]), steady=True)
+    np.testing.assert_allclose(flow.drift, np.outer(np.arange(31) - 15, [0, 0.1]), atol=0.05)
+    assert np.asarray(flow.steadied)[INNER].std(0).mean() < 1.2 and flow.summary["mean_speed"] < 0.05
+    assert flow.steadied[15].mean() == pytest.approx(texture().mean(), abs=0.5)
+
+
+def test_a_dropped_frame_keeps_the_speed_and_a_pause_has_none():
+    stack = flowing(16, [0, 1])
+    np.testing.assert_allclose(st.velocity(with_pause(stack, 4, 1)).table["speed"], 10, rtol=0.03)
+    flow = st.velocity(with_pause(stack, 4, 8))
+    assert flow.table["speed"].isna().tolist() == [t == 3 for t in range(7)]
+    assert flow.summary["mean_speed"] == pytest.approx(10, rel=0.03)
+
+
+def test_blocks_on_disk_give_what_memory_does(monkeypatch):
+    stack = flowing(7, [1, 1])
+    whole = np.asarray(st.velocity(stack).field)
+    monkeypatch.setattr(scratch, "MEMORY_LIMIT", 0)
+    np.testing.assert_array_equal(st.velocity(lazy(stack)).field, whole)

@@ -19,7 +19,6 @@ from natsort import natsorted
 from napari_spacetime.cli.terminal import say
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.io.atomic import contents, exclusive, resolve
-from napari_spacetime.io.exports.table import export_csv
 from napari_spacetime.io.faults import writing
 from napari_spacetime.io.formats.micromanager import parts_of
 from napari_spacetime.io.formats.pictures import list_pictures
@@ -95,6 +94,8 @@ class OutputFolder:
     def write_summary(self, outdated: set[Path]) -> None:
         """A row for each result in the folder, but for those that a failure left `outdated`, and for each failure."""
         import pandas as pd
+
+        from napari_spacetime.io.exports.table import export_csv
 
         with exclusive(resolve(self.summary)):
             places = sorted(set(self.folder.glob(f"*{SUFFIX}")) - outdated)

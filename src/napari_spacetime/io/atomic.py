@@ -80,7 +80,7 @@ def replacing_file(path: str | os.PathLike[str]) -> Iterator[Path]:
             if target.exists():
                 _flush(draft)
                 shutil.copymode(target, draft)
-            _patiently(draft.replace, target)
+            patiently(draft.replace, target)
         finally:
             staging.remove()
 
@@ -103,7 +103,7 @@ class FolderDraft:
     def commit(self, around: AbstractContextManager[None] | None = None) -> None:
         """Trade places with the target, inside `around`. Its previous version lies at `path` while `staging` lives."""
         if not self.target.exists():
-            _patiently(self.path.rename, self.target)
+            patiently(self.path.rename, self.target)
             return
         for file in filter(Path.is_file, self.path.rglob("*")):
             _flush(file)
@@ -111,7 +111,7 @@ class FolderDraft:
             _swap(self.path, self.target)
 
 
-def _patiently(rename: Callable[[Path], object], to: Path) -> None:
+def patiently(rename: Callable[[Path], object], to: Path) -> None:
     """Rename, waiting for any program that has one of the files open, which on Windows forbids it."""
     for pause in _PAUSES:
         try:
@@ -142,13 +142,13 @@ def _swap(draft: Path, target: Path) -> None:
     # Between these renames the previous version has another name, under which `resolve` finds it.
     aside = _set_aside(target)
     shutil.rmtree(aside, ignore_errors=True)
-    _patiently(target.rename, aside)
+    patiently(target.rename, aside)
     try:
-        _patiently(draft.rename, target)
+        patiently(draft.rename, target)
     except BaseException:
-        _patiently(aside.rename, target)
+        patiently(aside.rename, target)
         raise
-    _patiently(aside.rename, draft)
+    patiently(aside.rename, draft)
 
 
 def _exchange(one: Path, other: Path) -> bool:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_spacetime.io.atomic import contents
+from napari_spacetime.io.atomic import contents, patiently
 from napari_spacetime.io.store import layout
 from napari_spacetime.io.store.arrays import create_array
 from napari_spacetime.io.store.merging import Entry
@@ -27,7 +27,8 @@ def assemble(folder: Path, results: list[tuple[Path, Entry]], previous: Path, ma
     folder : Path
         The draft.
     results : list of (Path, dict)
-        Each entry, after the folder in which its paths start now. No file is changed or moved there.
+        Each entry, after the folder in which its paths start now. Its files are moved from there, unless that is
+        `previous`, which stays whole.
     previous : Path
         The version that `folder` will replace. What other programs or people have added to it is carried over.
     manifest : dict
@@ -42,6 +43,7 @@ def assemble(folder: Path, results: list[tuple[Path, Entry]], previous: Path, ma
     root.pop("ome", None)
     for (origin, _), entry in zip(results, entries, strict=True):
         seen[entry["kind"]] += 1
+        bring = _link if origin == previous else _move
         prefix = entry["kind"] + (str(seen[entry["kind"]]) if seen[entry["kind"]] > 1 else "")
         for name, array in entry["arrays"].items():
             title, was = f"{prefix}_{name}", origin / array["path"]
@@ -56,10 +58,10 @@ def assemble(folder: Path, results: list[tuple[Path, Entry]], previous: Path, ma
                     labels.append(title)
                     ome["image-label"] = _attributes(was.parent).get("ome", {}).get("image-label", {})
                 write_group((folder / array["path"]).parent, {"ome": ome})
-            _link(was, folder / array["path"])
+            bring(was, folder / array["path"])
         for name, place in entry["tables"].items():
             entry["tables"][name] = f"tables/{prefix}_{name}"
-            _link(origin / place, folder / entry["tables"][name])
+            bring(origin / place, folder / entry["tables"][name])
     if main and main["labels"]:
         # OME-Zarr hangs labels on an image. One of zeros has no chunks, and so takes no room.
         create_array(folder / "0", tuple(main["shape"]), np.dtype(np.uint8), main["axes"])
@@ -103,6 +105,11 @@ def _additions(folder: Path) -> Iterator[Path]:
         for entry in contents(folder / group):
             if entry.name != _METADATA and (place := Path(group, entry.name)).as_posix() not in nodes | groups:
                 yield place
+
+
+def _move(old: Path, new: Path) -> None:
+    new.parent.mkdir(parents=True, exist_ok=True)
+    patiently(old.rename, new)
 
 
 def _link(old: Path, new: Path) -> None:

@@ -9,6 +9,7 @@ from napari.components import ViewerModel
 
 import napari_spacetime as st
 from napari_spacetime import actions, io
+from napari_spacetime.actions.job import Job
 from napari_spacetime.actions.layers import tag_of
 from napari_spacetime.actions.opening import file_layers
 from napari_spacetime.actions.painted import as_painted
@@ -92,3 +93,15 @@ def test_events_follow_painted_objects(model):
     expected = [[7, "arrival", 5], [7, "departure", 9], [1, "arrival", 20], [1, "departure", 40]]
     assert events[["label", "event", "frame"]].to_numpy().tolist() == expected
     assert events["seconds"].tolist() == [1, 1.8, 4, 8]
+
+
+@pytest.mark.parametrize("plane", [0, "mean"])
+def test_the_script_of_a_run_repeats_it_on_the_same_well_channel_and_plane(model, tmp_path, plane):
+    data, keywords, _ = file_layers(write_plate(tmp_path / "plate.ome.tif"), 1)[1]
+    source = actions.read_source(model.add_image(data, **keywords), indices={1: plane}, fps="2 s", pixel_size="650 nm")
+    job, script = Job("energy", source, {"smoothing": 1.0}, {"frames": (1, 6)}), {}
+    exec(job.as_python(), script)
+    ran = job.run()[0][1]["metadata"]["spacetime"].result
+    np.testing.assert_array_equal(script["result"].channels, ran.channels)
+    assert (script["result"].geometry, script["result"].geometry.source) == (ran.geometry, ran.geometry.source)
+    assert (ran.geometry.source.series, ran.geometry.source.channel, ran.geometry.fps) == (1, 1, 0.5)

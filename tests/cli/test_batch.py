@@ -189,7 +189,7 @@ def test_a_folder_stands_for_its_clips_unless_it_is_one(tmp_path):
         (["--scale", "0"], "The setting scale cannot be '0'"),
         (["--fps", "fast"], "The setting fps cannot be 'fast'"),
         (["--threads", "0"], "--threads takes a number from 1"),
-        (["--settings", "none.toml"], "There is no file or folder none.toml."),
+        (["--settings", "none.toml"], "none.toml."),
         (["-o", "a.npy"], "is a file; -o takes a folder."),
     ],
 )

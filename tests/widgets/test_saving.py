@@ -114,6 +114,9 @@ def test_an_exported_table_follows_the_painting(user, widget, dialogs, tmp_path)
     assert table["voxels"].to_dict() == dict(zip(*np.unique(layer.data, return_counts=True), strict=True))
     columns = ["kind", "first_frame", "last_frame", "area", "y", "x", "painted"]
     assert table.loc[99, columns].tolist() == ["painted", 3, 5, 40, 14.5, 21.5, True]
+    layer.refresh()
+    user.qtbot.waitUntil(lambda: 99 in layer.features.index, timeout=30_000)
+    assert (widget.regions["label"].tolist(), layer.features.loc[99, "voxels"]) == (table.index.tolist(), 120)
 
 
 def test_corrections_are_asked_about_on_closing_and_can_be_recovered(user, viewer, room, dialogs, tmp_path):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from napari_spacetime.actions.appearance import describe
 from napari_spacetime.actions.axes import choose_axes
 from napari_spacetime.actions.layers import LayerData, spec_tag
-from napari_spacetime.actions.source import Source, layer_geometry
+from napari_spacetime.actions.source import Source, layer_geometry, opened_file
 from napari_spacetime.core.clip import Clip, Geometry, as_clip
 from napari_spacetime.core.lazy import LazyVolume, fetch
 from napari_spacetime.core.progress import Progress, silent, span
@@ -66,16 +66,21 @@ class Job:
         source, axes, layer, used = self.source, self.source.placement.axes, self.source.layer(), self.clip.geometry
         if layer is None:
             raise SpacetimeError(f"The layer “{source.name}” is gone.")
-        origin = used.source if source.channel is not None and isinstance(layer.data, LazyVolume) else None
-        if origin and origin.path and axes.time == 0 and not self.inputs:
-            from napari_spacetime.io import open_clip
-
+        file, origin = opened_file(layer), used.source
+        if (
+            file
+            and origin
+            and origin.path
+            and axes.time == 0
+            and (axes.y, axes.x) == (axes.ndim - 2, axes.ndim - 1)
+            and not self.inputs
+        ):
             which = {name: value for name, value in origin.keywords().items() if (name, value) != ("series", 0)}
             opened = _call("st.open_clip", repr(origin.path), which) + _call(".select", "", self.part) * bool(self.part)
             call = _call(
                 TOOLS[self.kind].function.partition(":")[2],
                 "clip",
-                _calibration(used, open_clip(origin.path, **which).geometry) | self.settings,
+                _calibration(used, file.file.geometry) | self.settings,
             )
             call += "" if regroup is None else f".regroup({regroup!r})"
             return f"import napari_spacetime as st\n\nclip = {opened}\nresult = st.{call}\n"

@@ -78,6 +78,16 @@ def _is_bulky(result: Result) -> bool:
     return result.kind in KINDS and KINDS[result.kind].bulky
 
 
+def _is_light(result: Any) -> bool:
+    return isinstance(result, Result) and not _is_bulky(result)
+
+
+def is_stored_whole(layer: Layer) -> bool:
+    """Whether a layer shows a bulky result that was saved or loaded, and that a save in place need not write again."""
+    tag = tag_of(layer)
+    return bool(tag and isinstance(tag.result, Result) and _is_bulky(tag.result) and tag.result.history.revisions)
+
+
 def gather(layers: Iterable[LayerData]) -> Contents:
     """The contents for some layers. A clip that can be read from its file again is noted, not copied."""
     contents = Contents()
@@ -177,10 +187,12 @@ def clip_layers(viewer: ViewerModel, layer: Layer) -> list[Layer]:
     The clip is included if it is in memory, since it may then exist nowhere else.
     """
     own = tag_of(layer)
-    if own is None:
-        return [unwrap(layer)]
+    if own is None:  # it may be the clip itself
+        shown = [(one, tag) for one in viewer.layers if (tag := tag_of(one)) and _is_light(tag.result)]
+        made = next((one for one, tag in shown if source_layer(viewer, tag.source) is unwrap(layer)), None)
+        return [unwrap(layer)] if made is None else clip_layers(viewer, made)
     tags = tags_on(viewer, own.source)
-    others = [one for one, tag in tags.items() if isinstance(tag.result, Result) and not _is_bulky(tag.result)]
+    others = [one for one, tag in tags.items() if _is_light(tag.result)]
     layers = list(dict.fromkeys([*(one for one, tag in tags.items() if tag.result is own.result), *others]))
     origin = source_layer(viewer, own.source)
     return [*layers, origin] if origin is not None and isinstance(origin.data, np.ndarray) else layers

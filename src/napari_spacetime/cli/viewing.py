@@ -86,12 +86,13 @@ def demo(arguments: argparse.Namespace) -> int:
             return 0
         say(f"{reason}, so the results go to files.")
     from napari_spacetime.cli.batch import report, run_tool, write_companions
-    from napari_spacetime.cli.output import SUFFIX
+    from napari_spacetime.cli.output import SUFFIX, renew
 
     sample, clip = scenes.SAMPLES[arguments.sample], scenes.make(arguments.sample).clip
     folder = (arguments.output or Path("spacetime-demo")).expanduser().absolute()
     say(sample.description)
-    source = io.export_tiff(clip.data, folder / f"{arguments.sample}.tif", clip.geometry)
+    source = folder / f"{arguments.sample}.tif"
+    renew(source, lambda: io.export_tiff(clip.data, source, clip.geometry))
     clip, place = io.open_source(source).clip(), folder / f"{arguments.sample}.{sample.tool}{SUFFIX}"
     with progress_bar(arguments.quiet) as progress:
         result = run_tool(sample.tool, clip, place, {}, {"source": {"path": str(source)}}, progress)

@@ -9,13 +9,15 @@ from napari.components import ViewerModel
 
 from napari_spacetime.actions.appearance import label_colour
 from napari_spacetime.actions.colours import DIRECTIONS, OTHER_KINDS
-from napari_spacetime.actions.layers import is_edited
+from napari_spacetime.actions.layers import is_edited, is_painted, painting_state, tag_of
 from napari_spacetime.actions.navigation import go_to_frame, voxel_at
+from napari_spacetime.actions.painted import as_features, as_painted, painted
 from napari_spacetime.actions.results import replace_result, show_extra
+from napari_spacetime.core.clip import Clip
 from napari_spacetime.core.lazy import fetch
 from napari_spacetime.measuring.traces.labels import GROUND
 from napari_spacetime.settings.grouping import GroupingSettings
-from napari_spacetime.widgets.common import Table, TextLabel, row, tooltip
+from napari_spacetime.widgets.common import Runner, Table, TextLabel, row, tooltip
 from napari_spacetime.widgets.common.table import format_cell
 from napari_spacetime.widgets.legend import legend
 from napari_spacetime.widgets.tool import ToolPanel
@@ -59,6 +61,10 @@ class GroupingWidget(ToolPanel):
         super().__init__(napari_viewer, GroupingSettings, {"granularity": slider})
         self.granularity = slider
         self.selected: int | None = None
+        self.regions: Any = None
+        """The table in view: the result's, with any painting counted in."""
+        self._counted: int | None = None
+        self._counter = Runner(self.message, quiet=True)
         self._wanted = slider.value
         self._ran: tuple[Any, float] | None = None
         self._shown_settings: dict[str, Any] | None = None
@@ -98,13 +104,45 @@ class GroupingWidget(ToolPanel):
     def show_result(self) -> None:
         """Fill in the table, and set the slider to the result's granularity."""
         self._follow_settings()
-        self.table.show_frame(_overview_table(self.result.regions), self._colour)
-        for at, width in enumerate((48, 136, *[_NUMBER_WIDTH] * 5)):
-            self.table.setColumnWidth(at, width)
+        self._show_regions(self.result.regions)
+        self._counted = None
+        if (layer := self.layer("regions")) is not None:
+            for event in (layer.events.paint, layer.events.set_data):  # undo is known only by the redrawing
+                self.listen(event, self._recount_soon)
+            self._recount_soon()
         self.selected = None
         self.alone.value = False
         self.caption.setText("Click a row, or the clip, to see a region's trace and spectrum.")
         self.view.clear()
+
+    def _show_regions(self, regions: "pd.DataFrame") -> None:
+        self.regions = regions
+        self.table.show_frame(_overview_table(regions), self._colour)
+        for at, width in enumerate((48, 136, *[_NUMBER_WIDTH] * 5)):
+            self.table.setColumnWidth(at, width)
+
+    def _recount_soon(self) -> None:
+        self.soon(self._recount, _BLINK_MS)
+
+    def _recount(self) -> None:
+        """Have the table, and the layer's own, follow what the user has painted."""
+        layer = self.layer("regions")
+        if layer is None or (tag := tag_of(layer)) is None:
+            return
+        state = painting_state(tag) if is_painted(tag) else None
+        if state == self._counted:
+            return
+        self._counted, now = state, painted(tag) or tag.result
+
+        def show(regions: "pd.DataFrame") -> None:
+            if tag.result is self.result:
+                self._show_regions(regions)
+                if layer.features.equals(tag.features):  # what the user typed there stays
+                    layer.features = as_features(regions)
+                    tag.features = layer.features.copy()
+
+        self._counter.cancel()
+        self._counter.start(lambda _: now.regions, show)
 
     def _colour(self, label: int) -> Any:
         return label_colour(self.layer("regions"), label)
@@ -126,13 +164,13 @@ class GroupingWidget(ToolPanel):
         if old is None or abs(old.settings.granularity - wanted) < 0.005:
             return
         layer = self.layer("regions")
-        painted = layer is not None and is_edited(layer)
+        edited = layer is not None and is_edited(layer)
         new = old.regroup(wanted)
         replace_result(self.viewer, old, new)
         self.adopt(new)
-        if painted:
+        if edited:
             self._switch_view()
-        self.message.say(self.outcome(new) + " The layer that you edited is kept, hidden." * painted)
+        self.message.say(self.outcome(new) + " The layer that you edited is kept, hidden." * edited)
 
     def _switch_view(self) -> None:
         wanted = self.overview.value
@@ -167,8 +205,13 @@ class GroupingWidget(ToolPanel):
             layer.selected_label = label
         self.caption.setText(_sentence(label, self._region()))
 
+    def _traced_labels(self) -> Any:
+        """What a trace is measured on: the result or, once it has been painted on, the layer's labels."""
+        now = as_painted(self.viewer, self.result)
+        return now if now is self.result else Clip(now.labels, now.geometry)
+
     def _region(self) -> "pd.Series":
-        return self.result.regions.set_index("label").loc[self.selected]
+        return self.regions.set_index("label").loc[self.selected]
 
     def _visit(self, label: int) -> None:
         """Select a region, go to a frame that has it, and show it alone for a moment so that the eye finds it."""
@@ -177,7 +220,7 @@ class GroupingWidget(ToolPanel):
             peak = int(self._region()["peak_frame"]) - self.result.geometry.origin[0]
             go_to_frame(self.viewer, layer, peak)
             if self.tag is not None:
-                self.view.probe(self.tag.source, peak, None, (self.result, label))
+                self.view.probe(self.tag.source, peak, None, (self._traced_labels(), label))
         if (layer := self.layer("regions")) is not None:
             layer.show_selected_label = True
             self.soon(self._apply_alone, _BLINK_MS)
@@ -187,8 +230,10 @@ class GroupingWidget(ToolPanel):
         if layer is None or self.tag is None or getattr(active, "mode", "pan_zoom") not in ("pan_zoom", "pick"):
             return
         if voxel := voxel_at(self.viewer, layer, event.position):
-            self._select(int(fetch(self.result.labels, voxel)))
-            self.view.probe(self.tag.source, voxel[0], voxel[1:], (self.result, self.selected))
+            label = int(fetch(as_painted(self.viewer, self.result).labels, voxel))
+            if label in self.regions["label"].to_numpy():  # not erased, nor painted a moment ago
+                self._select(label)
+                self.view.probe(self.tag.source, voxel[0], voxel[1:], (self._traced_labels(), label))
 
     def on_close(self) -> None:
         """Leave no region hidden."""

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from napari.layers import Image, Labels, Layer
 
 from napari_spacetime.actions.layers import tag_of
-from napari_spacetime.actions.saving import FOLDER, Contents, clip_layers, gather
+from napari_spacetime.actions.saving import FOLDER, Contents, clip_layers, gather, is_stored_whole
 from napari_spacetime.widgets.common import dialogs
 from napari_spacetime.widgets.common.dialogs import RESULT_FILTER
 
@@ -38,13 +38,15 @@ def save_dialog(panel: "Panel", layer: Layer, ask: bool = False, then: Callable[
     layers = clip_layers(panel.viewer, layer)
     last = saved_folder(layers)
     # What came from the same folder goes along, since it may have been painted on.
-    layers += [one for one in panel.viewer.layers if last and one.metadata.get(FOLDER) == last and one not in layers]
+    along = [one for one in panel.viewer.layers if last and one.metadata.get(FOLDER) == last and one not in layers]
     path = None if ask or not (last and Path(last).parent.is_dir()) else last
     path = path or panel.ask_path("Save results", last or suggest_path(layer, "_results.ome.zarr"), RESULT_FILTER)
     if not path:
         return
+    is_own = last is not None and Path(path) == Path(last) and Path(last).exists()
+    layers += [one for one in along if not (is_own and is_stored_whole(one))]
     contents = gather(one.as_layer_data_tuple() for one in layers if isinstance(one, Image | Labels) or tag_of(one))
-    overwrite = _ask_to_overwrite(panel, contents, Path(path), is_own=last is not None and Path(path) == Path(last))
+    overwrite = _ask_to_overwrite(panel, contents, Path(path), is_own)
     if overwrite is None:
         return
 

@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from napari_spacetime.core.jit import kernel
+from napari_spacetime.core.planes import blur
 from napari_spacetime.discovery.clusters.pieces import find_pieces
 from napari_spacetime.discovery.signatures.intervals import Signatures
 
@@ -16,17 +17,22 @@ from napari_spacetime.discovery.signatures.intervals import Signatures
 _PER_LOG_SAMPLE = 0.07
 _AT_START = 0.12
 _AT_END = 0.08
+_UNLIKE_SURROUNDINGS = 0.35
+_SURROUNDINGS = 12
+"""A pixel's surroundings are taken from a grid of about so many squares across."""
+_UNLIKE_SPREADS = (2.0, 4.0)
+"""A colour counts as unlike them from the first to, fully, the second of these standard deviations."""
 
 
-def find_background(signatures: Signatures, states: np.ndarray, blur: int) -> np.ndarray:
-    """Whether each interval shows the background. `blur` is the radius by which pictures were smoothed."""
+def find_background(signatures: Signatures, states: np.ndarray, radius: int) -> np.ndarray:
+    """Whether each interval shows the background. `radius` is that by which pictures were smoothed."""
     after = np.flatnonzero(signatures.follows)
     windows = np.stack([signatures.last[after - 1] + 1, signatures.first[after]], 1)
     events = find_pieces(signatures.pixel[after], windows[:, None], signatures.shape)
     votes, voters = np.zeros((2, len(after)))
     gap = max(round(math.sqrt(math.prod(signatures.shape)) / 30), 6)
     columns = (signatures.offsets, signatures.pixel, signatures.first, signatures.last, signatures.appearance)
-    _vote(*columns, signatures.shape[1], after, blur + 2, gap, votes, voters)
+    _vote(*columns, signatures.shape[1], after, radius + 2, gap, votes, voters)
     rise = np.zeros(len(signatures))
     rise[after] = (events.mean(votes) / (events.mean(voters) + 10 / events.size))[events.of]
 
@@ -34,9 +40,38 @@ def find_background(signatures: Signatures, states: np.ndarray, blur: int) -> np
     score = _PER_LOG_SAMPLE * np.log(np.maximum(np.bincount(states, signatures.seen, count), 1))
     score[states[~signatures.follows[:-1]]] += _AT_START
     score[states[~signatures.follows[1:]]] += _AT_END
+    score -= _UNLIKE_SURROUNDINGS * _unlike_surroundings(signatures)
     ground = np.ones(count, bool)
     _deepest(signatures.offsets, states, rise, score, np.zeros((3, count)), ground)
     return ground
+
+
+def _unlike_surroundings(signatures: Signatures) -> np.ndarray:
+    """From 0 to 1, how far each interval's colour is from those of the pixels around it that never change.
+
+    A thing that creeps uncovers one strip at a time, so that none of its events has an outline to judge by.
+    """
+    height, width = signatures.shape
+    side = max(round(math.sqrt(height * width) / _SURROUNDINGS), 1)
+    grid, changes = (-(-height // side), -(-width // side)), signatures.follows[:-1] | signatures.follows[1:]
+
+    def squares(intervals: np.ndarray) -> np.ndarray:
+        rows, columns = np.divmod(signatures.pixel[intervals], width)
+        return rows // side * grid[1] + columns // side
+
+    still, changing = np.flatnonzero(~changes)[::3], np.flatnonzero(changes)
+    colours, places = signatures.appearance[still, :-1].T.astype(float), squares(still)
+    sums = np.array([np.bincount(places, row, math.prod(grid)) for row in (None, *colours, *colours**2)])
+    sums = blur(sums.reshape(-1, *grid), 3).reshape(len(sums), -1)
+    mean, square = np.split(sums[1:] / np.maximum(sums[0], 1e-9), 2)
+    places, own = squares(changing), signatures.appearance[changing].T
+    spread = np.sqrt((square - mean**2).clip(0))[:, places] + own[-1] / 2
+    low, high = _UNLIKE_SPREADS
+    unlike = np.zeros(len(signatures))
+    unlike[changing] = (((np.abs(own[:-1] - mean[:, places]) / spread).max(0) - low) / (high - low)).clip(0, 1) * (
+        sums[0, places] > 1
+    )
+    return unlike
 
 
 @kernel

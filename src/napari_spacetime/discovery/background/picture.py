@@ -6,7 +6,8 @@ import numpy as np
 from scipy import ndimage
 
 from napari_spacetime.core.box import Box
-from napari_spacetime.core.planes import dilate
+from napari_spacetime.core.planes import blur, dilate
+from napari_spacetime.core.pyramid import pool
 from napari_spacetime.discovery.background.recurrence import FEWEST_SAMPLES, TILE, find_recurrence
 from napari_spacetime.discovery.clusters.candidate import Candidate
 from napari_spacetime.discovery.images.cells import enlarge
@@ -14,6 +15,8 @@ from napari_spacetime.discovery.images.masks import BoxIndex, close, filled, ref
 from napari_spacetime.discovery.images.planes import distance, median, spread_over
 from napari_spacetime.discovery.shots.shot import Shot
 
+_CROWDED = 0.75
+"""Where pixels are stable over a greater share of steps, their signatures are a better guide than repetition."""
 _UNLIKE, _BETTER = 0.4, 1.5
 """A patch of background is wrong if it is so many tolerances from the nearest samples, and so many times as far as the
 samples that agree best are from each other."""
@@ -38,6 +41,7 @@ def behind_crowds(shot: Shot, background: np.ndarray) -> np.ndarray:
     coarse = grid.pool_planes(background)
     found = find_recurrence(cells, coarse, grid.tolerance(coarse), _UNLIKE)
     wrong = found.background_distance > _BETTER * found.distance
+    wrong &= blur(pool(shot.stillness, TILE * grid.side))[: wrong.shape[0], : wrong.shape[1]] < _CROWDED
     mended = background.copy()
     chosen = np.where(wrong, found.samples, -1)
     for tiles in ndimage.find_objects(ndimage.label(wrong)[0]):

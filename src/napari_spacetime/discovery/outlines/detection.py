@@ -48,6 +48,7 @@ class Detection:
     mask: np.ndarray
     appearance: np.ndarray
     evidence: Evidence
+    wobbles: bool = False
 
 
 def is_ghost(shot: Shot, candidate: Candidate, rough: np.ndarray) -> bool:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from napari_spacetime.discovery.clusters.candidate import Candidate, overlap
 from napari_spacetime.discovery.clusters.pieces import agree, instants, split_by_instants
 from napari_spacetime.discovery.clusters.propagation import find_candidates
 from napari_spacetime.discovery.images.masks import BoxIndex, reframe
+from napari_spacetime.discovery.outlines.creep import Behaviour, behaviour
 from napari_spacetime.discovery.outlines.detection import Detection, Evidence, detect, is_ghost
 from napari_spacetime.discovery.shots.shot import Shot
 from napari_spacetime.discovery.signatures.intervals import Signatures
@@ -54,9 +55,13 @@ def examine(shot: Shot, checkpoint: Callable[[], None]) -> ShotContents:
     plain = behind_crowds(shot, sharpened(shot, rough))
     background = uncovered(shot, plain, candidates, checkpoint)
     box_index = BoxIndex((candidate, candidate.box) for candidate in candidates)
-    objects, others = _judge(shot, box_index, background, checkpoint)
+    objects, others, behaviours = _judge(shot, box_index, background, plain, checkpoint)
     if len(objects) < len(candidates):
-        in_the_way = [other for other, detection in others.items() if detection.evidence.novel > 0.1]
+        in_the_way = [
+            other
+            for other, detection in others.items()
+            if detection.evidence.novel > 0.1 and behaviours[other] != "creeps"
+        ]
         background = uncovered(shot, plain, [*objects, *in_the_way], checkpoint)
     for own, detection in objects.items():
         checkpoint()
@@ -66,10 +71,11 @@ def examine(shot: Shot, checkpoint: Callable[[], None]) -> ShotContents:
             competitors = [other for other in near if other in objects or (other in others and _exceeds(other, own))]
             better = detect(shot, own, competitors, background)
             objects[own] = better if better and _is_as_good(better, detection) else detection
-    accepted, refused = list(objects.values()), list(others.values())
+    accepted = [replace(found, wobbles=behaviours[own] == "wobbles") for own, found in objects.items()]
+    refused = list(others.values())
     screens = _screens(accepted)
     # The still parts of something that moves are only foreground.
-    unexplained = [s for s in refused if s.evidence.at_rest > 0.7 and s.evidence.size > 10 and s.evidence.closed > 0.5]
+    unexplained = [s for s in refused if _is_puzzle(s.evidence) and behaviours[s.candidate] != "creeps"]
     lasting = signatures.take(np.flatnonzero(ground | (signatures.seen >= rest)))
     shadow, restless = _shadow_and_ripples(shot, background, [*accepted, *unexplained])
     kept = [s for s in accepted if s not in screens]
@@ -128,10 +134,15 @@ def _is_as_good(new: Detection, old: Detection) -> bool:
 
 
 def _judge(
-    shot: Shot, box_index: BoxIndex[Candidate], background: np.ndarray, checkpoint: Callable[[], None]
-) -> tuple[dict[Candidate, Detection], dict[Candidate, Detection]]:
+    shot: Shot,
+    box_index: BoxIndex[Candidate],
+    background: np.ndarray,
+    plain: np.ndarray,
+    checkpoint: Callable[[], None],
+) -> tuple[dict[Candidate, Detection], dict[Candidate, Detection], dict[Candidate, Behaviour]]:
     """The candidates that are objects, and those that are something else but not a part of one."""
     accepted: dict[Candidate, Detection] = {}
+    behaviours: dict[Candidate, Behaviour] = {}
     refused, waiting = {}, set(box_index.items)
     for candidate in box_index.items:
         checkpoint()
@@ -141,11 +152,14 @@ def _judge(
         if detection := detect(shot, candidate, competitors, background):
             shared = sum(_shared(detection, accepted[other]) for other in competitors if other in accepted)
             on_another = shared > 0.3 * detection.mask.sum()
-            if _is_object(detection.evidence, on_another):
+            is_object = _is_object(detection.evidence, on_another)
+            if is_object or not on_another:
+                behaviours[candidate] = behaviour(shot, detection, plain)
+            if is_object and behaviours[candidate] != "creeps":
                 accepted[candidate] = detection
             elif not on_another:
                 refused[candidate] = detection
-    return accepted, refused
+    return accepted, refused, behaviours
 
 
 def _shared(one: Detection, other: Detection) -> int:
@@ -167,6 +181,11 @@ def _is_object(evidence: Evidence, on_another: bool) -> bool:
     # The more has come to rest at a place, the likelier that some of it looks like an object by chance.
     busy = min(math.log2(max(evidence.states / 3, 1)), 2)
     return total > 1.9 + 0.25 * on_another + 0.35 * (evidence.size < 5) + 0.55 * busy
+
+
+def _is_puzzle(evidence: Evidence) -> bool:
+    """Whether something that is no object is large and still enough to be reported."""
+    return evidence.at_rest > 0.7 and evidence.size > 10 and evidence.closed > 0.5
 
 
 def _screens(detections: list[Detection]) -> list[Detection]:

@@ -146,7 +146,8 @@ def test_steadying_can_be_turned_off():
     dimmed = (STACK * np.where(np.arange(72) < 60, 1, 0.4)[:, None, None, None]).astype(np.uint8)
     moved = np.concatenate([STACK[:68], np.roll(STACK[68:], 4, 2)])
     for stack, setting in ((dimmed, "steady_light"), (moved, "steady_camera")):
-        on, off = (st.discover(stack, fps=FPS, **{setting: on}).foreground[70].mean() for on in (True, False))
+        runs = (st.discover(stack, fps=FPS, **{setting: on}) for on in (True, False))
+        on, off = (np.mean(found.foreground[70] | (found.visible[70] > 0)) for found in runs)
         assert on < 0.01 < off
 
 

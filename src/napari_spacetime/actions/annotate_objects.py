@@ -97,6 +97,28 @@ def outline_object(viewer: ViewerModel, layer: Layer, label: int, points: ArrayL
     return correct(viewer, layer, found.with_mask(label, mask & ~inside if erase else redrawn(mask, inside)))
 
 
+def add_object(viewer: ViewerModel, layer: Layer, points: ArrayLike, frame: int) -> Layer:
+    """Add an object that was missed. It stays for as long as its outline holds what it does in `frame`.
+
+    Parameters
+    ----------
+    viewer : ViewerModel
+    layer : Layer
+        A discovery's objects layer.
+    points : (n, 2) array
+        The (y, x) points of a path around it.
+    frame : int
+        A frame that shows it.
+
+    Returns
+    -------
+    Layer
+        The layer that shows the corrected discovery, in which it has the highest label.
+    """
+    found = _editable(viewer, layer)
+    return correct(viewer, layer, found.add(outline_mask(points, found.shape[1:]), int(frame)))
+
+
 def move_event(viewer: ViewerModel, layer: Layer, label: int, frame: int, arrival: bool) -> Layer:
     """Make `frame` the first with an object, in the stay that is on or next; or the first without, in the last one."""
     found = _editable(viewer, layer, label)

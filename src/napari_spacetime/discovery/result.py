@@ -245,6 +245,37 @@ class Discovery(Result):
         """With another (y, x) whole mask for an object. Added pixels lie behind the other objects there."""
         return replace(self, _model=corrections.with_mask(self._model, label, mask, self._frames))
 
+    def add(self, mask: np.ndarray, stays: Sequence[tuple[int, int]] | int) -> Self:
+        """Add an object that was missed. It lies in front of the others, and gets the next label.
+
+        Parameters
+        ----------
+        mask : (y, x) array of bool
+            Its whole mask.
+        stays : sequence of (int, int), or int
+            The (start, stop) ranges of frames in which it is present. Given one frame that shows it, its stay runs for
+            as long as the mask looks the same.
+
+        Returns
+        -------
+        Discovery
+            A new result.
+
+        Examples
+        --------
+        >>> import napari_spacetime as st
+        >>> clip = np.zeros((60, 48, 64), np.uint8)
+        >>> clip[20:45, 10:14, 20:24] = 200  # smaller than `min_area`
+        >>> st.discover(clip, fps=1).add(clip[30] > 0, 30).stays.values.tolist()
+        [[1, 20, 45]]
+        """
+        if isinstance(stays, int | np.integer):
+            frame, samples = self._frame(stays), self._samples
+            stays = [
+                (frame, frame + 1) if samples is None else corrections.stay_around(self._model, mask, frame, samples)
+            ]
+        return replace(self, _model=corrections.add(self._model, mask, stays, self._frames))
+
     def with_stays(self, label: int, stays: Sequence[tuple[int, int]]) -> Self:
         """With an object present in these (start, stop) ranges of `present`."""
         return replace(self, _model=corrections.with_stays(self._model, label, stays))

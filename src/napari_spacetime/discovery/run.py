@@ -9,7 +9,7 @@ import numpy as np
 from napari_spacetime.core import scratch
 from napari_spacetime.core.clip import Clip, as_clip, read_frames
 from napari_spacetime.core.progress import Progress, silent, span
-from napari_spacetime.discovery.background.restless import Restless
+from napari_spacetime.discovery.events.continuity import across_cuts, under_covers
 from napari_spacetime.discovery.events.identity import identify
 from napari_spacetime.discovery.events.timing import timed
 from napari_spacetime.discovery.foreground.reader import foreground_of
@@ -30,23 +30,48 @@ from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.settings.discovery import DiscoverySettings
 
 MAX_OBJECTS = 2**16 - 1
+"""Labels have 16 bits."""
 _MIN_SIDE = 4
 _SECONDS_PER_SAMPLED_VALUE = 2e-8
 _SECONDS_PER_READ_VALUE = 2e-9
+"""Rough costs on one core, for `estimate`."""
 
 
 def discover(
     stack: Any,
     *,
-    fps: float | None = None,
-    pixel_size: float | tuple[float, float] | None = None,
+    fps: float | str | None = None,
+    pixel_size: float | str | tuple[float, float] | None = None,
     progress: Progress = silent,
     **settings: Any,
 ) -> Discovery:
     """Find the objects that come to rest or leave before a fixed camera (Sanders and Sukthankar 2001).
 
-    `stack` is a clip or an array, grey or RGB. `fps` is needed unless the clip states it; for a series of stills, give
-    1 with `stable_seconds=1`. Other keywords are `DiscoverySettings`.
+    Parameters
+    ----------
+    stack : Clip or array
+        (t, y, x) or (t, y, x, 3) frames.
+    fps : float or str, optional
+        Frames a second, or an interval such as "10 min". Needed unless the clip states it. For a series of stills,
+        give 1 with `stable_seconds=1`.
+    pixel_size : float, str or (float, float), optional
+        In micrometres, or with a unit such as "650 nm". It replaces the clip's own.
+    progress : callable
+        Called with a stage and the share that is done. It may raise `Cancelled`.
+    **settings
+        The fields of `DiscoverySettings`.
+
+    Returns
+    -------
+    Discovery
+        The background, the objects with their masks and events, the foreground and its movers.
+
+    Examples
+    --------
+    >>> clip = np.zeros((60, 48, 64), np.uint8)
+    >>> clip[20:45, 10:30, 20:44] = 200
+    >>> discover(clip, fps=2).events[["event", "frame"]].values.tolist()
+    [['arrival', 20], ['departure', 45]]
     """
     chosen = DiscoverySettings.parse(**settings)
     clip = as_clip(stack, fps=fps, pixel_size=pixel_size, min_frames=2)
@@ -59,14 +84,13 @@ def discover(
     samples = read_samples(clip, sampling, span(progress, 0, reading))
     repair = Repair.find(samples)
     photometry = measure_photometry(samples, opening, repair, chosen, lambda: progress("Reading", reading))
-    clip, samples = (
-        replace(clip, data=repair.apply(clip.data, photometry.black)),
-        repair.apply(samples, photometry.black),
-    )
+    clip = replace(clip, data=repair.apply(clip.data, photometry.black))
+    samples = repair.apply(samples, photometry.black)
     sampled = SampledClip(samples, sampling, photometry, chosen)
     model, clusters, violations = _explain(clip, sampled, span(progress, reading, 0.85))
-    model = timed(model, clip.data, span(progress, 0.85, 0.99))
-    model = identify(model, lambda: progress("Timing events", 0.99))
+    model = timed(model, clip.data, span(progress, 0.85, 0.98))
+    model = identify(model, lambda: progress("Timing events", 0.98))
+    model = across_cuts(under_covers(model, clip.data, sampling.rest_frames, span(progress, 0.98, 0.99)))
     if len(model.objects) > MAX_OBJECTS:
         raise SpacetimeError(f"The clip holds over {MAX_OBJECTS} objects; raise min_area or take fewer frames.")
     seconds = sampling.rest_frames / (clip.fps or 1)
@@ -98,8 +122,14 @@ def _explain(clip: Clip, sampled: SampledClip, progress: Progress) -> tuple[Mode
         first = (shots[-1].stop if shots else 0) if shot.start - start < sampling.rest else shot.start * sampling.step
         start = shot.start + len(shot)
         stop = frames if count - start < sampling.rest else shot.end(clip.data)
-        shot_model = _shot_model(
-            first, stop, shot.start, contents.background, shot.registrations, contents.shadow, contents.restless
+        shot_model = ShotModel(
+            first,
+            stop,
+            shot.start,
+            contents.background,
+            *_stacked(shot.registrations),
+            contents.shadow,
+            contents.restless,
         )
         shots.append(shot_model)
         objects += [
@@ -112,42 +142,22 @@ def _explain(clip: Clip, sampled: SampledClip, progress: Progress) -> tuple[Mode
             break
     violations += between_shots(sampled, clip.data, shots)
     if not shots:
-        typical = median(
-            np.stack([sampled.photometry.planes(np.asarray(sampled.samples[k])) for k in spread_over(np.arange(count))])
-        )
-        shots.append(
-            _shot_model(0, frames, 0, typical, [Registration.direct(typical)], np.ones(len(typical), np.float32), None)
-        )
+        pictures = [
+            sampled.photometry.planes(read_frames(sampled.samples, k)) for k in spread_over(np.arange(count)).tolist()
+        ]
+        typical = median(np.stack(pictures))
+        still, no_shadow = _stacked([Registration.direct(typical)]), np.ones(len(typical), np.float32)
+        shots.append(ShotModel(0, frames, 0, typical, *still, no_shadow, None))
     model = Model(
         clip.shape, np.dtype(clip.data.dtype), sampling.step, sampled.photometry, tuple(shots), tuple(objects)
     )
     return model, clusters, sorted(violations, key=lambda violation: (violation.start, violation.box))
 
 
-def _shot_model(
-    start: int,
-    stop: int,
-    first_sample: int,
-    background: np.ndarray,
-    registrations: list[Registration],
-    shadow: np.ndarray,
-    restless: Restless | None,
-) -> ShotModel:
-    gains, offsets = (
-        np.array([registration.light.gain for registration in registrations]),
-        np.array([registration.light.offset for registration in registrations]),
-    )
-    return ShotModel(
-        start,
-        stop,
-        first_sample,
-        background,
-        np.array([registration.motion for registration in registrations]),
-        gains,
-        offsets,
-        shadow,
-        restless,
-    )
+def _stacked(registrations: list[Registration]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The motions, gains and offsets."""
+    motions, lights = np.array([one.motion for one in registrations]), [one.light for one in registrations]
+    return motions, np.array([light.gain for light in lights]), np.array([light.offset for light in lights])
 
 
 def _scene_object(shot: Shot, shot_model: ShotModel, detection: Detection, depth: np.ndarray) -> SceneObject:
@@ -158,9 +168,13 @@ def _scene_object(shot: Shot, shot_model: ShotModel, detection: Detection, depth
     latest = np.where(windows[:, 1] == len(shot), shot_model.stop, (shot.start + windows[:, 1]) * step)
     start = shot_model.start if windows[0, 0] == 0 else latest[0]
     stop = shot_model.stop if windows[1, 1] == len(shot) else max(earliest[1], start + 1)
-    return SceneObject(
-        detection.box, detection.mask, detection.appearance, depth, np.stack([(start, stop), earliest, latest], 1)[None]
-    )
+    if detection.wobbles:  # no frame matches its mask exactly, so a closer look at the shot's ends would only mislead
+        earliest, latest = (
+            np.where(windows[:, 0] == len(shot), stop, np.where(windows[:, 1] == 0, start, at))
+            for at in (earliest, latest)
+        )
+    stays = np.stack([(start, stop), earliest, latest], 1)[None]
+    return SceneObject(detection.box, detection.mask, detection.appearance, depth, stays, detection.wobbles)
 
 
 def estimate(clip: Clip, **settings: Any) -> tuple[float, int]:

@@ -17,9 +17,17 @@ from napari_spacetime.discovery.signatures.intervals import Signatures
 _PER_LOG_SAMPLE = 0.07
 _AT_START = 0.12
 _AT_END = 0.08
-_UNLIKE_SURROUNDINGS = 0.35
+_UNLIKE_SURROUNDINGS = 0.35  # this one speaks against it
+_GAPS_ACROSS, _LEAST_GAP = 30, 6
+"""What lies outside an event is unchanged for this part of the frame's side, and at least so many pixels."""
+_DOUBT = 10
+"""Voters without an opinion that each event is given, so that a few real ones do not make it certain."""
+_SWEEPS = 8
+"""Rounds of the least-squares fit of the depths at a pixel."""
 _SURROUNDINGS = 12
 """A pixel's surroundings are taken from a grid of about so many squares across."""
+_EVEN = 2.0
+"""Surroundings whose standard deviation exceeds so many tolerances say nothing."""
 _UNLIKE_SPREADS = (2.0, 4.0)
 """A colour counts as unlike them from the first to, fully, the second of these standard deviations."""
 
@@ -30,11 +38,11 @@ def find_background(signatures: Signatures, states: np.ndarray, radius: int) -> 
     windows = np.stack([signatures.last[after - 1] + 1, signatures.first[after]], 1)
     events = find_pieces(signatures.pixel[after], windows[:, None], signatures.shape)
     votes, voters = np.zeros((2, len(after)))
-    gap = max(round(math.sqrt(math.prod(signatures.shape)) / 30), 6)
+    gap = max(round(math.sqrt(math.prod(signatures.shape)) / _GAPS_ACROSS), _LEAST_GAP)
     columns = (signatures.offsets, signatures.pixel, signatures.first, signatures.last, signatures.appearance)
     _vote(*columns, signatures.shape[1], after, radius + 2, gap, votes, voters)
     rise = np.zeros(len(signatures))
-    rise[after] = (events.mean(votes) / (events.mean(voters) + 10 / events.size))[events.of]
+    rise[after] = (events.mean(votes) / (events.mean(voters) + _DOUBT / events.size))[events.of]
 
     count = len(signatures)
     score = _PER_LOG_SAMPLE * np.log(np.maximum(np.bincount(states, signatures.seen, count), 1))
@@ -65,12 +73,11 @@ def _unlike_surroundings(signatures: Signatures) -> np.ndarray:
     sums = blur(sums.reshape(-1, *grid), 3).reshape(len(sums), -1)
     mean, square = np.split(sums[1:] / np.maximum(sums[0], 1e-9), 2)
     places, own = squares(changing), signatures.appearance[changing].T
-    spread = np.sqrt((square - mean**2).clip(0))[:, places] + own[-1] / 2
-    low, high = _UNLIKE_SPREADS
+    scatter, (low, high) = np.sqrt((square - mean**2).clip(0))[:, places], _UNLIKE_SPREADS
+    even = (sums[0, places] > 1) & (scatter.max(0) < _EVEN * own[-1])
+    spreads = (np.abs(own[:-1] - mean[:, places]) / (scatter + own[-1] / 2)).max(0)
     unlike = np.zeros(len(signatures))
-    unlike[changing] = (((np.abs(own[:-1] - mean[:, places]) / spread).max(0) - low) / (high - low)).clip(0, 1) * (
-        sums[0, places] > 1
-    )
+    unlike[changing] = ((spreads - low) / (high - low)).clip(0, 1) * even
     return unlike
 
 
@@ -91,7 +98,8 @@ def _vote(
     """For each transition `reach` pixels inside its event's outline, a vote from -1 (departure) to 1 (arrival).
 
     Outside is where nothing changed for `gap` pixels: a narrower gap may be a part of the object that matches a
-    pattern behind it.
+    pattern behind it. The first five arguments are the columns of `Signatures`, and `after` lists the intervals that
+    follow a transition. `votes` and `voters`, one for each of those, hold zeros.
     """
     height, planes = (len(offsets) - 1) // width, appearance.shape[1] - 1
     for n in range(len(after)):
@@ -125,13 +133,16 @@ def _vote(
 def _deepest(
     offsets: np.ndarray, states: np.ndarray, rise: np.ndarray, score: np.ndarray, work: np.ndarray, ground: np.ndarray
 ) -> None:
-    """Fit each state a height so that every transition rises as its event says, by least squares; mark the lowest."""
+    """Fit each state a height so that every transition rises as its event says, by least squares; mark the lowest.
+
+    `offsets` are those of `Signatures`. The others have a value for each interval, and `work` three.
+    """
     height, pull, links = work[0], work[1], work[2]
     for p in range(len(offsets) - 1):
         start, stop = offsets[p], offsets[p + 1]
         if stop - start < 2:
             continue
-        for _ in range(1 if stop - start == 2 else 8):
+        for _ in range(1 if stop - start == 2 else _SWEEPS):
             for i in range(start, stop):
                 pull[i] = links[i] = 0
             for i in range(start + 1, stop):

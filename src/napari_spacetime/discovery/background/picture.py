@@ -1,4 +1,4 @@
-"""The background as a sharp picture, from the samples in which it lies bare."""
+"""The background as a sharp picture, from the samples in which nothing covers it."""
 
 from collections.abc import Callable
 
@@ -11,10 +11,14 @@ from napari_spacetime.core.pyramid import pool
 from napari_spacetime.discovery.background.recurrence import FEWEST_SAMPLES, TILE, find_recurrence
 from napari_spacetime.discovery.clusters.candidate import Candidate
 from napari_spacetime.discovery.images.cells import enlarge
-from napari_spacetime.discovery.images.masks import BoxIndex, close, filled, reframe
+from napari_spacetime.discovery.images.masks import BoxIndex, close, filled, reframe, shared_area, union
 from napari_spacetime.discovery.images.planes import distance, median, spread_over
 from napari_spacetime.discovery.shots.shot import Shot
 
+_SELDOM_STILL = 0.25
+"""Where pixels are stable over a smaller share of steps, their signatures say less than the median."""
+_NEARLY_AS_FREE = 0.1
+"""Samples in which this much more of a place is covered than in the best are as good."""
 _CROWDED = 0.75
 """Where pixels are stable over a greater share of steps, their signatures are a better guide than repetition."""
 _UNLIKE, _BETTER = 0.4, 1.5
@@ -27,7 +31,7 @@ def sharpened(shot: Shot, rough: np.ndarray) -> np.ndarray:
     photometry = shot.sampled.photometry
     typical = median(shot.crops(spread_over(np.flatnonzero(shot.recognised)), Box(0, 0, *shot.sampled.shape)))
     sound = distance(photometry.smooth(typical), rough) < photometry.tolerance(rough)
-    return np.where(sound | (shot.stillness < 0.25) & ~np.isnan(typical[0]), typical, rough)
+    return np.where(sound | (shot.stillness < _SELDOM_STILL) & ~np.isnan(typical[0]), typical, rough)
 
 
 def behind_crowds(shot: Shot, background: np.ndarray) -> np.ndarray:
@@ -69,13 +73,12 @@ def uncovered(
     for box, zone in reversed(list(zip(boxes, zones, strict=True))):
         checkpoint()
         near = box_index.places(box)
-        covers = np.stack([reframe(zones[i], boxes[i], box) for i in near])
         there = np.array([(shown >= candidates[i].arrival[0]) & (shown < candidates[i].departure[1]) for i in near])
-        covered = (covers & zone).sum((1, 2)) @ there
-        chosen = spread_over(np.flatnonzero(covered <= covered.min() + 0.1 * zone.sum()))
+        covered = np.array([shared_area(zone, box, zones[i], boxes[i]) for i in near]) @ there
+        chosen = spread_over(np.flatnonzero(covered <= covered.min() + _NEARLY_AS_FREE * zone.sum()))
         pictures = shot.crops(shown[chosen], box)
         for picture, k in zip(pictures, chosen, strict=True):
-            np.copyto(picture, np.nan, where=covers[there[:, k]].any(0))
+            np.copyto(picture, np.nan, where=union(((zones[i], boxes[i]) for i in np.compress(there[:, k], near)), box))
         seen = median(pictures)
         np.copyto(bare[:, *box.slices], seen, where=zone & ~np.isnan(seen[0]))
     return bare

@@ -7,6 +7,7 @@ its texture shows through them.
 import numpy as np
 
 from napari_spacetime.discovery.images.cells import narrow
+from napari_spacetime.discovery.outlines.change import DARK
 
 _GAINS = np.exp(np.arange(-1.9, -0.5, 0.1))
 """The gains that are tried, from 0.15 to 0.55. Lighter shadows are told by their soft edges."""
@@ -19,8 +20,6 @@ _MOST_TINT = 0.25
 """Light from the sky tints a shadow by less than this share."""
 _LEAST_TEXTURE = 0.7
 """The share of the background's slopes, once dimmed, that a shadow keeps. An opaque thing keeps under 0.55."""
-_DARK = 0.01
-"""Added to levels, so that the ratio of two dark ones stays near 1."""
 
 
 def find_shadow(cells: np.ndarray, background: np.ndarray, passing: np.ndarray) -> np.ndarray:
@@ -32,7 +31,7 @@ def find_shadow(cells: np.ndarray, background: np.ndarray, passing: np.ndarray) 
     inner = np.count_nonzero(narrow(passing, 1))
     if len(background) == 1 or inner < _FEWEST_CELLS or np.array_equal(background[0], background[2]):
         return none
-    gains = (cells[:, 1] + _DARK) / (background[1].clip(0) + _DARK)
+    gains = (cells[:, 1] + DARK) / (background[1].clip(0) + DARK)
 
     def members(gain: float) -> np.ndarray:
         low, high = (np.float32(gain * np.exp(sign * _BAND)) for sign in (-1, 1))
@@ -43,7 +42,7 @@ def find_shadow(cells: np.ndarray, background: np.ndarray, passing: np.ndarray) 
     if not max(_LEAST_SHARE * inner, _FEWEST_CELLS) <= len(sample) <= _MOST_SHARE * inner:
         return none
     y, x = y + 1, x + 1
-    shadow = np.median((cells[sample, :, y, x] + _DARK) / (background[:, y, x].T.clip(0) + _DARK), 0)
+    shadow = np.median((cells[sample, :, y, x] + DARK) / (background[:, y, x].T.clip(0) + DARK), 0)
     seen, bare = (
         np.r_[green[*at, y, x + 1] - green[*at, y, x - 1], green[*at, y + 1, x] - green[*at, y - 1, x]]
         for green, at in ((cells[:, 1], (sample,)), (background[1], ()))

@@ -11,6 +11,8 @@ from napari_spacetime.discovery.signatures.intervals import Signatures
 
 Bounds = list[int]
 """The earliest and the latest instant of an event."""
+_MARGIN, _MARGIN_SHARE = 6, 0.2
+"""An object may reach so many pixels, and this share of its length, beyond the pixels that were stable."""
 
 
 @dataclass(eq=False)
@@ -44,10 +46,10 @@ class Candidate:
     @cached_property
     def margin(self) -> int:
         """How far beyond `box` the whole object may reach."""
-        return 6 + round(0.2 * max(self.box.shape))
+        return _MARGIN + round(_MARGIN_SHARE * max(self.box.shape))
 
     def pasted(self, planes: np.ndarray, box: Box, *, beneath: bool = False) -> np.ndarray:
-        """A copy of planes that cover `box`, with its smoothed look on them, or what lies beneath it."""
+        """A copy of planes that cover `box`, with its smoothed colours on them, or what lies beneath it."""
         values = np.zeros((len(planes), self.mask.size), np.float32)
         values[:, self._flat] = (self.beneath if beneath else self.intervals.appearance[:, :-1]).T
         values = reframe(values.reshape(-1, *self.box.shape), self.box, box)

@@ -11,6 +11,9 @@ import numpy as np
 from napari_spacetime.core.jit import kernel
 from napari_spacetime.discovery.signatures.intervals import pixel_offsets
 
+_NARROWS = 0.2
+"""A piece of this share of another's size narrows the windows of the one that takes it in."""
+
 
 def instants(windows: np.ndarray) -> np.ndarray:
     """For each (earliest, latest) window, the instant in it on which most windows agree. No position is used."""
@@ -106,7 +109,11 @@ def _reunite(
     frontier: np.ndarray,
     owner: np.ndarray,
 ) -> None:
-    """Wide windows may have sided with a larger event elsewhere. Each piece takes in the smaller ones that agree."""
+    """Wide windows may have sided with a larger event elsewhere. Each piece takes in the smaller ones that agree.
+
+    `order` lists the pieces, largest first; `ends` and `others` are from `Pieces.neighbours`. `frontier` is room for
+    all pieces, and `owner` holds -1. `windows` are changed.
+    """
     for root in order:
         if owner[root] >= 0:
             continue
@@ -121,7 +128,7 @@ def _reunite(
                 if fits:
                     owner[other], frontier[waiting] = root, other
                     waiting += 1
-                    for m in range(len(own) if size[other] > 0.2 * size[root] else 0):
+                    for m in range(len(own) if size[other] > _NARROWS * size[root] else 0):
                         own[m, 0], own[m, 1] = (
                             max(own[m, 0], windows[other, m, 0]),
                             min(own[m, 1], windows[other, m, 1]),
@@ -130,6 +137,7 @@ def _reunite(
 
 @kernel
 def _peaks(windows: np.ndarray, votes: np.ndarray, out: np.ndarray) -> None:
+    """For each (earliest, latest) window, the instant in it with most `votes`, which must reach to the latest."""
     for n in range(len(windows)):
         best = windows[n, 0]
         for i in range(windows[n, 0] + 1, windows[n, 1] + 1):
@@ -142,7 +150,10 @@ def _peaks(windows: np.ndarray, votes: np.ndarray, out: np.ndarray) -> None:
 def _link(
     offsets: np.ndarray, width: int, spans: np.ndarray, keys: np.ndarray, roots: np.ndarray, borders: np.ndarray
 ) -> int:
-    """Unite neighbouring items of one key in `roots`. Count the other neighbours, and list what fits in `borders`."""
+    """Unite neighbouring items of one key in `roots`. Count the other neighbours, and list what fits in `borders`.
+
+    `offsets` are from `pixel_offsets`, and `spans` hold each item's first and last instant. `roots` starts as a range.
+    """
     count, pixels = 0, len(offsets) - 1
     for p in range(pixels):
         for q in (p + 1 if (p + 1) % width else pixels, p + width):

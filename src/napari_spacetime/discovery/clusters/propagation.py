@@ -9,8 +9,21 @@ import numpy as np
 from napari_spacetime.core.planes import dilate, erode
 from napari_spacetime.discovery.clusters.candidate import Bounds, Candidate, overlap
 from napari_spacetime.discovery.clusters.pieces import agree, find_pieces
-from napari_spacetime.discovery.images.masks import BoxIndex, reframe
+from napari_spacetime.discovery.images.masks import BoxIndex, reframe, union
 from napari_spacetime.discovery.signatures.intervals import Signatures
+
+_SEED_AREA = 0.25
+"""A piece may found an object from this share of the smallest one's area, since others may hide the rest."""
+_OUTERMOST = 4
+"""A piece that has seen nothing but the background and itself is trusted so many times as much as a seed."""
+_SLACKS = 3
+"""The parts of one thing may come to rest this part of the time at rest apart."""
+_THREAD, _WITHIN = 0.15, 0.8
+"""A seam has less than the first share of its pixels inside its outline, and the second share on or beside others."""
+_MAJOR = 0.05
+"""The share of its seed's size from which a piece may lengthen an object's stay."""
+_SEAMLESS = 1.0
+"""The step in colour, in tolerances, under which two pieces may be one surface."""
 
 
 def find_candidates(
@@ -28,9 +41,9 @@ def find_candidates(
     items = np.flatnonzero(~ground)
     if not len(items):
         return []
-    graph = _Graph(signatures, states, ground, items, slack=rest // 3)
+    graph = _Graph(signatures, states, ground, items, slack=rest // _SLACKS)
     hypotheses = []
-    for seed in graph.seeds(min_area / 4):
+    for seed in graph.seeds(_SEED_AREA * min_area):
         checkpoint()
         if graph.owner[seed] is None:
             hypotheses.append(graph.grow(seed))
@@ -64,11 +77,11 @@ def find_candidates(
 
 def _is_seam(candidate: Candidate, greater: list[Candidate]) -> bool:
     """Whether it is a thread within others: where two things meet, blur makes pixels that look like neither."""
-    if erode(np.pad(candidate.mask, 1), 1).sum() > 0.15 * candidate.mask.sum():
+    if erode(np.pad(candidate.mask, 1), 1).sum() > _THREAD * candidate.mask.sum():
         return False
     near = (other for other in greater if overlap(other.span, candidate.span))
-    cover = np.any([np.zeros_like(candidate.mask), *(reframe(o.mask, o.box, candidate.box) for o in near)], 0)
-    return bool(dilate(cover, 1)[candidate.mask].mean() > 0.8)
+    cover = union(((other.mask, other.box) for other in near), candidate.box)
+    return bool(dilate(cover, 1)[candidate.mask].mean() > _WITHIN)
 
 
 def _adjoin(whole: Candidate, part: Candidate, gap: int, slack: int) -> bool:
@@ -120,7 +133,7 @@ class _Graph:
         return self.pieces.windows[piece].tolist()
 
     def neighbours(self, piece: int) -> dict[int, float]:
-        """The seam to each neighbour: the step in looks across their border, in tolerances."""
+        """The seam to each neighbour: the step in colour across their border, in tolerances."""
         ends, others, seams = self._neighbours
         own = slice(ends[piece], ends[piece + 1])
         return dict(zip(others[own].tolist(), seams[own].tolist(), strict=True))
@@ -128,7 +141,7 @@ class _Graph:
     def seeds(self, size: float) -> list[int]:
         """Pieces that may found an object. Outermost ones, which have seen nothing else, are trusted most."""
         large = np.flatnonzero(self.pieces.size >= size)
-        trust = self.weight * np.where(self.covered_before | self.covered_after, 1, 4)
+        trust = self.weight * np.where(self.covered_before | self.covered_after, 1, _OUTERMOST)
         return large[np.argsort(-trust[large], kind="stable")].tolist()
 
     def grow(self, seed: int) -> _Hypothesis:
@@ -166,15 +179,15 @@ class _Graph:
             return True
         uncovered = self.covered_before[piece] and start[0] > hypothesis.arrival[1]
         hidden = self.covered_after[piece] and end[1] < hypothesis.departure[0]
-        major = self.pieces.size[piece] > 0.05 * self.pieces.size[hypothesis.pieces[0]] and seam < 1.0
+        major = self.pieces.size[piece] > _MAJOR * self.pieces.size[hypothesis.pieces[0]] and seam < _SEAMLESS
         earlier = major and hypothesis.open_start and start[1] < hypothesis.arrival[0]
         later = major and hypothesis.open_end and end[0] > hypothesis.departure[1]
         if not ((same_start or uncovered or earlier) and (same_end or hidden or later)):
             return False
         held = self._held[self.pixel[self.members(piece)]]
-        if np.count_nonzero(held >= 0) > len(held) / 2:  # an object has one look at a pixel: another look lies on top
+        if np.count_nonzero(held >= 0) > len(held) / 2:  # an object has one colour at a pixel: another lies on top
             return bool(np.count_nonzero(held == self.state[self.members(piece)]) > len(held) / 2)
-        return bool(same_start or same_end or seam < 1.0)
+        return bool(same_start or same_end or seam < _SEAMLESS)
 
     def _extend(self, hypothesis: _Hypothesis, piece: int) -> bool:
         (start, end), before = self.windows(piece), (hypothesis.arrival, hypothesis.departure)

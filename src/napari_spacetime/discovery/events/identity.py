@@ -1,4 +1,4 @@
-"""Which sightings are one object: the parts on either side of an occluder, and a thing that comes back."""
+"""Which detections are one object: the parts on either side of an occluder, and a thing that comes back."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,14 +12,23 @@ from napari_spacetime.discovery.images.planes import distance
 from napari_spacetime.discovery.model.scene import ARRIVAL, DEPARTURE, FRAME, Model, SceneObject, united
 from napari_spacetime.discovery.outlines.change import texture_kept
 
+_APART = 3
+"""The parts on either side of an occluder lie within so many of their own lengths."""
+_ON_TOP, _HIDDEN_LINE = 0.15, 0.8
+"""An occluder lies over less than the first share of each part, and over the second of the line between them."""
+_COMMON, _CHANGED = 0.5, 0.2
+"""A thing that is put back shares the first part of its mask with its last stay, and differs in the second part."""
+_ALIKE, _ALIKE_IN_TEXTURE, _SAME_TEXTURE = 0.3, 0.7, 0.8
+"""Its colours differ by the first share of its contrast, or by the second if its slopes correlate by the third."""
+
 
 def identify(model: Model, checkpoint: Callable[[], None]) -> Model:
-    """The model with such sightings united, and its objects in order of arrival."""
+    """The model with such detections united, and its objects in order of arrival."""
     for same in (_split_by_occluder, _returned):
         known: BoxIndex[SceneObject] = BoxIndex()
         for item in model.objects:
             checkpoint()
-            reach = max(item.box.shape) * 3 if same is _split_by_occluder else 0
+            reach = max(item.box.shape) * _APART if same is _split_by_occluder else 0
             wholes = ((i, whole) for i in known.places(item.box, reach) if (whole := same(model, known.items[i], item)))
             index, whole = next(wholes, (len(known.items), item))
             known.put(index, whole, whole.box)
@@ -46,12 +55,12 @@ def _split_by_occluder(model: Model, one: SceneObject, other: SceneObject) -> Sc
     cover = _throughout(model, start, stop, box, (one, other))
     masks = [reframe(item.mask, item.box, box) for item in (one, other)]
     # Something that both lie on is no occluder, and one that cuts them has a long border with each.
-    if any(cover[mask].mean() > 0.15 or (dilate(cover, 2) & mask).sum() < np.sqrt(mask.sum()) for mask in masks):
+    if any(cover[mask].mean() > _ON_TOP or (dilate(cover, 2) & mask).sum() < np.sqrt(mask.sum()) for mask in masks):
         return None
     centres = [np.argwhere(mask).mean(0) for mask in masks]
     line = np.linspace(centres[0], centres[1], 100).round().astype(int).T
     between = ~dilate(masks[0] | masks[1], 1)[*line]
-    return united([one, other]) if between.any() and cover[*line][between].mean() > 0.8 else None
+    return united([one, other]) if between.any() and cover[*line][between].mean() > _HIDDEN_LINE else None
 
 
 def _returned(model: Model, one: SceneObject, other: SceneObject) -> SceneObject | None:
@@ -61,35 +70,17 @@ def _returned(model: Model, one: SceneObject, other: SceneObject) -> SceneObject
     box = one.box.join(other.box)
     first, second = (reframe(item.mask, item.box, box) for item in (one, other))
     both = first & second
-    if both.sum() < 0.5 * min(first.sum(), second.sum()):
+    if both.sum() < _COMMON * min(first.sum(), second.sum()):
         return None
     lost = first & ~second & ~_throughout(model, start, stop, box, (one, other))
     gained = second & ~first & ~_throughout(model, spans[0, 0], spans[0, 1], box, (one, other))
-    if (lost | gained).sum() > 0.2 * both.sum():
+    if (lost | gained).sum() > _CHANGED * both.sum():
         return None
     appearances = [reframe(item.appearance, item.box, box) for item in (one, other)]
     first_look, second_look = (blur(appearance * both) for appearance in appearances)
     apart = distance(first_look, second_look)[both].mean()
     # Under other light it keeps its texture, if not its colours.
-    alike = 0.7 if texture_kept(first_look, second_look, erode(both, 3)) > 0.8 else 0.3
+    alike = _ALIKE_IN_TEXTURE if texture_kept(first_look, second_look, erode(both, 3)) > _SAME_TEXTURE else _ALIKE
     if apart > alike * distance(appearances[0], model.shot_at(start).background[:, *box.slices])[both].mean():
         return None
-    return _bridged(model, united([one, other]), (one, other))
-
-
-def _bridged(model: Model, item: SceneObject, parts: tuple[SceneObject, ...]) -> SceneObject:
-    """An object that was out of sight only while another, which came and went with the gap, covered it never left."""
-    stays = [item.stays[0].copy()]
-    for stay in item.stays[1:]:
-        gap = np.array([stays[-1][DEPARTURE, FRAME], stay[ARRIVAL, FRAME]])
-        if any(
-            other not in parts
-            and (np.abs(other.stays[..., FRAME] - gap).max(1) <= model.step).any()
-            and reframe(other.mask, other.box, item.box)[item.mask].mean() > 0.9
-            and other.mask.sum() > 1.1 * item.mask.sum()
-            for other in model.box_index.near(item.box)
-        ):
-            stays[-1][DEPARTURE] = stay[DEPARTURE]
-        else:
-            stays.append(stay.copy())
-    return replace(item, stays=np.array(stays))
+    return united([one, other])

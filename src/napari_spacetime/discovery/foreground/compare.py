@@ -5,6 +5,7 @@ from numpy import float32, uint64
 
 from napari_spacetime.core.jit import kernel
 from napari_spacetime.discovery.images.cells import Grid
+from napari_spacetime.discovery.outlines import change
 
 SAME, FAINT, SHADE, SOLID, STRONG = range(5)
 """How a cell differs: not at all; by less than the tolerance; as under a shadow or a glow; as under a thing; and by
@@ -18,24 +19,18 @@ _TONE_STIFFNESS = 0.02
 """Keeps the curve straight at levels that few cells have."""
 _FAINT = 0.5
 """The share of the tolerance from which a difference is faint. Camouflage is rarely better than that."""
-_DARKEST_SHADOW, _BRIGHTEST_GLOW = 0.52, 3.0
-"""The gains of soft light. Darker shadows are recognised only by the colour that the clip has shown them to have."""
-_TINT, _CAST_TINT = 0.12, 0.06
-"""Light changes all colours by one gain, to this share of the difference; to the second under known shadows."""
+_CAST_TINT = 0.06
+"""A hard shadow has the colour that the clip has shown, to this share of the difference that it makes."""
 _PENUMBRA = 0.6
 """The steepest edge of a soft shadow: the share of its depth that it gains over two cells."""
 _LEAST_EDGE = 1.4
 """A new edge rises by at least this many tolerances over two cells."""
-_STRONG, _STRONG_EDGE = 2.5, 1.5
-"""A strong difference is this many tolerances, and this many times the scene's own steps to neighbouring cells."""
+_STRONG_EDGE = 1.5
+"""A strong difference is so many times the scene's own steps to neighbouring cells."""
 _HALO = 0.25
 """A cell that differs by less than this share of one nearby may only be that one's blur or ringing."""
 _WEAK = 2.0
 """Under so many tolerances a cell may be noise or ringing, unless its neighbours differ faintly the same way."""
-_OLD_EDGE = 0.15
-"""The share of the squared slope of the scene's own edges that may pass for a new edge."""
-_DARK = 0.01
-"""Added to levels, so that the ratio of two dark ones stays near 1."""
 _SHADOW_SPREAD = 0.25
 """The share by which a cast shadow may be darker than its usual gain."""
 
@@ -207,7 +202,7 @@ def _classify(
 ) -> None:
     """The arguments are those of `classify`."""
     planes, height, width = picture.shape
-    middle, dark, last = uint64(planes // 2), float32(_DARK), width - 1
+    middle, dark, last = uint64(planes // 2), float32(change.DARK), width - 1
     a, b, hard = picture[middle], expected[middle], shadow[middle]
     darkest = float32(1 - _SHADOW_SPREAD) * hard if hard < 1 else float32(1)
     for i in range(height):
@@ -238,10 +233,10 @@ def _classify(
                 kinds[y, x] = FAINT
                 continue
             step = max(abs(b[y, left] - own), abs(b[y, right] - own), abs(b[up, x] - own), abs(b[down, x] - own))
-            kinds[y, x] = SOLID + (gap > max(float32(_STRONG) * limit, float32(_STRONG_EDGE) * step))
+            kinds[y, x] = SOLID + (gap > max(float32(change.STRONG) * limit, float32(_STRONG_EDGE) * step))
             gain = (a[y, x] + dark) / (own + dark)
             cast = darkest < gain < 1
-            if not (shades and (cast or _DARKEST_SHADOW < gain < _BRIGHTEST_GLOW)):
+            if not (shades and (cast or change.SHADE_GAINS[0] < gain < change.SHADE_GAINS[1])):
                 continue
             tint, depth, c = float32(0), (float32(1) - gain) / (float32(1) - hard) if cast else float32(0), uint64(0)
             while c < uint64(planes):
@@ -255,7 +250,7 @@ def _classify(
                 (sideways - across) ** 2 + (downward - along) ** 2,
             )
             steepest = max(float32(_LEAST_EDGE) * limit, float32(_PENUMBRA) * deepest * float32((gain < 1) & ~cast))
-            smooth = new_edge < steepest**2 + float32(_OLD_EDGE) * (across**2 + along**2)
+            smooth = new_edge < steepest**2 + float32(change.OLD_EDGE) * (across**2 + along**2)
             rim = cast & (min(west, east, north, south) < limit)  # a hard shadow has an edge there, but none inside
-            if (smooth | rim) & (tint < float32(0.5) * limit + float32(_CAST_TINT if cast else _TINT) * gap):
+            if (smooth | rim) & (tint < float32(0.5) * limit + float32(_CAST_TINT if cast else change.TINT) * gap):
                 kinds[y, x] = SHADE

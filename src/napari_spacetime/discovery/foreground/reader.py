@@ -11,12 +11,14 @@ import numpy as np
 from napari_spacetime.core.blocks import frame_ranges
 from napari_spacetime.core.clip import read_frames
 from napari_spacetime.core.lazy import Volume, fetch
+from napari_spacetime.core.pyramid import pool
 from napari_spacetime.discovery.foreground.compare import classify, compare, fit_tone
 from napari_spacetime.discovery.foreground.shapes import draw_pixels, whole_things
 from napari_spacetime.discovery.images.cells import Grid, narrow, widen
 from napari_spacetime.discovery.images.drawn import DrawnVolume
 from napari_spacetime.discovery.images.planes import texture_plane
 from napari_spacetime.discovery.model.scene import Model, ShotModel
+from napari_spacetime.discovery.outlines.creep import REACH
 from napari_spacetime.discovery.shots.light import Comparison, Light
 from napari_spacetime.settings.discovery import DiscoverySettings
 from napari_spacetime.signals.steadying import camera
@@ -42,6 +44,12 @@ class _Scene:
     def __init__(self, model: Model, grid: Grid, shot: ShotModel, present: tuple[int, ...]) -> None:
         self.key, self.pixels = (shot, present), model.paint(shot, present, model.frame)
         self.cells = grid.pool_planes(self.pixels)
+        self.sway = np.zeros(grid.shape, bool)
+        """The cells within reach of an object that wobbles."""
+        if wobbling := tuple(i for i in present if model.objects[i].wobbles):
+            self.sway = widen(
+                pool(np.float32(1) * (model.front(wobbling, model.frame) > 0), grid.side) > 0, -(-REACH // grid.side)
+            )
         self.anchors = camera.Anchors(texture_plane(self.cells), model.photometry.texture_floor)
 
 
@@ -52,6 +60,7 @@ class _Expectation:
         shot = scene.key[0]
         self.scene, self.sample, self.motion = scene, sample, grid.motion(shot.motions[sample])
         self.cells = camera.unwarp(scene.cells, self.motion)
+        self.sway = np.roll(scene.sway, np.rint(shot.drift[sample] / grid.side).astype(int), (0, 1))
         self.light = Light(shot.gains[sample], float(shot.offsets[sample]))
         self.relighting = self.light.factors(grid.shape)
         near = shot.gains[max(sample - 1, 0) : sample + 2]
@@ -76,11 +85,12 @@ class _Reader:
         for first, stop in frame_ranges(len(out), max(_BATCH_CELLS // (grid.shape[0] * grid.shape[1]), 1)):
             frames = read_frames(self.frames, slice(start + first, start + stop))
             kinds = np.empty((len(frames), *grid.shape), np.uint8)
-            (differences, tolerances), fits = np.empty((2, *kinds.shape), np.float32), []
+            (differences, tolerances), fits, sways = np.empty((2, *kinds.shape), np.float32), [], []
             for i, frame in enumerate(frames):
                 expectation = self._expect(start + first + i, expectation)
+                sways.append(expectation.sway)
                 fits.append(self._classify(frame, expectation, differences[i], tolerances[i], kinds[i]))
-            masks = whole_things(grid, kinds)
+            masks = whole_things(grid, kinds, np.stack(sways))
             near, inner = widen(masks, 1), narrow(masks, 1)
             for i in np.flatnonzero(masks.any((1, 2))).tolist():
                 cells = (masks[i], near[i], inner[i], kinds[i], differences[i], tolerances[i])

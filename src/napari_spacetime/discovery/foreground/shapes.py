@@ -10,21 +10,23 @@ from napari_spacetime.discovery.foreground.compare import FAINT, SAME, SHADE, SO
 from napari_spacetime.discovery.images.cells import Grid, narrow, widen
 from napari_spacetime.discovery.images.masks import count_walls
 from napari_spacetime.discovery.images.runs import find_blobs
+from napari_spacetime.discovery.outlines.change import BRIDGE, OUTLINE_LEVEL
 
-_BRIDGE = 0.6
-"""Faint cells join a thing where they lie in a gap up to twice this share of the smallest object's side."""
 _WEAK_AREA, _STRONG_SHARE = 2.0, 0.1
 """A thing with less than this share of strong cells needs so many times the area of the smallest object."""
-_OUTLINE_LEVEL = 0.42
-"""Optics spread an edge. The outline lies where the difference has risen to this share of its height nearby."""
+_RIM = 0.9
+"""The share of a wobbling object's rim that lies within reach of it."""
 _LEAST_COVER = 0.2
 """A cell on the outline that differs by less than this share of its neighbours, in tolerances, is left out whole."""
 _PLAIN = 2.0
 """The difference, in tolerances, from which single pixels can be judged."""
 
 
-def whole_things(grid: Grid, kinds: np.ndarray) -> np.ndarray:
-    """(n, rows, columns) masks from the `kinds` of cells: without specks and shadows, and with camouflage filled in."""
+def whole_things(grid: Grid, kinds: np.ndarray, sway: np.ndarray) -> np.ndarray:
+    """(n, rows, columns) masks from the `kinds` of cells: without specks and shadows, and with camouflage filled in.
+
+    What lies within the `sway` of objects that wobble is their own rim.
+    """
     solid = kinds >= SOLID
     blobs = find_blobs(solid)
     blobs.flip(blobs.areas < grid.min_area / 2, solid)
@@ -33,7 +35,7 @@ def whole_things(grid: Grid, kinds: np.ndarray) -> np.ndarray:
     # A plain grey thing looks like shade inside, but ends in a sharp rim where a shadow fades out.
     faint = kinds != SAME
     masks = solid | (count_walls(solid, faint) + (kinds >= SHADE) >= 4)
-    reach = max(round(_BRIDGE * math.sqrt(grid.min_area)), 1)
+    reach = max(round(BRIDGE * math.sqrt(grid.min_area)), 1)
     masks |= narrow(widen(masks, reach), reach) & faint
     # The background seen through a real hole does not differ at all.
     gaps = find_blobs(~masks, diagonal=False)
@@ -44,7 +46,7 @@ def whole_things(grid: Grid, kinds: np.ndarray) -> np.ndarray:
     masks &= widen(narrow(masks, 1), 1) | strong
     blobs = find_blobs(masks)
     weak = (blobs.areas < _WEAK_AREA * grid.min_area) & (blobs.count(strong) < _STRONG_SHARE * blobs.areas)
-    blobs.flip(weak | (blobs.areas < grid.min_area / 2), masks)
+    blobs.flip(weak | (blobs.count(sway) > _RIM * blobs.areas) | (blobs.areas < grid.min_area / 2), masks)
     return masks
 
 
@@ -111,7 +113,7 @@ def draw_pixels(
                 while c < uint64(len(scene)):
                     value = ((float32(values[y, x, c]) - black) * gain - offset) * relighting[c, i, first]
                     value = tone[c, 0] + value * (tone[c, 1] + value * tone[c, 2])
-                    if abs(value - scene[c, uint64(down), uint64(across)]) > float32(_OUTLINE_LEVEL) * level:
+                    if abs(value - scene[c, uint64(down), uint64(across)]) > float32(OUTLINE_LEVEL) * level:
                         out[y, x] = True
                         break
                     c += one

@@ -49,6 +49,24 @@ def reframe(crop: np.ndarray, box: Box, target: Box) -> np.ndarray:
     return out
 
 
+def union(masks: Iterable[tuple[np.ndarray, Box]], target: Box) -> np.ndarray:
+    """The pixels of `target` that any of the masks covers, each given with its box."""
+    out = np.zeros(target.shape, bool)
+    for mask, box in masks:
+        if box.touches(target):
+            both = box.meet(target)
+            out[both.within(target)] |= mask[both.within(box)]
+    return out
+
+
+def shared_area(mask: np.ndarray, box: Box, other: np.ndarray, other_box: Box) -> int:
+    """The pixels that two masks have in common."""
+    if not box.touches(other_box):
+        return 0
+    both = box.meet(other_box)
+    return int(np.count_nonzero(mask[both.within(box)] & other[both.within(other_box)]))
+
+
 def close(mask: np.ndarray, radius: int) -> np.ndarray:
     """Bridge gaps of up to twice `radius`, but not those to the frame's edge."""
     if radius == 0:

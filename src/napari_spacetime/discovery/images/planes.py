@@ -14,6 +14,8 @@ _EDGE_SLACK = 0.25
 """Pixels by which an edge may seem to move, through aliasing, focus and codecs, without counting as a change."""
 _FLOOR_LINE = (0.4, 0.9)
 """The share of the squared floor that holds at black, and its rise up to white."""
+_FRINGE = 0.25
+"""Fine detail is intact if its luma changes by less than this share of its contrast."""
 _DIMMEST = 0.1
 """Noise is taken to be amplified by at most the inverse of this gain."""
 _SATURATED = 0.97
@@ -116,7 +118,7 @@ def without_fringes(planes: np.ndarray, scene: np.ndarray, floor: float) -> np.n
     """RGB planes in the scene's colours wherever its fine detail is intact: nothing covers that and keeps its luma."""
     luma = to_grey(np.moveaxis(planes - scene, 0, -1)[None])
     detail = dilate(scene[1], 2) - erode(scene[1], 2)
-    return np.where(blur(np.abs(luma), 2) < np.minimum(0.25 * (detail - floor), floor), scene + luma, planes)
+    return np.where(blur(np.abs(luma), 2) < np.minimum(_FRINGE * (detail - floor), floor), scene + luma, planes)
 
 
 def spread_over(samples: np.ndarray, count: int = 7) -> np.ndarray:
@@ -133,6 +135,7 @@ def median(pictures: np.ndarray) -> np.ndarray:
 
 @kernel
 def _tolerance(plane: np.ndarray, terms: np.ndarray, out: np.ndarray) -> None:
+    """Fill `out` for a (y, x) `plane`, by `Photometry.tolerance_terms`."""
     height, width = plane.shape
     base, slope, edge = terms[0], terms[1], terms[2]
     for y in range(height):
@@ -148,7 +151,7 @@ def _tolerance(plane: np.ndarray, terms: np.ndarray, out: np.ndarray) -> None:
 
 @kernel
 def _median(values: np.ndarray, out: np.ndarray) -> None:
-    """A sorting network over whole rows vectorises; missing values sort last, as infinity."""
+    """A sorting network over whole rows vectorises; missing values sort last, as infinity. `values` is (n, size)."""
     count, size = values.shape
     for i in range(count):
         row = values[i]

@@ -11,10 +11,15 @@ from napari_spacetime.core.box import Box
 from napari_spacetime.core.clip import read_frames
 from napari_spacetime.core.lazy import Volume
 from napari_spacetime.discovery.images.masks import reframe
-from napari_spacetime.discovery.images.planes import median, spread_over
+from napari_spacetime.discovery.images.planes import distance, median, spread_over
 from napari_spacetime.discovery.model.scene import ARRIVAL, DEPARTURE, FRAME, Model, SceneObject, joined_stays, united
 from napari_spacetime.discovery.model.tables import event_keys
 from napari_spacetime.errors import SpacetimeError
+
+_SAME = 0.7
+"""The share of a mask that has to agree for a sample to show the same thing."""
+_PASSER_SAMPLES = 6
+"""Samples for which a passer-by may hide it."""
 
 
 def index_of(model: Model, label: int) -> int:
@@ -48,16 +53,29 @@ def merge(model: Model, labels: Iterable[int]) -> Model:
     return delete(merged, [i + 1 for i in indices[1:]])
 
 
-def with_stays(model: Model, label: int, stays: Sequence[tuple[int, int]]) -> Model:
-    """With an object present in these (start, stop) ranges. Events that did not move keep their windows."""
-    index, frames = index_of(model, label), model.shape[0]
-    spans = np.array(stays, object)
+def _checked_stays(model: Model, stays: Sequence[tuple[int, int]]) -> np.ndarray:
+    spans, frames = np.array(stays, object), model.shape[0]
     if spans.ndim != 2 or spans.shape[1] != 2 or not all(isinstance(t, int | np.integer) for t in spans.flat):
         raise SpacetimeError("Give one stay or more as (start, stop) frames; to remove the object, delete it.")
     for start, stop in spans:
         if not 0 <= start < stop <= frames:
             raise SpacetimeError(f"A stay from {start} to {stop} is not a range within the {frames} frames.")
-    old, new = model.objects[index].stays, spans.astype(int)[..., None].repeat(3, 2)
+    return spans.astype(int)[..., None].repeat(3, 2)
+
+
+def _checked_mask(model: Model, mask: Any) -> np.ndarray:
+    whole = np.asarray(mask).astype(bool)
+    if whole.shape != model.shape[1:]:
+        raise SpacetimeError(f"The mask's shape is {whole.shape}, and the frames' is {model.shape[1:]}.")
+    if not whole.any():
+        raise SpacetimeError("The mask is empty; to remove the object, delete it.")
+    return whole
+
+
+def with_stays(model: Model, label: int, stays: Sequence[tuple[int, int]]) -> Model:
+    """With an object present in these (start, stop) ranges. Events that did not move keep their windows."""
+    index = index_of(model, label)
+    old, new = model.objects[index].stays, _checked_stays(model, stays)
     for stay, end in np.ndindex(new.shape[:2]):
         for same in old[old[:, end, FRAME] == new[stay, end, FRAME], end]:
             new[stay, end] = same
@@ -82,14 +100,10 @@ def move_event(model: Model, row: int, frame: int, origin: int) -> Model:
 def with_mask(model: Model, label: int, mask: Any, frames: Volume | None) -> Model:
     """With another whole mask for an object.
 
-    Added pixels lie behind the other objects there. They take their look from the `frames` in which none of those
+    Added pixels lie behind the other objects there. They take their colours from the `frames` in which none of those
     covers them, or else from the nearest old pixel.
     """
-    index, whole = index_of(model, label), np.asarray(mask).astype(bool)
-    if whole.shape != model.shape[1:]:
-        raise SpacetimeError(f"The mask's shape is {whole.shape}, and the frames' is {model.shape[1:]}.")
-    if not whole.any():
-        raise SpacetimeError("The mask is empty; to remove the object, delete it.")
+    index, whole = index_of(model, label), _checked_mask(model, mask)
     item, tight = model.objects[index], Box.around(*np.nonzero(whole))
     box = tight.join(item.box)
     had = reframe(item.mask, item.box, box)
@@ -103,6 +117,63 @@ def with_mask(model: Model, label: int, mask: Any, frames: Volume | None) -> Mod
         seen = median(pictures)
         appearance = np.where(had | np.isnan(seen), appearance, seen)
     depth = reframe((item.depth + 1) * item.mask, item.box, tight)
-    new = SceneObject(tight, whole[tight.slices].copy(), reframe(appearance, box, tight), depth, item.stays)
+    appearance = reframe(appearance, box, tight)
+    kept = reframe(had, box, tight)
+    others = {
+        start: np.where(kept, reframe(crop, item.box, tight), appearance)
+        for start, crop in item.other_appearances.items()
+    }
+    new = SceneObject(tight, whole[tight.slices].copy(), appearance, depth, item.stays, item.wobbles, others)
     raised = tuple(replace(other, depth=other.depth + 1) for other in model.objects)
     return _swapped(replace(model, objects=raised), index, new)
+
+
+def add(model: Model, mask: Any, stays: Sequence[tuple[int, int]], frames: Volume | None) -> Model:
+    """With a new last object, in front of the others. It looks as the `frames` show it during its stays."""
+    whole, spans = _checked_mask(model, mask), joined_stays(_checked_stays(model, stays))
+    if frames is None:
+        raise SpacetimeError("A new object takes its appearance from the clip; open the clip, or call with_source.")
+    box = Box.around(*np.nonzero(whole))
+    inside = np.zeros(model.shape[0], bool)
+    for start, stop in spans[..., FRAME]:
+        inside[start:stop] = True
+    shot = model.shot_at(spans[0, ARRIVAL, FRAME])
+    bare, seen = shot.background[:, *box.slices], _typical(model, frames, np.flatnonzero(inside), box)
+    depth = np.full(box.shape, max((int(item.depth.max()) + 1 for item in model.objects), default=0), np.uint16)
+    item = SceneObject(box, whole[box.slices].copy(), np.where(np.isnan(seen), bare, seen), depth, spans)
+    # What was missed may have been taken for the background, which then has to come from the other frames.
+    free = shot.start + np.flatnonzero(~inside[shot.start : shot.stop])
+    if len(free) and distance(item.appearance, bare)[item.mask].mean() < model.photometry.typical_tolerance:
+        background, behind = shot.background.copy(), _typical(model, frames, free, box)
+        np.copyto(background[:, *box.slices], behind, where=item.mask & ~np.isnan(behind))
+        model = replace(model, shots=tuple(replace(s, background=background) if s is shot else s for s in model.shots))
+    return replace(model, objects=(*model.objects, item))
+
+
+def _typical(model: Model, frames: Volume, times: np.ndarray, box: Box) -> np.ndarray:
+    crops = [
+        model.registration(t).crop(read_frames(frames, t), box, model.photometry) for t in spread_over(times).tolist()
+    ]
+    return median(np.stack(crops))
+
+
+def stay_around(model: Model, mask: Any, frame: int, samples: Volume) -> tuple[int, int]:
+    """The run of frames around `frame` in which a mask looks as it does there, to a sample, passers-by aside."""
+    whole, shot = _checked_mask(model, mask), model.shot_at(frame)
+    box, step, photometry = Box.around(*np.nonzero(whole)), model.step, model.photometry
+
+    def look(k: int) -> np.ndarray:
+        return photometry.smooth(model.registration(k * step).crop(read_frames(samples, k), box, photometry))
+
+    first, last = -(-shot.start // step), (shot.stop - 1) // step
+    centre = min(max(round(frame / step), first), last)
+    own, ends = look(centre), []
+    tolerance = photometry.tolerance(own)
+    for way, limit in ((-1, first), (1, last)):
+        end = k = centre
+        while k != limit and abs(k - end) < _PASSER_SAMPLES:
+            k += way
+            end = k if (distance(look(k), own) < tolerance)[whole[box.slices]].mean() > _SAME else end
+        ends.append(end)
+    start = shot.start if ends[0] == first else ends[0] * step
+    return min(start, frame), max(shot.stop if ends[1] == last else ends[1] * step + 1, frame + 1)

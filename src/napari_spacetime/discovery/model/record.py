@@ -27,6 +27,8 @@ def pack(model: Model) -> tuple[dict[str, Array], dict[str, Any]]:
     for name, (attribute, dtype) in _CROPS.items():
         crops = (getattr(item, attribute).ravel() for item in model.objects)
         arrays[f"object_{name}"] = np.concatenate([np.empty(0, dtype), *crops])
+    later = (crop.ravel() for item in model.objects for crop in item.other_appearances.values())
+    arrays["object_later_looks"] = np.concatenate([np.empty(0, np.float32), *later])
     values = {
         "shape": list(model.shape),
         "dtype": model.dtype.str,
@@ -42,7 +44,15 @@ def pack(model: Model) -> tuple[dict[str, Array], dict[str, Any]]:
             }
             for s in model.shots
         ],
-        "objects": [{"box": list(item.box), "stays": item.stays.tolist()} for item in model.objects],
+        "objects": [
+            {
+                "box": list(item.box),
+                "stays": item.stays.tolist(),
+                "wobbles": item.wobbles,
+                "other_shots": list(map(int, item.other_appearances)),
+            }
+            for item in model.objects
+        ],
     }
     return {name: Array(data) for name, data in arrays.items()}, values
 
@@ -67,17 +77,14 @@ def unpack(record: Record) -> Model:
     areas = [box.shape[0] * box.shape[1] for box in boxes]
     masks, depths = parts("object_masks", areas), parts("object_depths", areas)
     appearances = parts("object_looks", [backgrounds.shape[1] * area for area in areas])
-    objects = tuple(
-        SceneObject(
-            box,
-            mask.reshape(box.shape),
-            appearance.reshape(-1, *box.shape),
-            depth.reshape(box.shape),
-            np.array(entry["stays"]),
-        )
-        for box, mask, appearance, depth, entry in zip(
-            boxes, masks, appearances, depths, values["objects"], strict=True
-        )
-    )
+    starts = [entry.get("other_shots", []) for entry in values["objects"]]  # version 1 has none
+    lengths = [backgrounds.shape[1] * area for area, own in zip(areas, starts, strict=True) for _ in own]
+    later, objects = iter(parts("object_later_looks", lengths) if lengths else ()), []
+    for i, (box, entry) in enumerate(zip(boxes, values["objects"], strict=True)):
+        crops = masks[i].reshape(box.shape), appearances[i].reshape(-1, *box.shape), depths[i].reshape(box.shape)
+        others = {start: next(later).reshape(-1, *box.shape) for start in starts[i]}
+        objects.append(SceneObject(box, *crops, np.array(entry["stays"]), entry.get("wobbles", False), others))
     photometry = Photometry(**values["scale"] | {"noise": tuple(values["scale"]["noise"])})
-    return Model(tuple(values["shape"]), np.dtype(values["dtype"]), values["step"], photometry, tuple(shots), objects)
+    return Model(
+        tuple(values["shape"]), np.dtype(values["dtype"]), values["step"], photometry, tuple(shots), tuple(objects)
+    )

@@ -1,6 +1,6 @@
 """The small model that explains every frame (section 3): backgrounds, objects, their stays and their order in depth."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -16,6 +16,10 @@ from napari_spacetime.discovery.shots.steadier import Registration
 
 ARRIVAL, DEPARTURE = range(2)
 FRAME, EARLIEST, LATEST = range(3)
+_SHAKE_SAMPLES = 5
+"""A median over so many samples takes the shake out of the camera's path."""
+_LEAST_DRIFT = 1.5
+"""Pixels of drift from which masks follow it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +33,10 @@ class SceneObject:
     """Of the objects present at a pixel, the one with the greatest value is in front."""
     stays: np.ndarray
     """(stays, 2, 3): for each arrival and departure, its frame, and the earliest and latest that it can have been."""
+    wobbles: bool = False
+    """Whether its outline moves a little while it is at rest."""
+    other_appearances: dict[int, np.ndarray] = field(default_factory=dict)
+    """If it was carried across a cut, its appearance in each other shot, by that shot's first frame."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,8 +58,8 @@ class ShotModel:
     def drift(self) -> np.ndarray:
         """(samples, 2): whole pixels by which the scene's centre has moved, shake aside."""
         centre = (self.background.shape[1] / 2, self.background.shape[2] / 2, 1)
-        path = ndimage.median_filter(self.motions @ centre, (5, 1), mode="nearest")
-        return np.where(np.abs(path).max(1, keepdims=True) > 1.5, np.rint(path), 0).astype(int)
+        path = ndimage.median_filter(self.motions @ centre, (_SHAKE_SAMPLES, 1), mode="nearest")
+        return np.where(np.abs(path).max(1, keepdims=True) > _LEAST_DRIFT, np.rint(path), 0).astype(int)
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,7 +134,11 @@ class Model:
             if item.box.touches(box):
                 both = item.box.meet(box)
                 own, there = both.within(item.box), both.within(box)
-                np.copyto(planes[:, *there], item.appearance[:, *own], where=labels[there] == i + 1)
+                np.copyto(
+                    planes[:, *there],
+                    item.other_appearances.get(shot.start, item.appearance)[:, *own],
+                    where=labels[there] == i + 1,
+                )
         return planes
 
     def shown(self, t: int) -> Box:
@@ -162,7 +174,7 @@ class Model:
 
 
 def united(objects: list[SceneObject]) -> SceneObject:
-    """One object from several: the first gives the look where they overlap, and stays that meet become one."""
+    """One object from several: the first gives the appearance where they overlap, and stays that meet become one."""
     box = objects[0].box
     for item in objects:
         box = box.join(item.box)
@@ -174,7 +186,14 @@ def united(objects: list[SceneObject]) -> SceneObject:
         np.copyto(appearance, reframe(item.appearance, item.box, box), where=added)
         np.copyto(depth, reframe(item.depth, item.box, box), where=added)
         mask |= added
-    return SceneObject(box, mask, appearance, depth, joined_stays(np.concatenate([item.stays for item in objects])))
+    others: dict[int, np.ndarray] = {}
+    for item in reversed(objects):
+        for start, crop in item.other_appearances.items():
+            others[start] = np.where(
+                reframe(item.mask, item.box, box), reframe(crop, item.box, box), others.get(start, appearance)
+            )
+    stays = joined_stays(np.concatenate([item.stays for item in objects]))
+    return SceneObject(box, mask, appearance, depth, stays, any(item.wobbles for item in objects), others)
 
 
 def joined_stays(stays: np.ndarray) -> np.ndarray:

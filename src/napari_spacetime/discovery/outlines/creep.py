@@ -20,7 +20,7 @@ _AT_REST, _WOBBLE = 0.06, 0.2
 """Between samples from all over its stay, the outline of a thing at rest usually moves by less than the first number
 of pixels. From the second, its rim would show in the foreground."""
 _IN_PLACE = 0.7
-"""The share of its mask that a thing still covers if it has only wobbled."""
+"""The share of a thing that stays within one mask if it only wobbles."""
 _CHANGE = 1.5
 """The tolerances by which a pixel changes when an outline crosses it."""
 _LINGERS = 0.35
@@ -46,23 +46,27 @@ def behaviour(shot: Shot, detection: Detection, background: np.ndarray) -> Behav
     tolerance, colour = photometry.tolerance(bare), own.mean(1)
     has_colour = np.linalg.norm(colour) > np.linalg.norm(own, axis=0).mean() / 2
 
-    def look(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The box in these samples, and where something like the thing is in it."""
-        pictures = photometry.smooth(shot.crops(samples, box))
-        change = pictures - bare
-        like = np.abs(change).max(1) > tolerance
-        if has_colour:
-            along = np.einsum("kcyx,c->kyx", change, colour / (colour @ colour))
-            like &= (along > _LIKE[0]) & (along < _LIKE[1])
-            like &= along**2 * (colour @ colour) > _LIKE_HUE**2 * np.einsum("kcyx,kcyx->kyx", change, change)
-        return pictures, like
+    def look(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The box in these samples; where it is like the thing; and where mostly free. A passer-by is neither."""
+        change = photometry.smooth(shot.crops(samples, box)) - bare
+        differs = np.abs(change).max(1) > tolerance
+        if not has_colour:
+            return change, differs, ~differs
+        along = np.einsum("kcyx,c->kyx", change, colour / (colour @ colour))
+        hue = along**2 * (colour @ colour) > _LIKE_HUE**2 * np.einsum("kcyx,kcyx->kyx", change, change)
+        like = differs & hue & (along > _LIKE[0]) & (along < _LIKE[1])
+        return change, like, ~differs | hue & (np.abs(along) <= _LIKE[0])
 
-    pictures, like = look(during)
+    pictures, like, free = look(during)
     near, area = dilate(mask, 2 * REACH), mask.sum()
-    crossed = (like[1:] != like[:-1]) & (np.abs(np.diff(pictures, axis=0)).max(1) > _CHANGE * tolerance)
-    moves = quantile((crossed & near).sum((1, 2)), 0.4) / max(np.count_nonzero(mask & ~erode(mask, 1)), 1)
+    crossed = (like[1:] & free[:-1] | like[:-1] & free[1:]) & (
+        np.abs(np.diff(pictures, axis=0)).max(1) > _CHANGE * tolerance
+    )
+    moves = quantile((crossed & near).sum((1, 2)), 0.4) / max(int((mask & ~erode(mask, 1)).sum()), 1)
     if moves < _AT_REST:
         return "rests"
+    if moves > _WOBBLE and area < _IN_PLACE * quantile((like & near).sum((1, 2)), 0.8):
+        return "creeps"  # its mask is only what all its positions have in common
     count, (first, last) = shot.sampled.sampling.min_stable, (shown[:1], shown[-1:])
     before, after = shown[shown < candidate.arrival[0]][-count:], shown[shown >= candidate.departure[1]][:count]
     for beyond, end, window in ((before, first, candidate.arrival), (after, last, candidate.departure)):

@@ -7,36 +7,41 @@ import numpy as np
 from napari_spacetime.core.box import Box
 from napari_spacetime.core.planes import dilate, erode, quantile
 from napari_spacetime.discovery.clusters.candidate import Candidate, overlap
-from napari_spacetime.discovery.images.masks import across_outline, close, components, filled, reframe, select
+from napari_spacetime.discovery.images.masks import across_outline, close, components, filled, reframe, select, union
 from napari_spacetime.discovery.images.planes import Photometry, distance, median, spread_over
 from napari_spacetime.discovery.outlines.change import changed, new_texture, texture_kept
+from napari_spacetime.discovery.outlines.evidence import Evidence
 from napari_spacetime.discovery.shots.shot import Shot
 
-
-@dataclass(frozen=True)
-class Evidence:
-    """How much a candidate looks like an object."""
-
-    at_rest: float
-    """The share of the mask whose signatures vouch for it; low for the still parts of something that moves."""
-    steady: float
-    """The share of its stay for which its pixels show it, where nothing else at rest hides them."""
-    closed: float
-    """The share of the outline that is an edge."""
-    novel: float
-    """From -1 to 1, how much more of an edge the outline is with it than without."""
-    framed: float
-    """The share of the outline that stands out as an edge even without it."""
-    contrast: float
-    """Its typical difference from what lies behind it, in tolerances."""
-    states: float
-    """How many stable intervals its pixels have in the whole shot: 3 for a thing that comes and goes on its own."""
-    between: bool
-    """Whether the shot shows its place both before and after its stay."""
-    thick: float
-    """The share of the mask that is over two pixels from the outline."""
-    size: float
-    """Its area, in units of the least."""
+_GHOST, _GHOST_BETWEEN = -0.25, -0.45
+"""The novelty under which a candidate is uncovered background. A plain thing on a pattern fits in well too, so what is
+seen both before and after is not given up as lightly."""
+_OWN, _OWN_IF_HIDDEN = 0.3, 0.75
+"""A candidate's pixel shows it for the first share of the usual time, or shows things at rest for the second."""
+_CAMOUFLAGED = 4.5
+"""The contrast, in tolerances, under which its texture is asked as well."""
+_RETEXTURED, _MADE_UP = 0.6, 0.08
+"""Texture counts if it is new in the first share of the candidate, and in under the second share of what is around."""
+_SPOT_AREA, _SPOT_FOUND = 25, 0.8
+"""A grey candidate of under so many smallest objects is a soft spot if less than this share of it has sharp edges."""
+_PART = 0.1
+"""A separate part of the mask needs this share of the contrast that the signatures vouch for in the main one."""
+_FRAME_EDGE = 3.0
+"""An edge of the scene stands out if it is so many times the usual step nearby."""
+_SHIFT = 2
+"""Pixels within which a colour counts as found nearby."""
+_LIT_NOVELTY, _LIT_TEXTURE = 0.25, 0.8
+"""A patch of light has a less novel outline than this, and keeps the scene's slopes with a greater correlation."""
+_CORE = 0.08
+"""The share of a mask that has to be no light for the rest to be tested."""
+_EXPOSED = 1.5
+"""A part has an outline of its own if that is so many times the root of its area."""
+_REFLECTION, _REFLECTION_RANGE = 0.6, (0.15, 0.35)
+"""A reflection's outline has less than this share of the novelty of the object's, kept within this range."""
+_PLAINLY = 2.0
+"""The tolerances by which a thing differs if the signatures cannot have missed it."""
+_VIEWS, _UNSEEN = 3, 0.03
+"""Samples are added, so many times at most, until all but this share of the pixels show it so many times."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,9 +62,8 @@ def is_ghost(shot: Shot, candidate: Candidate, rough: np.ndarray) -> bool:
     ground = rough[:, *box.slices]
     pasted = candidate.pasted(ground, box)
     pairs = across_outline(close(reframe(candidate.mask, candidate.box, box), 3), shot.sampled.photometry.passes + 2)
-    # A plain thing on a pattern fits in well too, so what is seen both before and after is not given up lightly.
     novelty = _novelty(_steps(pasted, pairs), _steps(ground, pairs), shot.sampled.photometry.floor)
-    return novelty < (-0.45 if _is_between(shot, candidate) else -0.25)
+    return novelty < (_GHOST_BETWEEN if _is_between(shot, candidate) else _GHOST)
 
 
 def _is_between(shot: Shot, candidate: Candidate) -> bool:
@@ -71,16 +75,22 @@ def detect(shot: Shot, candidate: Candidate, competitors: list[Candidate], backg
     photometry, span = shot.sampled.photometry, candidate.span
     box = candidate.box.grown(candidate.margin, shot.sampled.shape)
     own, raw = candidate.seen_during(span, box), reframe(candidate.mask, candidate.box, box)
-    seen = own + sum(competitor.seen_during(span, box) for competitor in competitors)
-    # A pixel that shows it only briefly is its own if other things at rest hide it for the remainder.
+    seen = own.copy()
+    for competitor in competitors:
+        if competitor.box.touches(box):
+            both = competitor.box.meet(box)
+            seen[both.within(box)] += competitor.seen_during(span, both)
     usual = quantile(seen[raw], 0.5)
-    own = raw & ((own > 0.3 * usual) | (seen > 0.75 * usual))
+    own = raw & ((own > _OWN * usual) | (seen > _OWN_IF_HIDDEN * usual))
     appearance, picture, ground = _with_and_without(shot, candidate, competitors, background, box, own)
     tolerance = photometry.shared_tolerance(picture, ground)
     contrast = distance(picture, ground) / tolerance
-    retextured = _camouflage(picture, ground, own, photometry) if contrast[own].mean() < 4.5 else None
+    retextured = _camouflage(picture, ground, own, photometry) if contrast[own].mean() < _CAMOUFLAGED else None
     found = changed(picture, ground, tolerance, photometry, retextured=retextured)
-    if len(appearance) == 1 and own.sum() < 25 * photometry.min_area and found[own].mean() < 0.8:
+    glows = not shot.sampled.settings.steady_light
+    if glows or (
+        len(appearance) == 1 and own.sum() < _SPOT_AREA * photometry.min_area and found[own].mean() < _SPOT_FOUND
+    ):
         # Without colour, a small soft spot with nothing beside it to cast it is a thing out of focus, such as a cell.
         found = changed(picture, ground, tolerance, photometry, ignore="nothing")
     elif retextured is None:
@@ -88,7 +98,7 @@ def detect(shot: Shot, candidate: Candidate, competitors: list[Candidate], backg
         found = _without_light(found, dilate(core, 1) & found, picture, ground, photometry)
     labels, areas = components(found)
     vouched = np.bincount(labels[own & found], contrast[own & found], len(areas))
-    mask = select(labels, found, vouched > 0.1 * vouched.max())
+    mask = select(labels, found, vouched > _PART * vouched.max())
     if mask.sum() < photometry.min_area:
         return None
 
@@ -96,19 +106,21 @@ def detect(shot: Shot, candidate: Candidate, competitors: list[Candidate], backg
     steps, old_steps = _steps(picture, pairs), _steps(ground, pairs)
     pattern = quantile(_steps(ground, across_outline(dilate(mask, 4), photometry.passes + 1)), 0.5)
     edge = quantile(tolerance[mask], 0.25)
+    outside = np.maximum(picture - dilate(ground, _SHIFT), erode(ground, _SHIFT) - picture).max(0)
     evidence = Evidence(
         at_rest=float(np.mean(filled(close(own, 2))[mask])),
         steady=float(np.minimum(seen[own & mask] / max(shot.clear_samples(span), 1), 1).mean()),
         closed=np.count_nonzero(steps > edge) / max(len(steps), 1),
         novel=_novelty(steps, old_steps, photometry.floor),
-        framed=np.count_nonzero(old_steps > max(edge, 3 * pattern)) / max(len(steps), 1),
+        framed=np.count_nonzero(old_steps > max(edge, _FRAME_EDGE * pattern)) / max(len(steps), 1),
         contrast=float(contrast[mask].mean()),
+        foreign=float(np.mean(outside[mask] > tolerance[mask])),
         states=quantile(shot.interval_counts[box.slices][own & mask], 0.5),
         between=_is_between(shot, candidate),
         thick=float(np.mean(erode(mask, 2)[mask])),
         size=float(mask.sum() / photometry.min_area),
     )
-    if evidence.novel < 0.25 and texture_kept(picture, ground, dilate(mask, 1)) > 0.8:
+    if not glows and evidence.novel < _LIT_NOVELTY and texture_kept(picture, ground, dilate(mask, 1)) > _LIT_TEXTURE:
         return None
     rows, columns = np.nonzero(mask)
     tight = Box.around(rows + box.top, columns + box.left)
@@ -120,31 +132,38 @@ def _with_and_without(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The box with the candidate in it, sharp and smoothed, and smoothed without it."""
     photometry, bare = shot.sampled.photometry, background[:, *box.slices]
-    covers = {competitor: reframe(competitor.mask, competitor.box, box) for competitor in competitors}
     constant = [competitor for competitor in competitors if overlap(competitor.span, candidate.span) == candidate.span]
     regular, extra = _telling_samples(shot, candidate)
     samples = np.r_[regular, extra]
     pictures = shot.crops(samples, box)
     typical = median(pictures[: len(regular)].copy())
     for picture, k in zip(pictures, samples, strict=True):
-        passing = [covers[r] for r in competitors if r not in constant and r.arrival[0] <= k < r.departure[1]]
+        passing = [c for c in competitors if c not in constant and c.arrival[0] <= k < c.departure[1]]
         shows = own & (candidate.seen_during(range(k, k + 1), box) > 0)
-        np.copyto(picture, np.nan, where=~shows if k in extra else np.any([own, *passing], 0) & ~shows)
+        np.copyto(
+            picture,
+            np.nan,
+            where=~shows if k in extra else (own | union(((c.mask, c.box) for c in passing), box)) & ~shows,
+        )
     appearance = median(pictures)
     unseen = np.isnan(appearance[0])
     typical = np.where(np.isnan(typical), bare, typical)
     appearance = np.where(unseen, np.where(own, candidate.pasted(typical, box), typical), appearance)
 
     picture, ground = photometry.smooth(appearance), photometry.smooth(bare)
+    closed, beneath = close(own, 4), candidate.pasted(ground, box, beneath=True) if constant else ground
     for competitor in constant:
-        camouflaged = close(covers[competitor], 4) & ~covers[competitor] & ~close(own, 4)
-        ground = np.where(camouflaged, picture, competitor.pasted(ground, box))
-        np.copyto(ground, candidate.pasted(ground, box, beneath=True), where=covers[competitor] & own)
+        near = competitor.box.grown(5, shot.sampled.shape).meet(box)
+        if min(near.shape) > 0:
+            at, cover = near.within(box), reframe(competitor.mask, competitor.box, near)
+            camouflaged = close(cover, 4) & ~cover & ~closed[at]
+            ground[:, *at] = np.where(camouflaged, picture[:, *at], competitor.pasted(ground[:, *at], near))
+            np.copyto(ground[:, *at], beneath[:, *at], where=cover & own[at])
     # Few samples see past a rival, and a passer-by may spoil them. What is plainly there, the signatures would have.
-    contested = dilate(np.any([np.zeros_like(own), *covers.values()], 0), 1) & ~own
+    contested = dilate(union(((c.mask, c.box) for c in competitors), box), 1) & ~own
     if contested.any():
-        plain = distance(picture, ground) > 2 * photometry.shared_tolerance(picture, ground)
-        np.copyto(ground, picture, where=contested & (unseen | plain | ~dilate(filled(close(own, 4)), 2)))
+        plain = distance(picture, ground) > _PLAINLY * photometry.shared_tolerance(picture, ground)
+        np.copyto(ground, picture, where=contested & (unseen | plain | ~dilate(filled(closed), 2)))
     return appearance, picture, ground
 
 
@@ -152,14 +171,14 @@ def _camouflage(picture: np.ndarray, ground: np.ndarray, own: np.ndarray, photom
     """Where a faint thing has its own texture; None if it has little, or if a codec has made some up around it."""
     retextured = new_texture(picture, ground, photometry)
     around = retextured[~dilate(filled(close(own, 4)), 5)]
-    return retextured if retextured[own].mean() > 0.6 and around.sum() <= 0.08 * around.size else None
+    return retextured if retextured[own].mean() > _RETEXTURED and around.sum() <= _MADE_UP * around.size else None
 
 
 def _without_light(
     mask: np.ndarray, core: np.ndarray, picture: np.ndarray, ground: np.ndarray, photometry: Photometry
 ) -> np.ndarray:
     """Drop the parts that have the colour of light and a far weaker outline than the `core`: reflections and glows."""
-    if core.sum() < max(photometry.min_area, 0.08 * mask.sum()):
+    if core.sum() < max(photometry.min_area, _CORE * mask.sum()):
         return mask
     mask = mask & (core | dilate(erode(mask, 2), 3))
     labels, areas = components(mask & ~core)
@@ -168,11 +187,13 @@ def _without_light(
     pairs = across_outline(mask, photometry.passes + 1)
     steps, others, part = _steps(picture, pairs), _steps(ground, pairs), labels.take(pairs[0])
     pairs = across_outline(core, photometry.passes + 1)
-    least = np.clip(0.6 * _novelty(_steps(picture, pairs), _steps(ground, pairs), photometry.floor), 0.15, 0.35)
+    least = np.clip(
+        _REFLECTION * _novelty(_steps(picture, pairs), _steps(ground, pairs), photometry.floor), *_REFLECTION_RANGE
+    )
     light = np.zeros(len(areas), bool)
     for i in np.flatnonzero(areas >= photometry.min_area):
         # A part with little outline of its own lies within the object.
-        exposed = np.count_nonzero(part == i) > 1.5 * np.sqrt(areas[i])
+        exposed = np.count_nonzero(part == i) > _EXPOSED * np.sqrt(areas[i])
         light[i] = exposed and _novelty(steps[part == i], others[part == i], photometry.floor) < least
     if not light.any():
         return mask
@@ -193,10 +214,10 @@ def _telling_samples(shot: Shot, candidate: Candidate) -> tuple[np.ndarray, np.n
     """Samples spread over the stay, and more for the parts that they miss."""
     intervals, shown = candidate.intervals, np.flatnonzero(shot.recognised)
     regular = chosen = spread_over(shown[(shown >= candidate.span.start) & (shown < candidate.span.stop)])
-    for _ in range(3):
+    for _ in range(_VIEWS):
         hits = np.searchsorted(chosen, intervals.last, "right") - np.searchsorted(chosen, intervals.first)
-        missed = hits < np.minimum(intervals.seen, 3)
-        if missed.mean() < 0.03:
+        missed = hits < np.minimum(intervals.seen, _VIEWS)
+        if missed.mean() < _UNSEEN:
             break
         middle = np.bincount((intervals.first + intervals.last)[missed] // 2).argmax()
         chosen = np.union1d(

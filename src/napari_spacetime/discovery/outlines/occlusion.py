@@ -1,4 +1,4 @@
-"""The front object (section 2.3, step 2): where two are present, the one whose look the pixels show."""
+"""The front object (section 2.3, step 2): where two are present, the one whose colours the pixels show."""
 
 from dataclasses import replace
 
@@ -16,10 +16,14 @@ _LAYERS = 6
 """How many objects over one spot are put in order."""
 _SEAM = 2
 """Pixels on each side of a border between two objects that smoothing may have given to the wrong one."""
+_COLOUR_PASSES, _VOTE_PASSES = 8, 4
+"""The blurs that carry an object's inner colour out to a seam, and that pool the pixels' votes on depth."""
+_MAJORITY, _LATER = 0.1, 0.01
+"""The weights, against a pixel's neighbours, of its whole overlap's vote and of the order of arrival."""
 
 
 def in_depth(shot: Shot, detections: list[Detection], background: np.ndarray) -> list[tuple[Detection, np.ndarray]]:
-    """Each sighting, exact where it meets others, with a crop that exceeds those of the ones it hides."""
+    """Each detection, exact where it meets others, with a crop that exceeds those of the ones it hides."""
     wide = [_reframed(detection, detection.box.grown(_SEAM, shot.sampled.shape)) for detection in detections]
     orders: list[tuple[int, int, Box, np.ndarray]] = []
     box_index = BoxIndex((detection, detection.box) for detection in wide)
@@ -58,7 +62,9 @@ def _settle_seam(shot: Shot, one: Detection, other: Detection, box: Box, backgro
         return [np.zeros(box.shape, bool)] * 2
     seen, apart = median(shot.crops(samples, around)), []
     for detection, core in zip(pair, cores, strict=True):
-        sums = blur(np.concatenate([reframe(detection.appearance, detection.box, around), core[None]]) * core, 8)
+        sums = blur(
+            np.concatenate([reframe(detection.appearance, detection.box, around), core[None]]) * core, _COLOUR_PASSES
+        )
         seam &= sums[-1] > 0
         apart.append(distance(seen, sums[:-1] / np.maximum(sums[-1], 1e-30)))
     bare, inner = distance(seen, background[:, *around.slices]), box.within(around)
@@ -79,4 +85,4 @@ def _in_front(one: Detection, other: Detection, box: Box, both: np.ndarray) -> n
     labels, areas = components(both)
     majority = np.sign(np.bincount(labels.ravel(), votes.ravel(), len(areas)))
     later = 1 if one.candidate.arrival > other.candidate.arrival else -1
-    return blur(votes[None], 4)[0] + 0.1 * majority[labels] + 0.01 * later > 0
+    return blur(votes[None], _VOTE_PASSES)[0] + _MAJORITY * majority[labels] + _LATER * later > 0

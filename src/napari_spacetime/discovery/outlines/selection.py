@@ -1,6 +1,5 @@
 """From a shot's signatures to the background and the stays of objects, setting aside what is no object."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -13,11 +12,20 @@ from napari_spacetime.discovery.background.shadows import find_shadow
 from napari_spacetime.discovery.clusters.candidate import Candidate, overlap
 from napari_spacetime.discovery.clusters.pieces import agree, instants, split_by_instants
 from napari_spacetime.discovery.clusters.propagation import find_candidates
-from napari_spacetime.discovery.images.masks import BoxIndex, reframe
+from napari_spacetime.discovery.images.masks import BoxIndex, shared_area
 from napari_spacetime.discovery.outlines.creep import Behaviour, behaviour
-from napari_spacetime.discovery.outlines.detection import Detection, Evidence, detect, is_ghost
+from napari_spacetime.discovery.outlines.detection import Detection, detect, is_ghost
 from napari_spacetime.discovery.shots.shot import Shot
 from napari_spacetime.discovery.signatures.intervals import Signatures
+
+_ON_ANOTHER = 0.3
+"""A candidate lies on an object if this share of its mask does."""
+_PART_TIME, _PART_AREA = 0.6, 0.25
+"""A part is there for this share of the time that the whole is, and has under this share of its pixels."""
+_OUTLASTS = 0.8
+"""A candidate outlasts another if they are together for less than this share of its time."""
+_SLIDES, _SAME_OUTLINE = 3, 0.92
+"""So many pictures in a row, whose masks share this much, are a screen."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +38,7 @@ class ShotContents:
     unexplained: list[Detection]
     """Changes that came to rest, but not as objects do."""
     shadow: np.ndarray
+    """The gain of each plane under its hard shadows."""
     restless: Restless | None
 
 
@@ -60,7 +69,7 @@ def examine(shot: Shot, checkpoint: Callable[[], None]) -> ShotContents:
         in_the_way = [
             other
             for other, detection in others.items()
-            if detection.evidence.novel > 0.1 and behaviours[other] != "creeps"
+            if detection.evidence.is_in_the_way and behaviours[other] != "creeps"
         ]
         background = uncovered(shot, plain, [*objects, *in_the_way], checkpoint)
     for own, detection in objects.items():
@@ -70,12 +79,11 @@ def examine(shot: Shot, checkpoint: Callable[[], None]) -> ShotContents:
             # Now that it is known which neighbours are objects, the rest keep their pixels only if they are no parts.
             competitors = [other for other in near if other in objects or (other in others and _exceeds(other, own))]
             better = detect(shot, own, competitors, background)
-            objects[own] = better if better and _is_as_good(better, detection) else detection
+            objects[own] = better if better and better.evidence.is_as_good_as(detection.evidence) else detection
     accepted = [replace(found, wobbles=behaviours[own] == "wobbles") for own, found in objects.items()]
     refused = list(others.values())
     screens = _screens(accepted)
-    # The still parts of something that moves are only foreground.
-    unexplained = [s for s in refused if _is_puzzle(s.evidence) and behaviours[s.candidate] != "creeps"]
+    unexplained = [s for s in refused if s.evidence.is_notable and behaviours[s.candidate] != "creeps"]
     lasting = signatures.take(np.flatnonzero(ground | (signatures.seen >= rest)))
     shadow, restless = _shadow_and_ripples(shot, background, [*accepted, *unexplained])
     kept = [s for s in accepted if s not in screens]
@@ -120,17 +128,12 @@ def _neighbours(candidate: Candidate, box_index: BoxIndex[Candidate]) -> list[Ca
 def _is_part(small: Candidate, large: Candidate) -> bool:
     """Whether `small` may be a part of `large` that came to rest a little apart."""
     together = len(overlap(small.span, large.span)) / max(len(small.span), len(large.span))
-    return together > 0.6 and len(small.intervals) < len(large.intervals) / 4
+    return together > _PART_TIME and len(small.intervals) < _PART_AREA * len(large.intervals)
 
 
 def _exceeds(other: Candidate, own: Candidate) -> bool:
     """Whether `other` outlasts or outsizes `own`."""
-    return len(overlap(other.span, own.span)) < 0.8 * len(other.span) or len(other.intervals) > len(own.intervals)
-
-
-def _is_as_good(new: Detection, old: Detection) -> bool:
-    loss = old.evidence.closed + old.evidence.novel - new.evidence.closed - new.evidence.novel
-    return loss < 0.2 and new.evidence.size > (0.3 if loss < -0.2 else 0.6) * old.evidence.size
+    return len(overlap(other.span, own.span)) < _OUTLASTS * len(other.span) or len(other.intervals) > len(own.intervals)
 
 
 def _judge(
@@ -151,8 +154,8 @@ def _judge(
         competitors = [other for other in standing if not _is_part(other, candidate)]
         if detection := detect(shot, candidate, competitors, background):
             shared = sum(_shared(detection, accepted[other]) for other in competitors if other in accepted)
-            on_another = shared > 0.3 * detection.mask.sum()
-            is_object = _is_object(detection.evidence, on_another)
+            on_another = shared > _ON_ANOTHER * detection.mask.sum()
+            is_object = detection.evidence.is_object(on_another, glows=not shot.sampled.settings.steady_light)
             if is_object or not on_another:
                 behaviours[candidate] = behaviour(shot, detection, plain)
             if is_object and behaviours[candidate] != "creeps":
@@ -163,33 +166,11 @@ def _judge(
 
 
 def _shared(one: Detection, other: Detection) -> int:
-    return int(np.count_nonzero(one.mask & reframe(other.mask, other.box, one.box)))
-
-
-def _is_object(evidence: Evidence, on_another: bool) -> bool:
-    """Where an object has been found already, a second one needs better evidence: more often, a part of it moved."""
-    if evidence.thick < 0.3 and (
-        on_another or evidence.novel < 0.45 or evidence.contrast < 4
-    ):  # an edge of the scene has shifted or blurred
-        return False
-    if evidence.at_rest < 0.55 or evidence.steady < 0.4 or evidence.closed < 0.33:
-        return False
-    if evidence.novel < (-0.2 if evidence.between else -0.06):  # it may well be the background itself
-        return False
-    total = 2 * evidence.at_rest * evidence.steady + evidence.closed + evidence.novel
-    total += 0.06 * (min(evidence.contrast, 8) - 3)
-    # The more has come to rest at a place, the likelier that some of it looks like an object by chance.
-    busy = min(math.log2(max(evidence.states / 3, 1)), 2)
-    return total > 1.9 + 0.25 * on_another + 0.35 * (evidence.size < 5) + 0.55 * busy
-
-
-def _is_puzzle(evidence: Evidence) -> bool:
-    """Whether something that is no object is large and still enough to be reported."""
-    return evidence.at_rest > 0.7 and evidence.size > 10 and evidence.closed > 0.5
+    return shared_area(one.mask, one.box, other.mask, other.box)
 
 
 def _screens(detections: list[Detection]) -> list[Detection]:
-    """Looks that replace each other within one outline, as on a screen: no comings and goings explain them.
+    """Pictures that replace each other within one outline, as on a screen: no comings and goings explain them.
 
     The paper assumes that the outlines of different objects rarely coincide.
     """
@@ -200,11 +181,11 @@ def _screens(detections: list[Detection]) -> list[Detection]:
         else:
             box_index.put(len(box_index.items), [detection], detection.box)
     runs = box_index.items
-    framed = [run for run in runs if run[0].evidence.framed > 0.85 and run[0].evidence.novel < 0.3]
-    return [detection for run in runs if len(run) >= 3 or run in framed for detection in run]
+    framed = [run for run in runs if run[0].evidence.fills_a_frame]
+    return [detection for run in runs if len(run) >= _SLIDES or run in framed for detection in run]
 
 
 def _replaces(new: Detection, old: Detection) -> bool:
     if not (agree(old.candidate.departure, new.candidate.arrival) and old.box.touches(new.box)):
         return False
-    return _shared(old, new) > 0.92 * max(old.mask.sum(), new.mask.sum())
+    return _shared(old, new) > _SAME_OUTLINE * max(old.mask.sum(), new.mask.sum())

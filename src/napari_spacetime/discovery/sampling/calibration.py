@@ -19,8 +19,8 @@ _PAIRS = 5
 """Pairs of samples, spread over the clip, that stand for it."""
 _LAG_SHARE, _LONGEST_LAG = 10, 4
 """A pair is this part of the clip apart, up to so many samples. Codecs copy the noise from one frame to the next."""
-_COPIED = 0.5
-"""A pair that differs by less than this share of what the others do is such a copy, and is left out."""
+_COPIED = 0.25
+"""A pair of 8-bit frames that usually differ by fewer grey levels is such a copy, and is left out."""
 _TAIL = 0.001
 """The share of values at either end that is left out of the range of levels."""
 _FLOOR = 0.05
@@ -50,12 +50,13 @@ def measure_photometry(
     starts = np.unique(np.linspace(0, count - 1 - lag, _PAIRS).astype(int)).tolist()
     pairs = [repair.picture(np.stack([read_frames(samples, k), read_frames(samples, k + lag)])) for k in starts]
     photometry = _levels([*(pair[0] for pair in pairs), pairs[-1][1]], samples.shape[1:3], settings)
-    steadied = []
+    fits = []
     for pair in pairs:
         checkpoint()
-        steadied.append(_steadied(pair, photometry, settings))
+        fits.append(_steadied(pair, photometry, settings))
+    steadied = [(first, second) for first, second, same in fits if same] or [fit[:2] for fit in fits]
     if opening.ndim == 4:
-        tried = (_steadied(repair.picture(opening), photometry, settings), *steadied[1::2])
+        tried = (_steadied(repair.picture(opening), photometry, settings)[:2], *steadied[1::2])
         if any(_flickers_in_colour(*pair, photometry.floor) for pair in tried):
             photometry = replace(photometry, fringes=True)
             steadied = [(first, without_fringes(second, first, photometry.floor)) for first, second in steadied]
@@ -65,7 +66,8 @@ def measure_photometry(
     residuals = np.stack([texture_plane(second)[rows] for _, second in steadied]) - levels
     np.copyto(residuals, 0, where=np.isnan(residuals))
     spreads = np.array([quantile(np.abs(residual[::4, ::4]), 0.5) for residual in residuals])
-    fresh = spreads >= _COPIED * quantile(spreads, 0.7)
+    fresh = (spreads * photometry.span > _COPIED) | (opening.dtype != np.uint8)
+    fresh |= not fresh.any()
     levels, residuals = levels[fresh], residuals[fresh]
     middle = quantile(levels[:, ::4, ::4], 0.5)
     while True:
@@ -103,10 +105,13 @@ def _levels(frames: list[np.ndarray], shape: tuple[int, ...], settings: Discover
     )
 
 
-def _steadied(pair: np.ndarray, photometry: Photometry, settings: DiscoverySettings) -> tuple[np.ndarray, np.ndarray]:
-    """Two frames smoothed, the second in the first's position and light."""
+def _steadied(
+    pair: np.ndarray, photometry: Photometry, settings: DiscoverySettings
+) -> tuple[np.ndarray, np.ndarray, bool]:
+    """Two frames smoothed, the second in the first's position and light, and whether they show one scene."""
     first, second = (photometry.smooth(photometry.planes(frame)) for frame in pair)
-    return first, Steadier(first, photometry, settings).fit(second, Registration.direct(first)).planes
+    fit = Steadier(first, photometry, settings).fit(second, Registration.direct(first))
+    return first, fit.planes, fit.recognised
 
 
 def _flickers_in_colour(first: np.ndarray, second: np.ndarray, floor: float) -> bool:

@@ -16,12 +16,54 @@ from napari_spacetime.core.jit import kernel
 from napari_spacetime.core.planes import quantile
 from napari_spacetime.discovery.images.planes import Photometry
 
-_CELLS_ACROSS = 23
+_CELLS_ACROSS, _LEAST_CELL = 23, 6
+"""The grid has about so many cells across, of at least so many pixels a side."""
 _DARK = 0.04
+"""A darker cell tells nothing of the gain."""
 _EMPTY = 0.02
 """Keeps the gain of an empty plane finite."""
-_STEP = 0.07
-"""The largest relative step in gain between neighbouring cells that light makes."""
+_GAIN_RANGE = (0.02, 50.0)
+_STEP, _LEVEL_ERROR = 0.07, 0.01
+"""The largest relative step in gain between neighbouring cells that light makes, and the error of a cell's level."""
+
+# Whether a frame shows the scene.
+_MISMATCH, _MISMATCH_POWER = 0.3, 0.6
+"""A cell's texture is unchanged if its correlation falls short of 1 by less than this. Smooth cells agree more by
+chance, so it is divided by this power of the passes of blur."""
+_SAME_BLANK = 0.05
+"""A cell without texture counts half as much, if its level is within this of the scene's."""
+_DIFFERING = 0.3
+"""The scene is recognised if under this share of cells differ, or if this share as many agree."""
+_FEWEST_MATCHED = 0.1
+"""The share of cells with unchanged texture that it takes to say that light does not explain a frame."""
+_VIVID, _PALE = 0.015, 0.08
+"""Colour is gone if the cells' tints differed by the first level, and now do by the second share of that."""
+_UNSATURATED, _EXPLAINED_SHARE = 0.9, 0.65
+"""Of the cells under this share of white, light has to explain this share."""
+
+# Whether to measure the light anew.
+_STRAY = (0.15, 2.0)
+"""An error between these multiples of the floor is one of light: less is noise, and more is a thing."""
+_FEW_STRAYS, _SETTLED_SHARE = 0.03, 0.7
+"""The last light stands while under the first share of cells stray, and the second share is within the floor."""
+_FEWEST_USABLE = 0.05
+"""The share of cells that have to show the scene."""
+
+# Which cells tell the gain.
+_PROVEN = 0.2
+"""Cells without texture are asked for the typical gain only if those with it are under this share."""
+_TEXTURE_MISFIT = 0.4
+"""The share of a cell's variance that a gain may leave unexplained."""
+_LIT_AREA, _LAMP_AREA = 0.03, 0.15
+"""The shares of cells in a smooth stretch of gain that is light: if it reaches the typical gain, and if it does not."""
+_BRIGHT = 0.3
+"""The level from which a cell's gain has full weight."""
+_NEAR, _FAR, _FAR_WEIGHT = 0.8, 3.0, 0.003
+"""The gain is smoothed over the first number of cells, and filled in under things from the second, with this weight."""
+_LEVEL_STEP, _FULL_STEP = 0.01, 0.1
+"""Two neighbours tell the offset if their levels differ by the first step, and have full weight from the second."""
+_MOST_OFFSET = 0.8
+"""The share of the typical level that the offset may reach."""
 
 
 @dataclass(frozen=True)
@@ -86,16 +128,16 @@ class Comparison:
         self.frame_power, self.scene_power, self.cross = moments[-3] - a * a, moments[-2] - b * b, moments[-1] - a * b
         self.textured = np.maximum(self.frame_power, self.scene_power) > photometry.texture_floor**2
         likeness = self.cross / np.sqrt(np.maximum(self.frame_power * self.scene_power, 1e-14))
-        self.matched = self.textured & (
-            likeness > 1 - 0.3 / photometry.passes**0.6
-        )  # smooth cells agree more by chance
+        self.matched = self.textured & (likeness > 1 - _MISMATCH / photometry.passes**_MISMATCH_POWER)
 
     @property
     def recognised(self) -> bool:
         """Whether the frame shows the scene, rather than another view or something in front of the lens."""
         differing = (self.textured & ~self.matched).sum()
-        blank = ~self.textured & (self.scene.max(0) > _DARK) & (np.abs(self.frame - self.scene).max(0) < 0.05)
-        return bool(differing < 0.3 * self.known.sum() or self.matched.sum() + blank.sum() / 2 > 0.3 * differing)
+        blank = ~self.textured & (self.scene.max(0) > _DARK) & (np.abs(self.frame - self.scene).max(0) < _SAME_BLANK)
+        return bool(
+            differing < _DIFFERING * self.known.sum() or self.matched.sum() + blank.sum() / 2 > _DIFFERING * differing
+        )
 
     def light(self, guess: Light) -> Light:
         """The frame's light. `guess` stands while its error is slight, or too little of the scene shows."""
@@ -103,30 +145,34 @@ class Comparison:
         usable = self.known & (self.matched | ~self.textured) & (level > _DARK)
         count = np.count_nonzero(usable)
         error = self._error(guess)[usable]
-        strays = np.count_nonzero((error > 0.15 * floor) & (error < 2 * floor))
-        if count < max(0.05 * usable.size, 4) or (strays < 0.03 * count and quantile(error, 0.7) < floor):
+        strays = np.count_nonzero((error > _STRAY[0] * floor) & (error < _STRAY[1] * floor))
+        if count < max(_FEWEST_USABLE * usable.size, 4) or (
+            strays < _FEW_STRAYS * count and quantile(error, _SETTLED_SHARE) < floor
+        ):
             return guess
         offset = self._offset(usable)
         gains = np.maximum(self.frame - offset, _EMPTY) / np.maximum(self.scene, _EMPTY)
         proven = usable & self.matched  # a blank cell may be someone's coat
-        voters = proven if proven.sum() > 0.2 * usable.sum() else usable
+        voters = proven if proven.sum() > _PROVEN * usable.sum() else usable
         typical = np.sort(gains[:, voters])[:, voters.sum() // 2, None, None]
         own = gains[len(gains) // 2]
         misfit = self.frame_power / own**2 - 2 * self.cross / own + self.scene_power
-        usable &= misfit < self.photometry.texture_floor**2 / min(typical.mean(), 1) ** 2 + 0.4 * self.scene_power
-        slack = (_STEP + 0.01 / np.maximum(self.scene, _EMPTY)) / self.photometry.sensitivity
+        usable &= (
+            misfit < self.photometry.texture_floor**2 / min(typical.mean(), 1) ** 2 + _TEXTURE_MISFIT * self.scene_power
+        )
+        slack = (_STEP + _LEVEL_ERROR / np.maximum(self.scene, _EMPTY)) / self.photometry.sensitivity
         lit = self._lit_cells(np.log(gains / typical), slack, usable)
-        weights = lit * np.minimum(self.scene, 0.3) ** 2
+        weights = lit * np.minimum(self.scene, _BRIGHT) ** 2
         sums = np.concatenate([weights * gains, weights])
         rows, columns = level.shape
-        near, far = (_bell(rows, width) @ sums @ _bell(columns, width) for width in (0.8, 3))
-        sums = near + 0.003 * far
+        near, far = (_bell(rows, width) @ sums @ _bell(columns, width) for width in (_NEAR, _FAR))
+        sums = near + _FAR_WEIGHT * far
         gain = (sums[: len(gains)] + 1e-5 * typical) / (sums[len(gains) :] + 1e-5)
-        return Light(np.clip(gain, 0.02, 50).astype(np.float32), offset)
+        return Light(np.clip(gain, *_GAIN_RANGE).astype(np.float32), offset)
 
     def is_explained_by(self, light: Light) -> bool:
         """Whether this light accounts for the cells whose texture is unchanged. None does for a switch to infrared."""
-        if self.matched.sum() < 0.1 * self.matched.size:
+        if self.matched.sum() < _FEWEST_MATCHED * self.matched.size:
             return True
         # Light can tint all cells alike, but cannot take away the differences in colour between them.
         tints = ((cells - cells.mean(0))[:, self.matched] for cells in (self.frame, self.scene))
@@ -134,11 +180,11 @@ class Comparison:
             quantile(np.abs(tint - np.partition(tint, tint.shape[1] // 2, 1)[:, [tint.shape[1] // 2]]).max(0), 0.6)
             for tint in tints
         )
-        if vivid > 0.015 and pale < 0.08 * vivid * min(light.mean_gain, 1 / light.mean_gain):
+        if vivid > _VIVID and pale < _PALE * vivid * min(light.mean_gain, 1 / light.mean_gain):
             return False
-        unsaturated = np.maximum(self.frame, self.scene).max(0) < 0.9 * self.photometry.white
+        unsaturated = np.maximum(self.frame, self.scene).max(0) < _UNSATURATED * self.photometry.white
         error = self._error(light)[self.matched & unsaturated]
-        return quantile(error, 0.65) < self.photometry.floor * self.photometry.sensitivity
+        return quantile(error, _EXPLAINED_SHARE) < self.photometry.floor * self.photometry.sensitivity
 
     def _error(self, light: Light) -> np.ndarray:
         return np.abs(self.frame - light.gain * self.scene - light.offset).max(0)
@@ -146,17 +192,17 @@ class Comparison:
     def _offset(self, usable: np.ndarray) -> float:
         """Two neighbouring cells share a gain, so the line through them gives the offset. Their weighted median."""
         frame, scene = self.frame.mean(0), self.scene.mean(0)
-        offsets, weights = [np.zeros(1)], [np.full(1, 0.01)]
+        offsets, weights = [np.zeros(1)], [np.full(1, _FULL_STEP**2)]
         for one, other in _NEIGHBOURS:
             step = scene[one] - scene[other]
-            both = usable[one] & usable[other] & (np.abs(step) > 0.01)
+            both = usable[one] & usable[other] & (np.abs(step) > _LEVEL_STEP)
             offsets.append((frame[other] * scene[one] - frame[one] * scene[other])[both] / step[both])
-            weights.append(np.minimum(step[both] ** 2, 0.01))
+            weights.append(np.minimum(step[both] ** 2, _FULL_STEP**2))
         values = np.concatenate(offsets)
         order = values.argsort()
         total = np.concatenate(weights)[order].cumsum()
         offset = values[order[total.searchsorted(total[-1] / 2)]]
-        return float(min(offset, 0.8 * quantile(frame[usable], 0.5)))
+        return float(min(offset, _MOST_OFFSET * quantile(frame[usable], 0.5)))
 
     def _lit_cells(self, logs: np.ndarray, slack: np.ndarray, usable: np.ndarray) -> np.ndarray:
         """Cells whose gain is light: smooth stretches that reach the typical gain, or very large textured ones."""
@@ -167,9 +213,9 @@ class Comparison:
             links[between] = usable[one] & usable[other] & close.all(0)
         stretch = ndimage.label(links)[0][::2, ::2].ravel()
         typical = (np.abs(logs) < slack / 2).all(0).ravel()
-        large = np.bincount(stretch) >= 0.03 * usable.sum()
+        large = np.bincount(stretch) >= _LIT_AREA * usable.sum()
         lit = large & (np.bincount(stretch, typical) > 0) | (
-            np.bincount(stretch, self.matched.ravel()) > 0.15 * usable.size
+            np.bincount(stretch, self.matched.ravel()) > _LAMP_AREA * usable.size
         )
         return lit[stretch].reshape(usable.shape) & usable
 
@@ -178,7 +224,7 @@ _NEIGHBOURS = ((np.s_[1:, :], np.s_[:-1, :]), (np.s_[:, 1:], np.s_[:, :-1]))
 
 
 def _grid(shape: tuple[int, ...]) -> tuple[int, int]:
-    cell = max(math.sqrt(shape[0] * shape[1]) / _CELLS_ACROSS, 6)
+    cell = max(math.sqrt(shape[0] * shape[1]) / _CELLS_ACROSS, _LEAST_CELL)
     return (max(round(shape[0] / cell), 1), max(round(shape[1] / cell), 1))
 
 
@@ -206,6 +252,10 @@ def _multiply(
     after: np.float32,
     out: np.ndarray,
 ) -> None:
+    """`out = (planes - before) * gain + after`.
+
+    `gain` has a row of pixels for each row of cells. Row y lies `share[y]` of the way from `above[y]` to `below[y]`.
+    """
     for c in range(planes.shape[0]):
         for y in range(planes.shape[1]):
             row, upper, lower, target, down = planes[c, y], gain[c, above[y]], gain[c, below[y]], out[c, y], share[y]
@@ -215,7 +265,10 @@ def _multiply(
 
 @kernel
 def _moments(planes: np.ndarray, scene: np.ndarray, lines: np.ndarray, out: np.ndarray) -> None:
-    """Per cell, the means of each plane of both pictures, then of the texture planes' two squares and their product."""
+    """Per cell, the means of each plane of both pictures, then of the texture planes' two squares and their product.
+
+    `out` is (2c + 3, rows, columns), with a pixel or more in each cell, and `lines` is room for as many rows of pixels.
+    """
     count, height, width = planes.shape
     rows, columns = out.shape[1:]
     for i in range(rows):

@@ -34,8 +34,8 @@ _SHORTEST_PAN = 6
 """Samples over which travel is told from shake."""
 _REFRESH = 12
 """Samples after which the patches to align by are chosen again, from the scene as it has become."""
-_PATIENCE = 60
-"""Samples for which a scene that is lost from view is awaited."""
+_PATIENCE, _PATIENCE_PER_SAMPLE = 60, 10
+"""Samples for which a scene that is lost from view is awaited: at most, and for each in which it was seen."""
 
 
 @dataclass(frozen=True)
@@ -63,13 +63,13 @@ class SampledClip:
 
 @dataclass(frozen=True)
 class Shot:
-    """A stretch of samples from `start`. Its signatures and views count from there."""
+    """A stretch of samples from `start`. Its signatures and registrations count from there."""
 
     sampled: SampledClip
     start: int
     registrations: list[Registration]
     recognised: np.ndarray
-    """Whether each sample shows the scene. The views of the others are their predecessors'."""
+    """Whether each sample shows the scene. The registrations of the others are their predecessors'."""
     signatures: Signatures
     scene: np.ndarray
     """The smoothed scene at the end."""
@@ -180,7 +180,7 @@ def _follow(sampled: SampledClip, start: int, motion: np.ndarray, checkpoint: Ca
             steadier.refresh()
         fit = steadier.fit(sampled.smooth(start + k), registration)
         strayed = camera.reach(fit.registration.motion, sampled.shape) > limit
-        if k - length > min(_PATIENCE, 10 * length) or (fit.recognised and strayed):
+        if k - length > min(_PATIENCE, _PATIENCE_PER_SAMPLE * length) or (fit.recognised and strayed):
             break
         if fit.recognised:
             registration, length = fit.registration, k + 1

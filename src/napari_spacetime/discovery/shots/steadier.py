@@ -11,6 +11,9 @@ from napari_spacetime.discovery.shots.light import Comparison, Light
 from napari_spacetime.settings.discovery import DiscoverySettings
 from napari_spacetime.signals.steadying import camera
 
+_RELIT = 0.02
+"""The change of light from which clipped values would pass for a change of the scene."""
+
 
 @dataclass(frozen=True)
 class Registration:
@@ -21,7 +24,7 @@ class Registration:
 
     @classmethod
     def direct(cls, planes: np.ndarray) -> "Registration":
-        """The view in which planes of this shape are the scene itself."""
+        """The registration by which planes of this shape are the scene itself."""
         return cls(camera.STILL, Light.even(len(planes), planes.shape[1:]))
 
     def crop(self, frame: np.ndarray, box: Box, photometry: Photometry) -> np.ndarray:
@@ -67,7 +70,7 @@ class Steadier:
             if not recognised and comparison.is_explained_by(guess.light):
                 recognised, light = True, guess.light
         planes = light.remove(aligned, aligned.shape[1:])
-        if abs(light.mean_gain - 1) + abs(light.offset) > 0.02:
+        if abs(light.mean_gain - 1) + abs(light.offset) > _RELIT:
             _unsaturate(planes.ravel(), aligned.ravel(), self.scene.ravel(), np.float32(self.photometry.saturated))
         if self.photometry.fringes:
             planes = without_fringes(planes, self.scene, self.photometry.floor)
@@ -76,7 +79,7 @@ class Steadier:
 
 @kernel
 def _unsaturate(values: np.ndarray, recorded: np.ndarray, scene: np.ndarray, white: np.float32) -> None:
-    """A saturated value is only a lower bound, in the frame and in the scene."""
+    """A saturated value is only a lower bound, in the frame and in the scene. The arrays are flat, and of one size."""
     for p in range(len(values)):
         lesser = recorded[p] if values[p] < scene[p] else scene[p]
         values[p] = scene[p] if lesser > white and values[p] == values[p] else values[p]

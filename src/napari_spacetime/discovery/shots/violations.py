@@ -22,6 +22,16 @@ _FEWEST_FOR_RESTLESS = 12
 """In fewer samples, a handful of events would pass for constant change."""
 _NOTED_DRIFT = 0.03
 """The share of the frame's side from which a drift that was cancelled is still reported."""
+_NOTED_PIXELS = 4
+"""It is never reported under so many pixels."""
+_NEVER_STILL, _NOTED_AREA = 0.33, 3
+"""A region is reported if it is stable over less than this share of steps, and has the area of so many objects."""
+_PROBES, _PROBE_FRAMES = 5, 4
+"""A stretch without a known scene is judged by so many frames, each against the next and one at least so much later."""
+_ALIGNED = 0.4
+"""Two of those show one scene if they differ by less than this share of its contrast, once aligned."""
+_MOVED, _MOVING_SHARE = 0.5, 0.3
+"""The camera moves if it does so by this many pixels in this share of them."""
 
 
 @dataclass(frozen=True)
@@ -61,18 +71,18 @@ def within_shot(shot: Shot, frames: Volume, shot_model: ShotModel, contents: Sho
     ]
     path = ndimage.median_filter(camera.corner_shifts(shot_model.motions, sampled.shape), (5, 1, 1), mode="nearest")
     gone, left = (np.abs(path - path[end]).max((1, 2)) for end in (0, -1))
-    if gone.max() > max(_NOTED_DRIFT * math.sqrt(shot.stillness.size), 4):
+    if gone.max() > max(_NOTED_DRIFT * math.sqrt(shot.stillness.size), _NOTED_PIXELS):
         first, last = (shot.start + int(k) for k in (np.argmax(gone > 1) - 1, len(left) - np.argmax(left[::-1] > 1)))
         reason = (
             f"the camera moves by {gone.max():.0f} pixels; that was cancelled, and masks lie as at the shot's start"
         )
         found.append(Violation("moving camera", first * step, last * step + 1, Box(0, 0, *sampled.shape), reason))
-    restless = (shot.stillness < 0.33) & (len(shot) >= _FEWEST_FOR_RESTLESS)
+    restless = (shot.stillness < _NEVER_STILL) & (len(shot) >= _FEWEST_FOR_RESTLESS)
     for detection in contents.detections:
         restless[detection.box.slices] &= ~detection.mask
     restless = dilate(erode(close(restless, 2), 2), 2)
     for rows, columns in ndimage.find_objects(
-        ndimage.label(without_specks(restless, 3 * sampled.photometry.min_area))[0]
+        ndimage.label(without_specks(restless, _NOTED_AREA * sampled.photometry.min_area))[0]
     ):
         box = Box(rows.start, columns.start, rows.stop, columns.stop)
         reason = "this region is hardly ever still, so no object can be found in it"
@@ -106,20 +116,22 @@ def _lost(sampled: SampledClip, frames: Volume, start: int, stop: int, returns: 
     """Why frames show no known scene, from how pairs of them compare. `returns` if the same scene comes back after."""
     photometry, step, whole = sampled.photometry, sampled.sampling.step, Box(0, 0, *sampled.shape)
     moves = []
-    for t in spread_over(np.arange(start, stop - 1), 5).tolist():
+    for t in spread_over(np.arange(start, stop - 1), _PROBES).tolist():
         first, *later = (
             photometry.smooth(photometry.planes(read_frames(frames, u)))
-            for u in (t, t + 1, min(t + max(step, 4), stop - 1))
+            for u in (t, t + 1, min(t + max(step, _PROBE_FRAMES), stop - 1))
         )
         steadier = sampled.steadier(first)
         fits = [steadier.fit(other, Registration.direct(first)) for other in later]
-        fits = [fit for fit in fits if fit.recognised and np.nanmean(np.abs(fit.planes - first)) < 0.4 * first.std()]
+        fits = [
+            fit for fit in fits if fit.recognised and np.nanmean(np.abs(fit.planes - first)) < _ALIGNED * first.std()
+        ]
         moves.append(max((camera.reach(fit.registration.motion, sampled.shape) for fit in fits), default=np.nan))
-    if np.sum(np.array(moves) > 0.5) > 0.3 * len(moves):
+    if np.sum(np.array(moves) > _MOVED) > _MOVING_SHARE * len(moves):
         return Violation("moving camera", start, stop, whole, "the camera moves, so no objects were looked for")
     if returns:
         reason = "the scene is out of view, behind something or after a cut; objects are taken to stay"
         return Violation(
-            "cut" if np.sum(np.array(moves) <= 0.5) > len(moves) / 2 else "blocked view", start, stop, whole, reason
+            "cut" if np.sum(np.array(moves) <= _MOVED) > len(moves) / 2 else "blocked view", start, stop, whole, reason
         )
     return Violation("never still", start, stop, whole, "the picture never holds still, so no objects were looked for")

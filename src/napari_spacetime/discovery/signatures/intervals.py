@@ -159,9 +159,10 @@ def _observe(
     weight: np.ndarray,
     won: np.ndarray,
 ) -> int:
-    """Update the held intervals (index 0) and rivals (1), and list the pixels whose rival has won.
+    """Update the held intervals (index 0) and challengers (1), and list in `won` the pixels whose challenger has won.
 
-    Nearly every pixel agrees with what it holds, so that case runs branch-free over runs of pixels.
+    Nearly every pixel agrees with what it holds, so that case runs branch-free over runs of pixels. `planes` is
+    (c, pixels), the next arrays are those of `SignatureBuilder`, and `weight` is room for one run. Returns the count.
     """
     count, winners, zero = len(planes), 0, np.float32(0)
     for start in range(0, len(tolerance), _RUN):
@@ -205,6 +206,7 @@ def _observe(
 
 @kernel
 def _match_appearances(offsets: np.ndarray, appearance: np.ndarray, states: np.ndarray) -> None:
+    """Point `states`, which starts as a range, at the nearest earlier colour within tolerance at the same pixel."""
     planes = appearance.shape[1] - 1
     for p in range(len(offsets) - 1):
         for i in range(offsets[p] + 1, offsets[p + 1]):

@@ -13,6 +13,9 @@ from napari_spacetime.discovery.model.scene import Model
 from napari_spacetime.discovery.model.tables import table
 from napari_spacetime.discovery.signatures.intervals import SignatureBuilder
 
+_EXPLAINED = 1.5
+"""The tolerances within which an interval is what the model shows there."""
+
 
 @dataclass(frozen=True, eq=False)
 class Trace:
@@ -69,7 +72,9 @@ def trace(model: Model, patches: list[np.ndarray], box: Box, y: int, x: int, min
             present = model.present(t)
             expected = photometry.smooth(model.paint(model.shot_at(t), present, box))[:, *at].ravel()
             label = (
-                model.front(present, here).item() if distance(expected, appearance[:-1]) <= 1.5 * appearance[-1] else -1
+                model.front(present, here).item()
+                if distance(expected, appearance[:-1]) <= _EXPLAINED * appearance[-1]
+                else -1
             )
             rows.append((frames[run[0]], frames[run[-1]], state, label))
     gaps = [

@@ -21,7 +21,7 @@ from napari_spacetime.widgets.common.layout import column, labelled
 
 
 class ObjectsPage(QWidget):
-    """Fix an object's mask or times, or merge or delete objects. The current object is the layer's selected label."""
+    """Fix an object's mask or times, or add, merge or delete objects. The current one is the selected label."""
 
     def __init__(self, panel: Panel) -> None:
         super().__init__()
@@ -34,18 +34,20 @@ class ObjectsPage(QWidget):
         self.strip = FrameStrip("The frames in which the current object is present.")
         self.strip.picked.connect(lambda frame: go_to_frame(viewer, tools.layer, frame))
         self.explanation = TextLabel()
-        self.save = panel.button("Save…", self._save, "Save the corrected objects, with the clip's other results.")
+        self.save = panel.button("Save", self._save, "Save the corrected objects, with the clip's other results.")
+        save_as = panel.button("Save as…", partial(self._save, ask=True), "Save them in another folder.")
         select = tools.tool("Select", "S", self._select, "Click an object to make it the current one.")
         tip = "Drag round an area to add it to the current object's whole mask; with Shift, to cut it out."
         outline = tools.tool("Outline", "O", self._outline, tip, draws=True)
+        new = tools.tool("New", "N", self._new, "Drag round an object that was missed.", draws=True)
         merge = tools.tool("Merge", "J", self._merge, "Click an object to merge it with the current one.")
         delete = tools.tool("Delete", "D", self._delete, "Click an object to delete it.")
         arrives = tools.command("Arrives here", "A", partial(self._move, True), "Make this its first frame.")
         gone = tools.command("Gone here", "G", partial(self._move, False), "Make this the first frame without it.")
         undo = tools.command("Undo", "Control-Z", partial(self._step, -1), "Take back the last correction.")
         redo = tools.command("Redo", "Control-Shift-Z", partial(self._step, 1), "Repeat the last correction undone.")
-        rows = row(select, outline), row(merge, delete), row(arrives, gone), row(undo, redo)
-        self._body = column(self.table, self.strip, self.explanation, *rows, self.save)
+        rows = row(select, outline, new), row(merge, delete), row(arrives, gone), row(undo, redo)
+        self._body = column(self.table, self.strip, self.explanation, *rows, row(self.save, save_as))
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.addWidget(labelled({"Objects": self.chooser}))
@@ -84,6 +86,11 @@ class ObjectsPage(QWidget):
             self._correct(objects.outline_object, self._label, gesture.points, gesture.shift)
             show_extra(self.panel.viewer, objects.discovery_of(self.toolbox.layer), "whole masks")
 
+    def _new(self, gesture: Gesture) -> None:
+        found = objects.discovery_of(self.toolbox.layer)
+        if found is not None and len(gesture.points) > 3:
+            self._correct(objects.add_object, gesture.points, self.toolbox.frame, select=len(found.present) + 1)
+
     def _merge(self, gesture: Gesture) -> None:
         labels = sorted({self._label, self._label_at(gesture)})
         if len(labels) < 2:
@@ -103,10 +110,10 @@ class ObjectsPage(QWidget):
         else:
             self.panel.message.say(f"{'Undid' if steps < 0 else 'Redid'} a correction.")
 
-    def _save(self) -> None:
+    def _save(self, ask: bool = False) -> None:
         from napari_spacetime.widgets.common.saving import save_dialog
 
-        save_dialog(self.panel, self.toolbox.layer)
+        save_dialog(self.panel, self.toolbox.layer, ask=ask)
 
     def _choose(self) -> None:
         if self.chooser.layer is not None:

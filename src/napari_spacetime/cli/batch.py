@@ -1,10 +1,9 @@
 """`group`, `measure` and the other commands that run one tool on many clips."""
 
 import argparse
-import math
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -25,7 +24,7 @@ from napari_spacetime.cli.output import (
 from napari_spacetime.cli.regions import Regions
 from napari_spacetime.cli.sheet import write_sheet
 from napari_spacetime.cli.terminal import complain, explain, progress_bar, say, stopping_on_terminate
-from napari_spacetime.cli.workers import decoding_ahead, workers
+from napari_spacetime.cli.workers import workers
 from napari_spacetime.core.clip import Clip, as_clip
 from napari_spacetime.core.progress import Progress, span
 from napari_spacetime.errors import SpacetimeError
@@ -151,9 +150,7 @@ class _Batch:
             model = SECTIONS[self.kind].parse(**self.settings)
             regions = Regions(self.arguments, place.name.removesuffix(f".{self.kind}{SUFFIX}"), whole)
             wanted = fingerprint(files, model.model_dump(), self.part.model_dump() | chosen, *regions.fingerprint())
-            clip, idle = self._select(whole), dry or (is_finished(place, wanted) and not self.arguments.force)
-            with nullcontext() if idle else decoding_ahead(clip, math.prod(whole.shape)):
-                self._run_clip(clip, regions, place, {"source": origin, "fingerprint": wanted})
+            self._run_clip(self._select(whole), regions, place, {"source": origin, "fingerprint": wanted})
             self.outdated.discard(place)
 
     def _run_clip(self, clip: Clip, regions: Regions, place: Path, notes: dict[str, Any]) -> None:

@@ -1,26 +1,17 @@
 """Where a command's blocks run: on local threads, or on a dask cluster."""
 
 import os
-import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import dask.config
 
 from napari_spacetime.cli.terminal import complain
-from napari_spacetime.core.blocks import active_client, thread_count
-from napari_spacetime.core.clip import Clip
-from napari_spacetime.core.lazy import fetch
 from napari_spacetime.core.scratch import SCRATCH_VARIABLE
 from napari_spacetime.errors import SpacetimeError
-from napari_spacetime.io.suffixes import format_of
 
 _MAX_THREADS = 1024
-_AHEAD_PIXELS = 2**28
-"""A video of up to this many pixels stays in its decoder's cache, at the usual 1.5 bytes each."""
-_AHEAD_STEP = 16
-"""Asking for one frame in so many decodes those between, and leaves them unconverted."""
 
 
 @contextmanager
@@ -52,27 +43,3 @@ def workers(threads: int | None, scheduler: str | None, output: Path) -> Iterato
         finally:
             if borrowed:
                 del os.environ[SCRATCH_VARIABLE]
-
-
-@contextmanager
-def decoding_ahead(clip: Clip, source_pixels: int) -> Iterator[None]:
-    """Decode a short video on a spare core, while the block still imports its tool and loads its kernels."""
-    stop = threading.Event()
-
-    def decode() -> None:
-        with suppress(SpacetimeError):  # the tool will meet the damaged frame too
-            for t in range(0, clip.shape[0], _AHEAD_STEP):
-                if not stop.is_set():
-                    fetch(clip.data, t)
-
-    short_video = source_pixels <= _AHEAD_PIXELS and format_of(Path(clip.path or "")) == "video"
-    if not short_video or thread_count() < 2 or active_client() is not None:
-        yield
-        return
-    thread = threading.Thread(target=decode, name="spacetime decoding")
-    thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        thread.join()

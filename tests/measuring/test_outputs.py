@@ -87,6 +87,8 @@ def test_a_movie_shows_every_frame_and_replaces_only_its_like(tmp_path, tracked,
 def test_a_figure_has_its_scale_time_and_key(tmp_path, maps):
     text = st.export(maps, tmp_path / "maps.svg", clip=fringe(64), frame=25).read_text("utf-8")
     assert all(words in text for words in ("5 µm", "0.25 s", "frequency (Hz)", "% of the field"))
+    for _ in range(2):  # the first is no footage, and may be replaced
+        assert st.export(maps, tmp_path / "maps.png", clip=fringe(64)).read_bytes()[1:4] == b"PNG"
     truth = st.Annotation.from_labels(walkers()[1], classes={5: r"$\bad{ <b>", 900: "_cell"})
     text = st.export(truth, tmp_path / "truth.svg", clip=walkers()[0]).read_text("utf-8")
     assert r"$\bad{ &lt;b&gt;" in text and "_cell" in text

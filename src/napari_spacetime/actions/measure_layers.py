@@ -13,8 +13,8 @@ from napari_spacetime.io.showing.measurements import MAP_OPACITY, rhythm_bars, s
 if TYPE_CHECKING:
     from napari_spacetime.measuring import Measurement, Rhythm, Velocity
 
-_MOST_ARROWS = 400_000  # in all frames together; napari looks through them at every move of the slider
-_ARROWS_ACROSS = 32
+_MOST_ARROWS = 200_000  # in all frames together; napari looks through them at every move of the slider
+_ARROWS_ACROSS = 24
 _FEWEST_ACROSS = 8
 _ARROW_WIDTH = 0.16  # of the room between arrows
 
@@ -31,10 +31,13 @@ def _marks(
 ) -> LayerData:
     """A Vectors or Tracks layer. `points` ends in (t, y, x), and goes onto the axes that the clip's layer has."""
     _, keywords, _ = spec = make(layer_type, np.broadcast_to(np.uint8(0), shape), role=role, **style)
+    del keywords["multiscale"]
     tag = spec_tag(spec)
+    if len(keywords["scale"]) == 2:  # the same in every frame
+        tag.data = data = points[points[:, 0, 0] == 0, :, 1:]
+        return data, keywords, layer_type
     data = np.stack(tag.axes.index(*np.moveaxis(points[..., -3:], -1, 0)), -1)
     tag.data = data = np.concatenate([points[..., :-3], data], -1)
-    del keywords["multiscale"]
     return data, keywords, layer_type
 
 
@@ -73,7 +76,7 @@ def velocity_layers(make: Make, flow: "Velocity", extras: set[str]) -> list[Laye
         style = {"edge_color": "white", "edge_width": _ARROW_WIDTH * spacing, "opacity": 0.9, "visible": not mean}
         style |= {"length": lengthened * spacing / flow.arrow_spacing(), "projection_mode": "none"}
         if len(arrows):
-            layers.append(_marks(make, "vectors", arrows, f"{prefix}velocity", flow.shape, **style))
+            layers.append(_marks(make, "vectors", arrows, f"{prefix}velocity", flow.shape[mean:], picture=mean, **style))
     return layers
 
 

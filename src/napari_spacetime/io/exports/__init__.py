@@ -12,7 +12,7 @@ from napari_spacetime.io.atomic import resolve, spare_source
 from napari_spacetime.io.exports.coco import export_coco
 from napari_spacetime.io.exports.contents import exportable
 from napari_spacetime.io.exports.dataset import LAYOUTS, export_dataset
-from napari_spacetime.io.exports.figure import export_figure
+from napari_spacetime.io.exports.figure import export_figure, is_our_figure
 from napari_spacetime.io.exports.movie import export_movie, is_our_movie
 from napari_spacetime.io.exports.png import export_cutouts, export_png
 from napari_spacetime.io.exports.rois import export_rois
@@ -108,7 +108,9 @@ def _spare_footage(path: str | os.PathLike[str], geometry: Geometry) -> None:
 
     spare_source(path, geometry)
     target = resolve(path)
-    if not (target.is_file() and target.stat().st_size and format_of(target)) or is_our_movie(target):
+    if not (target.is_file() and target.stat().st_size and format_of(target)):
+        return
+    if is_our_figure(target) or is_our_movie(target):
         return
     with suppress(OSError, ValueError), tifffile.TiffFile(target) as file:
         info = str((file.imagej_metadata or {}).get("Info", ""))

@@ -1,8 +1,11 @@
 """A result as a figure for a paper or a talk."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+from PIL import Image
 
 from napari_spacetime.core.clip import read_frames
 from napari_spacetime.errors import SpacetimeError
@@ -12,7 +15,15 @@ from napari_spacetime.io.showing.reports import report_of
 
 _INCHES, _CHART_INCHES, _LEAST_HEIGHT = 4.5, 4.4, 3.2
 _DOTS = 200  # an inch, in a PNG
+_MARK = "A figure by napari-spacetime"
 _LINE = 0.185  # inches that a row of the legend takes
+
+
+def is_our_figure(path: Path) -> bool:
+    """Whether a file is a PNG that `export_figure` wrote, which another may replace."""
+    with suppress(OSError, Image.DecompressionBombError), Image.open(path, formats=["PNG"]) as picture:
+        return picture.info.get("Title") == _MARK
+    return False
 
 
 def export_figure(
@@ -65,5 +76,5 @@ def export_figure(
             chart(place(sum(widths[:2]) + 0.95, 0.55 + row * each, _CHART_INCHES - 1, each - 0.55))
         figure.text(0.1 / whole[0], 1 - 0.28 / whole[1], report.headline()[:1].upper() + report.headline()[1:])
         with replacing_file(path) as draft:
-            figure.savefig(draft, format="svg" if svg else "png", dpi=_DOTS, bbox_inches="tight")
+            figure.savefig(draft, format="svg" if svg else "png", dpi=_DOTS, bbox_inches="tight", metadata={"Title": _MARK})
     return Path(path)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-_TAIL = 0.005
+_TAIL = 0.015
 """The share of a map's values that may lie beyond each end of its colour bar."""
 _LEAST_RANGE = 0.2
 """Of the highest value. One beat's frequencies differ only by their error, which must not span all colours."""

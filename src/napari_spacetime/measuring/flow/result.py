@@ -110,7 +110,7 @@ class Velocity(Result):
             "speed_unit": units.speed,
         }
 
-    def arrows(self, t: int | None = None, across: int = 32) -> np.ndarray:
+    def arrows(self, t: int | None = None, across: int = 24) -> np.ndarray:
         """Thin the field out to arrows that can be drawn.
 
         Parameters
@@ -132,7 +132,7 @@ class Velocity(Result):
         arrows = np.stack([places, cells[picked]]).reshape(2, 2, -1).transpose(2, 0, 1)
         return arrows[np.isfinite(arrows[:, 1, 0])]
 
-    def arrow_spacing(self, across: int = 32) -> int:
+    def arrow_spacing(self, across: int = 24) -> int:
         """The pixels between neighbouring `arrows`."""
         return STRIDE * max(round(max(self.shape[1:]) / STRIDE / across), 1)
 

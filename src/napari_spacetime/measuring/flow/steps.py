@@ -35,9 +35,9 @@ def pauses(clip: Clip) -> np.ndarray:
     return clip.geometry.steps(np.arange(clip.shape[0]) + clip.geometry.origin[0]) * (clip.fps or 1) > _LONGEST_STEP
 
 
-def _typical(values: np.ndarray, least: float) -> np.ndarray:
-    """The geometric mean around each cell, which a thin line of extreme values hardly moves."""
-    return np.exp(blur(np.log(values + np.float32(least)), _POOL)) - np.float32(least)
+def _typical(values: np.ndarray, least: float, most: float = np.inf) -> np.ndarray:
+    """The geometric mean around each cell, which a thin line of high values hardly moves. They count up to `most`."""
+    return np.exp(blur(np.log(np.minimum(values, most) + np.float32(least)), _POOL)) - np.float32(least)
 
 
 def _matches(flow: Flow) -> np.ndarray:
@@ -46,7 +46,7 @@ def _matches(flow: Flow) -> np.ndarray:
     Noise is matched by chance at scattered places, so the more the field scatters, the better the match has to be.
     """
     scatter = _typical(np.hypot(*(flow.cells - blur(flow.cells))), 0.01)
-    return _typical(flow.match, 0.1) > _LEAST_MATCH + np.minimum(_PER_PIXEL * scatter, _MOST_ADDED)
+    return _typical(flow.match, 0.1, 2 * _MOST_ADDED) > _LEAST_MATCH + np.minimum(_PER_PIXEL * scatter, _MOST_ADDED)
 
 
 def step_cells(grey: np.ndarray, levels: Levels, min_texture: float, paused: np.ndarray) -> Iterator[np.ndarray]:
@@ -59,6 +59,6 @@ def step_cells(grey: np.ndarray, levels: Levels, min_texture: float, paused: np.
         flow = flow_between(grey[t], grey[t + 1], noise)
         brightness = blur(grey[t, ::STRIDE, ::STRIDE])
         noisier = levels.noise_variance(brightness) / noise**2 if noise else 1.0  # bright places have more shot noise
-        textured = _typical(flow.texture / np.maximum(noisier, 1), 0.5) >= min_texture
+        textured = _typical(flow.texture / np.maximum(noisier, 1), 0.5, 2 * min_texture) >= min_texture
         seen = (textured & _matches(flow)) | (min_texture == 0)
         yield np.where(seen & ~paused[t], flow.cells, np.float32(np.nan))

@@ -148,4 +148,4 @@ def estimate(clip: Clip, **settings: Any) -> tuple[float, int]:
     """Rough seconds, and bytes of temporary disk space."""
     voxels, dtype = math.prod(clip.shape), bands.band_dtype(clip)
     on_disk = bands.is_copied(clip) and not scratch.fits_in_memory(clip.shape, dtype)
-    return voxels * _SECONDS_PER_VOXEL * (1 + 2 * on_disk) / thread_count(), 2 * voxels * dtype.itemsize * on_disk
+    return voxels * _SECONDS_PER_VOXEL * (1 + 3 * on_disk) / thread_count(), 2 * voxels * dtype.itemsize * on_disk

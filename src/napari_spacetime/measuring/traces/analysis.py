@@ -20,7 +20,7 @@ _FAINTEST_FLASH = 0.01  # ΔF/F. Unless intensity is asked for, less is taken fo
 _MANY, _CLEAR = 3, 3.0  # fewer twitches than this need so many times the threshold: crawling cells sway as well
 _MOTION = ("dff", "until", "dy", "dx", "distance", "displacement")
 _CROSSINGS = ("rise_start", "rise_half", "rise_stop", "fall_stop", "fall_half", "fall_start")
-_PEAKS = ("label", "frame", "previous", "amplitude", *_CROSSINGS)
+_PEAKS = ("label", "frame", "interval_start", "interval_stop", "amplitude", *_CROSSINGS)
 
 
 class Findings(NamedTuple):
@@ -32,7 +32,7 @@ class Findings(NamedTuple):
     rows: pd.DataFrame
     """label, frame, y, x, area, intensities, dff, displacement, and a step (dy, dx, distance) to the frame `until`."""
     peaks: pd.DataFrame
-    """label, frame, the `previous` peak's frame or NaN, amplitude, and the fractional frames of its rise and fall."""
+    """label, frame, amplitude, and the fractional frames of its rise, its fall, and the interval since the last."""
     labels: pd.DataFrame
     """label, signal, followed_by, and `cycles` a frame by the signal's spectrum."""
 
@@ -137,10 +137,15 @@ def _one_label(own: Rows, shifts: np.ndarray, geometry: Geometry, chosen: Measur
     stretches = np.cumsum(np.diff(ticks, prepend=ticks[0]) > unseen)
     peaks = peaks[stretches[peaks - 1] == stretches[peaks + 1]]  # one at the edge of a pause was cut short
     stretch = stretches[peaks]
-    previous = np.where(np.diff(stretch, prepend=-1) == 0, np.roll(frames[peaks], 1), np.nan)
+    shapes = beat_shapes(signal.raised, frames, peaks)
+    # The steep upstroke times a beat to a fraction of a frame, and its flat top only to a frame or worse.
+    upstroke, follows = shapes[:, 2], np.diff(stretch, prepend=-1) == 0
+    apart = np.where(np.isnan(steep := upstroke - np.roll(upstroke, 1)), frames[peaks] - np.roll(frames[peaks], 1), steep)
+    timed = np.where(np.isnan(steep), frames[peaks], upstroke)
+    previous = np.where(follows, timed - apart, np.nan)
     return (
         np.array([flashes.raised, until, *steps.T, distance, twitches.raised]),
-        np.array([own.label[peaks], frames[peaks], previous, *beat_shapes(signal.raised, frames, peaks).T]),
+        np.array([own.label[peaks], frames[peaks], previous, timed, *shapes.T]),
         (own.label[0], signal.name, "outline" if travels else "texture", signal.frequency),
     )
 

@@ -60,7 +60,7 @@ def measure(
     >>> stack = np.random.default_rng(0).normal(100, 1, (60, 16, 16))
     >>> stack[10::20] += 50
     >>> measured = measure(stack, fps=10)
-    >>> measured.beats["frame"].tolist(), measured.summary["rate"].tolist()
+    >>> measured.beats["frame"].tolist(), measured.summary["rate"].round(2).tolist()
     ([10, 30, 50], [0.5])
     """
     chosen = MeasureSettings.parse(**settings)

@@ -61,7 +61,7 @@ def beats_table(found: Findings, geometry: Geometry) -> pd.DataFrame:
         rise_time=between("rise_start", "rise_stop"),
         fall_time=between("fall_start", "fall_stop"),
         width=between("rise_half", "fall_half"),
-        interval=between("previous", "frame"),
+        interval=between("interval_start", "interval_stop"),
         amplitude_unit=unit,
         time_unit=geometry.units.time,
     )

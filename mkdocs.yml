@@ -19,10 +19,12 @@ nav:
   - index.md
   - Tutorials:
       - tutorials/widgets.md
+      - tutorials/measuring.md
       - tutorials/scripting.md
       - tutorials/annotation.md
   - Guides:
       - settings.md
+      - measuring.md
       - scoring.md
       - files.md
       - command-line.md
@@ -36,6 +38,7 @@ nav:
       - methods/energy.md
       - methods/grouping.md
       - methods/discovery.md
+      - methods/measuring.md
   - Contributing:
       - architecture.md
       - development.md

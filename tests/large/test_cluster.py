@@ -2,6 +2,7 @@ import os
 import socket
 
 import dask.config
+import numpy as np
 import psutil
 import pytest
 from distributed import Client, LocalCluster
@@ -11,6 +12,7 @@ from napari_spacetime.cli import main
 from napari_spacetime.core import scratch
 from napari_spacetime.io.source import Source
 from tests.large.tools import TOOLS, assert_same
+from tests.measuring.samples import fringe, noisy, walkers
 
 
 @pytest.fixture(scope="module")
@@ -84,3 +86,17 @@ def test_a_scheduler_that_does_not_answer_is_one_sentence(videos, tmp_path, caps
         address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
         assert main(["energy", str(videos["energy"]), "-o", str(tmp_path), "--scheduler", address]) == 1
     assert f"Error: No dask scheduler answers at {address}.\n" in capsys.readouterr().err
+
+
+def test_measurements_are_the_local_ones(cluster, monkeypatch):
+    stack, labels = noisy(fringe(24, period=6)), walkers(24)[1]
+
+    def figures():
+        traces = st.measure(stack, labels).traces.select_dtypes("number")
+        return st.rhythm(stack).amplitude, np.asarray(st.velocity(stack).field), traces.to_numpy()
+
+    here = figures()
+    monkeypatch.setattr(scratch, "MEMORY_LIMIT", 10_000)
+    with Client(cluster):
+        for there, expected in zip(figures(), here, strict=True):
+            np.testing.assert_allclose(there, expected, rtol=1e-4)

@@ -76,7 +76,9 @@ def velocity_layers(make: Make, flow: "Velocity", extras: set[str]) -> list[Laye
         style = {"edge_color": "white", "edge_width": _ARROW_WIDTH * spacing, "opacity": 0.9, "visible": not mean}
         style |= {"length": lengthened * spacing / flow.arrow_spacing(), "projection_mode": "none"}
         if len(arrows):
-            layers.append(_marks(make, "vectors", arrows, f"{prefix}velocity", flow.shape[mean:], picture=mean, **style))
+            layers.append(
+                _marks(make, "vectors", arrows, f"{prefix}velocity", flow.shape[mean:], picture=mean, **style)
+            )
     return layers
 
 

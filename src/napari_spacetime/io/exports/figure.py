@@ -76,5 +76,7 @@ def export_figure(
             chart(place(sum(widths[:2]) + 0.95, 0.55 + row * each, _CHART_INCHES - 1, each - 0.55))
         figure.text(0.1 / whole[0], 1 - 0.28 / whole[1], report.headline()[:1].upper() + report.headline()[1:])
         with replacing_file(path) as draft:
-            figure.savefig(draft, format="svg" if svg else "png", dpi=_DOTS, bbox_inches="tight", metadata={"Title": _MARK})
+            figure.savefig(
+                draft, format="svg" if svg else "png", dpi=_DOTS, bbox_inches="tight", metadata={"Title": _MARK}
+            )
     return Path(path)

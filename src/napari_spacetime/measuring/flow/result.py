@@ -133,7 +133,18 @@ class Velocity(Result):
         return arrows[np.isfinite(arrows[:, 1, 0])]
 
     def arrow_spacing(self, across: int = 24) -> int:
-        """The pixels between neighbouring `arrows`."""
+        """Find how far apart `arrows` lie.
+
+        Parameters
+        ----------
+        across : int
+            As for `arrows`.
+
+        Returns
+        -------
+        int
+            Pixels.
+        """
         return STRIDE * max(round(max(self.shape[1:]) / STRIDE / across), 1)
 
     def to_record(self) -> Record:

@@ -140,12 +140,12 @@ def _one_label(own: Rows, shifts: np.ndarray, geometry: Geometry, chosen: Measur
     shapes = beat_shapes(signal.raised, frames, peaks)
     # The steep upstroke times a beat to a fraction of a frame, and its flat top only to a frame or worse.
     upstroke, follows = shapes[:, 2], np.diff(stretch, prepend=-1) == 0
-    apart = np.where(np.isnan(steep := upstroke - np.roll(upstroke, 1)), frames[peaks] - np.roll(frames[peaks], 1), steep)
-    timed = np.where(np.isnan(steep), frames[peaks], upstroke)
-    previous = np.where(follows, timed - apart, np.nan)
+    timed = np.isfinite(upstroke + np.roll(upstroke, 1))
+    stop, start = (np.where(timed, np.roll(upstroke, n), np.roll(frames[peaks], n)) for n in (0, 1))
+    start = np.where(follows, start, np.nan)
     return (
         np.array([flashes.raised, until, *steps.T, distance, twitches.raised]),
-        np.array([own.label[peaks], frames[peaks], previous, timed, *shapes.T]),
+        np.array([own.label[peaks], frames[peaks], start, stop, *shapes.T]),
         (own.label[0], signal.name, "outline" if travels else "texture", signal.frequency),
     )
 

@@ -70,11 +70,32 @@ class Measurement(Result):
         return [_LINKED] * (self.linked and self.settings.link is None) + [_RESHAPED] * reshaped
 
     def labels_at(self, t: int) -> np.ndarray:
-        """The (y, x) labels of the result's frame `t`."""
+        """Read the labels of one frame.
+
+        Parameters
+        ----------
+        t : int
+            Counted from the result's first frame.
+
+        Returns
+        -------
+        numpy.ndarray
+            (y, x).
+        """
         return fetch(self.labels, t if len(self.labels.shape) == 3 else ...)
 
     def trace(self, label: int) -> pd.DataFrame:
-        """The rows of `traces` for one label."""
+        """Pick one label's rows of `traces`.
+
+        Parameters
+        ----------
+        label : int
+
+        Returns
+        -------
+        pandas.DataFrame
+            In order of frame.
+        """
         return self.traces.iloc[slice(*np.searchsorted(self.traces["label"].to_numpy(), [label, label + 1]))]
 
     @property

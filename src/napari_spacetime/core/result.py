@@ -1,5 +1,6 @@
 """What all results share: their place in the source, and a plain form in which they are stored."""
 
+import inspect
 import os
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import napari_spacetime
+from napari_spacetime.core.arguments import public
 from napari_spacetime.core.clip import Geometry
 from napari_spacetime.core.lazy import Volume
 from napari_spacetime.core.progress import Progress, silent
@@ -57,6 +59,15 @@ class Result(ABC):
 
     kind: ClassVar[str]
     geometry: Geometry
+    """Its calibration, and where it lies in its source."""
+
+    def __init_subclass__(cls) -> None:
+        """Hold the public methods of every result to the rule of `public`."""
+        for name, member in list(vars(cls).items()):
+            if not name.startswith("_") and inspect.isfunction(member):
+                setattr(cls, name, public(member))
+            elif not name.startswith("_") and isinstance(member, classmethod):
+                setattr(cls, name, classmethod(public(member.__func__)))
 
     @abstractmethod
     def to_record(self) -> Record:
@@ -89,6 +100,7 @@ class Result(ABC):
         """Note that it is safely stored."""
         vars(self).get("_unsaved", []).clear()
 
+    @public
     def save(self, path: str | os.PathLike[str], progress: Progress = silent, *, overwrite: bool = False) -> Path:
         """Write it to an OME-Zarr folder that `load` opens, and keep whatever else that folder holds.
 

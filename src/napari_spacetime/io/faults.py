@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from napari_spacetime.core.arguments import wrong_type
 from napari_spacetime.errors import Cancelled, SpacetimeError
 
 
@@ -27,7 +28,7 @@ def as_path(path: object) -> Path:
     True
     """
     if not isinstance(path, str | os.PathLike):
-        raise SpacetimeError(f"Expected the path of a file or a folder, not a {type(path).__name__}.")
+        raise SpacetimeError(wrong_type("path", "a path", path))
     return Path(path).expanduser().absolute()
 
 

@@ -116,7 +116,8 @@ def test_batches_give_a_row_for_each_clip(tmp_path, monkeypatch):
 
     def areas(columns):
         tifffile.imwrite("masks/slow.tif", np.tile(np.arange(48) < columns, (8, 1)).astype(np.uint16))
-        assert main(["measure", "clips/slow.npy", "-o", "out", "--labels", "masks/{name}.tif", "-q"]) == 0
+        assert main(["measure", "clips/slow.npy", "-o", "out", "--labels", "masks/{name}.tif", "--export", "rois"]) == 0
         return set(pd.read_csv("out/slow.measurement-traces.csv")["area"])
 
-    assert (areas(2), areas(3)) == ({16}, {24})
+    assert (areas(2), areas(3), areas(0)) == ({16}, {24}, set())
+    assert pd.read_csv("out/summary.csv")["width"].tolist() == [48] * 3

@@ -40,7 +40,7 @@ def test_a_flash_is_timed_and_sized_through_bleaching():
     flashes = sum(np.interp(t, [start, start + 5, start + 25], [0, 0.6, 0]) for start in (30, 120))
     measured = st.measure(glowing(400 * np.exp(-t / 300) * (1 + flashes)), fps=10)
     np.testing.assert_allclose(measured.traces["dff"], flashes, atol=0.01)
-    expected = {"frame": [35, 125], "amplitude": 0.6, "rise_time": 0.4, "fall_time": 1.6, "width": 1.25}
+    expected = {"frame": [35, 125], "amplitude": 0.6, "rise_time": 0.4, "fall_time": 1.6, "half_width": 1.25}
     for name, value in (expected | {"interval": [np.nan, 9]}).items():
         np.testing.assert_allclose(measured.beats[name], value, rtol=0.03)
 

@@ -10,7 +10,6 @@ import numpy as np
 from napari_spacetime.core.geometry import Geometry
 from napari_spacetime.core.lazy import Volume, fetch
 from napari_spacetime.core.progress import Progress, silent
-from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.io.atomic import replacing_file
 from napari_spacetime.io.exports.frames import each_frame
 
@@ -79,8 +78,6 @@ def export_rois(
     -------
     pathlib.Path
     """
-    from itertools import chain
-
     from roifile import roiwrite
 
     geometry = geometry or Geometry()
@@ -89,8 +86,6 @@ def export_rois(
     else:
         frames = each_frame(labels, None, progress)
         rois = (roi for t, picture in frames for roi in _rois(picture, t + geometry.origin[0], geometry))
-    if (first := next(rois, None)) is None:
-        raise SpacetimeError("There is no label to outline.")
     with replacing_file(path) as draft:
-        roiwrite(draft, chain([first], rois), mode="w")
+        roiwrite(draft, rois, mode="w")
     return Path(path)

@@ -118,7 +118,7 @@ class Measurement(Result):
             "active_labels": len(active),
             "travelling_labels": len(moving),
             "beats": len(self.beats),
-            **{name: _median(active[name]) for name in ("rate", "interval_cv", "rise_time", "fall_time", "width")},
+            **{name: _median(active[name]) for name in ("rate", "interval_cv", "rise_time", "fall_time", "half_width")},
             **{
                 name: _median(summary[name])
                 for name in ("area", "max_dff", "path_length", "mean_speed", "straightness")

@@ -7,7 +7,7 @@ from napari_spacetime.core.geometry import Geometry
 from napari_spacetime.measuring.traces.analysis import Findings
 
 DFF = "ΔF/F"
-_SHAPE = ["amplitude", "rise_time", "fall_time", "width"]
+_SHAPE = ["amplitude", "rise_time", "fall_time", "half_width"]
 
 
 def unit_columns(geometry: Geometry) -> dict[str, str]:
@@ -60,7 +60,7 @@ def beats_table(found: Findings, geometry: Geometry) -> pd.DataFrame:
         amplitude=peaks["amplitude"] * np.where(unit == DFF, 1, _side(geometry)),
         rise_time=between("rise_start", "rise_stop"),
         fall_time=between("fall_start", "fall_stop"),
-        width=between("rise_half", "fall_half"),
+        half_width=between("rise_half", "fall_half"),
         interval=between("interval_start", "interval_stop"),
         amplitude_unit=unit,
         time_unit=geometry.units.time,

@@ -69,6 +69,12 @@ def test_the_band_and_the_least_amplitude_choose_what_counts():
         st.rhythm(stack, min_frequency=3, max_frequency=2)
 
 
+def test_a_black_frame_hides_no_beat():
+    stack = noisy(fringe())
+    stack[50], stack[90] = 0, np.nan
+    np.testing.assert_allclose(st.rhythm(stack).frequency[INSIDE], 1 / 12.5, rtol=0.02)
+
+
 def test_a_pause_changes_no_frequency():
     found = st.rhythm(with_pause(noisy(fringe(200)), 80, 31))
     np.testing.assert_allclose(found.frequency[INSIDE], 10 / 12.5, rtol=0.02)

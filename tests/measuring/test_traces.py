@@ -30,6 +30,11 @@ def test_an_irregular_heart_gives_every_beat(intervals):
     assert summary["amplitude"] == pytest.approx(2 * 0.8, rel=0.12) and summary["amplitude_unit"] == "µm"
 
 
+def test_a_tissue_that_never_rests_peaks_where_it_is_shortest():
+    peaks = np.arange(-1, 50, 7)
+    assert st.measure(tissue(peaks, 45)).beats["frame"].tolist() == peaks[1:-1].tolist()
+
+
 def test_a_dead_tissue_has_no_beat():
     summary = st.measure(tissue([], 60)).summary.iloc[0]
     assert summary["beats"] == 0 and np.isnan(summary["rate"])

@@ -13,12 +13,14 @@ from napari_spacetime.actions.job import Job
 from napari_spacetime.actions.layers import tag_of
 from napari_spacetime.actions.source import Source, unwrap
 from napari_spacetime.actions.tools import run_tool
+from napari_spacetime.core.arguments import public
 from napari_spacetime.core.geometry import Geometry
 from napari_spacetime.core.parts import Placed
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.measuring.traces.labels import ground_labels
 
 
+@public
 def map_rhythm(viewer: ViewerModel, layer: Layer, **options: Any) -> list[Layer]:
     """Add the maps of `rhythm` to an image layer.
 
@@ -43,6 +45,7 @@ def map_rhythm(viewer: ViewerModel, layer: Layer, **options: Any) -> list[Layer]
     return run_tool("rhythm", viewer, layer, **options)[::-1]
 
 
+@public
 def compute_velocity(viewer: ViewerModel, layer: Layer, **options: Any) -> list[Layer]:
     """Add the field of `velocity` to an image layer.
 
@@ -68,6 +71,7 @@ def compute_velocity(viewer: ViewerModel, layer: Layer, **options: Any) -> list[
     return run_tool("velocity", viewer, layer, **options)[::-1]
 
 
+@public
 def measure_regions(viewer: ViewerModel, layer: Layer, labels: Layer | None = None, **options: Any) -> list[Layer]:
     """Run `measure` on an image layer. `result_of` the first new layer has the tables.
 

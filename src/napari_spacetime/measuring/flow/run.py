@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from napari_spacetime.core import scratch
+from napari_spacetime.core.arguments import public
 from napari_spacetime.core.blocks import frame_ranges, map_blocks, thread_count
 from napari_spacetime.core.clip import Clip, as_clip, read_frames
 from napari_spacetime.core.lazy import LazyVolume, Volume, window
@@ -29,6 +30,7 @@ from napari_spacetime.signals.steadying import Steadying, measure_steadying
 _STAGE = "Following motion"
 
 
+@public
 def velocity(
     stack: Any,
     *,

@@ -27,6 +27,7 @@ _OWN_SHARE = 0.25  # of the power of a beat nearby: a cell with less, and with o
 _OWN_NOISE = 3.5  # what noise alone reaches in one cell, over its mean
 _NARROW_SHARE, _NARROW_NOISE = 0.4, 2.0  # the same for a small pool within a wide one
 _NEIGHBOUR_SHARE = 0.4  # of a beating neighbour's power, for a cell on the border between two beats to join it
+_BLACK_FRAMES = 0.1  # up to this share, frames of zeros are taken for lost, and the nearest stands in
 _SURE = 0.3  # the confidence at which a slow beat overrules a quick one, which is then its harmonic
 
 
@@ -78,7 +79,11 @@ def _load(band: Band, segment: np.ndarray) -> np.ndarray:
         frames = (_load(band, part.reshape(-1, 1)).reshape(*part.shape, *band.data.shape[1:]) for part in parts)
         return np.concatenate([part.mean(1, dtype=np.float32) for part in frames])
     frames_read = read_frames(band.data, slice(first, last + 1))
-    return frames_read if (np.diff(segment[:, 0]) == 1).all() else frames_read[segment[:, 0] - first]
+    wanted, lit = segment[:, 0] - first, frames_read[:, ::3, ::5].any((1, 2))
+    if 0 < (~lit).mean() < _BLACK_FRAMES:  # one black frame has more power at every frequency than a faint beat
+        wanted = np.rint(np.interp(wanted, np.flatnonzero(lit), np.arange(lit.sum()))).astype(int)
+        return frames_read[np.flatnonzero(lit)[wanted]]
+    return frames_read if (np.diff(wanted) == 1).all() else frames_read[wanted]
 
 
 def _strips(

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from napari_spacetime.core import scratch
+from napari_spacetime.core.arguments import public
 from napari_spacetime.core.blocks import map_blocks, thread_count
 from napari_spacetime.core.clip import Clip, as_clip
 from napari_spacetime.core.planes import blur, dilate
@@ -32,6 +33,7 @@ _LEAST_FLICKER = 0.005  # of the contrast, for a lamp's beat to be worth a warni
 _MISALIGNMENT = 0.035  # pixels that steadying may leave; a beat that so small a shift could make is not believed
 
 
+@public
 def rhythm(
     stack: Any,
     *,

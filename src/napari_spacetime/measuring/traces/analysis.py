@@ -9,7 +9,7 @@ import pandas as pd
 from napari_spacetime.core.geometry import Geometry
 from napari_spacetime.core.progress import Progress
 from napari_spacetime.measuring.traces.beats import beat_shapes, find_beats, take_apart
-from napari_spacetime.measuring.traces.sums import Rows
+from napari_spacetime.measuring.traces.sums import SIDE, Rows
 from napari_spacetime.settings.measuring import MeasureSettings
 
 _STAGE = "Finding beats"
@@ -17,6 +17,7 @@ _BASELINE_SECONDS, _BASELINE_FRAMES = 60.0, 200
 _TRAVELS = 0.5  # of its radius, and at least a pixel: a label whose centre ranges further is followed by its outline
 _ONE_SIGN = 0.5  # of the change within a label that must share a sign, for it to be one of brightness
 _FAINTEST_FLASH = 0.01  # ΔF/F. Unless intensity is asked for, less is taken for the lamp's
+_HINT = 0.2  # the weight of other signs of which way is rest, beside where the trace dwells
 _MANY, _CLEAR = 3, 3.0  # fewer twitches than this need so many times the threshold: crawling cells sway as well
 _MOTION = ("dff", "until", "dy", "dx", "distance", "displacement")
 _CROSSINGS = ("rise_start", "rise_half", "rise_stop", "fall_stop", "fall_half", "fall_start")
@@ -76,11 +77,14 @@ def _contraction(own: Rows) -> np.ndarray:
     parts = own.parts[:-1].astype(float)
     if len(parts) < 2 or not parts.any():
         return np.zeros(len(own.frame))
-    steps = parts @ np.linalg.eigh(parts.T @ parts)[1][:, -1]
+    way = np.linalg.eigh(parts.T @ parts)[1][:, -1]
+    steps = parts @ way
     steps *= np.abs(steps) @ np.nan_to_num(own.distance[:-1]) / (steps @ steps)
     along = np.r_[0, np.cumsum(steps)]
-    # Rest is where it dwells. Where it never does, the quicker stroke is the contraction.
-    return along if _skew(along) + 0.2 * _skew(steps) >= 0 else -along
+    # Rest is where it dwells. Where it never does, the contraction is the quicker stroke, and the one that shrinks.
+    outwards = np.argwhere(np.ones((SIDE, SIDE))).ravel() - SIDE // 2
+    shrinks = -(way @ outwards) / np.linalg.norm(outwards)
+    return along if _skew(along) + _HINT * (_skew(steps) + shrinks) >= 0 else -along
 
 
 def _flashes(own: Rows, window: float, chosen: MeasureSettings) -> _Signal:

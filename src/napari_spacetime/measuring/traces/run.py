@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from napari_spacetime.core import scratch
+from napari_spacetime.core.arguments import public
 from napari_spacetime.core.blocks import frame_ranges, map_blocks, thread_count
 from napari_spacetime.core.clip import Clip, as_clip
 from napari_spacetime.core.lazy import Volume, window
@@ -25,6 +26,7 @@ MAX_ROWS = 5_000_000
 _STAGE = "Measuring"
 
 
+@public
 def measure(
     stack: Any,
     labels: Any = None,

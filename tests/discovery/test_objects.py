@@ -142,3 +142,29 @@ def test_three_overlapping_things_in_any_order_of_time_and_depth(slots, depth, s
     times = np.sort(np.reshape(slots, (3, 2))) * 15 + 12
     take = shoot([(masks[i], *times[i]) for i in depth], frames=102, seed=seed)
     assert_solved(st.discover(take.stack, fps=FPS), take, overlap=0.9)
+
+
+@pytest.mark.parametrize(("leaves", "last"), [(70, 70), (65, 65), (50, 65)])
+def test_a_covered_thing_stays_until_it_is_seen_to_be_gone(leaves, last):
+    take = shoot([(disc(45, 60, 13), 10, leaves), (block(20, 30, 56, 64), 35, 65)])
+    found = st.discover(take.stack, fps=FPS)
+    assert found.stays.to_numpy().tolist() == [[1, 10, last], [2, 35, 65]]
+    assert found.visible[50][45, 60] == 2
+    assert found.events.query("label == 1").earliest.max() == (70 if leaves == 70 else 35)
+
+
+def test_a_thin_thing_of_a_new_colour_on_an_edge_of_the_scene():
+    room = np.where(block(48, 0, 48, 128)[..., None], surface(1, (110, 80, 40), 4), surface(0, (200, 190, 150), 4))
+    case = block(43, 50, 5, 24)
+    found = st.discover(shoot([(case, 30, 100)], room=room, skins=[surface(2, (45, 45, 55), 2)]).stack, fps=FPS)
+    assert found.stays.to_numpy().tolist() == [[1, 30, 100]]
+    assert iou(found.masks[0], case) > 0.8
+
+
+def test_a_glow_is_an_object_only_if_light_is_not_cancelled():
+    glow = 1 + 0.6 * np.exp(-(np.hypot(ROWS - 48, COLUMNS - 64) ** 2) / 400)[..., None]
+    stack = shoot([], alter=lambda frame, t: frame * glow if 25 <= t < 75 else frame).stack
+    assert st.discover(stack, fps=FPS).stays.empty
+    found = st.discover(stack, fps=FPS, steady_light=False)
+    assert found.stays.to_numpy().tolist() == [[1, 25, 75]]
+    assert found.objects.loc[0, ["y", "x"]].tolist() == pytest.approx([48, 64], abs=2)

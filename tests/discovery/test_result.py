@@ -199,3 +199,32 @@ def test_many_large_masks_are_lazy(found, monkeypatch):
     lazy = found.delete([]).masks
     assert not isinstance(lazy, np.ndarray)
     assert np.array_equal(lazy[1], expected[1])
+
+
+def test_a_missed_object_is_added_from_one_frame(found):
+    fewer = found.delete(1)
+    again = fewer.add(BACK & ~FRONT, 20)
+    assert np.abs(again.stays.to_numpy() - [[1, 35, 100], [2, 15, 60]]).max() <= 1
+    assert again.visible[45][50, 30] == 2
+    assert not again.foreground[20][BACK & ~FRONT & ~TAKE.foreground[20]].any()
+    with pytest.raises(st.SpacetimeError, match="appearance from the clip"):
+        st.Discovery.from_record(fewer.to_record()).add(BACK, [(15, 60)])
+
+
+def test_times_follow_the_clips_time_stamps():
+    stamps = np.arange(100) / FPS + 60 * (np.arange(100) >= 30)
+    found = st.discover(Clip(TAKE.stack, Geometry().with_times(stamps)))
+    assert found.events.seconds.tolist() == pytest.approx(stamps[[15, 35, 60]])
+    assert found.objects.seconds[0] == pytest.approx(75)
+
+
+def test_the_side_in_a_stored_result_becomes_an_area(found):
+    record = found.to_record()
+    record.values["settings"] = {"stable_seconds": 4.0, "min_size": 9.0}
+    assert st.Discovery.from_record(record).settings.min_area == 81
+
+
+def test_a_mask_in_its_box(found):
+    box, mask = found.mask_in_box(2)
+    assert np.array_equal(mask, found.masks[1][box])
+    assert mask.sum() == found.masks[1].sum()

@@ -126,3 +126,16 @@ def test_an_empty_answer_is_never_silent():
     found = st.discover(shoot([], walks=(30, 60)).stack, fps=FPS)
     assert found.notes == ("Nothing of 7 pixels across or more came or went and also rested for 4 s.",)
     assert found.violations.empty
+
+
+@pytest.mark.parametrize("stay", [(15, 100), (15, 85), (0, 85)])
+def test_an_object_is_carried_across_a_switch_to_infrared(stay):
+    room = np.dstack([surface(seed, contrast=30)[..., 0] for seed in range(3)])
+    take = shoot([(PROP[0], *stay)], room=room, alter=lambda frame, t: frame[..., 1:2] if t >= 50 else frame)
+    found = st.discover(take.stack, fps=FPS)
+    assert found.stays.to_numpy().tolist() == [[1, *stay]]
+    assert len(found.events) == sum(0 < t < 100 for t in stay)
+    for result in (found, st.Discovery.from_record(found.to_record())):
+        for t in (30, 70):
+            assert np.abs(result.reconstruct(t) - take.stack[t].astype(float))[PROP[0]].mean() < 4
+    assert not found.foreground[70].any()

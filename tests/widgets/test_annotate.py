@@ -277,6 +277,9 @@ def test_a_discovery_is_corrected_one_undo_step_at_a_time(user):
     user.key(Key.Key_D)
     user.click(layer, 32, 25)
     assert len(corrected().masks) == 0
+    user.key(Key.Key_N)
+    user.drag(layer, circle(32, 25, 8, 16))
+    assert np.abs(corrected().stays.values - [[1, 20, 70]]).max() <= 1
     for version in versions[-2::-1]:
         user.key(Key.Key_Z, CONTROL)
         assert found() is version

@@ -160,7 +160,26 @@ class Discovery(Result):
         return LazyVolume(self._model.reconstruct, (self.shape[0], *self.background.shape), self._model.dtype)
 
     def reconstruct(self, t: int) -> np.ndarray:
-        """Frame `t` from the background and the objects alone."""
+        """Draw a frame from the background and the objects alone.
+
+        Parameters
+        ----------
+        t : int
+            A frame, counted from the result's first.
+
+        Returns
+        -------
+        ndarray
+            The frame, in its own light and of the clip's type.
+
+        Examples
+        --------
+        >>> import napari_spacetime as st
+        >>> clip = np.zeros((60, 48, 64), np.uint8)
+        >>> clip[20:45, 10:30, 20:44] = 200
+        >>> int(st.discover(clip, fps=2).reconstruct(30)[20, 30])
+        200
+        """
         return self.reconstruction[self._frame(t)]
 
     @cached_property
@@ -186,20 +205,57 @@ class Discovery(Result):
         return tables.violations(self._violations, self._model, self.geometry)
 
     def explain(self, t: int) -> Explanation:
-        """Which objects are present in frame `t`, and which hides which."""
+        """Say which objects are present in a frame, and which hides which.
+
+        Parameters
+        ----------
+        t : int
+            A frame, counted from the result's first.
+
+        Returns
+        -------
+        Explanation
+            It prints as a sentence.
+
+        Examples
+        --------
+        >>> import napari_spacetime as st
+        >>> clip = np.zeros((60, 48, 64), np.uint8)
+        >>> clip[20:45, 10:30, 20:44] = 200
+        >>> print(st.discover(clip, fps=2).explain(30))
+        Present: 1.
+        """
         present = self._model.present(self._frame(t))
         front, hides = self._model.front(present, self._model.frame), []
         for i in present:
             item = self._model.objects[i]
             labels = front[item.box.slices][item.mask]
-            least = min(
-                self._model.photometry.min_area / 2, len(labels) / 4
-            )  # outlines that merely touch share a few pixels
+            # Outlines that merely touch share a few pixels.
+            least = min(self._model.photometry.min_area / 2, len(labels) / 4)
             hides += [(label, i + 1, n) for label, n in Counter(labels[labels != i + 1].tolist()).items() if n >= least]
         return Explanation(tuple(i + 1 for i in present), tuple(sorted(hides)))
 
     def trace(self, y: int, x: int) -> Trace:
-        """A pixel's values, stable intervals and transitions (Figure 2). Without the source, the model's."""
+        """Follow one pixel through the clip (Figure 2). Without the source, its values are the model's.
+
+        Parameters
+        ----------
+        y, x : int
+            The pixel.
+
+        Returns
+        -------
+        Trace
+            Its values, its stable intervals and what lies between them.
+
+        Examples
+        --------
+        >>> import napari_spacetime as st
+        >>> clip = np.zeros((60, 48, 64), np.uint8)
+        >>> clip[20:45, 10:30, 20:44] = 200
+        >>> st.discover(clip, fps=2).trace(20, 30).intervals.label.tolist()
+        [0, 1, 0]
+        """
         model = self._model
         if not (0 <= y < self.shape[1] and 0 <= x < self.shape[2]):
             raise SpacetimeError(f"The pixel ({y}, {x}) is not within the {self.shape[1]} × {self.shape[2]} frame.")
@@ -226,12 +282,39 @@ class Discovery(Result):
             The rows and columns of the frame that hold it.
         mask : ndarray of bool
             Its mask within them.
+
+        Examples
+        --------
+        >>> import napari_spacetime as st
+        >>> clip = np.zeros((60, 48, 64), np.uint8)
+        >>> clip[20:45, 10:30, 20:44] = 200
+        >>> st.discover(clip, fps=2).mask_in_box(1)[0]
+        (slice(10, 30, None), slice(20, 44, None))
         """
         item = self._model.objects[corrections.index_of(self._model, label)]
         return item.box.slices, item.mask.copy()
 
     def cutout(self, label: int) -> np.ndarray:
-        """An object as (h, w, 4) uint8 RGBA, clear outside its mask. Deeper clips are scaled to their range."""
+        """Cut an object out. Clips of more than 8 bits are scaled to their range.
+
+        Parameters
+        ----------
+        label : int
+            The object.
+
+        Returns
+        -------
+        ndarray
+            (h, w, 4) uint8 RGBA, clear outside its mask.
+
+        Examples
+        --------
+        >>> import napari_spacetime as st
+        >>> clip = np.zeros((60, 48, 64), np.uint8)
+        >>> clip[20:45, 10:30, 20:44] = 200
+        >>> st.discover(clip, fps=2).cutout(1).shape
+        (20, 24, 4)
+        """
         item, photometry = self._model.objects[corrections.index_of(self._model, label)], self._model.photometry
         appearance = item.appearance
         if self._model.dtype != np.uint8:
@@ -242,7 +325,28 @@ class Discovery(Result):
         return np.dstack([colours, np.full(item.box.shape, 255, np.uint8)]) * item.mask[..., None]
 
     def with_mask(self, label: int, mask: np.ndarray) -> Self:
-        """With another (y, x) whole mask for an object. Added pixels lie behind the other objects there."""
+        """Give an object another whole mask. Added pixels lie behind the other objects there.
+
+        Parameters
+        ----------
+        label : int
+            The object.
+        mask : (y, x) array of bool
+            Its new mask.
+
+        Returns
+        -------
+        Discovery
+            A new result.
+
+        Examples
+        --------
+        >>> import napari_spacetime as st
+        >>> clip = np.zeros((60, 48, 64), np.uint8)
+        >>> clip[20:45, 10:30, 20:44] = 200
+        >>> st.discover(clip, fps=2).with_mask(1, np.eye(48, 64)).objects.area.tolist()
+        [48.0]
+        """
         return replace(self, _model=corrections.with_mask(self._model, label, mask, self._frames))
 
     def add(self, mask: np.ndarray, stays: Sequence[tuple[int, int]] | int) -> Self:
@@ -277,23 +381,124 @@ class Discovery(Result):
         return replace(self, _model=corrections.add(self._model, mask, stays, self._frames))
 
     def with_stays(self, label: int, stays: Sequence[tuple[int, int]]) -> Self:
-        """With an object present in these (start, stop) ranges of `present`."""
+        """Set when an object is present.
+
+        Parameters
+        ----------
+        label : int
+            The object.
+        stays : sequence of (int, int)
+            Ranges of frames as (start, stop), counted as in `present`.
+
+        Returns
+        -------
+        Discovery
+            A new result.
+
+        Examples
+        --------
+        >>> import napari_spacetime as st
+        >>> clip = np.zeros((60, 48, 64), np.uint8)
+        >>> clip[20:45, 10:30, 20:44] = 200
+        >>> st.discover(clip, fps=2).with_stays(1, [(10, 60)]).events.frame.tolist()
+        [10]
+        """
         return replace(self, _model=corrections.with_stays(self._model, label, stays))
 
     def move_event(self, row: int, frame: int) -> Self:
-        """With the event in a row of `events` at another frame, counted as in that table."""
+        """Move an arrival or a departure to another frame.
+
+        Parameters
+        ----------
+        row : int
+            Its row in `events`.
+        frame : int
+            The new frame, counted as in that table.
+
+        Returns
+        -------
+        Discovery
+            A new result.
+
+        Examples
+        --------
+        >>> import napari_spacetime as st
+        >>> clip = np.zeros((60, 48, 64), np.uint8)
+        >>> clip[20:45, 10:30, 20:44] = 200
+        >>> st.discover(clip, fps=2).move_event(0, 18).events.frame.tolist()
+        [18, 45]
+        """
         return replace(self, _model=corrections.move_event(self._model, row, frame, self.geometry.origin[0]))
 
     def merge(self, labels: Iterable[int]) -> Self:
-        """With these objects as one, there whenever any was. Later labels move up."""
+        """Make several objects one, which is there whenever any was. Later labels move up.
+
+        Parameters
+        ----------
+        labels : iterable of int
+            Two objects or more.
+
+        Returns
+        -------
+        Discovery
+            A new result.
+
+        Examples
+        --------
+        >>> import napari_spacetime as st
+        >>> clip = np.zeros((60, 48, 64), np.uint8)
+        >>> clip[20:45, 10:30, 20:44] = 200
+        >>> clip[30:50, 34:46, 4:18] = 120
+        >>> st.discover(clip, fps=2).merge([1, 2]).stays.values.tolist()
+        [[1, 20, 50]]
+        """
         return replace(self, _model=corrections.merge(self._model, labels))
 
     def delete(self, labels: int | Iterable[int]) -> Self:
-        """Without these objects, whose pixels become foreground. Later labels move up."""
+        """Remove objects, whose pixels become foreground. Later labels move up.
+
+        Parameters
+        ----------
+        labels : int or iterable of int
+            The objects.
+
+        Returns
+        -------
+        Discovery
+            A new result.
+
+        Examples
+        --------
+        >>> import napari_spacetime as st
+        >>> clip = np.zeros((60, 48, 64), np.uint8)
+        >>> clip[20:45, 10:30, 20:44] = 200
+        >>> bool(st.discover(clip, fps=2).delete(1).foreground[30, 20, 30])
+        True
+        """
         return replace(self, _model=corrections.delete(self._model, labels))
 
     def with_source(self, stack: Any) -> Self:
-        """A loaded result with its frames again, for traces and for the foreground after a correction."""
+        """Give a loaded result its frames again, for traces, new objects and the foreground after a correction.
+
+        Parameters
+        ----------
+        stack : Clip or array
+            The frames that it was found in.
+
+        Returns
+        -------
+        Discovery
+            A new result.
+
+        Examples
+        --------
+        >>> import napari_spacetime as st
+        >>> clip = np.zeros((60, 48, 64), np.uint8)
+        >>> clip[20:45, 10:30, 20:44] = 200
+        >>> stored = Discovery.from_record(st.discover(clip, fps=2).to_record())
+        >>> round(float(stored.with_source(clip).trace(20, 30).values.max()))
+        200
+        """
         frames, shape = as_clip(stack).data, self.reconstruction.shape
         if tuple(frames.shape) != shape:
             raise SpacetimeError(f"The clip's shape is {tuple(frames.shape)}, and the result's is {shape}.")
@@ -337,10 +542,8 @@ class Discovery(Result):
         """The result that `to_record` described."""
         model, values = unpack(record), record.values
         violations = tuple(Violation(**entry | {"box": Box(*entry["box"])}) for entry in values["violations"])
-        settings, clusters = (
-            DiscoverySettings.parse(**upgraded(values["settings"])),
-            np.asarray(record.arrays["clusters"].data),
-        )
+        settings = DiscoverySettings.parse(**upgraded(values["settings"]))
+        clusters = np.asarray(record.arrays["clusters"].data)
         movers = Movers(model, record.arrays["foreground"].data)
         if "movers" in values:  # version 1 has none, so there they are found from the stored foreground
             movers.restore(record.arrays["movers"].data if "movers" in record.arrays else None, values["movers"])

@@ -7,7 +7,7 @@ its texture shows through them.
 import numpy as np
 
 from napari_spacetime.discovery.images.cells import narrow
-from napari_spacetime.discovery.outlines.change import DARK
+from napari_spacetime.discovery.images.planes import DARK
 
 _GAINS = np.exp(np.arange(-1.9, -0.5, 0.1))
 """The gains that are tried, from 0.15 to 0.55. Lighter shadows are told by their soft edges."""

@@ -5,6 +5,7 @@ from numpy import float32, uint64
 
 from napari_spacetime.core.jit import kernel
 from napari_spacetime.discovery.images.cells import Grid
+from napari_spacetime.discovery.images.planes import DARK
 from napari_spacetime.discovery.outlines import change
 
 SAME, FAINT, SHADE, SOLID, STRONG = range(5)
@@ -143,9 +144,10 @@ def _compare(
         constant, linear, square = tone[c, 0], tone[c, 1], tone[c, 2]
         for p in range(len(apart)):
             value = constant + values[p] * (linear + values[p] * square)
-            # A saturated value is only a lower bound, in the frame and in the scene.
+            # A white or black value is only a bound, in the frame and in the scene.
             lesser = recorded[p] if value < scene[p] else scene[p]
-            out[p] = value = scene[p] if lesser > white else value
+            greater = recorded[p] if value > scene[p] else scene[p]
+            out[p] = value = scene[p] if (lesser > white) | (abs(greater) < float32(DARK)) else value
             gap = abs(value - scene[p])
             apart[p] = gap if gap > apart[p] else apart[p]
     a, b = picture[planes // 2].reshape(-1), expected[planes // 2].reshape(-1)
@@ -202,7 +204,7 @@ def _classify(
 ) -> None:
     """The arguments are those of `classify`."""
     planes, height, width = picture.shape
-    middle, dark, last = uint64(planes // 2), float32(change.DARK), width - 1
+    middle, dark, last = uint64(planes // 2), float32(DARK), width - 1
     a, b, hard = picture[middle], expected[middle], shadow[middle]
     darkest = float32(1 - _SHADOW_SPREAD) * hard if hard < 1 else float32(1)
     for i in range(height):

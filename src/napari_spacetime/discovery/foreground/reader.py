@@ -16,7 +16,7 @@ from napari_spacetime.discovery.foreground.compare import classify, compare, fit
 from napari_spacetime.discovery.foreground.shapes import draw_pixels, whole_things
 from napari_spacetime.discovery.images.cells import Grid, narrow, widen
 from napari_spacetime.discovery.images.drawn import DrawnVolume
-from napari_spacetime.discovery.images.planes import texture_plane
+from napari_spacetime.discovery.images.planes import texture_plane, without_fringes
 from napari_spacetime.discovery.model.scene import Model, ShotModel
 from napari_spacetime.discovery.outlines.creep import REACH
 from napari_spacetime.discovery.shots.light import Comparison, Light
@@ -126,11 +126,16 @@ class _Reader:
         while True:
             relit = (cells - np.float32(light.offset)) * relighting
             tone = fit_tone(relit, expected, photometry.typical_tolerance if settings.steady_light else 0.0)
+            if photometry.fringes:
+                relit = without_fringes(relit, expected, photometry.floor)
             picture, share = compare(grid, cells, relit, expected, tone, light.mean_gain, difference, tolerance)
             if measured or not (share > _WIDE_CHANGE or expectation.light_changes):
                 break
             comparison, measured = Comparison(cells, expected, photometry, light.gain.shape[1:]), True
-            if not comparison.recognised or (light := comparison.light(light)) is expectation.light:
+            if (
+                not comparison.recognised
+                or (light := comparison.better(comparison.light(light), light)) is expectation.light
+            ):
                 break
             relighting = light.factors(grid.shape)
         if shot.restless is not None:

@@ -10,6 +10,8 @@ from napari_spacetime.core.clip import to_grey
 from napari_spacetime.core.jit import kernel
 from napari_spacetime.core.planes import blur, dilate, erode
 
+DARK = 0.01
+"""A level that is as good as black. It is added to both sides of a ratio, which then stays near 1 in the dark."""
 _EDGE_SLACK = 0.25
 """Pixels by which an edge may seem to move, through aliasing, focus and codecs, without counting as a change."""
 _FLOOR_LINE = (0.4, 0.9)

@@ -7,8 +7,8 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-_BUCKET = 64
-"""The side, in pixels, of the squares by which nearby boxes are looked up."""
+_BUCKET, _FEW = 64, 24
+"""Nearby boxes are looked up in squares of this many pixels a side, if a frame has more than so many."""
 _JUMP = 2.0
 """How many of its own lengths a thing may land from where it was expected."""
 _AREA_CHANGE = 2.5
@@ -104,17 +104,27 @@ class Linker:
         It is the boxes' intersection over union, or negative for a jump, or minus infinity for a mere neighbour.
         """
         buckets = defaultdict(list)
-        for i, blob in enumerate(blobs):
+        for i, blob in enumerate(blobs if len(blobs) > _FEW else ()):
             for key in _buckets(blob, 0):
                 buckets[key].append(i)
         pairs = []
-        for track in self._tracks if blobs else ():
-            box, reach = track.box, _JUMP * math.sqrt(track.area)
-            for i in sorted({i for key in _buckets(box, reach) for i in buckets.get(key, ())}):
-                if common := _intersection(box, blobs[i]):
-                    pairs.append((common / (_size(box) + _size(blobs[i]) - common), track, i))
-                elif (gap := _gap(box, blobs[i])) < reach:
-                    alike = 1 / _AREA_CHANGE < blobs[i][4] / track.area < _AREA_CHANGE
+        for track in self._tracks:
+            (top, left, bottom, right), reach = track.box, _JUMP * math.sqrt(track.area)
+            near = (
+                sorted({i for key in _buckets(track.box, reach) for i in buckets.get(key, ())})
+                if buckets
+                else range(len(blobs))
+            )
+            for i in near:
+                up, west, down, east, area = blobs[i]
+                # How far the boxes overlap along each axis; a gap is negative. Calls to min and max would cost more.
+                rows = (bottom if bottom < down else down) - (top if top > up else up)
+                columns = (right if right < east else east) - (left if left > west else west)
+                if rows > 0 and columns > 0:
+                    union = (bottom - top) * (right - left) + (down - up) * (east - west) - rows * columns
+                    pairs.append((rows * columns / union, track, i))
+                elif (gap := math.hypot(rows * (rows < 0), columns * (columns < 0))) < reach:
+                    alike = 1 / _AREA_CHANGE < area / track.area < _AREA_CHANGE
                     pairs.append((-gap / reach - track.unseen if alike else -math.inf, track, i))
         return pairs
 

@@ -55,7 +55,8 @@ class Movers:
         if self.labels is None and isinstance(self.foreground, DrawnVolume):
             self.foreground.draw(start, out)
         else:
-            out[:] = fetch(self.foreground if self.labels is None else self.labels, slice(start, start + len(out)))
+            known = fetch(self.foreground if self.labels is None else self.labels, slice(start, start + len(out)))
+            np.not_equal(known, known.dtype.type(0), out=out)
 
     def corrected(self, foreground: Volume, progress: Progress) -> Volume:
         """Labels for the foreground of a corrected model. What was a part of an object is now a mover of its own."""

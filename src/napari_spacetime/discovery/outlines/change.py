@@ -8,12 +8,10 @@ import numpy as np
 from napari_spacetime.core.jit import kernel
 from napari_spacetime.core.planes import blur, dilate, erode, quantile
 from napari_spacetime.discovery.images.masks import close, components, count_walls, without_specks
-from napari_spacetime.discovery.images.planes import Photometry, texture_plane
+from napari_spacetime.discovery.images.planes import DARK, Photometry, texture_plane
 
 SHADE_GAINS = (0.52, 3.0)
 """The gains that a soft shadow or a glow may have."""
-DARK = 0.01
-"""Added to levels, so that the ratio of two dark ones stays near 1."""
 TINT, _ANY_TINT = 0.12, 0.4
 """Soft light changes all colours by one gain, to this share of the difference that it makes; a reflection to that."""
 OLD_EDGE = 0.15

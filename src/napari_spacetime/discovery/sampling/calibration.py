@@ -81,6 +81,11 @@ def measure_photometry(
         photometry, residuals = replace(photometry, passes=photometry.passes + 1), blur(residuals)
 
 
+def keeps_changing(photometry: Photometry) -> bool:
+    """Whether the picture differs from one sample to the next by more than any smoothing could calm."""
+    return photometry.passes >= _MAX_PASSES and sum(photometry.noise) * photometry.sensitivity**2 > 0.99 * _NOISE_CAP**2
+
+
 def _levels(frames: list[np.ndarray], shape: tuple[int, ...], settings: DiscoverySettings) -> Photometry:
     """The photometry of a clip without noise."""
     height, width = shape

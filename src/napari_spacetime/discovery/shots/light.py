@@ -46,6 +46,8 @@ _STRAY = (0.15, 2.0)
 """An error between these multiples of the floor is one of light: less is noise, and more is a thing."""
 _FEW_STRAYS, _SETTLED_SHARE = 0.03, 0.7
 """The last light stands while under the first share of cells stray, and the second share is within the floor."""
+_CHECKED_PIXELS = 2500
+"""Pixels on which a new light has to do better than the last."""
 _FEWEST_USABLE = 0.05
 """The share of cells that have to show the scene."""
 
@@ -121,6 +123,8 @@ class Comparison:
         count, shape = len(planes), planes.shape[1:]
         moments = np.zeros((2 * count + 3, *grid))
         _moments(planes, scene, np.empty((len(moments), shape[1]), np.float32), moments)
+        stride = max(round(math.sqrt(planes[0].size / _CHECKED_PIXELS)), 1)
+        self._pixels = [picture[:, stride // 2 :: stride, stride // 2 :: stride] for picture in (planes, scene)]
         self.known = np.isfinite(moments).all(0)
         moments[:, ~self.known] = 0
         self.frame, self.scene, self.photometry = moments[:count], moments[count:-3], photometry
@@ -169,6 +173,19 @@ class Comparison:
         sums = near + _FAR_WEIGHT * far
         gain = (sums[: len(gains)] + 1e-5 * typical) / (sums[len(gains) :] + 1e-5)
         return Light(np.clip(gain, *_GAIN_RANGE).astype(np.float32), offset)
+
+    def better(self, light: Light, guess: Light) -> Light:
+        """The one under which single pixels fit better.
+
+        Many small things that arrive raise the cells' means as light would, but leave most pixels as they were.
+        """
+        return light if light is not guess and self._misfit(light) < self._misfit(guess) else guess
+
+    def _misfit(self, light: Light) -> float:
+        """How badly single pixels fit in this light. Those that differ plainly all count alike."""
+        planes, scene = (np.ascontiguousarray(picture) for picture in self._pixels)
+        errors = np.abs(light.remove(planes, planes.shape[1:]) - scene)
+        return float(np.fmin(errors, self.photometry.typical_tolerance).sum())
 
     def is_explained_by(self, light: Light) -> bool:
         """Whether this light accounts for the cells whose texture is unchanged. None does for a switch to infrared."""

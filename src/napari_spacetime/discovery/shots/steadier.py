@@ -6,7 +6,7 @@ import numpy as np
 
 from napari_spacetime.core.box import Box
 from napari_spacetime.core.jit import kernel
-from napari_spacetime.discovery.images.planes import Photometry, texture_plane, without_fringes
+from napari_spacetime.discovery.images.planes import DARK, Photometry, texture_plane, without_fringes
 from napari_spacetime.discovery.shots.light import Comparison, Light
 from napari_spacetime.settings.discovery import DiscoverySettings
 from napari_spacetime.signals.steadying import camera
@@ -66,9 +66,8 @@ class Steadier:
         measurable = recognised and self.settings.steady_light
         light = comparison.light(guess.light) if measurable else guess.light
         if measurable and light is not guess.light:
-            recognised = comparison.is_explained_by(light)
-            if not recognised and comparison.is_explained_by(guess.light):
-                recognised, light = True, guess.light
+            recognised = comparison.is_explained_by(light) or comparison.is_explained_by(guess.light)
+            light = comparison.better(light, guess.light)
         planes = light.remove(aligned, aligned.shape[1:])
         if abs(light.mean_gain - 1) + abs(light.offset) > _RELIT:
             _unsaturate(planes.ravel(), aligned.ravel(), self.scene.ravel(), np.float32(self.photometry.saturated))
@@ -79,7 +78,8 @@ class Steadier:
 
 @kernel
 def _unsaturate(values: np.ndarray, recorded: np.ndarray, scene: np.ndarray, white: np.float32) -> None:
-    """A saturated value is only a lower bound, in the frame and in the scene. The arrays are flat, and of one size."""
+    """A white or black value is only a bound, in the frame and in the scene. The arrays are flat, and of one size."""
     for p in range(len(values)):
         lesser = recorded[p] if values[p] < scene[p] else scene[p]
-        values[p] = scene[p] if lesser > white and values[p] == values[p] else values[p]
+        greater = recorded[p] if values[p] > scene[p] else scene[p]
+        values[p] = scene[p] if (lesser > white or abs(greater) < DARK) and values[p] == values[p] else values[p]

@@ -14,6 +14,7 @@ from napari_spacetime.discovery.images.masks import close, without_specks
 from napari_spacetime.discovery.images.planes import spread_over
 from napari_spacetime.discovery.model.scene import ShotModel
 from napari_spacetime.discovery.outlines.selection import ShotContents
+from napari_spacetime.discovery.sampling.calibration import keeps_changing
 from napari_spacetime.discovery.shots.shot import SampledClip, Shot
 from napari_spacetime.discovery.shots.steadier import Registration
 from napari_spacetime.signals.steadying import camera
@@ -78,6 +79,7 @@ def within_shot(shot: Shot, frames: Volume, shot_model: ShotModel, contents: Sho
         )
         found.append(Violation("moving camera", first * step, last * step + 1, Box(0, 0, *sampled.shape), reason))
     restless = (shot.stillness < _NEVER_STILL) & (len(shot) >= _FEWEST_FOR_RESTLESS)
+    restless |= keeps_changing(sampled.photometry) and not contents.detections
     for detection in contents.detections:
         restless[detection.box.slices] &= ~detection.mask
     restless = dilate(erode(close(restless, 2), 2), 2)

@@ -27,6 +27,7 @@ nav:
       - measuring.md
       - scoring.md
       - files.md
+      - exports.md
       - command-line.md
       - saving.md
       - large-clips.md
@@ -39,6 +40,7 @@ nav:
       - methods/grouping.md
       - methods/discovery.md
       - methods/measuring.md
+      - methods/follow.md
   - Contributing:
       - architecture.md
       - development.md

@@ -13,7 +13,7 @@ import numpy as np
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
 from napari_spacetime.annotation.following.model import WEIGHTS, Model, Stage, load_model, save_model
-from scripts.fit_follow import clips, rehearsals
+from scripts.fit_follow import cells, clips, rehearsals
 
 PARTS = {
     "follow": (rehearsals.following, ("first", "second", "confidence")),
@@ -25,7 +25,7 @@ HIDDEN = {
     for _, stages in PARTS.values()
     for stage, sizes in zip(stages, [(32, 16), (48, 24), (16,)], strict=True)
 }
-ROUNDS_KEPT = 4
+ROUNDS_KEPT = 6
 
 
 def first_guess(stages: tuple[str, ...]) -> Model:
@@ -86,12 +86,12 @@ def main() -> None:
     makers = {
         "cut": lambda: clips.cut(random, library[random.choice(len(library), p=odds / odds.sum())]),
         "pasted": lambda: clips.pasted(random, library),
-        "drawn": lambda: clips.drawn(random),
+        "drawn": lambda: cells.drawn(random),
     }
     for done in range(args.rounds):
         notes: rehearsals.Notes = defaultdict(list)
         overlaps, began = defaultdict(list), time.process_time()
-        for kind in np.resize(["cut", "pasted", "drawn", "cut", "pasted"], args.examples):
+        for kind in np.resize(["cut", "pasted", "drawn", "cut", "pasted", "drawn", "pasted"], args.examples):
             overlaps[kind] += rehearse(makers[kind](), model, notes, random)
         print(
             f"Round {done + 1}:",
@@ -101,7 +101,7 @@ def main() -> None:
         # The first round's context comes from the first guess, and would mislead.
         rounds = [*rounds[-ROUNDS_KEPT + 1 :], notes] if done > 1 or not fresh else [notes]
         fitted = {
-            name: fit(name, [row for kept in rounds for row in kept[name]], model[name], 5, random) for name in stages
+            name: fit(name, [row for kept in rounds for row in kept[name]], model[name], 6, random) for name in stages
         }
         model |= fitted if done or not fresh else fitted | {stages[1]: fitted[stages[0]]}
         save_model(model, args.out)

@@ -1,10 +1,9 @@
-"""Short clips with one thing's true masks: cut from labelled footage, pasted together from it, or drawn."""
+"""Short clips with one thing's true masks: cut from labelled footage or pasted together from it."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from scipy import ndimage as ndi
 
 import napari_spacetime as st
 from napari_spacetime.annotation.following.windows import resample, shifting
@@ -47,8 +46,8 @@ def read_footage(path: Path) -> Footage:
 
 
 def _stretch(random: Random, frames: int, length: int = LENGTH) -> np.ndarray:
-    """Frame numbers, either way, now and then with every other frame left out."""
-    step = 2 if frames > 40 and random.random() < 0.25 else 1
+    """Frame numbers, either way, now and then with frames left out."""
+    step = random.choice([1, 1, 2, 3]) if frames > 40 else 1
     length = min(length, frames // step)
     times = random.integers(frames - (length - 1) * step) + step * np.arange(length)
     return times[:: random.choice([1, -1])]
@@ -59,7 +58,7 @@ def _recoloured(random: Random, frames: np.ndarray) -> np.ndarray:
     return 255 - frames if random.random() < 0.25 else frames
 
 
-def _filmed(random: Random, stack: np.ndarray, truth: np.ndarray, others: np.ndarray) -> Example:
+def filmed(random: Random, stack: np.ndarray, truth: np.ndarray, others: np.ndarray) -> Example:
     """Turned or mirrored, and sometimes without colour."""
     if stack.ndim == 4 and (random.random() < 0.2 or np.ptp(stack[0].astype(int), axis=-1).mean() < 1):
         stack = stack[..., 1]
@@ -88,15 +87,10 @@ def cut(random: Random, footage: Footage) -> Example:
                 times, truth = times[:t], truth[:t]  # it has met another, or has gone
                 break
             truth[t] = linked
-    return _filmed(random, _recoloured(random, footage.stack[times]), truth, np.zeros_like(truth))
+    return filmed(random, _recoloured(random, footage.stack[times]), truth, np.zeros_like(truth))
 
 
-def _noise(random: Random, shape: tuple[int, ...], grain: float) -> np.ndarray:
-    values = ndi.gaussian_filter(random.standard_normal(shape, np.float32), grain, mode="wrap")
-    return values / values.std()
-
-
-def _turn(angle: float, along: float = 1.0, across: float | None = None) -> np.ndarray:
+def turn(angle: float, along: float = 1.0, across: float | None = None) -> np.ndarray:
     cos, sin = np.cos(angle), np.sin(angle)
     return np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]]) @ np.diag([along, across or along, 1])
 
@@ -159,26 +153,32 @@ def _puppet(random: Random, library: list[Footage]) -> list[list[tuple[np.ndarra
         for frame, mask in zip(stack, footage.truth[times], strict=True):
             box = bounds(mask, 3)
             frames.append(
-                [(_skin(frame[box], mask[box]), _turn(0, min(zoom, 1.3)) @ shifting(-np.argwhere(mask[box]).mean(0)))]
+                [(_skin(frame[box], mask[box]), turn(0, min(zoom, 1.3)) @ shifting(-np.argwhere(mask[box]).mean(0)))]
             )
         return frames
-    size = np.exp(random.uniform(np.log(16), np.log(100)))
+    size = np.exp(random.uniform(np.log(16), np.log(85)))
     shape = (int(size * random.uniform(0.5, 1)) + 4, int(size * random.uniform(1, 1.5)))
-    slide = random.uniform(0, 0.03 * size) * (random.random() < 0.4)  # a thing that turns shows new sides
-    hide, body = _patch(random, library, (shape[0], shape[1] + int(slide * LENGTH) + 1)), _blob(random, shape)
-    cloth, limbs = _patch(random, library, (int(0.8 * size) + 4, int(size * random.uniform(0.08, 0.3)) + 4)), []
-    for _ in range(random.integers(6) * (random.random() < 0.7)):
-        angle = random.uniform(0, 7)
+    lively = random.random() < 0.55
+    slide = random.uniform(0, 0.12 if lively else 0.03) * size * (random.random() < 0.6)  # turning shows new sides
+    wide = (shape[0], shape[1] + int(slide * LENGTH) + 1)
+    hide, body = _patch(random, library, wide), _blob(random, shape)
+    if random.random() < 0.5:  # a second material, such as a skirt
+        hide[shape[0] // 2 :] = _patch(random, library, wide)[shape[0] // 2 :]
+    limb = (int(0.6 * size) + 4, int(size * random.uniform(0.1, 0.35)) + 4)
+    cloths = [_patch(random, library, limb) for _ in range(2)]
+    root, reach = shifting([-0.15 * limb[0], -limb[1] / 2]), shifting([0.6 * limb[0], 0])
+    frames = [[] for _ in range(LENGTH)]
+    for _ in range(random.integers(2, 6) if lively else random.integers(4)):
+        angle, pace = random.uniform(0, 7), random.uniform(0.3, 0.9) if lively else random.uniform(0.1, 0.5)
         joint = shifting(0.28 * np.multiply(shape, [np.cos(angle), np.sin(angle)]))
-        swing = angle + random.uniform(0, 0.9) * np.sin(
-            random.uniform(0.15, 0.6) * np.arange(LENGTH) + random.uniform(0, 7)
-        )
-        limbs.append((_skin(cloth, _blob(random, cloth.shape[:2])), joint, swing))
-    root, centre = shifting([-0.15 * len(cloth), -cloth.shape[1] / 2]), shifting(-np.array(shape) / 2)
+        swings = random.uniform(0.2, 1, 2) * np.sin(pace * np.arange(LENGTH)[:, None] + random.uniform(0, 7, 2))
+        upper, lower = (_skin(cloths[random.integers(2)], _blob(random, limb)) for _ in range(2))
+        for pieces, (hip, knee) in zip(frames, swings, strict=True):
+            thigh = joint @ turn(angle + hip)
+            pieces += [(upper, thigh @ root), (lower, thigh @ reach @ turn(knee) @ root)][: 1 + lively]
+    centre = shifting(-np.array(shape) / 2)
     return [
-        [(skin, joint @ _turn(swing[t]) @ root) for skin, joint, swing in limbs]
-        + [(_skin(hide[:, int(slide * t) :][:, : shape[1]], body), centre)]
-        for t in range(LENGTH)
+        [*pieces, (_skin(hide[:, int(slide * t) :][:, : shape[1]], body), centre)] for t, pieces in enumerate(frames)
     ]
 
 
@@ -224,13 +224,13 @@ def pasted(random: Random, library: list[Footage]) -> Example:
         frame = np.ascontiguousarray(scenery[t][rows][:, columns].transpose(2, 0, 1), np.float32)
         for i in order[(order > 0) | (t < gone)]:
             puppet, path, angles, sizes, widths = actors[i]
-            place = shifting(path[t]) @ _turn(angles[t], sizes[t], sizes[t] * widths[t])
+            place = shifting(path[t]) @ turn(angles[t], sizes[t], sizes[t] * widths[t])
             smear = shutter * (path[t] - path[t - 1]) * (t > 0)
             for skin, part in puppet[t] * shadow:
                 _paste(
                     frame,
                     skin * np.float32([0, 0, 0, 0.4]),
-                    shifting([18, 10]) @ place @ _turn(0.2, 0.4, 1) @ part,
+                    shifting([18, 10]) @ place @ turn(0.2, 0.4, 1) @ part,
                     smear,
                 )
             for skin, part in puppet[t]:
@@ -239,78 +239,8 @@ def pasted(random: Random, library: list[Footage]) -> Example:
             masks[t][_paste(frame, skin, shifting(path[t]), np.zeros(2))] = 0
         stack[t] = (0.5 * (frame + blur(frame))).transpose(1, 2, 0)
     stack += random.uniform(0, 4) * random.standard_normal((LENGTH, *SHAPE, 1), np.float32)
-    return _filmed(random, stack.clip(0, 255).astype(np.uint8), masks == 1, (masks > 1) & (random.random() < 0.3))
+    return filmed(random, stack.clip(0, 255).astype(np.uint8), masks == 1, (masks > 1) & (random.random() < 0.3))
 
 
 def _mirrored(places: np.ndarray, length: int) -> np.ndarray:
     return length - 1 - np.abs(places % (2 * length - 2) - length + 1)
-
-
-def drawn(random: Random) -> Example:
-    """Cells that crawl, jostle and change shape: glowing, with halos, in relief, or told apart by texture alone."""
-    shape, kind = (128, 144), random.choice(["glow", "glow", "halo", "relief", "texture", "texture"])
-    radius = np.exp(random.uniform(np.log(4), np.log(22)))
-    count = int(np.clip(random.uniform(0, 0.5) * np.prod(shape) / (np.pi * radius**2), 1, 16))
-    places = np.array(shape) / 2 + random.normal(0, radius * count**0.5, (count, 2))
-    places[0] = np.array(shape) / 2
-    long, rough = np.exp(random.uniform(0, 0.6, count) * random.choice([0.3, 1, 1.6])), random.uniform(0, 0.25)
-    radii, glows = radius * random.uniform(0.75, 1.2, count), np.exp(random.normal(0, 0.3, count))
-    angles, waves = random.uniform(0, 7, count), random.normal(0, 1, (count, 4, 2))
-    pace = radius * np.exp(random.uniform(np.log(0.02), np.log(0.35)))
-    speeds, change, grain = (
-        random.normal(0, pace, (count, 2)),
-        random.uniform(0, 0.5) ** 2 * 2,
-        random.uniform(0.8, 2.5),
-    )
-    ground, skins = _noise(random, shape, grain), [_noise(random, (64, 64), grain)[..., None] for _ in range(2)]
-    light, churn, mottle = (
-        _noise(random, shape, 16) * random.uniform(0, 0.1),
-        random.uniform(0, 0.5) ** 2 * 3,
-        random.uniform(0, 0.3),
-    )
-    stack, masks = np.empty((LENGTH, *shape), np.float32), np.zeros((LENGTH, *shape), np.uint8)
-    y, x = np.indices(shape, np.float32)
-    noise, soft, inertia = (
-        np.exp(random.uniform(np.log(0.01), np.log(0.25))),
-        random.integers(4),
-        random.choice([0.3, 0.9]),
-    )
-    gone = random.integers(6, LENGTH) if random.random() < 0.15 else LENGTH
-    for t in range(LENGTH):
-        for _ in range(1 if t else 10):
-            apart = places[:, None] - places
-            distance = np.linalg.norm(apart, axis=-1) + 1e-6
-            places += 0.4 * (
-                apart * (np.maximum(0.95 * (radii[:, None] + radii) - distance, 0) / distance)[..., None]
-            ).sum(1)
-        depth, inner, glow = np.zeros((3, *shape), np.float32)
-        for i in range(int(t >= gone), count):
-            low, high = np.clip(
-                [places[i] - 2 * radii[i] * long[i], places[i] + 2 * radii[i] * long[i]], 0, shape
-            ).astype(int)
-            box = (slice(low[0], high[0]), slice(low[1], high[1]))
-            v, u = np.tensordot(_turn(angles[i])[:2, :2], [y[box] - places[i, 0], x[box] - places[i, 1]], 1)
-            angle = np.arctan2(v / long[i], u * long[i])
-            rim = 1 + rough * sum(a * np.sin((k + 2) * angle + b) / (k + 2) for k, (a, b) in enumerate(waves[i]))
-            own = 1 - np.hypot(v / long[i], u * long[i]) / (radii[i] * np.maximum(rim, 0.3))
-            wins = own > depth[box]
-            masks[t][box][wins], depth[box][wins], glow[box][wins] = i + 1, own[wins], glows[i]
-            if wins.any():
-                at = shifting([20 + i, 32]) @ _turn(angles[i]) @ shifting(low - places[i])
-                a, b = (resample(np.tile(skin, (2, 2, 1)), shifting([32, 32]) @ at, own.shape)[0] for skin in skins)
-                inner[box][wins] = (np.cos(churn * t) * a + np.sin(churn * t) * b)[wins]
-        inside, body = masks[t] > 0, glow * np.minimum(0.4 + 3 * depth, 1)
-        picture = {
-            "glow": lambda: body * (1 + mottle * inner) + 0.1 * mottle * ground,  # noqa: B023
-            "halo": lambda: 1.5 * (body - blur(body, 8)) + 0.3 * body + 0.5 * mottle * inner,  # noqa: B023
-            "relief": lambda: 2 * np.gradient(blur(body + 2 * mottle * inner))[0] + 0.1 * mottle * ground,  # noqa: B023
-            "texture": lambda: np.where(inside, inner + 4 * (mottle - 0.1) * (mottle > 0.15), ground),  # noqa: B023
-        }[kind]()
-        picture = blur(picture, soft * (kind != "texture")) + light
-        stack[t] = picture + noise * np.sqrt(0.5 + np.abs(picture)) * random.standard_normal(shape, np.float32)
-        speeds = inertia * speeds + (1 - inertia**2) ** 0.5 * random.normal(0, pace, (count, 2))
-        places += speeds
-        angles += random.normal(0, 0.3 * change, count)
-        waves += random.normal(0, change, waves.shape) - 0.05 * waves * [1, 0]
-        radii, glows = (values * np.exp(random.normal(0, 0.08 * change, count)) for values in (radii, glows))
-    return _filmed(random, stack * random.choice([1, 1, -1]), masks == 1, (masks > 1) & (random.random() < 0.6))

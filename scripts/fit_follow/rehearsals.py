@@ -14,6 +14,8 @@ from scripts.fit_follow.clips import Example, Random
 
 PIXELS = 160
 """Noted from each window, for each of the two verdicts."""
+MISSED = 1.25
+"""A missed pixel counts more than a stray one, since a part that is dropped is forgotten, and seldom comes back."""
 ASTRAY = 0.25
 Notes = dict[str, list]
 """For each stage, rows of (names of cues, their values, the truth, its weight)."""
@@ -30,7 +32,9 @@ def note_pixels(
         names = [name for name in seen.cues if stage in ("second", "prompt again") or not name.startswith("context")]
         table = np.stack([seen.cues[name][chosen] for name in names], 1)
         # Pixels far from the thing were drawn less often, which their weight partly makes up for.
-        notes[stage].append((names, table, truth[chosen] > 0.5, np.where(near[chosen], 1, 2)))
+        inside = truth[chosen] > 0.5
+        weight = np.where(inside, MISSED if stage == "second" else 1, np.where(near[chosen], 1, 2))
+        notes[stage].append((names, table, inside, weight))
 
 
 def note_overlap(notes: Notes, stage: str, seen: Verdict | Candidate, overlap: float) -> None:

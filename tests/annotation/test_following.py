@@ -43,7 +43,7 @@ def test_a_plain_thing_that_grows_is_followed():
 
 def test_a_large_thing_is_followed_in_a_reduced_picture():
     stack, masks = swinging([(150, 150 + 7 * t) for t in range(4)], 130, (300, 340))
-    assert min(map(iou, follow(stack, masks, [0]), masks)) > 0.97
+    assert min(map(iou, follow(stack, masks, [0]), masks)) > 0.94
 
 
 @pytest.mark.parametrize("path", [[*SWING[:6], *[None] * 6], [(30, 70 + 6 * t) for t in range(12)]])

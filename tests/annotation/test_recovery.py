@@ -96,3 +96,13 @@ def test_a_recovery_file_without_confidence_still_opens():
     truth.copy(7, 1)
     assert truth.labels[:, 0, 0].tolist() == [7, 7, 7]
     assert truth.undo() == "Copy" and truth.frames_with(7, drawn=True) == [1]
+
+
+def test_a_recovered_annotation_replaces_its_saved_self(tmp_path):
+    truth = st.Annotation.empty(np.zeros((3, 8, 8))).protect()
+    truth.labels[0] = 1
+    folder = truth.save(tmp_path / "work.ome.zarr")
+    truth.labels[1] = 2
+    truth.release()
+    st.Annotation.recover(st.unsaved_annotations()[0].path).save(folder)
+    assert [one.used_labels() for one in st.load_all(folder)] == [[1, 2]]

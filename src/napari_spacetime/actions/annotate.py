@@ -18,6 +18,7 @@ from napari_spacetime.actions.layers import LayerData, layer_data, layers_of, pu
 from napari_spacetime.actions.source import Source, find_source, read_source, source_layer, unwrap
 from napari_spacetime.actions.volume_view import guard_volume_view, make_room
 from napari_spacetime.annotation.strokes import paint_strokes
+from napari_spacetime.core.arguments import public
 from napari_spacetime.core.clip import Clip
 from napari_spacetime.core.lazy import LazyVolume
 from napari_spacetime.core.progress import Progress, silent
@@ -40,8 +41,31 @@ def annotation_of(layer: Layer | None) -> "Annotation | None":
     return tag.result if tag and tag.role == TRUTH else None
 
 
+@public
 def start_annotation(viewer: ViewerModel, layer: Layer, start: Layer | None = None) -> list[Layer]:
-    """Add a ground-truth layer on the image `layer`: empty, or a copy of the Labels layer `start`."""
+    """Add a ground-truth layer on the image `layer`: empty, or a copy of the Labels layer `start`.
+
+    Parameters
+    ----------
+    viewer
+        The viewer.
+    layer
+        The clip.
+    start
+        Proposals to start from.
+
+    Returns
+    -------
+    list of Layer
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> viewer = ViewerModel()
+    >>> (layer,) = start_annotation(viewer, viewer.add_image(np.zeros((3, 8, 8))))
+    >>> annotation_of(layer).shape
+    (3, 8, 8)
+    """
     source = read_source(layer)
     return add_annotation(
         viewer, new_annotation(source, None if start is None else proposals_of(start, source)), source

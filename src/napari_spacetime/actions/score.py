@@ -13,6 +13,7 @@ from napari_spacetime.actions.layers import add_layers, is_painted, layer_data, 
 from napari_spacetime.actions.paintable import paintable
 from napari_spacetime.actions.source import Source, find_source, read_source, source_layer, unwrap
 from napari_spacetime.actions.volume_view import make_room
+from napari_spacetime.core.arguments import public
 from napari_spacetime.core.clip import Clip, as_clip
 from napari_spacetime.core.progress import Progress, silent
 from napari_spacetime.errors import SpacetimeError
@@ -130,12 +131,39 @@ def show_boundaries(viewer: ViewerModel, comparison: Comparison, scores: evaluat
     return [layer]
 
 
+@public
 def score_layer(
     viewer: ViewerModel, layer: Layer, truth: Layer, *, radius: float = evaluation.RADIUS, progress: Progress = silent
 ) -> list[Layer]:
     """Score the Labels `layer` against `truth`, and add a layer of matched, missed and spurious boundaries.
 
     `result_of` that layer gives the `Scores`.
+
+    Parameters
+    ----------
+    viewer
+        The viewer.
+    layer
+        The result.
+    truth
+        The true labels.
+    radius
+        How far a boundary may lie from a true one and still match it, in pixels.
+    progress
+        Called with a stage and the share done.
+
+    Returns
+    -------
+    list of Layer
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> viewer = ViewerModel()
+    >>> from napari_spacetime.actions import result_of
+    >>> found, truth = (viewer.add_labels(np.ones((3, 8, 8), int)) for _ in range(2))
+    >>> result_of(score_layer(viewer, found, truth)[0]).summary["mean_iou"]
+    1.0
     """
     comparison = Comparison.of_layers(viewer, layer, truth, radius)
     return show_boundaries(viewer, comparison, comparison.score(progress))

@@ -78,7 +78,22 @@ class Document(Result):
 
     @classmethod
     def empty(cls, stack: Any) -> Self:
-        """An annotation of a clip or an array, with nothing labelled."""
+        """An annotation of a clip or an array, with nothing labelled.
+
+        Parameters
+        ----------
+        stack
+            The clip.
+
+        Returns
+        -------
+        Annotation
+
+        Examples
+        --------
+        >>> Document.empty(np.zeros((3, 8, 8))).shape
+        (3, 8, 8)
+        """
         return cls._blank(as_clip(stack), "uint16")
 
     @classmethod
@@ -102,6 +117,36 @@ class Document(Result):
         otherwise. Given a `stack`, the annotation has its size, name and calibration, even if a result covers only a
         part of it. `covered` has a bool for each frame: whether the labels speak of it, so that it is `exported` even
         if it is empty.
+
+        Parameters
+        ----------
+        labels
+            What to copy.
+        geometry
+            The calibration, and the place in the source.
+        classes
+            The class name of each label.
+        checked
+            Frames to mark as checked.
+        progress
+            Called with a stage and the share done.
+        name
+            The clip's name.
+        stack
+            The clip.
+        drawn
+            Whether the masks count as drawn.
+        covered
+            The frames that the labels speak of.
+
+        Returns
+        -------
+        Annotation
+
+        Examples
+        --------
+        >>> Document.from_labels(np.ones((2, 4, 4), int), classes={1: "cell"}).classes
+        {1: 'cell'}
         """
         volume, place = label_volume(labels)
         clip = Clip(volume, geometry or place or Geometry(), name)
@@ -178,11 +223,13 @@ class Document(Result):
 
     def mark_saved(self) -> None:
         """Note that the last record taken is safely stored."""
+        self._ledger.note("revisions", sorted(self.history.revisions))
         self._ledger.mark_saved(self._recorded)
 
     def protect(self) -> Self:
         """From now on, keep every change where `unsaved_annotations` finds it if this process ends without saving."""
         if self._ledger.path is None:
+            self._ledger.note("revisions", sorted(self.history.revisions))
             self._ledger.move(recovery.new_recovery_file())
         return self
 
@@ -194,7 +241,9 @@ class Document(Result):
     @classmethod
     def recover(cls, path: str | os.PathLike[str]) -> Self:
         """Carry on with one of `unsaved_annotations()`. It stays protected."""
-        return cls(recovery.reopen(Path(path)))
+        found = cls(recovery.reopen(Path(path)))
+        found.history.revisions.update(found._ledger.revisions)
+        return found
 
     # History
 
@@ -249,7 +298,22 @@ class Document(Result):
         return np.isin(np.arange(self.shape[0]), self._ledger.state["checked"])
 
     def check(self, frames: Frames = None, checked: bool = True) -> None:
-        """Mark frames as checked, or as not checked."""
+        """Mark frames as checked, or as not checked.
+
+        Parameters
+        ----------
+        frames
+            One frame, a (start, stop), or None for all.
+        checked
+            False takes the marks off.
+
+        Examples
+        --------
+        >>> truth = Document.empty(np.zeros((3, 8, 8)))
+        >>> truth.check((0, 2))
+        >>> truth.checked.tolist()
+        [True, True, False]
+        """
         marks, span = set(self._ledger.state["checked"]), set(self.frame_range(frames))
         with self.step("Check" if checked else "Uncheck"):
             self._set(checked=sorted(marks | span if checked else marks - span))
@@ -311,7 +375,26 @@ class Document(Result):
         return [(t, label) for _, t, label in sorted(rows)]
 
     def frames_with(self, label: int, *, drawn: bool = False) -> list[int]:
-        """The frames that hold `label`; with `drawn`, only those in which it was placed directly."""
+        """The frames that hold `label`; with `drawn`, only those in which it was placed directly.
+
+        Parameters
+        ----------
+        label
+            A whole number from 1.
+        drawn
+            Whether to leave out the frames that a tool filled.
+
+        Returns
+        -------
+        list of int
+
+        Examples
+        --------
+        >>> truth = Document.empty(np.zeros((3, 8, 8)))
+        >>> truth.labels[1, 2, 2] = 5
+        >>> truth.frames_with(5)
+        [1]
+        """
         contents = map(self._ledger.contents, range(self.shape[0]))
         return [t for t, held in enumerate(contents) if label in (held.drawn if drawn else held.labels)]
 
@@ -342,7 +425,22 @@ class Document(Result):
         return dict(sorted((int(label), name) for label, name in self._ledger.state["classes"].items()))
 
     def name_label(self, label: int, name: str) -> None:
-        """Give `label` a class name; an empty one removes it."""
+        """Give `label` a class name; an empty one removes it.
+
+        Parameters
+        ----------
+        label
+            A whole number from 1.
+        name
+            Its class.
+
+        Examples
+        --------
+        >>> truth = Document.empty(np.zeros((3, 8, 8)))
+        >>> truth.name_label(1, "fly")
+        >>> truth.classes
+        {1: 'fly'}
+        """
         names = self.classes | {self._label(label): str(name).strip()}
         with self.step("Name"):
             self._set(classes={str(key): text for key, text in names.items() if text})
@@ -371,7 +469,26 @@ class Document(Result):
         return [Stroke(*stroke) for stroke in self._ledger.state["strokes"]]
 
     def add_stroke(self, frame: int, points: ArrayLike, label: int, width: float = 5.0) -> None:
-        """Point out an example of `label`, or with 0 of the background, by a stroke through (y, x) `points`."""
+        """Point out an example of `label`, or with 0 of the background, by a stroke through (y, x) `points`.
+
+        Parameters
+        ----------
+        frame
+            One frame.
+        points
+            (y, x) for each point, in pixels.
+        label
+            What the stroke shows.
+        width
+            That of the brush, in pixels.
+
+        Examples
+        --------
+        >>> truth = Document.empty(np.zeros((3, 8, 8)))
+        >>> truth.add_stroke(0, [(1, 1), (1, 6)], label=0)
+        >>> len(truth.strokes)
+        1
+        """
         path = as_points(points, 1).round(1)
         if not 0 < width < np.inf:
             raise SpacetimeError(f"A stroke's width must be a positive number of pixels, not {width}.")
@@ -382,7 +499,21 @@ class Document(Result):
             self._set(strokes=[*self._ledger.state["strokes"], stroke])
 
     def clear_strokes(self, frames: Frames = None) -> None:
-        """Remove the example strokes in `frames`."""
+        """Remove the example strokes in `frames`.
+
+        Parameters
+        ----------
+        frames
+            One frame, a (start, stop), or None for all.
+
+        Examples
+        --------
+        >>> truth = Document.empty(np.zeros((3, 8, 8)))
+        >>> truth.add_stroke(0, [(1, 1)], label=1)
+        >>> truth.clear_strokes()
+        >>> truth.strokes
+        []
+        """
         span = self.frame_range(frames)
         with self.step("Clear strokes"):
             self._set(strokes=[list(stroke) for stroke in self.strokes if stroke.frame not in span])

@@ -59,6 +59,30 @@ class Drawing(Document):
 
         An outline that goes round much the same area as a piece of the label replaces that piece. In a frame that
         `follow` filled, the outline replaces any stray blob too, unless it is small and adds a part to the mask.
+
+        Parameters
+        ----------
+        frame
+            One frame.
+        points
+            (y, x) for each point, in pixels.
+        label
+            A whole number from 1.
+        erase
+            Whether to cut out instead of adding.
+        overwrite
+            Whether to cover other labels.
+
+        Returns
+        -------
+        int
+            1 if the frame changed, else 0.
+
+        Examples
+        --------
+        >>> truth = Drawing.empty(np.zeros((3, 8, 8)))
+        >>> truth.outline(0, [(0.5, 0.5), (0.5, 4.5), (3.5, 4.5), (3.5, 0.5)], label=1), int(truth.labels[0].sum())
+        (1, 12)
         """
         label, t = self._label(label), self.frame_range(frame)[0]
         inside, mask = outline_mask(points, self.shape[1:]), self._mask_of(label)(t)

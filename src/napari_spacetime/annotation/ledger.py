@@ -103,6 +103,8 @@ class Ledger:
             connection.executescript(f"BEGIN; {add.format('frames')} {add.format('history')} COMMIT")
         self.header: dict[str, Any] = notes["header"]
         self.state: dict[str, Any] = notes["state"]
+        self.revisions: list[str] = notes.get("revisions", [])
+        """The stored versions that a recovered annotation may replace."""
         self.shape: tuple[int, int, int] = tuple(self.header["shape"])
         self.dtype = np.dtype(self.header["dtype"])
         self.top = 2 ** (8 * self.dtype.itemsize) - 1
@@ -211,9 +213,9 @@ class Ledger:
             try:
                 yield
                 if self.state is not before[0]:
-                    self._note("state", self.state)
-                self._note("unsaved", self.unsaved)
-                self._note("modified", time.time())
+                    self.note("state", self.state)
+                self.note("unsaved", self.unsaved)
+                self.note("modified", time.time())
                 self._run("COMMIT")
             except BaseException:
                 with self._lock:
@@ -225,7 +227,8 @@ class Ledger:
                 if not quiet:
                     self._notify()
 
-    def _note(self, name: str, value: Any) -> None:
+    def note(self, name: str, value: Any) -> None:
+        """Keep a value in the file, outside the undo history."""
         self._run("REPLACE INTO notes VALUES (?, ?)", name, json.dumps(value))
 
     def _notify(self) -> None:
@@ -288,8 +291,8 @@ class Ledger:
 
     def restart(self, **header: Any) -> "Ledger":
         """Hand the file to a new ledger that has nothing to undo or to save, and these changes to the header."""
-        self._note("header", self.header | header)
-        self._note("unsaved", False)
+        self.note("header", self.header | header)
+        self.note("unsaved", False)
         self._close.detach()
         return Ledger(self._connection, self.path)
 
@@ -306,5 +309,5 @@ class Ledger:
     def mark_saved(self, version: int) -> None:
         """Note that `version` is safe elsewhere."""
         self._saved = version
-        self._note("unsaved", self.unsaved)
+        self.note("unsaved", self.unsaved)
         self._notify()

@@ -7,6 +7,7 @@ import numpy as np
 
 from napari_spacetime.core.clip import Clip, Geometry
 from napari_spacetime.core.lazy import Volume, fetch
+from napari_spacetime.core.regrid import Regridding
 from napari_spacetime.core.result import Result
 from napari_spacetime.errors import SpacetimeError
 
@@ -32,21 +33,11 @@ def frame_reader(
     """Reads `volume`, which lies at `place`, as frames of the grid `shape` at `geometry`, padded."""
     if place is None and tuple(volume.shape) != shape:
         raise SpacetimeError(f"The labels have the shape {tuple(volume.shape)}, and the clip has {shape}.")
-    place = place or geometry
-    times, rows, columns = (
-        np.floor((np.arange(n) * step + shift - place.translate[axis]) / place.scale[axis] + 0.5).astype(int)
-        for axis, (n, step, shift) in enumerate(zip(shape, geometry.scale, geometry.translate, strict=True))
-    )
-    outside = np.logical_or.outer((rows < 0) | (rows >= volume.shape[1]), (columns < 0) | (columns >= volume.shape[2]))
-    same_grid = tuple(volume.shape[1:]) == shape[1:] and not outside.any() and place.scale == geometry.scale
+    grid = Regridding(volume.shape, place or geometry, shape, geometry)
 
     def read(t: int) -> np.ndarray:
-        if not 0 <= times[t] < volume.shape[0]:
+        if not grid.covered[0][t]:
             return np.full(shape[1:], beyond, np.int64)
-        frame = fetch(volume, int(times[t])).astype(np.int64)
-        if not same_grid:
-            frame = frame.take(rows, 0, mode="clip").take(columns, 1, mode="clip")
-            frame[outside] = beyond
-        return frame
+        return grid.picture(fetch(volume, int(grid.indices[0][t])).astype(np.int64), beyond)
 
     return read

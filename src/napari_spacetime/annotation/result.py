@@ -35,6 +35,13 @@ class Annotation(Drawing):
     Each tool is one undo step, changes nothing if it fails or is cancelled, and returns how many frames it changed.
     `frames` is one frame, a (start, stop) or None for all. A label covers only the background unless `overwrite` is
     set. Tools that fill many frames skip the checked ones.
+
+    Examples
+    --------
+    >>> truth = Annotation.empty(np.zeros((3, 8, 8)))
+    >>> truth.labels[1, 2:4, 2:4] = 5
+    >>> truth.used_labels(), truth.undo(), truth.used_labels()
+    ([5], 'Paint', [])
     """
 
     def _open(self, frames: Frames) -> list[int]:
@@ -69,7 +76,34 @@ class Annotation(Drawing):
         overwrite: bool = False,
         progress: Progress = silent,
     ) -> int:
-        """Add to `label` the region or object at the voxel `at` of a grouping, a discovery or an array of labels."""
+        """Add to `label` the region or object at the voxel `at` of a grouping, a discovery or an array of labels.
+
+        Parameters
+        ----------
+        proposals
+            A grouping, a discovery, or (t, y, x) labels such as a discovery's `movers`.
+        at
+            A (t, y, x) index.
+        label
+            A whole number from 1.
+        frames
+            One frame, a (start, stop), or None for all.
+        overwrite
+            Whether to cover other labels.
+        progress
+            Called with a stage and the share done.
+
+        Returns
+        -------
+        int
+            How many frames changed.
+
+        Examples
+        --------
+        >>> truth = Annotation.empty(np.zeros((3, 8, 8)))
+        >>> truth.accept(np.full((3, 8, 8), 7), at=(0, 4, 4), label=1)
+        3
+        """
         label, (when, y, x) = self._label(label), self._voxel(at)
         read = frame_reader(*label_volume(proposals), self.shape, self.geometry)
         region, single, mask_of = read(when)[y, x], len(self.frame_range(frames)) == 1, self._mask_of(label)
@@ -82,11 +116,55 @@ class Annotation(Drawing):
     def merge(
         self, labels: int | Iterable[int], into: int, frames: Frames = None, *, progress: Progress = silent
     ) -> int:
-        """Give the voxels of `labels` to the label `into`."""
+        """Give the voxels of `labels` to the label `into`.
+
+        Parameters
+        ----------
+        labels
+            One label or several.
+        into
+            The label that they get.
+        frames
+            One frame, a (start, stop), or None for all.
+        progress
+            Called with a stage and the share done.
+
+        Returns
+        -------
+        int
+            How many frames changed.
+
+        Examples
+        --------
+        >>> truth = Annotation.from_labels(np.array([[[1, 2]], [[1, 0]]]))
+        >>> truth.merge(2, into=1), truth.used_labels()
+        (1, [1])
+        """
         return self._replace("Merge", labels, self._label(into), frames, progress)
 
     def delete(self, labels: int | Iterable[int], frames: Frames = None, *, progress: Progress = silent) -> int:
-        """Give the voxels of `labels` to the background."""
+        """Give the voxels of `labels` to the background.
+
+        Parameters
+        ----------
+        labels
+            One label or several.
+        frames
+            One frame, a (start, stop), or None for all.
+        progress
+            Called with a stage and the share done.
+
+        Returns
+        -------
+        int
+            How many frames changed.
+
+        Examples
+        --------
+        >>> truth = Annotation.from_labels(np.array([[[1, 2]], [[1, 0]]]))
+        >>> truth.delete(1), truth.used_labels()
+        (2, [2])
+        """
         return self._replace("Delete", labels, 0, frames, progress)
 
     def _replace(self, name: str, labels: int | Iterable[int], new: int, frames: Frames, progress: Progress) -> int:
@@ -104,6 +182,32 @@ class Annotation(Drawing):
         """Split the label at the voxel `at` where the grouping's merge tree first divides it.
 
         The part that holds `at` gets the label `into`, by default a new one.
+
+        Parameters
+        ----------
+        grouping
+            A grouping of the same clip.
+        at
+            A (t, y, x) index.
+        into
+            The label for that part.
+        frames
+            One frame, a (start, stop), or None for all.
+        progress
+            Called with a stage and the share done.
+
+        Returns
+        -------
+        int
+            How many frames changed.
+
+        Examples
+        --------
+        >>> from napari_spacetime import group, scenes
+        >>> clip = scenes.make("currents", size=0.3, frames=8).clip
+        >>> truth = Annotation.from_labels(np.ones(clip.shape, int))
+        >>> truth.split(group(clip), at=(2, 16, 10)), truth.used_labels()
+        (8, [1, 2])
         """
         if not hasattr(grouping, "pieces"):
             raise SpacetimeError("Splitting through the merge tree needs the regions of a grouping.")
@@ -143,7 +247,31 @@ class Annotation(Drawing):
         return Counter(covered.tolist()).most_common(1)[0][0]
 
     def split_by_strokes(self, stack: Any, frames: Frames = None, *, progress: Progress = silent) -> int:
-        """Share out `label_under_strokes()` among the labels of the strokes that lie on it."""
+        """Share out `label_under_strokes()` among the labels of the strokes that lie on it.
+
+        Parameters
+        ----------
+        stack
+            The clip.
+        frames
+            One frame, a (start, stop), or None for all.
+        progress
+            Called with a stage and the share done.
+
+        Returns
+        -------
+        int
+            How many frames changed.
+
+        Examples
+        --------
+        >>> stack = np.random.default_rng(0).normal(size=(6, 32, 64)) * (np.arange(64) < 32)
+        >>> truth = Annotation.from_labels(np.ones(stack.shape, int))
+        >>> truth.add_stroke(2, [(4, 10), (28, 10)], 1)
+        >>> truth.add_stroke(2, [(4, 54), (28, 54)], 2)
+        >>> truth.split_by_strokes(stack), truth.used_labels()
+        (6, [1, 2])
+        """
         clip, label, span = self._clip(stack), self.label_under_strokes(), self.frame_range(frames)
         strokes = [stroke for stroke in self.strokes if self._label_under(stroke) == label]
         with self.step("Split"):
@@ -153,7 +281,32 @@ class Annotation(Drawing):
     def copy(
         self, label: int, frame: int, frames: Frames = None, *, overwrite: bool = False, progress: Progress = silent
     ) -> int:
-        """Give `label` the mask that it has in `frame`, in those of `frames` in which it was not drawn."""
+        """Give `label` the mask that it has in `frame`, in those of `frames` in which it was not drawn.
+
+        Parameters
+        ----------
+        label
+            A whole number from 1.
+        frame
+            The frame to copy from.
+        frames
+            One frame, a (start, stop), or None for all.
+        overwrite
+            Whether to cover other labels.
+        progress
+            Called with a stage and the share done.
+
+        Returns
+        -------
+        int
+            How many frames changed.
+
+        Examples
+        --------
+        >>> truth = Annotation.from_labels(np.array([[[1, 2]], [[1, 0]]]))
+        >>> truth.copy(2, frame=0), truth.frames_with(2)
+        (1, [0, 1])
+        """
         mask = self._mask_of(self._label(label))(self.frame_range(frame)[0])
         if not mask.any():
             raise SpacetimeError(f"Label {label} is not in this frame, so there is nothing to copy.")
@@ -163,7 +316,31 @@ class Annotation(Drawing):
     def interpolate(
         self, label: int, frames: Frames = None, *, overwrite: bool = False, progress: Progress = silent
     ) -> int:
-        """Fill the frames between those in which `label` was drawn or checked, from its shapes alone."""
+        """Fill the frames between those in which `label` was drawn or checked, from its shapes alone.
+
+        Parameters
+        ----------
+        label
+            A whole number from 1.
+        frames
+            One frame, a (start, stop), or None for all.
+        overwrite
+            Whether to cover other labels.
+        progress
+            Called with a stage and the share done.
+
+        Returns
+        -------
+        int
+            How many frames changed.
+
+        Examples
+        --------
+        >>> truth = Annotation.empty(np.zeros((3, 8, 8)))
+        >>> truth.labels[::2, 2:6, 2:6] = 1
+        >>> truth.interpolate(1), truth.frames_with(1)
+        (1, [0, 1, 2])
+        """
         keys, span = self._keys(self._label(label)), self.frame_range(frames)
         if len(keys) < 2:
             raise SpacetimeError(f"Draw label {label} in two frames or more, to interpolate between them.")
@@ -176,7 +353,28 @@ class Annotation(Drawing):
         return self._fill("Interpolate", label, masks(), overwrite)
 
     def examples(self, stack: Any, *, progress: Progress = silent) -> Examples:
-        """What the strokes show of each label, in a form that can be saved and can label other clips."""
+        """What the strokes show of each label, in a form that can be saved and can label other clips.
+
+        Parameters
+        ----------
+        stack
+            The clip.
+        progress
+            Called with a stage and the share done.
+
+        Returns
+        -------
+        Examples
+
+        Examples
+        --------
+        >>> stack = np.random.default_rng(0).normal(size=(6, 32, 64)) * (np.arange(64) < 32)
+        >>> truth = Annotation.empty(stack)
+        >>> truth.add_stroke(2, [(4, 10), (28, 10)], 1)
+        >>> truth.add_stroke(2, [(4, 54), (28, 54)], 2)
+        >>> list(truth.examples(stack).cells)
+        [1, 2]
+        """
         if len({stroke.label for stroke in self.strokes}) < 2:
             raise SpacetimeError("Draw strokes for two labels or more first; the background counts as one.")
         return Examples.gather(self._clip(stack), self.strokes, self.classes, progress)
@@ -195,6 +393,35 @@ class Annotation(Drawing):
 
         Without `appearance`, colour and contrast are ignored. Labels with no examples, and what was drawn, stay. A
         label that was accepted, followed or imported is only mended: pixels change where they are like a stroke.
+
+        Parameters
+        ----------
+        stack
+            The clip.
+        examples
+            Saved examples, or None for this annotation's strokes.
+        frames
+            One frame, a (start, stop), or None for all.
+        appearance
+            Whether colour and contrast count, beside behaviour.
+        overwrite
+            Whether to cover other labels.
+        progress
+            Called with a stage and the share done.
+
+        Returns
+        -------
+        int
+            How many frames changed.
+
+        Examples
+        --------
+        >>> stack = np.random.default_rng(0).normal(size=(6, 32, 64)) * (np.arange(64) < 32)
+        >>> truth = Annotation.empty(stack)
+        >>> truth.add_stroke(2, [(4, 10), (28, 10)], 1)
+        >>> truth.add_stroke(2, [(4, 54), (28, 54)], 2)
+        >>> truth.label_by_example(stack)
+        6
         """
         clip, wanted, span = self._clip(stack), set(self._open(frames)), self.frame_range(frames)
         settled, stroked = self._settled() if examples is None else [], {stroke.label for stroke in self.strokes}

@@ -15,7 +15,13 @@ _MARGIN = 2
 
 @dataclass(frozen=True)
 class BoundaryScores:
-    """Counts of boundary pixels, summed over the annotated frames."""
+    """Counts of boundary pixels, summed over the annotated frames.
+
+    Examples
+    --------
+    >>> BoundaryScores(found=10, found_matched=5, true=4, true_matched=4).precision
+    0.5
+    """
 
     found: int = 0
     found_matched: int = 0

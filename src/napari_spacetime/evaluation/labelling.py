@@ -13,7 +13,13 @@ from napari_spacetime.errors import SpacetimeError
 
 @dataclass(frozen=True, eq=False)
 class Labelling:
-    """A (t, y, x) label volume, and what else is known of it."""
+    """A (t, y, x) label volume, and what else is known of it.
+
+    Examples
+    --------
+    >>> Labelling(np.zeros((3, 8, 8), int), names={1: "cell"}).shape
+    (3, 8, 8)
+    """
 
     labels: Volume
     geometry: Geometry | None = None

@@ -32,7 +32,7 @@ class Objects(dict[int, Object]):
         """Whole masks and presence, as a discovery states them."""
         objects, masks, present = cls(), side.labelling.masks, np.asarray(side.labelling.present)
         for index, there in enumerate(present[:, frames - side.first_frame]):
-            pixels = np.flatnonzero(side.resample(fetch(masks, index)))
+            pixels = np.flatnonzero(side.grid.picture(fetch(masks, index)))
             if pixels.size and there.any():
                 objects[index + 1] = Object(pixels, frames[there].tolist())
         return objects

@@ -9,6 +9,7 @@ import numpy as np
 
 from napari_spacetime.core.clip import Geometry
 from napari_spacetime.core.lazy import Volume, fetch
+from napari_spacetime.core.regrid import Regridding
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.evaluation.labelling import Labelling
 
@@ -24,20 +25,13 @@ class Side:
 
     labelling: Labelling
     first_frame: int
-    rows: np.ndarray
-    columns: np.ndarray
-
-    def resample(self, picture: np.ndarray) -> np.ndarray:
-        """One of its own frames or masks on the shared grid."""
-        if picture.shape == (len(self.rows), len(self.columns)) and self.rows[-1] - self.rows[0] == len(picture) - 1:
-            return picture
-        return picture.take(self.rows, 0).take(self.columns, 1)
+    grid: Regridding
 
     def read(self, frames: Sequence[int]) -> list[np.ndarray]:
         """Its labels in `frames` of the source, in rising order."""
         runs = np.split(np.asarray(frames, int) - self.first_frame, np.flatnonzero(np.diff(frames) > 1) + 1)
         blocks = (_whole_numbers(self.labelling.labels, int(run[0]), int(run[-1]) + 1) for run in runs if run.size)
-        return [self.resample(frame) for block in blocks for frame in block]
+        return [self.grid.picture(frame) for block in blocks for frame in block]
 
 
 def _whole_numbers(volume: Volume, start: int, stop: int) -> np.ndarray:
@@ -55,16 +49,18 @@ class Pair(Sequence[tuple[list[Frame]]]):
 
     def __init__(self, result: Labelling, truth: Labelling, frames: Iterable[int] | None, same_source: bool) -> None:
         ours, theirs = _places(result, truth, same_source)
-        start = max(ours.origin[0], theirs.origin[0])
-        stop = min(ours.origin[0] + result.shape[0], theirs.origin[0] + truth.shape[0])
-        (rows, our_rows), (columns, our_columns) = (_overlap(ours, result, theirs, truth, axis) for axis in (1, 2))
-        if start >= stop or not (rows.size and columns.size):
+        covered = Regridding(result.shape, ours, truth.shape, theirs).covered
+        if not all(axis.any() for axis in covered):
             raise SpacetimeError("The result and the truth cover different parts of the clip.")
-        self.result = Side(result, ours.origin[0], our_rows, our_columns)
-        self.truth = Side(truth, theirs.origin[0], rows, columns)
-        self.shape = (stop - start, len(rows), len(columns))
-        top, left = (theirs.origin[i + 1] + int(kept[0]) * theirs.downscale for i, kept in enumerate((rows, columns)))
-        self.geometry = replace(theirs, origin=(start, top, left))
+        self.shape = tuple(int(axis.sum()) for axis in covered)
+        start, top, left = (
+            theirs.origin[i] + int(axis.argmax()) * (theirs.downscale if i else 1) for i, axis in enumerate(covered)
+        )
+        stop, self.geometry = start + self.shape[0], replace(theirs, origin=(start, top, left))
+        self.result, self.truth = (
+            Side(labelling, place.origin[0], Regridding(labelling.shape, place, self.shape, self.geometry))
+            for labelling, place in ((result, ours), (truth, theirs))
+        )
         self.skips_empty = frames is None and truth.annotated is None
         self.frames = np.arange(start, stop)
         """The source's frames that may count."""
@@ -108,13 +104,3 @@ def _places(result: Labelling, truth: Labelling, same_source: bool) -> tuple[Geo
             f"The result has the shape {result.shape} and the truth {truth.shape}, so they do not fit."
         )
     return ours, theirs
-
-
-def _overlap(
-    ours: Geometry, result: Labelling, theirs: Geometry, truth: Labelling, axis: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The truth's indices along `axis` whose centres lie in the result, and the result's index under each."""
-    centres = theirs.origin[axis] + (np.arange(truth.shape[axis]) + 0.5) * theirs.downscale
-    under = np.floor((centres - ours.origin[axis]) / ours.downscale).astype(int)
-    inside = (under >= 0) & (under < result.shape[axis])
-    return np.flatnonzero(inside), under[inside]

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from napari_spacetime.core.arguments import public
 from napari_spacetime.core.blocks import map_blocks
 from napari_spacetime.core.lazy import LazyVolume
 from napari_spacetime.core.progress import Progress, silent, span
@@ -21,6 +22,7 @@ from napari_spacetime.evaluation.scores import Scores
 _Measured = tuple[Frame, BoundaryScores, overlap.Overlap]
 
 
+@public
 def boundary_scores(
     labels: Any, truth: Any, radius: float = RADIUS, *, frames: Iterable[int] | None = None, progress: Progress = silent
 ) -> BoundaryScores:
@@ -28,11 +30,36 @@ def boundary_scores(
 
     Boundaries are thinned to one pixel, and match within `radius` pixels in their own frame. `labels`, `truth` and
     `frames` are as for `score`, so frames whose truth is all 0 are skipped.
+
+    Parameters
+    ----------
+    labels
+        A grouping, a discovery, an annotation, a scene or (t, y, x) labels.
+    truth
+        The true labels, in any form that `score` takes.
+    radius
+        How far a boundary may lie from a true one and still match it, in pixels.
+    frames
+        The source's frames to score. By default, the annotated ones.
+    progress
+        Called with a stage and the share done.
+
+    Returns
+    -------
+    BoundaryScores
+
+    Examples
+    --------
+    >>> truth = np.zeros((2, 32, 32), int)
+    >>> truth[:, 8:24, 8:24] = 1
+    >>> boundary_scores(np.roll(truth, 4, axis=2), truth).f
+    1.0
     """
     pair = Pair(as_labelling(labels, "result"), as_labelling(truth, "truth"), frames, same_source=False)
     return sum((matches for _, matches, _ in _measure(pair, radius, progress)), BoundaryScores())
 
 
+@public
 def score(
     result: Any,
     truth: Any,
@@ -48,6 +75,32 @@ def score(
     annotation's checked ones, a bare volume's that hold a label, or the source's `frames` if given. A cropped or
     downscaled result is scored where it lies, on the truth's pixels, in which `radius` is measured too. Frames of
     unequal size that both start at the top left corner are refused, unless `same_source` vouches for them.
+
+    Parameters
+    ----------
+    result
+        A grouping, a discovery, an annotation, a scene or (t, y, x) labels.
+    truth
+        The true labels, in any form that `score` takes.
+    radius
+        How far a boundary may lie from a true one and still match it, in pixels.
+    frames
+        The source's frames to score. By default, the annotated ones.
+    same_source
+        Whether the two are known to come from one clip, though their sizes differ.
+    progress
+        Called with a stage and the share done.
+
+    Returns
+    -------
+    Scores
+
+    Examples
+    --------
+    >>> truth = np.zeros((2, 32, 32), int)
+    >>> truth[:, 8:24, 8:24] = 1
+    >>> score(np.roll(truth, 4, axis=2), truth).summary["davis_j"]
+    0.6
     """
     import pandas as pd
 

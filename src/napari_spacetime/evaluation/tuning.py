@@ -5,6 +5,7 @@ from functools import partial
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
+from napari_spacetime.core.arguments import public
 from napari_spacetime.core.progress import Progress, silent, span
 from napari_spacetime.evaluation.boundaries import RADIUS
 from napari_spacetime.evaluation.labelling import as_labelling
@@ -22,6 +23,7 @@ MERGE_THRESHOLDS = (0.05, 0.10)
 _Point = tuple[str, float, dict[str, Any], Callable[[Progress], "Grouping"]]
 
 
+@public
 def granularity_curve(
     grouping: "Grouping",
     truth: Any,
@@ -35,6 +37,32 @@ def granularity_curve(
 
     A row has the `curve`'s name, the `value` that varies along it, the `settings` that give the point, the number of
     `regions`, and the summary of `score`.
+
+    Parameters
+    ----------
+    grouping
+        What to regroup.
+    truth
+        The true labels, in any form that `score` takes.
+    granularities
+        The values to try.
+    radius
+        How far a boundary may lie from a true one and still match it, in pixels.
+    same_source
+        Whether the two are known to come from one clip, though their sizes differ.
+    progress
+        Called with a stage and the share done.
+
+    Returns
+    -------
+    pandas.DataFrame
+
+    Examples
+    --------
+    >>> from napari_spacetime import group, scenes
+    >>> scene = scenes.make("currents", size=0.3, frames=8)
+    >>> len(granularity_curve(group(scene.clip), scene.truth, granularities=[0.2, 0.8]))
+    2
     """
 
     def regroup(granularity: float, progress: Progress) -> "Grouping":
@@ -44,6 +72,7 @@ def granularity_curve(
     return _trace(points, truth, radius, same_source, progress)
 
 
+@public
 def bandwidth_curves(
     stack: Any,
     truth: Any,
@@ -58,6 +87,36 @@ def bandwidth_curves(
     """The paper's Fig. 5: a run of `preset="paper"` for each range bandwidth, and a curve for each merging threshold.
 
     Other keywords go to `group`. The rows are those of `granularity_curve`.
+
+    Parameters
+    ----------
+    stack
+        The clip.
+    truth
+        The true labels, in any form that `score` takes.
+    range_bandwidths
+        The values along each curve.
+    merge_thresholds
+        One for each curve.
+    radius
+        How far a boundary may lie from a true one and still match it, in pixels.
+    same_source
+        Whether the two are known to come from one clip, though their sizes differ.
+    progress
+        Called with a stage and the share done.
+    **settings
+        Passed to `group`.
+
+    Returns
+    -------
+    pandas.DataFrame
+
+    Examples
+    --------
+    >>> from napari_spacetime import scenes
+    >>> scene = scenes.make("currents", size=0.3, frames=8)
+    >>> len(bandwidth_curves(scene.clip, scene.truth, range_bandwidths=[0.1], merge_thresholds=[0.05]))
+    1
     """
     from napari_spacetime.grouping import group
 

@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from napari_spacetime.annotation import features
 from napari_spacetime.annotation.examples import Examples
+from napari_spacetime.core.arguments import public
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.io.atomic import replacing_file
 from napari_spacetime.io.faults import reading
@@ -36,8 +37,30 @@ class _File(_Header):
     classes: list[_Class]
 
 
+@public
 def save_examples(examples: Examples, path: str | os.PathLike[str]) -> Path:
-    """Write a file that `load_examples` reads, and return its path."""
+    """Write a file that `load_examples` reads, and return its path.
+
+    Parameters
+    ----------
+    examples
+        From `Annotation.examples`.
+    path
+        The file.
+
+    Returns
+    -------
+    pathlib.Path
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from napari_spacetime.annotation.features import COUNT
+    >>> examples = Examples({label: np.zeros((1, COUNT), np.float32) for label in (0, 1)})
+    >>> with tempfile.TemporaryDirectory() as place:
+    ...     save_examples(examples, Path(place, "examples.json")).name
+    'examples.json'
+    """
     classes = [
         _Class(label=label, name=examples.names.get(label, ""), cells=cells.tolist())
         for label, cells in examples.cells.items()
@@ -48,8 +71,28 @@ def save_examples(examples: Examples, path: str | os.PathLike[str]) -> Path:
     return Path(path)
 
 
+@public
 def load_examples(path: str | os.PathLike[str]) -> Examples:
-    """Read a file that `save_examples` wrote."""
+    """Read a file that `save_examples` wrote.
+
+    Parameters
+    ----------
+    path
+        The file.
+
+    Returns
+    -------
+    Examples
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from napari_spacetime.annotation.features import COUNT
+    >>> examples = Examples({label: np.zeros((1, COUNT), np.float32) for label in (0, 1)})
+    >>> with tempfile.TemporaryDirectory() as place:
+    ...     list(load_examples(save_examples(examples, Path(place, "examples.json"))).cells)
+    [0, 1]
+    """
     file = Path(path).expanduser()
     with reading(file):
         if file.stat().st_size > _MAX_BYTES:

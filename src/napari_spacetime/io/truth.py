@@ -13,6 +13,7 @@ import numpy as np
 import tifffile
 from PIL import Image
 
+from napari_spacetime.core.arguments import public
 from napari_spacetime.core.clip import Clip, Geometry
 from napari_spacetime.core.lazy import LazyVolume, Volume, fetch
 from napari_spacetime.core.progress import Progress, silent
@@ -58,7 +59,24 @@ class Truth:
         return self.checked if self.checked.any() else None
 
     def annotation(self, geometry: Geometry | None = None, progress: Progress = silent) -> "Annotation":
-        """An editable copy."""
+        """An editable copy.
+
+        Parameters
+        ----------
+        geometry
+            The calibration, and the place in the source.
+        progress
+            Called with a stage and the share done.
+
+        Returns
+        -------
+        Annotation
+
+        Examples
+        --------
+        >>> Truth(np.ones((2, 4, 4), int), np.ones(2, bool), {}, "masks").annotation().frames_with(1, drawn=True)
+        [0, 1]
+        """
         from napari_spacetime.annotation import Annotation
 
         place = geometry or self.geometry
@@ -98,6 +116,7 @@ class Truth:
         )
 
 
+@public
 def read_truth(
     path: str | os.PathLike[str],
     shape: tuple[int, int, int] | None = None,

@@ -12,6 +12,7 @@ from napari_spacetime.annotation.following.alignment import as_flow, fit_map, fl
 from napari_spacetime.annotation.following.appearance import Look, binned, own_odds
 from napari_spacetime.annotation.following.filters import edges_of, smoothed, squared, voted
 from napari_spacetime.annotation.following.footage import Moment
+from napari_spacetime.annotation.following.masks import holes
 from napari_spacetime.annotation.following.windows import Window
 from napari_spacetime.core.planes import blur, quantile
 
@@ -195,4 +196,5 @@ class Evidence:
         planes = [0.3 * first, signed, *smoothed(jobs, self.edges), *(own_odds(one, chance) for one in bins)]
         planes += [2 * voted(self.picture, self.picture, chance, step, tolerance) - 1 for step in (2, 5)]
         planes.append(0.5 * np.log(blur(self.edges.sum(0)) + 0.1))
+        planes.append(1 / (1 + 10 * holes(first > 0)))
         return {f"context {i}": plane for i, plane in enumerate(planes)}

@@ -1,34 +1,47 @@
 """Spreading evidence among pixels that belong together."""
 
 import numpy as np
-from numba import float32
+from numba import float32, uint64
 
 from napari_spacetime.core.jit import inlined, kernel
 from napari_spacetime.core.lanes import LANES, aligned_zeros, load, store
 
+_ROWS, _BLOCK = 4, 256
+"""Rows that are filtered side by side, and pixels that are transposed at once."""
+
 
 @inlined
-def _carry(values: np.ndarray, edges: np.ndarray, rates: np.ndarray, start: int, step: int, count: int) -> None:
-    """Filter the line of `count` pixels from `start`, there and back. `edges` has each pixel's edge to the last."""
-    decay, stop = load(rates, 0), load(rates, LANES)
-    carried = load(values, start * LANES)
-    for n in range(1, 2 * count - 1):
-        at = start + step * (n if n < count else 2 * count - 2 - n)
-        own = load(values, at * LANES)
-        carried = own + (carried - own) * (1 / (decay + stop * edges[at if n < count else at + step]))
-        store(values, at * LANES, carried)
+def _carry(values: np.ndarray, edges: np.ndarray, rates: np.ndarray, at: int, last: int) -> None:
+    """Draw pixel `at` towards its neighbour `last`. `edges` has, for the later of the two, the edge between them."""
+    own, share = load(values, at * LANES), 1 / (load(rates, 0) + load(rates, LANES) * edges[uint64(max(at, last))])
+    store(values, at * LANES, own + (load(values, last * LANES) - own) * share)
 
 
 @kernel
-def _smooth(values: np.ndarray, down: np.ndarray, across: np.ndarray, rates: np.ndarray) -> None:
-    """Filter `values` (y, x, 16) in place. `down` and `across` are flat, and `rates` is (2, 16)."""
-    height, width = values.shape[:2]
-    for turn in range(4):
-        edges, lines, apart, step, count = (
-            (down, width, 1, width, height) if turn % 2 else (across, height, width, 1, width)
-        )
-        for line in range(lines):
-            _carry(values, edges, rates, line * apart, step, count)
+def _smooth(planes: np.ndarray, edges: np.ndarray, rates: np.ndarray, width: int, values: np.ndarray) -> None:
+    """Filter up to 16 flat `planes` in place. `edges` is (2, pixels), `rates` (2, 16), and `values` (pixels, 16) 0s."""
+    count, pixels = planes.shape
+    down, across = edges[0], edges[1]
+    for at in range(pixels):
+        for k in range(count):
+            values[at, k] = planes[k, at]
+    for _ in range(2):
+        for first in range(0, pixels, _ROWS * width):  # a few rows at once, since each pixel waits for the last
+            stop = min(first + _ROWS * width, pixels)
+            for n in range(1, 2 * width - 1):
+                x, way = (n, 1) if n < width else (2 * width - 2 - n, -1)
+                for at in range(first + x, stop, width):
+                    _carry(values, across, rates, at, at - way)
+        for at in range(width, pixels):
+            _carry(values, down, rates, at, at - width)
+        for at in range(pixels - width - 1, -1, -1):
+            _carry(values, down, rates, at, at + width)
+    for first in range(0, pixels, _BLOCK):
+        block = values[first : first + _BLOCK]
+        for k in range(count):
+            line = planes[k, first:]
+            for at in range(len(block)):
+                line[at] = block[at, k]
 
 
 def edges_of(picture: np.ndarray) -> np.ndarray:
@@ -50,12 +63,12 @@ def smoothed(jobs: list[tuple[np.ndarray, float, float]], edges: np.ndarray) -> 
 
     Each job is a (y, x) plane, how many pixels the blur reaches, and how firmly edges stop it: 0 for not at all.
     """
-    values = aligned_zeros(*edges.shape[1:], LANES)
-    rates = np.ones((2, LANES), np.float32)
-    values[..., : len(jobs)] = np.stack([job[0] for job in jobs]).transpose(1, 2, 0)
+    planes, rates = np.array([job[0] for job in jobs], np.float32), np.ones((2, LANES), np.float32)
     rates[:, : len(jobs)] = np.transpose([(1 + 1 / reach, firmness) for _, reach, firmness in jobs])
-    _smooth(values, edges[0].ravel(), edges[1].ravel(), rates)
-    return list(values.transpose(2, 0, 1)[: len(jobs)])
+    _smooth(
+        planes.reshape(len(jobs), -1), edges.reshape(2, -1), rates, edges.shape[2], aligned_zeros(edges[0].size, LANES)
+    )
+    return list(planes)
 
 
 @kernel

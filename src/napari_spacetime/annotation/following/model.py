@@ -6,10 +6,20 @@ from pathlib import Path
 
 import numpy as np
 
+from napari_spacetime.core.jit import kernel
+
 WEIGHTS = Path(__file__).with_name("weights.npz")
-_CHUNK = 2048
+_CHUNK = 1024
 """Pixels judged at once: few enough to stay in the processor's cache."""
 _SUREST = 12.0
+
+
+@kernel
+def _offset(values: np.ndarray, offsets: np.ndarray, least: float) -> None:
+    """Add to each row of `values` its offset, and raise it to `least`, in place."""
+    for row in range(len(values)):
+        for n in range(values.shape[1]):
+            values[row, n] = max(values[row, n] + offsets[row], np.float32(least))
 
 
 @dataclass(frozen=True)
@@ -26,14 +36,14 @@ class Stage:
         for at in range(0, len(out), _CHUNK):
             values = table[:, at : at + _CHUNK]
             for layer, (weights, offsets) in enumerate(zip(self.weights, self.offsets, strict=True)):
-                values = weights.T @ (np.maximum(values, np.float32(0), out=values) if layer else values)
-                values += offsets[:, None]
+                values = weights.T @ values
+                _offset(values, offsets, 0.0 if layer < len(self.weights) - 1 else -_SUREST)
             out[at : at + _CHUNK] = values[0]
-        return out.clip(-_SUREST, _SUREST)
+        return np.minimum(out, _SUREST)
 
     def on(self, cues: dict[str, np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
         """The verdict on each pixel of planes of this `shape`."""
-        return self(np.stack([cues[name] for name in self.cues]).reshape(len(self.cues), -1)).reshape(shape)
+        return self(np.array([cues[name] for name in self.cues], np.float32).reshape(len(self.cues), -1)).reshape(shape)
 
     def of(self, summary: dict[str, float]) -> float:
         """The verdict on one set of numbers, from 0 to 1."""

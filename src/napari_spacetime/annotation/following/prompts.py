@@ -11,6 +11,7 @@ from napari_spacetime.annotation.following.appearance import Look, own_odds
 from napari_spacetime.annotation.following.cues import Cues, Evidence
 from napari_spacetime.annotation.following.filters import smoothed, squared
 from napari_spacetime.annotation.following.footage import Moment
+from napari_spacetime.annotation.following.masks import without_pinholes
 from napari_spacetime.annotation.following.model import Model
 from napari_spacetime.annotation.following.windows import Window, moved
 from napari_spacetime.core.box import Box
@@ -121,6 +122,7 @@ def _judge(moment: Moment, window: Window, prompt: Prompt, model: Model, pixels_
         chance[spot] = 1
         pieces = ndi.label(chance > 0.5)[0]
         chance *= dilate(pieces == pieces[spot])
+    chance = free * without_pinholes(chance)
     summary = _summarise(evidence, chance, ground)
     return Candidate(window, chance, model["prompt confidence"].of(summary), cues, summary)
 

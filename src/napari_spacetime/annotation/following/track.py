@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import ndimage as ndi
 
 from napari_spacetime.annotation.following.alignment import mismatch
 from napari_spacetime.annotation.following.appearance import Appearance, Look
 from napari_spacetime.annotation.following.cues import Cues, Evidence, Motion
 from napari_spacetime.annotation.following.footage import Frame, Moment
+from napari_spacetime.annotation.following.masks import raggedness, without_pinholes, without_strays
 from napari_spacetime.annotation.following.model import Model
 from napari_spacetime.annotation.following.windows import Window, interleaved, moved, resample, scaling, shifting
 from napari_spacetime.annotation.shapes import bounds
@@ -21,12 +21,16 @@ _HELD, _FOUND_AGAIN, _TRUSTED = 0.2, 0.5, 0.5
 """The confidence needed to carry on from a mask, to take up a lost thing again, and to keep a mask as a template."""
 _TEMPLATE_AGE = 4
 """Frames between one template and the next."""
+_FADING = 0.007
+"""What the clearest view of a thing loses in confidence with each frame of age."""
 _PATIENCE = 60
 """Frames for which a lost thing is looked for."""
 _TEMPLATE_WIDTH, _TEMPLATE_POINTS = 20, 250
 """The search sees a thing as about this many cells wide, and compares this many of them."""
 _REACH, _MOST_REACH = 16, 64
 """How many of those cells from its expected place a thing is looked for; and at most, when it has been lost."""
+_BLOB = 0.2
+"""A drawn mask that is less ragged than this has no limbs, which could enclose some background."""
 _SETTLED = 0.995
 """Where the first verdict is this sure all round a pixel, the second is not asked."""
 _SHARPEN = 1.3
@@ -121,6 +125,8 @@ class Track:
         )
         self._drawn_pose = np.eye(3)
         self._appearance = Appearance(self._look(picture, cells), cells)
+        self._is_blob = raggedness(cells) < _BLOB
+        self._clearest = (0.0, self._drawn)
         self._velocity: np.ndarray | None = None
         self._usual_area = self._drawn.area
         self.missed = 0
@@ -152,11 +158,11 @@ class Track:
 
     def _search(self, frame: Frame) -> tuple[np.ndarray, float]:
         """The shift from the last view at which its picture fits `frame` best, and how clearly, from 0 to 1."""
-        view = self._last
-        scenery = moved(np.linalg.solve(frame.camera, view.camera), view.centre) - view.centre
-        gap = abs(frame.t - view.t)
+        view, seen = self._last, self._template if self.missed else self._last
+        scenery = moved(np.linalg.solve(frame.camera, seen.camera), seen.centre) - seen.centre
+        gap = abs(frame.t - seen.t)
         guess = np.zeros(2) if self._velocity is None else scenery + self._velocity * min(gap, 20)
-        guess = np.clip(view.centre + guess, 0, frame.shape) - view.centre if self.missed else guess
+        guess = np.clip(seen.centre + guess, 0, frame.shape) - view.centre if self.missed else guess
         step = max(view.area**0.5 / _TEMPLATE_WIDTH, view.window.step, 1.0)
         reach = min(_REACH + 4 * self.missed + 8 * (self._velocity is None), _MOST_REACH)
         low = view.corners[0] - 2 * step
@@ -198,9 +204,13 @@ class Track:
         drawn_pose = evidence.add_template("drawn", self._drawn.read, to_drawn, expected) @ window.from_frame
         look = self._look(evidence.picture, expected)
         evidence.cues |= self._appearance.cues(look)
+        area = width**2 * window.step**2
+        sizes = {"size": np.log(area / self._usual_area), "size as drawn": 0.5 * np.log(area / self._drawn.area)}
+        for name, value in sizes.items():
+            evidence.cues[name] = np.full(window.shape, np.clip(2 * value, -2, 2), np.float32)
         evidence.add_neighbourhoods(look, expected, width)
         chance, open_cells = self._decide(evidence, [*look.bins, *bins], width)
-        chance = _without_strays(chance, expected, width)
+        chance = without_pinholes(without_strays(chance, expected, width), self._is_blob)
         summary = self._summarise(evidence, chance, expected) | {"clarity": clarity}
         confidence = self._model["confidence"].of(summary) * bool((chance > 0.5).any())
         return Verdict(
@@ -236,7 +246,7 @@ class Track:
         open_cells = np.flatnonzero(
             (np.abs(cues["context 3"]) < 2 * _SETTLED - 1) | (np.abs(verdict) < 4).reshape(evidence.shape)
         )
-        verdict[open_cells] = second(np.stack([cues[name].ravel().take(open_cells) for name in second.cues]))
+        verdict[open_cells] = second(np.array([cues[name].take(open_cells, mode="clip") for name in second.cues]))
         return 1 / (1 + np.exp(-_SHARPEN * verdict.reshape(evidence.shape))), open_cells
 
     def _summarise(self, evidence: Evidence, chance: np.ndarray, expected: np.ndarray) -> dict[str, float]:
@@ -263,9 +273,10 @@ class Track:
         if verdict is not None and others is not None:
             verdict.chance = verdict.chance * (1 - others)
         if verdict is None or not self.accepts(verdict) or not (verdict.chance > 0.5).any():
-            if not self.missed:
-                self._drawn_pose = self._drawn_pose @ np.linalg.solve(self._last.pose, self._template.pose)
-            self._last = self._next_template = self._template
+            # The latest template may show it half hidden, so the search takes turns with its clearest view.
+            sought = self._clearest[1] if self.missed % 2 else self._template
+            self._drawn_pose = self._drawn_pose @ np.linalg.solve(self._last.pose, sought.pose)
+            self._last, self._next_template = sought, self._template
             self.missed += 1
             return False
         last, mask = self._last, verdict.chance
@@ -283,19 +294,10 @@ class Track:
         self._usual_area += 0.1 * (view.area - self._usual_area)
         if verdict.confidence > _TRUSTED:
             self._appearance.add_followed(verdict.look, mask)
+            clarity = verdict.confidence * min(view.area / self._usual_area, 1)
+            self._clearest = max(
+                (clarity, view), (self._clearest[0] - _FADING, self._clearest[1]), key=lambda pair: pair[0]
+            )
             if abs(frame.t - self._next_template.t) >= _TEMPLATE_AGE and view.area > 0.8 * self._usual_area:
                 self._template, self._next_template = self._next_template, view
         return True
-
-
-def _without_strays(chance: np.ndarray, expected: np.ndarray, width: float) -> np.ndarray:
-    """Remove the pieces that lie far from the main one, which are other things that look or move alike."""
-    inside = chance > 0.5
-    near = dilate(inside[::2, ::2], max(round(width / 12), 1))
-    pieces, count = ndi.label(near)
-    if count < 2:
-        return chance
-    support = np.bincount(pieces.ravel(), (inside * (expected + 0.1))[::2, ::2].ravel())
-    stray = support < 0.3 * support[1:].max()
-    stray[0] = False
-    return chance * ~stray[pieces].repeat(2, 0).repeat(2, 1)[: chance.shape[0], : chance.shape[1]]

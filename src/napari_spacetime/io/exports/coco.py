@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from napari_spacetime.core.arguments import public
 from napari_spacetime.core.clip import Geometry
 from napari_spacetime.core.lazy import Volume
 from napari_spacetime.core.progress import Progress, silent
@@ -61,6 +62,7 @@ class CocoWriter:
             self._file.write(("\n" if self._count == 1 else ",\n") + json.dumps(ids | shape))
 
 
+@public
 def export_coco(
     labels: Volume,
     path: str | os.PathLike[str],

@@ -12,6 +12,7 @@ import numpy as np
 import tifffile
 from scipy import ndimage as ndi
 
+from napari_spacetime.core.arguments import public
 from napari_spacetime.core.clip import Clip
 from napari_spacetime.core.lazy import LazyVolume, fetch
 from napari_spacetime.core.progress import Progress, silent, span
@@ -38,6 +39,7 @@ class _Entry(NamedTuple):
         return each_frame(self.contents.volume, self.contents.frames, self.progress)
 
 
+@public
 def export_dataset(
     results: Any,
     folder: str | os.PathLike[str],

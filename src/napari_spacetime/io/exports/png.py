@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from napari_spacetime.core.arguments import public
 from napari_spacetime.core.clip import Geometry
 from napari_spacetime.core.lazy import Volume
 from napari_spacetime.core.progress import Progress, silent
@@ -25,6 +26,7 @@ def davis_palette() -> np.ndarray:
     return (bits * np.array([128, 64, 32])[:, None]).sum(1).astype(np.uint8)
 
 
+@public
 def export_png(
     labels: Volume,
     folder: str | os.PathLike[str],
@@ -83,6 +85,7 @@ def label_picture(frame: np.ndarray) -> Image.Image:
     return picture
 
 
+@public
 def export_cutouts(discovery: Any, folder: str | os.PathLike[str], progress: Progress = silent) -> Path:
     """Write each object's whole appearance as a transparent PNG, and list each one's box in the source."""
     objects = discovery.objects

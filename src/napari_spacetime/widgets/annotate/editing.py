@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 _EXAMPLES = "Examples (*.json)"
 _COVERED = "To take pixels from another label, tick Cover other labels."
-_NEARBY = 3
+_NEARBY = 5
 """The review passes over this many frames on either side of one that it has shown, since they share its fault."""
 _KEPT = "Frames that are checked, or in which the label was drawn, stay as they are."
 
@@ -39,8 +39,8 @@ class Editing:
 
     def __init__(self, panel: Panel, tools: Toolbox, choices: Choices) -> None:
         self._panel, self._tools, self._choices = panel, tools, choices
-        self._reviewed: tuple[Any, int, set[int]] = (None, 0, set())
-        """The annotation and version under review, and the frames that have been shown of it."""
+        self._reviewed: dict[Any, set[tuple[int, int]]] = {}
+        """For the annotation under review, each (frame, label) that has been shown since the last Follow."""
 
     @property
     def _truth(self) -> "Annotation":
@@ -154,6 +154,7 @@ class Editing:
             )
 
         def done(changed: int) -> None:
+            self._reviewed = {}
             doubtful = int((truth.confidence() < DOUBTFUL).sum())
             if not changed:
                 self._panel.message.warn(f"Follow changed nothing. {_KEPT}")
@@ -184,15 +185,14 @@ class Editing:
     def least_certain(self) -> None:
         """Go to the frame and label that Follow is least sure of; again, to the next. Checked frames are skipped."""
         truth = self._truth
-        if self._reviewed[:2] != (truth, truth.version):
-            self._reviewed = (truth, truth.version, set())
-        shown, ranked = self._reviewed[2], truth.least_certain()
+        self._reviewed = {truth: self._reviewed.get(truth, set())}
+        shown, ranked = self._reviewed[truth], truth.least_certain()
         if not ranked:
             raise SpacetimeError("No unchecked frame has a followed label; Follow (W) first.")
-        if shown >= {t for t, _ in ranked}:
+        if shown.issuperset(ranked):
             shown.clear()
-        frame, label = next(pair for pair in ranked if pair[0] not in shown)
-        shown.update(range(frame - _NEARBY, frame + _NEARBY + 1))
+        frame, label = next(pair for pair in ranked if pair not in shown)
+        shown.update((t, label) for t in range(frame - _NEARBY, frame + _NEARBY + 1))
         self._tools.layer.selected_label = label
         go_to_frame(self._panel.viewer, self._tools.layer, frame)
         sure = truth.confidence(label)[frame]

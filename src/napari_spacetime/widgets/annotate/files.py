@@ -32,6 +32,9 @@ _EXPORTS = {
     "png": "PNG sequence",
     "coco": "COCO JSON",
     "csv": "Table of labels (CSV)",
+    "rois": "Fiji ROIs",
+    "mp4": "Movie (MP4)",
+    "figure": "Figure (PNG)",
 }
 _IMPORTS = {
     "TIFF stack…": ("file", "Labels (*.tif *.tiff *.npy)"),
@@ -68,10 +71,9 @@ def export_button(panel: Panel, layer: Callable[[], Layer]) -> QPushButton:
         (truths, clips), suffix = parts(layers), EXPORT_FORMATS[format]
         name = suggest_path(layer(), f"_truth{suffix or '_' + format}")
         if path := panel.ask_path(f"Export as {_EXPORTS[format]}", name, f"*{suffix}" if suffix else "New folder (*)"):
-            path = path if Path(path).suffix or not suffix else path + suffix
             frames = sum(truth.exported.sum() for truth in truths)
             which = "checked frames" if all(truth.checked.any() for truth in truths) else "frames"
-            count = f" with {frames} {which}" * (format not in ("tiff", "csv"))
+            count = f" with {frames} {which}" * (format in ("dataset", "mot", "ctc", "png", "coco"))
 
             def job(progress: Progress) -> Path:
                 if every:

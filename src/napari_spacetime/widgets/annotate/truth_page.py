@@ -129,7 +129,8 @@ class TruthPage(QWidget):
         )
         self.strip.picked.connect(lambda frame: go_to_frame(self.panel.viewer, self.toolbox.layer, frame))
         self.status = TextLabel()
-        self.save = self.panel.button("Save…", self._save, "Save the ground truth, with the clip's other results.")
+        self.save = self.panel.button("Save", self._save, "Save the ground truth, with the clip's other results.")
+        save_as = self.panel.button("Save as…", partial(self._save, ask=True), "Save to another folder.")
         self.export = export_button(self.panel, lambda: self.toolbox.layer)
         return [
             self.strip,
@@ -142,9 +143,8 @@ class TruthPage(QWidget):
             row(
                 command("Undo", "Control-Z", edit.undo),
                 command("Redo", "Control-Shift-Z", edit.redo),
-                self.save,
-                self.export,
             ),
+            row(self.save, save_as, self.export),
         ]
 
     @property
@@ -173,10 +173,10 @@ class TruthPage(QWidget):
         self.chooser.layer, truth.visible = truth, True
         self.toolbox.choose(tool)
 
-    def _save(self) -> None:
+    def _save(self, ask: bool = False) -> None:
         from napari_spacetime.widgets.common.saving import save_dialog
 
-        save_dialog(self.panel, self.toolbox.layer)
+        save_dialog(self.panel, self.toolbox.layer, ask=ask)
 
     def _pick_label(self, label: int) -> None:
         self.toolbox.layer.selected_label = int(label)

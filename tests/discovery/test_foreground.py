@@ -80,6 +80,20 @@ def test_a_change_of_tone_curve_is_no_foreground():
     assert_solved(st.discover(take.stack, fps=FPS), take, foreground=0.95)
 
 
+def test_a_thing_far_brighter_than_a_noisy_scene_keeps_its_contrast():
+    stack = np.random.default_rng(0).normal(100, 6, (40, *SHAPE)).astype(np.float32)
+    stack[21, disc(48, 64, 12)] = 400
+    assert iou(st.discover(stack, fps=FPS).foreground[21], disc(48, 64, 12)) > 0.85
+
+
+def test_a_walker_that_makes_little_headway_is_no_ripple():
+    def walker(frame, t):
+        return np.where(block(30, 50 + t // 4, 30, 14)[..., None], np.roll(surface(3, contrast=50), t // 4, 1), frame)
+
+    found = st.discover(shoot([], frames=28, alter=walker).stack, fps=25)
+    assert found.foreground[0][30:60, 50:64].mean() > 0.5
+
+
 def hot_pixels(stack):
     stack[:, *np.random.default_rng(0).integers(SHAPE, size=(30, 2)).T] = 65535
 

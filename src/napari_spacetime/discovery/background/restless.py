@@ -29,6 +29,9 @@ _CALM_RANK, _CALM_SHIFT = 1 / 8, 2.0
 """or by less than so many times the activity of its calmest samples."""
 _USUAL, _OCCASIONAL, _FEWEST_TILES = 0.4, 0.1, 3
 """A restless place has so many tiles with such change in the first share of samples, and ends at the second share."""
+_SMALL_PLACE, _SLOW = 0.05, 0.7
+"""A place of under this share of the frame holds a slow mover if it changes from one sample to the next by less than
+this share of what it does over half the shot."""
 _THING_AREA, _THING_OUTLINE, _THING_FILL = 10, 0.7, 0.85
 """A restless place is one thing that moves on the spot if it has the area of so many of the smallest objects, this
 share of its outline is a fixed edge, and this share of its inside changes."""
@@ -111,7 +114,8 @@ def find_restless(grid: Grid, background: np.ndarray, residuals: np.ndarray, kno
     changes, region = blur(differs.mean(0, dtype=np.float32)), np.zeros(grid.shape, bool)
     for number in usual:
         place = enlarge(widen(places == number, 1), TILE, grid.shape)
-        if not _is_thing(place & (changes > quantile(changes[place], 0.9) / 2), changes, background, tolerance, grid):
+        core = place & (changes > quantile(changes[place], 0.9) / 2)
+        if not (_is_slow(residuals, core) or _is_thing(core, changes, background, tolerance, grid)):
             region |= place
     if not region.any():
         return None
@@ -128,6 +132,15 @@ def _all_in_tiles(masks: np.ndarray) -> np.ndarray:
     rows, columns = (n // TILE * TILE for n in masks.shape[1:])
     corners = [masks[:, i:rows:TILE, j:columns:TILE] for i in (0, TILE - 1) for j in (0, TILE - 1)]
     return corners[0] & corners[1] & corners[2] & corners[3]
+
+
+def _is_slow(residuals: np.ndarray, core: np.ndarray) -> bool:
+    """Whether a small place changes bit by bit, as where a thing makes little headway. Ripples change all at once."""
+    if not 0 < core.mean() < _SMALL_PLACE:
+        return False
+    values = residuals[..., core]
+    soon, late = (np.abs(values[lag:] - values[:-lag]).mean() for lag in (1, len(values) // 2))
+    return bool(soon < _SLOW * late)
 
 
 def _is_thing(core: np.ndarray, changes: np.ndarray, background: np.ndarray, tolerance: np.ndarray, grid: Grid) -> bool:

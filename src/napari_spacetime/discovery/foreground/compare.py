@@ -3,7 +3,7 @@
 import numpy as np
 from numpy import float32, uint64
 
-from napari_spacetime.core.jit import kernel
+from napari_spacetime.core.jit import inlined, kernel
 from napari_spacetime.discovery.images.cells import Grid
 from napari_spacetime.discovery.images.planes import DARK
 from napari_spacetime.discovery.outlines import change
@@ -18,6 +18,8 @@ _TONE_WINDOWS = (3.0, 1.5, 1.0)
 """In each round of the fit, the difference from which a cell is left out, in units of the least that counts."""
 _TONE_STIFFNESS = 0.02
 """Keeps the curve straight at levels that few cells have."""
+_TONE_REACH = 3.0
+"""Standard deviations of the scene's levels beyond which it is not extended: a brighter thing keeps its contrast."""
 _FAINT = 0.5
 """The share of the tolerance from which a difference is faint. Camouflage is rarely better than that."""
 _CAST_TINT = 0.06
@@ -36,10 +38,18 @@ _SHADOW_SPREAD = 0.25
 """The share by which a cast shadow may be darker than its usual gain."""
 
 
+@inlined
+def on_tone(
+    value: np.float32, constant: np.float32, linear: np.float32, square: np.float32, low: np.float32, high: np.float32
+) -> np.float32:
+    """Add a parabola to a level. It holds from `low` to `high`, where it was fitted, and is level beyond."""
+    within = low if value < low else high if value > high else value
+    return value + constant + within * (linear + within * square)
+
+
 def fit_tone(relit: np.ndarray, expected: np.ndarray, floor: float) -> np.ndarray:
-    """(c, 3): for each plane, the parabola that takes the frame's levels to the scene's, from the constant term up."""
-    tone = np.zeros((len(relit), 3), np.float32)
-    tone[:, 1] = 1
+    """(c, 5): for each plane, the curve that takes the frame's levels to the scene's, as `on_tone` reads it."""
+    tone = np.zeros((len(relit), 5), np.float32)
     stride = max(relit[0].size // _TONE_POINTS, 1) | 1
     _fit_tone(
         relit.reshape(len(relit), -1), expected.reshape(len(relit), -1), stride, floor, np.empty((len(relit), 8)), tone
@@ -59,18 +69,20 @@ def _fit_tone(
         for p in range(stride // 2, values.shape[1], stride):
             worst = 0.0
             for c in range(len(values)):
-                v = values[c, p]
-                error = abs(expected[c, p] - tone[c, 0] - v * (tone[c, 1] + v * tone[c, 2]))
+                error = abs(
+                    expected[c, p] - on_tone(values[c, p], tone[c, 0], tone[c, 1], tone[c, 2], tone[c, 3], tone[c, 4])
+                )
                 worst = worst if error <= worst else error if error == error else np.inf
             if worst < window * floor:
                 weight = (1 - (worst / (window * floor)) ** 2) ** 2
                 for c in range(len(values)):
-                    v, term = values[c, p], weight
+                    # Against the frame's level alone, its noise would flatten the curve.
+                    level, term = (values[c, p] + expected[c, p]) / 2, weight
                     for k in range(5):
                         sums[c, k] += term
                         if k < 3:
-                            sums[c, 5 + k] += term * (expected[c, p] - v)
-                        term *= v
+                            sums[c, 5 + k] += term * (expected[c, p] - values[c, p])
+                        term *= level
         for c in range(len(values)):  # Cramer's rule, for the departure from the identity
             s = sums[c]
             a, b, d, e, f, g = s[0] + 1, s[1], s[2], s[2] + _TONE_STIFFNESS, s[3], s[4] + _TONE_STIFFNESS
@@ -84,8 +96,11 @@ def _fit_tone(
             )
             determinant = a * m0 + b * m1 + d * m2
             tone[c, 0] = (m0 * s[5] + m1 * s[6] + m2 * s[7]) / determinant
-            tone[c, 1] = (m1 * s[5] + m3 * s[6] + m4 * s[7]) / determinant + 1
+            tone[c, 1] = (m1 * s[5] + m3 * s[6] + m4 * s[7]) / determinant
             tone[c, 2] = (m2 * s[5] + m4 * s[6] + m5 * s[7]) / determinant
+            mean = s[1] / (s[0] + 1e-9)
+            reach = _TONE_REACH * np.sqrt(abs(s[2] / (s[0] + 1e-9) - mean * mean))
+            tone[c, 3], tone[c, 4] = mean - reach, mean + reach
 
 
 def compare(
@@ -141,9 +156,9 @@ def _compare(
             expected[c].reshape(-1),
             picture[c].reshape(-1),
         )
-        constant, linear, square = tone[c, 0], tone[c, 1], tone[c, 2]
+        constant, linear, square, low, high = tone[c, 0], tone[c, 1], tone[c, 2], tone[c, 3], tone[c, 4]
         for p in range(len(apart)):
-            value = constant + values[p] * (linear + values[p] * square)
+            value = on_tone(values[p], constant, linear, square, low, high)
             # A white or black value is only a bound, in the frame and in the scene.
             lesser = recorded[p] if value < scene[p] else scene[p]
             greater = recorded[p] if value > scene[p] else scene[p]

@@ -6,7 +6,7 @@ import numpy as np
 from numpy import float32, int64, uint64
 
 from napari_spacetime.core.jit import kernel
-from napari_spacetime.discovery.foreground.compare import FAINT, SAME, SHADE, SOLID, STRONG
+from napari_spacetime.discovery.foreground.compare import FAINT, SAME, SHADE, SOLID, STRONG, on_tone
 from napari_spacetime.discovery.images.cells import Grid, narrow, widen
 from napari_spacetime.discovery.images.masks import count_walls
 from napari_spacetime.discovery.images.runs import find_blobs
@@ -112,7 +112,7 @@ def draw_pixels(
                 c = zero
                 while c < uint64(len(scene)):
                     value = ((float32(values[y, x, c]) - black) * gain - offset) * relighting[c, i, first]
-                    value = tone[c, 0] + value * (tone[c, 1] + value * tone[c, 2])
+                    value = on_tone(value, tone[c, 0], tone[c, 1], tone[c, 2], tone[c, 3], tone[c, 4])
                     if abs(value - scene[c, uint64(down), uint64(across)]) > float32(OUTLINE_LEVEL) * level:
                         out[y, x] = True
                         break

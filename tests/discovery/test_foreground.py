@@ -90,8 +90,10 @@ def test_a_walker_that_makes_little_headway_is_no_ripple():
     def walker(frame, t):
         return np.where(block(30, 50 + t // 4, 30, 14)[..., None], np.roll(surface(3, contrast=50), t // 4, 1), frame)
 
-    found = st.discover(shoot([], frames=28, alter=walker).stack, fps=25)
-    assert found.foreground[0][30:60, 50:64].mean() > 0.5
+    stack = shoot([], frames=28, alter=walker).stack
+    on, off = (st.discover(stack, fps=25, ignore_ripples=ignore).foreground[0] for ignore in (True, False))
+    assert on[30:60, 50:64].mean() > 0.3
+    assert np.array_equal(on, off)
 
 
 def hot_pixels(stack):

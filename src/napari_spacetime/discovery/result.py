@@ -51,6 +51,15 @@ class Discovery(Result):
     """The background, the objects and their events, and through them an explanation of every frame.
 
     Object i has the label i + 1. Corrections return a new result and leave this one as it is.
+
+    Examples
+    --------
+    >>> import napari_spacetime as st
+    >>> clip = np.zeros((60, 48, 64), np.uint8)
+    >>> clip[20:45, 10:30, 20:44] = 200
+    >>> found = st.discover(clip, fps=2)
+    >>> found.objects[["first_frame", "last_frame", "area"]].values.tolist(), int(found.visible[30, 20, 30])
+    ([[20.0, 44.0, 480.0]], 1)
     """
 
     kind: ClassVar[str] = "discovery"

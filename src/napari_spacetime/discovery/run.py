@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from napari_spacetime.core import scratch
+from napari_spacetime.core.arguments import public
 from napari_spacetime.core.clip import Clip, as_clip, read_frames
 from napari_spacetime.core.progress import Progress, silent, span
 from napari_spacetime.discovery.events.continuity import across_cuts, under_covers
@@ -37,6 +38,7 @@ _SECONDS_PER_READ_VALUE = 2e-9
 """Rough costs on one core, for `estimate`."""
 
 
+@public
 def discover(
     stack: Any,
     *,

@@ -11,6 +11,8 @@ from napari_spacetime.discovery.images.planes import DARK
 
 _GAINS = np.exp(np.arange(-1.9, -0.5, 0.1))
 """The gains that are tried, from 0.15 to 0.55. Lighter shadows are told by their soft edges."""
+_TRIAL_SAMPLES = 12
+"""They are tried on up to so many samples."""
 _BAND = 0.22
 """Cells within this logarithm of a gain have that gain."""
 _LEAST_SHARE, _MOST_SHARE = 0.07, 0.6
@@ -33,12 +35,12 @@ def find_shadow(cells: np.ndarray, background: np.ndarray, passing: np.ndarray) 
         return none
     gains = (cells[:, 1] + DARK) / (background[1].clip(0) + DARK)
 
-    def members(gain: float) -> np.ndarray:
+    def members(gain: float, every: int) -> np.ndarray:
         low, high = (np.float32(gain * np.exp(sign * _BAND)) for sign in (-1, 1))
-        return narrow(passing & (gains > low) & (gains < high), 1)[:, 1:-1, 1:-1]
+        return narrow(passing[::every] & (gains[::every] > low) & (gains[::every] < high), 1)[:, 1:-1, 1:-1]
 
-    best = max(_GAINS, key=lambda gain: np.count_nonzero(members(gain)))
-    sample, y, x = np.nonzero(members(best))
+    best = max(_GAINS, key=lambda gain: np.count_nonzero(members(gain, 1 + len(cells) // _TRIAL_SAMPLES)))
+    sample, y, x = np.unravel_index(np.flatnonzero(shaded := members(best, 1)), shaded.shape)
     if not max(_LEAST_SHARE * inner, _FEWEST_CELLS) <= len(sample) <= _MOST_SHARE * inner:
         return none
     y, x = y + 1, x + 1

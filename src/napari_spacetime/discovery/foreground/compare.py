@@ -18,6 +18,8 @@ _TONE_WINDOWS = (3.0, 1.5, 1.0)
 """In each round of the fit, the difference from which a cell is left out, in units of the least that counts."""
 _TONE_STIFFNESS = 0.02
 """Keeps the curve straight at levels that few cells have."""
+_TONE_SETTLED = 0.1
+"""If the levels are off by less than this share of the least that counts, one round is enough."""
 _TONE_REACH = 3.0
 """Standard deviations of the scene's levels beyond which it is not extended: a brighter thing keeps its contrast."""
 _FAINT = 0.5
@@ -83,6 +85,7 @@ def _fit_tone(
                         if k < 3:
                             sums[c, 5 + k] += term * (expected[c, p] - values[c, p])
                         term *= level
+        largest = 0.0
         for c in range(len(values)):  # Cramer's rule, for the departure from the identity
             s = sums[c]
             a, b, d, e, f, g = s[0] + 1, s[1], s[2], s[2] + _TONE_STIFFNESS, s[3], s[4] + _TONE_STIFFNESS
@@ -101,6 +104,11 @@ def _fit_tone(
             mean = s[1] / (s[0] + 1e-9)
             reach = _TONE_REACH * np.sqrt(abs(s[2] / (s[0] + 1e-9) - mean * mean))
             tone[c, 3], tone[c, 4] = mean - reach, mean + reach
+            largest = max(
+                largest, abs(s[5]) / (s[0] + 1), abs(s[6] - mean * s[5]) / (s[0] + 1) / (reach / _TONE_REACH + DARK)
+            )
+        if largest < _TONE_SETTLED * floor:
+            return
 
 
 def compare(

@@ -25,6 +25,8 @@ from napari_spacetime.signals.steadying import camera
 
 _BATCH_CELLS = 2**18
 """Cells whose masks are tidied together: enough to hide Python's overhead, and few enough to stay in the cache."""
+_PATCHES = 110
+"""Patches by which a frame is aligned. One of cells holds more of the scene than one of pixels."""
 _CAMERA_SLACK = 0.35
 """Pixels by which a frame may be off from the nearest sample before it is aligned anew. The tolerance allows more."""
 _WIDE_CHANGE = 0.35
@@ -50,7 +52,7 @@ class _Scene:
             self.sway = widen(
                 pool(np.float32(1) * (model.front(wobbling, model.frame) > 0), grid.side) > 0, -(-REACH // grid.side)
             )
-        self.anchors = camera.Anchors(texture_plane(self.cells), model.photometry.texture_floor)
+        self.anchors = camera.Anchors(texture_plane(self.cells), model.photometry.texture_floor, _PATCHES)
 
 
 class _Expectation:
@@ -124,7 +126,8 @@ class _Reader:
                 motion, expected = found, camera.unwarp(scene.cells, found)
         light, relighting, measured = expectation.light, expectation.relighting, not settings.steady_light
         while True:
-            relit = (cells - np.float32(light.offset)) * relighting
+            relit = cells - np.float32(light.offset)
+            relit *= relighting
             tone = fit_tone(relit, expected, photometry.typical_tolerance if settings.steady_light else 0.0)
             if photometry.fringes:
                 relit = without_fringes(relit, expected, photometry.floor)

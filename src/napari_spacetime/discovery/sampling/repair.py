@@ -32,7 +32,9 @@ class Repair:
     def find(cls, samples: Volume) -> "Repair":
         """Look at a few samples, and at all if they show that the border varies, as after registration."""
         frames = np.stack([read_frames(samples, k) for k in spread_over(np.arange(samples.shape[0]), _PROBES).tolist()])
-        defects, whole = find_defects(frames), Box(0, 0, *samples.shape[1:3])
+        # The levels of 8-bit colour are bounded, so a defect does little harm, and green alone is quicker to search.
+        video = frames.ndim == 4 and frames.dtype == np.uint8
+        defects, whole = find_defects(frames[..., 1].copy() if video else frames), Box(0, 0, *samples.shape[1:3])
         boxes = {_inside(frame) for frame in frames} if defects.zero_borders else {whole}
         if varies := len(boxes) > 1:
             boxes = {_inside(read_frames(samples, k), _MARGIN) for k in range(samples.shape[0])}

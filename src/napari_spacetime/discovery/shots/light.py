@@ -179,13 +179,13 @@ class Comparison:
 
         Many small things that arrive raise the cells' means as light would, but leave most pixels as they were.
         """
-        return light if light is not guess and self._misfit(light) < self._misfit(guess) else guess
-
-    def _misfit(self, light: Light) -> float:
-        """How badly single pixels fit in this light. Those that differ plainly all count alike."""
+        if light is guess:
+            return guess
         planes, scene = (np.ascontiguousarray(picture) for picture in self._pixels)
-        errors = np.abs(light.remove(planes, planes.shape[1:]) - scene)
-        return float(np.fmin(errors, self.photometry.typical_tolerance).sum())
+        errors = (np.abs(one.remove(planes, planes.shape[1:]) - scene) for one in (light, guess))
+        # Pixels that differ plainly all count alike.
+        new, old = (np.fmin(error, np.float32(self.photometry.typical_tolerance)).sum() for error in errors)
+        return light if new < old else guess
 
     def is_explained_by(self, light: Light) -> bool:
         """Whether this light accounts for the cells whose texture is unchanged. None does for a switch to infrared."""

@@ -32,9 +32,9 @@ _OUTLIER, _LEAST_SLIP = 6.0, 0.003
 class Anchors:
     """Textured patches of a picture of the scene, by which frames are aligned to it."""
 
-    def __init__(self, plane: np.ndarray, grain: float) -> None:
+    def __init__(self, plane: np.ndarray, grain: float, count: int = _PATCHES) -> None:
         self.plane = plane
-        corners = _steepest(plane)
+        corners = _steepest(plane, count)
         steps = np.arange(-1, _PATCH + 1)
         patches = plane[corners[:, 0, None, None] + steps[:, None], corners[:, 1, None, None] + steps]
         textured = patches[:, 1:-1, 1:-1].std((1, 2)) > grain
@@ -190,11 +190,11 @@ def _step(
     return np.sqrt(abs(step) / firmness), np.sqrt(abs(total) / firmness)
 
 
-def _steepest(plane: np.ndarray) -> np.ndarray:
+def _steepest(plane: np.ndarray, count: int) -> np.ndarray:
     """The corner of the patch around the steepest point in each cell of a grid."""
     stride = max(round(math.sqrt(plane.size) / 140), 1)
     inner = plane[_PATCH // 2 + 1 : -_PATCH // 2 - 1 : stride, _PATCH // 2 + 1 : -_PATCH // 2 - 1 : stride]
-    cell = max(round(math.sqrt(inner.size / _PATCHES)), 3)
+    cell = max(round(math.sqrt(inner.size / count)), 3)
     rows, columns = ((n - 1) // cell for n in inner.shape)
     if min(rows, columns) < 1:
         return np.empty((0, 2), np.int64)

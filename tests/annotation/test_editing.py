@@ -264,7 +264,7 @@ def test_saving_and_loading_keep_everything(tmp_path):
         (lambda a: a.interpolate(1), "two frames"),
         (lambda a: a.follow(STACK, 1), "Outline or paint"),
         (lambda a: a.follow(STACK[:5], 1), "shape"),
-        (lambda a: a.split(REGIONS, (0, 0, 0)), "needs the regions of a grouping"),
+        (lambda a: a.split(REGIONS, (0, 0, 0)), "no label to split"),
         (lambda a: a.split_by_strokes(STACK), "stroke on each part"),
         (lambda a: a.label_by_example(STACK), "two labels"),
         (lambda a: a.from_labels(-REGIONS), "outside that range"),
@@ -275,3 +275,12 @@ def test_a_mistake_gets_a_sentence_and_changes_nothing(truth, mistake, cause):
     with pytest.raises(st.SpacetimeError, match=cause):
         mistake(truth)
     assert not truth.unsaved
+
+
+def test_things_that_lie_apart_in_one_frame_are_split_in_all_without_a_grouping():
+    pairs = np.array([np.where(disc(30, 30 - t, 11), 1, 2 * disc(30, 50 + 2 * t, 11)) for t in range(12)])
+    truth = st.Annotation.from_labels(pairs > 0)
+    assert truth.split(None, (8, 30, 66)) == 12
+    assert min(iou(truth.labels[t] == label, pairs[t] == label) for t in (0, 11) for label in (1, 2)) > 0.93
+    with pytest.raises(st.SpacetimeError, match="in one piece"):
+        truth.split(None, (8, 30, 66))

@@ -12,7 +12,7 @@ from napari_spacetime.annotation.examples import Examples
 from napari_spacetime.annotation.mending import mended
 from napari_spacetime.annotation.proposals import frame_reader, label_volume
 from napari_spacetime.annotation.shapes import interpolated
-from napari_spacetime.annotation.splitting import branch, divided
+from napari_spacetime.annotation.splitting import branch, divided, parted, separate_thing
 from napari_spacetime.annotation.strokes import stroke_mask
 from napari_spacetime.core.progress import Progress, silent
 from napari_spacetime.core.progress import span as part_of
@@ -179,14 +179,14 @@ class Annotation(Drawing):
     def split(
         self, grouping: Any, at: Voxel, into: int | None = None, frames: Frames = None, *, progress: Progress = silent
     ) -> int:
-        """Split the label at the voxel `at` where the grouping's merge tree first divides it.
+        """Split the label at the voxel `at`: into things if they lie apart there, or else by the grouping's merge tree.
 
         The part that holds `at` gets the label `into`, by default a new one.
 
         Parameters
         ----------
         grouping
-            A grouping of the same clip.
+            A grouping of the same clip, whose first fork within the label divides it. Things that lie apart need none.
         at
             A (t, y, x) index.
         into
@@ -209,17 +209,22 @@ class Annotation(Drawing):
         >>> truth.split(group(clip), at=(2, 16, 10)), truth.used_labels()
         (8, [1, 2])
         """
-        if not hasattr(grouping, "pieces"):
-            raise SpacetimeError("Splitting through the merge tree needs the regions of a grouping.")
         when, y, x = self._voxel(at)
         label, new = int(self.labels[when, y, x]), self._label(self.new_label() if into is None else into)
-        read, mask_of = (
-            frame_reader(grouping.pieces, grouping.geometry, self.shape, self.geometry),
-            self._mask_of(label),
-        )
-        if not label or read(when)[y, x] < 0:
-            raise SpacetimeError("There is no label to split at that place, or the grouping does not reach it.")
-        span = self.frame_range(frames)
+        if not label:
+            raise SpacetimeError("There is no label to split at that place.")
+        span, mask_of = self.frame_range(frames), self._mask_of(label)
+        if (thing := separate_thing(mask_of(when), y, x)) is not None:
+            with self.step("Split"):
+                masks = parted(mask_of, thing, when, span, progress)
+                return sum(self._relabel(t, np.where(mask, new, -1), [label]) for t, mask in masks)
+        if not hasattr(grouping, "pieces"):
+            raise SpacetimeError(
+                "This label is in one piece here; splitting it needs the regions of a grouping, or strokes."
+            )
+        read = frame_reader(grouping.pieces, grouping.geometry, self.shape, self.geometry)
+        if read(when)[y, x] < 0:
+            raise SpacetimeError("The grouping does not reach that place.")
         held = [t for t in self.frames_with(label) if t in span]
         voxels: Counter[int] = Counter()
         with self.step("Split"):

@@ -1,4 +1,4 @@
-"""Dividing one label: where a grouping's merge tree divides it, or between strokes."""
+"""Dividing one label: into its separate things, where a grouping's merge tree divides it, or between strokes."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -10,7 +10,7 @@ from skimage.graph import MCP_Geometric
 
 from napari_spacetime.annotation.examples import Examples
 from napari_spacetime.annotation.features import BEHAVIOUR
-from napari_spacetime.annotation.shapes import bounds
+from napari_spacetime.annotation.shapes import bounds, parts
 from napari_spacetime.annotation.strokes import Stroke, paint_strokes
 from napari_spacetime.core import scratch
 from napari_spacetime.core.clip import Clip
@@ -20,6 +20,8 @@ from napari_spacetime.errors import SpacetimeError
 
 _SLIVER = 0.02
 """A share of a label that is too small to be what the user wants split off."""
+_OTHER_THING = 0.1
+"""From this share of a label, its pieces that lie apart from a click are other things, and not crumbs."""
 _DETOUR = 20
 """How many times as far it is across pixels that the classifier gives to another stroke."""
 _WORKING_PIXELS = 2**16
@@ -37,6 +39,38 @@ def branch(grouping: Any, voxels: Counter[int], piece: int) -> np.ndarray:
         if last:
             raise SpacetimeError("The grouping has no finer regions within this label; split it by strokes instead.")
         grouping = grouping.split(int(lookup[piece]))
+
+
+def separate_thing(mask: np.ndarray, y: int, x: int) -> np.ndarray | None:
+    """The thing at a pixel of a mask, if the mask has another of some size that does not touch it."""
+    thing = next(part for part in parts(mask) if part[y, x])
+    return thing if (mask & ~thing).sum() > _OTHER_THING * mask.sum() else None
+
+
+def parted(
+    mask_at: Callable[[int], np.ndarray], thing: np.ndarray, first: int, span: range, progress: Progress
+) -> Iterator[tuple[int, np.ndarray]]:
+    """For the frames of `span`, the pixels of the mask that go with a `thing` of the frame `first`.
+
+    Each frame takes its sides from the last. Where things touch, they part at the neck between them.
+    """
+    start, reach = np.where(mask_at(first), thing, -1), range(min(span.start, first), max(span.stop, first + 1))
+    last = start
+    for done, t in enumerate([*range(first, reach.stop), *range(first - 1, reach.start - 1, -1)]):
+        progress("Splitting", done / len(reach))
+        last = start if t == first - 1 else last
+        if not (mask := mask_at(t)).any():
+            continue
+        if t != first:
+            box, closest = bounds(mask | (last >= 0)), np.zeros(mask.shape, int)
+            closest[box] = last[box][*ndi.distance_transform_edt(last[box] < 0, None, False, True)]
+            cores = np.full(mask.shape, -1)
+            for side in (0, 1):
+                depth = _depth(last[box] == side)
+                cores[box][depth > depth.max() / 2] = side
+            last = _nearest(mask, cores, closest, 1)[0]
+        if t in span:
+            yield t, last == 1
 
 
 def divided(

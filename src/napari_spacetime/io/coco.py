@@ -77,8 +77,8 @@ def read_coco(
     try:
         file = _File.model_validate(json.loads(path.read_bytes()))
     except ValidationError as error:
-        first = error.errors()[0]
-        where = ".".join(map(str, first["loc"][:3])) or "the top"
+        first = max(error.errors(), key=lambda one: len(one["loc"]))  # of a mask's forms, the one that nearly fits
+        where = ".".join(str(part) for part in first["loc"] if str(part).replace("_", "").isalnum()) or "the top"
         raise SpacetimeError(f"{path.name} is not a COCO file: at {where}, {first['msg'].lower()}.") from error
     except (ValueError, RecursionError) as error:
         raise SpacetimeError(f"{path.name} is not valid JSON: {error}.") from error

@@ -133,9 +133,9 @@ class Editing:
         self._run("Merge", self._truth.merge, self._label_at(gesture), self._label, self._frames(), hint=hint)
 
     def split(self, gesture: Gesture) -> None:
-        """Click a part of a label to give it a new label, along the borders of the grouping under Proposals."""
-        layer = self._choices.proposals_layer
-        self._proposals()
+        """Click a part of a label to give it a new label: a separate thing, or a region under Proposals."""
+        if (layer := self._choices.proposals.layer) is not None:
+            self._proposals()
         self._run("Split", self._truth.split, result_of(layer), gesture.voxel, frames=self._frames())
 
     def delete(self, gesture: Gesture) -> None:

@@ -65,6 +65,22 @@ def test_a_thing_that_passes_behind_a_post_is_one_mover():
     assert set(linker.labels()) == {1}
 
 
+def test_things_that_enter_touching_and_then_keep_a_small_gap_become_two():
+    linker = Linker(patience=3)
+    linker.add([[0, 0, 20, 42, 840]])
+    for t in range(1, 9):
+        (first,), (second,) = linker.add([[t, 0, t + 20, 20, 400], [t, 22, t + 20, 42, 400]])
+    assert {linker.labels()[int(row[0])] for row in (first, second)} == {1, 2}
+
+
+def test_a_distant_walker_keeps_its_label_when_a_near_one_passes():
+    linker = Linker(patience=6)
+    for left in range(0, 120, 4):
+        near, far = [0, left, 60, left + 20, 1200], [10, 90, 20, 94, 40]
+        linker.add([near] if left <= 90 < left + 20 else [near, far])
+    assert linker.labels() == [1, 2]
+
+
 @pytest.fixture(scope="module")
 def visited():
     props = [(block(35, 50, 24, 24), 20, 70), (disc(20, 110, 9), 45, 100)]

@@ -13,14 +13,14 @@ _JUMP = 2.0
 """How many of its own lengths a thing may land from where it was expected."""
 _AREA_CHANGE = 2.5
 """The factor by which its area may change over such a jump."""
-_FRAGMENT_GAP = 0.25
-"""A blob that no track expects is a part of a neighbour, if the gap is under this share of the neighbour's length."""
+_FRAGMENT_GAP = 0.3
+"""A blob that no track expects is a part of a neighbour, if the gap is under this share of their width."""
 _INSIDE = 0.4
 """The share of a box that has to lie in another for it to count as part of that one."""
 _MIN_AGE = 3
 """Frames for which a track must be seen apart to keep its label when it meets another. A fragment rejoins sooner."""
-_MIN_SHARE = 0.12
-"""A track with less of the area of one that it meets is a part of it, such as a hand."""
+_MIN_SHARE, _MIN_AGE_IF_SMALL = 0.12, 12
+"""With less than this share of the other's area it may be a hand or a foot, and needs so many frames."""
 _HIDDEN_AREA = 1.15
 """A blob up to this many times the area of its largest track shows nothing of the others in it."""
 _VELOCITY_WEIGHT = 0.5
@@ -35,6 +35,8 @@ class _Track:
     velocity: list[float] = field(default_factory=lambda: [0.0, 0.0])
     age: int = 1
     unseen: int = 0
+    in_pieces: int = 0
+    """The frames for which it has been several blobs. Pieces that stay apart are things of their own."""
 
     def shift(self, axis: int, distance: float) -> None:
         self.box[axis] += distance
@@ -73,9 +75,14 @@ class Linker:
         for _, track, i in pairs:
             if not owners[i] and i not in fragments and track in matched:
                 main = whole[matched[track]]
-                if _gap(blobs[i], main) < _FRAGMENT_GAP * _length(main):
+                own = blobs[matched[track]]
+                parted = track.in_pieces > self.patience and blobs[i][4] > _MIN_SHARE * own[4]
+                if not parted and _gap(blobs[i], own) < _FRAGMENT_GAP * math.sqrt(own[4] + blobs[i][4]):
                     fragments[i] = track
                     main[:] = *map(min, main[:2], blobs[i]), *map(max, main[2:4], blobs[i][2:]), main[4] + blobs[i][4]
+        broken = set(fragments.values())
+        for track in matched:
+            track.in_pieces = track.in_pieces + 1 if track in broken else 0
         for i, blob in whole.items():
             owners[i] = self._update(owners[i], blob)
         self._tracks = [t for t in self._tracks if t.unseen <= self.patience and self._parents[t.number] == t.number]
@@ -133,7 +140,7 @@ class Linker:
         main = max(tracks, key=lambda track: (track.age >= _MIN_AGE, track.area))
         kept = []
         for track in tracks:
-            if track is main or (track.age >= _MIN_AGE and track.area > _MIN_SHARE * main.area):
+            if track is main or track.age >= (_MIN_AGE if track.area > _MIN_SHARE * main.area else _MIN_AGE_IF_SMALL):
                 kept.append(track)
             else:
                 self._parents[track.number] = main.number
@@ -168,10 +175,6 @@ def _buckets(box: _Box, margin: float) -> list[tuple[int, int]]:
 
 def _size(box: _Box) -> float:
     return (box[2] - box[0]) * (box[3] - box[1])
-
-
-def _length(box: _Box) -> float:
-    return max(box[2] - box[0], box[3] - box[1])
 
 
 def _intersection(a: _Box, b: _Box) -> float:

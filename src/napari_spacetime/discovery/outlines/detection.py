@@ -159,7 +159,7 @@ def _with_and_without(
             camouflaged = close(cover, 4) & ~cover & ~closed[at]
             ground[:, *at] = np.where(camouflaged, picture[:, *at], competitor.pasted(ground[:, *at], near))
             np.copyto(ground[:, *at], beneath[:, *at], where=cover & own[at])
-    # Few samples see past a competitor, and a passer-by may spoil them. What is plainly there, the signatures would have.
+    # Few samples see past a competitor, and a passer-by may spoil them. The signatures would have what is plain.
     contested = dilate(union(((c.mask, c.box) for c in competitors), box), 1) & ~own
     if contested.any():
         plain = distance(picture, ground) > _PLAINLY * photometry.shared_tolerance(picture, ground)

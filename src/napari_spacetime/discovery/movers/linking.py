@@ -153,11 +153,11 @@ class Linker:
         # Tracks that overlap keep their sizes and velocities. They lie within the blob, and one touches each side.
         for axis in range(2):
             low, high = blob[axis], blob[axis + 2]
-            order = sorted(kept, key=lambda track: track.box[axis] + track.box[axis + 2])
-            for track in order:
+            for side, edge, outermost in ((axis, low, min), (axis + 2, high, max)):
+                track = outermost(kept, key=lambda track: track.box[side])
+                track.shift(axis, edge - track.box[side])
+            for track in kept:
                 track.shift(axis, max(low - track.box[axis], 0) + min(high - track.box[axis + 2], 0))
-            order[0].shift(axis, low - order[0].box[axis])
-            order[-1].shift(axis, high - order[-1].box[axis + 2])
         for track in kept:
             if track is main or blob[4] > _HIDDEN_AREA * main.area:
                 track.unseen = 0

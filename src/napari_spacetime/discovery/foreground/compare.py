@@ -1,5 +1,7 @@
 """Comparing a frame with what the model expects, cell by cell."""
 
+from typing import Any
+
 import numpy as np
 from numpy import float32, uint64
 
@@ -227,55 +229,89 @@ def _classify(
 ) -> None:
     """The arguments are those of `classify`."""
     planes, height, width = picture.shape
-    middle, dark, last = uint64(planes // 2), float32(DARK), width - 1
-    a, b, hard = picture[middle], expected[middle], shadow[middle]
-    darkest = float32(1 - _SHADOW_SPREAD) * hard if hard < 1 else float32(1)
+    # Flat, unsigned and without branches, which would be mispredicted. A grey picture is read as three equal planes.
+    seen, known, apart, limits, out = (
+        picture.reshape(-1),
+        expected.reshape(-1),
+        difference.reshape(-1),
+        tolerance.reshape(-1),
+        kinds.reshape(-1),
+    )
+    green, blue = uint64(planes // 2 * len(apart)), uint64((planes - 1) * len(apart))
+    dark, hard, zero, one = float32(DARK), shadow[planes // 2], float32(0), float32(1)
+    darkest = float32(1 - _SHADOW_SPREAD) * hard if hard < 1 else one
+    red_tint, blue_tint = (
+        ((shadow[0] - hard) / (one - hard), (shadow[-1] - hard) / (one - hard)) if hard < 1 else (zero, zero)
+    )
+    for k in range(len(apart)):
+        out[k] = SOLID if apart[k] > limits[k] else np.uint8(apart[k] > float32(_FAINT) * limits[k])
     for i in range(height):
-        y, up, down = uint64(i), uint64(max(i - 1, 0)), uint64(min(i + 1, height - 1))
-        far_up, far_down, differing = uint64(max(i - 2, 0)), uint64(min(i + 2, height - 1)), np.uint8(0)
-        for k in range(uint64(width)):
-            differs = np.uint8(difference[y, k] > tolerance[y, k])
-            kinds[y, k] = SOLID if differs else np.uint8(difference[y, k] > float32(_FAINT) * tolerance[y, k])
-            differing |= differs
-        for j in range(width if differing else 0):
+        row, up, down = uint64(i * width), uint64(max(i - 1, 0) * width), uint64(min(i + 1, height - 1) * width)
+        far_up, far_down = uint64(max(i - 2, 0) * width), uint64(min(i + 2, height - 1) * width)
+        for j in range(width):
             x = uint64(j)
-            if kinds[y, x] != SOLID:
+            p = row + x
+            if out[p] != SOLID:
                 continue
-            gap, limit, own = difference[y, x], tolerance[y, x], b[y, x]
-            west, east = difference[y, uint64(max(j - 2, 0))], difference[y, uint64(min(j + 2, last))]
-            north, south = difference[far_up, x], difference[far_down, x]
-            deepest = max(gap, west, east, north, south)
-            if gap < float32(_HALO) * deepest:
-                kinds[y, x] = FAINT
-                continue
-            left, right = uint64(max(j - 1, 0)), uint64(min(j + 1, last))
-            shared, c = float32(0), uint64(0)
-            while c < uint64(planes) and gap < float32(_WEAK) * limit:
-                seen = picture[c, y, left] + picture[c, y, right] + picture[c, up, x] + picture[c, down, x]
-                known = expected[c, y, left] + expected[c, y, right] + expected[c, up, x] + expected[c, down, x]
-                shared, c = max(shared, abs(seen - known)), c + uint64(1)
-            if c and shared < float32(4 * _FAINT) * limit:  # its neighbours do not bear it out
-                kinds[y, x] = FAINT
-                continue
-            step = max(abs(b[y, left] - own), abs(b[y, right] - own), abs(b[up, x] - own), abs(b[down, x] - own))
-            kinds[y, x] = SOLID + (gap > max(float32(change.STRONG) * limit, float32(_STRONG_EDGE) * step))
-            gain = (a[y, x] + dark) / (own + dark)
-            cast = darkest < gain < 1
-            if not (shades and (cast or change.SHADE_GAINS[0] < gain < change.SHADE_GAINS[1])):
-                continue
-            tint, depth, c = float32(0), (float32(1) - gain) / (float32(1) - hard) if cast else float32(0), uint64(0)
-            while c < uint64(planes):
-                error = abs(picture[c, y, x] + dark - (gain + depth * (shadow[c] - hard)) * (expected[c, y, x] + dark))
-                tint = max(tint, error) if max(picture[c, y, x], expected[c, y, x]) < white else tint
-                c += uint64(1)
-            across, along = b[y, right] - b[y, left], b[down, x] - b[up, x]
-            sideways, downward = a[y, right] - a[y, left], a[down, x] - a[up, x]
-            new_edge = min(
-                (sideways - gain * across) ** 2 + (downward - gain * along) ** 2,
-                (sideways - across) ** 2 + (downward - along) ** 2,
+            gap, limit = apart[p], limits[p]
+            around = (row + uint64(max(j - 1, 0)), row + uint64(min(j + 1, width - 1)), up + x, down + x)
+            west, east = apart[row + uint64(max(j - 2, 0))], apart[row + uint64(min(j + 2, width - 1))]
+            north, south = apart[far_up + x], apart[far_down + x]
+            deepest = _larger(_larger(_larger(west, east), _larger(north, south)), gap)
+            faint = gap < float32(_HALO) * deepest
+            if gap < float32(_WEAK) * limit:
+                shared = _larger(_shared(seen, known, uint64(0), around), _shared(seen, known, blue, around))
+                faint |= _larger(shared, _shared(seen, known, green, around)) < float32(4 * _FAINT) * limit
+            own, left, right, above, below = (
+                known[green + p],
+                known[green + around[0]],
+                known[green + around[1]],
+                known[green + around[2]],
+                known[green + around[3]],
             )
-            steepest = max(float32(_LEAST_EDGE) * limit, float32(_PENUMBRA) * deepest * float32((gain < 1) & ~cast))
-            smooth = new_edge < steepest**2 + float32(change.OLD_EDGE) * (across**2 + along**2)
-            rim = cast & (min(west, east, north, south) < limit)  # a hard shadow has an edge there, but none inside
-            if (smooth | rim) & (tint < float32(0.5) * limit + float32(_CAST_TINT if cast else change.TINT) * gap):
-                kinds[y, x] = SHADE
+            step = _larger(_larger(abs(left - own), abs(right - own)), _larger(abs(above - own), abs(below - own)))
+            strong = (gap > float32(change.STRONG) * limit) & (gap > float32(_STRONG_EDGE) * step)
+
+            gain = (seen[green + p] + dark) / (own + dark)
+            cast = (darkest < gain) & (gain < one)
+            soft = (float32(change.SHADE_GAINS[0]) < gain) & (gain < float32(change.SHADE_GAINS[1]))
+            depth = (one - gain) * float32(cast)
+            tint = _larger(
+                _tint(seen[p], known[p], gain + depth * red_tint, white),
+                _tint(seen[blue + p], known[blue + p], gain + depth * blue_tint, white),
+            )
+            neutral = tint < float32(0.5) * limit + (float32(_CAST_TINT) if cast else float32(change.TINT)) * gap
+            across, along = right - left, below - above
+            sideways, downward = (
+                seen[green + around[1]] - seen[green + around[0]],
+                seen[green + around[3]] - seen[green + around[2]],
+            )
+            steepest = _larger(
+                float32(_LEAST_EDGE) * limit, float32(_PENUMBRA) * deepest * float32((gain < one) & ~cast)
+            )
+            old_edge = steepest**2 + float32(change.OLD_EDGE) * (across**2 + along**2)
+            smooth = (sideways - gain * across) ** 2 + (downward - gain * along) ** 2 < old_edge
+            smooth |= (sideways - across) ** 2 + (downward - along) ** 2 < old_edge
+            # A hard shadow has an edge at its rim, but none inside.
+            smooth |= cast & ((west < limit) | (east < limit) | (north < limit) | (south < limit))
+            shade = shades & (cast | soft) & neutral & smooth
+            out[p] = FAINT if faint else SHADE if shade else SOLID + strong
+
+
+@inlined
+def _larger(a: Any, b: Any) -> Any:
+    """`max` without its tests for NaN."""
+    return a if a > b else b
+
+
+@inlined
+def _shared(seen: np.ndarray, known: np.ndarray, plane: np.uint64, around: tuple[Any, ...]) -> Any:
+    """The size of the summed difference of four cells."""
+    a, b, c, d = plane + around[0], plane + around[1], plane + around[2], plane + around[3]
+    return abs(seen[a] + seen[b] + seen[c] + seen[d] - known[a] - known[b] - known[c] - known[d])
+
+
+@inlined
+def _tint(seen: Any, known: Any, gain: Any, white: Any) -> Any:
+    """How far a level is from what a gain would make it; nothing if it is clipped."""
+    return abs(seen + float32(DARK) - gain * (known + float32(DARK))) * float32(_larger(seen, known) < white)

@@ -79,6 +79,7 @@ def draw_pixels(
     # Unsigned indices spare numba's tests for negative ones, and `while` keeps it from vectorising loops of two turns.
     rows, columns, step = uint64(mask.shape[0]), uint64(mask.shape[1]), uint64(side)
     height, width, zero, one = out.shape[0], out.shape[1], uint64(0), uint64(1)
+    green, blue = uint64(len(scene) // 2), uint64(len(scene) - 1)
     for i in range(rows):
         top, bottom, j = i * step, (i + one) * step if i + one < rows else uint64(height), zero
         above, below = i - one if i else i, i + one if i + one < rows else i
@@ -95,7 +96,8 @@ def draw_pixels(
                 for v in (above, i, below):
                     for u in (first - one if first else first, first, j if j < columns else first):
                         gap = difference[v, u] * float32(mask[v, u])
-                        level, strength = max(level, gap), max(strength, gap / tolerance[v, u])
+                        level = gap if gap > level else level
+                        strength = gap / tolerance[v, u] if gap > strength * tolerance[v, u] else strength
                 if difference[i, first] < float32(_LEAST_COVER) * strength * tolerance[i, first]:
                     continue
             left, right = first * step, j * step if j < columns else uint64(width)
@@ -109,12 +111,10 @@ def draw_pixels(
             y, x = top, left
             while y < bottom:
                 down, across = min(max(int(int64(y)) - dy, 0), height - 1), min(max(int(int64(x)) - dx, 0), width - 1)
-                c = zero
-                while c < uint64(len(scene)):
+                for c in (zero, green, blue):
                     value = ((float32(values[y, x, c]) - black) * gain - offset) * relighting[c, i, first]
                     value = on_tone(value, tone[c, 0], tone[c, 1], tone[c, 2], tone[c, 3], tone[c, 4])
                     if abs(value - scene[c, uint64(down), uint64(across)]) > float32(OUTLINE_LEVEL) * level:
                         out[y, x] = True
                         break
-                    c += one
                 y, x = (y, x + one) if x + one < right else (y + one, left)

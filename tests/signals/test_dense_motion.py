@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as some
 from scipy import ndimage
 
-from napari_spacetime.signals.motion.dense import flow_between, warp
+from napari_spacetime.signals.motion.dense import flow_between
 
 INNER = np.s_[12:-12, 12:-12]
 
@@ -50,10 +50,3 @@ def test_a_flash_and_noise_are_no_motion():
 def test_small_and_blank_frames_stand_still(shape):
     for frame in np.zeros(shape, np.uint8), np.random.default_rng(0).integers(0, 255, shape, np.uint8):
         np.testing.assert_allclose(flow_between(frame, frame).field(), np.zeros((*shape, 2)), atol=0.01)
-
-
-def test_warping_is_bilinear_interpolation():
-    picture, field = texture(), np.random.default_rng(0).normal(0, 9, (96, 110, 2))
-    places = np.indices(picture.shape) + np.moveaxis(field, -1, 0)
-    expected = ndimage.map_coordinates(picture, places, order=1, mode="nearest")
-    np.testing.assert_allclose(warp(np.stack([picture, -picture], -1), field)[..., 1], -expected, atol=1e-2)

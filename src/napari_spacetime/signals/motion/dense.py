@@ -1,9 +1,9 @@
-"""The motion of every pixel between two frames, and warping by it.
+"""The motion of every pixel between two frames.
 
 `patches.cell_flow` finds each cell's displacement alone, to a few tenths of a pixel. Here the cells are refined
 together: the second frame is warped back by the whole field, so that stretch and shear no longer blur a patch's match,
-and each cell weighs what is left against its neighbours (the combined local and global method of Bruhn, Weickert and
-Schnörr, 2005). A change of brightness or contrast is fitted beside the motion, so a flash is not taken for one.
+and each cell weighs what is left against its neighbours. A change of brightness or contrast is fitted beside the
+motion, so a flash is not taken for one.
 """
 
 from typing import Any, NamedTuple
@@ -88,18 +88,6 @@ def _fill_field(cells: np.ndarray, row: np.ndarray, out: np.ndarray) -> None:
 
 
 @inlined
-def _sample(plane: np.ndarray, y: Number, x: Number) -> Number:
-    """Bilinear interpolation, with the edges repeated. `plane` is at least 2 × 2."""
-    height, width = plane.shape
-    y, x = min(max(float32(0), y), float32(height - 1)), min(max(float32(0), x), float32(width - 1))
-    top, left = min(np.int32(y), height - 2), min(np.int32(x), width - 2)
-    i, j, one = uint64(top), uint64(left), uint64(1)
-    down, right = y - float32(top), x - float32(left)
-    upper = plane[i, j] + right * (plane[i, j + one] - plane[i, j])
-    return upper + down * (plane[i + one, j] + right * (plane[i + one, j + one] - plane[i + one, j]) - upper)
-
-
-@inlined
 def _cubic(a: Number, b: Number, c: Number, d: Number, share: Number) -> Number:
     """Catmull-Rom interpolation at `share` of the way from b to c."""
     bend = float32(2) * a - float32(5) * b + float32(4) * c - d + share * (float32(3) * (b - c) + d - a)
@@ -112,53 +100,14 @@ def _cubic_along(flat: Any, at: Number, share: Number) -> Number:
 
 
 @inlined
-def _sample_finely(flat: np.ndarray, height: int, width: int, y: Number, x: Number) -> Number:
-    """Bicubic interpolation of a flattened plane, which blurs less. Places within a pixel of the rim move inwards."""
+def _sample(flat: np.ndarray, height: int, width: int, y: Number, x: Number) -> Number:
+    """Bicubic interpolation of a flattened plane. Places within a pixel of the rim move inwards."""
     y, x = min(max(float32(1), y), float32(height - 2.001)), min(max(float32(1), x), float32(width - 2.001))
     top, left = np.int32(y), np.int32(x)
     at, right = top * width + left, x - float32(left)
     above, upper = _cubic_along(flat, at - width, right), _cubic_along(flat, at, right)
     lower, below = _cubic_along(flat, at + width, right), _cubic_along(flat, at + 2 * width, right)
     return _cubic(above, upper, lower, below, y - float32(top))
-
-
-@kernel
-def _warp(plane: np.ndarray, field: np.ndarray, out: np.ndarray) -> None:
-    """Fill `out` (y, x) with `plane` at each pixel's own place plus its (dy, dx) in `field` (y, x, 2)."""
-    for y in range(out.shape[0]):
-        for x in range(out.shape[1]):
-            out[y, x] = _sample(plane, float32(y) + field[y, x, 0], float32(x) + field[y, x, 1])
-
-
-def warp(picture: np.ndarray, field: np.ndarray) -> np.ndarray:
-    """Bring the second of two frames, or anything that lies as it does, to where the first shows it.
-
-    To carry a mask forwards from frame `a` to frame `b`, warp it by the field from `b` to `a`.
-
-    Parameters
-    ----------
-    picture : numpy.ndarray
-        (y, x) or (y, x, channels), at least 2 × 2.
-    field : numpy.ndarray
-        (y, x, 2) finite (dy, dx) from the first frame to the second.
-
-    Returns
-    -------
-    numpy.ndarray
-        float32 `picture[y + dy, x + dx]`, interpolated bilinearly, with the edges repeated.
-
-    Examples
-    --------
-    >>> warp(np.array([[0, 2, 4]] * 2), np.full((2, 3, 2), [0, 0.5]))[0].tolist()
-    [1.0, 3.0, 4.0]
-    """
-    if picture.ndim == 3:
-        return np.stack([warp(picture[..., channel], field) for channel in range(picture.shape[2])], -1)
-    if min(picture.shape) < 2 or field.shape != (*picture.shape, 2):
-        raise ValueError(f"A picture of {picture.shape} cannot be warped by a field of {field.shape}.")
-    out = np.empty(picture.shape, np.float32)
-    _warp(np.require(picture, np.float32, ["C", "W"]), np.require(field, np.float32, ["C", "W"]), out)
-    return out
 
 
 @kernel
@@ -181,7 +130,7 @@ def _moments(
             for x in range(width - 2):
                 v, u = float32(y) + dy[x], float32(x + 1) + dx[x]
                 seen[x] = float32((v >= 1) & (v <= height - 2) & (u >= 1) & (u <= width - 2))
-                change[x] = _sample_finely(second, height, width, v, u)
+                change[x] = _sample(second, height, width, v, u)
             for x in range(width - 2):
                 value[x], change[x] = seen[x] * here[x + 1], seen[x] * (change[x] - here[x + 1])
             for x in range(width - 2):

@@ -67,7 +67,7 @@ def _unlike_surroundings(signatures: Signatures) -> np.ndarray:
         rows, columns = np.divmod(signatures.pixel[intervals], width)
         return rows // side * grid[1] + columns // side
 
-    still, changing = np.flatnonzero(~changes)[::3], np.flatnonzero(changes)
+    still, changing = np.flatnonzero(~changes)[::7], np.flatnonzero(changes)
     colours, places = signatures.appearance[still, :-1].T.astype(float), squares(still)
     sums = np.array([np.bincount(places, row, math.prod(grid)) for row in (None, *colours, *colours**2)])
     sums = blur(sums.reshape(-1, *grid), 3).reshape(len(sums), -1)

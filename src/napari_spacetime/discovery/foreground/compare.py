@@ -51,26 +51,30 @@ def on_tone(
     return value + constant + within * (linear + within * square)
 
 
-def fit_tone(relit: np.ndarray, expected: np.ndarray, floor: float) -> np.ndarray:
-    """(c, 5): for each plane, the curve that takes the frame's levels to the scene's, as `on_tone` reads it."""
-    tone = np.zeros((len(relit), 5), np.float32)
-    stride = max(relit[0].size // _TONE_POINTS, 1) | 1
-    _fit_tone(
-        relit.reshape(len(relit), -1), expected.reshape(len(relit), -1), stride, floor, np.empty((len(relit), 8)), tone
+def fit_tone(
+    cells: np.ndarray, relighting: np.ndarray, offset: np.float32, expected: np.ndarray, floor: float
+) -> np.ndarray:
+    """(c, 5): for each plane, the curve that takes the frame's levels to the scene's, as `on_tone` reads it.
+
+    In the scene's light, the levels are `(cells - offset) * relighting`.
+    """
+    stride = max(cells[0].size // _TONE_POINTS, 1) | 1
+    seen, factors, known = (
+        planes.reshape(len(cells), -1)[:, stride // 2 :: stride] for planes in (cells, relighting, expected)
     )
+    tone = np.zeros((len(cells), 5), np.float32)
+    _fit_tone(np.multiply(seen - offset, factors, order="C"), known.copy(), floor, np.empty((len(cells), 8)), tone)
     return tone
 
 
 @kernel
-def _fit_tone(
-    values: np.ndarray, expected: np.ndarray, stride: int, floor: float, sums: np.ndarray, tone: np.ndarray
-) -> None:
-    """Improve `tone` by least squares with Tukey's weights on every `stride`-th cell. `sums` is (c, 8) of room."""
+def _fit_tone(values: np.ndarray, expected: np.ndarray, floor: float, sums: np.ndarray, tone: np.ndarray) -> None:
+    """Improve `tone` by least squares with Tukey's weights on (c, points) `values`. `sums` is (c, 8) of room."""
     for window in _TONE_WINDOWS:
         for c in range(len(values)):
             for k in range(8):
                 sums[c, k] = 0
-        for p in range(stride // 2, values.shape[1], stride):
+        for p in range(values.shape[1]):
             worst = 0.0
             for c in range(len(values)):
                 error = abs(
@@ -116,36 +120,36 @@ def _fit_tone(
 def compare(
     grid: Grid,
     cells: np.ndarray,
-    relit: np.ndarray,
-    expected: np.ndarray,
+    relighting: np.ndarray,
+    offset: np.float32,
     tone: np.ndarray,
+    expected: np.ndarray,
     gain: float,
     difference: np.ndarray,
     tolerance: np.ndarray,
-) -> tuple[np.ndarray, float]:
-    """Fill in the largest `difference` of each cell in any plane, 0 where the model has none, and its `tolerance`.
+) -> float:
+    """Bring a frame's `cells`, lit by a mean `gain`, to the scene's light and `tone` in place, and compare them.
 
-    `relit` is `cells` in the scene's light, whose mean `gain` they had. Returns the picture on the scene's tone curve,
-    and the share of cells that differ.
+    Fills in the largest `difference` of each cell in any plane, 0 where the model has no picture, and its `tolerance`.
+    Returns the share of cells that differ.
     """
     photometry = grid.photometry
-    picture = np.empty_like(relit)
-    terms = photometry.tolerance_terms(gain, photometry.shared_slack / grid.side)
-    count = _compare(
-        cells, relit, expected, tone, terms, np.float32(photometry.saturated), picture, difference, tolerance
+    terms, white = (
+        photometry.tolerance_terms(gain, photometry.shared_slack / grid.side),
+        np.float32(photometry.saturated),
     )
-    return picture, count / difference.size
+    return _compare(cells, relighting, offset, tone, expected, terms, white, difference, tolerance) / difference.size
 
 
 @kernel
 def _compare(
     cells: np.ndarray,
-    relit: np.ndarray,
-    expected: np.ndarray,
+    relighting: np.ndarray,
+    offset: np.float32,
     tone: np.ndarray,
+    expected: np.ndarray,
     terms: np.ndarray,
     white: np.float32,
-    picture: np.ndarray,
     difference: np.ndarray,
     tolerance: np.ndarray,
 ) -> int:
@@ -160,22 +164,17 @@ def _compare(
     for p in range(len(apart)):
         apart[p] = limit[p] = zero
     for c in range(planes):
-        recorded, values, scene, out = (
-            cells[c].reshape(-1),
-            relit[c].reshape(-1),
-            expected[c].reshape(-1),
-            picture[c].reshape(-1),
-        )
+        values, factors, scene = cells[c].reshape(-1), relighting[c].reshape(-1), expected[c].reshape(-1)
         constant, linear, square, low, high = tone[c, 0], tone[c, 1], tone[c, 2], tone[c, 3], tone[c, 4]
         for p in range(len(apart)):
-            value = on_tone(values[p], constant, linear, square, low, high)
+            value = on_tone((values[p] - offset) * factors[p], constant, linear, square, low, high)
             # A white or black value is only a bound, in the frame and in the scene.
-            lesser = recorded[p] if value < scene[p] else scene[p]
-            greater = recorded[p] if value > scene[p] else scene[p]
-            out[p] = value = scene[p] if (lesser > white) | (abs(greater) < float32(DARK)) else value
+            lesser = values[p] if value < scene[p] else scene[p]
+            greater = values[p] if value > scene[p] else scene[p]
+            values[p] = value = scene[p] if (lesser > white) | (abs(greater) < float32(DARK)) else value
             gap = abs(value - scene[p])
             apart[p] = gap if gap > apart[p] else apart[p]
-    a, b = picture[planes // 2].reshape(-1), expected[planes // 2].reshape(-1)
+    a, b = cells[planes // 2].reshape(-1), expected[planes // 2].reshape(-1)
     a_left, a_right, a_below, inner = a[width - 1 :], a[width + 1 :], a[2 * width :], limit[width:]
     b_left, b_right, b_below = b[width - 1 :], b[width + 1 :], b[2 * width :]
     for p in range(len(a_below)):

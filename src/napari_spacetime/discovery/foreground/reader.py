@@ -65,10 +65,11 @@ class _Expectation:
         self.sway = np.roll(scene.sway, np.rint(shot.drift[sample] / grid.side).astype(int), (0, 1))
         self.light = Light(shot.gains[sample], float(shot.offsets[sample]))
         self.relighting = self.light.factors(grid.shape)
-        near = shot.gains[max(sample - 1, 0) : sample + 2]
-        self.light_changes = bool(
-            (np.abs(near / self.light.gain - 1) > _LIGHT_STEP).mean((1, 2, 3)).max() > _LIGHT_AREA
-        )
+        neighbours = shot.gains[[max(sample - 1, 0), sample, min(sample + 1, len(shot.gains) - 1)]]
+        self.light_changes = (
+            (np.abs(neighbours / self.light.gain - 1) > _LIGHT_STEP).mean((1, 2, 3)) > _LIGHT_AREA
+        ).tolist()
+        """Whether the light may be another in frames before the sample, in its own, and in those after it."""
 
 
 class _Reader:
@@ -91,7 +92,9 @@ class _Reader:
             for i, frame in enumerate(frames):
                 expectation = self._expect(start + first + i, expectation)
                 sways.append(expectation.sway)
-                fits.append(self._classify(frame, expectation, differences[i], tolerances[i], kinds[i]))
+                fits.append(
+                    self._classify(start + first + i, frame, expectation, differences[i], tolerances[i], kinds[i])
+                )
             masks = whole_things(grid, kinds, np.stack(sways))
             near, inner = widen(masks, 1), narrow(masks, 1)
             for i in np.flatnonzero(masks.any((1, 2))).tolist():
@@ -107,6 +110,7 @@ class _Reader:
 
     def _classify(
         self,
+        t: int,
         frame: np.ndarray,
         expectation: _Expectation,
         difference: np.ndarray,
@@ -125,26 +129,26 @@ class _Reader:
             if found is not None and found is not motion:
                 motion, expected = found, camera.unwarp(scene.cells, found)
         light, relighting, measured = expectation.light, expectation.relighting, not settings.steady_light
+        sampled = (shot.first_sample + expectation.sample) * self.model.step
+        changing = expectation.light_changes[(t >= sampled) + (t > sampled)]
         while True:
-            relit = cells - np.float32(light.offset)
-            relit *= relighting
-            tone = fit_tone(relit, expected, photometry.typical_tolerance if settings.steady_light else 0.0)
+            offset = np.float32(light.offset)
             if photometry.fringes:
-                relit = without_fringes(relit, expected, photometry.floor)
-            picture, share = compare(grid, cells, relit, expected, tone, light.mean_gain, difference, tolerance)
-            if measured or not (share > _WIDE_CHANGE or expectation.light_changes):
+                cells = without_fringes(cells, expected / relighting + offset, photometry.floor)
+            tone = fit_tone(cells, relighting, offset, expected, photometry.typical_tolerance * settings.steady_light)
+            share = compare(grid, cells, relighting, offset, tone, expected, light.mean_gain, difference, tolerance)
+            if measured or not (changing or share > _WIDE_CHANGE):
                 break
-            comparison, measured = Comparison(cells, expected, photometry, light.gain.shape[1:]), True
-            if (
-                not comparison.recognised
-                or (light := comparison.better(comparison.light(light), light)) is expectation.light
-            ):
+            recorded, measured = grid.pool(*pixels), True
+            comparison = Comparison(recorded, expected, photometry, light.gain.shape[1:])
+            light = comparison.better(comparison.light(light), light) if comparison.recognised else light
+            if light is expectation.light:
                 break
-            relighting = light.factors(grid.shape)
+            cells, relighting = recorded, light.factors(grid.shape)
         if shot.restless is not None:
-            shot.restless.loosen(picture, expected, motion, difference, tolerance)
-        classify(grid, picture, expected, difference, tolerance, shot.shadow if settings.steady_light else None, kinds)
-        return (*pixels, relighting, np.float32(light.offset), tone, scene.pixels, motion * (1, 1, grid.side))
+            shot.restless.loosen(cells, expected, motion, difference, tolerance)
+        classify(grid, cells, expected, difference, tolerance, shot.shadow if settings.steady_light else None, kinds)
+        return (*pixels, relighting, offset, tone, scene.pixels, motion * (1, 1, grid.side))
 
 
 def revised(stored: Volume, old: Model, new: Model, start: int, stop: int) -> np.ndarray:

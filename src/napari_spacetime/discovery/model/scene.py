@@ -154,7 +154,7 @@ class Model:
 
     def _draw_visible(self, start: int, out: np.ndarray) -> None:
         drawn = None
-        for i in range(len(out)):
+        for i in range(len(out) if self.objects else 0):
             if present := self.present(start + i):
                 key = (present, self.shown(start + i))
                 out[i], drawn = out[i - 1] if key == drawn else self.front(*key), key

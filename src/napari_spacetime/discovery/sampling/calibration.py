@@ -56,7 +56,8 @@ def measure_photometry(
         fits.append(_steadied(pair, photometry, settings))
     steadied = [(first, second) for first, second, same in fits if same] or [fit[:2] for fit in fits]
     if opening.ndim == 4:
-        tried = (_steadied(repair.picture(opening), photometry, settings)[:2], *steadied[1::2])
+        first, second = (photometry.smooth(photometry.planes(frame)) for frame in repair.picture(opening))
+        tried = ((first, second), *steadied[1::2])  # successive frames hardly need steadying
         if any(_flickers_in_colour(*pair, photometry.floor) for pair in tried):
             photometry = replace(photometry, fringes=True)
             steadied = [(first, without_fringes(second, first, photometry.floor)) for first, second in steadied]

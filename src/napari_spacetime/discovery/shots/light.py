@@ -46,7 +46,7 @@ _STRAY = (0.15, 2.0)
 """An error between these multiples of the floor is one of light: less is noise, and more is a thing."""
 _FEW_STRAYS, _SETTLED_SHARE = 0.03, 0.7
 """The last light stands while under the first share of cells stray, and the second share is within the floor."""
-_CHECKED_PIXELS = 2500
+_CHECKED_PIXELS = 1600
 """Pixels on which a new light has to do better than the last."""
 _FEWEST_USABLE = 0.05
 """The share of cells that have to show the scene."""

@@ -102,17 +102,6 @@ def test_ome_tiff_channels_planes_and_series(tmp_path, compression):
             st.open_clip(path, **choice)
 
 
-@pytest.mark.parametrize(
-    "options", [{}, {"imagej": True}, {"ome": True}, {"compression": "zlib", "metadata": None}], ids=str
-)
-@pytest.mark.parametrize("share", [0.02, 0.3, 0.6, 0.9])
-def test_a_truncated_tiff_is_refused(tmp_path, options, share):
-    tifffile.imwrite(path := tmp_path / "a.tif", np.tile(FRAMES, (1, 4, 4)), **options)
-    path.write_bytes(path.read_bytes()[: int(path.stat().st_size * share)])
-    with pytest.raises(st.SpacetimeError, match=r"a\.tif is (cut short|damaged)"):
-        st.open_clip(path)
-
-
 def test_an_ome_tiff_that_lost_its_description_is_not_read_as_interleaved_channels(tmp_path):
     tifffile.imwrite(path := tmp_path / "a.ome.tif", HYPERSTACK, metadata={"axes": "TZCYX"})
     path.write_bytes(path.read_bytes()[:-100])

@@ -45,7 +45,7 @@ def test_a_job_stops_when_it_is_cancelled_or_its_widget_closes(user, panel, qtbo
 
 def test_a_save_goes_on_when_its_widget_closes_and_its_failure_is_told(user, panel, monkeypatch):
     go, warnings = threading.Event(), []
-    monkeypatch.setattr("napari_spacetime.widgets.common.panel.show_warning", warnings.append)
+    monkeypatch.setattr("napari_spacetime.widgets.common.base_panel.show_warning", warnings.append)
 
     def save(progress):
         go.wait(30)
@@ -65,6 +65,14 @@ def test_the_interpreters_settings_come_back_after_a_job(user, panel):
     panel.runner.start(lambda progress: (sys.getswitchinterval(), gc.get_threshold()), during.append)
     user.wait(panel)
     assert during[0] != before == (sys.getswitchinterval(), gc.get_threshold())
+
+
+def test_a_setting_that_someone_else_changed_during_a_job_stays_theirs(user, panel, request):
+    before = gc.get_threshold()
+    request.addfinalizer(lambda: gc.set_threshold(*before))
+    panel.runner.start(lambda progress: gc.set_threshold(901, 11, 12))
+    user.wait(panel)
+    assert gc.get_threshold()[0] == 901
 
 
 @pytest.mark.parametrize(

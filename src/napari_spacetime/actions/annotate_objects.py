@@ -2,12 +2,12 @@
 
 import weakref
 from dataclasses import dataclass, field
-from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
+from app_model.types import KeyCode, KeyMod
 from napari.components import ViewerModel
-from napari.layers import Labels, Layer
+from napari.layers import Layer
 from numpy.typing import ArrayLike
 
 from napari_spacetime.actions.layers import is_edited, layers_of, tag_of
@@ -63,15 +63,16 @@ def _show(viewer: ViewerModel, layer: Layer, history: _History, at: int) -> Laye
     history.at = at
     layer = layers["objects"]
     _histories[layer] = history
-    # napari's keys call these methods.
-    layer.undo, layer.redo = (partial(_key_step, unwrap(viewer), layer, steps) for steps in (-1, 1))
+    viewer = unwrap(viewer)
+    layer.bind_key(KeyMod.CtrlCmd | KeyCode.KeyZ, lambda one: _key_step(viewer, one, -1), overwrite=True)
+    layer.bind_key(KeyMod.CtrlCmd | KeyMod.Shift | KeyCode.KeyZ, lambda one: _key_step(viewer, one, 1), overwrite=True)
     return layer
 
 
 def _key_step(viewer: ViewerModel, layer: Layer, steps: int) -> None:
     """The brush's strokes are newer than any correction, since a correction leaves a painted layer behind."""
     if is_edited(layer) or step_corrections(viewer, layer, steps) is None:
-        (Labels.undo if steps < 0 else Labels.redo)(layer)
+        (layer.undo if steps < 0 else layer.redo)()
 
 
 def correct(viewer: ViewerModel, layer: Layer, corrected: "Discovery") -> Layer:

@@ -15,10 +15,12 @@ from napari_spacetime.actions.layers import Tag, is_edited, layers_of, put_layer
 from napari_spacetime.actions.placement import Placement
 from napari_spacetime.actions.results import results_changed
 from napari_spacetime.actions.source import layer_geometry, layer_path, read_source, unwrap
+from napari_spacetime.core.arguments import public
 from napari_spacetime.core.geometry import Geometry
 from napari_spacetime.settings import quantities
 
 
+@public
 def calibrate(
     viewer: ViewerModel,
     layer: Layer,

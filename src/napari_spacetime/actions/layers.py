@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
+import napari
 import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Image, Labels, Layer
@@ -13,6 +14,7 @@ from napari_spacetime.actions.axes import Axes
 from napari_spacetime.actions.paintable import Paintable
 from napari_spacetime.actions.renderer import guard_renderer
 from napari_spacetime.actions.source import Source, source_layer, unwrap
+from napari_spacetime.core.arguments import public
 from napari_spacetime.core.clip import Geometry
 from napari_spacetime.core.lazy import Volume
 
@@ -22,6 +24,7 @@ LayerData = tuple[Any, dict[str, Any], str]
 Make = Callable[..., LayerData]
 """`layer_data`, with its source and result filled in."""
 
+_RELEASES_WITH_SLOW_POLYGON_TOOL = ("0.10.",)
 _KEY = "spacetime"
 _KEPT_STYLES = ("name", "visible", "opacity", "blending", "contrast_limits", "rgb", "gamma", "projection_mode")
 
@@ -122,8 +125,27 @@ def tag_of(layer: Layer | None) -> Tag | None:
     return None if layer is None else tag_in(unwrap(layer).data, unwrap(layer).metadata)
 
 
+@public
 def result_of(layer: Layer | None) -> Any:
-    """The result that a layer shows, or None."""
+    """Find the result that a layer shows.
+
+    Parameters
+    ----------
+    layer : Layer
+
+    Returns
+    -------
+    Result or None
+        None if the layer is not one of a result's.
+
+    Examples
+    --------
+    >>> from napari.components import ViewerModel
+    >>> viewer = ViewerModel()  # or napari.Viewer()
+    >>> layer = viewer.add_image(scenes.make("currents", size=0.2, frames=8).stack)
+    >>> result_of(layer), result_of(actions.group_regions(viewer, layer)[0]).kind
+    (None, 'grouping')
+    """
     tag = tag_of(layer)
     return tag and tag.result
 
@@ -236,9 +258,12 @@ def create_layer(spec: LayerData) -> Layer:
 
 
 def _defer_polygon_tool(layer: Layer) -> None:
-    """Building the polygon tool's visuals is half the time that napari takes to add labels, and it can wait."""
-    overlay = getattr(layer, "_overlays", {}).get("polygon")
-    if overlay is not None:
+    """Building the polygon tool's visuals is half the time that napari takes to add labels, and it can wait.
+
+    napari has no public way to say so. This is done only to our own layers, in the releases where it is known to work.
+    """
+    if isinstance(layer, Labels) and napari.__version__.startswith(_RELEASES_WITH_SLOW_POLYGON_TOOL):
+        overlay = layer._overlays["polygon"]
         overlay.visible = False
         layer.events.mode.connect(lambda event: setattr(overlay, "visible", overlay.visible or event.mode == "polygon"))
 

@@ -21,6 +21,7 @@ from napari_spacetime.actions.layers import (
 from napari_spacetime.actions.recovery import is_correctable, protect
 from napari_spacetime.actions.source import Source, read_source, unwrap
 from napari_spacetime.actions.volume_view import guard_volume_view, make_room
+from napari_spacetime.core.arguments import public
 from napari_spacetime.errors import SpacetimeError
 
 results_changed = EventEmitter(type_name="results_changed")
@@ -51,8 +52,30 @@ def present(viewer: ViewerModel, specs: list[LayerData]) -> Iterator[Layer]:
     results_changed()
 
 
+@public
 def show_result(viewer: ViewerModel, result: Any, layer: Layer | None = None) -> list[Layer]:
-    """Add the layers of a result from a script or a file, on the image `layer` that it was computed from, if given."""
+    """Add the layers of a result from a script or a file.
+
+    Parameters
+    ----------
+    viewer : ViewerModel
+    result : Result
+    layer : Layer, optional
+        The image layer that it was computed from, on which it is then placed.
+
+    Returns
+    -------
+    list of Layer
+        Bottom first.
+
+    Examples
+    --------
+    >>> from napari.components import ViewerModel
+    >>> viewer = ViewerModel()  # or napari.Viewer()
+    >>> layer = viewer.add_image(scenes.make("currents", size=0.2, frames=8).stack)
+    >>> show_result(viewer, st.group(layer.data), layer)[-1].data.shape
+    (8, 48, 64)
+    """
     source = Source.of_geometry("clip", result.geometry) if layer is None else read_source(layer)
     return list(present(viewer, describe(result, source)))
 
@@ -64,10 +87,32 @@ def _shown(viewer: ViewerModel, result: Any) -> tuple[dict[str, Layer], Source]:
     raise SpacetimeError("That result's layers are no longer in the viewer.")
 
 
+@public
 def replace_result(viewer: ViewerModel, old: Any, new: Any) -> list[Layer]:
-    """Show `new`, such as a correction of `old`, in the layers of `old`. Edited layers are kept, and hidden.
+    """Show one result in the layers of another. Layers that were painted on are kept, and hidden.
 
     From then on, a rerun leaves the layers of a discovery alone, and it survives a crash until it is saved.
+
+    Parameters
+    ----------
+    viewer : ViewerModel
+    old, new : Result
+        The result on show, and the one to show instead, such as a correction of it.
+
+    Returns
+    -------
+    list of Layer
+        Bottom first.
+
+    Examples
+    --------
+    >>> from napari.components import ViewerModel
+    >>> viewer = ViewerModel()  # or napari.Viewer()
+    >>> layer = viewer.add_image(scenes.make("currents", size=0.2, frames=8).stack)
+    >>> old = actions.result_of(actions.group_regions(viewer, layer)[0])
+    >>> new = old.regroup(0.8)
+    >>> actions.result_of(replace_result(viewer, old, new)[-1]) is new
+    True
     """
     layers, source = _shown(viewer, old)
     specs = describe(new, source, [extra for extra in EXTRAS if extra in layers])
@@ -83,8 +128,31 @@ def replace_result(viewer: ViewerModel, old: Any, new: Any) -> list[Layer]:
     return shown
 
 
+@public
 def show_extra(viewer: ViewerModel, result: Any, role: str) -> list[Layer]:
-    """Show a result's layers with a role: one of `EXTRAS`, or one that was hidden or deleted."""
+    """Show one of a result's layers that is optional, hidden or deleted.
+
+    Parameters
+    ----------
+    viewer : ViewerModel
+    result : Result
+        One that the viewer shows.
+    role : str
+        What the layer shows, such as "flicker", "whole masks" or one of the `extras` of `discover_objects`.
+
+    Returns
+    -------
+    list of Layer
+
+    Examples
+    --------
+    >>> from napari.components import ViewerModel
+    >>> viewer = ViewerModel()  # or napari.Viewer()
+    >>> layer = viewer.add_image(scenes.make("currents", size=0.2, frames=8).stack)
+    >>> energy = actions.result_of(actions.compute_energy(viewer, layer)[0])
+    >>> show_extra(viewer, energy, "flicker")[0].visible
+    True
+    """
     viewer = unwrap(viewer)
     layers, source = _shown(viewer, result)
     if role not in layers:

@@ -15,6 +15,7 @@ from napari_spacetime.actions.layers import LayerData, Tag, is_painted, painting
 from napari_spacetime.actions.painted import painted, painted_features
 from napari_spacetime.actions.recovery import discard_saved, view_of
 from napari_spacetime.actions.source import Source, layer_geometry, source_layer, unwrap
+from napari_spacetime.core.arguments import public
 from napari_spacetime.core.geometry import Geometry
 from napari_spacetime.core.progress import Progress, silent
 from napari_spacetime.core.result import Array, Result
@@ -198,6 +199,7 @@ def clip_layers(viewer: ViewerModel, layer: Layer) -> list[Layer]:
     return [*layers, origin] if origin is not None and isinstance(origin.data, np.ndarray) else layers
 
 
+@public
 def save_layers(
     layers: Iterable[Layer], path: str | os.PathLike[str], progress: Progress = silent, *, overwrite: bool = False
 ) -> Path:

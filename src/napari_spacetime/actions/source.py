@@ -16,6 +16,7 @@ from napari.layers import Image, Labels, Layer
 
 from napari_spacetime.actions.axes import Axes, choose_axes, layer_shape
 from napari_spacetime.actions.placement import Placement
+from napari_spacetime.core.arguments import public
 from napari_spacetime.core.clip import Clip, Geometry, as_clip
 from napari_spacetime.core.lazy import Volume
 from napari_spacetime.core.provenance import Provenance
@@ -108,6 +109,7 @@ class Source:
         return cls(name, Placement.of_geometry(geometry))
 
 
+@public
 def read_source(
     layer: Layer,
     *,
@@ -129,6 +131,12 @@ def read_source(
     Returns
     -------
     Source
+
+    Examples
+    --------
+    >>> from napari.layers import Image
+    >>> read_source(Image(np.zeros((20, 3, 48, 64))), indices={1: "max"}, fps=10).clip.shape
+    (20, 48, 64)
     """
     layer = unwrap(layer)
     if not isinstance(layer, Image | Labels):

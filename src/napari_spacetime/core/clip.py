@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from napari_spacetime.core.arguments import public
 from napari_spacetime.core.geometry import Geometry, duration_text
 from napari_spacetime.core.lazy import LazyVolume, Volume, fetch
 from napari_spacetime.core.provenance import Provenance
@@ -36,9 +37,13 @@ class Clip:
     """
 
     data: Volume
+    """The frames. Index it as a NumPy array."""
     geometry: Geometry = field(default_factory=Geometry)
+    """The calibration, and where these frames lie in their source."""
     name: str = "clip"
+    """What its layers and results are named after."""
     path: str | None = None
+    """The file or folder that it was opened from."""
     series: int = 0
     """The position, well or tile of the file."""
     channel: int = 0
@@ -98,6 +103,7 @@ class Clip:
         )
         return (*self.file_notes, note)
 
+    @public
     def select(
         self,
         frames: tuple[int | None, int | None] | None = None,

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from napari_spacetime.core import scratch
+from napari_spacetime.core.arguments import public
 from napari_spacetime.core.blocks import thread_count
 from napari_spacetime.core.clip import as_clip
 from napari_spacetime.errors import SpacetimeError
@@ -22,11 +23,20 @@ _READ_SECONDS_PER_PIXEL = 6e-9
 
 @dataclass(frozen=True)
 class Plan:
-    """A rough cost: the time is for an idle machine with local threads, and the space errs upwards."""
+    """A rough cost: the time is for an idle machine with local threads, and the space errs upwards.
+
+    Examples
+    --------
+    >>> print(Plan(seconds=150, scratch_bytes=0, output_bytes=2 * 10**9))
+    About 2 min and 2.0 GB of disk space
+    """
 
     seconds: float
+    """To run the tool, and to save its result if that was asked for."""
     scratch_bytes: int
+    """Of temporary files."""
     output_bytes: int
+    """Of the saved result."""
 
     @property
     def is_long(self) -> bool:
@@ -38,6 +48,7 @@ class Plan:
         return f"About {_duration(self.seconds)}" + (f" and {_size(space)} of disk space" if space else "")
 
 
+@public
 def plan(kind: str, stack: Any, *, output: str | os.PathLike[str] | None = None, **settings: Any) -> Plan:
     """Estimate a run that makes a `kind` such as "grouping", saved to `output` if given, and refuse what cannot fit.
 
@@ -53,6 +64,11 @@ def plan(kind: str, stack: Any, *, output: str | os.PathLike[str] | None = None,
     Returns
     -------
     Plan
+
+    Examples
+    --------
+    >>> plan("energy", np.zeros((100, 50, 50)), output="energy.ome.zarr").output_bytes
+    6000000
     """
     tool, clip = find_tool(str(kind)), as_clip(stack)
     seconds, scratch_bytes = load_code(tool.estimate)(clip, **settings)

@@ -5,6 +5,7 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
+from napari_spacetime.core.arguments import public
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.io.faults import as_path, reading
 from napari_spacetime.registry import TOOLS, load_code
@@ -18,6 +19,7 @@ _MAX_BYTES = 2**20
 _KNOWN = ", ".join(f"[{name}]" for name in SECTIONS)
 
 
+@public
 def read_settings(path: str | os.PathLike[str], section: str) -> dict[str, Any]:
     """Read one section of a settings file.
 
@@ -51,6 +53,7 @@ def read_settings(path: str | os.PathLike[str], section: str) -> dict[str, Any]:
     return sections.get(section, {})
 
 
+@public
 def write_settings(path: str | os.PathLike[str], *settings: Settings) -> Path:
     """Write settings to a file, and keep its other sections, its comments and its layout.
 

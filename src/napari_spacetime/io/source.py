@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from napari_spacetime.core.arguments import public
 from napari_spacetime.core.clip import Clip, is_opaque
 from napari_spacetime.core.lazy import PROJECTIONS, LazyVolume, project, projected_dtype
 from napari_spacetime.core.provenance import Provenance
@@ -24,6 +25,7 @@ _REOPENING = threading.Lock()
 _TIME_AXES = ("z", "c", "files")
 
 
+@public
 def open_clip(
     path: str | os.PathLike[str],
     *,
@@ -64,10 +66,11 @@ def open_clip(
     """
     clip = open_source(path, series, time_axis).clip(channel, plane)
     for note in clip.notes:
-        warnings.warn(note, stacklevel=2)
+        warnings.warn(note, stacklevel=3)
     return clip
 
 
+@public
 def open_source(
     path: str | os.PathLike[str], series: int | str | None = None, time_axis: str | None = None, *, labels: bool = False
 ) -> "Source":
@@ -83,6 +86,13 @@ def open_source(
     Returns
     -------
     Source
+
+    Examples
+    --------
+    >>> np.save("cells.npy", np.zeros((20, 2, 5, 48, 64)))  # t, c, z, y, x
+    >>> source = open_source("cells.npy")
+    >>> source.channels, source.planes
+    (('channel 0', 'channel 1'), 5)
     """
     if time_axis is not None and str(time_axis) not in _TIME_AXES:
         raise SpacetimeError(f"The time axis can be “z”, “c” or “files”, not {time_axis!r}.")
@@ -104,8 +114,18 @@ class Source:
     channels, series_names : tuple of str
         The names of its channels, and of all the file's series.
     planes, series_count : int
+        How many planes it has, and how many series the file has.
+    rgb : bool
+        Whether its frames are in colour.
     notes : tuple of str
         What was assumed or left out.
+
+    Examples
+    --------
+    >>> np.save("cells.npy", np.zeros((20, 2, 5, 48, 64)))  # t, c, z, y, x
+    >>> source = io.open_source("cells.npy")
+    >>> source.clip(channel=1, plane="max").shape, source.volume(1).shape
+    ((20, 48, 64), (20, 5, 48, 64))
     """
 
     def __init__(self, path: Path, series: int, time_axis: str | None = None, labels: bool = False) -> None:
@@ -113,7 +133,7 @@ class Source:
         self._clips: dict[tuple[int, int | str], Clip] = {}
         with reading(path):
             self.name, self._stamp = clip_name(path), _stamp(path)
-            stack = self._stack = _open_stack(path, series, time_axis)
+            stack = self._stack = _open_stack(path, series, time_axis, labels)
             if 0 in stack.shape:
                 raise SpacetimeError(f"{path.name} is empty: its shape is {stack.shape}.")
             self._roles = _roles(stack, path, time_axis)
@@ -287,7 +307,7 @@ def _reopen(path: Path, stamp: tuple[int, int], *choices: Any) -> Source:
     return Source(path, *choices)
 
 
-def _open_stack(path: Path, series: int, time_axis: str | None) -> Stack:
+def _open_stack(path: Path, series: int, time_axis: str | None, labels: bool) -> Stack:
     kind = format_of(path)
     if kind is None:
         raise SpacetimeError(
@@ -295,7 +315,11 @@ def _open_stack(path: Path, series: int, time_axis: str | None) -> Stack:
         )
     if path.is_file() and not path.stat().st_size:
         raise SpacetimeError(f"{path.name} is empty.")
-    options = {"pictures": {"in_order": time_axis == "files"}, "tiff": {"guess_time": time_axis not in ("z", "c")}}
+    options = {
+        "pictures": {"in_order": time_axis == "files"},
+        # Labels are no recording: what is missing of them was lost, and a score would not show it.
+        "tiff": {"guess_time": time_axis not in ("z", "c"), "allow_cut": not labels},
+    }
     return import_module(f"napari_spacetime.io.formats.{kind}").open_stack(path, series, **options.get(kind, {}))
 
 

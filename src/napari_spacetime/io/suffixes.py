@@ -4,7 +4,10 @@ import os
 import re
 from pathlib import Path
 
+from napari_spacetime.core.arguments import public
+
 VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".gif", ".mpg", ".mpeg", ".mts", ".wmv")
+"""The endings of the video files that `open_clip` reads."""
 TIFF_SUFFIXES = (".tif", ".tiff", ".btf", ".tf8", ".lsm", ".stk")
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".pgm", ".ppm", ".webp", ".jp2", ".tif", ".tiff")
 
@@ -55,6 +58,7 @@ def format_of(path: Path) -> str | None:
     return "ome_zarr" if is_zarr else "pictures"
 
 
+@public
 def can_open(path: str | os.PathLike[str]) -> bool:
     """Tell whether a path is of a kind that `open_clip` reads.
 
@@ -65,6 +69,12 @@ def can_open(path: str | os.PathLike[str]) -> bool:
     Returns
     -------
     bool
+
+    Examples
+    --------
+    >>> np.save("cells.npy", np.zeros((20, 48, 64)))
+    >>> can_open("cells.npy"), can_open("missing.npy")
+    (True, False)
     """
     path = Path(path)
     if is_pattern(path):

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from napari_spacetime.core.arguments import public
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.scenes import indoors, microscope, outdoors, patterns
 from napari_spacetime.scenes.canvas import Canvas
@@ -15,11 +16,20 @@ _MAX_VOXELS = 2**31
 
 @dataclass(frozen=True)
 class Sample:
-    """What a scene is for, and how it is drawn."""
+    """What a scene is for, and how it is drawn.
+
+    Examples
+    --------
+    >>> scenes.SAMPLES["cilia"].tool, scenes.SAMPLES["cilia"].frames
+    ('grouping', 50)
+    """
 
     title: str
+    """Its entry in napari's menu of samples."""
     tool: Literal["grouping", "discovery"]
+    """The tool that its truth is for."""
     frames: int
+    """Its usual length."""
     draw: Callable[[Canvas, int], Scene]
 
     @property
@@ -45,18 +55,41 @@ SAMPLES = {
         Sample("Settling cells: arrivals and departures", "discovery", 160, microscope.settling_cells),
     )
 }
+"""Every scene, by name."""
 
 
+@public
 def make(name: str, *, seed: int = 0, size: float = 1.0, frames: int | None = None) -> Scene:
-    """Draw one of `SAMPLES`, `size` times 240 × 320 pixels large.
+    """Draw a sample scene.
 
-    Textures and speeds stay the same in pixels at any size. `frames` lengthens a scene for Grouping, in which things
-    that leave the frame come back at its other side, and stretches the timetable of a scene for Discovery.
+    Parameters
+    ----------
+    name : str
+        A key of `SAMPLES`.
+    seed : int
+        Each gives other textures, places and noise.
+    size : float
+        The frame is this many times 240 × 320 pixels. Textures and speeds stay the same in pixels.
+    frames : int, optional
+        A scene for Grouping goes on for longer, and things that leave the frame come back at its other side. A scene
+        for Discovery has the same events, further apart.
+
+    Returns
+    -------
+    Scene
+
+    Examples
+    --------
+    >>> scene = make("nuclei", size=0.5, frames=6)
+    >>> scene.stack.shape, scene.names[:2]
+    ((6, 120, 160), ('medium', 'nucleus 1'))
     """
     if name not in SAMPLES:
         raise SpacetimeError(f"There is no scene {name!r}; the scenes are {', '.join(SAMPLES)}.")
     if not _SIZES[0] <= size <= _SIZES[1]:
         raise SpacetimeError(f"A scene's size is from {_SIZES[0]} to {_SIZES[1]:g}, not {size}.")
+    if seed < 0:
+        raise SpacetimeError(f"A scene's seed is a whole number from 0 up, not {seed}.")
     sample, canvas = SAMPLES[name], Canvas(seed, size)
     frames, most = sample.frames if frames is None else frames, _MAX_VOXELS // canvas.x.size
     if not 1 <= frames <= most:

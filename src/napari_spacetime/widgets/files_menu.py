@@ -3,24 +3,22 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, ClassVar
 
 from napari.layers import Layer
 from qtpy.QtGui import QKeySequence
 from qtpy.QtWidgets import QApplication, QMenu, QPushButton
 
 from napari_spacetime import io
-from napari_spacetime.actions.layers import layers_of
+from napari_spacetime.actions.layers import Tag, layers_of
 from napari_spacetime.actions.painted import as_painted
 from napari_spacetime.actions.saving import clip_layers
 from napari_spacetime.actions.source import find_source
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.registry import EXPORT_FORMATS, KINDS, export_ending
 from napari_spacetime.settings.clip import ClipSettings
+from napari_spacetime.widgets.common import ClipChooser, Panel, SettingsForm
 from napari_spacetime.widgets.common.saving import save_dialog, saved_folder, suggest_path
-
-if TYPE_CHECKING:
-    from napari_spacetime.widgets.tool import ToolPanel
 
 _EXPORTS = {
     "tiff": "Export {} as TIFF…",
@@ -44,10 +42,29 @@ _EXPORTS = {
 _SETTINGS_FILTER = "Settings (*.toml)"
 
 
+class ResultPanel(Panel):
+    """A widget that shows one tool's result: all that its `FilesMenu` needs of it."""
+
+    kind: ClassVar[str]
+    """The tool's key in the registry."""
+    clip: ClipChooser
+    form: SettingsForm
+    result: Any
+    tag: Tag | None
+
+    def as_python(self) -> str:
+        """The current run as a script."""
+        raise NotImplementedError
+
+    def figure_frame(self) -> int | None:
+        """The frame of the source that a figure is to show. None stands for the whole clip."""
+        raise NotImplementedError
+
+
 class FilesMenu(QPushButton):
     """`entries` holds the menu's actions by name."""
 
-    def __init__(self, panel: "ToolPanel") -> None:
+    def __init__(self, panel: ResultPanel) -> None:
         super().__init__("Save and export")
         self._panel = panel
         self.entries: dict[str, Any] = {}

@@ -17,18 +17,17 @@ from napari_spacetime.core.progress import Progress
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.registry import TOOLS
 from napari_spacetime.settings.base import Settings
-from napari_spacetime.widgets.common import ClipChooser, MessageLine, Panel, Runner, SettingsForm, TextLabel, row
+from napari_spacetime.widgets.common import ClipChooser, MessageLine, Runner, SettingsForm, TextLabel, row
 from napari_spacetime.widgets.common.layout import align_labels, column, native
-from napari_spacetime.widgets.files_menu import FilesMenu
+from napari_spacetime.widgets.files_menu import FilesMenu, ResultPanel
 from napari_spacetime.widgets.part import PartChooser
 
 _SETTLE_MS = 300
 
 
-class ToolPanel(Panel):
+class ToolPanel(ResultPanel):
     """Subclasses put their views of a result in `details`, and fill them in `show_result`."""
 
-    kind: ClassVar[str]
     purpose: ClassVar[str]
     """What the tool is for, shown until there is a result."""
     asks_fps: ClassVar[bool] = True

@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from napari_spacetime.core.arguments import public
 from napari_spacetime.core.geometry import Geometry
 from napari_spacetime.core.progress import Progress, silent, span
 from napari_spacetime.errors import SpacetimeError
@@ -25,6 +26,7 @@ from napari_spacetime.registry import EXPORT_FORMATS, KINDS
 __all__ = ["export", "export_coco", "export_csv", "export_cutouts", "export_dataset", "export_png", "export_tiff"]
 
 
+@public
 def export(
     result: Any,
     path: str | os.PathLike[str],

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from napari_spacetime.core.arguments import public
 from napari_spacetime.io.atomic import replacing_file
 
 if TYPE_CHECKING:
@@ -12,8 +13,25 @@ if TYPE_CHECKING:
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
+@public
 def export_csv(table: "pd.DataFrame", path: str | os.PathLike[str]) -> Path:
-    """Write a table, without its index. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    """Write a table, without its index. Text that a spreadsheet would run as a formula gets a leading apostrophe.
+
+    Parameters
+    ----------
+    table : DataFrame
+    path : path
+
+    Returns
+    -------
+    Path
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> export_csv(pd.DataFrame({"name": ["=cell"]}), "cells.csv").read_text("utf-8-sig").split()
+    ['name', "'=cell"]
+    """
     import pandas as pd
 
     safe = table.copy()

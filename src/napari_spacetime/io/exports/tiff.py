@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import tifffile
 
+from napari_spacetime.core.arguments import public
 from napari_spacetime.core.clip import Geometry
 from napari_spacetime.core.lazy import Volume
 from napari_spacetime.core.progress import Progress, silent
@@ -27,6 +28,7 @@ class _TooWide(Exception):
     """A value does not fit the type that is being tried."""
 
 
+@public
 def export_tiff(
     volume: Volume,
     path: str | os.PathLike[str],
@@ -37,9 +39,34 @@ def export_tiff(
     checked: Sequence[int] | None = None,
     progress: Progress = silent,
 ) -> Path:
-    """Write (t, y, x), (t, y, x, 3) or, with `channels`, (c, t, y, x) frames as a TIFF that Fiji opens calibrated.
+    """Write frames as a TIFF that Fiji opens calibrated.
 
     Fiji has no 32-bit integers, so they become 16-bit where they fit, and otherwise float, which is exact up to 2^24.
+
+    Parameters
+    ----------
+    volume : array
+        (t, y, x), (t, y, x, 3) or, with `channels`, (c, t, y, x).
+    path : path
+    geometry : Geometry, optional
+        The calibration and the place in the source, from a clip or a result.
+    channels : sequence of str, optional
+        The name of each channel.
+    names : mapping of int to str, optional
+        The names of labels.
+    checked : sequence of int, optional
+        The frames of an annotation that count as truth.
+    progress : callable, optional
+
+    Returns
+    -------
+    Path
+
+    Examples
+    --------
+    >>> clip = scenes.make("cilia", size=0.1, frames=5).clip
+    >>> st.open_clip(export_tiff(clip.data, "cilia.tif", clip.geometry)).fps
+    100.0
     """
     spare_source(path, geometry)
     shape, dtype = tuple(volume.shape), np.dtype(volume.dtype)

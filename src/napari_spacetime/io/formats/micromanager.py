@@ -2,6 +2,7 @@
 
 import glob
 import re
+import struct
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +13,7 @@ import numpy as np
 import tifffile
 from natsort import natsorted
 
-from napari_spacetime.io.formats import tiff_metadata
+from napari_spacetime.io.formats import tiff_metadata, tiff_remains
 from napari_spacetime.io.formats.grid import Grid, Place
 from napari_spacetime.io.formats.stack import Stack, calibration
 
@@ -75,7 +76,14 @@ def open_files(files: Sequence[Path], series: int) -> Stack:
     -------
     Stack
     """
-    rows: list[Any] = [(*row, file) for file in files for row in _index(file).tolist()]
+    rows: list[Any] = []
+    notes = []
+    for part in files:
+        held = sorted(_index(part).tolist(), key=lambda row: row[4])
+        if held and not _is_whole(part, held[-1][4]):
+            held.pop()
+            notes.append(tiff_remains.note(part))
+        rows += [(*row, part) for row in held]
     rows.sort(key=lambda row: row[3])
     with files[0].open("rb") as first:
         summary = tifffile.read_micromanager_metadata(first, {"Summary"}).get("Summary", {})
@@ -100,7 +108,15 @@ def open_files(files: Sequence[Path], series: int) -> Stack:
     def seconds_of(picture: Any) -> float | None:
         return seconds.get(picture[2]) if seconds else _of_page(picture, tiff_metadata.page_seconds)
 
-    return grid.stack(read, geometry, seconds_of)
+    stack = grid.stack(read, geometry, seconds_of)
+    return replace(stack, notes=(*notes, *stack.notes))
+
+
+def _is_whole(path: Path, offset: int) -> bool:
+    try:
+        return bool(_of_page((path, offset), tiff_remains.is_whole))
+    except (tifffile.TiffFileError, struct.error):  # the cut runs through the page's directory
+        return False
 
 
 def _position_names(summary: dict[str, Any], positions: set[int]) -> dict[int, str]:

@@ -166,10 +166,10 @@ def open_stack(path: Path, series: int, in_order: bool = False) -> Stack:
     if micromanager.is_set(files):
         return micromanager.open_files(files, series)
     if _is_ome_set(files):
-        return tiff.open_stack(files[0], series)
+        return tiff.open_stack(files[0], series, allow_cut=True)
     parts, stacks = sort_out(files)
     if len(files) == len(stacks) == 1:
-        return tiff.open_stack(files[0], series)
+        return tiff.open_stack(files[0], series, allow_cut=True)
     if len(parts) <= len(stacks):
         raise SpacetimeError(
             f"{stacks[0].name} in {folder.name} holds several pictures, so the folder is not one clip; "

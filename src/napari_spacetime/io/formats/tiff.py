@@ -2,7 +2,6 @@
 
 import json
 import math
-import struct
 import threading
 import weakref
 from collections.abc import Callable, Sequence
@@ -17,18 +16,19 @@ import tifffile
 
 from napari_spacetime.core.geometry import Geometry
 from napari_spacetime.io.faults import cut_short
-from napari_spacetime.io.formats import micromanager, tiff_metadata
+from napari_spacetime.io.formats import micromanager, tiff_metadata, tiff_remains
 from napari_spacetime.io.formats.grid import Grid, Place
 from napari_spacetime.io.formats.npy import mapped
 from napari_spacetime.io.formats.stack import POSITION, Key, Stack, choose_series
 
-_DESCRIPTION = 270
+_PLAIN = {"uniform", "streamable", "bigtiff", "appendable", "virtual"}
+"""tifffile's flags that say nothing about the order of pages."""
 _FEW_CHANNELS = 4
 _LETTERS = {letter: letter.lower() for letter in "TCZYXS"} | {"I": "q", "Q": "q", "E": "q"}
 """tifffile's other axes, such as positions, tiles, angles and phases, make series."""
 
 
-def open_stack(path: Path, series: int, guess_time: bool = True) -> Stack:
+def open_stack(path: Path, series: int, guess_time: bool = True, allow_cut: bool = False) -> Stack:
     """Read the directory of pages.
 
     Parameters
@@ -37,6 +37,8 @@ def open_stack(path: Path, series: int, guess_time: bool = True) -> Stack:
     series : int
     guess_time : bool
         In a file without time, take for frames what its writer calls slices or channels by default.
+    allow_cut : bool
+        Give the whole frames of a file whose end is missing, with a note. Otherwise it is refused.
 
     Returns
     -------
@@ -47,11 +49,16 @@ def open_stack(path: Path, series: int, guess_time: bool = True) -> Stack:
         if file.is_micromanager and file.filehandle.size > 40 and (parts := micromanager.parts_of(path)):
             file.close()
             return micromanager.open_files(parts, series)
-        _check_chain(path, file)
+        if tiff_remains.has_lost_description(file):  # channels would pass for frames
+            raise cut_short(path, "its description is missing")
         if (xml := tiff_metadata.ome_text(file)) != file.ome_metadata:
             file.close()
             file = tifffile.TiffFile(path, is_mmstack=False, omexml=xml)
-        stack = replace(_describe(path, file, series), palette=tiff_metadata.palette(file))
+        pages = tiff_remains.remaining_pages(file, _stated_pictures(file))
+        if pages is not None and not allow_cut:
+            raise cut_short(path, "its last pages are missing")
+        stack = _describe(path, file, series) if pages is None else _remains(path, file, series, pages)
+        stack = replace(stack, palette=tiff_metadata.palette(file))
         stack = _with_time(stack, file) if guess_time else stack
     except BaseException:
         file.close()
@@ -94,6 +101,8 @@ def _image(path: Path, file: tifffile.TiffFile, images: Sequence[Any], number: i
     else:
         geometry, channels = tiff_metadata.of_writer(file)
     pages = list(image) if image.kind == "ome" or image.dataoffset is None else []
+    while image.kind == "ome" and (last := _last_taken(pages)) is not None and not tiff_remains.is_whole(pages[last]):
+        pages[last] = None
     if any(page is None for page in pages):
         return _incomplete(path, image, pages, geometry, channels, seconds)
     if image.dataoffset is not None and image.keyframe.parent is file:
@@ -105,6 +114,10 @@ def _image(path: Path, file: tifffile.TiffFile, images: Sequence[Any], number: i
     elif axes[0] in "tq" and held == shape[0] == len(image) and tiff_metadata.page_seconds(image.keyframe) is not None:
         geometry = geometry.with_times(np.array([tiff_metadata.page_seconds(page) for page in image], float))
     return Stack(read, shape, dtype, axes, geometry, channels)
+
+
+def _last_taken(pages: list[Any]) -> int | None:
+    return next((number for number in reversed(range(len(pages))) if pages[number] is not None), None)
 
 
 def _ome_image(file: tifffile.TiffFile, images: Sequence[Any], number: int) -> ElementTree.Element:
@@ -139,49 +152,80 @@ def _shaped_notes(file: tifffile.TiffFile) -> dict[str, Any]:
     return json.loads(description) if description.startswith('{"shape"') else {}
 
 
+def _stated_pictures(file: tifffile.TiffFile) -> int:
+    """How many pictures ImageJ's or tifffile's description promises; 0 in other files."""
+    if file.is_imagej and not file.is_ome:
+        sizes = _imagej_sizes(file)
+        stated = max(math.prod(sizes.values()), (file.imagej_metadata or {}).get("images", 1))
+        return stated // sizes["c"] if file.pages.first.samplesperpixel == sizes["c"] else stated
+    return math.prod(_shaped_notes(file).get("shape", [0])) // max(file.pages.first.size, 1)
+
+
+def _imagej_sizes(file: tifffile.TiffFile) -> dict[str, int]:
+    notes = file.imagej_metadata or {}
+    return {letter: notes.get(name, 1) for letter, name in zip("tzc", ("frames", "slices", "channels"), strict=True)}
+
+
 def _cycle(file: tifffile.TiffFile) -> tuple[list[Any], dict[str, int]] | None:
     """The pages, and the sizes of what repeats at each time point, of a file that does not state its real length.
 
     Such a file was written a piece at a time, or stopped early. tifffile makes each piece a series of its own, in time
     that grows with the square of their number.
     """
-    first, sizes = file.pages.first, {}
     if file.is_ome:
         return None
+    if file.is_scanimage and tiff_metadata.scanimage_settings(file):
+        needed = True
+    elif file.is_imagej:
+        needed = len(file.pages) not in (1, _stated_pictures(file))
+    else:
+        needed = "name" not in _shaped_notes(file) and 0 < _stated_pictures(file) < len(file.pages)
+    if not needed or (sizes := _time_point(file)) is None:
+        return None
+    pages = list(file.pages)
+    return (pages, sizes) if _are_alike(pages) else None
+
+
+def _are_alike(pages: list[Any]) -> bool:
+    return len({(page.shape, page.dtype) for page in pages}) == 1
+
+
+def _time_point(file: tifffile.TiffFile) -> dict[str, int] | None:
+    """The sizes that the pages of one time point go through, the last one fastest. None if that is not clear."""
+    first = file.pages.first
     if file.is_scanimage and (settings := tiff_metadata.scanimage_settings(file)):
-        return list(file.pages), _scanimage_cycle(settings)
+        return _scanimage_cycle(settings)
     if file.is_imagej:
-        notes = file.imagej_metadata or {}
-        sizes = {
-            letter: notes.get(name, 1) for letter, name in zip("tzc", ("frames", "slices", "channels"), strict=True)
-        }
-        stated = max(math.prod(sizes.values()), notes.get("images", 1))
-        if (
-            len(file.pages) in (1, stated)
-            or notes.get("order", "czt") != "czt"
-            or first.samplesperpixel == sizes["c"] > 1
-        ):
+        notes, sizes = file.imagej_metadata or {}, _imagej_sizes(file)
+        if notes.get("order", "czt") != "czt" or first.samplesperpixel == sizes["c"] > 1:
             return None
         if sizes["t"] == 1 and "spacing" not in notes:  # ImageJ calls any pictures slices
             del sizes["z"]
     elif notes := _shaped_notes(file):
-        named = [
-            pair
-            for pair in zip(_axes(notes.get("axes", "Q" * len(notes["shape"]))), notes["shape"], strict=True)
-            if pair[1] > 1
-        ]
+        axes = _axes(notes.get("axes", "Q" * len(notes["shape"])))
+        named = [(axis, size) for axis, size in zip(axes, notes["shape"], strict=True) if size > 1]
         outer = named[: len(named) - sum(size > 1 for size in first.shape)]
-        if "name" in notes or math.prod(size for _, size in outer) >= len(file.pages):
-            return None
         if any(axis not in "cz" for axis, _ in outer[1:]) or (outer and outer[0][0] == POSITION):
             return None
         sizes = dict(outer)
+    else:  # plain pages are frames, but a vendor's own tags may say otherwise
+        return None if file.flags - _PLAIN else {}
+    return {axis: size for axis, size in sizes.items() if axis in "cz"}
+
+
+def _remains(path: Path, file: tifffile.TiffFile, series: int, pages: list[Any]) -> Stack:
+    """The time points that a file which is cut short still holds whole."""
+    if not pages:
+        raise cut_short(path, "it ends in the middle of its first picture")
+    if file.is_ome:
+        stack = _describe(path, file, series)
+    elif (sizes := _time_point(file)) is None or not _are_alike(pages):
+        raise cut_short(path, "it does not say which channel, plane and frame each remaining picture is")
+    elif len(pages) < sizes.get("c", 1) * sizes.get("z", 1):
+        raise cut_short(path, "it ends within its first time point")
     else:
-        return None
-    pages = list(file.pages)
-    if any((page.shape, page.dtype) != (first.shape, first.dtype) for page in pages):
-        return None
-    return pages, {axis: size for axis, size in sizes.items() if axis in "cz"}
+        stack = _repeating(path, file, series, pages, sizes)
+    return replace(stack, notes=(tiff_remains.note(path), *stack.notes))
 
 
 def _scanimage_cycle(settings: dict[str, Any]) -> dict[str, int]:
@@ -235,24 +279,9 @@ def _with_time(stack: Stack, file: tifffile.TiffFile) -> Stack:
     return replace(stack, axes=axes, notes=stack.notes + (note,) * (not stack.geometry.fps))
 
 
-def _check_chain(path: Path, file: tifffile.TiffFile) -> None:
-    """Each page points to the next and the last to none. tifffile only logs a pointer past the end of the file."""
-    handle, layout = file.filehandle, file.tiff
-    handle.seek(file.pages.next_page_offset or 0)
-    pointer = handle.read(layout.offsetsize)
-    if len(pointer) < layout.offsetsize or struct.unpack(layout.offsetformat, pointer)[0] >= handle.size:
-        raise cut_short(path, "its last pages are missing")
-    # OME puts its description last. tifffile drops one that is cut, and channels would then pass for frames.
-    handle.seek(file.pages.first.offset)
-    (count,) = struct.unpack(layout.tagnoformat, handle.read(layout.tagnosize))
-    codes = [struct.unpack_from(f"{file.byteorder}H", handle.read(layout.tagsize))[0] for _ in range(count)]
-    if _DESCRIPTION in codes and _DESCRIPTION not in file.pages.first.tags:
-        raise cut_short(path, "its description is missing")
-
-
 def _page_loader(path: Path, pages: Sequence[Any]) -> Callable[[Any], np.ndarray]:
     last, lock = pages[-1], threading.RLock()
-    if max(np.add(last.dataoffsets, last.databytecounts)) > last.parent.filehandle.size:
+    if not tiff_remains.is_whole(last):
         raise cut_short(path, "it ends in the middle of a picture")
 
     def read_page(page: Any) -> np.ndarray:

@@ -10,6 +10,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from napari_spacetime.core.arguments import public
 from napari_spacetime.core.geometry import Geometry
 from napari_spacetime.core.provenance import Provenance
 from napari_spacetime.errors import SpacetimeError
@@ -82,21 +83,69 @@ def refuse_inside_result(target: Path) -> None:
         raise SpacetimeError(f"That is inside the saved result {target.parent.name}; save beside it.")
 
 
+@public
 def is_result(path: str | os.PathLike[str]) -> bool:
-    """Whether `path` is a folder that `save` wrote."""
+    """Tell whether a path is a folder that `save` wrote.
+
+    Parameters
+    ----------
+    path : path
+
+    Returns
+    -------
+    bool
+
+    Examples
+    --------
+    >>> folder = st.save(st.Annotation.empty(np.zeros((2, 8, 8))), "truth.ome.zarr")
+    >>> is_result(folder), is_result("elsewhere")
+    (True, False)
+    """
     try:
         return find_manifest(resolve(path)) is not None
     except OSError:
         return False
 
 
+@public
 def kinds_in(path: str | os.PathLike[str]) -> list[str]:
-    """The kind of each result in a folder, without loading any."""
+    """List the kind of each result in a saved folder, without loading any.
+
+    Parameters
+    ----------
+    path : path
+
+    Returns
+    -------
+    list of str
+
+    Examples
+    --------
+    >>> folder = st.save(st.Annotation.empty(np.zeros((2, 8, 8))), "truth.ome.zarr")
+    >>> kinds_in(folder)
+    ['annotation']
+    """
     return [entry["kind"] for entry in read_manifest(resolve(path))["results"]]
 
 
+@public
 def read_notes(path: str | os.PathLike[str]) -> dict[str, Any]:
-    """The `notes` that were given to `save`."""
+    """Read the `notes` that were given to `save`.
+
+    Parameters
+    ----------
+    path : path
+
+    Returns
+    -------
+    dict
+
+    Examples
+    --------
+    >>> folder = st.save(st.Annotation.empty(np.zeros((2, 8, 8))), "truth.ome.zarr", notes={"dish": 3})
+    >>> read_notes(folder)
+    {'dish': 3}
+    """
     return from_plain(read_manifest(resolve(path))["notes"])
 
 

@@ -13,6 +13,7 @@ import numpy as np
 import zarr
 
 from napari_spacetime.core import scratch
+from napari_spacetime.core.arguments import public
 from napari_spacetime.core.lazy import LazyVolume
 from napari_spacetime.core.result import Array, Record, Result
 from napari_spacetime.errors import SpacetimeError
@@ -23,6 +24,7 @@ from napari_spacetime.io.store.plain import from_plain, table_from_plain
 from napari_spacetime.registry import KINDS, load_code
 
 
+@public
 def load(path: str | os.PathLike[str], kind: str | None = None) -> Any:
     """Open a result that `save` wrote.
 
@@ -55,6 +57,7 @@ def load(path: str | os.PathLike[str], kind: str | None = None) -> Any:
     return _load(folder, chosen)
 
 
+@public
 def load_all(path: str | os.PathLike[str]) -> list[Result]:
     """Open every result in a folder.
 

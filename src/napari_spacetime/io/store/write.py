@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from napari_spacetime.core.arguments import public
 from napari_spacetime.core.progress import Progress, silent
 from napari_spacetime.core.result import Record, Result
 from napari_spacetime.core.scratch import TemporaryFolder
@@ -29,6 +30,7 @@ _OF_ONE_SAVE = ("fingerprint", "summary")
 """Notes by which a batch vouches for a folder as it wrote it, and which no later save may inherit."""
 
 
+@public
 def save(
     results: Result | Iterable[Result],
     path: str | os.PathLike[str],

@@ -14,13 +14,21 @@ from napari_spacetime.settings.energy import CHANNELS, EnergySettings
 
 @dataclass(eq=False)
 class Energy(Result):
-    """Six channels of normalised spacetime oriented energy."""
+    """Six channels of normalised spacetime oriented energy, as `oriented_energy` returns them.
+
+    Examples
+    --------
+    >>> energy = st.oriented_energy(scenes.make("currents", size=0.2, frames=8).clip)
+    >>> energy.channels.shape, energy.channel("flicker").shape
+    ((6, 8, 48, 64), (8, 48, 64))
+    """
 
     kind: ClassVar[str] = "energy"
 
     channels: Volume
     """(6, t, y, x) float32 in the order of `CHANNELS`. They sum to nearly 1 on structure, and to less on noise."""
     settings: EnergySettings
+    """As used, with the noise floor that was measured."""
     geometry: Geometry
 
     @property
@@ -29,7 +37,18 @@ class Energy(Result):
         return tuple(self.channels.shape[1:])
 
     def channel(self, which: int | str) -> Volume:
-        """One channel, by its index or its name, as a (t, y, x) volume that is as lazy as `channels`."""
+        """Take one channel.
+
+        Parameters
+        ----------
+        which : int or str
+            Its index or its name in `CHANNELS`.
+
+        Returns
+        -------
+        array
+            (t, y, x), and as lazy as `channels`.
+        """
         index = CHANNELS.index(which) if isinstance(which, str) else which
         if isinstance(self.channels, np.ndarray):
             return self.channels[index]

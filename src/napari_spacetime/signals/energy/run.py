@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from napari_spacetime.core import scratch
+from napari_spacetime.core.arguments import public
 from napari_spacetime.core.blocks import active_client, frame_ranges, map_blocks, run_blocks, thread_count
 from napari_spacetime.core.clip import Clip, as_clip
 from napari_spacetime.core.lanes import aligned_zeros
@@ -23,6 +24,7 @@ _STAGE = "Filtering"
 _SECONDS_PER_VOXEL = 2e-8
 
 
+@public
 def oriented_energy(
     stack: Any,
     *,
@@ -31,10 +33,32 @@ def oriented_energy(
     progress: Progress = silent,
     **settings: Any,
 ) -> Energy:
-    """Six channels of spacetime oriented energy (Derpanis and Wildes 2009, equations 1 to 5).
+    """Measure how much each pixel's pattern moves left, right, up and down, stands still, and flickers.
 
-    `stack` is a clip or an array of five frames or more, grey or RGB. `fps` and `pixel_size` only calibrate the result.
-    Other keywords are `EnergySettings`. Channels too large for memory are computed when they are indexed or saved.
+    These are the spacetime oriented energies of Derpanis and Wildes (2009), equations 1 to 5.
+
+    Parameters
+    ----------
+    stack : Clip or array
+        (t, y, x) or (t, y, x, 3), with five frames or more.
+    fps, pixel_size : float or str, optional
+        Frames a second, and micrometres. They only calibrate the result.
+    progress : callable, optional
+        Called as `progress(stage, share)`. It may raise `Cancelled`.
+    **settings
+        Those of Energy, on the manual's page of settings.
+
+    Returns
+    -------
+    Energy
+        Channels that are too large for memory are computed when they are indexed or saved.
+
+    Examples
+    --------
+    >>> texture = np.random.default_rng(0).random((32, 32))
+    >>> energy = oriented_energy([np.roll(texture, t, axis=1) for t in range(12)])
+    >>> st.CHANNELS[energy.channels.mean(axis=(1, 2, 3)).argmax()]
+    'right'
     """
     chosen = EnergySettings.parse(**settings)
     clip = as_clip(stack, fps=fps, pixel_size=pixel_size, min_frames=MIN_FRAMES)

@@ -2,7 +2,7 @@
 
 import weakref
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from napari.components import ViewerModel
 from napari.layers import Layer
@@ -14,13 +14,11 @@ from napari_spacetime.actions import recovery
 from napari_spacetime.actions.layers import tag_of
 from napari_spacetime.actions.saving import FOLDER, is_unsaved
 from napari_spacetime.core.result import Result
+from napari_spacetime.widgets.common.base_panel import BasePanel
 from napari_spacetime.widgets.common.dialogs import ask
 from napari_spacetime.widgets.common.layout import row
 from napari_spacetime.widgets.common.message import TextLabel
 from napari_spacetime.widgets.common.saving import save_dialog
-
-if TYPE_CHECKING:
-    from napari_spacetime.widgets.common.panel import Panel
 
 _POLL_MS = 100
 
@@ -31,8 +29,8 @@ class Keeper(QObject):
     def __init__(self, viewer: Any, window: QWidget) -> None:
         super().__init__(window)
         self._viewer, self._window = weakref.ref(viewer), window
-        self.panels: weakref.WeakValueDictionary[int, Panel] = weakref.WeakValueDictionary()
-        self._spare: Panel | None = None
+        self.panels: weakref.WeakValueDictionary[int, BasePanel] = weakref.WeakValueDictionary()
+        self._spare: BasePanel | None = None
         window.installEventFilter(self)
         menu = viewer.window.file_menu
         for watched in (menu, *menu.actions()):  # napari rebuilds the menu when plugins come and go
@@ -57,16 +55,14 @@ class Keeper(QObject):
         event.ignore()
         return True
 
-    def _panel(self) -> "Panel":
+    def _panel(self) -> BasePanel:
         """A busy widget, which will say to wait; or one in view; or a hidden one that reports in napari's corner."""
-        from napari_spacetime.widgets.common.panel import Panel
-
         panels = [panel for panel in self.panels.values() if not panel.is_closed and panel is not self._spare]
         for panel in sorted(panels, key=lambda panel: not panel.runner.busy):
             if panel.runner.busy or not panel.native.visibleRegion().isEmpty():
                 return panel
         if self._spare is None:
-            spare = self._spare = Panel(self._viewer())
+            spare = self._spare = BasePanel(self._viewer())
             spare.native.setParent(self._window)
             spare.native.hide()
             spare.runner.busy_changed.connect(spare.report_aloud)
@@ -109,7 +105,7 @@ def keep_watch(viewer: Any) -> Keeper | None:
 class RecoveryOffer(QWidget):
     """Offers the newest corrections that were left unsaved. It is hidden while there are none."""
 
-    def __init__(self, panel: "Panel") -> None:
+    def __init__(self, panel: BasePanel) -> None:
         super().__init__()
         self._panel = panel
         self._left: recovery.LeftCorrections | None = None

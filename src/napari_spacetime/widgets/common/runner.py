@@ -32,23 +32,28 @@ class _Responsiveness:
 
     A full garbage collection over napari's objects stops all threads for a fifth of a second, and Qt calls Python
     hundreds of times for one repaint, each of which may wait a whole switch interval for a busy thread.
+    Afterwards each is put back, unless someone else has set it meanwhile.
     """
 
     def __init__(self) -> None:
         self._users: set[int] = set()
         self._interval, self._thresholds = sys.getswitchinterval(), gc.get_threshold()
+        self._ours = self._interval, self._thresholds
 
     def acquire(self, user: object) -> None:
         if not self._users:
             self._interval, self._thresholds = sys.getswitchinterval(), gc.get_threshold()
             sys.setswitchinterval(min(self._interval, _SWITCH_SECONDS))
             gc.set_threshold(*self._thresholds[:2], _RARELY)
+            self._ours = sys.getswitchinterval(), gc.get_threshold()
         self._users.add(id(user))
 
     def release(self, user: object) -> None:
         if self._users == {id(user)}:
-            sys.setswitchinterval(self._interval)
-            gc.set_threshold(*self._thresholds)
+            if sys.getswitchinterval() == self._ours[0]:
+                sys.setswitchinterval(self._interval)
+            if gc.get_threshold() == self._ours[1]:
+                gc.set_threshold(*self._thresholds)
         self._users.discard(id(user))
 
 

@@ -4,17 +4,15 @@ import re
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from napari.layers import Image, Labels, Layer
 
 from napari_spacetime.actions.layers import tag_of
 from napari_spacetime.actions.saving import FOLDER, Contents, clip_layers, gather, is_stored_whole
 from napari_spacetime.widgets.common import dialogs
+from napari_spacetime.widgets.common.base_panel import BasePanel
 from napari_spacetime.widgets.common.dialogs import RESULT_FILTER
-
-if TYPE_CHECKING:
-    from napari_spacetime.widgets.common.panel import Panel
 
 
 def suggest_path(layer: Layer, ending: str) -> str:
@@ -29,7 +27,7 @@ def saved_folder(layers: Iterable[Layer]) -> str | None:
     return next((layer.metadata[FOLDER] for layer in layers if FOLDER in layer.metadata), None)
 
 
-def save_dialog(panel: "Panel", layer: Layer, ask: bool = False, then: Callable[[], Any] | None = None) -> None:
+def save_dialog(panel: BasePanel, layer: Layer, ask: bool = False, then: Callable[[], Any] | None = None) -> None:
     """Save `layer` and all else from its clip, in the background, and `then` do something.
 
     It goes to the folder that it was last saved to or read from. Only if there is none, or with `ask`, does the user
@@ -59,7 +57,7 @@ def save_dialog(panel: "Panel", layer: Layer, ask: bool = False, then: Callable[
     panel.runner.start(partial(contents.write, path, overwrite=overwrite), done, "Saving", must_finish=True)
 
 
-def _ask_to_overwrite(panel: "Panel", contents: Contents, path: Path, is_own: bool) -> bool | None:
+def _ask_to_overwrite(panel: BasePanel, contents: Contents, path: Path, is_own: bool) -> bool | None:
     """Whether the results at `path` are to be deleted, or None if the user would rather not save there."""
     from napari_spacetime.io.store.layout import is_result, kinds_in
     from napari_spacetime.io.store.merging import OtherClipError

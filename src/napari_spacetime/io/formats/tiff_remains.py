@@ -1,0 +1,128 @@
+"""What is left of a TIFF whose end is missing, because its run was stopped or its copy was not finished."""
+
+import struct
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import tifffile
+
+_DESCRIPTION = 270
+
+
+def note(path: Path) -> str:
+    """What the user is told of such a file.
+
+    Parameters
+    ----------
+    path : Path
+
+    Returns
+    -------
+    str
+    """
+    return f"{path.name} is cut short, so only its whole frames are read; if it is a copy, copy it again."
+
+
+def is_whole(page: Any) -> bool:
+    """Tell whether all of a page's pixels are in its file.
+
+    Parameters
+    ----------
+    page : TiffPage or TiffFrame
+
+    Returns
+    -------
+    bool
+    """
+    starts, lengths = page.dataoffsets, page.databytecounts
+    ends = [start + length for start, length in zip(starts, lengths, strict=False)]
+    return len(starts) == len(lengths) and 0 < max(ends, default=0) <= page.parent.filehandle.size
+
+
+def has_lost_description(file: tifffile.TiffFile) -> bool:
+    """Tell whether the text that names the axes was cut off. OME puts it last, and tifffile then drops it silently.
+
+    Parameters
+    ----------
+    file : TiffFile
+
+    Returns
+    -------
+    bool
+    """
+    handle, layout = file.filehandle, file.tiff
+    handle.seek(file.pages.first.offset)
+    (count,) = struct.unpack(layout.tagnoformat, handle.read(layout.tagnosize))
+    codes = [struct.unpack_from(f"{file.byteorder}H", handle.read(layout.tagsize))[0] for _ in range(count)]
+    return _DESCRIPTION in codes and _DESCRIPTION not in file.pages.first.tags
+
+
+def remaining_pages(file: tifffile.TiffFile, stated: int) -> list[Any] | None:
+    """Find the pictures that a file still holds whole, from its first on.
+
+    Parameters
+    ----------
+    file : TiffFile
+    stated : int
+        How many pictures its description promises, or 0.
+
+    Returns
+    -------
+    list of pages, or None
+        None if nothing is missing.
+    """
+    first, ends_well = file.pages.first, _ends_well(file)
+    adjoining = _adjoining_pictures(file) if stated else 0
+    if len(file.pages) == 1 and adjoining:  # such a file needs no other page, so only the count can tell
+        uncounted = file.is_shaped and adjoining > stated  # tifffile corrects its count when it closes the file
+        ends_well = ends_well and adjoining >= stated and not uncounted
+    if ends_well:
+        return None
+    if adjoining > 1:
+        return [first, *(_adjoining_page(first, number) for number in range(1, adjoining))]
+    pages = []
+    with suppress(tifffile.TiffFileError, struct.error, IndexError):  # the cut runs through a page's directory
+        for page in file.pages:
+            if not is_whole(page):
+                break
+            pages.append(page)
+    return pages
+
+
+def _ends_well(file: tifffile.TiffFile) -> bool:
+    """Each page points to the next and the last to none. tifffile only logs a pointer past the end of the file."""
+    handle, layout = file.filehandle, file.tiff
+    handle.seek(file.pages.next_page_offset or 0)
+    pointer = handle.read(layout.offsetsize)
+    if len(pointer) < layout.offsetsize:
+        return False
+    (following,) = struct.unpack(layout.offsetformat, pointer)
+    page_bytes = layout.tagnosize + len(file.pages.first.tags) * layout.tagsize + layout.offsetsize
+    if following and following + page_bytes > handle.size:
+        return False
+    try:
+        return is_whole(file.pages[-1])
+    except (tifffile.TiffFileError, struct.error):
+        return False
+
+
+def _adjoining_pictures(file: tifffile.TiffFile) -> int:
+    """ImageJ and tifffile write all pictures in one piece after the first page, and the other pages only at the end."""
+    first, handle, layout = file.pages.first, file.filehandle, file.tiff
+    if not (first.is_final and first.offset < first.dataoffsets[0]):
+        return 0
+    handle.seek(first.offset)
+    (count,) = struct.unpack(layout.tagnoformat, handle.read(layout.tagnosize))
+    handle.seek(count * layout.tagsize, 1)
+    (second_page,) = struct.unpack(layout.offsetformat, handle.read(layout.offsetsize))
+    start = first.dataoffsets[0]
+    others = (handle.size, second_page, *(tag.valueoffset for tag in first.tags))
+    return min((place - start for place in others if place > start), default=0) // first.nbytes
+
+
+def _adjoining_page(first: Any, number: int) -> Any:
+    starts = tuple(start + number * first.nbytes for start in first.dataoffsets)
+    return tifffile.TiffFrame(
+        first.parent, number, keyframe=first, dataoffsets=starts, databytecounts=first.databytecounts
+    )

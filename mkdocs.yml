@@ -13,7 +13,28 @@ markdown_extensions:
 validation:
   anchors: warn
 
-hooks: [scripts/reference.py]
+hooks: [scripts/tables.py]
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            docstring_style: numpy
+            docstring_section_style: list
+            docstring_options: {warn_missing_types: false}
+            heading_level: 3
+            show_root_heading: true
+            show_root_full_path: true
+            show_source: false
+            show_bases: false
+            separate_signature: true
+            inherited_members: true
+            members_order: source
+            # What only the store and the widgets call.
+            filters: ["!^_", "!^(kind|to_record|from_record|history|mark_edited|mark_saved|draw)$"]
 
 nav:
   - index.md
@@ -32,6 +53,7 @@ nav:
       - saving.md
       - large-clips.md
   - Reference:
+      - glossary.md
       - reference.md
       - format.md
       - benchmarks.md

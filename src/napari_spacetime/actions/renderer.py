@@ -2,6 +2,7 @@
 
 With llvmpipe 22.3, deleting a shader program, as napari does when a layer is removed, can end the process at a later
 draw. It takes no plugin to cause it, but results come and go as layers, so users of this one would meet it often.
+Which later Mesa is free of it is not known, so all are treated alike.
 """
 
 import sys
@@ -22,7 +23,9 @@ def _keep_programs() -> None:
     delete = glir.GlirProgram.delete
 
     def delete_where_safe(program: Any) -> None:
+        # The renderer can be asked only while a canvas draws, as now. Any other gets vispy's own method back.
         if "llvmpipe" not in gl.glGetParameter(gl.GL_RENDERER):
+            glir.GlirProgram.delete = delete
             delete(program)
 
     glir.GlirProgram.delete = delete_where_safe

@@ -7,8 +7,12 @@ import numpy as np
 RADIUS = 8.0
 """The paper's matching distance, ρ, in pixels."""
 
-MATCHED, MISSED, SPURIOUS = 1, 2, 3
-"""The values of a boundary map."""
+MATCHED = 1
+"""In a map of boundaries, a pixel of one that both the result and the truth have."""
+MISSED = 2
+"""In a map of boundaries, a pixel of a true one with none found near it."""
+SPURIOUS = 3
+"""In a map of boundaries, a pixel of a found one with no true one near it."""
 
 _MARGIN = 2
 

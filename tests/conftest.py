@@ -1,6 +1,7 @@
 import os
 import tempfile
 
+import pytest
 from hypothesis import settings
 
 pytest_plugins = ["tests.viewers"]
@@ -14,3 +15,14 @@ settings.load_profile("quick")
 # Tests must not leave annotations among the user's own unsaved ones.
 _recovery = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
 os.environ["NAPARI_SPACETIME_RECOVERY"] = _recovery.name
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """With `-n 2`, a folder's tests stay in one process, which compiles their kernels once.
+
+    So do all tests with a window, since two windows on one display would take the keyboard from each other.
+    """
+    for item in items:
+        folder = item.nodeid.split("/")[:2][-1]
+        item.add_marker(pytest.mark.xdist_group("window" if "qapp" in item.fixturenames else folder))

@@ -240,7 +240,17 @@ class Document(Result):
 
     @classmethod
     def recover(cls, path: str | os.PathLike[str]) -> Self:
-        """Carry on with one of `unsaved_annotations()`. It stays protected."""
+        """Carry on with an annotation that was left unsaved. It stays protected.
+
+        Parameters
+        ----------
+        path : path
+            That of one of `unsaved_annotations()`.
+
+        Returns
+        -------
+        Annotation
+        """
         found = cls(recovery.reopen(Path(path)))
         found.history.revisions.update(found._ledger.revisions)
         return found

@@ -9,6 +9,7 @@ from datetime import datetime
 from pathlib import Path
 
 from napari_spacetime.annotation.ledger import Ledger, connect, read_notes
+from napari_spacetime.core.arguments import public
 from napari_spacetime.errors import SpacetimeError
 
 _SUFFIX = ".annotation"
@@ -66,8 +67,23 @@ def reopen(path: Path) -> Ledger:
         raise SpacetimeError(f"{path} is not a readable recovery file: {error}.") from error
 
 
+@public
 def unsaved_annotations() -> list[Unsaved]:
-    """Annotations that a crash, a closed window or a deleted layer left unsaved, newest first."""
+    """List the annotations that a crash, a closed window or a deleted layer left unsaved.
+
+    Returns
+    -------
+    list
+        Newest first. Each has a `name`, the time when it was `modified`, and a `path` for `Annotation.recover`.
+
+    Examples
+    --------
+    >>> annotation = st.Annotation.empty(np.zeros((2, 8, 8))).protect()
+    >>> annotation.name_label(1, "cell")
+    >>> annotation.release()
+    >>> st.Annotation.recover(unsaved_annotations()[0].path).names
+    {1: 'cell'}
+    """
     found = []
     for path in recovery_folder().glob(f"*{_SUFFIX}"):
         try:

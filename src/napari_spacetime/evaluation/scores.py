@@ -35,7 +35,15 @@ def format_score(value: float) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Scores:
-    """How a result compares with the truth. `print` shows all of it."""
+    """How a result compares with the truth. `print` shows all of it.
+
+    Examples
+    --------
+    >>> truth = scenes.make("currents", size=0.2, frames=2).truth
+    >>> scores = st.score(truth, truth)
+    >>> scores.summary["ari"], sorted(scores.tables)
+    (1.0, ['frames', 'labels'])
+    """
 
     summary: dict[str, float]
     """frames, precision, recall, f, ari, mean_iou, davis_j, davis_f and idf1; for a discovery also the counts of

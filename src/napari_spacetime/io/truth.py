@@ -38,14 +38,23 @@ _MAX_FRAMES = 10**7
 
 @dataclass(frozen=True, eq=False)
 class Truth:
-    """Labels as they were read, lazily."""
+    """Labels as they were read, lazily.
+
+    Examples
+    --------
+    >>> truth = st.read_truth(io.export_tiff(np.ones((3, 8, 8), np.uint8), "cells.tif", names={1: "cell"}))
+    >>> truth.labels.shape, truth.names
+    ((3, 8, 8), {1: 'cell'})
+    """
 
     labels: Volume
     """(t, y, x) whole numbers, 0 for the background."""
     checked: np.ndarray
     """For each frame, whether it is known to be annotated: it had a picture, or our own TIFF says so."""
     names: dict[int, str]
+    """Of the labels that have one."""
     name: str
+    """Of the file or folder."""
     geometry: Geometry | None = None
     """Where the labels lie in their source. Only our own exports say so."""
     covered: np.ndarray | None = None

@@ -87,7 +87,24 @@ def label_picture(frame: np.ndarray) -> Image.Image:
 
 @public
 def export_cutouts(discovery: Any, folder: str | os.PathLike[str], progress: Progress = silent) -> Path:
-    """Write each object's whole appearance as a transparent PNG, and list each one's box in the source."""
+    """Write each object's whole appearance as a transparent PNG, and list each one's box in the source.
+
+    Parameters
+    ----------
+    discovery : Discovery
+    folder : path
+    progress : callable, optional
+
+    Returns
+    -------
+    Path
+
+    Examples
+    --------
+    >>> found = st.discover(scenes.make("room", size=0.25).clip)
+    >>> (export_cutouts(found, "objects") / "object_001.png").exists()
+    True
+    """
     objects = discovery.objects
     boxes = objects[["label", "first_frame", "last_frame", "top", "left", "bottom", "right"]].to_dict("records")
     with export_folder(folder, {"objects": boxes}) as draft:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks import features, interfaces, race, startup
+from benchmarks import features, interfaces, measuring, race, startup
 from scripts.pages import DOCS, fill
 
 SECTIONS = {
@@ -17,6 +17,9 @@ SECTIONS = {
     "energy": race.energy,
     "grouping": race.grouping,
     "discovery": race.discovery,
+    "command": race.command,
+    "measuring": measuring.measure,
+    "follow": race.follow,
     "interfaces": interfaces.measure,
     "features": features.measure,
 }

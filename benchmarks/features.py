@@ -5,23 +5,13 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import av
 import numpy as np
 
 import napari_spacetime as st
-from benchmarks.inputs import LARGE, SMALL, Input
+from benchmarks.inputs import LARGE, SMALL, Input, encode
 from benchmarks.timing import seconds, timed
 from napari_spacetime.evaluation import granularity_curve
 from scripts.pages import table
-
-
-def _encode(stack: np.ndarray, path: Path) -> Path:
-    with av.open(str(path), "w") as file:
-        stream = file.add_stream("libx264", 25, {"preset": "veryfast"}, height=stack.shape[1], width=stack.shape[2])
-        for frame in stack:
-            file.mux(stream.encode(av.VideoFrame.from_ndarray(frame)))
-        file.mux(stream.encode())
-    return path
 
 
 def _by_example(scene: Any) -> None:
@@ -38,8 +28,11 @@ def _by_example(scene: Any) -> None:
 
 def _jobs(inputs: dict[str, Input], seed: int, folder: Path) -> Iterator[tuple[str, Callable[[], Any]]]:
     scene, room = inputs["grouping"].scene(seed), inputs["discovery"].scene(seed)
-    video, saved = _encode(scene.stack, folder / "clip.mp4"), folder / "result.ome.zarr"
+    video, saved = encode(scene.stack, folder / "clip.mp4"), folder / "result.ome.zarr"
     grouping, found, middle = st.group(scene.clip), st.discover(room.clip), len(room.stack) // 2
+
+    sparse = np.zeros_like(scene.truth)
+    sparse[5:30:10] = scene.truth[5:30:10]
 
     def regroup() -> Any:
         finer = grouping.regroup(0.7)
@@ -48,7 +41,9 @@ def _jobs(inputs: dict[str, Input], seed: int, folder: Path) -> Iterator[tuple[s
     yield "Open an H.264 video and read its middle frame", lambda: st.open_clip(video).data[len(scene.stack) // 2]
     yield "Read all of that video", lambda: np.asarray(st.open_clip(video).data)
     yield "Change granularity: the table and a frame", regroup
-    yield "Tuning curve over 11 granularities", lambda: granularity_curve(grouping, scene)
+    yield "Tuning curve on three annotated frames", lambda: granularity_curve(grouping, sparse)
+    yield "Measure its regions", lambda: st.measure(scene.clip, grouping).summary
+    yield "Select a thing by a click", lambda: st.Annotation.empty(scene.clip).select(scene.stack, 9, [(120, 160)], 1)
     yield "Save a grouping", lambda: grouping.save(saved)
     yield "Load it", lambda: st.load(saved).labels[9]
     yield "Export it as TIFF", lambda: st.export(grouping, folder / "labels.tif")
@@ -73,5 +68,5 @@ def measure(seed: int) -> str:
             for title, job in _jobs(inputs, seed, Path(folder)):
                 if inputs is SMALL:
                     job()  # compiles and imports
-                rows.setdefault(title, [title]).append(seconds(timed(job, enough=0.5)[0]))
+                rows.setdefault(title, [title]).append(seconds(timed(job, enough=0.2)[0]))
     return table(["Job", "Small", "Large"], rows.values())

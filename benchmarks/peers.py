@@ -1,13 +1,13 @@
-"""What a user would put together from standard libraries instead. Each is given the true number of regions."""
+"""What a user would put together from standard libraries instead."""
 
 import math
+from collections.abc import Iterator
 from itertools import pairwise, product
 
 import cv2
 import numpy as np
 from scipy import ndimage as ndi
 from skimage.exposure import rescale_intensity
-from skimage.segmentation import slic
 from sklearn.cluster import KMeans
 
 from napari_spacetime.core.clip import to_grey
@@ -44,23 +44,55 @@ def scipy_energy(stack: np.ndarray) -> np.ndarray:
     return energy / (total + 1e-4 * total.mean())
 
 
-def energy_slic(stack: np.ndarray, regions: int) -> np.ndarray:
-    """scikit-image's supervoxels on `scipy_energy`."""
-    features = np.moveaxis(scipy_energy(stack), 0, -1)
-    return slic(features, regions, compactness=0.1, sigma=(0.1, 2, 2), convert2lab=False, spacing=(0.1, 1, 1))
-
-
 def _bytes(stack: np.ndarray) -> np.ndarray:
     """OpenCV wants eight bits."""
     return stack if stack.dtype == np.uint8 else rescale_intensity(stack, out_range=np.uint8)
 
 
-def flow_kmeans(stack: np.ndarray, regions: int) -> np.ndarray:
-    """k-means on OpenCV's DIS optical flow."""
+def _flows(stack: np.ndarray, backwards: bool = False) -> Iterator[np.ndarray]:
+    """OpenCV's DIS optical flow as (dx, dy), from each frame to the next or from the next back to it."""
     method = cv2.DISOpticalFlow_create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
-    flows = [method.calc(a, b, None) for a, b in pairwise(to_grey(_bytes(stack)).astype(np.uint8))]
+    grey = (cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) if frame.ndim == 3 else frame for frame in _bytes(stack))
+    return (method.calc(*(pair[::-1] if backwards else pair), None) for pair in pairwise(grey))
+
+
+def carry_by_flow(stack: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """The first frame's mask, moved along the flow from each frame to the next."""
+    places, masks = np.moveaxis(np.indices(mask.shape, np.float32)[::-1], 0, -1), [mask.astype(np.float32)]
+    for flow in _flows(stack, backwards=True):
+        masks.append(cv2.remap(masks[-1], np.ascontiguousarray(places + flow), None, cv2.INTER_LINEAR))
+    return np.array(masks) > 0.5
+
+
+def flow_kmeans(stack: np.ndarray, regions: int) -> np.ndarray:
+    """k-means on optical flow, told the true number of regions."""
+    flows = list(_flows(stack))
     vectors = np.reshape([*flows, flows[-1]], (-1, 2))
-    return KMeans(regions, random_state=0).fit(vectors[::97]).predict(vectors).reshape(stack.shape[:3]) + 1
+    return KMeans(regions, random_state=0).fit(vectors[::199]).predict(vectors).reshape(stack.shape[:3]) + 1
+
+
+def otsu(stack: np.ndarray) -> np.ndarray:
+    """Otsu's threshold on each blurred frame, and the parts that are connected in space and time."""
+    blurred = (cv2.GaussianBlur(frame, (0, 0), 1.5) for frame in _bytes(stack))
+    masks = np.array([cv2.threshold(frame, 0, 1, cv2.THRESH_OTSU)[1] for frame in blurred])
+    return ndi.label(masks)[0] + 1
+
+
+def mog2(stack: np.ndarray) -> list[np.ndarray]:
+    """The foreground of one OpenCV background model, which knows nothing of objects."""
+    model = cv2.createBackgroundSubtractorMOG2(detectShadows=False)
+    return [model.apply(frame) for frame in stack]
+
+
+MOG2_SCRIPT = """
+import sys, cv2
+video, model = cv2.VideoCapture(sys.argv[1]), cv2.createBackgroundSubtractorMOG2(detectShadows=False)
+number = 0
+while (frame := video.read()[1]) is not None:
+    cv2.imwrite(f"{sys.argv[2]}/{number:05}.png", model.apply(frame))
+    number += 1
+"""
+"""The same from a video file to a folder of masks, as a program of its own."""
 
 
 def dual_mog2(stack: np.ndarray, fps: float) -> np.ndarray:

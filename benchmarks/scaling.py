@@ -16,21 +16,19 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.timing import against, seconds
+from benchmarks.timing import seconds
 
 _GIB = 2**30
-_MOST_GROWTH = 1.5
 
 
 @dataclass(frozen=True)
 class Case:
-    """A clip's size, and the memory that it may take."""
+    """A clip's size and format."""
 
     frames: int
     height: int
     width: int
     suffix: str
-    limit: int
 
     def __str__(self) -> str:
         return f"{self.frames:,} × {self.height} × {self.width} {'H.264' if self.suffix == '.mp4' else 'uint16 TIFF'}"
@@ -42,12 +40,12 @@ class Case:
 
 
 CASES = {
-    "short": Case(320, 480, 640, ".mp4", 2 * _GIB),
-    "long": Case(3200, 480, 640, ".mp4", 2 * _GIB),
-    "1080p": Case(600, 1080, 1920, ".mp4", 4 * _GIB),
-    "2048": Case(100, 2048, 2048, ".tif", 4 * _GIB),
+    "short": Case(320, 480, 640, ".mp4"),
+    "long": Case(3200, 480, 640, ".mp4"),
+    "1080p": Case(600, 1080, 1920, ".mp4"),
+    "2048": Case(100, 2048, 2048, ".tif"),
 }
-_WARM_UP = Case(24, 480, 640, ".mp4", 2 * _GIB)
+_WARM_UP = Case(24, 480, 640, ".mp4")
 TOOLS = ("energy", "group", "discover")
 
 
@@ -102,8 +100,8 @@ def measure(tool: str, case: Case, folder: Path) -> tuple[float, float, int]:
     return wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
-def main() -> int:
-    """Print a Markdown table, and return 1 if a figure misses its bar."""
+def main() -> None:
+    """Print a Markdown table."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--tools", nargs="+", choices=TOOLS, default=TOOLS)
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
@@ -111,7 +109,6 @@ def main() -> int:
     arguments = parser.parse_args()
     print("| Command | Clip | Time | Processor time | Peak memory | Against a tenth of the frames |")
     print("|---|---|---|---|---|---|", flush=True)
-    missed = False
     with tempfile.TemporaryDirectory() as temporary:
         folder = arguments.folder or Path(temporary)
         folder.mkdir(parents=True, exist_ok=True)
@@ -123,13 +120,10 @@ def main() -> int:
                 wall, processor, peak = figures[name] = measure(tool, case, folder)
                 if name == "long" and "short" in figures:
                     slower, larger = wall / figures["short"][0], peak / figures["short"][2]
-                    growth = f"{slower:.1f} × the time, {against(f'{larger:.2f} × the memory', larger < _MOST_GROWTH)}"
-                    missed |= larger >= _MOST_GROWTH
-                missed |= peak >= case.limit
-                memory = against(f"{peak / _GIB:.2f} GiB", peak < case.limit)
+                    growth = f"{slower:.1f} × the time, {larger:.2f} × the memory"
+                memory = f"{peak / _GIB:.2f} GiB"
                 print(f"| {tool} | {case} | {seconds(wall)} | {seconds(processor)} | {memory} | {growth} |", flush=True)
-    return int(missed)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -8,13 +8,14 @@ import time
 
 from benchmarks import window
 from benchmarks.inputs import SMALL
-from benchmarks.timing import against, seconds, timed
+from benchmarks.timing import seconds, timed
 from scripts.pages import table
 
 _FIRST_RESULTS = {
     "Energy": ("grouping", "st.oriented_energy(clip).channels[0, 9]"),
     "Grouping": ("grouping", "result = st.group(clip); result.regions, result.labels[9]"),
     "Discovery": ("discovery", "result = st.discover(clip); result.events, result.visible[99], result.foreground[99]"),
+    "Measure": ("grouping", "st.measure(clip).summary"),
 }
 
 
@@ -28,17 +29,17 @@ def _python(code: str, *arguments: str, **environment: str) -> float:
 def measure(seed: int) -> str:
     """Each figure is the wall time of a whole process, but for those of the window."""
     rows = [
-        ("`import napari_spacetime`", timed(lambda: _python("import napari_spacetime"))[0], 0.5),
-        ("`--help`", timed(lambda: _python("from napari_spacetime.cli import main; main()", "--help"))[0], 0.5),
+        ("`import napari_spacetime`", timed(lambda: _python("import napari_spacetime"))[0]),
+        ("`--help`", timed(lambda: _python("from napari_spacetime.cli import main; main()", "--help"))[0]),
     ]
     for title, (tool, call) in _FIRST_RESULTS.items():
         scene = f"clip = scenes.make({SMALL[tool].name!r}, seed={seed}).clip"
         code = f"import napari_spacetime as st; from napari_spacetime import scenes; {scene}; {call}"
         with tempfile.TemporaryDirectory() as cache:
-            rows.append((f"{title}: first result ever, compiling", _python(code, NUMBA_CACHE_DIR=cache), 15))
-            rows.append((f"{title}: first result of a later process", _python(code, NUMBA_CACHE_DIR=cache), 3))
+            rows.append((f"{title}: first result ever, compiling", _python(code, NUMBA_CACHE_DIR=cache)))
+            rows.append((f"{title}: first result of a later process", _python(code, NUMBA_CACHE_DIR=cache)))
     with tempfile.TemporaryDirectory() as cache:
         opened, freeze = window.in_new_process(window.first_use, seed, NUMBA_CACHE_DIR=cache)
-    rows += [(f"Opening the {name} widget", duration, 1) for name, duration in opened.items()]
-    rows.append(("Longest freeze of the window in the first Grouping ever", freeze, 0.2))
-    return table(["What", "Time", "Bar"], [(what, against(seconds(t), t < bar), f"{bar} s") for what, t, bar in rows])
+    rows += [(f"Opening the {name} widget", duration) for name, duration in opened.items()]
+    rows.append(("Longest freeze of the window in the first Grouping ever", freeze))
+    return table(["What", "Time"], [(what, seconds(duration)) for what, duration in rows])

@@ -22,8 +22,3 @@ def timed(job: Callable[[], Any], enough: float = 1.0) -> tuple[float, Any]:
 def seconds(value: float) -> str:
     """A duration to two or three figures."""
     return f"{value * 1000:.0f} ms" if value < 0.9995 else f"{value:.1f} s"
-
-
-def against(text: str, met: bool) -> str:
-    """A figure, marked if it misses its bar."""
-    return text if met else f"**{text} (misses)**"

@@ -11,7 +11,7 @@ from typing import Any
 from benchmarks.inputs import LARGE, SMALL
 
 _BEAT_MS = 5
-WIDGETS = ("Grouping", "Energy", "Discovery", "Annotate", "Score")
+WIDGETS = ("Grouping", "Energy", "Discovery", "Measure", "Annotate", "Score")
 
 
 def in_new_process(job: Callable[[int], Any], seed: int, **environment: str) -> Any:
@@ -94,7 +94,7 @@ def runs(seed: int) -> dict[tuple[str, str], tuple[float, float]]:
     """For each widget and size, the time from Run until the layers are shown, and the longest freeze."""
     viewer, figures = _viewer(), {}
     for size, inputs in (("warm-up", SMALL), ("small", SMALL), ("large", LARGE)):
-        for name in ("Energy", "Grouping", "Score", "Discovery"):
+        for name in ("Energy", "Grouping", "Score", "Discovery", "Measure"):
             scene = inputs["discovery" if name == "Discovery" else "grouping"].scene(seed)
             if name == "Score":
                 viewer.add_labels(scene.truth, visible=False)
@@ -102,7 +102,7 @@ def runs(seed: int) -> dict[tuple[str, str], tuple[float, float]]:
                 _show(viewer, scene)
             widget = _open(viewer, name)
             _settle(0.4)
-            figures[name, size] = _press(widget)
+            figures[name, size] = _press(widget.traces if name == "Measure" else widget)
             _settle(0.1)
             viewer.window.remove_dock_widget(widget.native)
     viewer.close()

@@ -25,7 +25,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
-      - run: python scripts/run.py test
+      - run: python scripts/run.py test -n 2
 
   lint-and-docs:
     runs-on: ubuntu-latest

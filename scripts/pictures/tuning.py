@@ -9,6 +9,8 @@ from napari_spacetime.evaluation import bandwidth_curves, granularity_curve
 from napari_spacetime.evaluation.tuning import draw_curves
 from scripts.pages import DOCS, IMAGES, fill, table
 
+SCENES = ("garden", "cilia", "flounder", "currents", "turntable", "three_structures")
+"""Those whose regions show within ten frames."""
 FRAMES = 10
 """As in the paper's clips."""
 
@@ -22,7 +24,7 @@ def measure(name: str) -> pd.DataFrame:
 
 def main() -> None:
     """Write the picture and the table of docs/scoring.md."""
-    points = pd.concat(measure(name) for name, sample in scenes.SAMPLES.items() if sample.tool == "grouping")
+    points = pd.concat(map(measure, SCENES))
     means = points.groupby(["curve", "value"], sort=False)[["precision", "recall", "f", "ari"]].mean().reset_index()
     figure = Figure((6.5, 4.5), layout="constrained")
     draw_curves(figure.add_subplot(), means)

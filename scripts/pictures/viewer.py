@@ -7,6 +7,7 @@ import numpy as np
 from qtpy.QtCore import QEventLoop, QPoint, Qt, QTimer
 from qtpy.QtTest import QTest
 
+from napari_spacetime import scenes
 from napari_spacetime.widgets.demo import PLUGIN, open_widget
 from scripts.pages import IMAGES
 
@@ -54,14 +55,14 @@ def main() -> None:
     viewer = napari.Viewer()
     viewer.window.resize(1400, 900)
 
-    grouping = run(viewer, "garden", "Grouping").result
-    moving = grouping.regions.query("kind == 'motion'").nlargest(1, "voxels").label.item()
-    walker = grouping.labels[viewer.dims.current_step[0]] == moving
-    click(viewer, walker)
+    grouping = run(viewer, "nuclei", "Grouping").result
+    fastest = grouping.regions.nlargest(1, "speed").label.item()
+    click(viewer, grouping.labels[viewer.dims.current_step[0]] == fastest)
     save(viewer, "viewer")
 
     run(viewer, "garden", "Energy")
-    click(viewer, walker)
+    garden = scenes.make("garden")
+    click(viewer, garden.truth[viewer.dims.current_step[0]] == garden.names.index("walker") + 1)
     save(viewer, "energy")
 
     viewer.theme = "light"

@@ -45,7 +45,7 @@ def build_parser(chosen: str | None = None) -> argparse.ArgumentParser:
 
     text = "Run a tool on a generated sample in napari. With no display, write the results and a picture."
     demo = command("demo", text, "viewing", "demo")
-    demo.add_argument("sample", nargs="?", default="garden", help="a scene of File > Open Sample (default: garden)")
+    demo.add_argument("sample", nargs="?", default="nuclei", help="a scene of File > Open Sample (default: nuclei)")
     text = "write the results here and open no window (with no display: spacetime-demo)"
     demo.add_argument("-o", "--output", type=Path, metavar="FOLDER", help=text)
 

@@ -87,6 +87,7 @@ def demo(arguments: argparse.Namespace) -> int:
         say(f"{reason}, so the results go to files.")
     from napari_spacetime.cli.batch import report, run_tool, write_companions
     from napari_spacetime.cli.output import SUFFIX, renew
+    from napari_spacetime.measuring.traces.labels import GROUND
 
     sample, clip = scenes.SAMPLES[arguments.sample], scenes.make(arguments.sample).clip
     folder = (arguments.output or Path("spacetime-demo")).expanduser().absolute()
@@ -98,5 +99,9 @@ def demo(arguments: argparse.Namespace) -> int:
         result = run_tool(sample.tool, clip, place, {}, {"source": {"path": str(source)}}, progress)
         sheet = write_companions(result, clip, place, [], progress)
     report(result, f"saved: {place}")
+    if sample.tool == "grouping":
+        living = result.regions[~result.regions["kind"].isin(GROUND)]
+        for row in living.itertuples():
+            say(f"  {row.label:4}: {row.description}")
     say(f"  Picture: {sheet}")
     return 0

@@ -17,7 +17,7 @@ def open_widget(viewer: Any, name: str) -> Any:
     return widget
 
 
-def start_demo(viewer: Any, name: str = "garden") -> Any:
+def start_demo(viewer: Any, name: str = "nuclei") -> Any:
     """Open a sample scene and the widget that suits it, and press Run. Returns the widget, which is then at work."""
     from napari_spacetime import scenes
 

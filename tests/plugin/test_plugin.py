@@ -143,4 +143,4 @@ def test_a_scripts_result_finds_its_clip_after_both_have_moved(plugins, tiff, tm
     assert left.data_to_world((0, 4, 4)) == image.data_to_world((3, 4, 4))
     assert len(saved_layers(moved / "e.zarr", viewer.layers)) == 7
     (moved / tiff.name).unlink()
-    assert len(reopen(moved / "e.zarr").layers) == 6
+    assert len(reopen(moved / "e.zarr").layers) == 7  # six channels and their overview

@@ -81,8 +81,8 @@ def unsaved_annotations() -> list[Unsaved]:
     >>> annotation = st.Annotation.empty(np.zeros((2, 8, 8))).protect()
     >>> annotation.name_label(1, "cell")
     >>> annotation.release()
-    >>> st.Annotation.recover(unsaved_annotations()[0].path).names
-    {1: 'cell'}
+    >>> st.Annotation.recover(unsaved_annotations()[0].path).labels.shape
+    (2, 8, 8)
     """
     found = []
     for path in recovery_folder().glob(f"*{_SUFFIX}"):

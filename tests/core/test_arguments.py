@@ -22,6 +22,8 @@ def test_no_progress_may_be_said_as_none(tmp_path):
         (lambda: scenes.make(["cilia"]), "`name` must be text, not a list."),
         (lambda: st.oriented_energy(STACK, fps="2 s", progress=True), "`progress` must be a function, not True."),
         (lambda: st.Annotation.empty(STACK).save(None), "`path` must be a path, not None."),
+        (lambda: io.export_csv([1], "a.csv"), "`table` must be a DataFrame, not a list."),
+        (lambda: io.export_tiff(None, "a.tif"), "`volume` must be an array, not None."),
         *[
             (lambda function=function: function(3), "`path` must be a path, not 3.")
             for function in (st.open_clip, st.load, st.load_all, io.can_open, io.is_result)

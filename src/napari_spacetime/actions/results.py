@@ -22,6 +22,7 @@ from napari_spacetime.actions.recovery import is_correctable, protect
 from napari_spacetime.actions.source import Source, read_source, unwrap
 from napari_spacetime.actions.volume_view import guard_volume_view, make_room
 from napari_spacetime.core.arguments import public
+from napari_spacetime.core.result import Result
 from napari_spacetime.errors import SpacetimeError
 
 results_changed = EventEmitter(type_name="results_changed")
@@ -53,7 +54,7 @@ def present(viewer: ViewerModel, specs: list[LayerData]) -> Iterator[Layer]:
 
 
 @public
-def show_result(viewer: ViewerModel, result: Any, layer: Layer | None = None) -> list[Layer]:
+def show_result(viewer: ViewerModel, result: Result, layer: Layer | None = None) -> list[Layer]:
     """Add the layers of a result from a script or a file.
 
     Parameters
@@ -88,7 +89,7 @@ def _shown(viewer: ViewerModel, result: Any) -> tuple[dict[str, Layer], Source]:
 
 
 @public
-def replace_result(viewer: ViewerModel, old: Any, new: Any) -> list[Layer]:
+def replace_result(viewer: ViewerModel, old: Any, new: Result) -> list[Layer]:
     """Show one result in the layers of another. Layers that were painted on are kept, and hidden.
 
     From then on, a rerun leaves the layers of a discovery alone, and it survives a crash until it is saved.

@@ -106,7 +106,7 @@ class Result(ABC):
 
         Parameters
         ----------
-        path : str or path-like
+        path : path
             A new folder, or one with results of the same footage. `st.save` says what is replaced there.
         progress : callable, optional
             Called as `progress(stage, share)`. It may raise `Cancelled`.

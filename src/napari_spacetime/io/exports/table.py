@@ -4,7 +4,8 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from napari_spacetime.core.arguments import public
+from napari_spacetime.core.arguments import public, wrong_type
+from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.io.atomic import replacing_file
 
 if TYPE_CHECKING:
@@ -34,6 +35,8 @@ def export_csv(table: "pd.DataFrame", path: str | os.PathLike[str]) -> Path:
     """
     import pandas as pd
 
+    if not isinstance(table, pd.DataFrame):
+        raise SpacetimeError(wrong_type("table", "a DataFrame", table))
     safe = table.copy()
     for i, (_, column) in enumerate(table.items()):
         if column.dtype == "category":  # a few names, in what may be millions of rows

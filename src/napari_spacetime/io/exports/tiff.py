@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from napari_spacetime.core.arguments import public
+from napari_spacetime.core.arguments import public, wrong_type
 from napari_spacetime.core.clip import Geometry
 from napari_spacetime.core.lazy import Volume
 from napari_spacetime.core.progress import Progress, silent
@@ -68,6 +68,8 @@ def export_tiff(
     >>> st.open_clip(export_tiff(clip.data, "cilia.tif", clip.geometry)).fps
     100.0
     """
+    if not hasattr(volume, "shape"):
+        raise SpacetimeError(wrong_type("volume", "an array", volume))
     spare_source(path, geometry)
     shape, dtype = tuple(volume.shape), np.dtype(volume.dtype)
     axes = "TCYX" if channels else "TYXS"[: len(shape)]

@@ -120,6 +120,12 @@ def benchmark(arguments: list[str]) -> None:
     call(*on_virtual_display(), program("python"), "-m", "benchmarks", *arguments, cwd=ROOT)
 
 
+def fit(arguments: list[str]) -> None:
+    """Refit Grouping to generated scenes and a folder of labelled clips, and score it on clips left out."""
+    install_python_packages("fit")
+    call(program("python"), "-m", "scripts.fit_grouping", *arguments, cwd=ROOT)
+
+
 def installs(arguments: list[str]) -> None:
     """Try a wheel and a git install, old and new Python, both Qt bindings and the oldest dependencies."""
     install_python_packages()
@@ -134,7 +140,7 @@ def setup(arguments: list[str]) -> None:
 
 def main() -> None:
     """Run the job named on the command line."""
-    jobs = {job.__name__: job for job in (demo, test, lint, docs, pictures, benchmark, installs, setup)}
+    jobs = {job.__name__: job for job in (demo, test, lint, docs, pictures, benchmark, fit, installs, setup)}
     listing = "\n".join(f"  {name:10} {job.__doc__}" for name, job in jobs.items())
     parser = argparse.ArgumentParser(
         description=__doc__, epilog=f"jobs:\n{listing}", formatter_class=argparse.RawDescriptionHelpFormatter

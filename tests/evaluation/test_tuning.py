@@ -7,7 +7,7 @@ from napari_spacetime.evaluation import bandwidth_curves, granularity_curve
 
 @pytest.fixture(scope="module")
 def scene():
-    return scenes.make("garden", size=0.4, frames=10)
+    return scenes.make("garden", size=0.6, frames=10)
 
 
 def test_finer_granularity_gives_more_regions_and_more_recall(scene):

@@ -5,10 +5,10 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from napari_spacetime.grouping.features.cells import plain_cells
-from napari_spacetime.grouping.merging.criteria import paper_costs
 from napari_spacetime.grouping.merging.graph import cell_graph, components
 from napari_spacetime.grouping.merging.merger import Merger
 from napari_spacetime.grouping.merging.tree import cost_limit, grow_tree
+from napari_spacetime.grouping.paper.pieces import paper_costs
 
 seeds = some.integers(0, 999)
 

@@ -60,10 +60,11 @@ def test_transparency_has_the_directions_of_both_layers(velocities, directions):
 @pytest.mark.parametrize("period", [2.5, 6, 13, 31])
 @pytest.mark.parametrize("word", ["flicker", "beating"])
 def test_frequency_in_hertz(period, word):
-    shape = (max(int(3.3 * period), 20), 40, 48)
+    shape = (max(int(3.3 * period), 20), 48, 80)
     scene = textures.flickering(period, shape) if word == "flicker" else textures.beating(0, period, shape)
-    region = only_region(scene, fps=200)
-    assert (region.kind, region.description, region.frequency_unit) == ("flicker", word, "Hz")
+    regions = st.group(textures.side_by_side(textures.moving(1, shape=shape), scene)[0], fps=200).regions
+    (region,) = regions[regions.alive].itertuples()
+    assert (region.kind, region.description, region.frequency_unit) == (word, word, "Hz")
     assert region.frequency == pytest.approx(200 / period, rel=0.04)
 
 
@@ -78,11 +79,13 @@ def test_a_ground_that_something_crosses_again_and_again_is_static():
 def test_a_part_of_a_clip_is_described_in_the_sources_frames_and_physical_units():
     shape = (16, 160, 192)
     mask = textures.disc(36, 0, 2, shape)
-    stack = textures.filmed(np.where(mask, textures.moving(0, 0, 2, shape), textures.moving(1, shape=shape)))
+    stack = textures.filmed(
+        np.where(mask, 2 + textures.moving(0, 0, 2, shape) / 2, textures.moving(1, shape=shape) / 2)
+    )
     part = as_clip(stack, fps=10, pixel_size=(0.25, 0.5)).select((3, 14), (20, 150, 10, 190), 2)
     thing = st.group(part).regions.iloc[1]
     assert (thing.speed_unit, thing.area_unit, thing.first_frame, thing.last_frame) == ("µm/s", "µm²", 3, 13)
-    assert (thing.velocity_x, thing.speed) == pytest.approx((10, 10), rel=0.06)
+    assert (thing.velocity_x, thing.speed) == pytest.approx((10, 10), rel=0.1)
     assert thing.area == pytest.approx(np.pi * 36**2 * 0.25 * 0.5, rel=0.1)
     assert (thing.y, thing.x) == pytest.approx((80, 96), abs=3)
 

@@ -8,7 +8,7 @@ from napari_spacetime import scenes
 
 @pytest.fixture(scope="module")
 def found():
-    return st.group(scenes.make("garden", size=0.5, frames=20).clip)
+    return st.group(scenes.make("garden", size=0.75, frames=20).clip)
 
 
 def test_granularity_gives_nested_regions_none_of_them_small(found):
@@ -16,17 +16,19 @@ def test_granularity_gives_nested_regions_none_of_them_small(found):
     counts = [len(cut.regions) for cut in cuts]
     assert counts == sorted(counts)
     assert counts[0] < counts[2] < counts[4]
-    assert cuts[4].regions.voxels.min() >= 400
+    assert cuts[4].regions.voxels.min() >= 40
+    assert cuts[4].regions.query("not thing").voxels.min() >= 400
     assert cuts[4].settings.granularity == 1
     np.testing.assert_array_equal(cuts[2].lookup, found.lookup)
 
 
 def test_splitting_changes_one_region_only(found):
-    before, split = np.asarray(found.labels), found.split(1, parts=3)
+    label = found.regions.label[found.regions.kind == "scintillation"].iloc[0]
+    before, split = np.asarray(found.labels), found.split(label, parts=2)
     after, count = np.asarray(split.labels), len(found.regions)
-    np.testing.assert_array_equal(after[before != 1], before[before != 1])
-    np.testing.assert_array_equal(np.unique(after[before == 1]), [1, count + 1, count + 2])
-    assert split.regions.voxels[0] > split.regions.voxels[count]
+    np.testing.assert_array_equal(after[before != label], before[before != label])
+    np.testing.assert_array_equal(np.unique(after[before == label]), [label, count + 1])
+    assert split.regions.voxels[label - 1] > split.regions.voxels[count]
 
 
 def test_splitting_a_missing_region_names_the_labels(found):

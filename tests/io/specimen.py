@@ -20,8 +20,11 @@ _ARRAYS = {
     "grouping": ["labels", "pieces"],
     "discovery": ["masks", "present", "visible", "foreground", "background", "clusters"],
     "annotation": ["labels", "checked"],
+    "rhythm": ["frequency", "activity"],
+    "velocity": ["field"],
+    "measurement": [],
 }
-_COLUMNS = {"grouping": ("regions", "kind"), "discovery": ("events", "frame")}
+_COLUMNS = {"grouping": ("regions", "kind"), "discovery": ("events", "frame"), "measurement": ("traces", "frame")}
 
 
 def make_results():
@@ -39,6 +42,9 @@ def make_results():
         st.discover(st.Clip(resting, GEOMETRY), stable_seconds=2),
         annotation,
         SavedLayer(Array(sliding[:2], "tyx"), GEOMETRY, {"name": "frames", "scale": [1, 1, 1]}),
+        st.rhythm(st.Clip(sliding, GEOMETRY)),
+        st.velocity(st.Clip(sliding[:3, :16, 24:48], GEOMETRY)),
+        st.measure(st.Clip(sliding, GEOMETRY), grouping),
     ]
 
 

@@ -24,7 +24,7 @@ def test_results_that_were_stored_by_any_release_open_and_can_be_worked_on(tmp_p
     loaded, expected = st.load_all(path), io.read_notes(path)["digests"]
     assert list(map(digest, loaded)) == expected
     assert {result.geometry for result in loaded} == {GEOMETRY}
-    _, grouping, discovery, annotation, _ = loaded
+    _, grouping, discovery, annotation, *_ = loaded
     assert grouping.regroup(0.9).regions["voxels"].sum() == grouping.regions["voxels"].sum()
     assert discovery.events["frame"].tolist() == [30, 55]
     np.testing.assert_allclose(discovery.reconstruct(30)[20, 30], (250, 200, 10), atol=2)

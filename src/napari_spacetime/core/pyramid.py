@@ -38,3 +38,21 @@ def pyramid(grey: np.ndarray, levels: int) -> tuple[list[np.ndarray], list[np.nd
         sharp.append(pool(smooth[-1], 2))
         smooth.append(blur(sharp[-1]))
     return sharp, smooth
+
+
+def enlarge(plane: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """A small (y, x) `plane` stretched over a frame of `shape`, by linear interpolation."""
+    for axis, length in enumerate(shape):
+        have = plane.shape[axis]
+        below, share = np.divmod(((np.arange(length) + 0.5) * have / length - 0.5).clip(0, have - 1), 1)
+        lower, upper = (plane.take(below.astype(int) + k, axis, mode="clip") for k in (0, 1))
+        plane = lower + np.expand_dims(share.astype(np.float32), 1 - axis) * (upper - lower)
+    return plane
+
+
+def resample(values: np.ndarray, cell: tuple[int, ...], shape: tuple[int, ...], to: tuple[int, ...]) -> np.ndarray:
+    """`values` on a lattice of `cell`, at the middles of the cells of another, of `shape` and cells `to`."""
+    for axis, (have, count, want) in enumerate(zip(cell, shape, to, strict=True)):
+        if (have, values.shape[axis]) != (want, count):
+            values = values.take((np.arange(count) * want + want // 2) // have, axis, mode="clip")
+    return values

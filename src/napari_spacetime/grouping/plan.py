@@ -1,40 +1,56 @@
 """What is decided once for a whole clip, so that every window of frames is treated alike."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
 from napari_spacetime.core.clip import Clip, read_frames
+from napari_spacetime.core.lazy import LazyVolume, Volume, fetch
+from napari_spacetime.core.progress import Progress, silent
 from napari_spacetime.core.pyramid import pyramid
 from napari_spacetime.settings.grouping import GroupingSettings
 from napari_spacetime.signals.energy.channels import Recipe
 from napari_spacetime.signals.energy.filters import MIN_FRAMES
 from napari_spacetime.signals.energy.raw import raw_energy
-from napari_spacetime.signals.levels import Levels, measure_levels, sample_starts
+from napari_spacetime.signals.levels import Levels, calm_variance, measure_levels, sample_starts
 from napari_spacetime.signals.motion.patches import MIN_SIDE, STRIDE, cell_flow, flow_levels
+from napari_spacetime.signals.steadying import Steadying, measure_steadying
 
 _WINDOW_FRAMES = 16
 _WINDOW_CELLS = 2**20
 _PIECES = 60_000
 """Pieces in a whole clip beyond which its windows merge further on their own, which bounds memory."""
-_PROBES = 20_000
+_LEAST_FIELD = 40
+"""Pixels a frame. Cells cannot describe a smaller field."""
+_LONGEST_GAP = 8
+"""Frames. A longer pause in the recording is cut out of the series in which beats are looked for."""
 _SHORTEST_LIFE = 10
 """The paper's clips have ten frames, so its smallest region has ten frames' worth of pixels."""
-_BRIGHTEST = 100
+_BRIGHTEST = 300
 """Standard deviations. A stray value beyond this would overflow the sums of squares."""
+_FAINTEST = 0.004
+"""The share of the contrast below which no change counts, however clean the clip."""
 _WHITE_RESIDUAL = 0.28
 """The residual between two blurred frames of white noise of unit variance."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Plan:
     """The resolved settings, the lattice and its windows. None of it depends on threads or workers."""
 
     settings: GroupingSettings
     shape: tuple[int, int, int]
     levels: Levels
+    steadying: Steadying
+    steps: np.ndarray = field(default_factory=lambda: np.ones(0))
+    """(t,): the time from each frame to the next, in the source's usual frames. A repeated picture lasts several."""
+    gaps: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))
+    """(t,): the steps across which the recording paused or dropped frames."""
+    aspect: float = 1.0
+    """A pixel's height over its width."""
     noise: float = 1.0
     """The residual of alignment that noise alone leaves, in standardised grey levels squared."""
     coarse_noise: float = 1.0
@@ -83,7 +99,7 @@ class Plan:
     @property
     def window_bytes(self) -> int:
         """Roughly the memory that one window needs."""
-        return (30 * self.window_frames + 100) * self.shape[1] * self.shape[2]
+        return (45 * self.window_frames + 250) * self.shape[1] * self.shape[2]
 
     @property
     def pieces_per_window(self) -> int:
@@ -91,27 +107,28 @@ class Plan:
         return _PIECES // len(self.windows)
 
     @property
+    def least_area(self) -> float:
+        """The pixels a frame below which a field's region joins a neighbour."""
+        return max(self.settings.min_size or 0, _LEAST_FIELD if self.auto else 0)
+
+    @property
     def least_voxels(self) -> float:
-        """The size below which a region joins a neighbour."""
-        return self.settings.min_size * min(self.shape[0], _SHORTEST_LIFE)
+        """The same over the region's whole life."""
+        return self.least_area * min(self.shape[0], _SHORTEST_LIFE)
 
     @property
-    def probe_step(self) -> int:
-        """Cells of motion between the probes, whose time series give beats and frequencies."""
-        return math.ceil(math.sqrt(math.prod(self.frame) / STRIDE**2 / _PROBES))
+    def clock(self) -> np.ndarray:
+        """(t,): the time of each frame, in the source's usual frames."""
+        return np.r_[0, np.cumsum(np.where(self.gaps & (self.steps > _LONGEST_GAP), 1, self.steps)[:-1])]
 
     @property
-    def probes(self) -> tuple[np.ndarray, np.ndarray]:
-        """The probes' rows, as a column, and their columns. Each probe is the mean of 2 × 2 pixels from there."""
-        step = self.probe_step * STRIDE
-        rows, columns = (
-            np.arange(1, n, step).clip(max=have - 1) for n, have in zip(self.frame, self.shape[1:], strict=True)
-        )
-        return rows[:, None], columns
+    def shake(self) -> np.ndarray:
+        """(t, 2): the part of each step's displacement that is vibration or drift."""
+        return np.diff(self.steadying.shifts, axis=0)[np.arange(self.shape[0]).clip(max=self.shape[0] - 2)]
 
     @property
     def margin(self) -> int:
-        """Time steps on either side of a window that mean shift sees. With the short reach of 'auto', it needs none."""
+        """Time steps on either side of a window that mean shift sees."""
         return 0 if self.auto else math.ceil(self.reach[0])
 
     @property
@@ -129,34 +146,62 @@ class Plan:
         extra = [(0, n - have) for n, have in zip(self.frame, self.shape[1:], strict=True)]
         return np.pad(planes, [(0, 0)] * (planes.ndim - 2) + extra, "edge") if np.any(extra) else planes
 
-    def grey(self, frames: np.ndarray) -> np.ndarray:
-        """Standardised (t, y, x) brightness."""
-        grey = self.levels.standardise(frames)
+    @property
+    def least_noise(self) -> float:
+        """The standardised variance that is added to the noise, so that a clip with none has finite ratios."""
+        return _FAINTEST**2
+
+    def grey(self, frames: np.ndarray, start: int) -> np.ndarray:
+        """Standardised (t, y, x) brightness in even light, of frames that begin at `start`."""
+        grey = self.steadying.relight(self.levels.standardise(frames), start)
         return self.padded(grey.clip(-_BRIGHTEST, _BRIGHTEST, out=grey))
 
     def chroma(self, frames: np.ndarray) -> np.ndarray:
         """(t, c, y, x) at half size: two colour differences on the scale of `grey`, or none."""
         if frames.ndim == 3:
             return np.empty((len(frames), 0, self.frame[0] // 2, self.frame[1] // 2), np.float32)
-        red, green, blue = self.padded(np.moveaxis(frames, -1, 0))[..., ::2, ::2].astype(
-            np.result_type(frames.dtype, np.float32)
+        rows, columns = (
+            np.arange(0, n, 2).clip(max=have - 1) for n, have in zip(self.frame, self.shape[1:], strict=True)
         )
+        halved = self.levels.defects.repair(frames).take(rows, 1).take(columns, 2)
+        red, green, blue = (halved[..., c].astype(np.result_type(frames.dtype, np.float32)) for c in range(3))
         chroma = np.stack([red - green, blue - (red + green) / 2], 1) / (2 * self.levels.contrast)
         return chroma.clip(-_BRIGHTEST, _BRIGHTEST, out=chroma).astype(np.float32, copy=False)
 
 
-def make_plan(clip: Clip, settings: GroupingSettings) -> Plan:
-    """Measure the clip's levels and noise."""
-    plan = Plan(settings.resolved(), clip.shape, measure_levels(clip))
+def _read_distinct(data: Volume, distinct: np.ndarray, start: int, stop: int) -> np.ndarray:
+    return np.array([fetch(data, t) for t in distinct[start:stop].tolist()])
+
+
+def make_plan(clip: Clip, settings: GroupingSettings, progress: Progress = silent) -> tuple[Plan, Clip, np.ndarray]:
+    """Measure a clip's levels, noise and steadiness.
+
+    Also returns the clip without its repeated frames, which is what the plan describes, and the frames that it keeps.
+    """
+    levels, frames = measure_levels(clip), clip.shape[0]
+    steadying = measure_steadying(clip, levels, progress) if settings.preset == "auto" else Steadying.none(frames)
+    distinct = np.flatnonzero(~steadying.repeats)
+    if len(distinct) < MIN_FRAMES:
+        distinct = np.arange(frames)
+    geometry, first = clip.geometry, clip.geometry.origin[0]
+    steps = np.diff(geometry.seconds(first + np.r_[distinct, frames])) * (geometry.fps or 1)
+    gaps = np.isin(
+        np.arange(len(distinct)), np.searchsorted(distinct, geometry.gaps(first, first + frames) - first, "right") - 1
+    )
+    if len(distinct) < frames:
+        shape = (len(distinct), *clip.data.shape[1:])
+        clip = Clip(LazyVolume(partial(_read_distinct, clip.data, distinct), shape, clip.data.dtype))
+    height, width = geometry.units.pixel
+    plan = Plan(settings.resolved(), clip.shape, levels, steadying[distinct], steps, gaps, height / width)
     floor = Recipe(plan.levels, 0, 1).floor if plan.auto else _paper_floor(clip, plan)
     noise, coarse_noise = _residual_noise(clip, plan)
-    return replace(plan, noise=noise, coarse_noise=coarse_noise, floor=floor)
+    return replace(plan, noise=noise, coarse_noise=coarse_noise, floor=floor), clip, distinct
 
 
 def _paper_floor(clip: Clip, plan: Plan) -> float:
     """One per cent of the greatest response, in the middle of the clip."""
     first = (clip.shape[0] - MIN_FRAMES) // 2
-    grey = plan.grey(read_frames(clip.data, slice(first, first + MIN_FRAMES)))
+    grey = plan.grey(read_frames(clip.data, slice(first, first + MIN_FRAMES)), first)
     return max(0.01 * float(raw_energy(grey, 2, 3).max()), 1e-8)
 
 
@@ -168,13 +213,11 @@ def _residual_noise(clip: Clip, plan: Plan) -> tuple[float, float]:
     most = max(9 * white, _WHITE_RESIDUAL * 0.04**2)
     flows = []
     for start in sample_starts(clip.shape[0]):
-        grey = plan.grey(read_frames(clip.data, slice(start, start + 2)))
+        grey = plan.grey(read_frames(clip.data, slice(start, start + 2)), start)
         flows.append(cell_flow(pyramid(grey, flow_levels(grey.shape))[1], 0, 1, white / 2 + least))
 
     def calmest(level: int) -> float:
-        residuals = np.concatenate([flow[:2][level][..., 2] for flow in flows])
-        live = residuals[residuals > 1e-9]  # saturated areas and letterbox bars say nothing about the rest
-        return 1.4 * float(np.quantile(live, 0.15)) if live.size else 0.0
+        return calm_variance(np.concatenate([flow[:2][level][..., 2] for flow in flows]))
 
     noise = float(np.clip(calmest(0), least, most))
     return noise, float(np.clip(calmest(-1), noise / 4.5, noise))

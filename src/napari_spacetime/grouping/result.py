@@ -1,17 +1,18 @@
 """The result of `group`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
-from napari_spacetime.core.clip import Geometry
+from napari_spacetime.core.geometry import Geometry
 from napari_spacetime.core.lazy import LazyVolume, Volume, fetch
-from napari_spacetime.core.result import Array, Record, Result
+from napari_spacetime.core.result import Array, History, Record, Result
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.grouping.merging.tree import Tree
-from napari_spacetime.grouping.table.measures import Measures
+from napari_spacetime.grouping.table.regions import PROPERTIES, merged_presence, region_table
+from napari_spacetime.grouping.table.version1 import properties_from_sums
 from napari_spacetime.settings.grouping import GroupingSettings
 
 if TYPE_CHECKING:
@@ -39,7 +40,16 @@ def labels_by_size(regions: np.ndarray, voxels: np.ndarray) -> np.ndarray:
 
 @dataclass(eq=False)
 class Grouping(Result):
-    """Regions of coherent dynamics."""
+    """The things, fields and ground of a clip, as `group` finds them.
+
+    Examples
+    --------
+    >>> import napari_spacetime as st
+    >>> from napari_spacetime import scenes
+    >>> grouping = st.group(scenes.make("currents", size=0.4).clip)
+    >>> grouping.labels.shape, sorted(grouping.regions.description)
+    ((24, 96, 128), ['moving left', 'moving right', 'static'])
+    """
 
     kind: ClassVar[str] = "grouping"
 
@@ -50,8 +60,11 @@ class Grouping(Result):
     settings: GroupingSettings
     geometry: Geometry
     _tree: Tree
-    _measures: Measures
-    _noise: float
+    _properties: np.ndarray
+    """The PROPERTIES of each node of the tree."""
+    _presence: np.ndarray
+    """Rows of a piece, counted from zero, a frame, and its pixels in that frame."""
+    history: History = field(default_factory=History, repr=False, kw_only=True)
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -66,18 +79,61 @@ class Grouping(Result):
     @cached_property
     def regions(self) -> "pd.DataFrame":
         """One row for each label: its kind, direction, mean energies, velocity, frequency, size and frames."""
-        from napari_spacetime.grouping.table.regions import region_table
+        region = self.lookup[1:] - 1
+        properties = self._properties[self._tree.nodes(region)]
+        return region_table(properties, merged_presence(self._presence, region), self.geometry)
 
-        return region_table(self._measures.merged(self.lookup[1:] - 1), self.shape[0], self._noise, self.geometry)
+    @property
+    def _voxels(self) -> np.ndarray:
+        return np.bincount(self._presence[:, 0], self._presence[:, 2], len(self.lookup) - 1)
 
     def regroup(self, granularity: float) -> Self:
-        """The same run at another granularity, at once. Borders that only a finer one has are a little rougher."""
+        """The same run at another granularity, at once. What is alive stays the same.
+
+        Parameters
+        ----------
+        granularity : float
+            From 0 to 1. Borders that only a finer one than the run's has are a little rougher.
+
+        Returns
+        -------
+        Grouping
+
+        Examples
+        --------
+        >>> import napari_spacetime as st
+        >>> from napari_spacetime import scenes
+        >>> grouping = st.group(scenes.make("garden", size=0.75, frames=10).clip)
+        >>> len(grouping.regroup(1).regions) > len(grouping.regions)
+        True
+        """
         settings = self.settings.parse(**{**self.settings.model_dump(), "granularity": granularity})
         regions = self._tree.cut(len(self.lookup) - 1, settings.granularity)
-        return replace(self, lookup=labels_by_size(regions, self._measures.voxels), settings=settings)
+        return replace(self, lookup=labels_by_size(regions, self._voxels), settings=settings)
 
     def split(self, label: int, parts: int = 2) -> Self:
-        """Undo the last merges of a region. Its largest part keeps the label, and the others get new ones."""
+        """Undo the last merges of one region.
+
+        Parameters
+        ----------
+        label : int
+            The region. Its largest part keeps this label, and the others get new ones.
+        parts : int
+            How many parts to make, if it has that many pieces.
+
+        Returns
+        -------
+        Grouping
+
+        Examples
+        --------
+        >>> import napari_spacetime as st
+        >>> from napari_spacetime import scenes
+        >>> grouping = st.group(scenes.make("currents", size=0.4).clip).regroup(0)
+        >>> stream = int(grouping.regions.query("alive").label.iloc[0])
+        >>> len(grouping.split(stream).regions) - len(grouping.regions)
+        1
+        """
         members = self.lookup[1:] == label
         if not members.any():
             raise SpacetimeError(f"There is no region {label}; the labels run from 1 to {self.lookup.max()}.")
@@ -85,7 +141,7 @@ class Grouping(Result):
             raise SpacetimeError(f"A region splits into two parts or more, not {parts}.")
         if members.sum() == 1:
             raise SpacetimeError(f"Region {label} is a single piece, which the merge tree cannot split.")
-        ranks = labels_by_size(self._tree.split(members, parts), self._measures.voxels[members])[1:]
+        ranks = labels_by_size(self._tree.split(members, parts), self._voxels[members])[1:]
         lookup = self.lookup.copy()
         lookup[1:][members] = np.where(ranks == 1, label, self.lookup.max() + ranks - 1)
         return replace(self, lookup=lookup)
@@ -93,9 +149,9 @@ class Grouping(Result):
     def to_record(self) -> Record:
         """The labels and their table, and all that `regroup` needs."""
         arrays = {"labels": Array(self.labels, "tyx", labels=True), "pieces": Array(self.pieces, "tyx", labels=True)}
-        plain = {"lookup": self.lookup, **vars(self._tree), **vars(self._measures)}
+        plain = {"lookup": self.lookup, **vars(self._tree), "properties": self._properties, "presence": self._presence}
         arrays |= {name: Array(values) for name, values in plain.items()}
-        values = {"settings": self.settings.model_dump(), "noise": self._noise}
+        values = {"settings": self.settings.model_dump(), "property_names": list(PROPERTIES)}
         return Record(self.kind, self.geometry, arrays, {"regions": self.regions}, values)
 
     @classmethod
@@ -106,9 +162,14 @@ class Grouping(Result):
             return [np.asarray(record.arrays[name].data) for name in names]
 
         settings, (lookup,) = GroupingSettings.parse(**record.values["settings"]), read("lookup")
-        tree, measures = Tree(*read("links", "levels")), Measures(*read("cells", "motions", "variograms", "presence"))
-        result = cls(
-            record.arrays["pieces"].data, lookup, settings, record.geometry, tree, measures, record.values["noise"]
-        )
+        tree, (presence,) = Tree(*read("links", "levels")), read("presence")
+        if "properties" in record.arrays:
+            (properties,) = read("properties")
+        else:
+            cells, motions = read("cells", "motions")
+            properties = properties_from_sums(
+                tree, lookup, cells, motions, record.tables["regions"], record.geometry.fps
+            )
+        result = cls(record.arrays["pieces"].data, lookup, settings, record.geometry, tree, properties, presence)
         result.regions = record.tables["regions"]
         return result

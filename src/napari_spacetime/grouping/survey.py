@@ -1,100 +1,156 @@
-"""The main pass over a window of frames: its cells, their pieces, and what the table needs to know of each."""
+"""The main pass over a window of frames: what is alive, its things, the pieces of its fields, and their measures."""
 
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage as ndi
 
 from napari_spacetime.core.clip import read_frames
-from napari_spacetime.core.lazy import Volume
-from napari_spacetime.core.pyramid import pool, pool_frames, pyramid
-from napari_spacetime.grouping.features.beats import find_beats
-from napari_spacetime.grouping.features.cells import Cells, plain_cells
-from napari_spacetime.grouping.features.describe import cell_energies, describe
+from napari_spacetime.core.lazy import Volume, window
+from napari_spacetime.core.planes import blur, dilate, erode
+from napari_spacetime.core.pyramid import pool, pool_frames, resample
+from napari_spacetime.grouping import footage as reading
+from napari_spacetime.grouping.features.cells import Cells
+from napari_spacetime.grouping.features.describe import describe
 from napari_spacetime.grouping.features.motion import CELL, Motion, cell_motion
-from napari_spacetime.grouping.merging.pieces import Window, find_pieces
+from napari_spacetime.grouping.features.periods import Periods
+from napari_spacetime.grouping.footage import Footage, Stretch
+from napari_spacetime.grouping.merging.pieces import Window, field_pieces
+from napari_spacetime.grouping.paper.pieces import paper_cells, paper_pieces
 from napari_spacetime.grouping.plan import Plan
-from napari_spacetime.grouping.table.measures import measure
-from napari_spacetime.signals.energy.raw import halo
-from napari_spacetime.signals.motion.patches import STRIDE, cell_flow, flow_levels
+from napari_spacetime.grouping.table.measures import cell_sums, cell_values
+from napari_spacetime.grouping.things.detection import (
+    BEATING,
+    DEAD,
+    FIELD,
+    THING,
+    Detections,
+    chance_alive,
+    classify_pixels,
+    detect,
+    doubtful_things,
+    score_pixels,
+)
+from napari_spacetime.signals.steadying.drift import FASTEST_DRIFT
 
-_ENERGY_LEVELS = 3
+GROUNDS = 2
+"""In each window, the first pieces are the static and the unstructured ground. Those of the fields follow."""
+_MOTIONLESS = 4.0
+"""The `Motion.unexplained` from which no motion could have made a change."""
+_CLEAR_CHANGE, _WIDE_SWING = 30.0, 0.08
+"""A flicker is beyond doubt if a step has so many times the noise's power, and this share of the contrast."""
+_LEAST_SEEN = 0.5
+"""Where fewer time steps than this show clear ground nearby, it is taken to be of the window's usual kind."""
 
 
 @dataclass(frozen=True)
-class Notes:
-    """What the earlier passes write down for the last. Each window fills its own part."""
+class Lattices:
+    """What this pass writes down for the last one. Each window fills its own part."""
 
-    lattice: Volume
+    pieces: Volume
     """(t, y, x) int32: each cell's piece, numbered within its window."""
     flow: Volume
-    """(frames, y, x, 3) float16: each cell's velocity in each frame, and how well it fits."""
-    probes: Volume
-    """(frames, y, x) float16: the brightness of a few pixels."""
+    """(frames, y, x, 3) float32: each cell's velocity from each frame to the next, and how well it fits."""
 
 
-@dataclass(frozen=True)
-class Sight:
-    """All that is computed from the frames of a window before any grouping."""
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """What a window hands on."""
 
-    smooth: np.ndarray
-    flow: np.ndarray
-    motion: Motion
-    energies: list[np.ndarray]
-    colours: np.ndarray
+    fields: Window
+    sums: np.ndarray
+    """The measures of the window's grounds and pieces."""
+    alive: np.ndarray
+    """(t, y, x) bool."""
+    things: list[Detections]
 
 
-def frames_needed(plan: Plan, window: tuple[int, int]) -> tuple[int, int]:
+def frames_needed(plan: Plan, steps: tuple[int, int]) -> tuple[int, int]:
     """The frames that `survey` reads."""
-    return halo(*plan.frames((window[0] - plan.margin, window[1] + plan.margin)), plan.shape[0])
+    return reading.frames_needed(plan, plan.frames((steps[0] - plan.margin, steps[1] + plan.margin)))
 
 
-def look(plan: Plan, frames: np.ndarray, start: int, stop: int) -> Sight:
-    """Filter and align `frames[start:stop]`; the other frames are their halo."""
-    sharp, smooth = pyramid(plan.grey(frames), max(flow_levels(plan.frame), _ENERGY_LEVELS))
-    energies = [cell_energies(sharp[n], start, stop, CELL[0], STRIDE >> n) for n in range(_ENERGY_LEVELS)]
-    colours = np.concatenate([sharp[1][start:stop, None], plan.chroma(frames[start:stop])], 1)
-    flows = cell_flow(smooth, start, stop, plan.noise / 2)
-    motion = cell_motion(flows, plan.noise, plan.coarse_noise)
-    return Sight(smooth[0], flows[0], motion, energies, pool(pool_frames(colours, CELL[0]), 2))
+def _shares(mask: np.ndarray) -> np.ndarray:
+    """The share of each cell that a (t, y, x) mask covers, from every other pixel."""
+    return pool_frames(pool(mask[:, ::2, 1::2].astype(np.float32), CELL[1] // 2), CELL[0])
 
 
-def auto_cells(plan: Plan, sight: Sight, probes: Volume, start: int, stop: int) -> Cells:
-    """The features of the cells of frames `start` to `stop`."""
-    beats = find_beats(probes, start, stop, plan.noise)
-    shape, probe = sight.motion.vy.shape, (1, plan.probe_step, plan.probe_step)
-    dip = resample(pool_frames(beats.dip, CELL[0]), probe, shape, (1, 1, 1))
-    period = resample(beats.period, probe[1:], shape[1:], (1, 1))
-    return describe(sight.energies, sight.motion, sight.colours, dip, period)
+def _behind_things(covered: np.ndarray) -> np.ndarray:
+    """The flat index of the uncovered cell nearest to each: fields are grouped as if the things were gone."""
+    index = np.arange(covered.size).reshape(covered.shape)
+    for step, hidden in zip(index, covered, strict=True):
+        if hidden.any() and not hidden.all():
+            step[:] = step[*ndi.distance_transform_edt(hidden, return_distances=False, return_indices=True)]
+    return index
 
 
-def paper_cells(plan: Plan, frames: np.ndarray, start: int, stop: int) -> Cells:
-    """The six normalised energies (equation 5) of the cells of `frames[start:stop]`."""
-    energies = cell_energies(plan.grey(frames), start, stop, *plan.cell[:2])
-    return plain_cells(energies / (energies.sum(0) + np.float32(plan.floor)))
+def _beyond_doubt(plan: Plan, motion: Motion, pan: np.ndarray) -> np.ndarray:
+    """The cells that are alive in two cases that need no network, and in which it has little to go by.
+
+    A flow that fills the view hides its change in the motion of the ground. A wide, blank flicker looks like a lamp.
+    """
+    flashing = (motion.unexplained > _MOTIONLESS) & (motion.residual > max(_MOTIONLESS = 4.0
+"""The `Motion.unexplained` from which no motion could have made a change."""
+_CLEAR_CHANGE, _WIDE_SWING**2 / plan.noise))
+    certain = np.broadcast_to(dilate(erode(flashing.mean(0) > 0.3, 2), 1), flashing.shape)
+    vy, vx = pool_frames(pan, CELL[0]).T[..., None, None].astype(np.float32)
+    if np.hypot(vy, vx).min() > FASTEST_DRIFT:
+        along = (np.hypot(motion.vy - vy, motion.vx - vx) < np.hypot(vy, vx) / 2) * motion.structure
+        certain = certain | (blur(along, 2) > 0.5)
+    return certain
 
 
-def resample(values: np.ndarray, cell: tuple[int, ...], shape: tuple[int, ...], to: tuple[int, ...]) -> np.ndarray:
-    """`values` on a lattice of `cell`, at the middles of the cells of another, of `shape` and cells `to`."""
-    for axis, (have, count, want) in enumerate(zip(cell, shape, to, strict=True)):
-        if (have, values.shape[axis]) != (want, count):
-            values = values.take((np.arange(count) * want + want // 2) // have, axis, mode="clip")
-    return values
+def _auto_pieces(
+    plan: Plan, stretch: Stretch, motion: Motion, classes: np.ndarray, margins: np.ndarray, frequency: np.ndarray
+) -> tuple[Window, np.ndarray]:
+    things, beating = _shares((classes >= THING) & ~doubtful_things(margins)), _shares(classes == BEATING)
+    dead = _shares(classes == DEAD)
+    # A cell beside a thing measures some of the thing's motion.
+    behind = _behind_things(dilate(things) > 0)
+    alive = (2 * dead < 1 - things).take(behind)
+    clear = ~dilate(dead < 1, 2)  # life lends structure to the cells around it
+    seen = blur(np.array([(clear * motion.structure).sum(0), clear.sum(0)]), 3)
+    usual = seen[0].sum() > seen[1].sum() / 2
+    grounds = (seen[0] + _LEAST_SEEN * usual < (seen[1] + _LEAST_SEEN) / 2).astype(np.int32)
+    if not alive.any():
+        return Window.empty(), np.broadcast_to(grounds, alive.shape)
+    own = slice(*(t - stretch.first for t in stretch.frames))
+    colours = pool(pool_frames(np.concatenate([stretch.sharp[1][own, None], stretch.chroma], 1), CELL[0]), 2)
+    beating = blur(beating.mean(0), 2) > 0.5 * blur((1 - dead - things).mean(0), 2)
+    cells = describe(stretch.energies, motion, colours, beating.astype(np.float32), frequency)
+    cells = Cells(*(values.reshape(behind.size, *values.shape[3:])[behind] for values in vars(cells).values()))
+    fields, pieces = field_pieces(plan, cells, alive)
+    return fields, np.where(alive, pieces + GROUNDS, grounds)
 
 
-def survey(plan: Plan, source: Volume, window: tuple[int, int], notes: Notes) -> tuple[Window, np.ndarray]:
-    """The pieces of `window` and their measures. `source` holds `frames_needed`."""
-    frames, first = read_frames(source), frames_needed(plan, window)[0]
-    start, stop = plan.frames(window)
-    sight = look(plan, frames, start - first, stop - first)
+def survey(footage: Footage, periods: Periods, source: Volume, steps: tuple[int, int], lattices: Lattices) -> Survey:
+    """Survey the time `steps` of the lattice. `source` holds `frames_needed`."""
+    plan, first = footage.plan, frames_needed(footage.plan, steps)[0]
+    start, stop = frames = plan.frames(steps)
+    stretch = reading.read_stretch(
+        footage, window(source, *(t - first for t in reading.frames_needed(plan, frames))), frames
+    )
+    margins = score_pixels(footage, stretch)
+    classes = classify_pixels(margins, stretch.flows)
+    motion = cell_motion(plan, stretch.flows, stretch.coarse_flows, start)
+    revived = _beyond_doubt(plan, motion, footage.pan[start:stop])
+    if revived.any():
+        np.maximum(classes, resample(revived * np.uint8(FIELD), CELL, classes.shape, (1, 1, 1)), out=classes)
+    frequency = periods.around((start + stop) // 2, motion.vy.shape[1:], CELL[1])
+    alive = np.maximum(pool_frames(chance_alive(margins[:, 1 :: CELL[1], 2 :: CELL[2]]), CELL[0]), revived)
+    values = cell_values(footage, stretch, motion, alive, _shares(classes == BEATING), frequency)
+    shown, things = classes[:, : plan.shape[1], : plan.shape[2]], []
     if plan.auto:
-        found, pieces = find_pieces(plan, auto_cells(plan, sight, notes.probes, start, stop), slice(None))
+        fields, pieces = _auto_pieces(plan, stretch, motion, classes, margins, frequency)
+        things = [detect(frame, margins[t], stretch.flows[0, t], values[t // CELL[0]]) for t, frame in enumerate(shown)]
     else:
-        wide = plan.frames((window[0] - plan.margin, window[1] + plan.margin))
-        own = slice(*(step - wide[0] // plan.cell[0] for step in window))
-        found, pieces = find_pieces(plan, paper_cells(plan, frames, wide[0] - first, wide[1] - first), own)
-    vy, vx, residual, gradient = np.moveaxis(sight.flow, -1, 0)
-    notes.flow[start:stop] = np.stack([vy, vx, (gradient / (residual + 0.02 * gradient + plan.noise / 2)) ** 2], -1)
-    notes.lattice[slice(*window)] = pieces
-    pieces = resample(pieces, plan.cell, sight.motion.vy.shape, CELL)
-    channels = sight.energies[0] / (sight.energies[0].sum(0) + np.float32(plan.floor))
-    return found, measure(pieces, len(found.graph), channels, sight.motion, sight.smooth, start - first)
+        wide = plan.frames((steps[0] - plan.margin, steps[1] + plan.margin))
+        cells = paper_cells(plan, plan.grey(read_frames(source), first), wide[0] - first, wide[1] - first)
+        fields, pieces = paper_pieces(plan, cells, slice(*(step - wide[0] // plan.cell[0] for step in steps)))
+        pieces = pieces + GROUNDS
+    vy, vx, residual, gradient = np.moveaxis(stretch.flows[1], -1, 0)
+    lattices.flow[start:stop] = np.stack([vy, vx, (gradient / (residual + 0.02 * gradient + plan.noise / 2)) ** 2], -1)
+    lattices.pieces[slice(*steps)] = pieces
+    pieces = resample(pieces, plan.cell, motion.vy.shape, CELL)
+    sums = cell_sums(pieces, GROUNDS + len(fields.graph), values, stretch.smooth[0], start - stretch.first)
+    return Survey(fields, sums, shown != DEAD, things)

@@ -63,7 +63,7 @@ def _grid_places(canvas: Canvas, spacing: float, scatter: float) -> np.ndarray:
 
 
 def nuclei(canvas: Canvas, frames: int) -> Scene:
-    """Twenty fluorescent nuclei, some dim and some bright, crawl at 0.04 to 0.1 µm/min, with a frame every 10 min."""
+    """Fifteen fluorescent nuclei, some dim and some bright, crawl at 0.04 to 0.1 µm/min, with a frame every 10 min."""
     rng, chromatin = canvas.rng, canvas.grain(5)
     places = _grid_places(canvas, 58, 8)
     count = len(places)
@@ -109,7 +109,7 @@ def heartbeat(canvas: Canvas, frames: int) -> Scene:
 
 
 def calcium(canvas: Canvas, frames: int) -> Scene:
-    """Twelve neurons in shot noise flash a few times each, by 80 to 200% of their light. Eight more are silent."""
+    """Twelve neurons in shot noise flash a few times each, by 80 to 200% of their light. Three more are silent."""
     rng, active = canvas.rng, 12
     places = rng.permutation(_grid_places(canvas, 58, 16))
     bodies = np.array([canvas.oval(y, x, rng.uniform(6, 9), rng.uniform(6, 9), ragged=0.1) for y, x in places])

@@ -7,9 +7,17 @@ from pydantic import model_validator
 from napari_spacetime.settings.base import Settings, setting
 
 _PRESETS = {
-    "auto": {"space_bandwidth": 7.0, "time_bandwidth": 2.5, "range_bandwidth": 0.12, "merge_threshold": 0.03},
-    "paper": {"space_bandwidth": 32.0, "time_bandwidth": 10.0, "range_bandwidth": 0.12, "merge_threshold": 0.05},
+    "auto": {"min_size": 10.0},
+    "paper": {
+        "space_bandwidth": 32.0,
+        "time_bandwidth": 10.0,
+        "range_bandwidth": 0.12,
+        "merge_threshold": 0.05,
+        "min_size": 40.0,
+    },
 }
+"""Under 'auto', the smallest thing is a little under the area of a disc 4 pixels across."""
+_PAPER_ONLY = " Only the 'paper' preset uses it, and has its own value when it is unset."
 
 
 class GroupingSettings(Settings):
@@ -26,13 +34,12 @@ class GroupingSettings(Settings):
     preset: Literal["auto", "paper"] = setting(
         "auto",
         "Preset",
-        "'auto' needs no tuning. 'paper' is the published method: one scale, its bandwidths, and unrefined borders.",
+        "'auto' needs no tuning. 'paper' is the published method: mean shift at one scale, with unrefined borders.",
     )
     space_bandwidth: float | None = setting(
         None,
         "Space bandwidth",
-        "How far mean shift looks across the frame. Raise it to smooth over more, at a cost in time. "
-        "The preset decides when unset.",
+        "How far mean shift looks across the frame. Raise it to smooth over more, at a cost in time." + _PAPER_ONLY,
         unit="px",
         low=1,
         high=64,
@@ -40,8 +47,7 @@ class GroupingSettings(Settings):
     time_bandwidth: float | None = setting(
         None,
         "Time bandwidth",
-        "How far mean shift looks in time. Raise it to smooth over more, at a cost in time. "
-        "The preset decides when unset.",
+        "How far mean shift looks in time. Raise it to smooth over more, at a cost in time." + _PAPER_ONLY,
         unit="frames",
         low=1,
         high=32,
@@ -50,22 +56,21 @@ class GroupingSettings(Settings):
         None,
         "Range bandwidth",
         "How unlike two cells may be and still be averaged, in shares of normalised energy. "
-        "Raise it for fewer regions. The preset decides when unset.",
+        "Raise it for fewer regions." + _PAPER_ONLY,
         low=0.001,
         high=2,
     )
     merge_threshold: float | None = setting(
         None,
         "Merging threshold",
-        "Neighbours whose modes are nearer than this always join. Raise it for fewer regions. "
-        "The preset decides when unset.",
+        "Neighbours whose modes are nearer than this always join. Raise it for fewer regions." + _PAPER_ONLY,
         low=0,
         high=2,
     )
-    min_size: float = setting(
-        40.0,
+    min_size: float | None = setting(
+        None,
         "Smallest region",
-        "Smaller regions join their most similar neighbour.",
+        "Things and regions with a smaller area join their surroundings. When unset it is 10, or the paper's 40.",
         unit="px a frame",
         low=0,
         high=1e6,

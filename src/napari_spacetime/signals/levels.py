@@ -17,8 +17,12 @@ _TAIL = 0.005
 """The share of pixels at either end of the range that is capped before the contrast is measured."""
 _TILE = 8
 _BANDS = 6
-_CALM, _CALM_POWER = 0.15, 0.7
+_CALM = 0.15, 0.7
 """In pure noise, this quantile of the tiles' power lies at this share of the variance."""
+_CALMEST = 0.04, 0.53
+"""The same further down, for a view that restless cells nearly fill."""
+_NO_NOISE = 1e-12
+"""Saturated areas and letterbox bars have less power than this, and say nothing about the rest."""
 _ROUNDING = 12**-0.5
 """The noise of rounding to whole grey levels."""
 
@@ -91,10 +95,15 @@ def _white_noise(runs: np.ndarray) -> tuple[float, float]:
     if min(runs.shape[2:]) < _TILE + 2:
         return 0.0, 0.0
     rest = np.diff(np.diff(np.diff(runs, 2, axis=1)[:, 0], 2, axis=1), 2, axis=2)
-    return noise_line(runs[:, 1, 1:-1, 1:-1], rest / np.float32(6**1.5))
+    return noise_line(runs[:, 1, 1:-1, 1:-1], rest / np.float32(6**1.5), _CALMEST)
 
 
-def noise_line(levels: np.ndarray, residuals: np.ndarray) -> tuple[float, float]:
+def calm_variance(powers: np.ndarray, calm: tuple[float, float] = _CALM) -> float:
+    """The variance of the noise, from the mean squared residuals of many small tiles, of which some hold only noise."""
+    return quantile(powers[powers > _NO_NOISE], calm[0]) / calm[1]
+
+
+def noise_line(levels: np.ndarray, residuals: np.ndarray, calm: tuple[float, float] = _CALM) -> tuple[float, float]:
     """The noise in pictures, from their calmest tiles in each band of levels.
 
     Parameters
@@ -104,6 +113,8 @@ def noise_line(levels: np.ndarray, residuals: np.ndarray) -> tuple[float, float]
     residuals : (n, y, x) array
         What is left of them once their structure is removed, scaled so that pure noise keeps its variance: for
         instance, the difference between two aligned frames over the square root of two.
+    calm : (float, float)
+        The quantile of the tiles' power to go by, and the share of the variance at which it lies in pure noise.
 
     Returns
     -------
@@ -118,19 +129,18 @@ def noise_line(levels: np.ndarray, residuals: np.ndarray) -> tuple[float, float]
     )
     level = np.einsum("nyaxb->nyx", level).ravel() / tile**2
     power = np.einsum("nyaxb,nyaxb->nyx", residual, residual).ravel() / tile**2
-    # Saturated areas and letterbox bars have no noise at all, and say nothing about the rest.
-    live = power > 1e-14
+    live = power > _NO_NOISE
     if live.mean() < 0.3:
         return 0.0, 0.0
     level, power = level[live], power[live]
     bands = np.digitize(level, np.linspace(level.min(), quantile(level, 1 - _TAIL), _BANDS + 1)[1:-1])
     full = [bands == band for band in range(_BANDS) if (bands == band).sum() >= max(_TAIL * len(level), 12)]
     if len(full) < 2:
-        return quantile(power, _CALM) / _CALM_POWER, 0.0
+        return calm_variance(power, calm), 0.0
     at = np.array([level[band].mean() for band in full])
-    variance = np.array([quantile(power[band], _CALM) for band in full])
+    variance = np.array([quantile(power[band], _CALM[0]) for band in full])
     # Shot noise rises in proportion. A band that rises faster than the others holds things that moved.
     slope = max(float(((variance[1:] - variance[0]) / (at[1:] - at[0])).min()), 0.0)
     expected = variance[0] + slope * (level - at[0]).clip(0)
-    scale = quantile(power / expected, _CALM) / _CALM_POWER
+    scale = calm_variance(power / expected, calm)
     return scale * max(float(variance[0] - slope * at[0]), 0.0), scale * slope

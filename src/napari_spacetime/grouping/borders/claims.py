@@ -18,7 +18,7 @@ LABEL, BEHIND, AHEAD, SPARE, CLAIM, BEST, WINNER, _NEAR, _HELD, _TABLE = FREE
 
 
 class Weights(NamedTuple):
-    """What the parts of a claim count for."""
+    """The fitted weights of the parts of a claim."""
 
     motion: float
     brightness: float
@@ -28,8 +28,6 @@ class Weights(NamedTuple):
     past: float
     lasting: float
     """The share of edges that comes from the mean over time."""
-    rounds: int
-    """Of spreading between like pixels."""
 
 
 @subroutine

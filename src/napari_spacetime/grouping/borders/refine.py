@@ -33,6 +33,7 @@ from napari_spacetime.grouping.borders.tiles import (
     mismatch,
     spread,
 )
+from napari_spacetime.grouping.fitted import CONSTANTS
 from napari_spacetime.signals.motion.patches import STRIDE
 
 _MARGIN = 4
@@ -40,11 +41,8 @@ _CORE = SIDE - 2 * _MARGIN
 _RIVALS = 8
 _PLACES = (OWN, LABEL, SPARE, 0)
 """As a tuple, because numba would compile `cut_tile` again for each single constant that it is passed."""
-_LEVELS = (
-    (3, Weights(motion=0.48, brightness=0.25, tint=0.8, present=0.45, past=0.42, lasting=0.6, rounds=6)),
-    (1, Weights(motion=1.9, brightness=1.2, tint=1.0, present=1.4, past=1.3, lasting=0.33, rounds=3)),
-)
-"""Sweeps over the frame and their weights, at half size and at full size."""
+_LEVELS = (("borders_half", 3, 6), ("borders_full", 1, 3))
+"""For each size: its fitted weights, the sweeps over the frame, and the rounds of spreading between like pixels."""
 
 
 @subroutine
@@ -79,7 +77,7 @@ def _local_velocity(flow: np.ndarray, labels: np.ndarray, label: float, top: int
 @kernel
 def _settle(
     grey: np.ndarray, steps: np.ndarray, t: int, bins: np.ndarray, labels: np.ndarray, flow: np.ndarray, noise: float,
-    w: Weights, work: np.ndarray, rivals: np.ndarray, out: np.ndarray,
+    w: Weights, rounds: int, work: np.ndarray, rivals: np.ndarray, out: np.ndarray,
 ) -> None:  # fmt: skip
     """Update `out`, a copy of `labels[0]`, for frame `t` of `grey`. `labels[1]` is the last frame's result."""
     height, width = out.shape
@@ -106,7 +104,7 @@ def _settle(
                 for c in range(len(bins)):
                     cut_tile(work, spare, bins, c, top, left)
                     claim_by_colour(work, w.tint if c else w.brightness)
-                spread(work, CLAIM, w.rounds)
+                spread(work, CLAIM, rounds)
                 for i in range(0, AREA, LANES):
                     best = load(work, BEST + i) if r else load(work, CLAIM + i) - 1
                     wins = above(load(work, CLAIM + i), best)
@@ -158,11 +156,16 @@ class Refiner:
         """
         grain = 1.3 * np.log2(grain / (2 * self._noise**2) + 1) - 13.5
         labels, tints = regions.astype(np.float32), _binned(np.concatenate([9 * chroma, grain[None]]))
-        for level, (grey, steps, (sweeps, weights)) in enumerate(zip(self._frames, self._steps, _LEVELS, strict=True)):
+        for level, (grey, steps, (name, sweeps, rounds)) in enumerate(
+            zip(self._frames, self._steps, _LEVELS, strict=True)
+        ):
             labels, tints = _doubled(labels), _doubled(tints) if level else tints
             bins = np.concatenate([_binned(4 * grey[t, None]), tints])
+            weights = Weights(**CONSTANTS[name])
             for _ in range(sweeps):
                 both = np.array([labels, self._last.get(level, labels)])
-                _settle(grey, steps, t, bins, both, flow, self._noise, weights, self._work, self._rivals, labels)
+                _settle(
+                    grey, steps, t, bins, both, flow, self._noise, weights, rounds, self._work, self._rivals, labels
+                )
             self._last[level] = labels
         return labels.astype(np.int32)

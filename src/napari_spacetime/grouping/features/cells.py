@@ -7,9 +7,9 @@ import numpy as np
 from napari_spacetime.core.lanes import LANES
 
 # The lanes of a cell's features. The first DYNAMICS of them count only as far as the cell has structure.
-VELOCITY, INCOHERENCE, FINE_ENERGY, COARSE_ENERGY, ACTIVITY, BEAT = slice(0, 2), 2, slice(3, 6), slice(6, 9), 9, 10
-DYNAMICS = 11
-STRUCTURE, CONTRAST, BRIGHTNESS, CHROMA = 11, 12, 13, slice(14, 16)
+VELOCITY, INCOHERENCE, FINE_ENERGY, COARSE_ENERGY, ACTIVITY = slice(0, 2), 2, slice(3, 6), slice(6, 9), 9
+PERIOD, BEAT, DYNAMICS = 10, 11, 12
+CONTRAST, BRIGHTNESS, CHROMA = 12, 13, slice(14, 16)
 
 UNIT = 0.04
 """Features count in least differences that matter. This is one of them, as a share of normalised energy."""

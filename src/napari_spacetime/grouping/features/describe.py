@@ -1,19 +1,42 @@
 """The features of a cell, each in units of the least difference that matters."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from napari_spacetime.core.lanes import LANES
 from napari_spacetime.core.planes import blur, erode
 from napari_spacetime.core.pyramid import pool
 from napari_spacetime.grouping.features import cells as lane
-from napari_spacetime.grouping.features.cells import UNIT, Cells, as_lanes
+from napari_spacetime.grouping.features.cells import Cells, as_lanes
 from napari_spacetime.grouping.features.motion import CELL, Motion, ramp
+from napari_spacetime.grouping.fitted import CONSTANTS
 from napari_spacetime.settings.energy import CHANNELS
 from napari_spacetime.signals.energy.raw import fill_energy
 
-_SLOW = 0.25
-"""Pixels a frame above which differences in velocity count relative to the speed."""
-_FULL_STRUCTURE = 1 / 0.35
+_USUAL_PERIOD = 16
+"""Frames. A beat whose period is unknown is described as if it had this one."""
+_BEAT_APART = 8.0
+"""How far, in least differences, any beat lies from what does not beat."""
+
+
+class Units(NamedTuple):
+    """The fitted least difference that matters in each feature."""
+
+    slow: float
+    """Pixels a frame above which differences in velocity count relative to the speed."""
+    velocity: float
+    coherent: float
+    """The `Motion.unexplained` above which incoherence counts on a logarithmic scale."""
+    incoherence: float
+    fine_energy: float
+    coarse_energy: float
+    activity: float
+    period: float
+    """In octaves."""
+    contrast: float
+    brightness: float
+    chroma: float
 
 
 def cell_energies(grey: np.ndarray, start: int, stop: int, length: int, size: int) -> np.ndarray:
@@ -36,47 +59,54 @@ def _contrasts(energies: np.ndarray) -> np.ndarray:
     return np.array([right - left, down - up, left + right - up - down, static - flicker])
 
 
-def _beat_strength(motion: Motion, gate: np.ndarray, dip: np.ndarray, period: np.ndarray) -> np.ndarray:
-    """From 0 to 1. A pattern that passes steadily repeats too, but it is a motion.
+def _repeating(motion: Motion, rough: np.ndarray, frequency: np.ndarray) -> np.ndarray:
+    """(y, x) from 0 to 1: where a field repeats in place. A pattern that passes repeats too, but is a motion."""
+    planes = np.array([motion.vy, motion.vx, np.hypot(motion.vy, motion.vx), rough]).mean(1)
+    vy, vx, speed, rough = blur(planes, 2)
+    steady = ramp(np.hypot(vy, vx) / (speed + 1e-6), 0.5, 0.8) * ramp(rough, 0.9, 0.6) * ramp(speed, 0.05, 0.1)
+    return ramp(blur(np.isfinite(frequency), 4), 0.4, 0.8) * (1 - steady)
 
-    A window of a whole period shows it as one. In less it looks like a stroke of a beat, which then has to be clearer.
-    """
-    vy, vx, speed, rough = blur(blur(np.array([motion.vy, motion.vx, np.hypot(motion.vy, motion.vx), gate]).mean(1)))
-    drift, seen = np.hypot(vy, vx), len(gate) * CELL[0]
-    steady = ramp(drift / (speed + 1e-6), 0.7, 0.9) * ramp(drift * period, 1.5, 3) * ramp(rough, 0.9, 0.6)
-    return ramp(dip - steady * (0.2 + ramp(period, seen + 2, seen - 2)), 0, 0.2)
+
+def _octaves(frequency: np.ndarray) -> np.ndarray:
+    """The logarithm of the period near each cell, over `_USUAL_PERIOD`. Where none is near, that of all others."""
+    known = np.isfinite(frequency)
+    octaves = -np.log2(np.where(known, frequency * _USUAL_PERIOD, 1))
+    usual, say = np.median(octaves[known]) if known.any() else 0, np.float32(0.05)
+    return (blur(octaves, 12) + say * usual) / (blur(known, 12) + say)
 
 
 def describe(
-    energies: list[np.ndarray], motion: Motion, colours: np.ndarray, dip: np.ndarray, period: np.ndarray
+    energies: list[np.ndarray], motion: Motion, colours: np.ndarray, beating: np.ndarray, frequency: np.ndarray
 ) -> Cells:
-    """Features from three levels of raw energies, the motion, the (t, c, y, x) colours, and each cell's `Beats`."""
-    lanes = np.zeros((LANES, *motion.vy.shape), np.float32)
+    """Features from three levels of raw energies, the motion and the (t, c, y, x) colours.
+
+    `beating` is the share of each cell that the network sees beat, and `frequency` the (y, x) map of `Periods`.
+    """
+    unit, lanes = Units(**CONSTANTS["features"]), np.zeros((LANES, *motion.vy.shape), np.float32)
     speed = np.hypot(motion.vy, motion.vx) + np.float32(1e-6)
-    lanes[lane.VELOCITY] = np.array([motion.vy, motion.vx]) * (np.arcsinh(speed / _SLOW) / speed / 0.25)
-    incoherence = np.log10(np.minimum(motion.unexplained, 3) / 0.05 + 1)
-    lanes[lane.INCOHERENCE] = incoherence / 0.15
+    lanes[lane.VELOCITY] = np.array([motion.vy, motion.vx]) * (np.arcsinh(speed / unit.slow) / speed / unit.velocity)
+    incoherence = np.log10(np.minimum(motion.unexplained, 3) / unit.coherent + 1)
+    lanes[lane.INCOHERENCE] = incoherence / unit.incoherence
 
     # Where one motion explains a cell, the energies add nothing but a trace of its appearance.
     gate = ramp(incoherence, 0.1, 0.8)
     coarse = np.add.reduce([level / (level.sum(0) + np.float32(1e-12)) for level in energies[1:]])
-    lanes[lane.FINE_ENERGY] = _contrasts(energies[0] + 0.25 * blur(energies[0]))[:3] * (gate / 0.03)
-    lanes[lane.COARSE_ENERGY] = _contrasts(coarse)[[0, 1, 3]] * (gate / UNIT)
-    lanes[lane.ACTIVITY] = gate * np.log10(motion.residual.clip(2, 100) / 2) / 0.3
-    lanes[lane.STRUCTURE] = motion.structure * _FULL_STRUCTURE
+    lanes[lane.FINE_ENERGY] = _contrasts(energies[0] + 0.25 * blur(energies[0]))[:3] * (gate / unit.fine_energy)
+    lanes[lane.COARSE_ENERGY] = _contrasts(coarse)[[0, 1, 3]] * (gate / unit.coarse_energy)
+    lanes[lane.ACTIVITY] = gate * np.log10(motion.residual.clip(2, 100) / 2) / unit.activity
 
-    contrast = np.log10(motion.gradient + 1) / 0.25
+    contrast = np.log10(motion.gradient + 1) / unit.contrast
     lanes[lane.CONTRAST] = 0.4 * contrast + 0.6 * erode(contrast)  # a patch spreads strong texture past its border
-    lanes[lane.BRIGHTNESS] = colours[:, 0] / 0.12
-    lanes[lane.CHROMA][: colours.shape[1] - 1] = colours.swapaxes(0, 1)[1:] / 0.06
+    lanes[lane.BRIGHTNESS] = colours[:, 0] / unit.brightness
+    lanes[lane.CHROMA][: colours.shape[1] - 1] = colours.swapaxes(0, 1)[1:] / unit.chroma
 
     travel = motion.structure * ramp(motion.unexplained, 1.5, 0.5) * (CELL[0] / CELL[1])
     weights = np.maximum(motion.structure, np.float32(0.02))
-    if dip.any():  # a beat is described by its period, in place of all that varies with its phase
-        beat, looks = _beat_strength(motion, gate, dip, period), lanes[lane.CONTRAST :]
-        lanes[: lane.BEAT] *= 1 - beat
-        lanes[lane.BEAT] = beat * np.log2(2 * period) / 0.25
-        lanes[lane.STRUCTURE] += beat * (_FULL_STRUCTURE - lanes[lane.STRUCTURE])
+    if beating.any() or np.isfinite(frequency).any():
+        # A beat is described by its period, in place of all that varies with its phase.
+        beat, looks = np.maximum(beating, _repeating(motion, gate, frequency)), lanes[lane.CONTRAST :]
+        lanes[: lane.PERIOD] *= 1 - beat
+        lanes[lane.PERIOD], lanes[lane.BEAT] = beat * _octaves(frequency) / unit.period, beat * _BEAT_APART
         looks += beat * (looks.mean(1, keepdims=True) - looks)
         travel, weights = travel * (1 - beat), np.maximum(weights, beat)
     shifts = np.rint(np.stack([motion.vy * travel, motion.vx * travel], -1)).astype(np.int32)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_spacetime.core.pyramid import pool_frames
+from napari_spacetime.grouping.plan import Plan
 from napari_spacetime.signals.motion.patches import STRIDE
 
 CELL = (2, STRIDE, STRIDE)
@@ -32,26 +32,29 @@ def ramp(values: np.ndarray, start: float, end: float) -> np.ndarray:
     return ((values - np.float32(start)) / np.float32(end - start)).clip(0, 1)
 
 
-def _both_steps(flow: np.ndarray, noise: float) -> np.ndarray:
-    """(4, t, y, x): the mean of each cell's two steps, or the clean one where the other is hidden."""
-    flow = np.moveaxis(flow, -1, 0)
-    into, out_of = flow[:, 0::2], flow[:, np.arange(1, flow.shape[1] + 1, 2).clip(max=flow.shape[1] - 1)]
+def _both_ways(flows: np.ndarray, noise: float) -> np.ndarray:
+    """(4, t, y, x): the mean of the steps into and out of a frame, or the clean one where the other is hidden."""
+    into, out_of = np.moveaxis(flows, -1, 1)
     clean = 0.05 * into[3] + noise
     worse = np.log((into[2] + clean) / (out_of[2] + clean))
     lean = np.sign(worse) * ramp(np.abs(worse), 1, 1.7) * ramp(np.minimum(into[2], out_of[2]) / clean, 2, 1)
-    # A step that is far cleaner all over the frame merely repeats a picture.
-    overall = [step[2].mean((1, 2)) + 0.1 * noise for step in (into, out_of)]
-    lean[np.maximum(*overall) > 5 * np.minimum(*overall)] = 0
     return into + (out_of - into) * (0.5 + 0.5 * lean)
 
 
-def cell_motion(flows: list[np.ndarray], noise: float, coarse_noise: float) -> Motion:
-    """Pool the flow of single frames on cells. The noises are the residuals that noise alone leaves on two levels."""
-    vy, vx, residual, gradient = _both_steps(flows[0], noise)
-    residual, gradient = residual / noise, gradient / noise
+def cell_motion(plan: Plan, flows: np.ndarray, coarse_flows: np.ndarray, start: int) -> Motion:
+    """The motion of cells, from that of their middle frames. The flows are a `Stretch`'s that begins at `start`."""
+    middles = np.arange(1, flows.shape[1] + 1, CELL[0]).clip(max=flows.shape[1] - 1)
+    flows, coarse = flows[:, middles], coarse_flows[:, middles]
+    flows[0, ..., :2] *= -1
+    steps = (start + middles - np.array([[1], [0]])).clip(0)
+    flows[..., :2] -= plan.shake[steps][:, :, None, None]
+    vy, vx, residual, gradient = _both_ways(flows, plan.noise)
+    residual, gradient = residual / plan.noise, gradient / plan.noise
     signal = gradient + residual
-    if len(flows) > 1:  # blurred structure shows only on the next level; the limit keeps it from leaking far
-        coarse = pool_frames(flows[1][..., 2] + flows[1][..., 3], CELL[0]).repeat(2, 1).repeat(2, 2) / coarse_noise
+    if (
+        coarse.shape != flows.shape
+    ):  # blurred structure shows only on the next level; the limit keeps it from leaking far
+        coarse = (coarse[..., 2] + coarse[..., 3]).mean(0).repeat(2, 1).repeat(2, 2) / plan.coarse_noise
         signal = np.maximum(signal, np.minimum(0.6 * coarse[:, : signal.shape[1], : signal.shape[2]], 3 * signal))
     structure = ramp(np.log(signal + 1e-6), np.log(3), np.log(9))
     # With no texture to follow, as on a flickering wall, the velocity is arbitrary.

@@ -1,66 +1,103 @@
-"""Removing regions that are artefacts of the lattice, or too small."""
+"""Removing regions of the fields that are artefacts of the lattice, or too small."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from napari_spacetime.core.lanes import LANES
 from napari_spacetime.grouping.features.cells import INCOHERENCE
-from napari_spacetime.grouping.merging.graph import SPACE, Graph, components
+from napari_spacetime.grouping.fitted import CONSTANTS
+from napari_spacetime.grouping.merging.graph import SPACE, Graph, add_rows, components
 from napari_spacetime.grouping.merging.merger import Merger
-from napari_spacetime.grouping.merging.pieces import criterion
 from napari_spacetime.grouping.plan import Plan
-from napari_spacetime.grouping.table.measures import COURSE, PACE, STRUCTURE, Measures
+from napari_spacetime.grouping.table import measures as column
 
-_THIN = 1.3
-"""Cells for each face of the border: a band 10 pixels wide."""
-_KEPT = 0.4
-"""The share of its voxels that a region has to keep when borders are refined."""
+_LEAST_ISLAND = 3
+"""How many times the size of the smallest region a field must have to stand alone: cells blur smaller ones."""
+
+
+class Cleanup(NamedTuple):
+    """The fitted constants of this stage."""
+
+    certain: float
+    """The odds of being alive that a field on dead ground must have."""
+    thin: float
+    """A region is thin with fewer cells than this for each face of its border..."""
+    longest: float
+    """...and lies between others if none has this share of that border."""
+    kept: float
+    """The share of its voxels that a region has to keep when borders are refined."""
+    same_course: float
+    """The difference in velocity, as a share of the speed, within which two steady motions are one..."""
+    course_noise: float
+    """...and what it grows by with their `Motion.unexplained`."""
+
+
+def islands(plan: Plan, graph: Graph, starts: np.ndarray, sums: np.ndarray) -> np.ndarray:
+    """Which pieces belong to specks of life too small or doubtful to be a field.
+
+    `starts` are those of the windows, and `sums` the pieces' measures.
+    """
+    island = components(len(graph), graph.pairs)
+    window = np.searchsorted(starts, np.arange(len(graph)), "right") - 1
+    spanned = np.unique(np.c_[island, window], axis=0)
+    frames = np.bincount(spanned[:, 0], np.diff([plan.frames(steps) for steps in plan.windows])[spanned[:, 1], 0])
+    least = _LEAST_ISLAND * np.maximum(plan.least_area * frames, plan.least_voxels)
+    cells, chances = (np.bincount(island, values) for values in (graph.sizes, sums[:, column.ALIVE]))
+    odds = Cleanup(**CONSTANTS["cleanup"]).certain
+    return ((cells * math.prod(plan.cell) < least) | (chances < cells * odds / (1 + odds)))[island]
 
 
 def absorb_halos(merger: Merger) -> None:
     """Remove thin regions between two more coherent ones: a patch at a border sees both sides."""
-    graph = merger.graph
+    graph, fitted = merger.graph, Cleanup(**CONSTANTS["cleanup"])
     ends, faces = graph.pairs.ravel(), graph.borders[:, SPACE].repeat(2)
     border, longest = np.bincount(ends, faces, len(graph)), np.zeros(len(graph))
     np.maximum.at(longest, ends, faces)
     mixed = graph.sums[:, LANES + INCOHERENCE] / graph.sums[:, INCOHERENCE]
     around = np.bincount(ends, faces * mixed[graph.pairs[:, ::-1].ravel()], len(graph))
-    between = (longest < 0.75 * border) & ((mixed - 1) * border > around)
-    merger.absorb(merger.first.sizes, (between * _THIN * border)[merger.numbers])
+    between = (longest < fitted.longest * border) & ((mixed - 1) * border > around)
+    merger.absorb(merger.first.sizes, (between * fitted.thin * border)[merger.numbers])
 
 
-def absorb_leftovers(plan: Plan, merger: Merger, measures: Measures) -> None:
-    """Remove the regions that are small, or that lost most of their pixels to neighbours that explain them better."""
-    lives = measures.merged(merger.numbers).lives
-    need = np.maximum(max(plan.least_voxels, 1), plan.settings.min_size * lives)
+def absorb_leftovers(plan: Plan, merger: Merger, voxels: np.ndarray, lives: np.ndarray) -> None:
+    """Remove the regions that are small, or that lost most of their pixels to neighbours that explain them better.
+
+    `voxels` is given for each piece, and `lives`, the number of frames that have it, for each region.
+    """
+    need = np.maximum(max(plan.least_voxels, 1), plan.least_area * lives)
     if plan.auto:
-        need = np.maximum(need, _KEPT * math.prod(plan.shape) * merger.graph.sizes / math.prod(plan.lattice))
-    merger.absorb(measures.voxels, need[merger.numbers])
+        voxels_in_cell = math.prod(plan.shape) / math.prod(plan.lattice)
+        need = np.maximum(
+            _LEAST_ISLAND * need, Cleanup(**CONSTANTS["cleanup"]).kept * voxels_in_cell * merger.graph.sizes
+        )
+    merger.absorb(voxels, need[merger.numbers])
 
 
-def reunited(merger: Merger, measures: Measures) -> np.ndarray:
+def reunited(merger: Merger, sums: np.ndarray) -> np.ndarray:
     """The region of each piece, once neighbours that turn out to share one steady velocity are joined.
 
     An edge that stays while a texture passes, or a busy outline, makes cells look unlike their neighbours.
-    Refined borders give a cleaner velocity than those cells did.
+    Refined borders give a cleaner velocity than those cells did. `sums` are the pieces' measures.
     """
-    cells, motions, unexplained = measures.merged(merger.numbers).means()
-    course = [1j, 1] @ motions[COURSE]
-    steady = (cells[STRUCTURE] > 0.9) & (unexplained < 0.15) & (np.abs(course) > np.maximum(0.9 * motions[PACE], 0.5))
+    mean, fitted = column.means(add_rows(sums, merger.numbers, len(merger.graph))), Cleanup(**CONSTANTS["cleanup"])
+    course, unexplained = [1j, 1] @ mean[column.COURSE], mean[column.UNEXPLAINED]
+    steady = (mean[column.STRUCTURE] > 0.9) & (unexplained < 0.15)
+    steady &= np.abs(course) > np.maximum(0.9 * mean[column.PACE], 0.5)
     pairs = merger.graph.pairs[steady[merger.graph.pairs].all(1)]
     first, second = course[pairs].T
     # On this scale a difference is a share of the speed, and it is compared with an angle in radians.
     gap = np.maximum(np.abs(np.abs(first) - np.abs(second)), np.abs(np.angle(first / second)))
-    same = gap < 0.05 + 1.5 * unexplained[pairs].max(1).clip(max=0.1)
+    same = gap < fitted.same_course + fitted.course_noise * unexplained[pairs].max(1).clip(max=0.1)
     return components(len(merger.graph), pairs[same])[merger.numbers]
 
 
 def without_small_pieces(
-    plan: Plan, graph: Graph, regions: np.ndarray, voxels: np.ndarray
+    plan: Plan, merger: Merger, regions: np.ndarray, voxels: np.ndarray
 ) -> tuple[Graph, np.ndarray, np.ndarray]:
     """The graph once small pieces have joined others of their region; each piece's number in it; and their regions."""
-    merger = Merger(graph, criterion(plan))
+    merger = Merger(merger.first, merger.criterion)
     merger.fences = regions
     merger.absorb(voxels, max(plan.least_voxels, 1))
     kept = np.empty(len(merger.graph), np.int32)

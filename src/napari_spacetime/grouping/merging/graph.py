@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from napari_spacetime.core.jit import kernel
 from napari_spacetime.core.lanes import LANES, load, store
@@ -31,9 +33,14 @@ class Graph:
         """Cells in each region."""
         return self.sums[:, LANES - 1]
 
+    def without(self, gone: np.ndarray) -> "Graph":
+        """The graph without the regions in the mask `gone`, and with the others numbered anew."""
+        kept, numbers = ~gone.take(self.pairs).any(1), np.cumsum(~gone, dtype=np.int32) - 1
+        return Graph(self.sums[~gone], numbers.take(self.pairs[kept]), self.borders[kept])
+
     def contract(self, numbers: np.ndarray) -> "Graph":
         """The graph in which region i has become region `numbers[i]`."""
-        count = int(numbers.max()) + 1
+        count = int(numbers.max(initial=-1)) + 1
         return Graph(add_rows(self.sums, numbers, count), *join_borders(numbers.take(self.pairs), self.borders, count))
 
 
@@ -86,16 +93,8 @@ def join_borders(pairs: np.ndarray, values: np.ndarray, regions: int) -> tuple[n
 
 def components(count: int, links: np.ndarray) -> np.ndarray:
     """Number `count` things from zero by first member, so that those joined by (n, 2) `links` share a number."""
-    roots = np.arange(count, dtype=np.int32)
-    while len(links):
-        ends = roots.take(links)
-        low, high = np.minimum(ends[:, 0], ends[:, 1]), np.maximum(ends[:, 0], ends[:, 1])
-        apart = low != high
-        roots[high[apart]] = low[apart]
-        while ((above := roots.take(roots)) != roots).any():
-            roots = above
-        links = links.compress(apart, axis=0)
-    return (np.cumsum(roots == np.arange(count), dtype=np.int32) - 1).take(roots)
+    graph = coo_array((np.ones(len(links), bool), tuple(links.T)), (count, count))
+    return connected_components(graph, directed=False)[1]
 
 
 def faces(cells: Cells) -> tuple[np.ndarray, np.ndarray]:

@@ -5,18 +5,27 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_spacetime.grouping.features.cells import UNIT, Cells
-from napari_spacetime.grouping.merging.criteria import Criterion, as_pieces, paper_costs, piece_costs, region_costs
-from napari_spacetime.grouping.merging.graph import Graph, cell_graph, components, faces, stepped_borders
+from napari_spacetime.core.lanes import LANES
+from napari_spacetime.grouping.features.cells import DYNAMICS, Cells
+from napari_spacetime.grouping.fitted import CONSTANTS
+from napari_spacetime.grouping.merging.criteria import as_pieces, piece_costs, region_costs
+from napari_spacetime.grouping.merging.graph import (
+    COLUMNS,
+    Graph,
+    add_rows,
+    cell_graph,
+    faces,
+    join_borders,
+    stepped_borders,
+)
 from napari_spacetime.grouping.merging.merger import Merger
 from napari_spacetime.grouping.merging.tree import cost_limit
-from napari_spacetime.grouping.paper.meanshift import agreeing, find_modes
 from napari_spacetime.grouping.plan import Plan
 
-_SHIFTS = {"auto": 2, "paper": 100}
-"""The most steps of mean shift. Under 'auto' it only has to calm the cells, since merging does the rest."""
-_SPECK = 400
-"""Voxels."""
+_BLOCK = (2, 3, 3)
+"""Cells along (t, y, x). Starting from blocks saves most of the merging in a large, even field."""
+SPECK = 400
+"""Voxels. Within a window, only pieces this small are merged for their size: a region may go on in the next."""
 
 
 @dataclass(frozen=True)
@@ -24,62 +33,83 @@ class Window:
     """The pieces of one window, numbered from zero, and its first and last time steps, by which it joins the others."""
 
     graph: Graph
-    ends: Cells
+    ends: Cells | None
     end_pieces: np.ndarray
+    """(2, y, x); -1 for the cells that are in no piece."""
+
+    @classmethod
+    def empty(cls) -> "Window":
+        """A window with no field in it."""
+        graph = Graph(
+            np.empty((0, 3 * LANES), np.float32), np.empty((0, 2), np.int32), np.empty((0, COLUMNS), np.float32)
+        )
+        return cls(graph, None, np.empty(0, np.int32))
+
+    @classmethod
+    def of(cls, graph: Graph, cells: Cells, pieces: np.ndarray) -> "Window":
+        """From the (t, y, x) `pieces` of `cells`. It keeps none of their large arrays alive."""
+        return cls(Graph(graph.sums, graph.pairs.copy(), graph.borders.copy()), cells[[0, -1]], pieces[[0, -1]])
 
 
-def criterion(plan: Plan) -> Criterion:
-    """The cost by which pieces merge into regions."""
-    return region_costs if plan.auto else paper_costs
+def _seeds(sums: np.ndarray, alive: np.ndarray) -> np.ndarray:
+    """Numbers for the `alive` cells, whose `sums` these are. Where dynamics are even, a block of cells shares one."""
+    t, y, x = (np.arange(n, dtype=np.int32) // size for n, size in zip(alive.shape, _BLOCK, strict=True))
+    blocks = ((t[:, None, None] * (y[-1] + 1) + y[:, None]) * (x[-1] + 1) + x)[alive]
+    weight, value, square = np.split(add_rows(sums, blocks, blocks.max() + 1), 3, axis=1)
+    spread = (square - value * value / (weight + 1e-9))[:, :DYNAMICS].sum(1)
+    even = (spread < CONSTANTS["seeds"]["even"] * weight[:, -1]).take(blocks)
+    numbers = np.where(even, blocks, len(spread) + np.arange(len(blocks)))
+    return (np.cumsum(np.bincount(numbers) > 0, dtype=np.int32) - 1).take(numbers)
 
 
-def _threshold(plan: Plan) -> float:
-    return (plan.settings.merge_threshold or 0) / UNIT
-
-
-def find_pieces(plan: Plan, cells: Cells, own: slice) -> tuple[Window, np.ndarray]:
-    """The pieces of `cells[own]`, and the piece of each of those cells."""
-    bandwidth = (plan.settings.range_bandwidth or 0) / UNIT
-    modes = find_modes(cells.features, plan.reach, bandwidth, _SHIFTS[plan.settings.preset], own)
-    cells = cells[own] if plan.auto else Cells(modes, cells.weights[own], cells.shifts[own])
-    lattice = cell_graph(cells)
-    pieces = components(len(lattice), agreeing(modes, lattice.pairs, _threshold(plan)))
-    merger = Merger(lattice.contract(pieces), piece_costs if plan.auto else paper_costs, share=0.7)
-    if plan.auto:
-        merger.merge_below(1)
-    # Only specks go here: a region may go on in the next window.
-    merger.absorb(merger.first.sizes, min(plan.least_voxels, _SPECK) / np.prod(plan.cell))
-    pieces = merger.numbers.take(pieces)
+def field_pieces(plan: Plan, cells: Cells, alive: np.ndarray) -> tuple[Window, np.ndarray]:
+    """The pieces of the `alive` cells, and the piece of each cell; -1 for the others."""
+    lattice, chosen = cell_graph(cells), alive.ravel()
+    if not chosen.all():
+        within = chosen.take(lattice.pairs).all(1)
+        lattice = Graph(lattice.sums[chosen], lattice.pairs[within], lattice.borders[within])
+    pieces = np.full(alive.size, -1, np.int32)
+    pieces[chosen] = seeds = _seeds(lattice.sums, alive)
+    count = int(seeds.max()) + 1
+    graph = Graph(
+        add_rows(lattice.sums, seeds, count), *join_borders(pieces.take(lattice.pairs), lattice.borders, count)
+    )
+    merger = Merger(graph, piece_costs, share=0.7)
+    merger.merge_below(1)
+    merger.absorb(graph.sizes, min(plan.least_voxels, SPECK) / np.prod(plan.cell))
+    pieces[chosen] = merger.numbers.take(seeds)
     graph = Graph(merger.graph.sums, *stepped_borders(cells, lattice.pairs, lattice.borders, pieces))
-    if plan.auto:
-        merger = Merger(as_pieces(graph), region_costs)
-        merger.merge_below(cost_limit(1))
-        # A long clip hands on fewer pieces, which limits only how fine the granularity can get.
-        merger.merge_below(0.5, fewest=plan.pieces_per_window)
-        graph, pieces = merger.graph, merger.numbers.take(pieces)
-    pieces = pieces.reshape(cells.weights.shape)
-    return Window(Graph(graph.sums, graph.pairs.copy(), graph.borders.copy()), cells[[0, -1]], pieces[[0, -1]]), pieces
+    merger = Merger(as_pieces(graph), region_costs)
+    merger.merge_below(cost_limit(1))
+    # A long clip hands on fewer pieces, which limits only how fine the granularity can get.
+    merger.merge_below(0.5, fewest=plan.pieces_per_window)
+    pieces[chosen] = merger.numbers.take(pieces[chosen])
+    return Window.of(merger.graph, cells, pieces.reshape(alive.shape)), pieces.reshape(alive.shape)
 
 
-def link_windows(plan: Plan, windows: Iterable[Window]) -> tuple[Graph, np.ndarray, np.ndarray]:
-    """The graph of the whole clip; where each window's numbers start; and the piece in that graph of each number."""
-    sums, pairs, borders, links, starts = [], [], [], [np.empty((0, 2), np.int32)], [0]
-    last = None
+def seam(last: Window, window: Window) -> tuple[Cells, np.ndarray, np.ndarray, np.ndarray]:
+    """The two time steps at which windows meet, their pieces counted from the first's, and the `faces` between them."""
+    assert last.ends is not None and window.ends is not None
+    cells, later = last.ends[1:].followed_by(window.ends[:1]), window.end_pieces[0]
+    pieces = np.stack([last.end_pieces[1], np.where(later < 0, later, later + np.int32(len(last.graph)))])
+    touching, areas = (part[-later.size :] for part in faces(cells))
+    within = pieces.take(touching).min(1) >= 0
+    return cells, pieces, touching[within], areas[within]
+
+
+def link_windows(windows: Iterable[Window]) -> tuple[Graph, np.ndarray]:
+    """The graph of the whole clip, and where each window's numbers start in it."""
+    last, starts = Window.empty(), [0]
+    sums, pairs, borders = [last.graph.sums], [last.graph.pairs], [last.graph.borders]
     for window in windows:
         sums.append(window.graph.sums)
         pairs.append(window.graph.pairs + np.int32(starts[-1]))
         borders.append(window.graph.borders)
-        if last is not None:
-            seam = last.ends[1:].followed_by(window.ends[:1])
-            pieces = np.stack([last.end_pieces[1], window.end_pieces[0] + np.int32(len(last.graph))])
-            touching, areas = (part[-pieces[0].size :] for part in faces(seam))
-            between, steps = stepped_borders(seam, touching, areas, pieces, back=0)
+        if len(last.graph) and len(window.graph):
+            cells, pieces, touching, areas = seam(last, window)
+            between, steps = stepped_borders(cells, touching, areas, pieces, back=0)
             pairs.append(between + np.int32(starts[-2]))
             borders.append(steps)
-            if not plan.auto:
-                links.append(pieces.take(agreeing(seam.features, touching, _threshold(plan))) + np.int32(starts[-2]))
         starts.append(starts[-1] + len(window.graph))
         last = window
-    graph = Graph(np.concatenate(sums), np.concatenate(pairs), np.concatenate(borders))
-    numbers = components(len(graph), np.concatenate(links))
-    return graph if plan.auto else graph.contract(numbers), np.array(starts), numbers
+    return Graph(np.concatenate(sums), np.concatenate(pairs), np.concatenate(borders)), np.array(starts)

@@ -1,91 +1,76 @@
-"""Naming the dynamics of a region."""
-
-from dataclasses import dataclass
+"""Naming the dynamics of a region, and giving its velocity and frequency."""
 
 import numpy as np
 
 from napari_spacetime.grouping.table import measures as column
-from napari_spacetime.grouping.table.frequency import LEAST_SWING, dominant_frequencies
-from napari_spacetime.grouping.table.measures import SLOPE, Measures, compressed
+from napari_spacetime.grouping.table.measures import compressed
+from napari_spacetime.grouping.table.regions import KINDS, PROPERTIES
 from napari_spacetime.grouping.table.transparency import two_motions
 
-KINDS = ("motion", "static", "flicker", "scintillation", "transparency", "unstructured")
-"""What a region can be."""
-
-_COMPASS = ("right", "up-right", "up", "up-left", "left", "down-left", "down", "down-right")
 _SLOWEST = 0.05
-"""Pixels a frame below which a region is at rest."""
+"""Pixels a frame below which a field has no course."""
 _SLOWEST_LAYER = 0.25
+_ONE_WAY = 0.55
+"""A region has a direction if its mean velocity is this share of its mean speed."""
+_EVEN = 0.7
+_COHERENT, _LAYERED = 0.12, 0.04
+"""`Motion.unexplained` up to which one motion fits, and from which two may."""
+_LAYERS_LEAVE, _LAYERS_APART = 0.25, 0.5
+"""Two layers may leave this share of the second derivatives unexplained, and differ by this many pixels a frame."""
+_STRUCTURED = 0.5
+_BEATING_SHARE, _REPEATING_SHARE = 0.08, 0.4
+"""The share of a region that must agree on a frequency: of one that is seen to beat, and of any other."""
 
 
-@dataclass(frozen=True)
-class Dynamics:
-    """One value for each region."""
-
-    kind: np.ndarray
-    description: list[str]
-    velocity: np.ndarray
-    """x + iy in pixels a frame."""
-    speed: np.ndarray
-    direction: np.ndarray
-    second_direction: np.ndarray
-    frequency: np.ndarray
-    """Cycles a frame."""
+def _frequencies(mean: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean frequency of the three neighbouring bins with the most cells, and their share of the region."""
+    shares, octaves = (np.pad(mean[part], ((1, 1), (0, 0))) for part in (column.HISTOGRAM, column.LOGARITHMS))
+    shares, octaves = (values[:-2] + values[1:-1] + values[2:] for values in (shares, octaves))
+    best = shares.argmax(0), np.arange(shares.shape[1])
+    return 2 ** -(octaves[best] / (shares[best] + 1e-12)), shares[best]
 
 
-def _degrees(velocity: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """Anticlockwise on the screen from rightward; y points down."""
-    return np.where(known, np.round(-np.angle(velocity, deg=True), 1) % 360, np.nan)
-
-
-def _heading(degrees: float, otherwise: str) -> str:
-    return otherwise if np.isnan(degrees) else _COMPASS[round(degrees / 45) % 8]
-
-
-def _describe(kind: str, direction: float, second: float, beats: bool) -> str:
-    if kind == "motion":
-        return f"moving {_heading(direction, 'in many directions')}"
-    if kind == "transparency":
-        return f"{_heading(direction, 'still')} over {_heading(second, 'still')}"
-    return "beating" if beats else kind
-
-
-def classify(regions: Measures, lags: int, noise: float) -> Dynamics:
-    """The kind, velocity and frequency of each region. `noise` is the squared change that noise alone makes."""
-    cells, motions, unexplained = regions.means()
-    course, pace = np.hypot(*motions[column.COURSE]), motions[column.PACE]
-    one_way = (course > compressed(_SLOWEST)) & (course > 0.55 * pace)
-    coherent = unexplained < 0.12
-    layers, left = two_motions(cells[column.CURVATURE].T)
-
-    # Everything near a beat shakes a little with it. A swing counts if it is clear of the noise, and as large as
-    # a shift of the region's texture by most of a pixel.
-    frequency, depth, swing = dominant_frequencies(regions.variograms, lags)
-    blank = cells[column.STRUCTURE] < 0.6
-    least = np.maximum(noise * (1 + 0.5 * cells[column.GRADIENT]), np.where(blank, 4, 1) * LEAST_SWING)
-    frequency[(swing < least) | (frequency * regions.lives < 2)] = np.nan
-    # A still ground has no frequency from the few places where something passes again and again.
-    frequency[regions.motions[:, column.RESTLESS] < 0.4 * regions.variograms[:, -1]] = np.nan
-    # A beat is a change that motion explains; a lamp's is not.
-    change = regions.variograms[:, 0] / np.maximum(regions.variograms[:, -1], 1) / noise
-    moves = cells[column.RESIDUAL] < np.where(pace > compressed(2 * _SLOWEST), 0.65, 0.15) * change
-
-    clear = 0.2 + 0.4 * moves * (unexplained - 0.35).clip(0, 1)  # turbulence has rhythms of its own
+def describe_regions(sums: np.ndarray) -> np.ndarray:
+    """(n, PROPERTIES) float32, in the clip's own pixels and frames, from (n, COLUMNS) measures."""
+    mean = column.means(sums)
+    unexplained, course, pace = mean[column.UNEXPLAINED], np.hypot(*mean[column.COURSE]), mean[column.PACE]
+    thing, alive = mean[column.THING] > 0.5, mean[column.ALIVE] > 0.5
+    one_way = (course > _ONE_WAY * pace) & (thing | (course > compressed(_SLOWEST)))
+    layers, left = two_motions(mean[column.CURVATURE].T)
+    frequency, agreed = _frequencies(mean)
+    repeats, beats = agreed > _REPEATING_SHARE, mean[column.BEATING] > 0.5 * mean[column.ALIVE]
+    # Under a lamp, neighbouring pixels change together. Motion brightens some and darkens others.
+    flickers = mean[column.EVEN_CHANGE] > _EVEN * np.maximum(mean[column.CHANGE] - 1, 0.3)
+    two_layers = (left < _LAYERS_LEAVE) & (np.abs(layers[:, 0] - layers[:, 1]) > _LAYERS_APART)
     tests = [
-        ("flicker", ~np.isnan(frequency) & (depth > clear) & ~(one_way & moves)),
-        ("unstructured", blank),
-        ("flicker", (unexplained > 4) & ~moves),
-        ("transparency", (unexplained > 0.04) & (left < 0.2) & (np.abs(layers[:, 0] - layers[:, 1]) > 0.5)),
-        ("motion", one_way | (coherent & (motions[column.STEADY] > compressed(2 * _SLOWEST)))),
-        ("static", coherent),
+        ("static", ~alive & (mean[column.STRUCTURE] > _STRUCTURED)),
+        ("unstructured", ~alive),
+        ("motion", thing & (mean[column.TRAVELS] > 0.5)),
+        ("flicker", thing & (mean[column.FLASHES] > 0.5)),
+        ("flicker", ~thing & flickers & (repeats | (unexplained > _COHERENT))),
+        ("beating", beats | (repeats & ~one_way)),
+        ("scintillation", thing),
+        ("transparency", (unexplained > _LAYERED) & two_layers),
+        ("motion", one_way | ((unexplained < _COHERENT) & (mean[column.STEADY] > compressed(2 * _SLOWEST)))),
     ]
     kind = np.select([test for _, test in tests], [name for name, _ in tests], "scintillation")
-    layered, travels, beats = kind == "transparency", (kind == "motion") & one_way, (kind == "flicker") & moves
-    velocity = np.where(layered, layers[:, 0], [1j, 1] @ motions[column.VELOCITY])
-    velocity = np.where(kind == "static", [1j, 1] @ motions[column.COURSE] / SLOPE, velocity)
-    velocity[(kind == "unstructured") | ((kind == "flicker") & ~beats)] = complex(np.nan, np.nan)
-    speed = np.where(beats | ((kind == "motion") & ~one_way), motions[column.SPEED], np.abs(velocity))
-    direction = _degrees(velocity, travels | layered)
-    second = _degrees(layers[:, 1], layered & (np.abs(layers[:, 1]) > _SLOWEST_LAYER))
-    description = list(map(_describe, kind.tolist(), direction.tolist(), second.tolist(), beats.tolist()))
-    return Dynamics(kind, description, velocity, speed, direction, second, frequency)
+    layered = kind == "transparency"
+    velocity = np.where(layered, layers[:, 0], [1j, 1] @ mean[column.VELOCITY])
+    speed = np.where(layered, np.abs(velocity), mean[column.SPEED])
+    for still, value in ((kind == "static", 0), (np.isin(kind, ("unstructured", "flicker")), np.nan)):
+        velocity[still], speed[still] = complex(value, value), value
+    second = np.where(layered & (np.abs(layers[:, 1]) > _SLOWEST_LAYER), layers[:, 1], complex(np.nan, np.nan))
+    frequency[~alive | (agreed < np.where(kind == "beating", _BEATING_SHARE, _REPEATING_SHARE))] = np.nan
+    found = {
+        "kind": (kind[:, None] == KINDS).argmax(1),
+        "thing": thing,
+        "one_way": layered | ((kind == "motion") & one_way),
+        "velocity_y": velocity.imag,
+        "velocity_x": velocity.real,
+        "speed": speed,
+        "second_y": second.imag,
+        "second_x": second.real,
+        "frequency": frequency,
+    }
+    assert tuple(found) == PROPERTIES[: len(found)]
+    return np.array([*found.values(), *mean[column.PLACE], *mean[column.ENERGIES]], np.float32).T

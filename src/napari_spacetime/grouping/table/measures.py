@@ -1,106 +1,166 @@
-"""Sums over each piece, from which the table of any grouping of the pieces follows."""
-
-from dataclasses import dataclass
+"""Sums over each piece, from which the description of any set of pieces follows."""
 
 import numpy as np
 
 from napari_spacetime.core.lanes import LANES
 from napari_spacetime.core.planes import blur, dilate, erode
-from napari_spacetime.grouping.features.motion import Motion
+from napari_spacetime.core.pyramid import pool, pool_frames
+from napari_spacetime.grouping.features.motion import CELL, Motion
+from napari_spacetime.grouping.footage import Footage, Stretch
 from napari_spacetime.grouping.merging.graph import add_rows
+from napari_spacetime.grouping.plan import Plan
 from napari_spacetime.grouping.table.transparency import MOMENTS, moments
 from napari_spacetime.signals.motion.patches import STRIDE
 
-# Columns of `Measures.cells`. The logarithm UNEXPLAINED is weighted by STRUCTURE.
-CELLS, PLACE, ENERGIES, STRUCTURE, UNEXPLAINED = 0, slice(1, 3), slice(3, 9), 9, 10
-GRADIENT, RESIDUAL = 11, 12
+# The values of a cell, and the first columns of the sums. The logarithm UNEXPLAINED is weighted by STRUCTURE.
+# CHANGE is the squared step in brightness over the noise, and EVEN_CHANGE that of the mean of the cells around.
+CELLS, ENERGIES, STRUCTURE, UNEXPLAINED, EVEN_CHANGE, CHANGE = 0, slice(1, 7), 7, 8, 9, 10
+ALIVE, BEATING, BRIGHTNESS, VARIANCE, FREQUENCY = 11, 12, 13, 14, 15
 CURVATURE = slice(LANES, LANES + MOMENTS)
-# Columns of `Measures.motions`. All are weighted by FIT. A few fast cells sway the mean VELOCITY and SPEED, so kinds
-# go by `compressed` ones: the COURSE, its length the PACE, and the STEADY length of its mean over time.
-FIT, VELOCITY, SPEED, COURSE, PACE, STEADY = 0, slice(1, 3), 3, slice(4, 6), 6, 7
-RESTLESS = 8
-"""Also there, unweighted: the probes, counted in each frame, whose brightness varies enough to have a frequency."""
+# Sums over each frame's cells, weighted by FIT. A few fast cells sway the mean VELOCITY and SPEED, so kinds go by
+# `compressed` ones: the COURSE, its length the PACE, and the STEADY length of its mean over time.
+MOTIONS = slice(3 * LANES, 4 * LANES)
+FIT, SPEED, PACE, STEADY = range(MOTIONS.start, MOTIONS.start + 4)
+VELOCITY, COURSE = slice(STEADY + 1, STEADY + 3), slice(STEADY + 3, STEADY + 5)
+# Unweighted: the voxels, and the sums of their (y, x); then the voxels of things, and of those that travel or flash.
+VOXELS, PLACE = STEADY + 5, slice(STEADY + 6, STEADY + 8)
+THING, TRAVELS, FLASHES = range(STEADY + 8, STEADY + 11)
+# A histogram of the cells' frequencies, and the sum of the logarithms in each of its bins.
+BINS, _BINS_IN_OCTAVE = 2 * LANES, 3.5
+HISTOGRAM, LOGARITHMS = slice(4 * LANES, 6 * LANES), slice(6 * LANES, 8 * LANES)
+COLUMNS = 8 * LANES
 
-SLOPE = 10
-"""Of `compressed`, for slow motion."""
 LEAST_UNEXPLAINED = 0.01
 """Added before the logarithm is taken."""
+_PATH_FRAMES = 2
+"""A thing's velocity is taken over this many frames either way, since its outline jitters."""
+_JITTER, _JITTER_SHARE = 0.6, 0.05
+"""A thing stays in place if its centre's standard deviation is under so many pixels plus this share of its width."""
+_FLASH, _FLASH_JITTER = 0.4, 0.3
+"""It flashes if its mean brightness has this share of its pixels' variance in time. Its outline then jitters more."""
 
 
-@dataclass(frozen=True)
-class Measures:
-    """One row for each piece."""
-
-    cells: np.ndarray
-    """Sums over the piece's cells."""
-    motions: np.ndarray
-    """Sums over the cells that it has in each frame once its border is refined."""
-    variograms: np.ndarray
-    """Sums over its probes of the squared change after 1, 2, ... frames; then the number of probes."""
-    presence: np.ndarray
-    """Instead a row for each piece in each of its frames: the piece, the frame and the pixels."""
-
-    def merged(self, numbers: np.ndarray) -> "Measures":
-        """The measures once piece i has become `numbers[i]`."""
-        count, span = int(numbers.max()) + 1, int(self.presence[:, 1].max()) + 1
-        keys, where = np.unique(
-            numbers[self.presence[:, 0]] * np.int64(span) + self.presence[:, 1], return_inverse=True
-        )
-        presence = np.stack([*np.divmod(keys, span), np.bincount(where, self.presence[:, 2])], 1).astype(np.int32)
-        cells, motions, changes = (
-            add_rows(rows, numbers, count) for rows in (self.cells, self.motions, self.variograms)
-        )
-        return Measures(cells, motions, changes, presence)
-
-    @property
-    def voxels(self) -> np.ndarray:
-        """The size of each piece."""
-        return np.bincount(self.presence[:, 0], self.presence[:, 2], len(self.cells))
-
-    def means(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The columns of `cells` and of `motions` as means, and the typical `Motion.unexplained` of each piece."""
-        cells = (self.cells / np.maximum(self.cells[:, [CELLS]], 1)).T.astype(float)
-        motions = (self.motions / (self.motions[:, [FIT]] + 1e-9)).T.astype(float)
-        return cells, motions, np.exp(cells[UNEXPLAINED] / (cells[STRUCTURE] + 1e-9)) - LEAST_UNEXPLAINED
-
-    @property
-    def lives(self) -> np.ndarray:
-        """The number of frames that have each piece."""
-        return np.bincount(self.presence[:, 0], minlength=len(self.cells))
-
-
-def measure(
-    pieces: np.ndarray, count: int, channels: np.ndarray, motion: Motion, smooth: np.ndarray, start: int
+def cell_values(
+    footage: Footage, stretch: Stretch, motion: Motion, alive: np.ndarray, beating: np.ndarray, frequency: np.ndarray
 ) -> np.ndarray:
-    """`Measures.cells` for a lattice of `pieces` that begins at frame `start` of the blurred frames `smooth`."""
-    rows = np.zeros((LANES, *pieces.shape), np.float32)
-    rows[CELLS], rows[ENERGIES], rows[STRUCTURE] = 1, channels, motion.structure
-    rows[GRADIENT], rows[RESIDUAL] = motion.gradient, motion.residual
-    rows[PLACE] = np.indices(pieces.shape[1:])[:, None] * STRIDE + (STRIDE - 1) / 2
+    """(t, y, x, LANES) for the cells of a stretch, given the chance that each is `alive` and its `beating` share."""
+    plan, rows = footage.plan, np.empty((LANES, *alive.shape), np.float32)
+    rows[CELLS], rows[STRUCTURE] = 1, motion.structure
+    rows[ENERGIES] = stretch.energies[0] / (stretch.energies[0].sum(0) + np.float32(plan.floor))
     rows[UNEXPLAINED] = motion.structure * np.log(motion.unexplained + np.float32(LEAST_UNEXPLAINED))
-    sparse = pieces[:, ::2, ::2]
-    curvature = moments(smooth, start + 2 * np.arange(len(pieces)), 2 * STRIDE, sparse.shape[1:])
-    return np.hstack([add_rows(rows.reshape(LANES, -1).T, pieces, count), add_rows(curvature, sparse, count)])
+    own = np.arange(*stretch.frames) - stretch.first
+    earlier = own[:: CELL[0]].clip(max=len(stretch.smooth[0]) - 2)
+    now, later = (stretch.smooth[0][:, 1::2, 1::2][frames] for frames in (earlier, earlier + 1))
+    rows[CHANGE] = pool(np.square(later - now), 2) / np.float32(plan.noise)
+    rows[EVEN_CHANGE] = np.square(blur(pool(later - now, 2))) / np.float32(plan.noise)
+    rows[ALIVE], rows[BEATING], rows[FREQUENCY] = alive, beating, np.nan_to_num(frequency)
+    rows[BRIGHTNESS], rows[VARIANCE] = (
+        pool_frames(stretch.sharp[2][own], CELL[0]),
+        pool(footage.variation.smooth_variance, 2),
+    )
+    return np.ascontiguousarray(np.moveaxis(rows, 0, -1))
+
+
+def _add_frequencies(sums: np.ndarray, pieces: np.ndarray, frequency: np.ndarray, weights: np.ndarray | None) -> None:
+    """Count the known, positive `frequency` of each cell in the histogram of its piece."""
+    known = frequency > 0
+    octaves, weights = -np.log2(frequency[known]), np.ones(known.sum()) if weights is None else weights[known]
+    places = pieces[known] * BINS + ((octaves - 1) * _BINS_IN_OCTAVE).astype(int).clip(0, BINS - 1)
+    for columns, values in ((HISTOGRAM, weights), (LOGARITHMS, weights * octaves)):
+        sums[:, columns] = np.bincount(places, values, len(sums) * BINS).reshape(-1, BINS)
+
+
+def cell_sums(pieces: np.ndarray, count: int, values: np.ndarray, smooth: np.ndarray, start: int) -> np.ndarray:
+    """(count, COLUMNS) for a lattice of `pieces` that begins at frame `start` of the blurred frames `smooth`."""
+    sums, sparse = np.zeros((count, COLUMNS), np.float32), pieces[:, ::2, ::2]
+    sums[:, :LANES] = add_rows(values.reshape(-1, LANES), pieces, count)
+    curvature = moments(smooth, start + CELL[0] * np.arange(len(pieces)), 2 * STRIDE, sparse.shape[1:])
+    sums[:, LANES : 3 * LANES] = add_rows(curvature, sparse, count)
+    _add_frequencies(sums, pieces, values[..., FREQUENCY], None)
+    return sums
 
 
 def compressed(speed: np.ndarray | float) -> np.ndarray:
     """Pixels a frame on a scale that is logarithmic above a tenth."""
-    return np.arcsinh(SLOPE * speed)
+    return np.arcsinh(10 * speed)
 
 
-def measure_motion(pieces: np.ndarray, regions: np.ndarray, flow: np.ndarray) -> np.ndarray:
-    """`Measures.motions` from each frame's cells: their pieces, which lie in `regions`, and velocities and weights."""
-    labels = regions.take(pieces)
+def _motion_sums(plan: Plan, velocity: np.ndarray, fit: np.ndarray) -> list[np.ndarray]:
+    """The terms of FIT to COURSE, but for PACE and STEADY, from (2, ...) velocities."""
+    speed = np.sqrt(np.square(velocity).sum(0)) + np.float32(1e-6)
+    true_speed = np.hypot(velocity[0] * plan.aspect**0.5, velocity[1] / plan.aspect**0.5) if plan.aspect != 1 else speed
+    return [fit, fit * true_speed, *(fit * velocity), *(velocity * (fit * compressed(speed) / speed))]
+
+
+def motion_sums(plan: Plan, start: int, pieces: np.ndarray, regions: np.ndarray, flow: np.ndarray) -> np.ndarray:
+    """The columns FIT to COURSE for the pieces of the cells of each frame from `start`, which lie in `regions`.
+
+    `flow` has each cell's velocity and fit. Cells whose piece is `len(regions)` belong to things, and are left out.
+    """
+    labels, frames = np.r_[regions, -1].take(pieces), slice(start, start + len(flow))
+    steps = plan.steps[frames, None, None].astype(np.float32)
     # A cell at a border sees both sides, and a few very clean cells must not outvote the rest.
     fit = np.minimum(flow[..., 2], 4) * np.where(dilate(labels) == erode(labels), np.float32(1), np.float32(0.02))
-    velocity = np.moveaxis(flow[..., :2], -1, 0)
-    speed = np.sqrt(np.square(velocity).sum(0)) + np.float32(1e-6)
-    course = velocity * (fit * compressed(speed) / speed)
+    fit *= steps * ~plan.gaps[frames, None, None]
+    velocity = (np.moveaxis(flow[..., :2], -1, 0) - plan.shake[frames].T[..., None, None].astype(np.float32)) / steps
+    terms = _motion_sums(plan, velocity, fit)
     # Noise has a speed too, but little once it is blurred.
-    weight = blur(fit) + np.float32(1e-9)
-    local = blur(course)
+    weight, local = blur(fit) + np.float32(1e-9), blur(np.array(terms[-2:]))
     pace, steady = np.sqrt(np.square(local).sum(0)) / weight, np.hypot(*local.sum(1)) / weight.sum(0)
-    sums = np.zeros((len(regions), LANES), np.float32)
-    for column, values in enumerate([fit, *(fit * velocity), fit * speed, *course, fit * pace, fit * steady]):
-        sums[:, column] = np.bincount(pieces.ravel(), values.ravel(), len(regions))
+    terms[2:2] = fit * pace, fit * steady
+    flat = pieces.ravel().astype(np.intp)
+    return np.stack([np.bincount(flat, term.ravel(), len(regions) + 1)[:-1] for term in terms], 1)
+
+
+def thing_sums(plan: Plan, rows: np.ndarray, tracks: np.ndarray) -> np.ndarray:
+    """(tracklets, COLUMNS), from the rows that the tracker wrote and the track of each tracklet.
+
+    A thing's velocity is that of its centre: it may have no texture to follow, or many velocities.
+    """
+    sums = np.zeros((len(tracks), COLUMNS), np.float32)
+    rows = rows[np.lexsort((rows[:, 1], tracks[rows[:, 0].astype(int)]))]
+    tracklet, frame = rows[:, :2].T.astype(int)
+    area, values, track = rows[:, 2], rows[:, 6:], tracks[tracklet]
+    place, cells = rows[:, 3:5] - plan.steadying.shifts[frame], area / np.prod(CELL)
+    sums[:, :LANES] = add_rows(values * cells[:, None], tracklet, len(sums))
+    sums[:, ALIVE] = sums[:, CELLS]
+
+    # No step spans a pause in the recording. Nor does one use the clip's two first or last frames, if it has enough:
+    # outlines there lean inwards in time, for want of frames on their other side.
+    breaks = plan.gaps.copy()
+    breaks[[0, 1, -3, -2]] |= len(breaks) >= 8
+    run = np.cumsum(np.diff(track * (plan.shape[0] + 1) + np.r_[0, np.cumsum(breaks)][frame], prepend=-1) != 0)
+    index = np.arange(len(rows))
+    before = np.maximum(index - _PATH_FRAMES, np.searchsorted(run, run))
+    after = np.minimum(index + _PATH_FRAMES, np.searchsorted(run, run, "right") - 1)
+    lasted = plan.clock[frame[after]] - plan.clock[frame[before]]
+    terms = _motion_sums(plan, ((place[after] - place[before]) / lasted.clip(1e-6)[:, None]).T, cells * (lasted > 0))
+    terms[2:2] = [np.hypot(*terms[-2:])] * 2
+    sums[:, FIT : COURSE.stop] = np.stack([np.bincount(tracklet, term, len(sums)) for term in terms], 1)
+
+    def mean(values: np.ndarray) -> np.ndarray:
+        return (np.bincount(track, values) / np.bincount(track).clip(1))[track]
+
+    def variance(values: np.ndarray) -> np.ndarray:
+        return mean(np.square(values - mean(values)))
+
+    flashes = variance(values[:, BRIGHTNESS]) > _FLASH * mean(values[:, VARIANCE])
+    jitter = _JITTER + np.where(flashes, _FLASH_JITTER, _JITTER_SHARE) * np.sqrt(mean(area))
+    travels = np.sqrt(variance(place[:, 0]) + variance(place[:, 1])) > jitter
+    for column, flag in ((THING, True), (TRAVELS, travels), (FLASHES, flashes)):
+        sums[:, column] = np.bincount(tracklet, area * flag, len(sums))
+    _add_frequencies(sums, tracklet, values[:, FREQUENCY] * ~travels, cells)
     return sums
+
+
+def means(sums: np.ndarray) -> np.ndarray:
+    """(COLUMNS, n): the `sums` as means, each over its own weight. UNEXPLAINED is the typical `Motion.unexplained`."""
+    out = sums.T.astype(float)
+    out[UNEXPLAINED] = (np.exp(out[UNEXPLAINED] / (out[STRUCTURE] + 1e-9)) - LEAST_UNEXPLAINED) * out[CELLS]
+    for weight, columns in (
+        (CELLS, np.r_[CELLS + 1 : LANES, HISTOGRAM, LOGARITHMS]),
+        (FIT, np.r_[FIT + 1 : COURSE.stop]),
+        (VOXELS, np.r_[PLACE.start : FLASHES + 1]),
+    ):
+        out[columns] /= out[weight] + 1e-9
+    return out

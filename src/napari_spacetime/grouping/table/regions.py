@@ -1,52 +1,85 @@
 """The table of regions, in the source's frames and in physical units where they are known."""
 
-import numpy as np
-import pandas as pd
+from typing import TYPE_CHECKING
 
-from napari_spacetime.core.clip import Geometry
-from napari_spacetime.grouping.table import measures as columns
-from napari_spacetime.grouping.table.frequency import lag_count
-from napari_spacetime.grouping.table.kinds import classify
-from napari_spacetime.grouping.table.measures import Measures
+import numpy as np
+
+from napari_spacetime.core.geometry import Geometry
 from napari_spacetime.settings.energy import CHANNELS
 
-_SYMBOLS = {"nanometer": "nm", "micrometer": "µm", "millimeter": "mm", "centimeter": "cm", "meter": "m"}
+if TYPE_CHECKING:
+    import pandas as pd
+
+KINDS = ("motion", "static", "flicker", "scintillation", "transparency", "unstructured", "beating")
+"""What a region can be. Saved results number them in this order."""
+GROUND_KINDS = ("static", "unstructured")
+"""The kinds in which nothing happens."""
+PROPERTIES = (
+    *("kind", "thing", "one_way", "velocity_y", "velocity_x", "speed", "second_y", "second_x", "frequency", "y", "x"),
+    *CHANNELS,
+)
+"""What a result keeps of each region that any granularity can give, in its own pixels and frames."""
+
+_COMPASS = ("right", "up-right", "up", "up-left", "left", "down-left", "down", "down-right")
 
 
-def region_table(regions: Measures, frames: int, noise: float, geometry: Geometry) -> pd.DataFrame:
-    """One row for each of `regions`, labelled from 1."""
-    dynamics, rate = classify(regions, lag_count(frames), noise), geometry.fps or 1.0
-    height, width = (size * geometry.downscale for size in geometry.pixel_size or (1.0, 1.0))
-    length = _SYMBOLS.get(geometry.unit or "", geometry.unit or "px") if geometry.pixel_size else "px"
-    velocity = (dynamics.velocity.real * width + 1j * dynamics.velocity.imag * height) * rate
-    mean_speed = dynamics.speed * (height * width) ** 0.5 * rate
-    means = regions.means()[0].T
-    y, x = (means[:, columns.PLACE] * geometry.scale[1:] + geometry.translate[1:]).T
-    region, frame, pixels = regions.presence.T  # sorted by region, then by frame
-    first = np.searchsorted(region, np.arange(len(means)))
-    lives = regions.lives
+def _heading(degrees: float, otherwise: str) -> str:
+    return otherwise if np.isnan(degrees) else _COMPASS[round(degrees / 45) % 8]
+
+
+def _description(kind: str, direction: float, second: float) -> str:
+    if kind == "motion":
+        return f"moving {_heading(direction, 'in many directions')}"
+    return f"{_heading(direction, 'still')} over {_heading(second, 'still')}" if kind == "transparency" else kind
+
+
+def merged_presence(presence: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    """Rows of (piece, frame, pixels), sorted, once piece i has become `numbers[i]`."""
+    span = int(presence[:, 1].max()) + 1
+    keys, where = np.unique(numbers[presence[:, 0]] * np.int64(span) + presence[:, 1], return_inverse=True)
+    return np.stack([*np.divmod(keys, span), np.bincount(where, presence[:, 2])], 1).astype(np.int32)
+
+
+def region_table(properties: np.ndarray, presence: np.ndarray, geometry: Geometry) -> "pd.DataFrame":
+    """One row for each region, labelled from 1, from its PROPERTIES and its `merged_presence`."""
+    import pandas as pd
+
+    known, units = dict(zip(PROPERTIES, properties.T.astype(float), strict=True)), geometry.units
+    kind = np.take(KINDS, known["kind"].astype(int))
+    motion, second = (units.motion(known[f"{name}_y"], known[f"{name}_x"]) for name in ("velocity", "second"))
+    direction = np.where(known["one_way"], motion.direction.round(1) % 360, np.nan)
+    second_direction = second.direction.round(1) % 360
+    mean_pixel = units.motion(known["speed"], 0).speed * (units.pixel[1] / units.pixel[0]) ** 0.5
+    region, frame, pixels = presence.T
+    first, lives, voxels = (
+        np.searchsorted(region, np.arange(len(kind))),
+        np.bincount(region),
+        np.bincount(region, pixels),
+    )
     frame = frame + geometry.origin[0]
     return pd.DataFrame(
         {
-            "label": np.arange(1, len(means) + 1),
-            "kind": dynamics.kind,
-            "direction": dynamics.direction,
-            "second_direction": dynamics.second_direction,
-            "description": dynamics.description,
-            **dict(zip(CHANNELS, means[:, columns.ENERGIES].T, strict=True)),
-            "velocity_y": velocity.imag,
-            "velocity_x": velocity.real,
-            "speed": np.where(dynamics.speed > np.abs(dynamics.velocity), mean_speed, np.abs(velocity)),
-            "speed_unit": f"{length}/{'s' if geometry.fps else 'frame'}",
-            "frequency": dynamics.frequency * rate,
-            "frequency_unit": "Hz" if geometry.fps else "cycles/frame",
-            "area": regions.voxels / lives * height * width,
-            "area_unit": f"{length}²",
-            "voxels": regions.voxels.astype(np.int64),
+            "label": np.arange(1, len(kind) + 1),
+            "kind": kind,
+            "alive": ~np.isin(kind, GROUND_KINDS),
+            "thing": known["thing"] > 0,
+            "direction": direction,
+            "second_direction": second_direction,
+            "description": list(map(_description, kind.tolist(), direction.tolist(), second_direction.tolist())),
+            **{name: known[name] for name in CHANNELS},
+            "velocity_y": motion.velocity_y,
+            "velocity_x": motion.velocity_x,
+            "speed": np.where(kind == "transparency", motion.speed, np.maximum(mean_pixel, motion.speed)),
+            "speed_unit": units.speed,
+            "frequency": known["frequency"] * (geometry.fps or 1),
+            "frequency_unit": units.frequency,
+            "area": units.areas(voxels / lives),
+            "area_unit": units.area,
+            "voxels": voxels.astype(np.int64),
             "first_frame": frame[first],
             "last_frame": frame[first + lives - 1],
             "peak_frame": frame[np.lexsort((-pixels, region))[first]],
-            "y": y,
-            "x": x,
+            "y": known["y"] * geometry.scale[1] + geometry.translate[1],
+            "x": known["x"] * geometry.scale[2] + geometry.translate[2],
         }
     )

@@ -113,24 +113,33 @@ def flow_levels(shape: tuple[int, ...]) -> int:
     return min((min(shape[-2:]) // MIN_SIDE).bit_length(), 5)
 
 
-def cell_flow(smooth: list[np.ndarray], start: int, stop: int, noise: float) -> list[np.ndarray]:
-    """For each level of a blurred pyramid, (t, y, x, 4): velocity (y, x), residual and squared gradient.
+def patch_flow(smooth: list[np.ndarray], sources: np.ndarray, targets: np.ndarray, noise: float) -> list[np.ndarray]:
+    """For each level of a blurred pyramid, (n, y, x, 4): displacement (y, x), residual and squared gradient.
 
-    Step t leads from frame t to the next. The two steps of a cell are measured from the frame between them, one of
-    them backwards, so that one shows what the other hides. `noise` is the variance of the finest
-    level's noise. Velocities are in the level's own pixels a frame.
+    Row i aligns the patches of frame `sources[i]` with frame `targets[i]`. `noise` is the variance of the finest
+    level's noise. Displacements are in the level's own pixels.
     """
     work = aligned_zeros(_WORK)
-    guess = np.zeros((stop - start, 1, 1, 4), np.float32)
-    earlier = np.arange(start, stop).clip(max=len(smooth[0]) - 2)
-    backwards = (earlier - start) % 2 == 0
+    guess = np.zeros((len(sources), 1, 1, 4), np.float32)
     flows = []
     for level, frames in reversed(list(enumerate(smooth[: flow_levels(smooth[0].shape)]))):
-        out = np.empty((stop - start, *(-(-n // STRIDE) for n in frames.shape[1:]), 4), np.float32)
-        for i, (t, back) in enumerate(zip(earlier, backwards, strict=True)):
-            _align(frames[t + back], frames[t + 1 - back], guess[i], float(noise) / 3**level, out[i], work)
+        out = np.empty((len(sources), *(-(-n // STRIDE) for n in frames.shape[1:]), 4), np.float32)
+        for i, (source, target) in enumerate(zip(sources, targets, strict=True)):
+            _align(frames[source], frames[target], guess[i], float(noise) / 3**level, out[i], work)
         out[..., :2] = out[..., :2].clip(-_FASTEST / 2**level, _FASTEST / 2**level)
         flows.append(guess := out)
+    return flows[::-1]
+
+
+def cell_flow(smooth: list[np.ndarray], start: int, stop: int, noise: float) -> list[np.ndarray]:
+    """The `patch_flow` of each step from a frame to the next, for frames `start` to `stop`.
+
+    The two steps of a cell are measured from the frame between them, one of them backwards, so that one shows what
+    the other hides.
+    """
+    earlier = np.arange(start, stop).clip(max=len(smooth[0]) - 2)
+    backwards = (earlier - start) % 2 == 0
+    flows = patch_flow(smooth, earlier + backwards, earlier + 1 - backwards, noise)
     for flow in flows:
         flow[backwards, ..., :2] *= -1
-    return flows[::-1]
+    return flows

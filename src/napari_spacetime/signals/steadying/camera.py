@@ -10,6 +10,7 @@ from scipy import fft
 
 from napari_spacetime.core.box import Box
 from napari_spacetime.core.jit import kernel
+from napari_spacetime.core.planes import quantile
 
 STILL = np.zeros((2, 3))
 _PATCH = 8
@@ -96,7 +97,9 @@ class Anchors:
         """Gauss-Newton steps on a shift. Also returns the weighted mean of the patches' correlation."""
         for _ in range(8):
             products = self._products(plane, shift)
-            say = weights * np.maximum(products[:, 0], 0) ** 4
+            # A patch that fits far worse than it usually does, beside the others, has something moving in it now.
+            surprise = weights * (1.001 - products[:, 0])
+            say = weights * np.maximum(products[:, 0], 0) ** 4 / (1 + (surprise / (4 * quantile(surprise, 0.5))) ** 2)
             normal = (say @ self.stiffness.reshape(-1, 4)).reshape(2, 2)
             step = np.linalg.solve(normal + (1e-3 * normal.trace() + 1e-9) * np.eye(2), say @ products[:, 1:])
             shift = shift - step

@@ -8,7 +8,7 @@ import numpy as np
 from napari_spacetime.core.blocks import frame_ranges, map_blocks
 from napari_spacetime.core.clip import Clip, read_frames
 from napari_spacetime.core.lazy import Volume, window
-from napari_spacetime.core.planes import blur, shift
+from napari_spacetime.core.planes import blur, quantile, shift
 from napari_spacetime.core.progress import Progress, silent
 from napari_spacetime.core.pyramid import pool
 from napari_spacetime.signals.levels import Levels
@@ -23,8 +23,9 @@ _TILES = 300
 _BLOCK_PIXELS = 2**22
 _BLURRED_NOISE = 0.375
 """What `blur` leaves of the standard deviation of white noise."""
-_REPEAT = 0.05
-"""A frame that differs from the last by less than this share of the noise's variance is the same picture again."""
+_REPEAT_NOISE, _REPEAT_SHARE = 0.8, 0.05
+"""A frame is the last picture again, perhaps compressed anew, if its mean squared change is below this share of the
+noise's variance (a new exposure has 2), and below this share of the clip's usual change."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +41,11 @@ class Steadying:
     """(t,) bool: the frames that only show the last picture again."""
     fixed_view: bool = False
     """Whether the same textured scene is seen throughout. Blank grounds and moving cameras have none."""
+
+    @classmethod
+    def none(cls, frames: int) -> "Steadying":
+        """For a clip that is taken as it is."""
+        return cls(np.zeros((frames, 2)), np.ones(frames), np.zeros(frames), np.zeros(frames, bool))
 
     def __getitem__(self, at: slice | np.ndarray) -> "Steadying":
         return Steadying(self.shifts[at], self.gains[at], self.offsets[at], self.repeats[at], self.fixed_view)
@@ -101,4 +107,5 @@ def measure_steadying(clip: Clip, levels: Levels, progress: Progress = silent) -
     shifts, tiles, changes = map(np.concatenate, zip(*found, strict=True))
     tile_noise = (noise / _tile_side(samples.shape[1:])) ** 2
     gains, offsets = fit_lamp(tiles, tile_noise, -levels.offset / levels.contrast)
-    return Steadying((shifts - shifts[frames // 2]) * pixel, gains, offsets, changes <= _REPEAT * noise**2, fixed_view)
+    repeats = changes <= min(_REPEAT_NOISE * noise**2, _REPEAT_SHARE * quantile(changes, 0.8))
+    return Steadying((shifts - shifts[frames // 2]) * pixel, gains, offsets, repeats, fixed_view)

@@ -1,4 +1,4 @@
-"""The lattice's features for other uses, and the same grouping over other features."""
+"""The published method over other features, for comparing representations as the paper does."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -7,39 +7,21 @@ from typing import Any
 import numpy as np
 
 from napari_spacetime.core.blocks import map_blocks
-from napari_spacetime.core.clip import as_clip, read_frames
+from napari_spacetime.core.clip import read_frames
 from napari_spacetime.core.lanes import LANES
-from napari_spacetime.core.lazy import Volume, window
-from napari_spacetime.core.progress import Progress, silent, span
-from napari_spacetime.core.pyramid import pool, pool_frames
+from napari_spacetime.core.progress import Progress, silent
+from napari_spacetime.core.pyramid import pool, pool_frames, resample
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.grouping.features.cells import Cells, plain_cells
-from napari_spacetime.grouping.features.motion import CELL
-from napari_spacetime.grouping.features.probes import read_probes
 from napari_spacetime.grouping.merging.merger import Merger
-from napari_spacetime.grouping.merging.pieces import Window, criterion, find_pieces, link_windows
+from napari_spacetime.grouping.merging.pieces import Window
 from napari_spacetime.grouping.merging.tree import cost_limit
-from napari_spacetime.grouping.plan import Plan, make_plan
+from napari_spacetime.grouping.paper.pieces import link_modes, paper_costs, paper_pieces
+from napari_spacetime.grouping.plan import Plan
 from napari_spacetime.grouping.result import labels_by_size
-from napari_spacetime.grouping.survey import auto_cells, frames_needed, look, resample
 from napari_spacetime.settings.grouping import GroupingSettings
-from napari_spacetime.signals.energy.filters import MIN_FRAMES
 from napari_spacetime.signals.levels import Levels
-
-
-def _window_features(plan: Plan, source: Volume, steps: tuple[int, int], probes: Volume) -> np.ndarray:
-    (start, stop), first = plan.frames(steps), frames_needed(plan, steps)[0]
-    return auto_cells(plan, look(plan, read_frames(source), start - first, stop - first), probes, start, stop).features
-
-
-def cell_features(stack: Any, progress: Progress = silent) -> tuple[np.ndarray, tuple[int, int, int]]:
-    """The (t, y, x, 16) features by which `group` compares cells, and a cell's frames, rows and columns."""
-    clip = as_clip(stack, min_frames=MIN_FRAMES)
-    plan = make_plan(clip, GroupingSettings.parse())
-    probes = read_probes(plan, clip, span(progress, 0, 0.1))
-    blocks = [(plan, window(clip.data, *frames_needed(plan, steps)), steps, probes) for steps in plan.windows]
-    features = np.concatenate(list(map_blocks(_window_features, blocks, span(progress, 0.1, 1), "Measuring dynamics")))
-    return features[:, : -(-clip.shape[1] // CELL[1]), : -(-clip.shape[2] // CELL[2])], CELL
+from napari_spacetime.signals.steadying import Steadying
 
 
 @dataclass(frozen=True)
@@ -52,7 +34,7 @@ class FeatureGrouping:
 
 def _window_pieces(plan: Plan, cells: Cells, start: int, stop: int) -> tuple[Window, np.ndarray]:
     first = max(start - plan.margin, 0)
-    return find_pieces(plan, cells[first : stop + plan.margin], slice(start - first, stop - first))
+    return paper_pieces(plan, cells[first : stop + plan.margin], slice(start - first, stop - first))
 
 
 def group_features(features: Any, progress: Progress = silent, **settings: Any) -> FeatureGrouping:
@@ -65,14 +47,14 @@ def group_features(features: Any, progress: Progress = silent, **settings: Any) 
         raise SpacetimeError(f"Expected (c, t, y, x) features, not the shape {values.shape}.")
     if chosen.preset != "paper":
         raise SpacetimeError("Only the 'paper' preset can group other features.")
-    plan = Plan(chosen.resolved(), values.shape[1:], Levels(0, 1, 0))
+    plan = Plan(chosen.resolved(), values.shape[1:], Levels(0, 1, 0), Steadying.none(values.shape[1]))
     values = pool_frames(pool(plan.padded(values), plan.cell[1]).swapaxes(0, 1), plan.cell[0]).swapaxes(0, 1)
     if len(values) > LANES:
         axes = np.linalg.eigh(np.cov(values.reshape(len(values), -1)))[1][:, -LANES:]
         values = np.tensordot(axes.T, values, 1)
     found = list(map_blocks(partial(_window_pieces, plan, plain_cells(values)), plan.windows, progress, "Grouping"))
-    graph, starts, numbers = link_windows(plan, (part for part, _ in found))
-    merger = Merger(graph, criterion(plan))
+    graph, starts, numbers = link_modes(plan, (part for part, _ in found))
+    merger = Merger(graph, paper_costs)
     merger.absorb(graph.sizes * np.prod(plan.cell), plan.least_voxels)
     merger.merge_below(cost_limit(chosen.granularity))
     lattice = np.concatenate([pieces + start for (_, pieces), start in zip(found, starts, strict=False)])

@@ -1,0 +1,23 @@
+"""Random scenes with exact truth, of as many kinds as can be drawn quickly."""
+
+import numpy as np
+
+from scripts.fit_grouping.generated import cells, fields, street
+from scripts.fit_grouping.generated.chance import Chance
+from scripts.fit_grouping.labelled import Labelled
+
+_KINDS = {
+    cells.culture: 0.33,
+    cells.swimmers: 0.08,
+    cells.neurons: 0.05,
+    fields.tissue: 0.14,
+    fields.patches: 0.06,
+    fields.mosaic: 0.14,
+    street.street: 0.2,
+}
+
+
+def draw(seed: int) -> Labelled:
+    """One scene. Brightness is in units of the noise until the camera records it."""
+    chance = Chance(seed)
+    return list(_KINDS)[chance.rng.choice(len(_KINDS), p=np.array(list(_KINDS.values())))](chance)

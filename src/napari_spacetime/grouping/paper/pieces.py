@@ -1,0 +1,64 @@
+"""The published method on one window: mean shift, then joining neighbours whose modes agree."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from napari_spacetime.core.lanes import LANES
+from napari_spacetime.grouping.features.cells import UNIT, Cells, plain_cells
+from napari_spacetime.grouping.features.describe import cell_energies
+from napari_spacetime.grouping.merging.graph import Graph, cell_graph, components, stepped_borders
+from napari_spacetime.grouping.merging.merger import Merger
+from napari_spacetime.grouping.merging.pieces import SPECK, Window, link_windows, seam
+from napari_spacetime.grouping.paper.meanshift import agreeing, find_modes
+from napari_spacetime.grouping.plan import Plan
+
+_MOST_SHIFTS = 100
+
+
+def paper_costs(graph: Graph) -> np.ndarray:
+    """The distance between mean features, kept above 1: at the default granularity the paper merges nothing more."""
+    means = graph.sums[:, LANES : 2 * LANES] / graph.sums[:, :LANES]
+    distance = np.linalg.norm(means.take(graph.pairs[:, 0], 0) - means.take(graph.pairs[:, 1], 0), axis=1)
+    return 1.001 + distance**2 / 2
+
+
+def _threshold(plan: Plan) -> float:
+    return (plan.settings.merge_threshold or 0) / UNIT
+
+
+def paper_cells(plan: Plan, grey: np.ndarray, start: int, stop: int) -> Cells:
+    """The six normalised energies (equation 5) of the cells of `grey[start:stop]`."""
+    energies = cell_energies(grey, start, stop, *plan.cell[:2])
+    return plain_cells(energies / (energies.sum(0) + np.float32(plan.floor)))
+
+
+def paper_pieces(plan: Plan, cells: Cells, own: slice) -> tuple[Window, np.ndarray]:
+    """The pieces of `cells[own]`, and the piece of each of those cells."""
+    modes = find_modes(cells.features, plan.reach, (plan.settings.range_bandwidth or 0) / UNIT, _MOST_SHIFTS, own)
+    cells = Cells(modes, cells.weights[own], cells.shifts[own])
+    lattice = cell_graph(cells)
+    pieces = components(len(lattice), agreeing(modes, lattice.pairs, _threshold(plan)))
+    merger = Merger(lattice.contract(pieces), paper_costs, share=0.7)
+    merger.absorb(merger.first.sizes, min(plan.least_voxels, SPECK) / np.prod(plan.cell))
+    pieces = merger.numbers.take(pieces).reshape(cells.weights.shape)
+    graph = Graph(merger.graph.sums, *stepped_borders(cells, lattice.pairs, lattice.borders, pieces))
+    return Window.of(graph, cells, pieces), pieces
+
+
+def link_modes(plan: Plan, windows: Iterable[Window]) -> tuple[Graph, np.ndarray, np.ndarray]:
+    """`link_windows`, with the pieces joined whose modes agree across a seam; and each number's piece in that graph."""
+    links = [np.empty((0, 2), np.int32)]
+
+    def watched() -> Iterator[Window]:
+        last, start = None, 0
+        for window in windows:
+            if last is not None:
+                cells, pieces, touching, _ = seam(last, window)
+                links.append(pieces.take(agreeing(cells.features, touching, _threshold(plan))) + np.int32(start))
+                start += len(last.graph)
+            yield (last := window)
+
+    graph, starts = link_windows(watched())
+    numbers = components(len(graph), np.concatenate(links))
+    return graph.contract(numbers), starts, numbers

@@ -1,0 +1,173 @@
+"""What the network sees of one frame. Nearly all of it is a ratio to the noise, on a logarithmic scale."""
+
+import numpy as np
+from numba import float32
+
+from napari_spacetime.core.jit import kernel
+from napari_spacetime.core.planes import blur, dilate, erode, quantile
+from napari_spacetime.core.pyramid import enlarge, pool
+from napari_spacetime.grouping.footage import Footage, Stretch
+from napari_spacetime.signals.change import HALF_NOISE, LAGS, Comparer
+from napari_spacetime.signals.motion.patches import STRIDE
+
+# Planes at half size. EDGES are the four pixels of each 2 × 2 square, between the darkest and brightest near them.
+EDGES, RANGE, ABOVE_GROUND, BRIGHTNESS, CHROMA, RAW_CHANGE = slice(0, 4), 4, 5, 6, slice(7, 9), 9
+CHANGES, FROM_MEDIAN, VARIATION = slice(10, 19), 19, slice(20, 27)
+FINE_PLANES = 27
+# Planes at quarter size. Velocities are (y, x) and relative to the ground; COURSE is their mean along a few steps.
+VELOCITY, SPEED, TURN, COURSE, COURSE_SPEED, PATH_SPEED, SALIENCE = slice(0, 2), 2, 3, slice(4, 6), 6, 7, 8
+RESIDUALS, GRADIENT, GROUND_SPEED, ENERGIES = slice(9, 11), 11, 12, slice(13, 19)
+CALM, SHAKE, CONTRAST, STRONGEST, FRAMES = range(19, 24)
+# A camera follows its subject, and what is near it passes faster than the ground, in the same direction.
+SCREEN_SPEED, WITH_GROUND = 24, 25
+COARSE_PLANES = 26
+
+_SLOW = 0.1
+"""Pixels a frame above which speeds count on a logarithmic scale."""
+_COURSE_STEPS = 4
+_MANY_FRAMES = 160
+"""The network knows no longer clips. By then the variation has settled."""
+_GROUND_TILE = 16
+"""The ground's brightness is the median of 5 × 5 squares of this many half-size pixels, which few things fill."""
+
+
+@kernel
+def _squash(values: np.ndarray) -> None:
+    """Replace each of the flat `values` by about a quarter of log2(1 + |value|), with its sign."""
+    for p in range(len(values)):
+        size = float32(np.float32(abs(values[p]) + float32(1)).view(np.int32) - np.int32(127 << 23)) * float32(2**-25)
+        values[p] = size if values[p] > 0 else -size
+
+
+@kernel
+def _courses(flows: np.ndarray, relative: np.ndarray, t: int, out: np.ndarray) -> None:
+    """Fill `out` (3, y, x) with the mean `relative` velocity and speed along the path of each patch of frame `t`.
+
+    Both inputs are (2, frames, y, x, 2 or more): displacements to the last and to the next frame. Paths end with the
+    frames or at their edge.
+    """
+    frames, height, width = flows.shape[1:4]
+    for i in range(height):
+        for j in range(width):
+            sum_y = sum_x = path = count = float32(0)
+            for way in range(2):
+                y, x, sign = float32(i + 0.5), float32(j + 0.5), 2 * way - 1
+                for s in range(t, min(max(t + sign * _COURSE_STEPS, -1), frames), sign):
+                    if not (0 <= y < height and 0 <= x < width):
+                        break
+                    row, column = int(y), int(x)
+                    vy, vx = relative[way, s, row, column, 0], relative[way, s, row, column, 1]
+                    sum_y, sum_x, count = sum_y + vy, sum_x + vx, count + float32(1)
+                    path += np.sqrt(vy * vy + vx * vx)
+                    y += flows[way, s, row, column, 0] * float32(1 / STRIDE)
+                    x += flows[way, s, row, column, 1] * float32(1 / STRIDE)
+            out[0, i, j], out[1, i, j], out[2, i, j] = sum_y / count, sum_x / count, path / count
+
+
+def _ground_level(picture: np.ndarray) -> np.ndarray:
+    tiles = pool(picture, min(_GROUND_TILE, *picture.shape))
+    around = np.lib.stride_tricks.sliding_window_view(np.pad(tiles, 2, "symmetric"), (5, 5))
+    return enlarge(np.partition(around.reshape(*tiles.shape, 25), 12)[..., 12], picture.shape)
+
+
+class Inputs:
+    """The planes of each frame of a stretch."""
+
+    def __init__(self, footage: Footage, stretch: Stretch) -> None:
+        self.footage, self.stretch, self.levels = footage, stretch, footage.plan.levels
+        start, stop = stretch.frames
+        self.first = max(start - 2 * LAGS[-1] if stop + LAGS[-1] > footage.plan.shape[0] else start - LAGS[-1], 0)
+        last = stop + LAGS[-1] * (2 if start < LAGS[-1] else 1)
+        self.comparer = Comparer(np.asarray(footage.pictures[self.first : last]), footage.ground[self.first : last])
+        self.relative = stretch.flows[..., :2] - stretch.ground_flows
+        self.relative[0] *= -1
+        variation, noise = footage.variation, self._noise(footage.variation.mean)
+        self.variation = np.array(
+            [
+                variation.variance / noise,
+                variation.step_variance / noise,
+                8 * variation.smooth_variance / noise,
+                *(2 * planes / np.sqrt(noise) for planes in (variation.rise, variation.fall)),
+                2 * (variation.mean - blur(variation.mean, 4)) / np.sqrt(noise),
+                16 * variation.travel / noise,
+                variation.median,
+            ]
+        )
+        self.strongest = quantile(self.variation[2, ::2, ::2], 0.997) / 8
+
+    def _noise(self, picture: np.ndarray) -> np.ndarray:
+        """The variance of the noise of a half-size picture."""
+        return np.float32(HALF_NOISE) * (
+            self.levels.noise_variance(picture) + np.float32(self.footage.plan.least_noise)
+        )
+
+    def planes(self, t: int) -> tuple[np.ndarray, np.ndarray]:
+        """The planes of frame `t` of the clip, at half and at quarter size."""
+        fine = self._fine(t)
+        coarse = self._coarse(t)
+        coarse[CALM] = quantile(fine[CHANGES][1, ::4, ::4], 0.15)
+        coarse[STRONGEST] = self.strongest
+        _squash(coarse[SALIENCE:].ravel())
+        _squash(fine.ravel())
+        return fine, coarse
+
+    def _fine(self, t: int) -> np.ndarray:
+        stretch, picture = self.stretch, self.comparer.pictures[t - self.first]
+        grey = stretch.sharp[0][t - stretch.first]
+        out = np.empty((FINE_PLANES, *picture.shape), np.float32)
+        per_variance = 1 / self._noise(picture)
+        per_sigma = np.sqrt(per_variance)
+        quarter = stretch.sharp[2][t - stretch.first]
+        low, high = blur(np.array([erode(quarter, 2), dilate(quarter, 2)])).repeat(2, 1).repeat(2, 2)
+        out[RANGE] = (high - low) * per_sigma
+        middle, gain = (low + high) / 2, 16 * per_sigma / (out[RANGE] + 12)
+        for plane, (i, j) in zip(out[EDGES], np.ndindex(2, 2), strict=True):
+            np.multiply(grey[i::2, j::2] - middle, gain, out=plane)
+        out[ABOVE_GROUND] = (picture - _ground_level(picture)) * per_sigma / 2
+        out[BRIGHTNESS] = 4 * picture
+        out[CHROMA] = 16 * stretch.chroma[t - stretch.frames[0]] if stretch.chroma.shape[1] else 0
+        neighbours = (t + way if 0 <= t + way < self.footage.plan.shape[0] else t - way for way in (-1, 1))
+        raw = np.minimum(*(pool(np.square(grey - stretch.sharp[0][n - stretch.first]), 2) for n in neighbours))
+        out[RAW_CHANGE] = raw * per_variance * np.float32(HALF_NOISE)
+        for planes, lag in zip(out[CHANGES].reshape(len(LAGS), 3, *picture.shape), LAGS, strict=True):
+            self.comparer.change(t - self.first, lag, planes)
+            planes[0] *= per_sigma
+            planes[1:] *= per_variance
+        shift = self.footage.plan.steadying.shifts[t] / -2
+        variation = self.variation
+        if shift.any():  # statistics need no more than whole pixels, but a difference does
+            rows, columns = (np.arange(n) + round(by) for n, by in zip(picture.shape, shift, strict=True))
+            variation = variation.take(rows, 1, mode="clip").take(columns, 2, mode="clip")
+        out[VARIATION] = variation[:-1]
+        out[FROM_MEDIAN] = (picture - self.footage.plan.steadying.align(self.variation[-1:], t, -2)[0]) * per_sigma
+        return out
+
+    def _coarse(self, t: int) -> np.ndarray:
+        plan, stretch, at = self.footage.plan, self.stretch, t - self.stretch.frames[0]
+        back, ahead = np.moveaxis(self.relative[:, at], -1, 1) / np.float32(_SLOW)
+        residuals = stretch.flows[:, at, ..., 2] / np.float32(plan.noise)
+        out = np.empty((COARSE_PLANES, *back.shape[1:]), np.float32)
+        lean = np.square(residuals[0] + 1) / (np.square(residuals[0] + 1) + np.square(residuals[1] + 1))
+        out[VELOCITY] = back + lean * (ahead - back)
+        out[TURN] = np.sqrt(np.square(ahead - back).sum(0))
+        _courses(stretch.flows, self.relative, at, course := np.empty((3, *back.shape[1:]), np.float32))
+        out[COURSE], out[PATH_SPEED] = course[:2] / np.float32(_SLOW), course[2] / np.float32(_SLOW)
+        ground = np.moveaxis(stretch.ground_flows[1, at] - stretch.ground_flows[0, at], -1, 0) / np.float32(2 * _SLOW)
+        out[SCREEN_SPEED] = np.sqrt(np.square(out[VELOCITY] + ground).sum(0))
+        out[WITH_GROUND] = (out[COURSE] * ground).sum(0) / (np.sqrt(np.square(ground).sum(0)) + 2)
+        for vector, length in ((VELOCITY, SPEED), (COURSE, COURSE_SPEED)):
+            out[length] = np.sqrt(np.square(out[vector]).sum(0)) + np.float32(1e-6)
+            out[vector] /= out[length]
+        out[SALIENCE] = out[COURSE_SPEED] / (quantile(out[COURSE_SPEED, ::2, ::2], 0.6) + 0.3)
+        for plane in (SPEED, TURN, COURSE_SPEED, PATH_SPEED):
+            _squash(out[plane].ravel())
+        out[VELOCITY] *= out[SPEED]
+        out[COURSE] *= out[COURSE_SPEED]
+        out[RESIDUALS] = np.minimum(*residuals), np.maximum(*residuals)
+        out[GRADIENT] = stretch.flows[1, at, ..., 3] / np.float32(plan.noise)
+        out[GROUND_SPEED] = np.hypot(*stretch.ground_flows[:, at, ::8, ::8].mean((1, 2)).T).mean() / _SLOW
+        energies = stretch.energies[0][:, at // 2]
+        out[ENERGIES] = energies * (24 / (energies.sum(0) + np.float32(plan.floor)))
+        out[SHAKE] = 8 * plan.steadying.shifts.any()
+        out[CONTRAST], out[FRAMES] = plan.noise**-0.5 / 8, min(plan.shape[0], _MANY_FRAMES) / 16
+        return out

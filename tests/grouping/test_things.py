@@ -1,0 +1,133 @@
+"""Single things: finding them, and keeping their labels."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as some
+from scipy import ndimage as ndi
+
+import napari_spacetime as st
+from napari_spacetime.core.lanes import LANES
+from napari_spacetime.grouping.fitted import WEIGHTS
+from napari_spacetime.grouping.things import inputs, network
+from napari_spacetime.grouping.things.detection import CONTACT, THING, detect
+from napari_spacetime.grouping.things.joining import join_tracklets
+from napari_spacetime.grouping.things.tracking import Tracker
+from tests import textures
+
+Y, X = np.indices((64, 128))
+
+
+def discs(places, radius):
+    return np.any([np.hypot(Y - y, X - x) < radius for y, x in places], 0) if len(places) else Y < 0
+
+
+def detected(classes):
+    return detect(classes, np.full((*Y.shape, 4), 50, np.int8), np.zeros((16, 32, 2)), np.zeros((16, 32, LANES)))
+
+
+def followed(masks):
+    """The labels that the tracker gives to frames of classes, with no flow to help it."""
+    tracker, labels = Tracker(Y.shape), np.zeros((len(masks), *Y.shape), int)
+    found = [detected(np.uint8(THING) * mask) for mask in masks]
+    tracklets = [tracker.step(things, np.zeros((2, 3))) for things in found]
+    tree, kept = join_tracklets(tracker.found, 10)
+    lookup = (tree.cut(len(kept), 0.5) + 1) * kept
+    for frame, things, numbers in zip(labels, found, tracklets, strict=True):
+        frame.put(things.pixels, lookup[numbers])
+    return labels
+
+
+def along(labels, path):
+    return set(labels[np.arange(len(path)), *np.rint(path).astype(int).T].tolist())
+
+
+T = np.arange(40)
+
+
+@given(speed=some.floats(0.8, 2.4), gap=some.floats(5, 9))
+def test_things_that_brush_past_each_other_keep_their_labels(speed, gap):
+    first, second = (np.c_[0 * T + 30 + way * gap / 2, 64 + way * speed * (T - 20)] for way in (-1, 1))
+    labels = followed([discs(places, 5) for places in zip(first, second, strict=True)])
+    assert len(along(labels, first)) == len(along(labels, second)) == 1
+    assert along(labels, first) != along(labels, second)
+
+
+def test_a_thing_keeps_its_label_behind_a_post():
+    path = np.c_[0 * T + 30, 10 + 2.7 * T]
+    labels = followed([discs([place], 4) & (np.abs(X - 64) > 14) for place in path])
+    assert len(np.unique(labels)) == 2
+    assert labels[0].any() and labels[-1].any() and not labels[20].any()
+
+
+def test_a_cell_that_divides_gives_two_new_labels():
+    apart = np.maximum(T - 15, 0) * 1.0
+    labels = followed([discs([(30, 64 - d), (30, 64 + d)], 7 - min(d, 2)) for d in apart])
+    assert len({labels[0, 30, 64], labels[-1, 30, 40], labels[-1, 30, 88]} - {0}) == 3
+
+
+def test_a_thing_that_falls_apart_for_a_moment_is_one_thing_and_a_blip_is_none():
+    masks = [discs([(30, 30 + t)], 12) & ((np.abs(X - 30 - t) > 1) | (t not in (18, 19))) for t in T]
+    masks[5] = masks[5] | discs([(30, 110)], 5)
+    labels = followed(masks)
+    assert len(np.unique(labels)) == 2
+    assert not labels[5, 30, 110]
+
+
+def test_contacts_part_things_and_are_shared_between_them():
+    mask = discs([(30, 50), (30, 64)], 8)
+    classes = np.where(mask, np.where(np.abs(X - 57) < 3, CONTACT, THING), 0)
+    things = detected(classes)
+    assert len(things.pixels) == mask.sum()
+    np.testing.assert_allclose(np.bincount(things.numbers), mask.sum() / 2, rtol=0.05)
+
+
+@pytest.mark.parametrize("ground", ["blank", "textured", "passing"])
+@pytest.mark.parametrize(("height", "length", "speed"), [(6, 6, 0.5), (6, 6, 3), (24, 3, 1)])
+def test_a_small_or_thin_thing_is_outlined_at_its_edge(ground, height, length, speed):
+    shape = (24, *Y.shape)
+    behind = 0.3 * (ground != "blank") * textures.moving(0, 0.7 * (ground == "passing"), 0, shape)
+    t = np.arange(shape[0])[:, None, None]
+    along_axis = np.maximum(np.abs(Y - 30.3) - (height - length) / 2, 0)
+    cover = np.clip(length / 2 + 0.5 - np.hypot(X - 64.2 - speed * (t - 12), along_axis), 0, 1)
+    found = st.group(textures.filmed(behind + 2.5 * cover, noise=3))
+    thing, body = np.asarray(found.labels) == 2, cover > 0.5
+    assert found.regions.thing.tolist() == [False, True]
+    assert (thing & body).sum() / (thing | body).sum() > 0.65
+    assert found.regions.velocity_x[1] == pytest.approx(speed, rel=0.15)
+
+
+def plain_network(fine, coarse):
+    """The network on (y, x, channels) arrays, in SciPy's terms."""
+
+    def layer(name, values):
+        if f"{name}.taps" in WEIGHTS:
+            taps = WEIGHTS[f"{name}.taps"].T.reshape(-1, 3, 3)
+            mode = "nearest" if int(name[-3]) >= network.FIRST_REPEATING else "constant"
+            values = np.dstack([ndi.correlate(values[..., c], k, mode=mode) for c, k in enumerate(taps)])
+        values = values @ WEIGHTS[f"{name}.mix"] + WEIGHTS[f"{name}.bias"]
+        return values if name == "head" else values.clip(0)
+
+    def level(n, values):
+        for k in range(network.DOWN[n]):
+            values = values + layer(f"down{n}_{k}", values)
+        if n + 1 < len(network.WIDTHS):
+            below = layer(f"enter{n + 1}", ndi.maximum_filter(values, (2, 2, 1), origin=(-1, -1, 0))[::2, ::2])
+            below = layer(f"leave{n + 1}", level(n + 1, below if n else below + layer("coarse", coarse)))
+            values = values + below.repeat(2, 0).repeat(2, 1)[: len(values), : values.shape[1]]
+        for k in range(network.UP[n]):
+            values = values + layer(f"up{n}_{k}", values)
+        return values
+
+    return layer("head", level(0, layer("fine", fine)))
+
+
+@given(height=some.integers(3, 20), width=some.integers(3, 20))
+def test_the_kernels_compute_the_network_at_any_size(height, width):
+    rng = np.random.default_rng(0)
+    fine = rng.random((inputs.FINE_PLANES, 2 * height, 2 * width), np.float32)
+    coarse = rng.random((inputs.COARSE_PLANES, height, width), np.float32)
+    run = network.Network(fine.shape[1:])
+    run(fine[::-1].copy(), coarse)  # its arrays are reused
+    expected = plain_network(np.moveaxis(fine, 0, -1), np.moveaxis(coarse, 0, -1))
+    np.testing.assert_allclose(run(fine, coarse)[1:-1, 1:-1], expected, atol=2e-3, rtol=1e-3)

@@ -89,9 +89,7 @@ def _beyond_doubt(plan: Plan, motion: Motion, pan: np.ndarray) -> np.ndarray:
 
     A flow that fills the view hides its change in the motion of the ground. A wide, blank flicker looks like a lamp.
     """
-    flashing = (motion.unexplained > _MOTIONLESS) & (motion.residual > max(_MOTIONLESS = 4.0
-"""The `Motion.unexplained` from which no motion could have made a change."""
-_CLEAR_CHANGE, _WIDE_SWING**2 / plan.noise))
+    flashing = (motion.unexplained > _MOTIONLESS) & (motion.residual > max(_CLEAR_CHANGE, _WIDE_SWING**2 / plan.noise))
     certain = np.broadcast_to(dilate(erode(flashing.mean(0) > 0.3, 2), 1), flashing.shape)
     vy, vx = pool_frames(pan, CELL[0]).T[..., None, None].astype(np.float32)
     if np.hypot(vy, vx).min() > FASTEST_DRIFT:

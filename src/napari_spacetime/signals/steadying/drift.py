@@ -15,6 +15,8 @@ _RECOGNISED = 0.25
 """The mismatch, one minus the correlation, up to which a patch still shows the same thing."""
 _CLEAREST = 1e-3
 """The mismatch that interpolation alone leaves."""
+_HELPED = 0.7
+"""The share of the patches that a shift has to fit better. Half would do so by chance."""
 _DISSENT = 0.12
 """If this share of the patches fits clearly better with no shift, the camera is still and the others really move."""
 
@@ -64,7 +66,8 @@ def register(planes: np.ndarray, times: np.ndarray, noise: float, pixel: float) 
     known = np.minimum(shifted, unshifted) < _RECOGNISED
     still = np.count_nonzero(known & (unshifted < 0.8 * shifted)) > _DISSENT * np.count_nonzero(known)
     moved = quantile(np.abs(shifts).max(1), 0.9) * pixel > _LEAST_SHIFT
-    if still or not moved or not anchors.spread(known & (shifted < unshifted)):
+    helped = known & (shifted < unshifted)
+    if still or not moved or helped.sum() < _HELPED * known.sum() or not anchors.spread(helped):
         return None, anchors.spread(unshifted < _RECOGNISED)
     if np.hypot(*np.polyfit(times, shifts, 1)[0]) * pixel > FASTEST_DRIFT + _slack(times, shifts) * pixel:
         return None, False

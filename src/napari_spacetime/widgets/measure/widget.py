@@ -4,7 +4,7 @@ from magicgui.widgets import Container
 from napari.components import ViewerModel
 from qtpy.QtWidgets import QSizePolicy, QTabWidget
 
-from napari_spacetime.widgets.common.panel import Closing
+from napari_spacetime.widgets.common.base_panel import Closing
 from napari_spacetime.widgets.measure.maps import RhythmPage, VelocityPage
 from napari_spacetime.widgets.measure.traces import TracesPage
 

@@ -1,6 +1,7 @@
 """Every public name is in the reference and has an example, and every example in a docstring runs."""
 
 import doctest
+import inspect
 import re
 from importlib import import_module
 from pathlib import Path
@@ -36,6 +37,21 @@ def test_the_examples_run(name, tmp_path_factory, monkeypatch):
             monkeypatch.chdir(tmp_path_factory.mktemp("example"))
             runner.run(example, out=report.append)
     assert runner.tries and not runner.failures, "".join(report)
+
+
+def test_every_public_function_and_class_has_an_example():
+    def lacks(thing):
+        sections = ["Examples"] + ["Parameters"] * bool(
+            inspect.isfunction(thing) and inspect.signature(thing).parameters
+        )
+        return [section for section in sections if f"{section}\n---" not in inspect.cleandoc(thing.__doc__ or "")]
+
+    assert not {name: lacks(thing) for name, thing in PUBLIC.items() if callable(thing) and lacks(thing)}
+
+
+def test_every_public_function_names_an_argument_of_the_wrong_type():
+    functions = {name: thing for name, thing in PUBLIC.items() if inspect.isfunction(thing)}
+    assert not [name for name, function in functions.items() if not hasattr(function, "__wrapped__")]
 
 
 def test_the_reference_lists_every_public_name():

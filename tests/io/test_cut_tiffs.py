@@ -72,6 +72,16 @@ def test_no_cut_gives_a_wrong_frame(whole, share):
     np.testing.assert_array_equal(frames, FRAMES[: len(frames)])
 
 
+@pytest.mark.parametrize("into", [1, 2, 13, 100, 150])
+def test_a_cut_through_a_late_pages_directory_loses_only_that_page(whole, into):
+    with tifffile.TiffFile(whole) as file:
+        places = [page.offset for page in file.pages][1:]
+    for place in places[-3:]:
+        frames = np.asarray(last_channel(cut(whole, place + into)).data)
+        assert len(frames) >= 7
+        np.testing.assert_array_equal(frames, FRAMES[: len(frames)])
+
+
 @pytest.mark.parametrize("size", [5, 100, 3000])
 def test_a_file_without_one_whole_frame_is_refused(whole, size):
     with pytest.raises(st.SpacetimeError, match=r"\.tif is (cut short|damaged)"):

@@ -57,6 +57,10 @@ def open_stack(path: Path, series: int, guess_time: bool = True, allow_cut: bool
         pages = tiff_remains.remaining_pages(file, _stated_pictures(file))
         if pages is not None and not allow_cut:
             raise cut_short(path, "its last pages are missing")
+        if pages and (size := tiff_remains.sound_size(pages)) < file.filehandle.size:
+            file.close()
+            file = tifffile.TiffFile(path, is_mmstack=False, omexml=xml, size=size)
+            pages = tiff_remains.remaining_pages(file, _stated_pictures(file))
         stack = _describe(path, file, series) if pages is None else _remains(path, file, series, pages)
         stack = replace(stack, palette=tiff_metadata.palette(file))
         stack = _with_time(stack, file) if guess_time else stack

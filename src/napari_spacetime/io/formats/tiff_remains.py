@@ -87,37 +87,64 @@ def remaining_pages(file: tifffile.TiffFile, stated: int) -> list[Any] | None:
             if not is_whole(page):
                 break
             pages.append(page)
+            if not page.is_virtual and _following(file, page.offset) is None:
+                break
     return pages
 
 
-def _ends_well(file: tifffile.TiffFile) -> bool:
-    """Each page points to the next and the last to none. tifffile only logs a pointer past the end of the file."""
+def sound_size(pages: list[Any]) -> int:
+    """Find how much of a cut file to show tifffile, which fails on a page that is only partly there.
+
+    Parameters
+    ----------
+    pages : list
+        From `remaining_pages`, and not empty.
+
+    Returns
+    -------
+    int
+        The bytes up to the first page that is not among them.
+    """
+    last = pages[-1]
+    listed = pages[0] if last.is_virtual else last
+    size, following = last.parent.filehandle.size, _following(last.parent, listed.offset) or 0
+    return following if max(last.dataoffsets) < following < size else size
+
+
+def _following(file: tifffile.TiffFile, offset: int) -> int | None:
+    """Where the page after the one at `offset` starts: 0 if it is the last, and None if it is not all there."""
     handle, layout = file.filehandle, file.tiff
-    handle.seek(file.pages.next_page_offset or 0)
-    pointer = handle.read(layout.offsetsize)
-    if len(pointer) < layout.offsetsize:
-        return False
-    (following,) = struct.unpack(layout.offsetformat, pointer)
-    page_bytes = layout.tagnosize + len(file.pages.first.tags) * layout.tagsize + layout.offsetsize
-    if following and following + page_bytes > handle.size:
-        return False
+    if offset + layout.tagnosize > handle.size:
+        return None
+    handle.seek(offset)
+    (count,) = struct.unpack(layout.tagnoformat, handle.read(layout.tagnosize))
+    pointer = offset + layout.tagnosize + count * layout.tagsize
+    if pointer + layout.offsetsize > handle.size:
+        return None
+    handle.seek(pointer)
+    return int(struct.unpack(layout.offsetformat, handle.read(layout.offsetsize))[0])
+
+
+def _ends_well(file: tifffile.TiffFile) -> bool:
+    """Each page points to the next and the last to none. In a cut page, tifffile takes any bytes for the pointer."""
+    offset: int | None = file.pages.first.offset
+    # Old ScanImage files outgrow their pointers, and tifffile works out where their pages are.
+    is_worked_out = file.is_scanimage and not file.is_bigtiff and file.filehandle.size >= 2**31
+    for _ in range(0 if is_worked_out else len(file.pages) + 1):
+        offset = offset and _following(file, offset)
     try:
-        return is_whole(file.pages[-1])
+        return offset is not None and is_whole(file.pages[-1])
     except (tifffile.TiffFileError, struct.error):
         return False
 
 
 def _adjoining_pictures(file: tifffile.TiffFile) -> int:
     """ImageJ and tifffile write all pictures in one piece after the first page, and the other pages only at the end."""
-    first, handle, layout = file.pages.first, file.filehandle, file.tiff
+    first = file.pages.first
     if not (first.is_final and first.offset < first.dataoffsets[0]):
         return 0
-    handle.seek(first.offset)
-    (count,) = struct.unpack(layout.tagnoformat, handle.read(layout.tagnosize))
-    handle.seek(count * layout.tagsize, 1)
-    (second_page,) = struct.unpack(layout.offsetformat, handle.read(layout.offsetsize))
     start = first.dataoffsets[0]
-    others = (handle.size, second_page, *(tag.valueoffset for tag in first.tags))
+    others = (file.filehandle.size, _following(file, first.offset) or 0, *(tag.valueoffset for tag in first.tags))
     return min((place - start for place in others if place > start), default=0) // first.nbytes
 
 

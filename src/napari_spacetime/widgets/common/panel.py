@@ -3,7 +3,6 @@
 from napari.components import ViewerModel
 
 from napari_spacetime.widgets.common.base_panel import BasePanel
-from napari_spacetime.widgets.common.base_panel import Closing as Closing
 from napari_spacetime.widgets.common.keeping import RecoveryOffer, keep_watch
 
 

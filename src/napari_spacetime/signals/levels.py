@@ -21,6 +21,8 @@ _CALM = 0.15, 0.7
 """In pure noise, this quantile of the tiles' power lies at this share of the variance."""
 _CALMEST = 0.04, 0.53
 """The same further down, for a view that restless cells nearly fill."""
+_MANY_TILES = 500
+"""With fewer, that quantile rests on too few of them."""
 _NO_NOISE = 1e-12
 """Saturated areas and letterbox bars have less power than this, and say nothing about the rest."""
 _ROUNDING = 12**-0.5
@@ -95,7 +97,8 @@ def _white_noise(runs: np.ndarray) -> tuple[float, float]:
     if min(runs.shape[2:]) < _TILE + 2:
         return 0.0, 0.0
     rest = np.diff(np.diff(np.diff(runs, 2, axis=1)[:, 0], 2, axis=1), 2, axis=2)
-    return noise_line(runs[:, 1, 1:-1, 1:-1], rest / np.float32(6**1.5), _CALMEST)
+    calm = _CALMEST if rest.size > _MANY_TILES * _TILE**2 else _CALM
+    return noise_line(runs[:, 1, 1:-1, 1:-1], rest / np.float32(6**1.5), calm)
 
 
 def calm_variance(powers: np.ndarray, calm: tuple[float, float] = _CALM) -> float:

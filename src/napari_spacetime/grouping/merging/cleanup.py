@@ -13,6 +13,8 @@ from napari_spacetime.grouping.merging.merger import Merger
 from napari_spacetime.grouping.plan import Plan
 from napari_spacetime.grouping.table import measures as column
 
+_LARGEST_SPECK = 0.02
+"""The share of a clip from which a faint field stays, however doubtful each of its pixels is."""
 _LEAST_ISLAND = 3
 """How many times the size of the smallest region a field must have to stand alone: cells blur smaller ones."""
 
@@ -46,7 +48,8 @@ def islands(plan: Plan, graph: Graph, starts: np.ndarray, sums: np.ndarray) -> n
     least = _LEAST_ISLAND * np.maximum(plan.least_area * frames, plan.least_voxels)
     cells, chances = (np.bincount(island, values) for values in (graph.sizes, sums[:, column.ALIVE]))
     odds = Cleanup(**CONSTANTS["cleanup"]).certain
-    return ((cells * math.prod(plan.cell) < least) | (chances < cells * odds / (1 + odds)))[island]
+    doubtful = (chances < cells * odds / (1 + odds)) & (cells < _LARGEST_SPECK * math.prod(plan.lattice))
+    return ((cells * math.prod(plan.cell) < least) | doubtful)[island]
 
 
 def absorb_halos(merger: Merger) -> None:

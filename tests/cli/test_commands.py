@@ -92,6 +92,7 @@ def test_violations_are_shown_also_when_the_clip_was_finished_earlier(run):
 def test_with_no_display_demo_writes_results_and_view_says_why_not(run, no_display):
     status, output = run("demo")
     assert (status, "There is no display, so the results go to files." in output) == (0, True)
+    assert output.count(" µm/min, ") == 1 + 15  # the sample's description, and each nucleus
     assert {"nuclei.grouping.png", "nuclei.grouping.csv"} < {file.name for file in Path("spacetime-demo").iterdir()}
     result = Path("spacetime-demo/nuclei.grouping.ome.zarr")
     assert st.load(result).shape == st.open_clip(io.read_notes(result)["source"]["path"]).shape

@@ -102,6 +102,8 @@ def demo(arguments: argparse.Namespace) -> int:
     if sample.tool == "grouping":
         living = result.regions[~result.regions["kind"].isin(GROUND)]
         for row in living.itertuples():
-            say(f"  {row.label:4}: {row.description}")
+            figures = (row.speed, row.speed_unit), (row.frequency, row.frequency_unit), (row.area, row.area_unit)
+            known = ", ".join(f"{value:.4g} {unit}" for value, unit in figures if value > 0)
+            say(f"  {row.label:4}  {row.description}: {known}")
     say(f"  Picture: {sheet}")
     return 0

@@ -94,3 +94,9 @@ def test_mean_energies_are_those_of_the_energy_channels():
     stack = textures.filmed(textures.moving(0, 1, 0))
     means = st.group(stack).regions[list(st.CHANNELS)].to_numpy()[0]
     np.testing.assert_allclose(means, st.oriented_energy(stack).channels.mean((1, 2, 3)), atol=0.015)
+
+
+def test_a_beat_that_fills_the_view_is_no_vibration():
+    region = only_region(textures.beating(0, 10, (40, 64, 96)))
+    assert (region.kind, region.frequency) == ("beating", pytest.approx(0.1, rel=0.04))
+    assert region.speed == pytest.approx(4 * 1.5 / 10, rel=0.15)

@@ -5,10 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_spacetime.core.planes import quantile
+from napari_spacetime.signals.periodicity import MIN_FRAMES, fundamentals, power_spectra
 from napari_spacetime.signals.steadying.camera import Anchors
 
 FASTEST_DRIFT = 0.125
 """Pixels a frame. A view that travels faster shows a flow or a moving camera, which is left as it is."""
+_SLOWEST_VIBRATION, _LEAST_SWAY = 0.22, 0.15
+"""Cycles a frame, and pixels. A whole view that moves to and fro more slowly, and this far, is a sample that beats."""
 _LEAST_SHIFT = 0.03
 """Pixels. Smaller shifts are within the error of the alignment."""
 _RECOGNISED = 0.25
@@ -72,6 +75,18 @@ def register(planes: np.ndarray, times: np.ndarray, noise: float, pixel: float) 
     if np.hypot(*np.polyfit(times, shifts, 1)[0]) * pixel > FASTEST_DRIFT + _slack(times, shifts) * pixel:
         return None, False
     return Registration(anchors, weights, times, shifts), True
+
+
+def sways(shifts: np.ndarray) -> bool:
+    """Whether (t, 2) shifts are a beat of the whole sample: regular, and slower than a vibration."""
+    times = np.arange(len(shifts))
+    if (
+        len(shifts) < MIN_FRAMES
+        or np.hypot(*(shifts - np.outer(times, np.polyfit(times, shifts, 1)[0])).std(0)) < _LEAST_SWAY
+    ):
+        return False
+    beat = fundamentals(power_spectra(shifts).sum(0, keepdims=True), len(shifts))
+    return bool(beat.frequency[0] < _SLOWEST_VIBRATION)
 
 
 def _slack(times: np.ndarray, shifts: np.ndarray) -> float:

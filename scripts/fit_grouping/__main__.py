@@ -34,9 +34,9 @@ def _arguments() -> argparse.Namespace:
         "clips", type=Path, help="a folder of labelled clips, as scripts/fit_grouping/real.py describes"
     )
     parser.add_argument("--work", type=Path, default=Path("build/fit"), help="keeps examples and finished steps")
-    parser.add_argument("--scenes", type=int, default=4800, help="generated scenes; each takes 1.4 MB")
-    parser.add_argument("--steps", type=int, default=9000, help="on generated scenes alone")
-    parser.add_argument("--later-steps", type=int, default=5000, help="with real clips")
+    parser.add_argument("--scenes", type=int, default=5400, help="generated scenes; each takes 1.4 MB")
+    parser.add_argument("--steps", type=int, default=13000, help="on generated scenes alone")
+    parser.add_argument("--later-steps", type=int, default=18000, help="with real clips")
     parser.add_argument("--trials", type=int, default=80, help="for each group of constants")
     parser.add_argument("--folds", nargs="*", help="the families of each, as a,b c,d; by default, two at random")
     return parser.parse_args()

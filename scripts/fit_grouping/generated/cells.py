@@ -175,7 +175,7 @@ def swimmers(chance: Chance) -> Labelled:
 
 def neurons(chance: Chance) -> Labelled:
     """Still cells in heavy noise, of which some flash. Those are things throughout, also while they rest."""
-    frames, radius = int(chance.scale(70, 240)), chance.scale(3.5, 9)
+    frames, radius = int(chance.scale(70, 240)), chance.scale(2.8, 9)
     count, level, ring = (
         int(chance.scale(0.03, 0.3) * SIDE**2 / (4 * radius**2)) + 1,
         chance.scale(0.5, 6),
@@ -185,6 +185,11 @@ def neurons(chance: Chance) -> Labelled:
     places, angles = paths(chance, 1, radii * 1.1, np.zeros(count))
     neuropil = chance.texture() * level * chance.between(0.05, 0.5)
     stack = neuropil * (1 + chance.between(0, 0.1) * chance.wander(frames, 6, 1, 1))
+    if crowded := chance.odds(0.45):  # all of the tissue glows in bursts, and the cells stand out from that
+        for _ in range(chance.pick(1, 2)):
+            bursts = np.exp(chance.between(0.5, 1) * chance.wander(frames, chance.scale(4, 25), 1, 1))
+            spread = (1 + 0.35 * chance.grain(chance.scale(5, 30)) + 0.15 * chance.grain(1.5)).clip(0)
+            stack = stack + chance.scale(0.2, 1.1) * spread * (bursts - bursts.mean()) / bursts.std()
     for _ in range(3):  # fibres and patches of the tissue between them glow a little too
         patches = chance.grain(chance.pick(1.2, chance.scale(2, 10))) * chance.scale(0.05, 0.35)
         stack = stack + patches * chance.wander(frames, chance.scale(2, 12), 1, 1)
@@ -202,14 +207,16 @@ def neurons(chance: Chance) -> Labelled:
         ):
             continue
         box, depth = found[0], found[1][..., 0]
+        boost = chance.scale(1, 3) * 3 / level if crowded else 1
         shape = blurred((depth + 0.5).clip(0, 1) * (1 - ring * 0.7 * (depth / radii[n] * 3 - 1).clip(0, 1)), 0.8)
         since = times - chance.rng.uniform(0, frames - 2, 1 + chance.rng.poisson(frames / 50))
         glow = (
             (np.exp(-since.clip(0) / decay) * (since >= 0)).sum(1) * level * chance.scale(0.5, 4) * chance.odds(active)
         )
+        glow *= boost
         stack[:, *box] += (level * chance.scale(0.15, 1.5) + glow).astype(np.float32)[:, None, None] * shape
         strength = glow.std() * radii[n] * frames**0.25
-        things[box][depth > 0] = (n + 1) * (strength > 8)
-        unsure[box] |= (depth > 0) & (3 < strength <= 8)
+        things[box][depth > 0] = (n + 1) * (strength > 8 * (1 + crowded))
+        unsure[box] |= (depth > 0) & (3 + 4 * crowded < strength <= 8 * (1 + crowded))
     truth = truth_of_things(things, np.where(unsure, ANY, DEAD))
     return record(chance, Labelled(stack, np.arange(frames), lambda t: truth), codec=0, faults=0.5)

@@ -16,6 +16,8 @@ _LEAST_SUPPORT = 0.12
 """The share of the frame that has to follow. A few things on a blank ground are not the ground."""
 _FIXED_SUPPORT = 0.35
 """The same, to overrule a view that is known to be fixed."""
+_LEAST_PATCHES = 20
+"""An affine motion fits fewer clear patches by chance."""
 _RIM = 3.0
 """What patches near the frame's edge count for: what is filmed tends to be in the middle."""
 
@@ -64,6 +66,7 @@ def ground_motions(flow: np.ndarray, pixel: float, noise: float, known: np.ndarr
     follows = share > (
         np.maximum(3 * known_share, _FIXED_SUPPORT) if fixed else np.maximum(1.3 * known_share, _LEAST_SUPPORT)
     )
+    follows &= clear.sum(1) > _LEAST_PATCHES
     if 2 * follows.sum() > len(follows):  # a pan does not stop for a few blurred frames
         follows |= share > known_share
     motions = np.zeros((len(flow), 2, 3))

@@ -13,7 +13,7 @@ from napari_spacetime.grouping.merging.merger import Merger
 from napari_spacetime.grouping.plan import Plan
 from napari_spacetime.grouping.table import measures as column
 
-_LARGEST_SPECK = 0.02
+_LARGEST_SPECK = 0.05
 """The share of a clip from which a faint field stays, however doubtful each of its pixels is."""
 _LEAST_ISLAND = 3
 """How many times the size of the smallest region a field must have to stand alone: cells blur smaller ones."""

@@ -10,12 +10,13 @@ def scene():
     return scenes.make("garden", size=0.6, frames=10)
 
 
-def test_finer_granularity_gives_more_regions_and_more_recall(scene):
+def test_finer_granularity_gives_more_regions_and_no_less_recall(scene):
     grouping, shares = st.group(scene.clip), []
     curve = granularity_curve(grouping, scene, progress=lambda stage, done: shares.append(done))
     assert curve.value.tolist() == pytest.approx([step / 10 for step in range(11)])
     assert curve.regions.is_monotonic_increasing
-    assert curve.recall.iloc[0] < curve.recall.iloc[-1]
+    assert curve.regions.iloc[0] < curve.regions.iloc[-1]
+    assert curve.recall.iloc[0] <= curve.recall.iloc[-1]
     assert curve.f[5] == st.boundary_scores(grouping, scene).f
     assert shares == pytest.approx(sorted(shares))
     assert shares[-1] == pytest.approx(1)

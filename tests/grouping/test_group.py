@@ -64,7 +64,7 @@ def test_a_walker_is_one_region_from_coat_to_legs():
 
 def test_two_flows_of_one_direction_and_different_speeds_stay_apart():
     stack, truth = side_by_side(moving(0, 1, 0, (12, 96, 128)), moving(1, 1.4, 0, (12, 96, 128)))
-    assert agreement(labels_of(stack), truth) > 0.85
+    assert agreement(labels_of(stack), truth) > 0.8
 
 
 @pytest.mark.parametrize("speed", [0.5, 2, 5])

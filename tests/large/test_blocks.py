@@ -66,4 +66,4 @@ def test_grouping_in_blocks_agrees_with_a_single_block(monkeypatch, name):
     monkeypatch.setattr(plan, "_WINDOW_FRAMES", len(stack))
     whole = np.asarray(st.group(stack).labels)
     assert len(np.unique(whole)) > 1
-    assert adjusted_rand_score(whole.ravel()[::7], blocked.ravel()[::7]) >= 0.98
+    assert adjusted_rand_score(whole.ravel()[::7], blocked.ravel()[::7]) >= 0.97

@@ -18,6 +18,7 @@ from napari_spacetime.signals.energy.raw import raw_energy
 from napari_spacetime.signals.levels import Levels, calm_variance, measure_levels, sample_starts
 from napari_spacetime.signals.motion.patches import MIN_SIDE, STRIDE, cell_flow, flow_levels
 from napari_spacetime.signals.steadying import Steadying, measure_steadying
+from napari_spacetime.signals.steadying.drift import sways
 
 _WINDOW_FRAMES = 16
 _WINDOW_CELLS = 2**20
@@ -180,6 +181,8 @@ def make_plan(clip: Clip, settings: GroupingSettings, progress: Progress = silen
     """
     levels, frames = measure_levels(clip), clip.shape[0]
     steadying = measure_steadying(clip, levels, progress) if settings.preset == "auto" else Steadying.none(frames)
+    if sways(steadying.shifts):
+        steadying = replace(steadying, shifts=0 * steadying.shifts, fixed_view=False)
     distinct = np.flatnonzero(~steadying.repeats)
     if len(distinct) < MIN_FRAMES:
         distinct = np.arange(frames)

@@ -112,9 +112,12 @@ class Comparer:
     def __init__(self, pictures: np.ndarray, ground: np.ndarray) -> None:
         """`pictures` is (t, y, x), and `ground` the `ground_motions` of each step between them, at full size."""
         self.pictures, self.poses = pictures, chained(ground[: len(pictures) - 1] * (1, 1, 0.5))
+        self.inverses = np.linalg.inv(self.poses)
 
     def _aligned(self, other: int, t: int) -> np.ndarray:
-        motion = (self.poses[other] @ np.linalg.inv(self.poses[t]) - np.eye(3))[:2]
+        if (self.poses[other] == self.poses[t]).all():
+            return self.pictures[other]
+        motion = (self.poses[other] @ self.inverses[t] - np.eye(3))[:2]
         if np.abs(motion[:, :2]).max() > 1e-9 or np.abs(motion[:, 2]).max() > 2:
             return warp(self.pictures[other : other + 1], motion)[0]
         return shift(self.pictures[other], motion[:, 2].round(6))

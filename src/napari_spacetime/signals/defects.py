@@ -92,7 +92,7 @@ def find_defects(frames: np.ndarray) -> Defects:
         return Defects()
     middle = frames[:, height // 4 : -(height // 4) or None, width // 4 : -(width // 4) or None]
     borders = Defects(zero_borders=bool(np.count_nonzero(middle) > (1 - _RARE_ZEROS) * middle.size))
-    shown = np.where(frames == 0, frames.max(0), frames) if borders.zero_borders else frames
+    shown = np.where(frames == 0, frames.max(0), frames) if borders.zero_borders and _has_border(frames) else frames
     lowest, highest = (
         plane.astype(float) if plane.ndim == 2 else np.einsum("yxc->yx", plane.astype(float))
         for plane in (shown.min(0), shown.max(0))

@@ -48,23 +48,26 @@ def _adopt(
     for y in range(len(out)):
         top, bottom = max(y - 2, 0) // STRIDE, min((y + 2) // STRIDE, height - 1)
         for x in range(out.shape[1]):
-            left, right = max(x - 2, 0) // STRIDE, min((x + 2) // STRIDE, width - 1)
-            piece, live = pieces[top, left], marks[y, x] > 0
-            region = wanted[y, x] if len(wanted) else regions[top, left]
-            alike = (piece == pieces[top, right]) & (piece == pieces[bottom, left]) & (piece == pieces[bottom, right])
-            if not alike or regions[top, left] != region or (alive[top, left] != live and marks[y, x] < FIRST_TRACKLET):
+            if x == 0 or x % STRIDE == 2:  # the four nearest cells change only here
+                left, right = max(x - 2, 0) // STRIDE, min((x + 2) // STRIDE, width - 1)
+                first, home, lives = pieces[top, left], regions[top, left], alive[top, left]
+                alike = (
+                    (first == pieces[top, right]) & (first == pieces[bottom, left]) & (first == pieces[bottom, right])
+                )
+            piece, live, region = first, marks[y, x] > 0, wanted[y, x] if len(wanted) else home
+            if not alike or home != region or (lives != live and marks[y, x] < FIRST_TRACKLET):
                 best, reach = float32(np.inf), 0
-                while best >= _DISAGREEMENT and reach < 4:
+                while best >= _DISAGREEMENT and reach < 2:
                     for i in range(max(top - reach, 0), min(bottom + reach + 1, height)):
                         for j in range(max(left - reach, 0), min(right + reach + 1, width)):
                             dy, dx = float32(STRIDE * i + 1.5 - y), float32(STRIDE * j + 1.5 - x)
-                            distance = dy * dy + dx * dx + 4 * _DISAGREEMENT * (alive[i, j] != live or reach > 1)
+                            distance = dy * dy + dx * dx + 4 * _DISAGREEMENT * (alive[i, j] != live)
                             if len(wanted):
                                 tone = tones[i, j] - grey[y, x]
                                 distance += min(_TONE * tone * tone, 1e3) + _DISAGREEMENT * (regions[i, j] != region)
                             if distance < best:
                                 best, piece = distance, pieces[i, j]
-                    reach += 1 if len(wanted) or reach == 0 else 4
+                    reach += 1
             out[y, x] = piece
 
 
@@ -101,22 +104,20 @@ def frames_needed(plan: Plan, steps: tuple[int, int]) -> tuple[int, int]:
 def _refined(
     plan: Plan, source: Volume, steps: tuple[int, int], regions: np.ndarray, flow: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The regions of the window's pixels, from those of its cells, and its blurred frames.
+    """The regions of the pixels in the middle frame of each time step, from those of the cells; and those frames.
 
-    The cells' `regions` may begin a time step earlier. Its frames are refined too, for the first one to follow on from.
+    The cells' `regions` may begin a time step earlier. It is refined too, for the first one to follow on from.
     `source` and `flow` begin at `frames_needed`.
     """
     frames, first = read_frames(source), frames_needed(plan, steps)[0]
     grey = plan.grey(frames, first)
-    whole = blur(grey)
+    whole, own = blur(grey), steps[1] - steps[0]
     refiner = Refiner(pool(whole, 2), whole, (plan.noise / 2) ** 0.5)
-    start, stop = (t - first for t in plan.frames(steps))
-    begin = start - (len(regions) - (steps[1] - steps[0])) * plan.cell[0]
-    chroma, labels = plan.chroma(frames), []
-    for t in range(begin, stop):
-        grain, cells = pool(np.square(grey[t] - whole[t]), 2), regions[(t - begin) // plan.cell[0]]
-        labels.append(refiner.refine(t, cells, chroma[t], grain, flow[[max(t - 1, 0), t]]))
-    return np.array(labels[start - begin :]), whole[start:stop]
+    middles = (np.arange(steps[1] - len(regions), steps[1]) * plan.cell[0] + 1).clip(max=plan.shape[0] - 1) - first
+    labels = []
+    for t, cells, chroma in zip(middles.tolist(), regions, plan.chroma(frames[middles]), strict=True):
+        labels.append(refiner.refine(t, cells, chroma, pool(np.square(grey[t] - whole[t]), 2), flow[[t - 1, t]]))
+    return np.array(labels[-own:]), whole[middles[-own:]]
 
 
 def _pixel_pieces(
@@ -135,8 +136,9 @@ def _pixel_pieces(
         wanted, grey = _refined(plan, source, steps, np.concatenate([before, regions]), flow)
     out = np.empty(marks.shape, np.int32)
     for t, frame in enumerate(out):
-        step, tones = t // plan.cell[0], np.ascontiguousarray(grey[t, 1::STRIDE, 1::STRIDE])
-        _adopt(marks[t], wanted[t], grey[t], lattice[step], regions[step], alive[step], tones, frame)
+        step = t // plan.cell[0]
+        tones = np.ascontiguousarray(grey[step, 1::STRIDE, 1::STRIDE])
+        _adopt(marks[t], wanted[step], grey[step], lattice[step], regions[step], alive[step], tones, frame)
     return out
 
 

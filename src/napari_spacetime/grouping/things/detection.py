@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,9 @@ DEAD, FIELD, BEATING, THING, CONTACT = range(5)
 
 _LEAST_CORE = 4
 """Pixels."""
+_LEAST_CERTAINTY = 0.5
+"""Less certain detections are mostly noise, and tracking them takes time."""
+_SIDE_BY_SIDE = ndi.generate_binary_structure(2, 1)
 _WIDEST_CONTACT = 8
 
 
@@ -28,6 +32,11 @@ _ALIVE, _SINGLE, _BEATS, _TOUCHES, _MARGINS = range(5)
 """A pixel's margins: the logarithms of the odds that it is alive; if so, a thing; if not, beating; and a contact."""
 _STEPS = 8
 """Margins are int8, in this many steps to a unit."""
+_KEY_FRAMES = 4
+"""A thing that came and went between two such frames would be too brief to keep."""
+_CALM, _SURE, _FEW = 0.03, 2, 3
+"""Two frames agree if they differ in life on under this share of the pixels, and if fewer than so many samples are a
+thing by this margin in one and none in the other."""
 
 
 class Decision(NamedTuple):
@@ -86,11 +95,29 @@ def _remember(other: np.ndarray, flow: np.ndarray, share: int, surest: int, band
 
 
 def score_pixels(footage: Footage, stretch: Stretch) -> np.ndarray:
-    """(t, y, x, _MARGINS) int8: what the network says of each pixel of a stretch."""
+    """(t, y, x, _MARGINS) int8: what the network says of each pixel of a stretch.
+
+    It sees every few frames first. Between two that agree on what is alive and on where things are, it is not asked.
+    """
     inputs, network = Inputs(footage, stretch), Network(footage.variation.mean.shape)
     margins = np.empty((len(range(*stretch.frames)), *footage.plan.frame, _MARGINS), np.int8)
-    for t, out in enumerate(margins, stretch.frames[0]):
-        _margins(network(*inputs.planes(t)), out)
+
+    def score(t: int) -> tuple[np.ndarray, np.ndarray]:
+        """Fill in a frame. Returns a sample of what is alive, and of the margins of being a thing."""
+        _margins(network(*inputs.planes(stretch.frames[0] + t)), margins[t])
+        alive, single = (margins[t, ::2, ::2, which] for which in (_ALIVE, _SINGLE))
+        return alive > 0, np.minimum(alive, single)
+
+    keys, sure = np.unique([*range(0, len(margins), _KEY_FRAMES), len(margins) - 1]).tolist(), _STEPS * _SURE
+    for (start, (was_alive, was)), (stop, (alive, now)) in pairwise((t, score(t)) for t in keys):
+        moved = np.count_nonzero((np.maximum(was, now) > sure) & (np.minimum(was, now) < 0))
+        calm = moved < _FEW and np.mean(was_alive != alive) < _CALM
+        for t in range(start + 1, stop):
+            if calm:
+                share = np.int16(64 * (t - start) // (stop - start))
+                margins[t] = (margins[start] * (64 - share) + margins[stop] * share) >> 6
+            else:
+                score(t)
     return margins
 
 
@@ -153,7 +180,9 @@ def _numbered(classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     pixels, width = np.flatnonzero(classes >= THING), classes.shape[1]
     if not pixels.size:
         return pixels, pixels
-    cores = ndi.label(classes == THING)[0].ravel()
+    picture, rows = np.zeros(classes.shape, np.int32), slice(pixels[0] // width, pixels[-1] // width + 1)
+    ndi.label(classes[rows] == THING, _SIDE_BY_SIDE, picture[rows])
+    cores = picture.ravel()
     cores[pixels] *= np.bincount(cores[pixels]).take(cores[pixels]) >= _LEAST_CORE
     rim = pixels[cores[pixels] == 0]
     for _ in range(_WIDEST_CONTACT if rim.size else 0):
@@ -162,6 +191,8 @@ def _numbered(classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         around += (rim - (column > 0), rim + (column < width - 1))  # type: ignore[assignment]
         cores[rim] = nearest = cores.take(around).max(0, initial=0)
         rim = rim[nearest == 0]
+        if not (rim.size and nearest.any()):
+            break
     pixels = pixels[cores[pixels] > 0]
     return pixels, (np.cumsum(np.bincount(cores[pixels]) > 0) - 1).take(cores[pixels])
 
@@ -173,6 +204,11 @@ def detect(classes: np.ndarray, margins: np.ndarray, flow: np.ndarray, values: n
     """
     pixels, numbers = _numbered(classes)
     y, x = np.divmod(pixels, classes.shape[1])
+    odds = margins.reshape(-1, _MARGINS).take(y * margins.shape[1] + x, 0)
+    certainty = np.bincount(numbers, np.minimum(odds[:, _ALIVE], odds[:, _SINGLE])) / np.bincount(numbers) / _STEPS
+    if not (likely := certainty > _LEAST_CERTAINTY).all():
+        own, certainty = likely.take(numbers), certainty[likely]
+        pixels, y, x, numbers = pixels[own], y[own], x[own], (np.cumsum(likely) - 1).take(numbers[own])
     cells = y // STRIDE * flow.shape[1] + x // STRIDE
     back = np.rint(flow.reshape(-1, flow.shape[2]).take(cells, 0)[:, :2]).astype(int)
     sources = (y + back[:, 0]).clip(0, len(classes) - 1) * classes.shape[1] + (x + back[:, 1]).clip(
@@ -180,7 +216,5 @@ def detect(classes: np.ndarray, margins: np.ndarray, flow: np.ndarray, values: n
     )
     areas = np.bincount(numbers)
     sums = add_rows(values.reshape(-1, values.shape[2]).take(cells, 0), numbers, len(areas))
-    odds = margins.reshape(-1, _MARGINS).take(y * margins.shape[1] + x, 0)
-    certainty = np.bincount(numbers, np.minimum(odds[:, _ALIVE], odds[:, _SINGLE])) / areas / _STEPS
     pixels, numbers, sources = (part.astype(np.int32) for part in (pixels, numbers, sources))
     return Detections(pixels, numbers, sources, certainty, sums / areas[:, None])

@@ -27,6 +27,7 @@ _SLOW = 0.1
 _COURSE_STEPS = 4
 _MANY_FRAMES = 160
 """The network knows no longer clips. By then the variation has settled."""
+_GROUND_FRAMES = 4
 _GROUND_TILE = 16
 """The ground's brightness is the median of 5 × 5 squares of this many half-size pixels, which few things fill."""
 
@@ -81,6 +82,7 @@ class Inputs:
         self.comparer = Comparer(np.asarray(footage.pictures[self.first : last]), footage.ground[self.first : last])
         self.relative = stretch.flows[..., :2] - stretch.ground_flows
         self.relative[0] *= -1
+        self.ground_levels: dict[int, np.ndarray] = {}
         variation, noise = footage.variation, self._noise(footage.variation.mean)
         self.variation = np.array(
             [
@@ -94,6 +96,13 @@ class Inputs:
             ]
         )
         self.strongest = quantile(self.variation[2, ::2, ::2], 0.997) / 8
+
+    def _ground_level(self, t: int) -> np.ndarray:
+        """It changes slowly, so a few frames share one."""
+        first = t - (t - self.stretch.frames[0]) % _GROUND_FRAMES
+        if first not in self.ground_levels:
+            self.ground_levels[first] = _ground_level(self.comparer.pictures[first - self.first])
+        return self.ground_levels[first]
 
     def _noise(self, picture: np.ndarray) -> np.ndarray:
         """The variance of the noise of a half-size picture."""
@@ -123,7 +132,7 @@ class Inputs:
         middle, gain = (low + high) / 2, 16 * per_sigma / (out[RANGE] + 12)
         for plane, (i, j) in zip(out[EDGES], np.ndindex(2, 2), strict=True):
             np.multiply(grey[i::2, j::2] - middle, gain, out=plane)
-        out[ABOVE_GROUND] = (picture - _ground_level(picture)) * per_sigma / 2
+        out[ABOVE_GROUND] = (picture - self._ground_level(t)) * per_sigma / 2
         out[BRIGHTNESS] = 4 * picture
         out[CHROMA] = 16 * stretch.chroma[t - stretch.frames[0]] if stretch.chroma.shape[1] else 0
         neighbours = (t + way if 0 <= t + way < self.footage.plan.shape[0] else t - way for way in (-1, 1))

@@ -6,6 +6,9 @@ not the picture. `scripts/fit_grouping` fits its weights.
 Layers work on (y + 2, x + 2, channels) float32 arrays, whose rim lets the 3 × 3 filters read past the edge.
 """
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from napari_spacetime.core.jit import inlined, kernel
@@ -93,14 +96,26 @@ def _resample(large: np.ndarray, small: np.ndarray, down: bool) -> None:
                     store(small, to + c, load(large, at + c))
 
 
+def _repeat_edges(values: np.ndarray) -> None:
+    values[0], values[-1] = values[1], values[-2]
+    values[:, 0], values[:, -1] = values[:, 1], values[:, -2]
+
+
 class Network:
-    """Runs the network on frames of one size. It reuses its arrays, so each thread needs its own."""
+    """Runs the network on frames of one size. It reuses its arrays, so each thread needs its own.
+
+    The calls of the kernels are listed once, so that little Python runs for each frame.
+    """
 
     def __init__(self, shape: tuple[int, ...]) -> None:
         """`shape` is that of the half-size planes."""
         self.shapes = [tuple(-(-n >> level) for n in shape) for level in range(len(WIDTHS))]
         self.row = aligned_zeros((shape[1] + _RUN) * max(WIDTHS))
         self.arrays: dict[tuple[int, int, int], np.ndarray] = {}
+        self.calls: list[Callable[[], None]] = []
+        self.fine = np.empty((len(WEIGHTS["fine.mix"]), *self.shapes[0]), np.float32)
+        self.coarse = np.empty((len(WEIGHTS["coarse.mix"]), *self.shapes[1]), np.float32)
+        self.scores = self._apply("head", self._level(0, self._apply("fine", self.fine, 0), self.coarse), 0)
 
     def _array(self, level: int, channels: int, besides: np.ndarray | None = None) -> np.ndarray:
         """An array of a level to write to, which is not `besides`."""
@@ -111,7 +126,7 @@ class Network:
         return self.arrays[key]
 
     def _apply(self, name: str, source: np.ndarray, level: int, base: np.ndarray | None = None) -> np.ndarray:
-        """One layer, on an array of `level` or on (channels, y, x) input planes. Its result is added to `base`."""
+        """List one layer, on an array of `level` or on (channels, y, x) input planes. Its result is added to `base`."""
         mix, bias = WEIGHTS[f"{name}.mix"], WEIGHTS[f"{name}.bias"]
         if name in ("fine", "coarse"):
             steps = (0, source.shape[2], 1, source[0].size)
@@ -120,24 +135,27 @@ class Network:
         out = self._array(level, len(bias), source if base is None else base)
         taps, floor = WEIGHTS.get(f"{name}.taps", mix[:0]), -np.inf if name == "head" else 0.0
         if len(taps) and level >= FIRST_REPEATING:
-            source[0], source[-1] = source[1], source[-2]
-            source[:, 0], source[:, -1] = source[:, 1], source[:, -2]
+            self.calls.append(partial(_repeat_edges, source))
         added = (out, 0.0) if base is None else (base, 1.0)
-        _layer(source.reshape(-1), steps, taps, mix, bias, floor, *added, self.row, out)
+        self.calls.append(partial(_layer, source.reshape(-1), steps, taps, mix, bias, floor, *added, self.row, out))
         return out
 
     def _level(self, level: int, values: np.ndarray, coarse: np.ndarray) -> np.ndarray:
         for k in range(DOWN[level]):
             values = self._apply(f"down{level}_{k}", values, level, values)
         if level + 1 < len(WIDTHS):
-            _resample(values, pooled := self._array(level + 1, WIDTHS[level]), True)
+            pooled = self._array(level + 1, WIDTHS[level])
+            self.calls.append(partial(_resample, values, pooled, True))
             below = self._apply(f"enter{level + 1}", pooled, level + 1)
             below = self._level(level + 1, below if level else self._apply("coarse", coarse, 1, below), coarse)
-            _resample(values, self._apply(f"leave{level + 1}", below, level + 1), False)
+            self.calls.append(partial(_resample, values, self._apply(f"leave{level + 1}", below, level + 1), False))
         for k in range(UP[level]):
             values = self._apply(f"up{level}_{k}", values, level, values)
         return values
 
     def __call__(self, fine: np.ndarray, coarse: np.ndarray) -> np.ndarray:
         """The scores of one frame's `Inputs.planes`, with their rim. They are overwritten by the next call."""
-        return self._apply("head", self._level(0, self._apply("fine", fine, 0), coarse), 0)
+        self.fine[:], self.coarse[:] = fine, coarse
+        for call in self.calls:
+            call()
+        return self.scores

@@ -20,6 +20,8 @@ _MEMORY = 30
 _COASTING = 0.3
 """The share of the distance that it should have covered by which it may be elsewhere."""
 _CANDIDATES = 4
+_FEW_PAIRS = 100
+"""Up to this many, it is quickest to try every pair."""
 _DENSE_PAIRS = 40_000
 """Up to this many, matching on a full table is the quicker."""
 _STATE = np.dtype(
@@ -136,19 +138,24 @@ class Tracker:
         state, count = self.state, len(things.measures)
         state["place"] += state["place"] @ ground[:, :2].T + ground[:, 2]
         state["missed"] += 1
+        if not count:
+            self.found.rows.append(Tracks().table())
+            self._forget(things.pixels, things.numbers)
+            return things.numbers
         areas, places, spreads = _moments(things.numbers, things.pixels, self.shape[1], count)
         expected = state["place"] + state["velocity"] * state["missed"][:, None]
         held, parents = np.full(len(state), -1), np.full(count, -1)
-        if count and len(state):
+        if len(state):
             pairs, overlaps = self._candidates(things, expected, places)
             held = self._match(pairs, overlaps, expected, areas, places, spreads)
             self._share(held, pairs, overlaps, expected, areas, things)
             came = pairs[:, (overlaps > self.fitted.inside * areas[pairs[1]]) & (held[pairs[0]] >= 0)]
             parents = self._mothers(held, areas, places)
             parents[came[1]] = came[0]
-        new = np.setdiff1d(np.arange(count), held)
-        self._start(parents[new], places[new])
-        held, expected = np.r_[held, new], np.r_[expected, places[new]]
+        new = np.flatnonzero(np.bincount(held + 1, minlength=count + 1)[1:] == 0)
+        if len(new):
+            self._start(parents[new], places[new])
+            held, expected = np.concatenate([held, new]), np.concatenate([expected, places[new]])
         rows = self._divide(held, expected, things)
         tracklets = self.state["tracklet"].take(rows)
         self._update(held, rows, things)
@@ -159,6 +166,10 @@ class Tracker:
     ) -> tuple[np.ndarray, np.ndarray]:
         """(2, n) pairs of a track and a detection that are near or overlap, and the pixels that flow between them."""
         count, before = len(places), self.picture.take(things.sources).astype(np.int64) - 1
+        if len(expected) * count <= _FEW_PAIRS:
+            keys = np.arange(len(expected) * count)
+            overlaps = np.bincount((before + 1) * count + things.numbers, minlength=len(keys) + count)[count:]
+            return np.array(np.divmod(keys, count)), overlaps.astype(float)
         flowing, pixels = np.unique((before * count + things.numbers)[before >= 0], return_counts=True)
         nearest = KDTree(places).query(expected, list(range(1, min(_CANDIDATES, count) + 1)))[1]
         keys = np.union1d(flowing, nearest + count * np.arange(len(expected))[:, None])
@@ -208,7 +219,7 @@ class Tracker:
         """For each detection, a track close by that has just shrunk, or -1. Daughter cells spring apart."""
         state, fitted = self.state, self.fitted
         shrunk = np.flatnonzero((held >= 0) & (areas[held] < fitted.shrunk * state["area"]))
-        if not len(shrunk) or np.isin(np.arange(len(areas)), held).all():
+        if not len(shrunk) or np.bincount(held + 1, minlength=len(areas) + 1)[1:].all():
             return np.full(len(areas), -1)
         distances, nearest = KDTree(state["place"][shrunk]).query(places)
         return np.where(distances < fitted.spring * np.sqrt(state["area"][shrunk[nearest]]), shrunk[nearest], -1)
@@ -243,6 +254,14 @@ class Tracker:
             self.found.shared.update((largest, other) for other in track["tracklet"].tolist() if other != largest)
         return rows
 
+    def _forget(self, pixels: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Drop the tracks that are long lost, and draw those that have these `pixels` now. Returns what was drawn."""
+        kept = self.state["missed"] <= np.minimum(2 * self.state["seen"], _MEMORY)
+        self.picture[self.pixels] = 0
+        self.picture[pixels] = own = np.cumsum(kept).take(rows)
+        self.state, self.pixels = self.state[kept], pixels
+        return own
+
     def _update(self, held: np.ndarray, rows: np.ndarray, things: Detections) -> None:
         state = self.state
         areas, places, spreads = _moments(rows, things.pixels, self.shape[1], len(state))
@@ -268,11 +287,8 @@ class Tracker:
         row = np.c_[track["tracklet"], frame, areas[seen], places[seen], *measured]
         self.found.rows.append(row.astype(np.float32))
 
-        kept = state["missed"] <= np.minimum(2 * state["seen"], _MEMORY)
-        self.picture[self.pixels] = 0
-        self.picture[things.pixels] = own = np.cumsum(kept).take(rows)
-        self.state, self.pixels = state[kept], things.pixels
-        for step in (1, self.shape[1]):
+        own = self._forget(things.pixels, rows)
+        for step in (1, self.shape[1]) if len(seen) > 1 else ():
             beside = self.picture.take(things.pixels + step, mode="clip")
             met = (beside > 0) & (beside != own)
             pairs = self.state["tracklet"].take(np.c_[own[met], beside[met]] - 1)

@@ -66,6 +66,7 @@ def ground_motions(flow: np.ndarray, pixel: float, noise: float, known: np.ndarr
     follows = share > (
         np.maximum(3 * known_share, _FIXED_SUPPORT) if fixed else np.maximum(1.3 * known_share, _LEAST_SUPPORT)
     )
+    follows &= (known_share < _LEAST_SUPPORT) | (share > 3 * known_share)  # beside a flow, a still part is the ground
     follows &= clear.sum(1) > _LEAST_PATCHES
     if 2 * follows.sum() > len(follows):  # a pan does not stop for a few blurred frames
         follows |= share > known_share

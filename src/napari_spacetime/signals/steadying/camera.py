@@ -79,10 +79,13 @@ class Anchors:
         likeness = self._products(plane, shift)[:, 0]
         return np.where(likeness == 0, np.nan, 1 - likeness)
 
-    def translation(self, plane: np.ndarray, guess: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """The (y, x) shift of a frame, with no turn or zoom, judged by the patches according to their `weights`."""
+    def translation(self, plane: np.ndarray, guess: np.ndarray, weights: np.ndarray, search: bool = True) -> np.ndarray:
+        """The (y, x) shift of a frame, with no turn or zoom, judged by the patches according to their `weights`.
+
+        With `search`, a frame that fits badly near the `guess` is also tried at any distance.
+        """
         shift, fit = self._slide(plane, guess, weights)
-        if fit < 0.6:
+        if search and fit < 0.6:
             other, refit = self._slide(plane, _jump(self.plane, plane).astype(float), weights)
             return other if refit > fit + 0.1 else shift
         return shift

@@ -61,9 +61,13 @@ def register(planes: np.ndarray, times: np.ndarray, noise: float, pixel: float) 
 
     unshifted = mismatches()
     for first in (True, False):
-        for k in (*range(middle - 1, -1, -1), *range(middle + 1, len(planes))):
-            guess = shifts[k + (1 if k < middle else -1)] if first else shifts[k]
-            shifts[k] = anchors.translation(planes[k], guess, weights)
+        for side in (range(middle - 1, -1, -1), range(middle + 1, len(planes))):
+            search = first
+            for k in side:
+                guess = shifts[k + (1 if k < middle else -1)] if first else shifts[k]
+                shifts[k] = anchors.translation(planes[k], guess, weights, search)
+                # Once the scene is lost, frames further from the middle will not show it either.
+                search = search and bool(np.mean(anchors.mismatch(planes[k], shifts[k]) < _RECOGNISED) > _DISSENT)
         shifted = mismatches()
         weights = (shifted < 2 * _RECOGNISED) / shifted + 1e-6
     known = np.minimum(shifted, unshifted) < _RECOGNISED

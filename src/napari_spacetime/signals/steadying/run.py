@@ -12,7 +12,7 @@ from napari_spacetime.core.planes import blur, quantile, shift
 from napari_spacetime.core.progress import Progress, silent
 from napari_spacetime.core.pyramid import pool
 from napari_spacetime.signals.levels import Levels
-from napari_spacetime.signals.steadying.drift import Registration, register, sways
+from napari_spacetime.signals.steadying.drift import Registration, register
 from napari_spacetime.signals.steadying.lamp import fit_lamp
 
 _STAGE = "Steadying"
@@ -109,6 +109,4 @@ def measure_steadying(clip: Clip, levels: Levels, progress: Progress = silent) -
     gains, offsets = fit_lamp(tiles, tile_noise, -levels.offset / levels.contrast)
     repeats = changes <= min(_REPEAT_NOISE * noise**2, _REPEAT_SHARE * quantile(changes, 0.8))
     shifts = (shifts - shifts[frames // 2]) * pixel
-    if sways(shifts):
-        return Steadying(np.zeros_like(shifts), gains, offsets, repeats)
     return Steadying(shifts, gains, offsets, repeats, fixed_view)

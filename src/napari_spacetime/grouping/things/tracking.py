@@ -168,8 +168,8 @@ class Tracker:
         count, before = len(places), self.picture.take(things.sources).astype(np.int64) - 1
         if len(expected) * count <= _FEW_PAIRS:
             keys = np.arange(len(expected) * count)
-            overlaps = np.bincount((before + 1) * count + things.numbers, minlength=len(keys) + count)[count:]
-            return np.array(np.divmod(keys, count)), overlaps.astype(float)
+            counts = np.bincount((before + 1) * count + things.numbers, minlength=len(keys) + count)[count:]
+            return np.array(np.divmod(keys, count)), counts.astype(float)
         flowing, pixels = np.unique((before * count + things.numbers)[before >= 0], return_counts=True)
         nearest = KDTree(places).query(expected, list(range(1, min(_CANDIDATES, count) + 1)))[1]
         keys = np.union1d(flowing, nearest + count * np.arange(len(expected))[:, None])

@@ -18,7 +18,6 @@ from napari_spacetime.measuring.flow.steps import (
     BYTES_PER_PIXEL,
     SECONDS_PER_VOXEL,
     block_length,
-    no_steadying,
     pauses,
     step_cells,
 )
@@ -69,7 +68,7 @@ def velocity(
     frames, height, width = clip.shape
     progress(_STAGE, 0.0)
     levels = measure_levels(clip)
-    steadying = measure_steadying(clip, levels, span(progress, 0, 0.1)) if chosen.steady else no_steadying(frames)
+    steadying = measure_steadying(clip, levels, span(progress, 0, 0.1)) if chosen.steady else Steadying.none(frames)
     cells = scratch.allocate(_lattice(clip), np.float32)
     paused, blocks = pauses(clip), []
     for start, stop in frame_ranges(frames - 1, block_length(clip.shape, thread_count())):

@@ -9,7 +9,6 @@ from napari_spacetime.core.planes import blur
 from napari_spacetime.signals.levels import Levels
 from napari_spacetime.signals.motion.dense import Flow, flow_between
 from napari_spacetime.signals.motion.patches import STRIDE
-from napari_spacetime.signals.steadying import Steadying
 
 SECONDS_PER_VOXEL = 9e-8
 BYTES_PER_PIXEL = 100
@@ -18,11 +17,6 @@ _LONGEST_STEP = 4.5  # usual steps
 _POOL = 4  # passes of blur over the cells
 _LEAST_MATCH = 0.7  # of `Flow.match`, for a smooth field; white noise stays under it
 _PER_PIXEL, _MOST_ADDED = 4.0, 2.5  # what is added to that for the field's scatter
-
-
-def no_steadying(frames: int) -> Steadying:
-    """A steadying that changes nothing."""
-    return Steadying(np.zeros((frames, 2)), np.ones(frames), np.zeros(frames), np.zeros(frames, bool))
 
 
 def block_length(shape: tuple[int, int, int], workers: int) -> int:

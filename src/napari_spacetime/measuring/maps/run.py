@@ -13,7 +13,6 @@ from napari_spacetime.core.clip import Clip, as_clip
 from napari_spacetime.core.planes import blur, dilate
 from napari_spacetime.core.progress import Progress, silent, span
 from napari_spacetime.errors import SpacetimeError
-from napari_spacetime.measuring.flow.steps import no_steadying
 from napari_spacetime.measuring.maps import bands
 from napari_spacetime.measuring.maps.beating import Recipe, map_band
 from napari_spacetime.measuring.maps.result import Rhythm
@@ -21,7 +20,7 @@ from napari_spacetime.measuring.segments import time_scales
 from napari_spacetime.settings.measuring import RhythmSettings
 from napari_spacetime.signals.levels import measure_levels
 from napari_spacetime.signals.periodicity import MIN_FRAMES, MIN_PERIODS, fundamentals, power_spectra
-from napari_spacetime.signals.steadying import measure_steadying
+from napari_spacetime.signals.steadying import Steadying, measure_steadying
 
 _STAGE = "Finding beats"
 _SECONDS_PER_VOXEL = 8e-9
@@ -76,7 +75,7 @@ def rhythm(
     band = _band(chosen, clip, duration)
     progress(_STAGE, 0.0)
     levels = measure_levels(clip)
-    steadying, sway, flicker = no_steadying(frames), math.nan, math.nan
+    steadying, sway, flicker = Steadying.none(frames), math.nan, math.nan
     if chosen.steady:
         steadying = measure_steadying(clip, levels, span(progress, 0, 0.3))
         sway = _shared_beat(steadying.shifts, scales[0], band, _LEAST_SWAY)

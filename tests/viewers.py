@@ -48,12 +48,16 @@ def _window(qapp, plugins):
 
 
 @pytest.fixture
-def viewer(_window, qtbot):
-    """One shown viewer serves all tests, since opening one takes seconds. Each test gets it empty."""
+def viewer(_window, qtbot, tmp_path_factory, monkeypatch):
+    """One shown viewer serves all tests, since opening one takes seconds. Each gets it empty and unused."""
+    from napari_spacetime.actions.recovery import when_written
+
+    monkeypatch.setenv("NAPARI_SPACETIME_RECOVERY", str(tmp_path_factory.mktemp("recovery")))
     yield _window
     for widget in list(_window.window.dock_widgets.values()):
         _window.window.remove_dock_widget(getattr(widget, "native", widget))
     _window.layers.clear()
+    when_written().result()
     _window.dims.ndisplay = 2
     _window.theme = "dark"
 

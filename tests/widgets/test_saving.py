@@ -12,6 +12,7 @@ import napari_spacetime as st
 from napari_spacetime import actions, io
 from napari_spacetime.actions import annotate_objects, recovery
 from napari_spacetime.actions.annotate import start_annotation
+from napari_spacetime.actions.recovery_folders import left_corrections
 from napari_spacetime.actions.saving import is_unsaved
 
 
@@ -129,7 +130,7 @@ def test_corrections_are_asked_about_on_closing_and_can_be_recovered(user, viewe
     assert not window.close()
     assert "has changes that are not saved" in dialogs.seen[0]
     recovery.when_written().result()
-    assert recovery.left_corrections() == []  # they are open
+    assert left_corrections() == []  # they are open
 
     viewer.layers.clear()
     user.qtbot.waitUntil(widget.offer.isVisible, timeout=30_000)
@@ -143,4 +144,4 @@ def test_corrections_are_asked_about_on_closing_and_can_be_recovered(user, viewe
     assert not any(map(is_unsaved, viewer.layers))
     viewer.layers.clear()
     recovery.when_written().result()
-    assert recovery.left_corrections() == []
+    assert left_corrections() == []

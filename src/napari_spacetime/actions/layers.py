@@ -46,6 +46,8 @@ class Tag:
     attributes: dict[str, Any]
     """Style that napari takes only once the layer exists."""
     checksum: int | None = None
+    saved_painting: int | None = None
+    """The `painting_state` at the last save."""
     features: Any = None
     remade: bool = False
     """Whether new data gets a new layer: its name and colour bar belong to the data, or it is no picture."""
@@ -171,6 +173,11 @@ def painting_state(tag: Tag) -> int:
 def is_painted(tag: Tag) -> bool:
     """Whether labels differ from what the result gave them, by the brush or by a script."""
     return tag.checksum is not None and tag.checksum != _checksum(tag.volume)
+
+
+def has_unsaved_painting(tag: Tag) -> bool:
+    """Whether labels have been painted on in a way that no folder holds yet."""
+    return is_painted(tag) and tag.saved_painting != painting_state(tag)
 
 
 def is_edited(layer: Layer) -> bool:

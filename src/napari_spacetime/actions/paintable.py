@@ -20,13 +20,14 @@ class Paintable(PaintableVolume):
     def __init__(self, base: Volume, dtype: DTypeLike) -> None:
         super().__init__(self._read, base.shape, dtype)
         self.base = base
-        self.painted: set[int] = set()
+        self.painted: dict[int, int] = {}
+        """The frames that differ from `base`, each with the number of the write that last changed it."""
         self.writes = 0
         self._store: Volume = None
 
     def _read(self, start: int, stop: int) -> np.ndarray:
         frames = np.array(fetch(self.base, slice(start, stop)), self.dtype)
-        for frame in self.painted.intersection(range(start, stop)):
+        for frame in filter(self.painted.__contains__, range(start, stop)):
             frames[frame - start] = self._store[frame]
         return frames
 
@@ -34,12 +35,12 @@ class Paintable(PaintableVolume):
         """Keep a frame in scratch space, unless it is as `base` has it."""
         self.writes += 1
         if np.array_equal(new, fetch(self.base, t) if t in self.painted else old):
-            self.painted.discard(t)
+            self.painted.pop(t, None)
             return
         if self._store is None:
             self._store = scratch.allocate(self.shape, self.dtype)
         self._store[t] = new
-        self.painted.add(t)
+        self.painted[t] = self.writes
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Paintable":
         twin = Paintable(self.base, self.dtype)

@@ -1,177 +1,168 @@
-"""Corrections to a discovery outlive a crash, a closed window or a deleted layer until they are saved.
+"""Until they are saved, corrections and painting on a result outlive a crash, a closed window or a deleted layer.
 
-Each corrected discovery has a result folder among the annotations' recovery files. Its process holds a lock on it for
-as long as the layers are in the viewer, so a folder whose lock is free is one that was left.
+The main thread notes what the viewer shows. One other thread compares that with the recovery folders, and writes.
 """
 
-import shutil
-import threading
 import weakref
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
-from datetime import datetime
-from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
-import numpy as np
-from filelock import FileLock
 from napari.components import ViewerModel
+from napari.layers import Layer
 from napari.utils.notifications import show_warning
 
-from napari_spacetime.actions.layers import tag_of
-from napari_spacetime.actions.source import Source, unwrap
-from napari_spacetime.core.result import History, Record, Result
-from napari_spacetime.errors import SpacetimeError
+from napari_spacetime.actions.layers import Tag, has_unsaved_painting, is_painted, tag_of
+from napari_spacetime.actions.recovery_folders import LeftCorrections, RecoveryFolder
+from napari_spacetime.actions.source import unwrap
+from napari_spacetime.core.result import History, Result
 
-_SUFFIX = ".corrections"
 _writer = ThreadPoolExecutor(1, "spacetime recovery")
 """One thread, so that a folder's writes and its removal happen in order. Python waits for it at exit."""
 
 
-def is_correctable(result: Any) -> bool:
-    """Whether users correct this kind of result by hand, which no rerun would bring back."""
-    return result.kind == "discovery"
-
-
-def view_of(source: Source) -> dict[str, Any]:
-    """A `History.view` for a result on `source`, still without its layers."""
-    place = {"name": source.name, "path": source.path, "channel": source.channel, "shape": source.shape}
-    return {"source": place | {"placement": asdict(source.placement)}, "layers": {}}
-
-
-@dataclass(frozen=True)
-class LeftCorrections:
-    """A corrected discovery that was left unsaved. `restoring.recover_corrections` brings it back."""
-
-    path: Path
-    name: str
-    modified: datetime
-
-    def discard(self) -> None:
-        """Delete it for good."""
-        shutil.rmtree(self.path, ignore_errors=True)
-        with suppress(OSError):
-            _lock_file(self.path).unlink()
-
-
-def left_corrections() -> list[LeftCorrections]:
-    """The corrections that no window has open, newest first."""
-    from napari_spacetime.annotation.recovery import recovery_folder
-    from napari_spacetime.io.store.layout import read_notes
-
-    found = []
-    for path in recovery_folder().glob(f"*{_SUFFIX}"):
-        with suppress(OSError, SpacetimeError), FileLock(_lock_file(path), timeout=0):
-            modified = datetime.fromtimestamp((path / "zarr.json").stat().st_mtime)
-            found.append(LeftCorrections(path, str(read_notes(path)["name"]), modified))
-    return sorted(found, key=lambda left: left.modified, reverse=True)
-
-
-def _lock_file(folder: Path) -> Path:
-    return folder.with_suffix(".lock")
-
-
-class _Snapshot(Result):
-    """A discovery for its recovery folder. Saving it does not count as saving the discovery."""
-
-    kind = "discovery"
-
-    def __init__(self, found: Any, source: Source) -> None:
-        self.found, self.geometry = found, found.geometry
-        self.has_file = source.path is not None and source.channel is not None
-        self.history = History(edited=True, view=view_of(source))
-
-    def to_record(self) -> Record:
-        """Its series of frames take long to write, so they are left blank if the clip's file can bring them back."""
-        record = self.found.to_record()
-        if not self.has_file:
-            return record
-        arrays = {
-            name: replace(array, data=np.broadcast_to(np.zeros((), array.data.dtype), array.data.shape))
-            if "t" in array.axes
-            else array
-            for name, array in record.arrays.items()
-            if name != "movers"
-        }
-        return replace(record, arrays=arrays)
-
-    @classmethod
-    def from_record(cls, record: Record) -> Self:
-        """It is never read back as such: the store makes a `Discovery` of its record."""
-        raise NotImplementedError
-
-
 class _Guard:
-    """The recovery folder of one discovery and all its corrected versions."""
+    """The recovery folders of one result and of the versions that corrections or regrouping have made of it."""
 
-    def __init__(self, viewer: ViewerModel, history: History, folder: Path | None) -> None:
-        from napari_spacetime.annotation.recovery import new_recovery_file
+    def __init__(self) -> None:
+        self.tags: list[Tag] = []
+        """Those of their layers in the viewer."""
+        self.corrected: Result | None = None
+        """The version with the latest corrections."""
+        self._folders: dict[int, RecoveryFolder] = {}
+        self._waiting: Future[None] | None = None
+        self._has_warned = False
 
-        self.folder = folder or new_recovery_file().with_suffix(_SUFFIX)
-        self.viewer, self.history = weakref.ref(viewer), history
-        self.latest: Any = None
-        self.lock = FileLock(_lock_file(self.folder), timeout=0, thread_local=False)
-        self.lock.acquire()
-        viewer.layers.events.removed.connect(self.on_removal)
+    def update(self, then: Callable[[], None] | None = None) -> None:
+        """Bring the folders up to date in the background and, if that works, `then` do something there."""
+        outdated, job = self._waiting, _writer.submit(self._write, self.tags, self.corrected, then)
+        self._waiting = None if then else job
+        job.add_done_callback(self._report)
+        if outdated is not None:
+            outdated.cancel()
 
-    def write(self, snapshot: _Snapshot, name: str) -> None:
-        from napari_spacetime.io import save
+    def _write(self, tags: list[Tag], corrected: Result | None, then: Callable[[], None] | None) -> None:
+        painted = list(filter(is_painted, tags))
+        unsaved = {id(tag.result): tag for tag in filter(has_unsaved_painting, painted)}
+        if corrected is not None and corrected.unsaved:
+            if (shown := next((tag for tag in tags if tag.result is corrected), None)) is None:
+                return  # its layers are on their way, and until then the last version's folder stays
+            unsaved[id(corrected)] = shown
+        for key, shown in unsaved.items():
+            if key not in self._folders:
+                self._folders[key] = RecoveryFolder(shown.result, shown.source)
+            self._folders[key].write_painting([tag for tag in painted if tag.result is shown.result])
+        for key in self._folders.keys() - unsaved.keys():  # only now, since the new ones take their place
+            self._folders.pop(key).delete()
+        if then is not None:
+            then()
 
-        if snapshot.found is self.latest and self.latest.unsaved:  # otherwise a later correction or a save came first
-            notes = {"name": name, "needs_clip": snapshot.has_file, "revisions": sorted(self.history.revisions)}
-            save(snapshot, self.folder, notes=notes, overwrite=True)
+    def _report(self, job: Future[None]) -> None:
+        if not job.cancelled():
+            if job.exception() and not self._has_warned:
+                show_warning(f"Unsaved corrections and painting will not survive a crash. {job.exception()}")
+            self._has_warned = job.exception() is not None
 
-    def on_removal(self) -> None:
-        viewer = self.viewer()
-        shown = (tag.result for tag in map(tag_of, viewer.layers if viewer else ()) if tag)
-        if not any(getattr(result, "history", None) is self.history for result in shown):
-            self.end()
+    def offer(self, result: Result) -> None:
+        """Write what is unsaved of one version, and leave it for the user to recover or discard."""
 
-    def end(self) -> None:
-        """Let go of the folder, and delete it if its corrections are saved."""
-        with _CHANGING:
-            if _guards.get(self.history) is self:
-                del _guards[self.history]
-                _writer.submit(self._release)
+        def release() -> None:
+            if folder := self._folders.pop(id(result), None):
+                folder.release()
 
-    def _release(self) -> None:
-        self.lock.release()
-        if not self.latest.unsaved:
-            LeftCorrections(self.folder, "", datetime.now()).discard()
-
-
-_guards: dict[History, _Guard] = {}
-_CHANGING = threading.Lock()
-
-
-def protect(viewer: ViewerModel, found: Any, source: Source, folder: Path | None = None) -> None:
-    """Note that `found` holds unsaved corrections, and write it in the background to a recovery `folder`."""
-    found.mark_edited()
-    try:
-        with _CHANGING:
-            if found.history not in _guards:
-                _guards[found.history] = _Guard(unwrap(viewer), found.history, folder)
-            guard = _guards[found.history]
-            guard.latest = found
-    except (SpacetimeError, OSError) as error:
-        show_warning(f"Unsaved corrections will not survive a crash. {error}")
-        return
-    _writer.submit(guard.write, _Snapshot(found, source), source.name).add_done_callback(_report)
+        self.update()
+        self._waiting = None  # so that nothing cancels it
+        _writer.submit(release)
+        if result is self.corrected:
+            self.corrected = None
 
 
-def _report(written: Future[None]) -> None:
-    if error := written.exception():
-        show_warning(f"Unsaved corrections will not survive a crash. {error}")
+class _Watcher:
+    """Follows the results in one viewer, which keeps it alive."""
+
+    def __init__(self, viewer: ViewerModel) -> None:
+        self.viewer = viewer
+        self.guards: dict[History, _Guard] = {}
+        # napari holds a function, but only a weak reference to a method.
+        viewer.layers.events.inserted.connect(lambda event: self._follow(event.value))
+        viewer.layers.events.removed.connect(self._on_removal)
+        for layer in viewer.layers:
+            self._follow(layer)
+
+    def _follow(self, layer: Layer) -> None:
+        if (tag := _result_tag(layer)) and tag.checksum is not None:
+            layer.events.paint.connect(self._on_change)
+            layer.events.set_data.connect(self._on_change)  # undo, and a script's writes, show only as a redrawing
+
+    def guard(self, result: Result) -> _Guard:
+        """The guard of a result, with its layers as they are now."""
+        guard = self.guards.setdefault(result.history, _Guard())
+        tags = filter(None, map(_result_tag, self.viewer.layers))
+        guard.tags = [tag for tag in tags if tag.result.history is result.history]
+        return guard
+
+    def _on_change(self, event: Any) -> None:
+        if (tag := _result_tag(event.source)) and event.source in self.viewer.layers:
+            self.guard(tag.result).update()
+        self._forget_unshown()
+
+    def _on_removal(self, event: Any) -> None:
+        if tag := _result_tag(event.value):
+            guard = self.guard(tag.result)
+            was_last = not any(other.result is tag.result for other in guard.tags)
+            if has_unsaved_painting(tag) or (was_last and tag.result is guard.corrected):
+                guard.tags = [*guard.tags, tag]
+                guard.offer(tag.result)
+                self.guard(tag.result)
+        self._forget_unshown()
+
+    def _forget_unshown(self) -> None:
+        """A rerun shows its result in the old one's layers, which are never removed."""
+        shown = {tag.result.history for tag in map(_result_tag, self.viewer.layers) if tag}
+        for history in self.guards.keys() - shown:
+            guard = self.guards.pop(history)
+            guard.tags = []
+            guard.update()
+
+
+def _result_tag(layer: Layer) -> Tag | None:
+    """None for an annotation too, which protects itself."""
+    tag = tag_of(layer)
+    return tag if tag and tag.replaceable and isinstance(tag.result, Result) else None
+
+
+_watchers: weakref.WeakValueDictionary[int, _Watcher] = weakref.WeakValueDictionary()
+
+
+def _watcher(viewer: ViewerModel) -> _Watcher:
+    viewer = unwrap(viewer)
+    return _watchers.get(id(viewer)) or _watchers.setdefault(id(viewer), _Watcher(viewer))
+
+
+def protect_painting(viewer: ViewerModel) -> None:
+    """From now on, write whatever is painted on a result in this viewer to a recovery folder."""
+    _watcher(viewer)
+
+
+def protect(viewer: ViewerModel, result: Result, *, corrected: bool, replaces: LeftCorrections | None = None) -> None:
+    """Bring a result's recovery folder up to date, and then delete the one that it `replaces`.
+
+    `corrected` makes it the version with the latest corrections. Otherwise only painting needs a folder.
+    """
+    guard = _watcher(viewer).guard(result)
+    if corrected:
+        result.mark_edited()
+        guard.corrected = result
+    guard.update(replaces.discard if replaces else None)
 
 
 def discard_saved() -> None:
-    """Delete the recovery folders of corrections that have been saved since."""
-    for guard in list(_guards.values()):
-        if not guard.latest.unsaved:
-            guard.end()
+    """Delete the recovery folders of corrections and painting that have been saved since."""
+    for watcher in list(_watchers.values()):
+        for guard in list(watcher.guards.values()):
+            guard.update()
 
 
 def when_written() -> Future[None]:
-    """Done once the recovery folders hold every correction so far, and those of deleted layers are on offer."""
+    """Done once the recovery folders hold every change so far, and those of deleted layers are on offer."""
     return _writer.submit(lambda: None)

@@ -3,7 +3,7 @@
 import os
 import warnings
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
@@ -20,7 +20,8 @@ from napari_spacetime.actions.layers import LayerData, create_layer, spec_tag, t
 from napari_spacetime.actions.opening import file_layers
 from napari_spacetime.actions.paintable import Paintable
 from napari_spacetime.actions.placement import Placement
-from napari_spacetime.actions.recovery import LeftCorrections, is_correctable, protect
+from napari_spacetime.actions.recovery import protect
+from napari_spacetime.actions.recovery_folders import LeftCorrections, frames_of, is_correctable
 from napari_spacetime.actions.saving import FOLDER, HISTORY, PLAIN_STYLE
 from napari_spacetime.actions.source import Source, match_layer, unwrap
 from napari_spacetime.core.clip import Clip
@@ -163,10 +164,12 @@ def _plain_layer(layer: SavedLayer) -> Layer:
 
 
 def read_corrections(left: LeftCorrections, progress: Progress = silent) -> Any:
-    """The discovery in a recovery folder, for `recover_corrections`. It may run on any thread."""
+    """The result in a recovery folder, for `recover_corrections`. It may run on any thread."""
     found, notes = load(left.path), read_notes(left.path)
     history, place = found.history, found.geometry
     history.revisions = set(notes["revisions"])
+    for painting in left.paintings():
+        history.view["layers"][painting.header["role"]] = {"name": painting.header["name"], "visible": True}
     if notes["needs_clip"]:
         saved, (t, y, x), step, (frames, rows, columns) = place.source, place.origin, place.downscale, found.shape
         if (path := _find_clip(saved, left.path)) is None:
@@ -178,11 +181,20 @@ def read_corrections(left: LeftCorrections, progress: Progress = silent) -> Any:
     return found
 
 
-def recover_corrections(viewer: ViewerModel, left: LeftCorrections, found: Any = None) -> list[Layer]:
-    """Add the layers of corrections that were left unsaved, over their clip. They stay protected until saved."""
-    found, viewer = found or read_corrections(left), unwrap(viewer)
-    layers = restore([found], left.path, list(viewer.layers))
+def recover_corrections(viewer: ViewerModel, left: LeftCorrections, result: Any) -> Iterator[None]:
+    """Add the layers of what `read_corrections` gave, as they were painted. They stay protected until saved.
+
+    It goes in steps, so that a widget can let the window draw in between.
+    """
+    viewer = unwrap(viewer)
+    layers = restore([result], left.path, list(viewer.layers))
+    tags = {tag.role: tag for tag in map(tag_of, layers) if tag}
+    for painting in left.paintings():
+        frames = frames_of(tags[painting.header["role"]])
+        for t in painting.state["frames"]:
+            if t < len(frames):  # a picture that is repeated in each frame has only one without its clip
+                frames[t] = painting.read(t)
+            yield
     for layer in layers:
         viewer.add_layer(layer)
-    protect(viewer, found, next(filter(None, map(tag_of, layers))).source, left.path)
-    return layers
+    protect(viewer, result, corrected=result.history.edited, replaces=left)

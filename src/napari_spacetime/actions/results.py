@@ -18,7 +18,8 @@ from napari_spacetime.actions.layers import (
     tag_of,
     tags_on,
 )
-from napari_spacetime.actions.recovery import is_correctable, protect
+from napari_spacetime.actions.recovery import protect, protect_painting
+from napari_spacetime.actions.recovery_folders import is_correctable
 from napari_spacetime.actions.source import Source, read_source, unwrap
 from napari_spacetime.actions.volume_view import guard_volume_view, make_room
 from napari_spacetime.core.arguments import public
@@ -33,6 +34,7 @@ def present(viewer: ViewerModel, specs: list[LayerData]) -> Iterator[Layer]:
     """Show the layers of a new run one by one, and take other results on the same clip out of the way."""
     viewer, new = unwrap(viewer), spec_tag(specs[0])
     guard_volume_view(viewer)
+    protect_painting(viewer)
     make_room(viewer, [data for data, _, _ in specs])
     layers = []
     for layer in put_layers(viewer, specs):
@@ -120,11 +122,12 @@ def replace_result(viewer: ViewerModel, old: Any, new: Result) -> list[Layer]:
     vars(new)["history"] = old.history  # saving it updates what `old` was saved as
     for spec in specs:
         spec_tag(spec).corrected = is_correctable(new)
+    if is_correctable(new):  # first, so that the loss of the old version's layers is not taken for a deletion
+        protect(viewer, new, corrected=True)
     shown = list(put_layers(viewer, specs, layers))
     for layer in layers_of(viewer, old).values() if new is not old else ():
         layer.visible = False
-    if is_correctable(new):
-        protect(viewer, new, source)
+    protect(viewer, new, corrected=False)
     results_changed()
     return shown
 

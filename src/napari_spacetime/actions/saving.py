@@ -11,9 +11,19 @@ from napari.components import ViewerModel
 from napari.layers import Image, Layer
 
 from napari_spacetime.actions.axes import choose_axes
-from napari_spacetime.actions.layers import LayerData, Tag, is_painted, painting_state, tag_in, tag_of, tags_on
+from napari_spacetime.actions.layers import (
+    LayerData,
+    Tag,
+    has_unsaved_painting,
+    is_painted,
+    painting_state,
+    tag_in,
+    tag_of,
+    tags_on,
+)
 from napari_spacetime.actions.painted import painted, painted_features
-from napari_spacetime.actions.recovery import discard_saved, view_of
+from napari_spacetime.actions.recovery import discard_saved
+from napari_spacetime.actions.recovery_folders import view_of
 from napari_spacetime.actions.source import Source, layer_geometry, source_layer, unwrap
 from napari_spacetime.core.arguments import public
 from napari_spacetime.core.geometry import Geometry
@@ -26,7 +36,6 @@ FOLDER = "spacetime_folder"
 """The key, in a layer's metadata, of the folder that it was last saved to or read from."""
 HISTORY = "spacetime_history"
 """The key of the `History` of a layer that is saved as it is, by which it updates its own saved version."""
-_SAVED_PAINTING = "spacetime_saved_painting"
 
 PLAIN_STYLE = (
     "name",
@@ -49,8 +58,8 @@ class Contents:
 
     results: list[Any] = field(default_factory=list)
     layers: list[Result] = field(default_factory=list)
-    marks: list[tuple[dict[str, Any], int | None]] = field(default_factory=list)
-    """The metadata of each layer that was gathered, and the state of its painting then."""
+    marks: list[tuple[dict[str, Any], Tag | None, int | None]] = field(default_factory=list)
+    """The metadata of each layer that was gathered, its tag, and the state of its painting then."""
     painted: list[tuple[Any, Tag]] = field(default_factory=list)
     """Those of `layers` whose tables have to follow their painting, which takes too long for the main thread."""
 
@@ -69,8 +78,10 @@ class Contents:
         for layer, tag in self.painted:
             layer.features = painted_features(tag)
         folder = save([*self.results, *self.layers], path, overwrite=overwrite, progress=progress)
-        for metadata, painting in self.marks:
-            metadata.update({FOLDER: str(folder.absolute()), _SAVED_PAINTING: painting})
+        for metadata, own, painting in self.marks:
+            metadata[FOLDER] = str(folder.absolute())
+            if own is not None:
+                own.saved_painting = painting
         discard_saved()
         return folder
 
@@ -104,7 +115,7 @@ def gather(layers: Iterable[LayerData]) -> Contents:
     linked = {(source.path, source.channel) for source in sources if source.path}
     for (data, keywords, layer_type), own in tagged:
         metadata = keywords["metadata"]
-        contents.marks.append((metadata, painting_state(own) if own else None))
+        contents.marks.append((metadata, own, painting_state(own) if own else None))
         if own and _is_changed(own, keywords):
             keywords = keywords | {"name": f"{keywords['name']} (painted)"}
         elif (own and isinstance(own.result, Result)) or (
@@ -131,7 +142,7 @@ def is_unsaved(layer: Layer) -> bool:
     tag = tag_of(layer)
     if tag is None or not isinstance(tag.result, Result):
         return False
-    return tag.result.unsaved or (is_painted(tag) and layer.metadata.get(_SAVED_PAINTING) != painting_state(tag))
+    return tag.result.unsaved or has_unsaved_painting(tag)
 
 
 def _plain(layer: LayerData, tag: Tag | None, sources: list[Source]) -> Result:

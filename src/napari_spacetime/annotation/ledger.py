@@ -143,6 +143,10 @@ class Ledger:
             self._close()
             self._adopt(target, path)
 
+    def close(self) -> None:
+        """Let go of the file, which stays only if it holds unsaved work."""
+        self._close()
+
     def _run(self, statement: str, *values: Any) -> list[Any]:
         with self._lock:
             return self._connection.execute(statement, values).fetchall()

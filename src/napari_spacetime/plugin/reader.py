@@ -25,10 +25,13 @@ def read(path: str | list[str]) -> list[Any]:
     viewer = napari.current_viewer()
     layers: list[Any]
     if Path(path).is_dir() and io.is_result(path):
+        from napari_spacetime.actions.recovery import protect_painting
         from napari_spacetime.actions.restoring import saved_layers
 
         layers = saved_layers(path, viewer.layers if viewer else ())
         volumes = [layer.data for layer in layers]
+        if viewer is not None:
+            protect_painting(viewer)
         if hasattr(viewer, "window"):
             from napari_spacetime.widgets.common.keeping import keep_watch
 

@@ -1,6 +1,7 @@
 """Keeping the user's work in a window: Ctrl+S, a question before it closes, and the offer of what was left unsaved."""
 
 import weakref
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -12,6 +13,7 @@ from qtpy.QtWidgets import QVBoxLayout, QWidget
 
 from napari_spacetime.actions import recovery
 from napari_spacetime.actions.layers import tag_of
+from napari_spacetime.actions.recovery_folders import LeftCorrections, left_corrections
 from napari_spacetime.actions.saving import FOLDER, is_unsaved
 from napari_spacetime.core.result import Result
 from napari_spacetime.widgets.common.base_panel import BasePanel
@@ -103,12 +105,12 @@ def keep_watch(viewer: Any) -> Keeper | None:
 
 
 class RecoveryOffer(QWidget):
-    """Offers the newest corrections that were left unsaved. It is hidden while there are none."""
+    """Offers the newest corrections, painting among them, that were left unsaved. It is hidden while there are none."""
 
     def __init__(self, panel: BasePanel) -> None:
         super().__init__()
         self._panel = panel
-        self._left: recovery.LeftCorrections | None = None
+        self._left: LeftCorrections | None = None
         self.notice = TextLabel()
         self.recover = panel.button("Recover", self._recover, "Carry on with these corrections.")
         self.discard = panel.button("Discard", self._discard, "Delete these corrections for good.")
@@ -129,7 +131,7 @@ class RecoveryOffer(QWidget):
         if not self._written.done():
             self._panel.soon(self._look, _POLL_MS)
             return
-        self._left = left = next(iter(recovery.left_corrections()), None)
+        self._left = left = next(iter(left_corrections()), None)
         if left is not None:
             self.notice.setText(f"Corrections to {left.name} were left unsaved on {left.modified:%d %b at %H:%M}.")
         self.setVisible(left is not None)
@@ -140,8 +142,8 @@ class RecoveryOffer(QWidget):
         left = self._left
         assert left is not None  # the button is hidden otherwise
 
-        def show(found: Any) -> None:
-            recover_corrections(self._panel.viewer, left, found)
+        def show(found: Any) -> Iterator[None]:
+            yield from recover_corrections(self._panel.viewer, left, found)
             self._panel.message.say("Recovered. The corrections are still unsaved.")
             self._look_soon()
 
@@ -149,6 +151,6 @@ class RecoveryOffer(QWidget):
 
     def _discard(self) -> None:
         answer = ask(self, "Discard", "Delete these unsaved corrections for good?", "Delete")
-        if answer and self._left is not None and self._left in recovery.left_corrections():
+        if answer and self._left is not None and self._left in left_corrections():
             self._left.discard()
         self._look_soon()

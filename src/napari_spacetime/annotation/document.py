@@ -1,34 +1,27 @@
-"""What an annotation holds: labels, class names, checked frames and example strokes, with their history."""
+"""What an annotation holds: labels, class names and example strokes. Starting one, and its stored form."""
 
 import operator
-import os
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import TypeAdapter
 
-from napari_spacetime.annotation import recovery
 from napari_spacetime.annotation.ledger import Ledger, decode
 from napari_spacetime.annotation.proposals import frame_reader, label_volume
+from napari_spacetime.annotation.review import Frames, Review, runs_of
 from napari_spacetime.annotation.strokes import Stroke, as_points, stroke_mask
-from napari_spacetime.annotation.volume import LabelVolume
 from napari_spacetime.core.clip import Clip, Geometry, as_clip
 from napari_spacetime.core.lazy import LazyVolume, fetch
 from napari_spacetime.core.progress import Progress, silent
-from napari_spacetime.core.result import Array, Record, Result
+from napari_spacetime.core.result import Array, Record
 from napari_spacetime.errors import SpacetimeError
 
 if TYPE_CHECKING:
     import pandas as pd
-
-Frames = int | tuple[int, int] | range | None
-"""One frame, the frames from start up to but not including stop, or None for all."""
 
 _CONFIDENCE = TypeAdapter(dict[int, float])
 _NOTES: dict[str, TypeAdapter[Any]] = {
@@ -46,25 +39,8 @@ def _read_snapshot(
     return np.stack([decode(runs.get(t), shape, dtype) for t in range(a, b)])
 
 
-def _runs(marks: np.ndarray) -> list[list[int]]:
-    """The (start, stop) of each run of True."""
-    return np.flatnonzero(np.diff(marks, prepend=False, append=False)).reshape(-1, 2).tolist()
-
-
-class Document(Result):
-    """An annotation without its editing tools. Frames and pixels count from its own first voxel."""
-
-    kind: ClassVar[str] = "annotation"
-
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
-        self._recorded = -2
-        self.geometry = TypeAdapter(Geometry).validate_python(ledger.header["geometry"])
-        self.shape = ledger.shape
-        self.name: str = ledger.header["name"]
-        self.clip_path: str | None = ledger.header["clip_path"]
-        self.labels = LabelVolume(ledger, self)
-        """(t, y, x), 0 for the background. Assigning to it paints."""
+class Document(Review):
+    """An annotation without its editing tools."""
 
     def __repr__(self) -> str:
         return f"<Annotation {self.shape}: {len(self.used_labels())} labels, {self.checked.sum()} checked frames>"
@@ -91,7 +67,7 @@ class Document(Result):
 
         Examples
         --------
-        >>> Document.empty(np.zeros((3, 8, 8))).shape
+        >>> st.Annotation.empty(np.zeros((3, 8, 8))).shape
         (3, 8, 8)
         """
         return cls._blank(as_clip(stack), "uint16")
@@ -145,7 +121,7 @@ class Document(Result):
 
         Examples
         --------
-        >>> Document.from_labels(np.ones((2, 4, 4), int), classes={1: "cell"}).classes
+        >>> st.Annotation.from_labels(np.ones((2, 4, 4), int), classes={1: "cell"}).classes
         {1: 'cell'}
         """
         volume, place = label_volume(labels)
@@ -160,7 +136,7 @@ class Document(Result):
         values: dict[str, Any] = {"classes": classes or {}, "checked": checked, "strokes": []}
         values["drawn"] = None if drawn else {}
         if covered is not None:
-            values["filled"] = _runs(np.asarray(covered, bool))
+            values["filled"] = runs_of(np.asarray(covered, bool))
         return cls._copy_of(clip, values, progress)
 
     @classmethod
@@ -214,207 +190,6 @@ class Document(Result):
         labels = Clip(record.arrays["labels"].data, record.geometry, str(values["name"]))
         return cls._copy_of(labels, values, silent)
 
-    # Safety
-
-    @property
-    def unsaved(self) -> bool:
-        """Whether it has changed since it was started, loaded or saved."""
-        return self._ledger.unsaved
-
-    def mark_saved(self) -> None:
-        """Note that the last record taken is safely stored."""
-        self._ledger.note("revisions", sorted(self.history.revisions))
-        self._ledger.mark_saved(self._recorded)
-
-    def protect(self) -> Self:
-        """From now on, keep every change where `unsaved_annotations` finds it if this process ends without saving."""
-        if self._ledger.path is None:
-            self._ledger.note("revisions", sorted(self.history.revisions))
-            self._ledger.move(recovery.new_recovery_file())
-        return self
-
-    def release(self) -> None:
-        """Stop protecting, and leave any unsaved work for `unsaved_annotations` to find."""
-        if self._ledger.path is not None:
-            self._ledger.move(None)
-
-    @classmethod
-    def recover(cls, path: str | os.PathLike[str]) -> Self:
-        """Carry on with an annotation that was left unsaved. It stays protected.
-
-        Parameters
-        ----------
-        path : path
-            That of one of `unsaved_annotations()`.
-
-        Returns
-        -------
-        Annotation
-        """
-        found = cls(recovery.reopen(Path(path)))
-        found.history.revisions.update(found._ledger.revisions)
-        return found
-
-    # History
-
-    def step(self, name: str) -> AbstractContextManager[None]:
-        """A `with` block whose edits are one undo step, and are all taken back if it raises."""
-        return self._ledger.step(name)
-
-    def end_stroke(self) -> None:
-        """Start a new undo step with the next assignment to `labels`; consecutive ones are otherwise one step."""
-        self._ledger.end_step()
-
-    def undo(self) -> str | None:
-        """Take back the last step and return its name, or None if there is none."""
-        return self._ledger.turn(back=True)
-
-    def redo(self) -> str | None:
-        """Repeat the last step undone and return its name, or None if there is none."""
-        return self._ledger.turn(back=False)
-
-    @property
-    def version(self) -> int:
-        """A number that changes with each step, and changes back when it is undone."""
-        return self._ledger.version
-
-    @property
-    def listeners(self) -> list[Callable[[], None]]:
-        """Functions to call after each change, on the thread that made it."""
-        return self._ledger.listeners
-
-    def _set(self, **changes: Any) -> None:
-        self._ledger.state = self._ledger.state | changes
-
-    # Frames
-
-    def frame_range(self, frames: Frames) -> range:
-        """Check `frames`, and return them as a range."""
-        length = self.shape[0]
-        try:
-            if frames is None or isinstance(frames, range):
-                span = range(length) if frames is None else frames
-            else:
-                span = range(*frames) if isinstance(frames, tuple | list) else range(frames, frames + 1)
-        except TypeError:
-            span = range(0)
-        if not (span and span.step == 1 and span[0] >= 0 and span[-1] < length):
-            raise SpacetimeError(f"Expected a frame or a (start, stop) within the {length} frames, not {frames!r}.")
-        return span
-
-    @property
-    def checked(self) -> np.ndarray:
-        """For each frame, whether it is marked as complete and right. Tools that fill many frames skip these."""
-        return np.isin(np.arange(self.shape[0]), self._ledger.state["checked"])
-
-    def check(self, frames: Frames = None, checked: bool = True) -> None:
-        """Mark frames as checked, or as not checked.
-
-        Parameters
-        ----------
-        frames
-            One frame, a (start, stop), or None for all.
-        checked
-            False takes the marks off.
-
-        Examples
-        --------
-        >>> truth = Document.empty(np.zeros((3, 8, 8)))
-        >>> truth.check((0, 2))
-        >>> truth.checked.tolist()
-        [True, True, False]
-        """
-        marks, span = set(self._ledger.state["checked"]), set(self.frame_range(frames))
-        with self.step("Check" if checked else "Uncheck"):
-            self._set(checked=sorted(marks | span if checked else marks - span))
-
-    @property
-    def annotated(self) -> np.ndarray:
-        """For each frame, whether it counts as truth: the checked ones if there are any, else those with a label."""
-        checked = self.checked
-        return (
-            checked if checked.any() else np.array([bool(self._ledger.contents(t).labels) for t in range(len(checked))])
-        )
-
-    @property
-    def exported(self) -> np.ndarray:
-        """For each frame, whether a data set holds it.
-
-        These are the checked frames if there are any. Otherwise they are those with a label, and the empty ones that
-        an import or a tool has gone over, in which there is nothing to see.
-        """
-        wanted = self.annotated
-        if not self.checked.any():
-            for start, stop in self._ledger.state.get("filled", []):
-                wanted[start:stop] = True
-        return wanted
-
-    def _note_filled(self, frames: Iterable[int]) -> None:
-        filled = np.isin(np.arange(self.shape[0]), list(frames))
-        for start, stop in self._ledger.state.get("filled", []):
-            filled[start:stop] = True
-        self._set(filled=_runs(filled))
-
-    def confidence(self, label: int | None = None) -> np.ndarray:
-        """How sure `follow` is of each frame: roughly the IoU with the true mask that is to be expected.
-
-        Parameters
-        ----------
-        label
-            By default, each frame has the least confidence of all its labels.
-
-        Returns
-        -------
-        numpy.ndarray
-            From 0 to 1 for each frame. It is 0 where the thing was lost, and NaN in a frame that is drawn, checked or
-            not followed.
-
-        Examples
-        --------
-        >>> Document.empty(np.zeros((2, 8, 8))).confidence()
-        array([nan, nan])
-        """
-        frames = (self._ledger.contents(t).confidence for t in range(self.shape[0]))
-        least = [min(held.values(), default=np.nan) if label is None else held.get(label, np.nan) for held in frames]
-        return np.where(self.checked, np.nan, least)
-
-    def least_certain(self) -> list[tuple[int, int]]:
-        """The (frame, label) of each mask that `follow` made or lost in an unchecked frame, the least certain first."""
-        frames = np.flatnonzero(~self.checked).tolist()
-        rows = [(value, t, label) for t in frames for label, value in self._ledger.contents(t).confidence.items()]
-        return [(t, label) for _, t, label in sorted(rows)]
-
-    def frames_with(self, label: int, *, drawn: bool = False) -> list[int]:
-        """The frames that hold `label`; with `drawn`, only those in which it was placed directly.
-
-        Parameters
-        ----------
-        label
-            A whole number from 1.
-        drawn
-            Whether to leave out the frames that a tool filled.
-
-        Returns
-        -------
-        list of int
-
-        Examples
-        --------
-        >>> truth = Document.empty(np.zeros((3, 8, 8)))
-        >>> truth.labels[1, 2, 2] = 5
-        >>> truth.frames_with(5)
-        [1]
-        """
-        contents = map(self._ledger.contents, range(self.shape[0]))
-        return [t for t, held in enumerate(contents) if label in (held.drawn if drawn else held.labels)]
-
-    @property
-    def ends(self) -> dict[int, list[int]]:
-        """For each label that `end` has ended, the frames beyond its ends, which `follow` does not enter."""
-        return {int(label): list(frames) for label, frames in self._ledger.state.get("ends", {}).items()}
-
-    # Labels and classes
-
     def _label(self, label: int, lowest: int = 1) -> int:
         top = self._ledger.top
         if not (isinstance(label, int | np.integer) and lowest <= label <= top):
@@ -422,16 +197,49 @@ class Document(Result):
         return operator.index(label)
 
     def used_labels(self) -> list[int]:
-        """The labels that some voxel has."""
+        """The labels that some voxel has.
+
+        Returns
+        -------
+        list of int
+            In rising order.
+
+        Examples
+        --------
+        >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
+        >>> truth.labels[1, 2, 2] = 5
+        >>> truth.used_labels()
+        [5]
+        """
         return sorted(set().union(*(self._ledger.contents(t).labels for t in range(self.shape[0]))))
 
     def new_label(self) -> int:
-        """A label that no voxel, name or stroke has."""
+        """A label that no voxel, name or stroke has.
+
+        Returns
+        -------
+        int
+
+        Examples
+        --------
+        >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
+        >>> truth.labels[1, 2, 2] = 5
+        >>> truth.new_label()
+        6
+        """
         return max([0, *self.used_labels(), *self.classes, *(stroke.label for stroke in self.strokes)]) + 1
 
     @property
     def classes(self) -> dict[int, str]:
-        """The class of each label that has one. Labels that share a name are instances of one class."""
+        """The class of each label that has one. Labels that share a name are instances of one class.
+
+        Examples
+        --------
+        >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
+        >>> truth.name_label(1, "fly")
+        >>> truth.classes
+        {1: 'fly'}
+        """
         return dict(sorted((int(label), name) for label, name in self._ledger.state["classes"].items()))
 
     def name_label(self, label: int, name: str) -> None:
@@ -446,7 +254,7 @@ class Document(Result):
 
         Examples
         --------
-        >>> truth = Document.empty(np.zeros((3, 8, 8)))
+        >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
         >>> truth.name_label(1, "fly")
         >>> truth.classes
         {1: 'fly'}
@@ -456,7 +264,21 @@ class Document(Result):
             self._set(classes={str(key): text for key, text in names.items() if text})
 
     def table(self) -> "pd.DataFrame":
-        """One row for each label that is used or named, with frames counted as the source does."""
+        """One row for each label that is used or named, with frames counted as the source does.
+
+        Returns
+        -------
+        pandas.DataFrame
+
+        Examples
+        --------
+        >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
+        >>> truth.labels[1, 2, 2] = 5
+        >>> truth.name_label(5, "fly")
+        >>> truth.table()
+           label name  frames  first_frame  last_frame
+        0      5  fly       1            1           1
+        """
         import pandas as pd
 
         classes = self.classes
@@ -471,11 +293,17 @@ class Document(Result):
         types = {"label": "int64", "name": "str", "frames": "int64", "first_frame": "Int64", "last_frame": "Int64"}
         return pd.DataFrame(rows, columns=list(types)).astype(types)
 
-    # Example strokes
-
     @property
     def strokes(self) -> list[Stroke]:
-        """The strokes that `label_by_example` and `split_by_strokes` learn from. They are not part of the labels."""
+        """The strokes that `label_by_example` and `split_by_strokes` learn from. They are not part of the labels.
+
+        Examples
+        --------
+        >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
+        >>> truth.add_stroke(0, [(1, 1), (1, 6)], label=2)
+        >>> truth.strokes[0].label
+        2
+        """
         return [Stroke(*stroke) for stroke in self._ledger.state["strokes"]]
 
     def add_stroke(self, frame: int, points: ArrayLike, label: int, width: float = 5.0) -> None:
@@ -494,7 +322,7 @@ class Document(Result):
 
         Examples
         --------
-        >>> truth = Document.empty(np.zeros((3, 8, 8)))
+        >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
         >>> truth.add_stroke(0, [(1, 1), (1, 6)], label=0)
         >>> len(truth.strokes)
         1
@@ -518,7 +346,7 @@ class Document(Result):
 
         Examples
         --------
-        >>> truth = Document.empty(np.zeros((3, 8, 8)))
+        >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
         >>> truth.add_stroke(0, [(1, 1)], label=1)
         >>> truth.clear_strokes()
         >>> truth.strokes

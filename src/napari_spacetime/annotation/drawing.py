@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import ndimage as ndi
 
-from napari_spacetime.annotation.document import Document, Frames
+from napari_spacetime.annotation.document import Document
 from napari_spacetime.annotation.following.footage import levels_of, moments
 from napari_spacetime.annotation.following.model import load_model
 from napari_spacetime.annotation.following.prompts import Prompt, selected
 from napari_spacetime.annotation.following.sweeps import Follower, Route
+from napari_spacetime.annotation.review import Frames
 from napari_spacetime.annotation.shapes import corrected, overlap, redrawn
 from napari_spacetime.annotation.strokes import as_points, outline_mask
 from napari_spacetime.core.box import Box
@@ -38,6 +39,15 @@ class Drawing(Document):
         held = self._ledger.contents(t)
         others = {key: value for key, value in held.confidence.items() if key != label}
         return self._ledger.write(t, frame, held.drawn | ({label} if drawn else set()), others)
+
+    def _open(self, frames: Frames) -> list[int]:
+        span, checked = self.frame_range(frames), self.checked
+        return [t for t in span if len(span) == 1 or not checked[t]]
+
+    def _relabel(self, t: int, new: np.ndarray, old: Iterable[int]) -> bool:
+        """Give pixels their `new` label, except where it is -1. Parts of a drawn label count as drawn."""
+        frame, drawn = np.where(new >= 0, new, self._ledger.read(t)), self._ledger.contents(t).drawn
+        return self._ledger.write(t, frame, drawn if drawn.isdisjoint(old) else drawn.union(np.unique(new).tolist()))
 
     def _clip(self, stack: Any) -> Clip:
         clip = as_clip(stack)
@@ -80,7 +90,7 @@ class Drawing(Document):
 
         Examples
         --------
-        >>> truth = Drawing.empty(np.zeros((3, 8, 8)))
+        >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
         >>> truth.outline(0, [(0.5, 0.5), (0.5, 4.5), (3.5, 4.5), (3.5, 0.5)], label=1), int(truth.labels[0].sum())
         (1, 12)
         """
@@ -132,7 +142,7 @@ class Drawing(Document):
         --------
         >>> stack = np.zeros((3, 40, 60))
         >>> stack[:, 10:30, 20:40] = 1
-        >>> truth = Drawing.empty(stack)
+        >>> truth = st.Annotation.empty(stack)
         >>> truth.select(stack, 1, [(20, 30)], label=1)
         1
         """
@@ -208,7 +218,7 @@ class Drawing(Document):
         >>> stack = np.zeros((4, 40, 60))
         >>> for t in range(4):
         ...     stack[t, 10:30, 10 + 3 * t : 30 + 3 * t] = 1
-        >>> truth = Drawing.empty(stack)
+        >>> truth = st.Annotation.empty(stack)
         >>> truth.labels[0] = stack[0]
         >>> truth.follow(stack)
         3
@@ -277,11 +287,42 @@ class Drawing(Document):
             self._set(followed={key: value for key, value in notes.items() if int(key) not in wanted})
 
     def can_follow(self, label: int, start: int | None = None) -> bool:
-        """Whether `label` is drawn or checked somewhere, or is in the frame `start`."""
+        """Whether `label` is drawn or checked somewhere, or is in the frame `start`.
+
+        Parameters
+        ----------
+        label
+            A whole number from 1.
+        start
+            As for `follow`.
+
+        Returns
+        -------
+        bool
+
+        Examples
+        --------
+        >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
+        >>> truth.labels[1, 2, 2] = 5
+        >>> truth.can_follow(5), truth.can_follow(6)
+        (True, False)
+        """
         return bool(self._keys(label)) or start in self.frames_with(label)
 
     def to_follow(self) -> list[int]:
-        """The labels that are only drawn so far, and those that were drawn again since they were last followed."""
+        """The labels that are only drawn so far, and those that were drawn again since they were last followed.
+
+        Returns
+        -------
+        list of int
+
+        Examples
+        --------
+        >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
+        >>> truth.labels[1, 2, 2] = 5
+        >>> truth.to_follow()
+        [5]
+        """
         notes, filled = self._ledger.state.get("followed", {}), self._undrawn()
         drawings = sorted(self._drawings().items())
         return [label for label, now in drawings if notes.get(str(label), now if label in filled else None) != now]
@@ -308,7 +349,7 @@ class Drawing(Document):
 
         Examples
         --------
-        >>> truth = Drawing.from_labels(np.ones((5, 8, 8), int), drawn=False)
+        >>> truth = st.Annotation.from_labels(np.ones((5, 8, 8), int), drawn=False)
         >>> truth.end(1, 2), truth.frames_with(1)
         (2, [0, 1, 2])
         """

@@ -1,4 +1,4 @@
-"""Ground truth, and the tools that edit it."""
+"""Ground truth, and the tools that accept, merge, split and copy its labels."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -6,14 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from napari_spacetime.annotation.document import Frames
-from napari_spacetime.annotation.drawing import Drawing
-from napari_spacetime.annotation.examples import Examples
-from napari_spacetime.annotation.mending import mended
 from napari_spacetime.annotation.proposals import frame_reader, label_volume
+from napari_spacetime.annotation.review import Frames
 from napari_spacetime.annotation.shapes import interpolated
-from napari_spacetime.annotation.splitting import branch, divided, parted, separate_thing
-from napari_spacetime.annotation.strokes import stroke_mask
+from napari_spacetime.annotation.splitting import branch, parted, separate_thing
+from napari_spacetime.annotation.stroke_tools import StrokeTools
 from napari_spacetime.core.progress import Progress, silent
 from napari_spacetime.core.progress import span as part_of
 from napari_spacetime.errors import SpacetimeError
@@ -29,7 +26,7 @@ def _counted(frames: Iterable[int], progress: Progress, stage: str) -> Iterator[
     progress(stage, 1.0)
 
 
-class Annotation(Drawing):
+class Annotation(StrokeTools):
     """Ground truth for a clip. Start one with `empty` or `from_labels`.
 
     Each tool is one undo step, changes nothing if it fails or is cancelled, and returns how many frames it changed.
@@ -38,15 +35,11 @@ class Annotation(Drawing):
 
     Examples
     --------
-    >>> truth = Annotation.empty(np.zeros((3, 8, 8)))
+    >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
     >>> truth.labels[1, 2:4, 2:4] = 5
     >>> truth.used_labels(), truth.undo(), truth.used_labels()
     ([5], 'Paint', [])
     """
-
-    def _open(self, frames: Frames) -> list[int]:
-        span, checked = self.frame_range(frames), self.checked
-        return [t for t in span if len(span) == 1 or not checked[t]]
 
     def _fill(self, name: str, label: int, masks: Iterable[tuple[int, np.ndarray]], overwrite: bool) -> int:
         """Put masks into the frames that are neither checked nor drawn."""
@@ -54,11 +47,6 @@ class Annotation(Drawing):
         with self.step(name):
             self._note_followed([label], by_follow=False)
             return sum(self._put(t, label, mask, overwrite) for t, mask in masks if t not in kept)
-
-    def _relabel(self, t: int, new: np.ndarray, old: Iterable[int]) -> bool:
-        """Give pixels their `new` label, except where it is -1. Parts of a drawn label count as drawn."""
-        frame, drawn = np.where(new >= 0, new, self._ledger.read(t)), self._ledger.contents(t).drawn
-        return self._ledger.write(t, frame, drawn if drawn.isdisjoint(old) else drawn.union(np.unique(new).tolist()))
 
     def _voxel(self, at: Voxel) -> Voxel:
         index = np.asarray(at)
@@ -100,7 +88,7 @@ class Annotation(Drawing):
 
         Examples
         --------
-        >>> truth = Annotation.empty(np.zeros((3, 8, 8)))
+        >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
         >>> truth.accept(np.full((3, 8, 8), 7), at=(0, 4, 4), label=1)
         3
         """
@@ -136,7 +124,7 @@ class Annotation(Drawing):
 
         Examples
         --------
-        >>> truth = Annotation.from_labels(np.array([[[1, 2]], [[1, 0]]]))
+        >>> truth = st.Annotation.from_labels(np.array([[[1, 2]], [[1, 0]]]))
         >>> truth.merge(2, into=1), truth.used_labels()
         (1, [1])
         """
@@ -161,7 +149,7 @@ class Annotation(Drawing):
 
         Examples
         --------
-        >>> truth = Annotation.from_labels(np.array([[[1, 2]], [[1, 0]]]))
+        >>> truth = st.Annotation.from_labels(np.array([[[1, 2]], [[1, 0]]]))
         >>> truth.delete(1), truth.used_labels()
         (2, [2])
         """
@@ -205,7 +193,7 @@ class Annotation(Drawing):
         --------
         >>> from napari_spacetime import group, scenes
         >>> clip = scenes.make("currents", size=0.3, frames=8).clip
-        >>> truth = Annotation.from_labels(np.ones(clip.shape, int))
+        >>> truth = st.Annotation.from_labels(np.ones(clip.shape, int))
         >>> truth.split(group(clip), at=(2, 16, 10)), truth.used_labels()
         (8, [1, 2])
         """
@@ -239,50 +227,6 @@ class Annotation(Drawing):
                 for t in _counted(held, part_of(progress, 0.5, 1), "Splitting")
             )
 
-    def label_under_strokes(self) -> int:
-        """The label that strokes of two or more labels lie on; of several, the one stroked last."""
-        under = [(self._label_under(stroke), stroke.label) for stroke in self.strokes]
-        for label, _ in reversed(under):
-            if label and len({new for old, new in under if old == label}) > 1:
-                return label
-        raise SpacetimeError("Draw a stroke on each part of the label to split, each with the label that it is to get.")
-
-    def _label_under(self, stroke: Any) -> int:
-        covered = self._ledger.read(stroke.frame)[stroke_mask(stroke.points, stroke.width, self.shape[1:])]
-        return Counter(covered.tolist()).most_common(1)[0][0]
-
-    def split_by_strokes(self, stack: Any, frames: Frames = None, *, progress: Progress = silent) -> int:
-        """Share out `label_under_strokes()` among the labels of the strokes that lie on it.
-
-        Parameters
-        ----------
-        stack
-            The clip.
-        frames
-            One frame, a (start, stop), or None for all.
-        progress
-            Called with a stage and the share done.
-
-        Returns
-        -------
-        int
-            How many frames changed.
-
-        Examples
-        --------
-        >>> stack = np.random.default_rng(0).normal(size=(6, 32, 64)) * (np.arange(64) < 32)
-        >>> truth = Annotation.from_labels(np.ones(stack.shape, int))
-        >>> truth.add_stroke(2, [(4, 10), (28, 10)], 1)
-        >>> truth.add_stroke(2, [(4, 54), (28, 54)], 2)
-        >>> truth.split_by_strokes(stack), truth.used_labels()
-        (6, [1, 2])
-        """
-        clip, label, span = self._clip(stack), self.label_under_strokes(), self.frame_range(frames)
-        strokes = [stroke for stroke in self.strokes if self._label_under(stroke) == label]
-        with self.step("Split"):
-            sides = divided(clip, self._mask_of(label), strokes, span, progress)
-            return sum(self._relabel(t, new, [label]) for t, new in sides)
-
     def copy(
         self, label: int, frame: int, frames: Frames = None, *, overwrite: bool = False, progress: Progress = silent
     ) -> int:
@@ -308,7 +252,7 @@ class Annotation(Drawing):
 
         Examples
         --------
-        >>> truth = Annotation.from_labels(np.array([[[1, 2]], [[1, 0]]]))
+        >>> truth = st.Annotation.from_labels(np.array([[[1, 2]], [[1, 0]]]))
         >>> truth.copy(2, frame=0), truth.frames_with(2)
         (1, [0, 1])
         """
@@ -341,7 +285,7 @@ class Annotation(Drawing):
 
         Examples
         --------
-        >>> truth = Annotation.empty(np.zeros((3, 8, 8)))
+        >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
         >>> truth.labels[::2, 2:6, 2:6] = 1
         >>> truth.interpolate(1), truth.frames_with(1)
         (1, [0, 1, 2])
@@ -356,114 +300,3 @@ class Annotation(Drawing):
                 yield t, mask
 
         return self._fill("Interpolate", label, masks(), overwrite)
-
-    def examples(self, stack: Any, *, progress: Progress = silent) -> Examples:
-        """What the strokes show of each label, in a form that can be saved and can label other clips.
-
-        Parameters
-        ----------
-        stack
-            The clip.
-        progress
-            Called with a stage and the share done.
-
-        Returns
-        -------
-        Examples
-
-        Examples
-        --------
-        >>> stack = np.random.default_rng(0).normal(size=(6, 32, 64)) * (np.arange(64) < 32)
-        >>> truth = Annotation.empty(stack)
-        >>> truth.add_stroke(2, [(4, 10), (28, 10)], 1)
-        >>> truth.add_stroke(2, [(4, 54), (28, 54)], 2)
-        >>> list(truth.examples(stack).cells)
-        [1, 2]
-        """
-        if len({stroke.label for stroke in self.strokes}) < 2:
-            raise SpacetimeError("Draw strokes for two labels or more first; the background counts as one.")
-        return Examples.gather(self._clip(stack), self.strokes, self.classes, progress)
-
-    def label_by_example(
-        self,
-        stack: Any,
-        examples: Examples | None = None,
-        frames: Frames = None,
-        *,
-        appearance: bool = True,
-        overwrite: bool = False,
-        progress: Progress = silent,
-    ) -> int:
-        """Give each pixel the label of the `examples` that it is most like; by default, those under the strokes.
-
-        Without `appearance`, colour and contrast are ignored. Labels with no examples, and what was drawn, stay. A
-        label that was accepted, followed or imported is only mended: pixels change where they are like a stroke.
-
-        Parameters
-        ----------
-        stack
-            The clip.
-        examples
-            Saved examples, or None for this annotation's strokes.
-        frames
-            One frame, a (start, stop), or None for all.
-        appearance
-            Whether colour and contrast count, beside behaviour.
-        overwrite
-            Whether to cover other labels.
-        progress
-            Called with a stage and the share done.
-
-        Returns
-        -------
-        int
-            How many frames changed.
-
-        Examples
-        --------
-        >>> stack = np.random.default_rng(0).normal(size=(6, 32, 64)) * (np.arange(64) < 32)
-        >>> truth = Annotation.empty(stack)
-        >>> truth.add_stroke(2, [(4, 10), (28, 10)], 1)
-        >>> truth.add_stroke(2, [(4, 54), (28, 54)], 2)
-        >>> truth.label_by_example(stack)
-        6
-        """
-        clip, wanted, span = self._clip(stack), set(self._open(frames)), self.frame_range(frames)
-        settled, stroked = self._settled() if examples is None else [], {stroke.label for stroke in self.strokes}
-        afresh, changed = not settled or bool(stroked - {0, *settled}), set()
-        with self.step("Label by example"):
-            if settled:
-                part = part_of(progress, 0, 0.5 if afresh else 1)
-                for t, new in mended(clip, self._ledger.read, settled, self.strokes, span, appearance, part):
-                    drawn = self._ledger.contents(t).drawn
-                    new[np.isin(new, list(drawn)) | np.isin(self._ledger.read(t), list(drawn))] = -1
-                    if t in wanted and self._relabel(t, new, []):
-                        changed.add(t)
-            if afresh:
-                part = part_of(progress, 0.5 if settled else 0, 1)
-                own = self.examples(clip, progress=part_of(part, 0, 0.1)) if examples is None else examples
-                taught = {self._label(label, 0) for label in own.cells} - set(settled)
-                for t, new in own.classify(clip, span, appearance, part_of(part, 0.1, 1)):
-                    if t in wanted and self._put_classes(t, new * ~np.isin(new, settled), taught, overwrite):
-                        changed.add(t)
-                self._note_filled(wanted)
-                self._set(by_example=sorted(taught.union(self._ledger.state.get("by_example", [])) - {0}))
-                for label in own.names.keys() - self.classes.keys() - {0}:
-                    self.name_label(label, own.names[label])
-        return len(changed)
-
-    def _settled(self) -> list[int]:
-        """The labels that another tool has filled frames with, and that the strokes are about."""
-        filled = self._undrawn() - set(self._ledger.state.get("by_example", []))
-        stroked = {stroke.label for stroke in self.strokes}
-        under = {self._label_under(stroke) for stroke in self.strokes if not stroke.label}
-        return sorted(filled if stroked == {0} and filled.isdisjoint(under) else filled & (stroked | under))
-
-    def _put_classes(self, t: int, new: np.ndarray, taught: set[int], overwrite: bool) -> bool:
-        held = self._ledger.contents(t)
-        drawn, others = list(held.drawn & taught), list(held.labels - taught)
-        if drawn or others:
-            old = self._ledger.read(t)
-            new = np.where(np.isin(new, drawn), 0, new)
-            new = np.where(np.isin(old, drawn) | (np.isin(old, others) & ((new == 0) | (not overwrite))), old, new)
-        return self._ledger.write(t, new, held.drawn)

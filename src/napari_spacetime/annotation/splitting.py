@@ -16,6 +16,7 @@ from napari_spacetime.core import scratch
 from napari_spacetime.core.clip import Clip
 from napari_spacetime.core.progress import Progress
 from napari_spacetime.core.progress import span as part_of
+from napari_spacetime.core.pyramid import resample
 from napari_spacetime.errors import SpacetimeError
 
 _SLIVER = 0.02
@@ -147,7 +148,7 @@ def _nearest(mask: np.ndarray, seeds: np.ndarray, verdict: np.ndarray, detour: f
 
     def enlarged(plane: np.ndarray) -> np.ndarray:
         whole = np.full(mask.shape, -1)
-        whole[box] = plane.repeat(step, 0).repeat(step, 1)[: mask[box].shape[0], : mask[box].shape[1]]
+        whole[box] = resample(plane, (step, step), mask[box].shape, (1, 1))
         return whole
 
     sides = enlarged(np.where(inside, nearest, ndi.grey_dilation(nearest, 3)))

@@ -34,7 +34,7 @@ plugins:
             inherited_members: true
             members_order: source
             # What only the store and the widgets call.
-            filters: ["!^_", "!^(kind|to_record|from_record|history|mark_edited|mark_saved|draw)$"]
+            filters: ["!^_", "!^(kind|to_record|from_record|history|mark_edited|mark_saved|prepare|draw)$"]
 
 nav:
   - index.md

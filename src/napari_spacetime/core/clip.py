@@ -57,29 +57,60 @@ class Clip:
 
     @property
     def fps(self) -> float | None:
-        """Frames a second, if known."""
+        """Frames a second, if known.
+
+        Examples
+        --------
+        >>> scenes.make("cilia", size=0.2, frames=4).clip.fps
+        100.0
+        """
         return self.geometry.fps
 
     @property
     def pixel_size(self) -> tuple[float, float] | None:
-        """(y, x) size of a pixel in `geometry.unit`, if known."""
+        """(y, x) size of a pixel in `geometry.unit`, if known.
+
+        Examples
+        --------
+        >>> scenes.make("cilia", size=0.2, frames=4).clip.select(downscale=2).pixel_size
+        (0.5, 0.5)
+        """
         size, factor = self.geometry.pixel_size, self.geometry.downscale
         return size and (size[0] * factor, size[1] * factor)
 
     @property
     def shape(self) -> tuple[int, int, int]:
-        """(t, y, x), without colour."""
+        """(t, y, x), without colour.
+
+        Examples
+        --------
+        >>> st.Clip(np.zeros((4, 48, 64, 3))).shape
+        (4, 48, 64)
+        """
         t, y, x = self.data.shape[:3]
         return (int(t), int(y), int(x))
 
     @property
     def seconds(self) -> np.ndarray:
-        """When each frame was taken, since the source's first. Frame numbers if the rate is not known."""
+        """When each frame was taken, since the source's first. Frame numbers if the rate is not known.
+
+        Examples
+        --------
+        >>> scenes.make("cilia", size=0.2, frames=4).clip.seconds
+        array([0.  , 0.01, 0.02, 0.03])
+        """
         return self.geometry.seconds(np.arange(self.shape[0]) + self.geometry.origin[0])
 
     @property
     def channels(self) -> dict[str, "Clip"]:
-        """The same frames, crop and plane in each channel of the file, by name. An array has one, "channel 0"."""
+        """The same frames, crop and plane in each channel of the file, by name. An array has one, "channel 0".
+
+        Examples
+        --------
+        >>> np.save("cells.npy", np.zeros((20, 2, 48, 64)))  # t, c, y, x
+        >>> list(st.open_clip("cells.npy").channels)
+        ['channel 0', 'channel 1']
+        """
         return {
             name: self if number == self.channel else replace(self, data=data, channel=number)
             for number, (name, data) in enumerate(self.channel_data.items())
@@ -87,7 +118,13 @@ class Clip:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """Sentences for the user: what was assumed or left out on opening, and where the recording has gaps."""
+        """Sentences for the user: what was assumed or left out on opening, and where the recording has gaps.
+
+        Examples
+        --------
+        >>> st.Clip(np.zeros((4, 48, 64))).notes
+        ()
+        """
         start = self.geometry.origin[0]
         gaps = self.geometry.gaps(start, start + self.shape[0])
         if not len(gaps):
@@ -124,6 +161,11 @@ class Clip:
         Returns
         -------
         Clip
+
+        Examples
+        --------
+        >>> st.Clip(np.zeros((20, 48, 64))).select(frames=(5, 10), crop=(0, 40, 0, 20), downscale=2).shape
+        (5, 20, 10)
         """
         length, height, width = self.shape
         start, stop = _whole_numbers("frames", "(start, stop), two whole numbers", frames, (0, length))

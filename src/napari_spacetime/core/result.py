@@ -88,7 +88,15 @@ class Result(ABC):
 
     @property
     def unsaved(self) -> bool:
-        """Whether it holds a person's work that has not been saved."""
+        """Whether it holds a person's work that has not been saved.
+
+        Examples
+        --------
+        >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
+        >>> truth.check(0)
+        >>> truth.unsaved
+        True
+        """
         return bool(vars(self).get("_unsaved"))
 
     def mark_edited(self) -> None:

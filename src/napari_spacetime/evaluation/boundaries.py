@@ -37,17 +37,38 @@ class BoundaryScores:
 
     @property
     def precision(self) -> float:
-        """The share of the found boundary that lies near a true one (equation 7); 1 if none was found."""
+        """The share of the found boundary that lies near a true one (equation 7); 1 if none was found.
+
+        Examples
+        --------
+        >>> scores = evaluation.BoundaryScores(found=10, found_matched=6, true=5, true_matched=2)
+        >>> scores.precision
+        0.6
+        """
         return self.found_matched / self.found if self.found else 1.0
 
     @property
     def recall(self) -> float:
-        """The share of the true boundary that lies near a found one (equation 8); 1 if there is none."""
+        """The share of the true boundary that lies near a found one (equation 8); 1 if there is none.
+
+        Examples
+        --------
+        >>> scores = evaluation.BoundaryScores(found=10, found_matched=6, true=5, true_matched=2)
+        >>> scores.recall
+        0.4
+        """
         return self.true_matched / self.true if self.true else 1.0
 
     @property
     def f(self) -> float:
-        """The harmonic mean of precision and recall."""
+        """The harmonic mean of precision and recall.
+
+        Examples
+        --------
+        >>> scores = evaluation.BoundaryScores(found=10, found_matched=6, true=5, true_matched=2)
+        >>> round(scores.f, 2)
+        0.48
+        """
         total = self.precision + self.recall
         return 2 * self.precision * self.recall / total if total else 0.0
 

@@ -35,7 +35,13 @@ class Labelling:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """(t, y, x)."""
+        """(t, y, x).
+
+        Examples
+        --------
+        >>> evaluation.Labelling(np.zeros((3, 8, 8), int)).shape
+        (3, 8, 8)
+        """
         return tuple(int(n) for n in self.labels.shape)
 
 

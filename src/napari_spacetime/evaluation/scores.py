@@ -57,7 +57,14 @@ class Scores:
 
     @property
     def main_table(self) -> "pd.DataFrame":
-        """The objects of a discovery, or else the labels."""
+        """The objects of a discovery, or else the labels.
+
+        Examples
+        --------
+        >>> truth = scenes.make("currents", size=0.2, frames=2).truth
+        >>> st.score(truth, truth).main_table["iou"].tolist()
+        [1.0, 1.0, 1.0, 1.0]
+        """
         return self.tables.get("objects", self.tables["labels"])
 
     def __str__(self) -> str:

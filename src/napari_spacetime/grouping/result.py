@@ -68,17 +68,38 @@ class Grouping(Result):
 
     @property
     def shape(self) -> tuple[int, int, int]:
-        """(t, y, x)."""
+        """(t, y, x).
+
+        Examples
+        --------
+        >>> grouping = st.group(scenes.make("currents", size=0.2, frames=8).clip)
+        >>> grouping.shape
+        (8, 48, 64)
+        """
         return tuple(self.pieces.shape)
 
     @cached_property
     def labels(self) -> Volume:
-        """(t, y, x) int32, numbered 1 to N from the largest region down. Frames are looked up when they are indexed."""
+        """(t, y, x) int32, numbered 1 to N from the largest region down. Frames are looked up when they are indexed.
+
+        Examples
+        --------
+        >>> grouping = st.group(scenes.make("currents", size=0.2, frames=8).clip)
+        >>> grouping.labels[3].shape  # one frame
+        (48, 64)
+        """
         return relabelled(self.pieces, self.lookup)
 
     @cached_property
     def regions(self) -> "pd.DataFrame":
-        """One row for each label: its kind, direction, mean energies, velocity, frequency, size and frames."""
+        """One row for each label: its kind, direction, mean energies, velocity, frequency, size and frames.
+
+        Examples
+        --------
+        >>> grouping = st.group(scenes.make("currents", size=0.2, frames=8).clip)
+        >>> grouping.regions.loc[0, ["label", "first_frame", "last_frame"]].tolist()
+        [1, 0, 7]
+        """
         region = self.lookup[1:] - 1
         properties = self._properties[self._tree.nodes(region)]
         return region_table(properties, merged_presence(self._presence, region), self.geometry)

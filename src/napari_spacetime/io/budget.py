@@ -40,7 +40,13 @@ class Plan:
 
     @property
     def is_long(self) -> bool:
-        """Whether users should hear of the cost first."""
+        """Whether users should hear of the cost first.
+
+        Examples
+        --------
+        >>> io.Plan(seconds=600, scratch_bytes=0, output_bytes=0).is_long
+        True
+        """
         return self.seconds > _LONG_SECONDS or self.scratch_bytes + self.output_bytes > _LONG_BYTES
 
     def __str__(self) -> str:

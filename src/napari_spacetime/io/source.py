@@ -166,6 +166,13 @@ class Source:
         Returns
         -------
         Clip
+
+        Examples
+        --------
+        >>> np.save("cells.npy", np.zeros((20, 2, 5, 48, 64)))  # t, c, z, y, x
+        >>> source = io.open_source("cells.npy")
+        >>> source.clip(channel=1, plane="max").shape
+        (20, 48, 64)
         """
         number, z = self.channel_index(channel), self.plane_index(plane)
         if (number, z) not in self._clips:  # its provenance takes some reading
@@ -193,6 +200,13 @@ class Source:
         -------
         LazyVolume
             (t, y, x), with z after t if there are several planes, and colour last.
+
+        Examples
+        --------
+        >>> np.save("cells.npy", np.zeros((20, 2, 5, 48, 64)))  # t, c, z, y, x
+        >>> source = io.open_source("cells.npy")
+        >>> source.volume(1).shape
+        (20, 5, 48, 64)
         """
         read_plane = partial(_read_plane, self, self.channel_index(channel))
         if self.planes == 1:
@@ -211,6 +225,13 @@ class Source:
         -------
         int or str
             Its number, or the name of a projection of several planes.
+
+        Examples
+        --------
+        >>> np.save("cells.npy", np.zeros((20, 2, 5, 48, 64)))  # t, c, z, y, x
+        >>> source = io.open_source("cells.npy")
+        >>> source.plane_index(None)
+        2
         """
         if plane is None or str(plane) in PROJECTIONS:
             return plane if plane and self.planes > 1 else self.planes // 2
@@ -232,6 +253,13 @@ class Source:
         Returns
         -------
         int
+
+        Examples
+        --------
+        >>> np.save("cells.npy", np.zeros((20, 2, 5, 48, 64)))  # t, c, z, y, x
+        >>> source = io.open_source("cells.npy")
+        >>> source.channel_index("channel 1")
+        1
         """
         return _number_of("channel", channel, self.channels, self.path)
 
@@ -248,6 +276,13 @@ class Source:
         -------
         ndarray
             (t, y, x) or (t, y, x, 3).
+
+        Examples
+        --------
+        >>> np.save("cells.npy", np.zeros((20, 2, 5, 48, 64)))  # t, c, z, y, x
+        >>> source = io.open_source("cells.npy")
+        >>> source.read(channel=0, plane=2, start=5, stop=8).shape
+        (3, 48, 64)
         """
         picks: dict[str, int | slice] = {"c": channel, "z": plane, "-": 0, "t": slice(start, stop)}
         with reading(self.path):

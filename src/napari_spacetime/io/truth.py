@@ -64,7 +64,13 @@ class Truth:
 
     @property
     def annotated(self) -> np.ndarray | None:
-        """The frames that count as truth: the checked ones or, given as None, those with a label."""
+        """The frames that count as truth: the checked ones or, given as None, those with a label.
+
+        Examples
+        --------
+        >>> io.Truth(np.ones((2, 4, 4), int), np.array([True, False]), {}, "masks").annotated
+        array([ True, False])
+        """
         return self.checked if self.checked.any() else None
 
     def annotation(self, geometry: Geometry | None = None, progress: Progress = silent) -> "Annotation":

@@ -34,7 +34,13 @@ class Sample:
 
     @property
     def description(self) -> str:
-        """One sentence on what happens."""
+        """One sentence on what happens.
+
+        Examples
+        --------
+        >>> scenes.SAMPLES["currents"].description
+        'Two streams that look alike and flow opposite ways, between banks (Fig. 8).'
+        """
         return self.draw.__doc__ or ""
 
 

@@ -33,5 +33,11 @@ class Scene:
 
     @property
     def stack(self) -> np.ndarray:
-        """The frames."""
+        """The frames.
+
+        Examples
+        --------
+        >>> scenes.make("cilia", size=0.2, frames=4).stack.shape
+        (4, 48, 64)
+        """
         return self.clip.data

@@ -51,12 +51,26 @@ class Velocity(Result):
 
     @property
     def field(self) -> Volume:
-        """Lazy (t, y, x, 2) float32: (dy, dx) in pixels, of what each pixel shows in frame t."""
+        """Lazy (t, y, x, 2) float32: (dy, dx) in pixels, of what each pixel shows in frame t.
+
+        Examples
+        --------
+        >>> flow = st.velocity(scenes.make("currents", size=0.2, frames=3).clip)
+        >>> flow.field[0].shape
+        (48, 64, 2)
+        """
         return LazyVolume(partial(_read_field, self.cells, self.shape[1:]), (*self.shape, 2), np.float32)
 
     @property
     def speed(self) -> Volume:
-        """Lazy (t, y, x) float32, in `geometry.units.speed`."""
+        """Lazy (t, y, x) float32, in `geometry.units.speed`.
+
+        Examples
+        --------
+        >>> flow = st.velocity(scenes.make("currents", size=0.2, frames=3).clip)
+        >>> flow.speed[0].shape
+        (48, 64)
+        """
         return LazyVolume(partial(_read_speed, self.cells, self.shape[1:], self.geometry), self.shape, np.float32)
 
     @cached_property
@@ -65,27 +79,62 @@ class Velocity(Result):
 
     @property
     def cell_means(self) -> np.ndarray:
-        """(3, rows, columns): `mean_field` and `mean_speed` at the centres of the `cells`."""
+        """(3, rows, columns): `mean_field` and `mean_speed` at the centres of the `cells`.
+
+        Examples
+        --------
+        >>> flow = st.velocity(scenes.make("currents", size=0.2, frames=3).clip)
+        >>> flow.cell_means.shape
+        (3, 12, 16)
+        """
         return self._means[0]
 
     @property
     def step_means(self) -> np.ndarray:
-        """(t - 1, 4): the `velocity_y`, `velocity_x`, `speed` and `share` of `table`."""
+        """(t - 1, 4): the `velocity_y`, `velocity_x`, `speed` and `share` of `table`.
+
+        Examples
+        --------
+        >>> flow = st.velocity(scenes.make("currents", size=0.2, frames=3).clip)
+        >>> flow.step_means.shape
+        (2, 4)
+        """
         return self._means[1]
 
     @cached_property
     def mean_field(self) -> np.ndarray:
-        """(y, x, 2) float32: the mean (dy, dx), in pixels a frame. Motion to and fro cancels."""
+        """(y, x, 2) float32: the mean (dy, dx), in pixels a frame. Motion to and fro cancels.
+
+        Examples
+        --------
+        >>> flow = st.velocity(scenes.make("currents", size=0.2, frames=3).clip)
+        >>> flow.mean_field.shape
+        (48, 64, 2)
+        """
         return cells_to_field(self.cell_means[:2], self.shape[1:])
 
     @cached_property
     def mean_speed(self) -> np.ndarray:
-        """(y, x) float32: the mean of `speed`, in which motion to and fro adds up."""
+        """(y, x) float32: the mean of `speed`, in which motion to and fro adds up.
+
+        Examples
+        --------
+        >>> flow = st.velocity(scenes.make("currents", size=0.2, frames=3).clip)
+        >>> flow.mean_speed.shape
+        (48, 64)
+        """
         return cells_to_field(self.cell_means[[2, 2]], self.shape[1:])[..., 0].copy()
 
     @property
     def table(self) -> "pd.DataFrame":
-        """A row for each step: the field's mean velocity and speed, the `share` of it that has one, and any drift."""
+        """A row for each step: the field's mean velocity and speed, the `share` of it that has one, and any drift.
+
+        Examples
+        --------
+        >>> flow = st.velocity(scenes.make("currents", size=0.2, frames=3).clip)
+        >>> flow.table["frame"].tolist()
+        [0, 1]
+        """
         import pandas as pd
 
         units, frames = self.geometry.units, np.arange(self.shape[0] - 1) + self.geometry.origin[0]
@@ -97,7 +146,14 @@ class Velocity(Result):
 
     @property
     def summary(self) -> dict[str, Any]:
-        """The mean and the 95th percentile of `mean_speed`, the mean velocity, and how far directions agree."""
+        """The mean and the 95th percentile of `mean_speed`, the mean velocity, and how far directions agree.
+
+        Examples
+        --------
+        >>> flow = st.velocity(scenes.make("currents", size=0.2, frames=3).clip)
+        >>> flow.summary["speed_unit"]
+        'px/s'
+        """
         units, known = self.geometry.units, self.cell_means[:, np.isfinite(self.cell_means[2])].astype(float)
         dy, dx, speed = known if known.size else np.full((3, 1), np.nan)
         net = units.motion(dy.mean(), dx.mean())
@@ -124,6 +180,12 @@ class Velocity(Result):
         -------
         numpy.ndarray
             (n, 2, 2): the (y, x) and (dy, dx) of each, in pixels.
+
+        Examples
+        --------
+        >>> flow = st.velocity(scenes.make("currents", size=0.2, frames=3).clip)
+        >>> flow.arrows().shape[1:]
+        (2, 2)
         """
         cells = self.cell_means[:2] if t is None else fetch(self.cells, min(t, self.shape[0] - 2))
         step = self.arrow_spacing(across) // STRIDE
@@ -144,6 +206,12 @@ class Velocity(Result):
         -------
         int
             Pixels.
+
+        Examples
+        --------
+        >>> flow = st.velocity(scenes.make("currents", size=0.2, frames=3).clip)
+        >>> flow.arrow_spacing(across=8)
+        8
         """
         return STRIDE * max(round(max(self.shape[1:]) / STRIDE / across), 1)
 

@@ -59,12 +59,26 @@ class Rhythm(Result):
 
     @cached_property
     def frequency(self) -> np.ndarray:
-        """The fundamental, in Hz or, with no frame rate, in cycles a frame. NaN where nothing beats."""
+        """The fundamental, in Hz or, with no frame rate, in cycles a frame. NaN where nothing beats.
+
+        Examples
+        --------
+        >>> maps = st.rhythm(scenes.make("cilia", size=0.2).clip)
+        >>> round(float(np.nanmedian(maps.frequency)))
+        12
+        """
         return self.cycles * np.float32(self.geometry.fps or 1)
 
     @property
     def notes(self) -> list[str]:
-        """Warnings of beats that are too quick or too slow for the recording, or that the whole view shares."""
+        """Warnings of beats that are too quick or too slow for the recording, or that the whole view shares.
+
+        Examples
+        --------
+        >>> maps = st.rhythm(scenes.make("cilia", size=0.2).clip)
+        >>> maps.notes
+        []
+        """
         rate, unit, cycles = self.geometry.fps or 1.0, self.geometry.units.frequency, self.cycles[self.beating]
         quick = np.count_nonzero(cycles > _NEAR_LIMIT) / max(len(cycles), 1)
         slow = np.count_nonzero(cycles * self.duration < _FEW_PERIODS) / max(len(cycles), 1)
@@ -92,27 +106,62 @@ class Rhythm(Result):
 
     @property
     def shape(self) -> tuple[int, int, int]:
-        """(t, y, x) of the clip."""
+        """(t, y, x) of the clip.
+
+        Examples
+        --------
+        >>> maps = st.rhythm(scenes.make("cilia", size=0.2).clip)
+        >>> maps.shape
+        (50, 48, 64)
+        """
         return self.frames, self.frequency.shape[0], self.frequency.shape[1]
 
     @property
     def beating(self) -> np.ndarray:
-        """(y, x) bool: where there is a beat."""
+        """(y, x) bool: where there is a beat.
+
+        Examples
+        --------
+        >>> maps = st.rhythm(scenes.make("cilia", size=0.2).clip)
+        >>> maps.beating.shape, bool(maps.beating.any())
+        ((48, 64), True)
+        """
         return np.isfinite(self.frequency)
 
     @property
     def beating_share(self) -> float:
-        """The share of the field that beats, from 0 to 1."""
+        """The share of the field that beats, from 0 to 1.
+
+        Examples
+        --------
+        >>> maps = st.rhythm(scenes.make("cilia", size=0.2).clip)
+        >>> 0 < maps.beating_share < 1
+        True
+        """
         return float(self.beating.mean())
 
     @property
     def units(self) -> dict[str, str]:
-        """The unit of each map."""
+        """The unit of each map.
+
+        Examples
+        --------
+        >>> maps = st.rhythm(scenes.make("cilia", size=0.2).clip)
+        >>> maps.units["frequency"]
+        'Hz'
+        """
         return dict(zip(MAPS, (self.geometry.units.frequency, "grey levels", "rad", "grey levels"), strict=True))
 
     @property
     def summary(self) -> dict[str, Any]:
-        """The beating share and area, and the median, quartiles, mean and spread of the frequency over that area."""
+        """The beating share and area, and the median, quartiles, mean and spread of the frequency over that area.
+
+        Examples
+        --------
+        >>> maps = st.rhythm(scenes.make("cilia", size=0.2).clip)
+        >>> round(maps.summary["frequency_median"])
+        12
+        """
         units, found = self.geometry.units, self.frequency[self.beating].astype(float)
         figures = [*np.quantile(found, [0.5, 0.25, 0.75]), found.mean(), found.std()] if len(found) else [np.nan] * 5
         names = (f"frequency_{name}" for name in ("median", "q1", "q3", "mean", "sd"))
@@ -127,7 +176,14 @@ class Rhythm(Result):
 
     @property
     def histogram(self) -> "pd.DataFrame":
-        """A row for each bin of frequency from `low` up to `high`: its `area`, and its `share` of the whole field."""
+        """A row for each bin of frequency from `low` up to `high`: its `area`, and its `share` of the whole field.
+
+        Examples
+        --------
+        >>> maps = st.rhythm(scenes.make("cilia", size=0.2).clip)
+        >>> list(maps.histogram)
+        ['low', 'high', 'area', 'share', 'area_unit', 'frequency_unit']
+        """
         import pandas as pd
 
         units, found = self.geometry.units, self.frequency[self.beating]

@@ -50,22 +50,60 @@ class Measurement(Result):
 
     @cached_property
     def traces(self) -> pd.DataFrame:
-        """A row per label and frame: position, area, intensity, ΔF/F, velocity, speed and displacement from rest."""
+        """A row per label and frame: position, area, intensity, ΔF/F, velocity, speed and displacement from rest.
+
+        Examples
+        --------
+        >>> labels = np.zeros((2, 20, 30), int)
+        >>> labels[0, 5:9, 4:8] = labels[1, 5:9, 7:11] = 7
+        >>> measured = st.measure(labels, labels)
+        >>> measured.traces[["label", "frame", "x", "area"]]
+           label  frame    x  area
+        0      7      0  5.5  16.0
+        1      7      1  8.5  16.0
+        """
         return traces_table(self.findings, self.geometry)
 
     @cached_property
     def beats(self) -> pd.DataFrame:
-        """A row per beat or flash, at its peak: amplitude, rise and fall times, width, and interval since the last."""
+        """A row per beat or flash, at its peak: amplitude, rise and fall times, width, and interval since the last.
+
+        Examples
+        --------
+        >>> stack = np.random.default_rng(0).normal(100, 1, (40, 16, 16))
+        >>> stack[[10, 11, 25, 26]] += [[[50]], [[20]], [[50]], [[20]]]
+        >>> st.measure(stack).beats["frame"].tolist()
+        [10, 25]
+        """
         return beats_table(self.findings, self.geometry)
 
     @cached_property
     def summary(self) -> pd.DataFrame:
-        """A row per label: rate, variability of intervals, path length, mean speed and straightness."""
+        """A row per label: rate, variability of intervals, path length, mean speed and straightness.
+
+        Examples
+        --------
+        >>> labels = np.zeros((2, 20, 30), int)
+        >>> labels[0, 5:9, 4:8] = labels[1, 5:9, 7:11] = 7
+        >>> measured = st.measure(labels, labels)
+        >>> measured.summary[["label", "path_length"]]
+           label  path_length
+        0      7          3.0
+        """
         return summary_table(self.findings, self.beats, self.geometry)
 
     @property
     def notes(self) -> list[str]:
-        """Sentences on what to be wary of."""
+        """Sentences on what to be wary of.
+
+        Examples
+        --------
+        >>> labels = np.zeros((2, 20, 30), int)
+        >>> labels[0, 5:9, 4:8] = labels[1, 5:9, 7:11] = 7
+        >>> measured = st.measure(labels, labels)
+        >>> measured.notes
+        []
+        """
         reshaped = not np.isclose(pixel_shape(self.geometry)[0], self.pixel_height, rtol=1e-3)
         return [_LINKED] * (self.linked and self.settings.link is None) + [_RESHAPED] * reshaped
 
@@ -81,6 +119,14 @@ class Measurement(Result):
         -------
         numpy.ndarray
             (y, x).
+
+        Examples
+        --------
+        >>> labels = np.zeros((2, 20, 30), int)
+        >>> labels[0, 5:9, 4:8] = labels[1, 5:9, 7:11] = 7
+        >>> measured = st.measure(labels, labels)
+        >>> int(measured.labels_at(1)[6, 8])
+        7
         """
         return fetch(self.labels, t if len(self.labels.shape) == 3 else ...)
 
@@ -95,17 +141,43 @@ class Measurement(Result):
         -------
         pandas.DataFrame
             In order of frame.
+
+        Examples
+        --------
+        >>> labels = np.zeros((2, 20, 30), int)
+        >>> labels[0, 5:9, 4:8] = labels[1, 5:9, 7:11] = 7
+        >>> measured = st.measure(labels, labels)
+        >>> measured.trace(7)["x"].tolist()
+        [5.5, 8.5]
         """
         return self.traces.iloc[slice(*np.searchsorted(self.traces["label"].to_numpy(), [label, label + 1]))]
 
     @property
     def tracks(self) -> np.ndarray:
-        """(n, 4) label, t, y and x for each row of `traces`, in the result's own frames and pixels."""
+        """(n, 4) label, t, y and x for each row of `traces`, in the result's own frames and pixels.
+
+        Examples
+        --------
+        >>> labels = np.zeros((2, 20, 30), int)
+        >>> labels[0, 5:9, 4:8] = labels[1, 5:9, 7:11] = 7
+        >>> measured = st.measure(labels, labels)
+        >>> measured.tracks.tolist()
+        [[7.0, 0.0, 6.5, 5.5], [7.0, 1.0, 6.5, 8.5]]
+        """
         return self.findings.rows[["label", "frame", "y", "x"]].to_numpy(float) - (0, self.geometry.origin[0], 0, 0)
 
     @property
     def overall(self) -> dict[str, Any]:
-        """The clip in one row: counts, and medians over the labels that have each figure."""
+        """The clip in one row: counts, and medians over the labels that have each figure.
+
+        Examples
+        --------
+        >>> labels = np.zeros((2, 20, 30), int)
+        >>> labels[0, 5:9, 4:8] = labels[1, 5:9, 7:11] = 7
+        >>> measured = st.measure(labels, labels)
+        >>> measured.overall["labels"], measured.overall["mean_speed"]
+        (1, 3.0)
+        """
         summary, units = self.summary, self.geometry.units
         active, moving = summary[summary["beats"] > 0], summary[summary["followed_by"] == "outline"]
         if len(active):  # amplitudes of flashes and of contractions do not mix

@@ -131,3 +131,13 @@ def test_the_kernels_compute_the_network_at_any_size(height, width):
     run(fine[::-1].copy(), coarse)  # its arrays are reused
     expected = plain_network(np.moveaxis(fine, 0, -1), np.moveaxis(coarse, 0, -1))
     np.testing.assert_allclose(run(fine, coarse)[1:-1, 1:-1], expected, atol=2e-3, rtol=1e-3)
+
+
+def test_a_thing_that_comes_back_the_way_it_went_leaves_no_ghost_on_its_path():
+    places = np.c_[32 + 8 * np.sin(np.arange(36) / 7), 40 + 1.2 * np.arange(36)]
+    there = np.array([60 + 400 * np.clip(10 - np.hypot(Y - y, X - x), 0, 1) for y, x in places])
+    light = there[np.abs((np.arange(210) + 35) % 70 - 35)]
+    found = st.group(np.random.default_rng(0).poisson(light).astype(np.uint16))
+    thing, body = np.asarray(found.labels) > 1, light > 260
+    assert found.regions.kind.tolist()[1:] == ["motion"]
+    assert (thing & body).sum() / (thing | body).sum() > 0.85

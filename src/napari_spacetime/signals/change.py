@@ -24,6 +24,11 @@ _MEDIAN_FRAMES = 9
 _BURST = 4
 """Frames that are averaged before a peak is read, so that noise makes fewer."""
 _BLOCK = 32
+_AT_REST, _LEG = 0.25, 8
+"""A place has a resting level if it strays to one side of its median by under this share of the other. There, travel is
+added up by its length over every so many frames, so that a thing that comes back does not look like a flash."""
+_TURNS = 1.5
+"""That sum is scaled up by this, for what still cancels where a thing turns."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +47,8 @@ class Variation:
     fall: np.ndarray
     travel: np.ndarray
     """The length of the mean product of change and gradient. What passes by has one; a flash or a beat cancels."""
+    passage: np.ndarray
+    """The same product summed over one passing, which makes it about the squared contrast of what went by."""
 
 
 @kernel
@@ -56,13 +63,26 @@ def _add_travel(change: np.ndarray, out: np.ndarray) -> None:
                 out[1, y, x] += step * (now[y, x + 1] + later[y, x + 1] - now[y, x - 1] - later[y, x - 1])
 
 
+def _length(vectors: np.ndarray) -> np.ndarray:
+    """Of (2, y, x) vectors, once they are blurred."""
+    return np.sqrt(np.square(blur(vectors)).sum(0))
+
+
 def _block_sums(source: Volume, steadying: Steadying, median: np.ndarray) -> np.ndarray:
-    """Seven sums, then two maxima."""
+    """Ten sums, then three maxima."""
     change = steadying.align(fetch(source), pixel=2) - median
     smooth, steps = blur(pool_frames(change, _BURST)), np.diff(change, axis=0)
     squares = (np.einsum("tyx,tyx->yx", values, values) for values in (change, steps, smooth))
-    _add_travel(change, travel := np.zeros((2, *median.shape), np.float32))
-    return np.array([change.sum(0), smooth.sum(0), *squares, *travel, smooth.max(0), -smooth.min(0)])
+    (travel, trip), legs = np.zeros((2, 2, *median.shape), np.float32), 0 * median
+    for part in (change[start : start + _LEG + 1] for start in range(0, len(change) - 1, _LEG)):
+        _add_travel(part, leg := np.zeros_like(travel))
+        travel += leg
+        # On a round trip from rest to rest, a pattern that only brightens and dims adds up to nothing.
+        _add_travel(np.array([part[-1], 0 * median, part[0]]), leg)
+        trip += leg
+        legs += _length(leg)
+    sums = change.sum(0), smooth.sum(0), *squares, *travel, *trip, legs
+    return np.array([*sums, smooth.max(0), -smooth.min(0), _length(trip)])
 
 
 def measure_variation(pictures: Volume, steadying: Steadying, progress: Progress) -> Variation:
@@ -75,21 +95,23 @@ def measure_variation(pictures: Volume, steadying: Steadying, progress: Progress
             samples[k], samples[k + 1] = np.minimum(*samples[k : k + 2]), np.maximum(*samples[k : k + 2])
     median, ranges = samples[len(samples) // 2], frame_ranges(frames, _BLOCK)
     blocks = [(window(pictures, a, b), steadying[a:b], median) for a, b in ranges]
-    sums = np.zeros((9, *median.shape))
-    sums[7:] = -np.inf
+    sums = np.zeros((13, *median.shape))
+    sums[10:] = -np.inf
     for part in map_blocks(_block_sums, blocks, progress, "Measuring change"):
-        sums[:7] += part[:7]
-        np.maximum(sums[7:], part[7:], out=sums[7:])
+        sums[:10] += part[:10]
+        np.maximum(sums[10:], part[10:], out=sums[10:])
     bursts = -(-frames // _BURST)
     mean, smooth_mean = sums[0] / frames, sums[1] / bursts
+    rests = sums[10:12].min(0) < _AT_REST * sums[10:12].max(0)
     planes = (
         median + mean,
         sums[2] / frames - mean**2,
         sums[3] / (2 * (frames - len(ranges))),
         sums[4] / bursts - smooth_mean**2,
-        sums[7] - smooth_mean,
-        sums[8] + smooth_mean,
-        np.hypot(*blur(sums[5:7])) / frames,
+        sums[10] - smooth_mean,
+        sums[11] + smooth_mean,
+        np.maximum(_length(sums[5:7]), _TURNS * sums[9] * rests) / frames,
+        np.maximum(_length(sums[7:9]), sums[12]),
     )
     return Variation(median, *np.array(planes, np.float32))
 

@@ -70,7 +70,7 @@ class Assembly:
             absorb_halos(self.merger)
 
         rows, (self.thing_tree, kept) = tracks.table(), join_tracklets(tracks, plan.settings.min_size or 0)
-        self.thing_sums = column.thing_sums(plan, rows, np.array(tracks.tracks, int))
+        self.thing_sums = column.thing_sums(plan, rows, np.array(tracks.tracks, int), tracks.flashing)
         self.thing_rows = rows[kept[rows[:, 0].astype(int)], :5].astype(float)
         self.tracklet_pieces = np.where(kept, self.fields.stop + np.arange(len(kept)), -1).astype(np.int32)
 

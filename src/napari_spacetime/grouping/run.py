@@ -24,6 +24,7 @@ from napari_spacetime.grouping.merging.pieces import Window, link_windows
 from napari_spacetime.grouping.paper.pieces import link_modes
 from napari_spacetime.grouping.plan import Plan, make_plan
 from napari_spacetime.grouping.result import Grouping, labels_by_size, relabelled
+from napari_spacetime.grouping.things.flashes.steady import Flashes, find_flashes
 from napari_spacetime.grouping.things.tracking import Tracker
 from napari_spacetime.settings.grouping import GroupingSettings
 from napari_spacetime.signals.energy.filters import MIN_FRAMES
@@ -84,7 +85,8 @@ def group(
     plan, clip, distinct = make_plan(source, chosen, span(progress, 0, 0.05))
     if math.prod(plan.lattice) * math.prod(np.minimum(2 * np.array(plan.reach), plan.lattice)) > _MAX_PAPER_WORK:
         raise SpacetimeError("Mean shift would take days on this clip; use larger cells or smaller bandwidths.")
-    passes = _Passes(read_footage(plan, clip, span(progress, 0.05, 0.15)), clip)
+    footage = read_footage(plan, clip, span(progress, 0.05, 0.13))
+    passes = _Passes(footage, clip, find_flashes(footage, clip, span(progress, 0.13, 0.15)))
     windows = passes.survey(span(progress, 0.15, 0.85))
     graph, starts, numbers = (*link_windows(windows), None) if plan.auto else link_modes(plan, windows)
     assembly = Assembly(
@@ -117,20 +119,29 @@ class _Passes:
 
     footage: Footage
     clip: Clip
+    flashes: Flashes | None
     sums: list[np.ndarray] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.plan: Plan = self.footage.plan
         flow = scratch.allocate((self.plan.shape[0], *(side // STRIDE for side in self.plan.frame), 3), np.float32)
         self.lattices = survey.Lattices(scratch.allocate(self.plan.lattice, np.int32), flow)
-        self.marks, self.tracker = scratch.allocate(self.plan.shape, np.int32), Tracker(self.plan.shape[1:])
+        self.marks = scratch.allocate(self.plan.shape, np.int32)
+        self.tracker = Tracker(self.plan.shape[1:], self.flashes.tracks() if self.flashes else None)
 
     def survey(self, progress: Progress) -> Iterator[Window]:
         """Yield each window's fields. Its things are followed here, in order, while later windows are surveyed."""
         plan, footage = self.plan, self.footage
         periods = find_periods(plan, footage.pictures, span(progress, 0, 0.05))
         blocks = [
-            (footage, periods, window(self.clip.data, *survey.frames_needed(plan, steps)), steps, self.lattices)
+            (
+                footage,
+                periods,
+                window(self.clip.data, *survey.frames_needed(plan, steps)),
+                steps,
+                self.lattices,
+                self.flashes,
+            )
             for steps in plan.windows
         ]
         surveys = map_blocks(survey.survey, blocks, span(progress, 0.05, 1), "Measuring dynamics", plan.window_bytes)
@@ -140,7 +151,10 @@ class _Passes:
                 marks.put(
                     things.pixels, self.tracker.step(things, footage.ground[max(t - 1, 0)]) + outline.FIRST_TRACKLET
                 )
+                if self.flashes:
+                    self.flashes.mark(marks, t, outline.FIRST_TRACKLET)
                 self.marks[t] = marks
+            self.tracker.found.flashing_rows += found.flashing_rows
             self.sums.append(found.sums)
             yield found.fields
 

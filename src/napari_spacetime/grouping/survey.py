@@ -31,6 +31,7 @@ from napari_spacetime.grouping.things.detection import (
     doubtful_things,
     score_pixels,
 )
+from napari_spacetime.grouping.things.flashes.steady import Flashes
 from napari_spacetime.signals.steadying.drift import FASTEST_DRIFT
 
 GROUNDS = 2
@@ -63,6 +64,7 @@ class Survey:
     alive: np.ndarray
     """(t, y, x) bool."""
     things: list[Detections]
+    flashing_rows: list[np.ndarray]
 
 
 def frames_needed(plan: Plan, steps: tuple[int, int]) -> tuple[int, int]:
@@ -121,7 +123,14 @@ def _auto_pieces(
     return fields, np.where(alive, pieces + GROUNDS, grounds)
 
 
-def survey(footage: Footage, periods: Periods, source: Volume, steps: tuple[int, int], lattices: Lattices) -> Survey:
+def survey(
+    footage: Footage,
+    periods: Periods,
+    source: Volume,
+    steps: tuple[int, int],
+    lattices: Lattices,
+    flashes: Flashes | None,
+) -> Survey:
     """Survey the time `steps` of the lattice. `source` holds `frames_needed`."""
     plan, first = footage.plan, frames_needed(footage.plan, steps)[0]
     start, stop = frames = plan.frames(steps)
@@ -134,6 +143,8 @@ def survey(footage: Footage, periods: Periods, source: Volume, steps: tuple[int,
     revived = _beyond_doubt(plan, motion, footage.pan[start:stop])
     if revived.any():
         np.maximum(classes, resample(revived * np.uint8(FIELD), CELL, classes.shape, (1, 1, 1)), out=classes)
+    if flashes:
+        flashes.clear(classes, start)
     frequency = periods.around((start + stop) // 2, motion.vy.shape[1:], CELL[1])
     alive = np.maximum(pool_frames(chance_alive(margins[:, 1 :: CELL[1], 2 :: CELL[2]]), CELL[0]), revived)
     values = cell_values(footage, stretch, motion, alive, _shares(classes == BEATING), frequency)
@@ -151,4 +162,4 @@ def survey(footage: Footage, periods: Periods, source: Volume, steps: tuple[int,
     lattices.pieces[slice(*steps)] = pieces
     pieces = resample(pieces, plan.cell, motion.vy.shape, CELL)
     sums = cell_sums(pieces, GROUNDS + len(fields.graph), values, stretch.smooth[0], start - stretch.first)
-    return Survey(fields, sums, shown != DEAD, things)
+    return Survey(fields, sums, shown != DEAD, things, [flashes.rows(values, frames)] if flashes else [])

@@ -112,10 +112,11 @@ def motion_sums(plan: Plan, start: int, pieces: np.ndarray, regions: np.ndarray,
     return np.stack([np.bincount(flat, term.ravel(), len(regions) + 1)[:-1] for term in terms], 1)
 
 
-def thing_sums(plan: Plan, rows: np.ndarray, tracks: np.ndarray) -> np.ndarray:
+def thing_sums(plan: Plan, rows: np.ndarray, tracks: np.ndarray, flashing: int) -> np.ndarray:
     """(tracklets, COLUMNS), from the rows that the tracker wrote and the track of each tracklet.
 
-    A thing's velocity is that of its centre: it may have no texture to follow, or many velocities.
+    A thing's velocity is that of its centre: it may have no texture to follow, or many velocities. The first
+    tracklets, of which there are `flashing`, are known to flash in place.
     """
     sums = np.zeros((len(tracks), COLUMNS), np.float32)
     rows = rows[np.lexsort((rows[:, 1], tracks[rows[:, 0].astype(int)]))]
@@ -144,9 +145,9 @@ def thing_sums(plan: Plan, rows: np.ndarray, tracks: np.ndarray) -> np.ndarray:
     def variance(values: np.ndarray) -> np.ndarray:
         return mean(np.square(values - mean(values)))
 
-    flashes = variance(values[:, BRIGHTNESS]) > _FLASH * mean(values[:, VARIANCE])
+    flashes = (track < flashing) | (variance(values[:, BRIGHTNESS]) > _FLASH * mean(values[:, VARIANCE]))
     jitter = _JITTER + np.where(flashes, _FLASH_JITTER, _JITTER_SHARE) * np.sqrt(mean(area))
-    travels = np.sqrt(variance(place[:, 0]) + variance(place[:, 1])) > jitter
+    travels = (track >= flashing) & (np.sqrt(variance(place[:, 0]) + variance(place[:, 1])) > jitter)
     for column, flag in ((THING, True), (TRAVELS, travels), (FLASHES, flashes)):
         sums[:, column] = np.bincount(tracklet, area * flag, len(sums))
     _add_frequencies(sums, tracklet, values[:, FREQUENCY] * ~travels, cells)

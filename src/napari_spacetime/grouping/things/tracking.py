@@ -65,10 +65,14 @@ class Tracks:
     """The same for those in which their pixels met."""
     splits: list[tuple[int, int, int]] = field(default_factory=list)
     """The tracklet that split, the one that carries on its track, and the one that left it."""
+    flashing: int = 0
+    """So many of the first tracklets are things that flash in place, which the tracker does not see..."""
+    flashing_rows: list[np.ndarray] = field(default_factory=list)
+    """...and these are their rows."""
 
     def table(self) -> np.ndarray:
         """The `rows` of all frames, end to end."""
-        return np.concatenate([np.empty((0, 6 + LANES), np.float32), *self.rows])
+        return np.concatenate([np.empty((0, 6 + LANES), np.float32), *self.flashing_rows, *self.rows])
 
 
 def _best_matches(pairs: np.ndarray, scores: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
@@ -96,9 +100,9 @@ def _columns(state: np.ndarray, first: str) -> np.ndarray:
 class Tracker:
     """Takes the detections of each frame in turn."""
 
-    def __init__(self, shape: tuple[int, ...]) -> None:
-        """`shape` is a frame's."""
-        self.shape, self.fitted, self.found = shape, Tracking(**CONSTANTS["tracking"]), Tracks()
+    def __init__(self, shape: tuple[int, ...], found: Tracks | None = None) -> None:
+        """`shape` is a frame's, and `found` has the things that are known already."""
+        self.shape, self.fitted, self.found = shape, Tracking(**CONSTANTS["tracking"]), found or Tracks()
         self._keep(np.zeros(0, STATE))
         self.picture = np.full(shape[0] * shape[1], -1, np.int32)
         """The row of `state` that had each pixel in the last frame, or -1."""

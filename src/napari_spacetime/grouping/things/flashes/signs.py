@@ -1,0 +1,144 @@
+"""Whether a clip shows things that flash in place. The cheapest tests come first, and most clips fail those."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage as ndi
+
+from napari_spacetime.core.blocks import frame_ranges, map_blocks
+from napari_spacetime.core.clip import Clip, read_frames
+from napari_spacetime.core.lazy import Volume, fetch, window
+from napari_spacetime.core.planes import blur, dilate, quantile
+from napari_spacetime.core.progress import Progress
+from napari_spacetime.grouping.footage import Footage
+from napari_spacetime.signals.change import HALF_NOISE
+from napari_spacetime.signals.steadying import Steadying
+
+STAGE = "Looking for flashes"
+_ONE_SIDED = 1.6
+"""A place that flashes rises this many times further above its mean than it falls below it."""
+_FEWEST_FRAMES = 30
+"""A shorter clip has too little rest to tell a flash by."""
+_STILL_CAMERA = 0.1
+"""Pixels a frame."""
+_ONE_HUE = 0.01
+"""A stain that was saved in colour has under this share of its variance off one line through the colours."""
+_CLEAR = 1.8
+"""A rise or fall of this many standard deviations of a half-size picture's noise. Noise alone reaches 1.3."""
+_PASSED = 0.1
+"""Over the square of its contrast, the summed `Variation.travel` is 0.2 or more where something went by."""
+_PROBES, _ENOUGH, _WEAKEST = 9, 3, 0.25
+"""The strongest places are examined: so many at most, until so many have flashed, down to this share of the first."""
+_BLOCK = 256
+_AROUND = 8
+"""Frames on either side of a peak that are examined."""
+_WIDEST, _LARGEST_SHARE = 48, 0.15
+"""A thing that is wider, in half-size pixels, or fills more of the view, is a field."""
+_LIT = 0.25
+"""The share of its peak above which a flash is going on."""
+_TOP, _FLAT = 0.7, 0.65
+"""What is above this share of its peak for so much of the time that it is lit is a thing that came and stayed."""
+_OTHER_SHAPES = 0.12
+"""The share of a flash's power that may lie, beyond the noise, in other shapes than that of its peak."""
+DARKER = 0.35
+"""What moves darkens the place that it leaves. Beside a flash, nothing darkens by this share of its peak."""
+
+
+class Signs(NamedTuple):
+    """What the strongest flashes say of a clip."""
+
+    width: float
+    """The usual width of a flash at half its height, in pixels."""
+    moved: np.ndarray
+    """(y, x) bool at half size: where something went by, or moved to and fro."""
+
+
+def _one_hue(clip: Clip) -> bool:
+    if len(clip.data.shape) == 3:
+        return True
+    colours = read_frames(clip.data, clip.shape[0] // 2)[::8, ::8].reshape(-1, 3).astype(float)
+    colours -= colours.mean(0)
+    powers = np.linalg.eigvalsh(colours.T @ colours)
+    return bool(powers[:2].sum() <= _ONE_HUE * powers[2])
+
+
+def _traces(source: Volume, steadying: Steadying, places: np.ndarray) -> np.ndarray:
+    """(t, n): the brightness of the half-size pictures `source` at (n, 2) `places` of the middle frame."""
+    pictures = fetch(source)
+    y, x = np.rint(places + steadying.shifts[:, None] / 2).astype(int).clip(0, np.array(pictures.shape[1:]) - 1).T
+    return pictures[np.arange(len(pictures)), y, x].T
+
+
+def _lit(trace: np.ndarray, peak: int) -> np.ndarray:
+    """The frames of the flash at `peak`, in a trace that rests at zero."""
+    runs = ndi.label(trace > _LIT * trace[peak])[0]
+    return (runs == runs[peak]) & (runs > 0)
+
+
+def _fades(trace: np.ndarray, peak: int) -> bool:
+    """Whether a trace that rests at zero rises to its `peak` and falls again, with no flat top."""
+    height, lit = trace[peak - 1 : peak + 2].mean(), _lit(trace, peak)
+    if max(trace[:peak].min(initial=np.inf), trace[peak:].min()) > trace[peak] / 2:
+        return False
+    return bool(lit.sum() < _AROUND or np.mean(trace[lit] > _TOP * height) < _FLAT)
+
+
+def _flash_width(footage: Footage, place: np.ndarray, peak: int, noise: float) -> float:
+    """The width in pixels of what is brightest at `place` in frame `peak`, or 0 if that is no flash in place."""
+    first, rest = max(peak - _AROUND, 0), footage.variation.median
+    corner = (place - _WIDEST).clip(0)
+    box, place = tuple(map(slice, corner, place + _WIDEST)), place - corner
+    pictures = fetch(footage.pictures, slice(first, peak + _AROUND + 1))[:, *box]
+    change = footage.plan.steadying.align(np.ascontiguousarray(pictures), first, 2) - rest[box]
+    top = blur(change[peak - first])
+    parts = ndi.label(top >= top[*place] / 2)[0]
+    body = parts == parts[*place]
+    area, extent = body.sum(), np.ptp(body.nonzero(), axis=1).max()
+    if top[*place] <= 0 or area > _LARGEST_SHARE * rest.size or extent > _WIDEST:
+        return 0
+    trace, near = change[:, body].mean(1), dilate(body, 1 + round(area**0.5 / 3))
+    lit = _lit(trace, peak - first)
+    if lit.sum() < 2 or top[near].min() < -DARKER * top[*place]:  # a speck that flies by is there for one frame
+        return 0
+    lit = np.convolve(lit, [1, 1, 1], "same") > 0  # what passes is beside the place just before and after
+    light, trace = change[lit][:, near], trace[lit]
+    power = np.square(trace @ light).sum() / (trace @ trace)
+    others = np.square(light).sum() - power - noise * (light.size - near.sum())
+    return 4 * (area / np.pi) ** 0.5 if others < _OTHER_SHAPES * power else 0
+
+
+def look_for_flashes(footage: Footage, clip: Clip, progress: Progress) -> Signs | None:
+    """None, unless most of the strongest changes that nothing moving has made are flashes in place."""
+    plan, variation, frames = footage.plan, footage.variation, footage.plan.shape[0]
+    if frames < _FEWEST_FRAMES or np.hypot(*np.median(footage.pan, 0)) > _STILL_CAMERA or not _one_hue(clip):
+        return None
+    noise = HALF_NOISE * (plan.levels.noise_variance(variation.median) + np.float32(plan.least_noise))
+    noise *= max(quantile((variation.step_variance / noise)[::2, ::2], 0.3), 1)  # real noise is seldom white
+    rise, fall, swing = variation.rise, variation.fall, variation.rise + variation.fall
+    strength = np.maximum(rise, fall) / np.sqrt(noise)
+    peaks = (strength > _CLEAR) & (strength == dilate(strength, 3))
+    if not (peaks & (rise > _ONE_SIDED * fall)).any():
+        return None
+    passed = (strength > _CLEAR) & (
+        variation.passage > _PASSED * dilate(swing, 2) ** 2 + np.sqrt(frames * variation.step_variance * noise)
+    )
+    places = np.argwhere(peaks & ~passed)
+    places = places[np.argsort(-strength[*places.T])[:_PROBES]]
+    places = places[strength[*places.T] > _WEAKEST * strength[*places.T].max(initial=0)]
+    needed = max(len(places) / 2, min(_ENOUGH, (peaks & (strength > _WEAKEST * strength.max())).sum() / 2))
+    places = places[(rise > _ONE_SIDED * fall)[*places.T]]
+    if len(places) < needed:
+        return None
+    blocks = [(window(footage.pictures, a, b), plan.steadying[a:b], places) for a, b in frame_ranges(frames, _BLOCK)]
+    traces = np.concatenate(list(map_blocks(_traces, blocks, progress, STAGE)))
+    times, widths = (traces[1:] + traces[:-1]).argmax(0), []
+    for n, (place, t) in enumerate(zip(places, times.tolist(), strict=True)):
+        bright = HALF_NOISE * plan.levels.noise_variance(traces[t, n] / 2 + variation.median[*place] / 2)
+        peak = t + int(traces[t + 1, n] > traces[t, n])
+        fades = peak > 0 and _fades(traces[:, n] - variation.median[*place], peak)
+        if fades and (width := _flash_width(footage, place, peak, max(float(bright), float(noise[*place])))):
+            widths.append(width)
+        if len(widths) + len(places) - n - 1 < needed:
+            return None
+    swayed = (fall > 0.5 * np.median(rise[*places.T])) & (rise < _ONE_SIDED * fall) & (strength > _CLEAR)
+    return Signs(float(np.median(widths)), passed | swayed)

@@ -101,6 +101,16 @@ class MeasureSettings(Settings):
         low=1e-6,
         high=1e9,
     )
+    background: float | None = setting(
+        None,
+        "Background",
+        "Taken from the brightness before ΔF/F: the camera's offset, or the level of an empty place. "
+        "When unset, it is the offset if the clip's noise shows that clearly, and otherwise 0.",
+        unit="grey levels",
+        low=-1e9,
+        high=1e9,
+        advanced=False,
+    )
     link: bool | None = setting(
         None,
         "Link labels",

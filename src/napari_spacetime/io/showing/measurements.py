@@ -9,6 +9,7 @@ from napari_spacetime.core.lazy import fetch
 from napari_spacetime.io.showing import charts
 from napari_spacetime.io.showing.colours import ColourBar, colour_bar, label_colours
 from napari_spacetime.io.showing.reports import Chart, Legend, Report, blend, counted, nearest, overlay
+from napari_spacetime.measuring.traces.tables import DFF
 
 MAP_OPACITY = 0.75
 _SAMPLED_STEPS = 16
@@ -156,6 +157,11 @@ class MeasurementReport(Report):
             parts.append(f"at {'a median of ' * (figures['active_labels'] > 1)}{rate}{by_minute}")
         if np.isfinite(figures["interval_cv"]):
             parts.append(f"with intervals that vary by {figures['interval_cv']:.1%}")
+        if figures["amplitude_unit"] == DFF:
+            level = figures["background"]
+            parts.append(
+                f"as ΔF/F over a background of {level:g}" if level else "as ΔF/F with no background subtracted"
+            )
         return ", ".join(parts)
 
     def draw(self, t: int, source: np.ndarray) -> np.ndarray:

@@ -91,7 +91,7 @@ def _flashes(own: Rows, window: float, chosen: MeasureSettings) -> _Signal:
     light, known = own.intensity[:, 0], np.isfinite(own.intensity[:, 0])
     if not known.any():
         return _Signal("intensity", light, np.zeros(0, int), np.nan)
-    light = np.interp(own.frame, own.frame[known], light[known])
+    light = np.interp(own.frame, own.frame[known], light[known]) - (chosen.background or 0)
     trace = take_apart(light, window, fading=True)
     least = chosen.threshold * trace.noise
     if chosen.signal == "auto":

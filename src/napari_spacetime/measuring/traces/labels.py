@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from napari_spacetime.core.clip import Clip
+from napari_spacetime.core.kinds import GROUND_KINDS
 from napari_spacetime.core.lazy import LazyVolume, Volume, fetch
 from napari_spacetime.core.parts import Placed, part_under
 from napari_spacetime.core.result import Result
 from napari_spacetime.errors import SpacetimeError
 
-GROUND = ("static", "unstructured")
+GROUND = GROUND_KINDS
 _ATTRIBUTES = ("labels", "visible", "beating")
 """What stands for a result's labels: the first of these that it has."""
 _LARGEST = 2**32 - 1
@@ -25,7 +26,7 @@ def ground_labels(result: Any) -> tuple[int, ...]:
     """The regions of a grouping in which nothing happens. They are neither measured nor drawn."""
     if getattr(result, "kind", None) != "grouping":
         return ()
-    return tuple(result.regions["label"][result.regions["kind"].isin(GROUND)].tolist())
+    return tuple(result.regions["label"][~result.regions["alive"]].tolist())
 
 
 def place_labels(clip: Clip, labels: Any) -> tuple[Clip, Volume]:

@@ -15,6 +15,7 @@ from napari_spacetime.measuring.traces.tables import beats_table, summary_table,
 from napari_spacetime.settings.measuring import MeasureSettings
 
 _LINKED = "The labels were numbered frame by frame, so they have been linked by their overlap and numbered anew."
+_DARK = "Some labels rest at or below the background, so they have no ΔF/F."
 _RESHAPED = "The pixels' proportions have changed since the run; measure again for exact speeds and displacements."
 
 
@@ -105,7 +106,9 @@ class Measurement(Result):
         []
         """
         reshaped = not np.isclose(pixel_shape(self.geometry)[0], self.pixel_height, rtol=1e-3)
-        return [_LINKED] * (self.linked and self.settings.link is None) + [_RESHAPED] * reshaped
+        rows, background = self.findings.rows, self.settings.background
+        dark = bool(background) and bool((rows["dff"].isna() & rows["intensity"].notna()).any())
+        return [_LINKED] * (self.linked and self.settings.link is None) + [_RESHAPED] * reshaped + [_DARK] * dark
 
     def labels_at(self, t: int) -> np.ndarray:
         """Read the labels of one frame.
@@ -196,6 +199,7 @@ class Measurement(Result):
                 for name in ("area", "max_dff", "path_length", "mean_speed", "straightness")
             },
             **amplitude,
+            "background": self.settings.background or 0.0,
             "rate_unit": units.frequency,
             **unit_columns(self.geometry),
         }

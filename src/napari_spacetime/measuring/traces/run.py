@@ -15,6 +15,7 @@ from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.measuring.flow.steps import BYTES_PER_PIXEL, SECONDS_PER_VOXEL, block_length, pauses
 from napari_spacetime.measuring.traces.analysis import analyse, pixel_shape
 from napari_spacetime.measuring.traces.labels import link, needs_linking, place_labels, renumbered
+from napari_spacetime.measuring.traces.offset import estimate_offset
 from napari_spacetime.measuring.traces.result import Measurement
 from napari_spacetime.measuring.traces.sums import Block, Rows, join, measure_block
 from napari_spacetime.settings.measuring import MeasureSettings
@@ -69,6 +70,8 @@ def measure(
     clip, labels = place_labels(as_clip(stack, fps=fps, pixel_size=pixel_size, min_frames=2), labels)
     progress(_STAGE, 0.0)
     levels, shifts = measure_levels(clip), np.zeros((clip.shape[0], 2))
+    if chosen.background is None:
+        chosen = chosen.model_copy(update={"background": estimate_offset(clip)})
     if chosen.steady:
         shifts = measure_steadying(clip, levels, span(progress, 0, 0.1)).shifts
     channels = dict(sorted(clip.channels.items(), key=lambda item: item[1].channel != clip.channel))

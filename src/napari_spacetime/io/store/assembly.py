@@ -13,7 +13,7 @@ import numpy as np
 
 from napari_spacetime.io.atomic import contents, patiently
 from napari_spacetime.io.store import layout
-from napari_spacetime.io.store.arrays import create_array
+from napari_spacetime.io.store.chunks import ChunkWriter
 from napari_spacetime.io.store.merging import Entry
 
 _METADATA = "zarr.json"
@@ -64,7 +64,7 @@ def assemble(folder: Path, results: list[tuple[Path, Entry]], previous: Path, ma
             bring(origin / place, folder / entry["tables"][name])
     if main and main["labels"]:
         # OME-Zarr hangs labels on an image. One of zeros has no chunks, and so takes no room.
-        create_array(folder / "0", tuple(main["shape"]), np.dtype(np.uint8), main["axes"])
+        ChunkWriter.create(folder / "0", tuple(main["shape"]), np.dtype(np.uint8), main["axes"], labels=False)
         root["ome"] = layout.image_metadata("blank", main, owner)
     listed = _attributes(previous / "labels").get("ome", {}).get("labels", [])
     for place in _additions(previous):

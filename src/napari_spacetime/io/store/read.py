@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import zarr
 
 from napari_spacetime.core import scratch
 from napari_spacetime.core.arguments import public
@@ -84,6 +83,8 @@ def load_all(path: str | os.PathLike[str]) -> list[Result]:
 
 
 def _load(folder: Path, entry: dict[str, Any]) -> Result:
+    import zarr  # saving does without it
+
     with reading(folder):
         version = _Version(folder)
         arrays = {name: _array(version, stored) for name, stored in entry["arrays"].items()}
@@ -141,6 +142,8 @@ class _Version:
         self, path: str, order: list[int], dtype: np.dtype, along: int, start: int | None, stop: int | None
     ) -> np.ndarray:
         """`start:stop` along an axis. `order` lists the array's axes as they are stored."""
+        import zarr
+
         key = tuple(slice(start, stop) if axis == along else slice(None) for axis in order)
         while True:
             with _SWAPPING:

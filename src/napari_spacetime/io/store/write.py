@@ -20,8 +20,9 @@ from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.io.atomic import FolderDraft, contents, exclusive, resolve
 from napari_spacetime.io.faults import writing
 from napari_spacetime.io.store import layout
-from napari_spacetime.io.store.arrays import Copy, copy_all, stored_order
+from napari_spacetime.io.store.arrays import Copy, copy_all
 from napari_spacetime.io.store.assembly import assemble, write_group
+from napari_spacetime.io.store.chunks import stored_order
 from napari_spacetime.io.store.merging import Entry, match_entries, merged
 from napari_spacetime.io.store.plain import table_to_plain, to_plain
 from napari_spacetime.io.store.read import count_chunks, moving

@@ -32,7 +32,6 @@ ENCODINGS = {
 @pytest.fixture
 def small_cache(monkeypatch):
     monkeypatch.setattr(video_decoder, "_CACHE_FRAMES", 4)
-    monkeypatch.setattr(video_decoder, "_WHOLE_VIDEO_BYTES", 0)
 
 
 @pytest.fixture
@@ -155,8 +154,7 @@ def test_a_pause_changes_no_frame_rate(tmp_path, suffix):
     assert (clip.fps, clip.seconds[12]) == pytest.approx((25, 10.48))
 
 
-def test_a_short_video_is_decoded_once_for_any_number_of_passes(tmp_path, decoded, monkeypatch):
-    monkeypatch.setattr(video_decoder, "_CACHE_FRAMES", 4)
+def test_a_short_video_is_decoded_once_for_any_number_of_passes(tmp_path, decoded):
     data = st.open_clip(write_video(tmp_path / "short.mp4", moving_picture(25))).data
     first, count = data[:], len(decoded)
     np.testing.assert_array_equal(data[:], first)

@@ -1,7 +1,5 @@
 """The `napari-spacetime` command. Nothing heavy is imported until a command runs."""
 
-import atexit
-import gc
 import logging
 import sys
 from collections.abc import Sequence
@@ -9,11 +7,11 @@ from importlib import import_module
 from io import TextIOWrapper
 
 from napari_spacetime.cli.parser import build_parser
+from napari_spacetime.cli.startup import starting_up
 from napari_spacetime.cli.terminal import complain, explain
-from napari_spacetime.registry import TOOLS
+from napari_spacetime.registry import TOOLS, load_code
 
 _INTERRUPTED = 130
-_OBJECTS_PER_COLLECTION = 100_000
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -22,15 +20,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         if isinstance(stream, TextIOWrapper):
             stream.reconfigure(errors="replace")
     words = list(sys.argv[1:] if argv is None else argv)
-    if argv is None and any(words[:1] == [tool.command] for tool in TOOLS.values()):
-        # The process is ours, and mostly holds modules, which the collector would search for a third of the start-up.
-        gc.set_threshold(_OBJECTS_PER_COLLECTION)
-        atexit.register(gc.freeze)
     arguments = build_parser(words[0] if words else "").parse_args(words)
     if not arguments.debug:  # what it logs about a damaged file is also in our own message
         logging.getLogger("tifffile").setLevel(logging.CRITICAL)
     try:
         module, function = arguments.run
+        if argv is None and module == "batch":  # the process is ours
+            with starting_up():
+                import_module("napari_spacetime.cli.batch")
+                load_code(TOOLS[arguments.kind].function)
         return getattr(import_module(f"napari_spacetime.cli.{module}"), function)(arguments)
     except KeyboardInterrupt:
         complain("Stopped. What was finished is kept, and the same command goes on from there.")

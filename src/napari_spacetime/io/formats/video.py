@@ -34,7 +34,7 @@ def open_stack(path: Path, series: int) -> Stack:
 
 
 class _Frames:
-    """Converts on the caller's thread, so that only decoding is done by one thread at a time."""
+    """Converts on the caller's thread, so that a cursor of the decoder is held only for decoding."""
 
     def __init__(self, decoder: Decoder) -> None:
         self.decoder = decoder
@@ -48,7 +48,7 @@ class _Frames:
             self._local.reformatter = VideoReformatter()
         frame, lock = self.decoder.get(t)
         with lock:
-            if frame.format.name == "pal8" and self.target["format"] == "gray":
+            if self.target["format"] == "gray" and frame.format.name == "pal8":
                 indices, palette = frame.to_ndarray()  # FFmpeg would go through video range, and lose a level
                 pixels = palette[:, 2].take(indices)
             else:

@@ -1,6 +1,7 @@
 """Decoded frames by number, for several threads, decoding each about once when they are read in order."""
 
 import threading
+from bisect import bisect_right
 from collections import OrderedDict
 from collections.abc import Iterator
 from itertools import chain, islice
@@ -16,8 +17,9 @@ from napari_spacetime.io.formats.video_index import NO_TIME, Index, decode_numbe
 _CURSORS = 3
 _CACHE_BYTES = 256 * 2**20
 _CACHE_FRAMES = 256
-_WHOLE_VIDEO_BYTES = 512 * 2**20
-"""A video whose decoded frames fit in this is kept whole, so that a tool's second pass decodes nothing."""
+"""Recent frames are kept, up to both limits. Filling new memory with a long video can cost more than decoding again."""
+_THREADED_PIXELS = 2**18
+"""Smaller frames are decoded in less time than it takes to hand them to FFmpeg's threads."""
 _SEEK_COST = 4
 """A seek takes about as long as decoding this many frames."""
 
@@ -34,7 +36,10 @@ class _Cursor:
         self.frames: Iterator[Any] = iter(())
         self.next: float = np.inf
         """The first frame that going on would give."""
+        self.place = self.next
+        """`next`, or the entry point to which a thread is about to take it."""
         self.last: Decoded | None = None
+        self.lock = threading.Lock()
 
     def start_at(self, entry: int) -> None:
         """Make the decoder go on from an entry point."""
@@ -52,6 +57,8 @@ class _Cursor:
         self.close()
         self.container, self.stream = open_video(self.path)
         self.stream.thread_type = "AUTO"
+        if self.stream.codec_context.width * self.stream.codec_context.height < _THREADED_PIXELS:
+            self.stream.thread_count = 1
         return read_packets(self.container, self.stream)
 
     def _seek(self, entry: int) -> Iterator[Any] | None:
@@ -94,13 +101,17 @@ class _Cursor:
 
 
 class Decoder:
-    """A few cursors over one cache of recent frames, which also keeps those passed on the way."""
+    """A few cursors over one cache of recent frames, which also keeps those passed on the way.
+
+    One thread at a time uses a cursor, so distant parts of the video are decoded side by side.
+    """
 
     def __init__(self, path: Path, index: Index) -> None:
         self.path, self.index = path, index
         self._cursors = [_Cursor(path, index) for _ in range(_CURSORS)]
         self._cache: OrderedDict[int, Decoded] = OrderedDict()
         self._capacity = 0
+        self._entries: list[int] = index.entry_frames.tolist()
         self._lock = threading.Lock()
 
     def get(self, t: int) -> Decoded:
@@ -117,19 +128,25 @@ class Decoder:
             Hold the lock while converting the frame.
         """
         with self._lock:
-            if t not in self._cache:
-                self._decode(t)
-            return self._cache[t]
-
-    def _decode(self, t: int) -> None:
-        entry = int(np.searchsorted(self.index.entry_frames, t, "right")) - 1
-        near = [c for c in self._cursors if self.index.entry_frames[entry] - _SEEK_COST <= c.next <= t]
-        cursor = max(near, key=lambda c: c.next) if near else self._cursors[0]
-        self._cursors.append(self._cursors.pop(self._cursors.index(cursor)))
-        try:
+            if decoded := self._cache.get(t):
+                return decoded
+            entry = bisect_right(self._entries, t) - 1
+            near = [c for c in self._cursors if self._entries[entry] - _SEEK_COST <= c.place <= t]
+            cursor = max(near, key=lambda c: c.place) if near else self._cursors[0]
+            self._cursors.append(self._cursors.pop(self._cursors.index(cursor)))
             if not near:
+                cursor.place = self._entries[entry]
+        with cursor.lock:
+            try:
+                return self._cache.get(t) or self._decode(cursor, entry, t)
+            finally:
+                cursor.place = cursor.next
+
+    def _decode(self, cursor: _Cursor, entry: int, t: int) -> Decoded:
+        try:
+            if not self._entries[entry] - _SEEK_COST <= cursor.next <= t:
                 cursor.start_at(entry)
-            while not self._advance(cursor, t):
+            while not (decoded := self._advance(cursor, t)):
                 if entry == 0:
                     raise EOFError
                 entry -= 1  # marked as a key frame, but decoding cannot start there
@@ -139,33 +156,33 @@ class Decoder:
             if isinstance(error, FileNotFoundError):
                 raise
             raise SpacetimeError(f"{self.path.name} is damaged at or just before frame {t}.") from error
+        return decoded
 
-    def _advance(self, cursor: _Cursor, t: int) -> bool:
+    def _advance(self, cursor: _Cursor, t: int) -> Decoded | None:
         """Decode up to frame `t`. Like a player, hold the last picture where a packet shows nothing new."""
         for frame in cursor.frames:
-            number = int(self.index.frame_of[frame.pts])
+            number, before = int(self.index.frame_of[frame.pts]), cursor.last
             if number < cursor.next:
                 continue
-            if number > cursor.next and cursor.last is None:
-                return False
+            if number > cursor.next and before is None:
+                return None
             decoded = (frame, threading.Lock())
             for held in range(int(cursor.next), number):
-                self._keep(held, cursor.last or decoded, t)
-            self._keep(number, decoded, t)
+                self._keep(held, before or decoded)
+            self._keep(number, decoded)
             cursor.next, cursor.last = number + 1, decoded
             if number >= t:
-                return True
+                return decoded if number == t else before
         if cursor.last is not None:
-            self._keep(t, cursor.last, t)
-        return cursor.last is not None
+            self._keep(t, cursor.last)
+        return cursor.last
 
-    def _keep(self, number: int, decoded: Decoded, wanted: int) -> None:
-        if not self._capacity:
-            size = sum(plane.buffer_size for plane in decoded[0].planes)
-            self._capacity = int(np.clip(_CACHE_BYTES // size, 4, _CACHE_FRAMES))
-            if self.index.frames * size <= _WHOLE_VIDEO_BYTES:
-                self._capacity = self.index.frames
-        self._cache[number] = decoded
-        self._cache.move_to_end(number)
-        if len(self._cache) > self._capacity:
-            del self._cache[next(old for old in self._cache if old != wanted)]
+    def _keep(self, number: int, decoded: Decoded) -> None:
+        with self._lock:
+            if not self._capacity:
+                size = sum(plane.buffer_size for plane in decoded[0].planes)
+                self._capacity = int(np.clip(_CACHE_BYTES // size, 4, _CACHE_FRAMES))
+            self._cache[number] = decoded
+            self._cache.move_to_end(number)
+            if len(self._cache) > self._capacity:
+                self._cache.popitem(last=False)

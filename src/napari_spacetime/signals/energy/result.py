@@ -33,7 +33,13 @@ class Energy(Result):
 
     @property
     def shape(self) -> tuple[int, int, int]:
-        """(t, y, x)."""
+        """(t, y, x).
+
+        Examples
+        --------
+        >>> st.oriented_energy(np.zeros((5, 12, 16))).shape
+        (5, 12, 16)
+        """
         return tuple(self.channels.shape[1:])
 
     def channel(self, which: int | str) -> Volume:
@@ -48,6 +54,13 @@ class Energy(Result):
         -------
         array
             (t, y, x), and as lazy as `channels`.
+
+        Examples
+        --------
+        >>> picture = np.random.default_rng(0).random((32, 32))
+        >>> energy = st.oriented_energy([picture] * 9)
+        >>> bool(energy.channel("static").mean() > energy.channel("flicker").mean())
+        True
         """
         index = CHANNELS.index(which) if isinstance(which, str) else which
         if isinstance(self.channels, np.ndarray):

@@ -137,4 +137,6 @@ def test_widen_and_narrow_are_dilation_and_erosion(masks, radius):
 def test_cells_are_the_means_of_their_pixels(frame, area):
     photometry = Photometry(black=3, span=200, white=1, floor=0.05, noise=(0, 0), passes=1, min_area=area)
     grid = Grid(photometry, frame.shape[:2])
-    np.testing.assert_allclose(grid.pool(*grid.pixels(frame)), grid.pool_planes(photometry.planes(frame)), atol=1e-3)
+    np.testing.assert_allclose(
+        grid.pool(*grid.pixels(frame[None]))[0], grid.pool_planes(photometry.planes(frame)), atol=1e-3
+    )

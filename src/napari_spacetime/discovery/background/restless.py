@@ -13,12 +13,12 @@ from scipy import ndimage
 
 from napari_spacetime.core.box import Box
 from napari_spacetime.core.jit import kernel
-from napari_spacetime.core.planes import blur, dilate, quantile
+from napari_spacetime.core.planes import blur, quantile
 from napari_spacetime.core.pyramid import pool
 from napari_spacetime.discovery.background.recurrence import FEWEST_SAMPLES, TILE
 from napari_spacetime.discovery.images.cells import Grid, enlarge, narrow, widen
 from napari_spacetime.discovery.images.masks import across_outline, filled
-from napari_spacetime.discovery.images.planes import distance
+from napari_spacetime.discovery.images.planes import distance, larger
 
 # Where the background is restless. Activity is a patch's mean absolute difference from it, in tolerances.
 _ACTIVE = 0.5
@@ -77,18 +77,17 @@ class Restless:
         difference: np.ndarray,
         tolerance: np.ndarray,
     ) -> None:
-        """Raise the `tolerance` of a frame's cells to where their `difference` would leave the scatter."""
+        """Raise the `tolerance` of some frames' cells to where their `difference` would leave the scatter."""
         top, left, bottom, right = self._box
-        down, across = np.rint(motion @ ((top + bottom) / 2, (left + right) / 2, 1)).astype(int).tolist()
+        down, across = (round(a * (top + bottom) / 2 + b * (left + right) / 2 + c) for a, b, c in motion.tolist())
         moved = Box(top + down, left + across, bottom + down, right + across)
-        box = moved.meet(Box(0, 0, *tolerance.shape))
+        box = moved.meet(Box(0, 0, *tolerance.shape[1:]))
         if min(box.shape) == 0:
             return
-        residual = picture[:, *box.slices] - expected[:, *box.slices]
-        np.copyto(residual, 0, where=np.isnan(residual))
-        score = _score(residual, np.ascontiguousarray(self._crop[..., *box.within(moved)]))
-        score[score < _HALO * dilate(np.fmax(score, 0), 2)] = 0
-        np.fmax(tolerance[box.slices], difference[box.slices] / (score + 1e-6), out=tolerance[box.slices])
+        residual = np.empty((*picture.shape[:2], *box.shape), np.float32)
+        _subtract(picture, expected, box.top, box.left, residual)
+        score = _score(residual, self._crop if box == moved else self._crop[..., *box.within(moved)].copy())
+        _raise_tolerance(score, box.top, box.left, np.zeros((2, score.shape[2] + 4), np.float32), difference, tolerance)
 
 
 def find_restless(grid: Grid, background: np.ndarray, residuals: np.ndarray, known: np.ndarray) -> Restless | None:
@@ -166,7 +165,7 @@ def _learn(grid: Grid, residuals: np.ndarray, clean: np.ndarray, known: np.ndarr
     """Fit the scatter to the `clean` cells, and then to all `known` ones that this fit does not take for a mover."""
     scales, least = (residuals, blur(residuals, _PATCH_PASSES)), _LEAST_SCATTER * grid.photometry.typical_tolerance
     scatter = np.stack([_fit(values, clean, least) for values in scales])
-    movers = narrow(np.stack([_score(residual, scatter) > 1 for residual in residuals]) & differs, 1)
+    movers = narrow((_score(residuals, scatter) > 1) & differs, 1)
     scatter = np.stack([_fit(values, known & ~widen(movers, _MOVER_MARGIN), least) for values in scales])
     scatter[:, residuals.shape[1] :] *= grid.photometry.sensitivity**2
     return scatter
@@ -184,26 +183,66 @@ def _fit(residuals: np.ndarray, chosen: np.ndarray, least: float) -> np.ndarray:
 
 
 def _score(residual: np.ndarray, scatter: np.ndarray) -> np.ndarray:
-    """How far each cell lies outside the scatter; it differs from 1 on."""
-    cell, patch = np.zeros((2, *residual.shape[1:]), np.float32)
-    _mahalanobis(residual, scatter[0], cell)
-    _mahalanobis(blur(residual, _PATCH_PASSES), scatter[1], patch)
-    return np.maximum(cell / _CELL_DISTANCE, np.minimum(patch / _PATCH_DISTANCE, cell / _SUPPORTED_DISTANCE))
+    """How far each cell of some frames lies outside the scatter; it differs from 1 on."""
+    distances = np.zeros((2, len(residual), *residual.shape[2:]), np.float32)
+    _distances(residual, blur(residual, _PATCH_PASSES), scatter, distances)
+    return distances[0]
 
 
 @kernel
-def _mahalanobis(residual: np.ndarray, scatter: np.ndarray, out: np.ndarray) -> None:
-    """`scatter` is one half of `Restless.scatter`, and `out` holds zeros. All are C-ordered, on the same cells."""
-    planes, flat = len(residual), out.reshape(-1)
-    for a in range(planes):
-        for b in range(planes):
-            one, other, weight = (
-                residual[a].reshape(-1),
-                residual[b].reshape(-1),
-                scatter[planes * (a + 1) + b].reshape(-1),
-            )
-            one_mean, other_mean = scatter[a].reshape(-1), scatter[b].reshape(-1)
-            for p in range(len(flat)):
-                flat[p] += (one[p] - one_mean[p]) * (other[p] - other_mean[p]) * weight[p]
-    for p in range(len(flat)):
-        flat[p] = np.sqrt(abs(flat[p]))
+def _subtract(picture: np.ndarray, expected: np.ndarray, top: int, left: int, out: np.ndarray) -> None:
+    """Each picture's difference from the `expected` one, or 0 for NaN, in a box of `out`'s shape within them."""
+    for k in range(len(out) * len(expected)):
+        n, c = k // len(expected), k % len(expected)
+        for y in range(out.shape[2]):
+            seen, known, row = picture[n, c, top + y, left:], expected[c, top + y, left:], out[n, c, y]
+            for x in range(len(row)):
+                gap = seen[x] - known[x]
+                row[x] = gap if gap == gap else np.float32(0)
+
+
+@kernel
+def _distances(cells: np.ndarray, patches: np.ndarray, scatter: np.ndarray, out: np.ndarray) -> None:
+    """Put `_score` in `out[0]`. `out` is two stacks of zeros. All arrays are C-ordered, and on the same cells."""
+    count, planes = cells.shape[:2]
+    for k in range(2 * count):
+        scale, n = k // count, k % count
+        residual, terms, flat = patches[n] if scale else cells[n], scatter[scale], out[scale, n].reshape(-1)
+        for a in range(planes):
+            for b in range(a + 1):  # the inverse covariance is symmetric
+                one, other, twice = residual[a].reshape(-1), residual[b].reshape(-1), np.float32(1 + (a != b))
+                one_mean, other_mean = terms[a].reshape(-1), terms[b].reshape(-1)
+                weight = terms[planes * (a + 1) + b].reshape(-1)
+                for p in range(len(flat)):
+                    flat[p] += (one[p] - one_mean[p]) * (other[p] - other_mean[p]) * weight[p] * twice
+    score, squared = out[0].reshape(-1), out[1].reshape(-1)
+    for p in range(len(score)):
+        cell, patch = np.sqrt(abs(score[p])), np.sqrt(abs(squared[p])) / np.float32(_PATCH_DISTANCE)
+        alone, supported = cell / np.float32(_CELL_DISTANCE), cell / np.float32(_SUPPORTED_DISTANCE)
+        supported = patch if patch < supported else supported
+        score[p] = supported if supported > alone else alone
+
+
+@kernel
+def _raise_tolerance(
+    score: np.ndarray, top: int, left: int, lines: np.ndarray, difference: np.ndarray, tolerance: np.ndarray
+) -> None:
+    """`score` covers a box of the last two, from `top` and `left`, and is NaN where the background is still.
+
+    `lines` holds zeros: two rows of `score`, with two more values at each end.
+    """
+    count, height, width = score.shape
+    three, five = lines[0], lines[1]  # the highest score in so many rows; "nearby" is five by five without its corners
+    for k in range(count * height):
+        n, y = k // height, k % height
+        a, b, own = score[n, max(y - 2, 0)], score[n, max(y - 1, 0)], score[n, y]
+        d, e = score[n, min(y + 1, height - 1)], score[n, min(y + 2, height - 1)]
+        for x in range(width):
+            three[x + 2] = larger(b[x], larger(d[x], larger(own[x], np.float32(0))))
+        for x in range(width):
+            five[x + 2] = larger(a[x], larger(e[x], three[x + 2]))
+        apart, limit = difference[n, top + y, left:], tolerance[n, top + y, left:]
+        for x in range(width):
+            nearby = larger(larger(three[x], three[x + 4]), larger(five[x + 1], larger(five[x + 2], five[x + 3])))
+            kept = np.float32(0) if own[x] < np.float32(_HALO) * nearby else own[x]
+            limit[x] = larger(apart[x] / (kept + np.float32(1e-6)), limit[x])

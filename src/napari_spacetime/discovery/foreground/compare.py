@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy import float32, uint64
 
-from napari_spacetime.core.jit import inlined, kernel
+from napari_spacetime.core.jit import inlined, kernel, subroutine
 from napari_spacetime.discovery.images.cells import Grid
-from napari_spacetime.discovery.images.planes import DARK
+from napari_spacetime.discovery.images.planes import DARK, larger
 from napari_spacetime.discovery.outlines import change
 
 SAME, FAINT, SHADE, SOLID, STRONG = range(5)
@@ -54,21 +54,45 @@ def on_tone(
 def fit_tone(
     cells: np.ndarray, relighting: np.ndarray, offset: np.float32, expected: np.ndarray, floor: float
 ) -> np.ndarray:
-    """(c, 5): for each plane, the curve that takes the frame's levels to the scene's, as `on_tone` reads it.
+    """(n, c, 5): for each frame's plane, the curve that takes its levels to the scene's, as `on_tone` reads it.
 
     In the scene's light, the levels are `(cells - offset) * relighting`.
     """
-    stride = max(cells[0].size // _TONE_POINTS, 1) | 1
-    seen, factors, known = (
-        planes.reshape(len(cells), -1)[:, stride // 2 :: stride] for planes in (cells, relighting, expected)
-    )
-    tone = np.zeros((len(cells), 5), np.float32)
-    _fit_tone(np.multiply(seen - offset, factors, order="C"), known.copy(), floor, np.empty((len(cells), 8)), tone)
-    return tone
+    planes, size = len(expected), expected[0].size
+    stride = max(size // _TONE_POINTS, 1) | 1
+    points = np.empty((2, planes, len(range(stride // 2, size, stride))), np.float32)
+    tones = np.zeros((len(cells), planes, 5), np.float32)
+    _fit_tone(cells, relighting, offset, expected, floor, stride, points, np.empty((planes, 8)), tones)
+    return tones
 
 
 @kernel
-def _fit_tone(values: np.ndarray, expected: np.ndarray, floor: float, sums: np.ndarray, tone: np.ndarray) -> None:
+def _fit_tone(
+    cells: np.ndarray,
+    relighting: np.ndarray,
+    offset: np.float32,
+    scene: np.ndarray,
+    floor: float,
+    stride: int,
+    points: np.ndarray,
+    sums: np.ndarray,
+    tones: np.ndarray,
+) -> None:
+    """Fit `tones` to every `stride`-th cell.
+
+    The pictures are those of `fit_tone`, C-ordered. `points`, (2, c, those cells), and `sums`, (c, 8), are room.
+    """
+    for n in range(len(cells)):
+        for c in range(len(scene)):
+            seen, factors, known = cells[n, c].reshape(-1), relighting[c].reshape(-1), scene[c].reshape(-1)
+            for p in range(points.shape[2]):
+                at = stride // 2 + p * stride
+                points[0, c, p], points[1, c, p] = (seen[at] - offset) * factors[at], known[at]
+        _improve_tone(points[0], points[1], floor, sums, tones[n])
+
+
+@subroutine
+def _improve_tone(values: np.ndarray, expected: np.ndarray, floor: float, sums: np.ndarray, tone: np.ndarray) -> None:
     """Improve `tone` by least squares with Tukey's weights on (c, points) `values`. `sums` is (c, 8) of room."""
     for window in _TONE_WINDOWS:
         for c in range(len(values)):
@@ -122,23 +146,21 @@ def compare(
     cells: np.ndarray,
     relighting: np.ndarray,
     offset: np.float32,
-    tone: np.ndarray,
+    tones: np.ndarray,
     expected: np.ndarray,
     gain: float,
-    difference: np.ndarray,
-    tolerance: np.ndarray,
-) -> float:
-    """Bring a frame's `cells`, lit by a mean `gain`, to the scene's light and `tone` in place, and compare them.
+    differences: np.ndarray,
+    tolerances: np.ndarray,
+) -> np.ndarray:
+    """Bring some frames' `cells`, lit by a mean `gain`, to the scene's light and `tones` in place, and compare them.
 
-    Fills in the largest `difference` of each cell in any plane, 0 where the model has no picture, and its `tolerance`.
-    Returns the share of cells that differ.
+    Fills in the largest difference of each cell in any plane, 0 where the model has no picture, and its tolerance.
+    Returns the share of each frame's cells that differ.
     """
-    photometry = grid.photometry
-    terms, white = (
-        photometry.tolerance_terms(gain, photometry.shared_slack / grid.side),
-        np.float32(photometry.saturated),
-    )
-    return _compare(cells, relighting, offset, tone, expected, terms, white, difference, tolerance) / difference.size
+    photometry, shares = grid.photometry, np.empty(len(cells))
+    terms, white = photometry.tolerance_terms(gain, photometry.shared_slack / grid.side), photometry.saturated
+    _compare(cells, relighting, offset, tones, expected, terms, np.float32(white), differences, tolerances, shares)
+    return shares
 
 
 @kernel
@@ -146,47 +168,49 @@ def _compare(
     cells: np.ndarray,
     relighting: np.ndarray,
     offset: np.float32,
-    tone: np.ndarray,
+    tones: np.ndarray,
     expected: np.ndarray,
     terms: np.ndarray,
     white: np.float32,
-    difference: np.ndarray,
-    tolerance: np.ndarray,
-) -> int:
-    """The arguments are those of `compare`, all C-ordered. Returns how many cells differ.
+    differences: np.ndarray,
+    tolerances: np.ndarray,
+    shares: np.ndarray,
+) -> None:
+    """The arguments are those of `compare`, all C-ordered.
 
     The tolerance is `Photometry.shared_tolerance`, in one pass. For speed the rows run on into each other, which only
     loosens it in the first and last column.
     """
-    planes, _, width = cells.shape
-    apart, limit = difference.reshape(-1), tolerance.reshape(-1)
+    planes, _, width = expected.shape
     base, slope, edge, zero = terms[0], terms[1], terms[2], np.float32(0)
-    for p in range(len(apart)):
-        apart[p] = limit[p] = zero
-    for c in range(planes):
-        values, factors, scene = cells[c].reshape(-1), relighting[c].reshape(-1), expected[c].reshape(-1)
-        constant, linear, square, low, high = tone[c, 0], tone[c, 1], tone[c, 2], tone[c, 3], tone[c, 4]
+    for n in range(len(cells)):
+        apart, limit, tone = differences[n].reshape(-1), tolerances[n].reshape(-1), tones[n]
         for p in range(len(apart)):
-            value = on_tone((values[p] - offset) * factors[p], constant, linear, square, low, high)
-            # A white or black value is only a bound, in the frame and in the scene.
-            lesser = values[p] if value < scene[p] else scene[p]
-            greater = values[p] if value > scene[p] else scene[p]
-            values[p] = value = scene[p] if (lesser > white) | (abs(greater) < float32(DARK)) else value
-            gap = abs(value - scene[p])
-            apart[p] = gap if gap > apart[p] else apart[p]
-    a, b = cells[planes // 2].reshape(-1), expected[planes // 2].reshape(-1)
-    a_left, a_right, a_below, inner = a[width - 1 :], a[width + 1 :], a[2 * width :], limit[width:]
-    b_left, b_right, b_below = b[width - 1 :], b[width + 1 :], b[2 * width :]
-    for p in range(len(a_below)):
-        one = (a_right[p] - a_left[p]) ** 2 + (a_below[p] - a[p]) ** 2
-        other = (b_right[p] - b_left[p]) ** 2 + (b_below[p] - b[p]) ** 2
-        inner[p] = other if other < one else one
-    count = 0
-    for p in range(len(apart)):
-        level = abs(b[p]) if abs(b[p]) < abs(a[p]) else abs(a[p])
-        limit[p] = np.sqrt(base + slope * level + edge * limit[p])
-        count += apart[p] > limit[p]
-    return count
+            apart[p] = limit[p] = zero
+        for c in range(planes):
+            values, factors, scene = cells[n, c].reshape(-1), relighting[c].reshape(-1), expected[c].reshape(-1)
+            constant, linear, square, low, high = tone[c, 0], tone[c, 1], tone[c, 2], tone[c, 3], tone[c, 4]
+            for p in range(len(apart)):
+                value = on_tone((values[p] - offset) * factors[p], constant, linear, square, low, high)
+                # A white or black value is only a bound, in the frame and in the scene.
+                lesser = values[p] if value < scene[p] else scene[p]
+                greater = values[p] if value > scene[p] else scene[p]
+                values[p] = value = scene[p] if (lesser > white) | (abs(greater) < float32(DARK)) else value
+                gap = abs(value - scene[p])
+                apart[p] = gap if gap > apart[p] else apart[p]
+        a, b = cells[n, planes // 2].reshape(-1), expected[planes // 2].reshape(-1)
+        a_left, a_right, a_below, inner = a[width - 1 :], a[width + 1 :], a[2 * width :], limit[width:]
+        b_left, b_right, b_below = b[width - 1 :], b[width + 1 :], b[2 * width :]
+        for p in range(len(a_below)):
+            one = (a_right[p] - a_left[p]) ** 2 + (a_below[p] - a[p]) ** 2
+            other = (b_right[p] - b_left[p]) ** 2 + (b_below[p] - b[p]) ** 2
+            inner[p] = other if other < one else one
+        count = 0
+        for p in range(len(apart)):
+            level = abs(b[p]) if abs(b[p]) < abs(a[p]) else abs(a[p])
+            limit[p] = np.sqrt(base + slope * level + edge * limit[p])
+            count += apart[p] > limit[p]
+        shares[n] = count / len(apart)
 
 
 def classify(
@@ -198,21 +222,13 @@ def classify(
     shadow: np.ndarray | None,
     kinds: np.ndarray,
 ) -> None:
-    """Fill in how each cell differs. `shadow` is the gain of cast shadows in each plane, 1 if the clip has none.
+    """Fill in how each cell of some frames differs.
 
-    If it is None, no difference is put down to light.
+    `shadow` is the gain of cast shadows in each plane, 1 if the clip has none. If it is None,
+    no difference is put down to light.
     """
-    gains = np.ones(len(picture), np.float32) if shadow is None else shadow
-    _classify(
-        picture,
-        expected,
-        difference,
-        tolerance,
-        gains,
-        shadow is not None,
-        np.float32(grid.photometry.saturated),
-        kinds,
-    )
+    gains, white = np.ones(len(expected), np.float32) if shadow is None else shadow, grid.photometry.saturated
+    _classify(picture, expected, difference, tolerance, gains, shadow is not None, np.float32(white), kinds)
 
 
 @kernel
@@ -227,24 +243,30 @@ def _classify(
     kinds: np.ndarray,
 ) -> None:
     """The arguments are those of `classify`."""
-    planes, height, width = picture.shape
+    count, planes, height, width = picture.shape
     # Flat, unsigned and without branches, which would be mispredicted. A grey picture is read as three equal planes.
-    seen, known, apart, limits, out = (
-        picture.reshape(-1),
+    known, green, blue = (
         expected.reshape(-1),
-        difference.reshape(-1),
-        tolerance.reshape(-1),
-        kinds.reshape(-1),
+        uint64(planes // 2 * height * width),
+        uint64((planes - 1) * height * width),
     )
-    green, blue = uint64(planes // 2 * len(apart)), uint64((planes - 1) * len(apart))
     dark, hard, zero, one = float32(DARK), shadow[planes // 2], float32(0), float32(1)
     darkest = float32(1 - _SHADOW_SPREAD) * hard if hard < 1 else one
     red_tint, blue_tint = (
         ((shadow[0] - hard) / (one - hard), (shadow[-1] - hard) / (one - hard)) if hard < 1 else (zero, zero)
     )
-    for k in range(len(apart)):
-        out[k] = SOLID if apart[k] > limits[k] else np.uint8(apart[k] > float32(_FAINT) * limits[k])
-    for i in range(height):
+    marks, gaps, bounds = kinds.reshape(-1), difference.reshape(-1), tolerance.reshape(-1)
+    for k in range(len(marks)):
+        marks[k] = SOLID if gaps[k] > bounds[k] else np.uint8(gaps[k] > float32(_FAINT) * bounds[k])
+    for k in range(count * height):
+        n, i = k // height, k % height
+        line, solid = kinds[n, i], False
+        for j in range(width):
+            solid |= line[j] == SOLID
+        if not solid:
+            continue
+        seen, apart = picture[n].reshape(-1), difference[n].reshape(-1)
+        limits, out = tolerance[n].reshape(-1), kinds[n].reshape(-1)
         row, up, down = uint64(i * width), uint64(max(i - 1, 0) * width), uint64(min(i + 1, height - 1) * width)
         far_up, far_down = uint64(max(i - 2, 0) * width), uint64(min(i + 2, height - 1) * width)
         for j in range(width):
@@ -256,11 +278,11 @@ def _classify(
             around = (row + uint64(max(j - 1, 0)), row + uint64(min(j + 1, width - 1)), up + x, down + x)
             west, east = apart[row + uint64(max(j - 2, 0))], apart[row + uint64(min(j + 2, width - 1))]
             north, south = apart[far_up + x], apart[far_down + x]
-            deepest = _larger(_larger(_larger(west, east), _larger(north, south)), gap)
+            deepest = larger(larger(larger(west, east), larger(north, south)), gap)
             faint = gap < float32(_HALO) * deepest
             if gap < float32(_WEAK) * limit:
-                shared = _larger(_shared(seen, known, uint64(0), around), _shared(seen, known, blue, around))
-                faint |= _larger(shared, _shared(seen, known, green, around)) < float32(4 * _FAINT) * limit
+                shared = larger(_shared(seen, known, uint64(0), around), _shared(seen, known, blue, around))
+                faint |= larger(shared, _shared(seen, known, green, around)) < float32(4 * _FAINT) * limit
             own, left, right, above, below = (
                 known[green + p],
                 known[green + around[0]],
@@ -268,14 +290,14 @@ def _classify(
                 known[green + around[2]],
                 known[green + around[3]],
             )
-            step = _larger(_larger(abs(left - own), abs(right - own)), _larger(abs(above - own), abs(below - own)))
+            step = larger(larger(abs(left - own), abs(right - own)), larger(abs(above - own), abs(below - own)))
             strong = (gap > float32(change.STRONG) * limit) & (gap > float32(_STRONG_EDGE) * step)
 
             gain = (seen[green + p] + dark) / (own + dark)
             cast = (darkest < gain) & (gain < one)
             soft = (float32(change.SHADE_GAINS[0]) < gain) & (gain < float32(change.SHADE_GAINS[1]))
             depth = (one - gain) * float32(cast)
-            tint = _larger(
+            tint = larger(
                 _tint(seen[p], known[p], gain + depth * red_tint, white),
                 _tint(seen[blue + p], known[blue + p], gain + depth * blue_tint, white),
             )
@@ -285,7 +307,7 @@ def _classify(
                 seen[green + around[1]] - seen[green + around[0]],
                 seen[green + around[3]] - seen[green + around[2]],
             )
-            steepest = _larger(
+            steepest = larger(
                 float32(_LEAST_EDGE) * limit, float32(_PENUMBRA) * deepest * float32((gain < one) & ~cast)
             )
             old_edge = steepest**2 + float32(change.OLD_EDGE) * (across**2 + along**2)
@@ -298,12 +320,6 @@ def _classify(
 
 
 @inlined
-def _larger(a: Any, b: Any) -> Any:
-    """`max` without its tests for NaN."""
-    return a if a > b else b
-
-
-@inlined
 def _shared(seen: np.ndarray, known: np.ndarray, plane: np.uint64, around: tuple[Any, ...]) -> Any:
     """The size of the summed difference of four cells."""
     a, b, c, d = plane + around[0], plane + around[1], plane + around[2], plane + around[3]
@@ -313,4 +329,4 @@ def _shared(seen: np.ndarray, known: np.ndarray, plane: np.uint64, around: tuple
 @inlined
 def _tint(seen: Any, known: Any, gain: Any, white: Any) -> Any:
     """How far a level is from what a gain would make it; nothing if it is clipped."""
-    return abs(seen + float32(DARK) - gain * (known + float32(DARK))) * float32(_larger(seen, known) < white)
+    return abs(seen + float32(DARK) - gain * (known + float32(DARK))) * float32(larger(seen, known) < white)

@@ -4,7 +4,9 @@ Each frame is compared with the model at low resolution, and at full resolution 
 foreground depends on no other frame, so any of them is computed at once.
 """
 
-from typing import Any
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -22,6 +24,8 @@ from napari_spacetime.discovery.outlines.creep import REACH
 from napari_spacetime.discovery.shots.light import Comparison, Light
 from napari_spacetime.settings.discovery import DiscoverySettings
 from napari_spacetime.signals.steadying import camera
+
+T = TypeVar("T")
 
 _BATCH_CELLS = 2**18
 """Cells whose masks are tidied together: enough to hide Python's overhead, and few enough to stay in the cache."""
@@ -41,10 +45,11 @@ def foreground_of(model: Model, frames: Volume, settings: DiscoverySettings) -> 
 
 
 class _Scene:
-    """The model's picture while one set of objects is present, as pixels and as cells."""
+    """The model's picture from one event to the next, around frame `t`, as pixels and as cells."""
 
-    def __init__(self, model: Model, grid: Grid, shot: ShotModel, present: tuple[int, ...]) -> None:
-        self.key, self.pixels = (shot, present), model.paint(shot, present, model.frame)
+    def __init__(self, model: Model, grid: Grid, shot: ShotModel, t: int) -> None:
+        present = model.present(t)
+        self.shot, self.until, self.pixels = shot, model.next_event(t), model.paint(shot, present, model.frame)
         self.cells = grid.pool_planes(self.pixels)
         self.sway = np.zeros(grid.shape, bool)
         """The cells within reach of an object that wobbles."""
@@ -59,21 +64,46 @@ class _Expectation:
     """What frames near one sample are expected to show."""
 
     def __init__(self, scene: _Scene, grid: Grid, sample: int) -> None:
-        shot = scene.key[0]
-        self.scene, self.sample, self.motion = scene, sample, grid.motion(shot.motions[sample])
-        self.cells = camera.unwarp(scene.cells, self.motion)
-        self.sway = np.roll(scene.sway, np.rint(shot.drift[sample] / grid.side).astype(int), (0, 1))
-        self.light = Light(shot.gains[sample], float(shot.offsets[sample]))
-        self.relighting = self.light.factors(grid.shape)
+        shot = scene.shot
+        motion, light = grid.motion(shot.motions[sample]), Light(shot.gains[sample], float(shot.offsets[sample]))
+        self.scene, self.sample = scene, sample
+        self.view = _View(motion, camera.unwarp(scene.cells, motion), light, light.factors(grid.shape))
+        drift = np.rint(shot.drift[sample] / grid.side).astype(int)
+        self.sway = np.roll(scene.sway, drift, (0, 1)) if drift.any() else scene.sway
         neighbours = shot.gains[[max(sample - 1, 0), sample, min(sample + 1, len(shot.gains) - 1)]]
         self.light_changes = (
-            (np.abs(neighbours / self.light.gain - 1) > _LIGHT_STEP).mean((1, 2, 3)) > _LIGHT_AREA
+            (np.abs(neighbours / light.gain - 1) > _LIGHT_STEP).mean((1, 2, 3)) > _LIGHT_AREA
         ).tolist()
         """Whether the light may be another in frames before the sample, in its own, and in those after it."""
 
 
+@dataclass(frozen=True)
+class _View:
+    """The scene's cells where some frames show them, and the light in which they do."""
+
+    motion: np.ndarray
+    cells: np.ndarray
+    light: Light
+    relighting: np.ndarray
+    """(c, rows, columns): the factors that remove that light."""
+
+
+class _Batch:
+    """Consecutive frames on their way from pixels to kinds of cells."""
+
+    def __init__(self, grid: Grid, frames: np.ndarray) -> None:
+        self.values, self.black, self.gain = grid.pixels(frames)
+        self.cells = grid.pool(self.values, self.black, self.gain)
+        self.differences, self.tolerances = np.empty((2, len(frames), *grid.shape), np.float32)
+        self.kinds, self.sway = np.empty(self.differences.shape, np.uint8), np.empty(self.differences.shape, bool)
+        self.tones = np.empty((*self.cells.shape[:2], 5), np.float32)
+
+
 class _Reader:
-    """Draws frames of the foreground. It keeps the latest expectation, which the next call is likely to need."""
+    """Draws frames of the foreground. It keeps the latest expectation, which the next call is likely to need.
+
+    Each step takes as many frames at once as share a view, so that threads seldom wait for Python's lock.
+    """
 
     def __init__(self, model: Model, frames: Volume, settings: DiscoverySettings) -> None:
         self.model, self.frames, self.settings = model, frames, settings
@@ -84,71 +114,82 @@ class _Reader:
         return self.__dict__ | {"_latest": None}
 
     def __call__(self, start: int, out: np.ndarray) -> None:
-        grid, expectation = self.grid, self._latest
+        grid, latest = self.grid, self._latest
         for first, stop in frame_ranges(len(out), max(_BATCH_CELLS // (grid.shape[0] * grid.shape[1]), 1)):
-            frames = read_frames(self.frames, slice(start + first, start + stop))
-            kinds = np.empty((len(frames), *grid.shape), np.uint8)
-            (differences, tolerances), fits, sways = np.empty((2, *kinds.shape), np.float32), [], []
-            for i, frame in enumerate(frames):
-                expectation = self._expect(start + first + i, expectation)
-                sways.append(expectation.sway)
-                fits.append(
-                    self._classify(start + first + i, frame, expectation, differences[i], tolerances[i], kinds[i])
-                )
-            masks = whole_things(grid, kinds, np.stack(sways))
-            near, inner = widen(masks, 1), narrow(masks, 1)
-            for i in np.flatnonzero(masks.any((1, 2))).tolist():
-                cells = (masks[i], near[i], inner[i], kinds[i], differences[i], tolerances[i])
-                draw_pixels(out[first + i], grid.side, *cells, *fits[i])
-        self._latest = expectation
+            batch = _Batch(grid, read_frames(self.frames, slice(start + first, start + stop)))
+            expectations = [latest := self._expect(t, latest) for t in range(start + first, start + stop)]
+            parts = []
+            for run, expectation in _runs(expectations):
+                batch.sway[run] = expectation.sway
+                for part, view in self._compare_run(batch, run, start + first, expectation):
+                    self._classify(batch, part, view, expectation.scene.shot)
+                    parts.append((part, view, expectation.scene))
+            masks = whole_things(grid, batch.kinds, batch.sway)
+            cells = (masks, widen(masks, 1), narrow(masks, 1), batch.kinds, batch.differences, batch.tolerances)
+            for part, view, scene in parts:
+                pixels, motion = (batch.values[part], batch.black, batch.gain), view.motion * (1, 1, grid.side)
+                light = (view.relighting, np.float32(view.light.offset), batch.tones[part])
+                arguments: Any = (*(stack[part] for stack in cells), *pixels, *light, scene.pixels, motion)
+                draw_pixels(out[first:stop][part], grid.side, *arguments)
+        self._latest = latest
 
     def _expect(self, t: int, latest: _Expectation | None) -> _Expectation:
-        (shot, sample), present = self.model.nearest_sample(t), self.model.present(t)
-        if latest is None or latest.scene.key != (shot, present):
-            return _Expectation(_Scene(self.model, self.grid, shot, present), self.grid, sample)
+        shot, sample = self.model.nearest_sample(t)
+        if latest is None or latest.scene.shot is not shot or latest.scene.until != self.model.next_event(t):
+            return _Expectation(_Scene(self.model, self.grid, shot, t), self.grid, sample)
         return latest if latest.sample == sample else _Expectation(latest.scene, self.grid, sample)
 
-    def _classify(
-        self,
-        t: int,
-        frame: np.ndarray,
-        expectation: _Expectation,
-        difference: np.ndarray,
-        tolerance: np.ndarray,
-        kinds: np.ndarray,
-    ) -> tuple[Any, ...]:
-        """Fill in the frame's `difference`, `tolerance` and `kinds`.
+    def _compare_run(
+        self, batch: _Batch, run: slice, start: int, expectation: _Expectation
+    ) -> list[tuple[slice, _View]]:
+        """Compare a `run` of a batch that begins at frame `start`, and return its parts that share a view."""
+        scene, usual = expectation.scene, expectation.view
+        views = [usual] * (run.stop - run.start)
+        if self.settings.steady_camera:
+            motions = scene.anchors.align_all(batch.cells[run], usual.motion, _CAMERA_SLACK / self.grid.side)
+            for i, motion in enumerate(motions):
+                if motion is not None and motion is not usual.motion:
+                    views[i] = replace(usual, motion=motion, cells=camera.unwarp(scene.cells, motion))
+        shares = np.concatenate([self._compare(batch, part, view) for part, view in _runs(views, run.start)])
+        sampled = (scene.shot.first_sample + expectation.sample) * self.model.step
+        for i, share in enumerate(shares.tolist() if self.settings.steady_light else ()):
+            t = start + run.start + i
+            if share > _WIDE_CHANGE or expectation.light_changes[(t >= sampled) + (t > sampled)]:
+                views[i] = self._relit(batch, slice(run.start + i, run.start + i + 1), views[i])
+        return _runs(views, run.start)
 
-        Returns `draw_pixels`'s arguments from `values` to `motion`.
-        """
-        grid, scene, settings, photometry = self.grid, expectation.scene, self.settings, self.grid.photometry
-        pixels, shot = grid.pixels(frame), scene.key[0]
-        cells, motion, expected = grid.pool(*pixels), expectation.motion, expectation.cells
-        if settings.steady_camera:
-            found = scene.anchors.align(texture_plane(cells), motion, _CAMERA_SLACK / grid.side)
-            if found is not None and found is not motion:
-                motion, expected = found, camera.unwarp(scene.cells, found)
-        light, relighting, measured = expectation.light, expectation.relighting, not settings.steady_light
-        sampled = (shot.first_sample + expectation.sample) * self.model.step
-        changing = expectation.light_changes[(t >= sampled) + (t > sampled)]
-        while True:
-            offset = np.float32(light.offset)
-            if photometry.fringes:
-                cells = without_fringes(cells, expected / relighting + offset, photometry.floor)
-            tone = fit_tone(cells, relighting, offset, expected, photometry.typical_tolerance * settings.steady_light)
-            share = compare(grid, cells, relighting, offset, tone, expected, light.mean_gain, difference, tolerance)
-            if measured or not (changing or share > _WIDE_CHANGE):
-                break
-            recorded, measured = grid.pool(*pixels), True
-            comparison = Comparison(recorded, expected, photometry, light.gain.shape[1:])
-            light = comparison.better(comparison.light(light), light) if comparison.recognised else light
-            if light is expectation.light:
-                break
-            cells, relighting = recorded, light.factors(grid.shape)
+    def _compare(self, batch: _Batch, part: slice, view: _View) -> np.ndarray:
+        """Fill in a part's tones, differences and tolerances. Returns the share of each frame that differs."""
+        photometry, cells, offset = self.grid.photometry, batch.cells[part], np.float32(view.light.offset)
+        for planes in cells if photometry.fringes else ():
+            planes[:] = without_fringes(planes, view.cells / view.relighting + offset, photometry.floor)
+        floor = photometry.typical_tolerance * self.settings.steady_light
+        batch.tones[part] = tones = fit_tone(cells, view.relighting, offset, view.cells, floor)
+        out = batch.differences[part], batch.tolerances[part]
+        return compare(self.grid, cells, view.relighting, offset, tones, view.cells, view.light.mean_gain, *out)
+
+    def _relit(self, batch: _Batch, frame: slice, view: _View) -> _View:
+        """Measure one frame's light. If it is another than the view's, compare the frame again in that."""
+        recorded = self.grid.pool(batch.values[frame], batch.black, batch.gain)
+        comparison = Comparison(recorded[0], view.cells, self.grid.photometry, view.light.gain.shape[1:])
+        light = comparison.better(comparison.light(view.light), view.light) if comparison.recognised else view.light
+        if light is not view.light:
+            batch.cells[frame], view = recorded, replace(view, light=light, relighting=light.factors(self.grid.shape))
+            self._compare(batch, frame, view)
+        return view
+
+    def _classify(self, batch: _Batch, part: slice, view: _View, shot: ShotModel) -> None:
+        cells, differences, tolerances = batch.cells[part], batch.differences[part], batch.tolerances[part]
         if shot.restless is not None:
-            shot.restless.loosen(cells, expected, motion, difference, tolerance)
-        classify(grid, cells, expected, difference, tolerance, shot.shadow if settings.steady_light else None, kinds)
-        return (*pixels, relighting, offset, tone, scene.pixels, motion * (1, 1, grid.side))
+            shot.restless.loosen(cells, view.cells, view.motion, differences, tolerances)
+        shadow = shot.shadow if self.settings.steady_light else None
+        classify(self.grid, cells, view.cells, differences, tolerances, shadow, batch.kinds[part])
+
+
+def _runs(items: list[T], first: int = 0) -> list[tuple[slice, T]]:
+    """Each stretch of one and the same item, counted from `first`, with that item."""
+    starts = [i for i, item in enumerate(items) if i == 0 or item is not items[i - 1]]
+    return [(slice(first + a, first + b), items[a]) for a, b in pairwise([*starts, len(items)])]
 
 
 def revised(stored: Volume, old: Model, new: Model, start: int, stop: int) -> np.ndarray:

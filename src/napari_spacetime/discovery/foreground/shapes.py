@@ -39,8 +39,7 @@ def whole_things(grid: Grid, kinds: np.ndarray, sway: np.ndarray) -> np.ndarray:
     masks |= narrow(widen(masks, reach), reach) & faint
     # The background seen through a real hole does not differ at all.
     gaps = find_blobs(~masks, diagonal=False)
-    inner = (gaps.boxes[:, :2] > 0).all(1) & (gaps.boxes[:, 2:4] < grid.shape).all(1)
-    gaps.flip(inner & ((gaps.areas < grid.min_area) | (2 * gaps.count(faint) > gaps.areas)), masks)
+    gaps.flip(gaps.enclosed(grid.shape) & ((gaps.areas < grid.min_area) | (2 * gaps.count(faint) > gaps.areas)), masks)
     # A thread is a contact shadow or a shifted edge of the scene, unless it differs strongly.
     strong = kinds == STRONG
     masks &= widen(narrow(masks, 1), 1) | strong
@@ -69,42 +68,48 @@ def draw_pixels(
     scene: np.ndarray,
     motion: np.ndarray,
 ) -> None:
-    """Draw a `mask` of cells into `out`, which holds zeros. Only along its outline are pixels compared one by one.
+    """Draw some frames' `mask` of cells into `out`, which holds zeros. Only along outlines are single pixels compared.
 
     `near` and `inner` are the mask one cell wider and narrower. An outline whose `difference` is near the `tolerance`
-    follows the cells. `values`, `black` and `gain` are the frame, from `Grid.pixels`. `relighting` (a factor for each
-    plane and cell), `offset` and `tone` bring it to the light of `scene`, which it shows displaced by `motion`. Nothing
-    is checked: `out` and `scene` must have the frame's shape, with at least `side` pixels for each cell.
+    follows the cells. `values`, `black` and `gain` are the frames, from `Grid.pixels`. `relighting` (a factor for each
+    plane and cell), `offset` and `tone` bring them to the light of `scene`, which they show displaced by `motion`.
+    Nothing is checked: `out` and `scene` must have the frames' shape, with at least `side` pixels for each cell.
     """
     # Unsigned indices spare numba's tests for negative ones, and `while` keeps it from vectorising loops of two turns.
-    rows, columns, step = uint64(mask.shape[0]), uint64(mask.shape[1]), uint64(side)
-    height, width, zero, one = out.shape[0], out.shape[1], uint64(0), uint64(1)
+    rows, columns, step = uint64(mask.shape[1]), uint64(mask.shape[2]), uint64(side)
+    height, width, zero, one = out.shape[1], out.shape[2], uint64(0), uint64(1)
     green, blue = uint64(len(scene) // 2), uint64(len(scene) - 1)
-    for i in range(rows):
+    for k in range(uint64(len(out)) * rows):
+        n, i = k // rows, k % rows
+        flags, wanted = near[n, i], False
+        for at in range(columns):
+            wanted |= flags[at]
+        if not wanted:
+            continue
         top, bottom, j = i * step, (i + one) * step if i + one < rows else uint64(height), zero
         above, below = i - one if i else i, i + one if i + one < rows else i
         while j < columns:
-            if not near[i, j]:
+            if not near[n, i, j]:
                 j += one
                 continue
             first, j = j, j + one
             level = strength = float32(0)
-            if inner[i, first]:
-                while j < columns and inner[i, j]:
+            if inner[n, i, first]:
+                while j < columns and inner[n, i, j]:
                     j += one
-            elif mask[i, first] or FAINT <= kinds[i, first] != SHADE:
+            elif mask[n, i, first] or FAINT <= kinds[n, i, first] != SHADE:
                 for v in (above, i, below):
                     for u in (first - one if first else first, first, j if j < columns else first):
-                        gap = difference[v, u] * float32(mask[v, u])
+                        gap = difference[n, v, u] * float32(mask[n, v, u])
                         level = gap if gap > level else level
-                        strength = gap / tolerance[v, u] if gap > strength * tolerance[v, u] else strength
-                if difference[i, first] < float32(_LEAST_COVER) * strength * tolerance[i, first]:
+                        strength = gap / tolerance[n, v, u] if gap > strength * tolerance[n, v, u] else strength
+                if difference[n, i, first] < float32(_LEAST_COVER) * strength * tolerance[n, i, first]:
                     continue
             left, right = first * step, j * step if j < columns else uint64(width)
-            if level < float32(_PLAIN) * tolerance[i, first] or level == 0:
-                for row in range(top, bottom if mask[i, first] else top):
+            if level < float32(_PLAIN) * tolerance[n, i, first] or level == 0:
+                for row in range(top, bottom if mask[n, i, first] else top):
                     for column in range(left, right):
-                        out[row, column] = True
+                        out[n, row, column] = True
                 continue
             dy = int(np.floor(motion[0, 0] * top + motion[0, 1] * left + motion[0, 2] + 0.5))
             dx = int(np.floor(motion[1, 0] * top + motion[1, 1] * left + motion[1, 2] + 0.5))
@@ -112,9 +117,9 @@ def draw_pixels(
             while y < bottom:
                 down, across = min(max(int(int64(y)) - dy, 0), height - 1), min(max(int(int64(x)) - dx, 0), width - 1)
                 for c in (zero, green, blue):
-                    value = ((float32(values[y, x, c]) - black) * gain - offset) * relighting[c, i, first]
-                    value = on_tone(value, tone[c, 0], tone[c, 1], tone[c, 2], tone[c, 3], tone[c, 4])
+                    value = ((float32(values[n, y, x, c]) - black) * gain - offset) * relighting[c, i, first]
+                    value = on_tone(value, tone[n, c, 0], tone[n, c, 1], tone[n, c, 2], tone[n, c, 3], tone[n, c, 4])
                     if abs(value - scene[c, uint64(down), uint64(across)]) > float32(OUTLINE_LEVEL) * level:
-                        out[y, x] = True
+                        out[n, y, x] = True
                         break
                 y, x = (y, x + one) if x + one < right else (y + one, left)

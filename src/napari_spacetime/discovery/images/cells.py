@@ -28,20 +28,20 @@ class Grid:
         # Each pass of the blur adds half a pixel² to its variance, and pooling counts as side² / 4 passes.
         self.passes = math.ceil(max(photometry.passes - self.side**2 / 4, 0) / self.side**2)
 
-    def pixels(self, frame: np.ndarray) -> tuple[np.ndarray, np.float32, np.float32]:
-        """A frame as kernels take it, (y, x, c) and read-only, with the black level and the gain that make planes."""
+    def pixels(self, frames: np.ndarray) -> tuple[np.ndarray, np.float32, np.float32]:
+        """Frames as kernels take them, (n, y, x, c) and read-only, with the black level and gain that make planes."""
         black, gain = self.photometry.black, 1 / self.photometry.span
-        if frame.dtype != np.uint8:  # so that there are only two versions of each kernel to compile
-            frame, black, gain = np.moveaxis(self.photometry.planes(frame), 0, -1), 0.0, 1.0
-        values = np.ascontiguousarray(frame).reshape(*frame.shape[:2], -1)
+        if frames.dtype != np.uint8:  # so that there are only two versions of each kernel to compile
+            frames, black, gain = np.stack([np.moveaxis(self.photometry.planes(one), 0, -1) for one in frames]), 0, 1
+        values = np.ascontiguousarray(frames).reshape(*frames.shape[:3], -1)
         values.flags.writeable = False
         return values, np.float32(black), np.float32(gain)
 
     def pool(self, values: np.ndarray, black: np.float32, gain: np.float32) -> np.ndarray:
-        """The smoothed (c, rows, columns) cells of what `pixels` gave."""
-        cells = np.empty((values.shape[2], *self.shape), np.float32)
-        sums = np.empty((2, values.shape[1] * values.shape[2]), np.float32)
-        _pool(values.reshape(len(values), -1), self.side, black, gain, sums, cells)
+        """The smoothed (n, c, rows, columns) cells of what `pixels` gave."""
+        count, height, width, planes = values.shape
+        cells, sums = np.empty((count, planes, *self.shape), np.float32), np.empty((2, width * planes), np.float32)
+        _pool(values.reshape(count, height, -1), self.side, black, gain, sums, cells)
         return blur(cells, self.passes)
 
     def pool_planes(self, planes: np.ndarray) -> np.ndarray:
@@ -66,11 +66,10 @@ def enlarge(values: np.ndarray, factor: int, shape: tuple[int, ...]) -> np.ndarr
 def widen(masks: np.ndarray, radius: int) -> np.ndarray:
     """Dilate a stack of masks by a square. On many small masks it is several times quicker than `dilate`."""
     masks = np.ascontiguousarray(masks)
-    flat = masks.view(np.uint8).reshape(-1, *masks.shape[-2:])
+    height, width = masks.shape[-2:]
+    flat = masks.view(np.uint8).reshape(-1, height * width)
     out = np.empty_like(flat)
-    _widen(
-        flat, radius, np.zeros(flat.shape[2] * flat.shape[1] + 2 * radius * flat.shape[1] + 2 * radius, np.uint8), out
-    )
+    _widen(flat, radius, width, np.empty((2, height * width), np.uint8), out)
     return out.view(bool).reshape(masks.shape)
 
 
@@ -83,52 +82,67 @@ def narrow(masks: np.ndarray, radius: int) -> np.ndarray:
 def _pool(
     rows: np.ndarray, side: int, black: np.float32, gain: np.float32, sums: np.ndarray, cells: np.ndarray
 ) -> None:
-    """`rows` is (y, x * c), with at least `side` pixels for each of `cells`. `sums` is room for two of its rows."""
-    planes, height, width = cells.shape
-    down, across, scale = sums[0], sums[1], gain / np.float32(side * side)
-    for i in range(height):
-        row = rows[i * side]
+    """`rows` is (n, y, x * c), with at least `side` pixels for each of `cells`. `sums` is room for two of its rows.
+
+    There are 1 or 3 planes, and `side` is at most 4. Each case has its own loop, since only fixed strides vectorise.
+    """
+    count, planes, height, width = cells.shape
+    pixels = rows.shape[2] // planes
+    down, scale, offset = sums[0], gain / np.float32(side * side), black * gain
+    red, green, blue = sums[1], sums[1, pixels:], sums[1, 2 * pixels :]
+    for k in range(count * height):
+        n, i = k // height, k % height
+        row = rows[n, i * side]
         for x in range(len(row)):
             down[x] = row[x]
-        for k in range(1, side):
-            row = rows[i * side + k]
+        for y in range(1, side):
+            row = rows[n, i * side + y]
             for x in range(len(row)):
                 down[x] += np.float32(row[x])
-        for x in range(len(row)):
-            across[x] = down[x] * scale - black * gain
-        for k in range(1, side):
-            beside = down[k * planes :]
-            for x in range(len(beside)):
-                across[x] += beside[x] * scale
+        for x in range(pixels if planes == 3 else 0):
+            red[x], green[x], blue[x] = down[3 * x], down[3 * x + 1], down[3 * x + 2]
         for c in range(planes):
-            target, at, stride = cells[c, i], np.uint64(c), np.uint64(side * planes)
-            for j in range(width):
-                target[j] = across[at]
-                at += stride
+            line, target = sums[planes // 3, c * pixels :], cells[n, c, i]
+            if side == 1:
+                for j in range(width):
+                    target[j] = line[j] * scale - offset
+            elif side == 2:
+                for j in range(width):
+                    target[j] = (line[2 * j] + line[2 * j + 1]) * scale - offset
+            elif side == 3:
+                for j in range(width):
+                    target[j] = (line[3 * j] + line[3 * j + 1] + line[3 * j + 2]) * scale - offset
+            else:
+                for j in range(width):
+                    target[j] = (line[4 * j] + line[4 * j + 1] + line[4 * j + 2] + line[4 * j + 3]) * scale - offset
 
 
 @kernel
-def _widen(masks: np.ndarray, radius: int, padded: np.ndarray, out: np.ndarray) -> None:
-    """`padded` holds zeros: a mask with `radius` more on each side of each row, and as many again at the end."""
-    count, height, width = masks.shape
-    pitch = width + 2 * radius
-    for n in range(count):
-        source, target = masks[n].reshape(-1), out[n].reshape(-1)
-        for p in range(len(source)):
+def _widen(masks: np.ndarray, radius: int, width: int, work: np.ndarray, out: np.ndarray) -> None:
+    """Each of `masks` and `out` is a flat picture of this `width`, and `work` is room for two.
+
+    Whole pictures are shifted at once, since their rows are short.
+    """
+    size, before, joined = masks.shape[1], work[0], work[1]
+    for p in range(size):
+        joined[p] = 1
+    for p in range(width - 1, size, width):  # the end of a row is no neighbour of the next one's start
+        joined[p] = 0
+    for n in range(len(masks)):
+        source, target = masks[n], out[n]
+        for p in range(size):
             target[p] = source[p]
-        for k in range(1, min(radius, height - 1) + 1):  # whole pictures at once, since their rows are short
+        for k in range(1, radius + 1):
             upper, lower = source[k * width :], target[k * width :]
             for p in range(len(upper)):
                 target[p] |= upper[p]
             for p in range(len(upper)):
                 lower[p] |= source[p]
-        for y in range(height):
-            row, place = out[n, y], padded[y * pitch + radius :]
-            for x in range(width):
-                place[x] = row[x]
-        for y in range(height):
-            row = out[n, y]
-            for k in range(2 * radius + 1):
-                place = padded[y * pitch + k :]
-                for x in range(width):
-                    row[x] |= place[x]
+        following, right = before[1:], target[1:]
+        for _ in range(radius):
+            for p in range(size):
+                before[p] = target[p]
+            for p in range(size - 1):
+                target[p] |= following[p] & joined[p]
+            for p in range(size - 1):
+                right[p] |= before[p] & joined[p]

@@ -9,8 +9,12 @@ from scipy import ndimage
 from napari_spacetime.core.box import Box
 from napari_spacetime.core.jit import kernel
 from napari_spacetime.core.planes import dilate, erode
+from napari_spacetime.discovery.images.runs import find_blobs
 
 T = TypeVar("T")
+
+CROSS = ndimage.generate_binary_structure(2, 1)
+"""A pixel's four neighbours, which `ndimage.label` would otherwise work out at each call."""
 
 
 class BoxIndex(Generic[T]):
@@ -79,29 +83,26 @@ def close(mask: np.ndarray, radius: int) -> np.ndarray:
 def across_outline(mask: np.ndarray, reach: int) -> tuple[np.ndarray, np.ndarray]:
     """Flat indices of pairs of pixels that straddle the mask's outline, `reach` pixels in and 2 out."""
     height, width = mask.shape
-    rows, columns = np.nonzero(mask & ~erode(mask, 1))
-    insides, outsides = [], []
-    for down, right in ((0, 1), (0, -1), (1, 0), (-1, 0)):
-        y, x = (
-            start + step * np.array([[1], [2], [1 - reach], [0]]) for start, step in ((rows, down), (columns, right))
-        )
-        flat = (y * width + x)[:, ((y >= 0) & (y < height) & (x >= 0) & (x < width)).all(0)]
-        flat = flat[:, ~mask.take(flat[:2]).any(0)]
-        insides.append(np.where(mask.take(flat[2]), flat[2], flat[3]))
-        outsides.append(flat[1])
-    return np.concatenate(insides), np.concatenate(outsides)
+    rows, columns = np.divmod(np.flatnonzero(mask & ~erode(mask, 1)), width)
+    # For each of four directions: the next two pixels outwards, the one `reach` inwards, and the rim's own.
+    steps = np.array([1, 2, 1 - reach, 0])[:, None, None]
+    y, x = rows + steps * [[0], [0], [1], [-1]], columns + steps * [[1], [-1], [0], [0]]
+    flat = (y * width + x)[:, ((y[1:3] >= 0) & (y[1:3] < height) & (x[1:3] >= 0) & (x[1:3] < width)).all(0)]
+    flat = flat[:, ~mask.take(flat[:2]).any(0)]
+    return np.where(mask.take(flat[2]), flat[2], flat[3]), flat[1]
 
 
 def components(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The connected parts numbered from 1, and the area of each number; that of 0 is given as 0."""
-    labels, count = ndimage.label(mask)
+    labels, count = ndimage.label(mask, CROSS)
     return labels, np.bincount(labels[mask], minlength=count + 1)
 
 
 def filled(mask: np.ndarray) -> np.ndarray:
     """The mask without holes."""
-    labels = ndimage.label(~np.pad(mask, 1))[0]
-    return labels[1:-1, 1:-1] != labels[0, 0]
+    gaps, out = find_blobs(~mask[None], diagonal=False), mask.copy()
+    gaps.flip(gaps.enclosed(mask.shape), out[None])
+    return out
 
 
 def select(labels: np.ndarray, mask: np.ndarray, chosen: np.ndarray) -> np.ndarray:
@@ -145,5 +146,6 @@ def _count_walls(solid: np.ndarray, passable: np.ndarray, reached: np.ndarray, w
 
 def without_specks(mask: np.ndarray, area: float) -> np.ndarray:
     """The connected parts of at least `area` pixels."""
-    labels, areas = components(mask)
-    return select(labels, mask, areas >= area)
+    parts, out = find_blobs(mask[None], diagonal=False), mask.copy()
+    parts.flip(parts.areas < area, out[None])
+    return out

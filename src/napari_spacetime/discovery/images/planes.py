@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from napari_spacetime.core.clip import to_grey
-from napari_spacetime.core.jit import kernel
+from napari_spacetime.core.jit import inlined, kernel
 from napari_spacetime.core.planes import blur, dilate, erode
 
 DARK = 0.01
@@ -51,6 +51,11 @@ class Photometry:
 
     def planes(self, frame: np.ndarray) -> np.ndarray:
         """A (y, x) or (y, x, 3) frame as planes."""
+        if frame.ndim == 3 and frame.dtype == np.uint8:
+            values, out = np.ascontiguousarray(frame).reshape(-1), np.empty((3, *frame.shape[:2]), np.float32)
+            values.flags.writeable = False  # as a file's frames are, so that the kernel is compiled once
+            _separate(values, np.float32(self.black), np.float32(1 / self.span), *out.reshape(3, -1))
+            return out
         colours = frame[None] if frame.ndim == 2 else frame.transpose(2, 0, 1)
         planes: np.ndarray = colours.astype(np.float64 if frame.dtype.itemsize > 2 else np.float32, order="C")
         if self.black:
@@ -133,6 +138,23 @@ def median(pictures: np.ndarray) -> np.ndarray:
     out = np.empty(pictures.shape[1:], np.float32)
     _median(pictures.reshape(len(pictures), -1), out.reshape(-1))
     return out
+
+
+@inlined
+def larger(a: Any, b: Any) -> Any:
+    """In a kernel, `max` without its tests for NaN: it gives `b` if either is."""
+    return a if a > b else b
+
+
+@kernel
+def _separate(
+    values: np.ndarray, black: np.float32, gain: np.float32, red: np.ndarray, green: np.ndarray, blue: np.ndarray
+) -> None:
+    """Flat RGB `values` as three flat planes, several times as fast as NumPy transposes them."""
+    for p in range(len(red)):
+        red[p] = (np.float32(values[3 * p]) - black) * gain
+        green[p] = (np.float32(values[3 * p + 1]) - black) * gain
+        blue[p] = (np.float32(values[3 * p + 2]) - black) * gain
 
 
 @kernel

@@ -25,6 +25,11 @@ class Blobs:
         """The pixels in each blob."""
         return self.boxes[:, 4]
 
+    def enclosed(self, shape: tuple[int, ...]) -> np.ndarray:
+        """Whether each blob keeps clear of the edge of a frame of this (y, x) `shape`."""
+        top, left, bottom, right = self.boxes.T[:4]
+        return (top > 0) & (left > 0) & (bottom < shape[0]) & (right < shape[1])
+
     def count(self, marked: np.ndarray) -> np.ndarray:
         """How many pixels of each blob are set in `marked`, which has the shape of the masks."""
         counts = np.zeros(len(self.boxes), np.int64)
@@ -38,18 +43,20 @@ class Blobs:
 
 def find_blobs(masks: np.ndarray, diagonal: bool = True) -> Blobs:
     """Find the connected parts of each (y, x) mask in a stack. Pixels that meet at a corner join if `diagonal`."""
-    masks = np.ascontiguousarray(masks, bool)
-    # Every run but one at the start of a row begins with a step up.
-    flat = masks.reshape(-1)
-    room = np.count_nonzero(flat[1:] > flat[:-1]) + np.count_nonzero(masks[:, :, 0])
+    flat = np.ascontiguousarray(masks, bool).reshape(-1)
+    changes = np.empty(len(flat) + 1, bool)
+    np.not_equal(flat[1:], flat[:-1], out=changes[1:-1])
+    changes[0], changes[-1] = flat[:1].any(), flat[-1:].any()
+    edges = np.flatnonzero(changes)
+    room = len(edges) // 2 + np.count_nonzero(masks[:, :, 0])  # a stretch that goes on in the next row is cut there
     runs, boxes = np.empty((room, 4), np.int32), np.empty((room, 5), np.int32)
     run_offsets, blob_offsets = np.zeros((2, len(masks) + 1), np.int64)
-    _find_blobs(masks, int(diagonal), np.empty(masks.shape[2] + 1, np.int32), runs, run_offsets, boxes, blob_offsets)
+    _find_blobs(edges, masks.shape[1], masks.shape[2], int(diagonal), runs, run_offsets, boxes, blob_offsets)
     return Blobs(runs[: run_offsets[-1]], run_offsets, boxes[: blob_offsets[-1]].copy(), blob_offsets)
 
 
 def paint(blobs: Blobs, first: int, offsets: np.ndarray, owners: np.ndarray, out: np.ndarray) -> None:
-    """Draw the movers' labels of the frames from `first` on into `out`, which holds zeros.
+    """Draw the movers' labels of the frames from `first` on into `out`, which holds zeros. In a mask, all are True.
 
     Blob i belongs to `owners[offsets[i] : offsets[i + 1]]`, rows of label, top, left, bottom and right. Where there are
     several, each pixel goes to the one whose box it is most central in.
@@ -59,9 +66,10 @@ def paint(blobs: Blobs, first: int, offsets: np.ndarray, owners: np.ndarray, out
 
 @kernel
 def _find_blobs(
-    masks: np.ndarray,
-    reach: int,
     edges: np.ndarray,
+    height: int,
+    width: int,
+    reach: int,
     runs: np.ndarray,
     run_offsets: np.ndarray,
     boxes: np.ndarray,
@@ -69,23 +77,20 @@ def _find_blobs(
 ) -> None:
     """Fill the fields of `Blobs` by union-find on runs, which join across a corner if `reach` is 1.
 
-    `edges` is room for a row and one more value. `runs` and `boxes` must have a row for every run.
+    `edges` are the start and stop of each stretch of set pixels in the flattened masks, and are overwritten. `runs` and
+    `boxes` must have a row for every run.
     """
-    count = blobs = 0
-    for t in range(masks.shape[0]):
+    count = blobs = k = 0
+    for t in range(len(run_offsets) - 1):
         above = count
-        for y in range(masks.shape[1]):
-            row, row_start, found = masks[t, y], count, np.uint64(0)
-            before = filled = False
-            for value in row:
-                filled |= value
-            for column in range(np.uint64(len(row) if filled else 0)):  # no branch, which would be mispredicted
-                edges[found] = column
-                found += np.uint64(row[column] != before)
-                before = row[column]
-            edges[found] = len(row)
-            for k in range((int(found) + 1) // 2):
-                start, x = edges[2 * k], edges[2 * k + 1]
+        for y in range(height):
+            row_start, first = count, (t * height + y) * width
+            while k < len(edges) and edges[k] < first + width:
+                start, x = edges[k] - first, min(edges[k + 1] - first, width)
+                if edges[k + 1] > first + width:
+                    edges[k] = first + width
+                else:
+                    k += 2
                 runs[count, 0], runs[count, 1], runs[count, 2], runs[count, 3] = y, start, x, count
                 while above < row_start and runs[above, 2] + reach <= start:
                     above += 1
@@ -122,9 +127,15 @@ def _paint(runs: np.ndarray, run_offsets: np.ndarray, offsets: np.ndarray, owner
     for t in range(len(out)):
         for i in range(run_offsets[t], run_offsets[t + 1]):
             y, first, last = runs[i, 0], offsets[runs[i, 3]], offsets[runs[i, 3] + 1]
+            row = out[t, y, runs[i, 1] : runs[i, 2]]
+            if last - first == 1 or out.itemsize == 1:
+                label = np.uint32(owners[first, 0])
+                for j in range(len(row)):
+                    row[j] = label
+                continue
             for x in range(runs[i, 1], runs[i, 2]):
                 best, least = first, np.inf
-                for k in range(first, last if last - first > 1 else first):
+                for k in range(first, last):
                     down = (2 * y + 1 - owners[k, 1] - owners[k, 3]) / (owners[k, 3] - owners[k, 1])
                     right = (2 * x + 1 - owners[k, 2] - owners[k, 4]) / (owners[k, 4] - owners[k, 2])
                     if down * down + right * right < least:
@@ -137,9 +148,9 @@ def _count_marked(runs: np.ndarray, run_offsets: np.ndarray, marked: np.ndarray,
     """Add each blob's number of `marked` pixels to `counts`."""
     for t in range(len(marked)):
         for i in range(run_offsets[t], run_offsets[t + 1]):
-            total = 0
-            for value in marked[t, runs[i, 0], runs[i, 1] : runs[i, 2]]:
-                total += value
+            total, row = 0, marked[t, runs[i, 0], runs[i, 1] : runs[i, 2]]
+            for x in range(len(row)):
+                total += row[x]
             counts[runs[i, 3]] += total
 
 

@@ -1,7 +1,9 @@
 """The small model that explains every frame (section 3): backgrounds, objects, their stays and their order in depth."""
 
+from bisect import bisect_right
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import groupby
 
 import numpy as np
 from scipy import ndimage
@@ -96,6 +98,8 @@ class Model:
 
     def shot_at(self, t: int) -> ShotModel:
         """The shot of a frame, or the nearest."""
+        if len(self.shots) == 1:
+            return self.shots[0]
         return min(self.shots, key=lambda shot: max(shot.start - t, t + 1 - shot.stop))
 
     def registration(self, t: int) -> Registration:
@@ -112,6 +116,14 @@ class Model:
         """The indices of the objects in a frame."""
         index, start, stop = self._stays
         return tuple(index[(start <= t) & (t < stop)].tolist())
+
+    def next_event(self, t: int) -> int:
+        """The first frame after `t` in which other objects are present, or the number of frames."""
+        return self._event_frames[bisect_right(self._event_frames, t)]
+
+    @cached_property
+    def _event_frames(self) -> list[int]:
+        return sorted({*self._stays[1:].ravel().tolist(), self.shape[0]})
 
     def front(self, present: tuple[int, ...], box: Box) -> np.ndarray:
         """Within a box of the scene, the label of the front one of these objects; 0 where there is none."""
@@ -153,13 +165,14 @@ class Model:
         return DrawnVolume(self._draw_visible, self.shape, np.uint16)
 
     def _draw_visible(self, start: int, out: np.ndarray) -> None:
-        drawn = None
-        for i in range(len(out) if self.objects else 0):
-            if present := self.present(start + i):
-                key = (present, self.shown(start + i))
-                out[i], drawn = out[i - 1] if key == drawn else self.front(*key), key
-            else:
-                drawn = None
+        t, stop = start, start + len(out)
+        while t < stop:
+            end = min(self.next_event(t), stop)
+            if present := self.present(t):
+                for shown, frames in groupby(range(t, end), self.shown):
+                    first, *others = frames
+                    out[first - start : first - start + 1 + len(others)] = self.front(present, shown)
+            t = end
 
     def reconstruct(self, start: int, stop: int) -> np.ndarray:
         """A run of frames as the model explains them, each in its own light."""

@@ -6,6 +6,7 @@ A box is a list of top, left, bottom and right. There are few in a frame, so pla
 import math
 from collections import defaultdict
 from dataclasses import dataclass, field
+from operator import itemgetter
 
 _BUCKET, _FEW = 64, 24
 """Nearby boxes are looked up in squares of this many pixels a side, if a frame has more than so many."""
@@ -57,11 +58,11 @@ class Linker:
     def add(self, blobs: list[list[int]]) -> list[list[list[float]]]:
         """For each blob (a box and an area), its tracks as rows of a number and a box."""
         for track in self._tracks:
-            track.shift(0, track.velocity[0])
-            track.shift(1, track.velocity[1])
+            (top, left, bottom, right), (down, across) = track.box, track.velocity
+            track.box = [top + down, left + across, bottom + down, right + across]
             track.unseen += 1
         owners: list[list[_Track]] = [[] for _ in blobs]
-        pairs = sorted(self._pairs(blobs), key=lambda pair: -pair[0])
+        pairs = sorted(self._pairs(blobs), key=itemgetter(0), reverse=True) if blobs else []
         matched: dict[_Track, int] = {}
         for score, track, i in pairs:
             if track in matched or score == -math.inf:
@@ -124,6 +125,8 @@ class Linker:
             )
             for i in near:
                 up, west, down, east, area = blobs[i]
+                if west > right + reach or east < left - reach or up > bottom + reach or down < top - reach:
+                    continue
                 # How far the boxes overlap along each axis; a gap is negative. Calls to min and max would cost more.
                 rows = (bottom if bottom < down else down) - (top if top > up else up)
                 columns = (right if right < east else east) - (left if left > west else west)
@@ -137,7 +140,7 @@ class Linker:
 
     def _update(self, tracks: list[_Track], blob: list[int]) -> list[_Track]:
         """Move the tracks that share a blob onto it, and return those that are things of their own."""
-        main = max(tracks, key=lambda track: (track.age >= _MIN_AGE, track.area))
+        main = max(tracks, key=lambda track: (track.age >= _MIN_AGE, track.area)) if len(tracks) > 1 else tracks[0]
         kept = []
         for track in tracks:
             if track is main or track.age >= (_MIN_AGE if track.area > _MIN_SHARE * main.area else _MIN_AGE_IF_SMALL):
@@ -154,10 +157,13 @@ class Linker:
         for axis in range(2):
             low, high = blob[axis], blob[axis + 2]
             for side, edge, outermost in ((axis, low, min), (axis + 2, high, max)):
-                track = outermost(kept, key=lambda track: track.box[side])
-                track.shift(axis, edge - track.box[side])
+                places = [track.box[side] for track in kept]
+                place = outermost(places)
+                kept[places.index(place)].shift(axis, edge - place)
             for track in kept:
-                track.shift(axis, max(low - track.box[axis], 0) + min(high - track.box[axis + 2], 0))
+                before, after = low - track.box[axis], high - track.box[axis + 2]
+                if before > 0 or after < 0:
+                    track.shift(axis, (before > 0) * before + (after < 0) * after)
         for track in kept:
             if track is main or blob[4] > _HIDDEN_AREA * main.area:
                 track.unseen = 0
@@ -173,18 +179,20 @@ def _buckets(box: _Box, margin: float) -> list[tuple[int, int]]:
     return [(row, column) for row in rows for column in columns]
 
 
-def _size(box: _Box) -> float:
-    return (box[2] - box[0]) * (box[3] - box[1])
-
-
-def _intersection(a: _Box, b: _Box) -> float:
-    return max(min(a[2], b[2]) - max(a[0], b[0]), 0) * max(min(a[3], b[3]) - max(a[1], b[1]), 0)
+def _overlap(a: _Box, b: _Box) -> tuple[float, float]:
+    """The rows and the columns that two boxes share; a gap is negative. Calls to min and max would cost more."""
+    return (
+        (a[2] if a[2] < b[2] else b[2]) - (a[0] if a[0] > b[0] else b[0]),
+        (a[3] if a[3] < b[3] else b[3]) - (a[1] if a[1] > b[1] else b[1]),
+    )
 
 
 def _share(part: _Box, whole: _Box) -> float:
     """The share of `part` that lies in `whole`."""
-    return _intersection(part, whole) / _size(part)
+    rows, columns = _overlap(part, whole)
+    return (rows > 0 and columns > 0) * rows * columns / ((part[2] - part[0]) * (part[3] - part[1]))
 
 
 def _gap(a: _Box, b: _Box) -> float:
-    return math.hypot(max(a[0] - b[2], b[0] - a[2], 0), max(a[1] - b[3], b[1] - a[3], 0))
+    rows, columns = _overlap(a, b)
+    return math.hypot(rows * (rows < 0), columns * (columns < 0))

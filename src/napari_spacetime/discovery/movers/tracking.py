@@ -52,7 +52,9 @@ class Movers:
 
     def draw_foreground(self, start: int, out: np.ndarray) -> None:
         """Draw frames of `foreground` into zeros, from the labels if they are known, which is quicker."""
-        if self.labels is None and isinstance(self.foreground, DrawnVolume):
+        if isinstance(self.labels, DrawnVolume):
+            self.labels.draw(start, out)
+        elif self.labels is None and isinstance(self.foreground, DrawnVolume):
             self.foreground.draw(start, out)
         else:
             known = fetch(self.foreground if self.labels is None else self.labels, slice(start, start + len(out)))

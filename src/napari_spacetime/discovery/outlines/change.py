@@ -7,8 +7,9 @@ import numpy as np
 
 from napari_spacetime.core.jit import kernel
 from napari_spacetime.core.planes import blur, dilate, erode, quantile
-from napari_spacetime.discovery.images.masks import close, components, count_walls, without_specks
+from napari_spacetime.discovery.images.masks import close, count_walls, without_specks
 from napari_spacetime.discovery.images.planes import DARK, Photometry, texture_plane
+from napari_spacetime.discovery.images.runs import find_blobs
 
 SHADE_GAINS = (0.52, 3.0)
 """The gains that a soft shadow or a glow may have."""
@@ -72,10 +73,10 @@ def changed(
     mask = solid | (walls == 4) | (walls == 3) & differs
     reach = round(math.sqrt(photometry.min_area) * BRIDGE)
     mask = close(mask | (close(mask, reach) & faint), 1)
-    labels, areas = components(~mask)
-    holes = (areas < photometry.min_area / 2) | (np.bincount(labels[faint], minlength=len(areas)) > 0.5 * areas)
-    holes[np.r_[0, labels[0], labels[-1], labels[:, 0], labels[:, -1]]] = False
-    mask |= holes.take(labels)
+    gaps = find_blobs(~mask[None], diagonal=False)
+    holes = (gaps.areas < photometry.min_area / 2) | (2 * gaps.count(faint[None]) > gaps.areas)
+    mask = np.ascontiguousarray(mask)
+    gaps.flip(holes & gaps.enclosed(mask.shape), mask[None])
 
     # Smoothing and optics spread an edge; the outline lies where the difference has risen about halfway.
     rim = mask & ~erode(mask, photometry.passes + 1)

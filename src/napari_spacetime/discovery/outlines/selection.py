@@ -109,7 +109,10 @@ def _shadow_and_ripples(
 
 def _painted(scene: np.ndarray, signatures: Signatures, chosen: np.ndarray) -> np.ndarray:
     out = scene.copy()
-    out.reshape(len(out), -1)[:, signatures.pixel[chosen]] = signatures.appearance[chosen, :-1].T
+    intervals = np.flatnonzero(chosen)
+    pixels, colours = signatures.pixel.take(intervals).astype(np.intp), signatures.appearance.take(intervals, 0)
+    for c, plane in enumerate(out.reshape(len(out), -1)):
+        plane[pixels] = colours[:, c]
     return out
 
 

@@ -14,6 +14,7 @@ from scipy import ndimage
 from napari_spacetime.core.box import Box
 from napari_spacetime.core.jit import kernel
 from napari_spacetime.core.planes import quantile
+from napari_spacetime.discovery.images.masks import CROSS
 from napari_spacetime.discovery.images.planes import Photometry
 
 _CELLS_ACROSS, _LEAST_CELL = 23, 6
@@ -91,13 +92,17 @@ class Light:
         """The gain over the whole frame."""
         return float(self.gain.mean())
 
+    @cached_property
+    def _inverse(self) -> np.ndarray:
+        return 1 / self.gain
+
     def remove(self, planes: np.ndarray, shape: tuple[int, ...], box: Box | None = None) -> np.ndarray:
         """Planes that cover `box` of a frame of this `shape`, as they would be in the scene's light."""
-        return planes if self.is_even else self._scale(planes, 1 / self.gain, self.offset, 0.0, shape, box)
+        return planes if self.is_even else self._scale(planes, self._inverse, self.offset, 0.0, shape, box)
 
     def factors(self, shape: tuple[int, int]) -> np.ndarray:
         """(c, y, x): what `remove` multiplies a frame of this `shape` by, once the offset is off."""
-        return self._scale(np.ones((len(self.gain), *shape), np.float32), 1 / self.gain, 0.0, 0.0, shape, None)
+        return self._scale(np.ones((len(self.gain), *shape), np.float32), self._inverse, 0.0, 0.0, shape, None)
 
     def apply(self, planes: np.ndarray) -> np.ndarray:
         """The scene in this light."""
@@ -107,12 +112,10 @@ class Light:
     def _scale(
         planes: np.ndarray, gain: np.ndarray, before: float, after: float, shape: tuple[int, ...], box: Box | None
     ) -> np.ndarray:
-        rows, columns = (box or Box(0, 0, shape[0], shape[1])).slices
-        left, right, share = (part[columns] for part in _between(gain.shape[2], shape[1]))
-        wide = np.ascontiguousarray(gain[..., left] * (1 - share) + gain[..., right] * share, np.float32)
-        out = np.empty(planes.shape, np.float32)
-        above, below, share = (part[rows] for part in _between(gain.shape[1], shape[0]))
-        _multiply(planes, wide, above, below, share, np.float32(before), np.float32(after), out)
+        top, left = (box.top, box.left) if box else (0, 0)
+        out, wide = np.empty(planes.shape, np.float32), np.empty((gain.shape[1], planes.shape[2]), np.float32)
+        rows, columns = _between(gain.shape[1], shape[0]), _between(gain.shape[2], shape[1])
+        _multiply(planes, gain, *rows, top, *columns, left, np.float32(before), np.float32(after), wide, out)
         return out
 
 
@@ -225,10 +228,10 @@ class Comparison:
         """Cells whose gain is light: smooth stretches that reach the typical gain, or very large textured ones."""
         links = np.zeros((2 * usable.shape[0] - 1, 2 * usable.shape[1] - 1), bool)
         links[::2, ::2] = usable
-        for (one, other), between in zip(_NEIGHBOURS, (np.s_[1::2, ::2], np.s_[::2, 1::2]), strict=True):
+        for (one, other), between in zip(_NEIGHBOURS, _LINKS, strict=True):
             close = np.abs(logs[:, *one] - logs[:, *other]) < np.maximum(slack[:, *one], slack[:, *other])
             links[between] = usable[one] & usable[other] & close.all(0)
-        stretch = ndimage.label(links)[0][::2, ::2].ravel()
+        stretch = ndimage.label(links, CROSS)[0][::2, ::2].ravel()
         typical = (np.abs(logs) < slack / 2).all(0).ravel()
         large = np.bincount(stretch) >= _LIT_AREA * usable.sum()
         lit = large & (np.bincount(stretch, typical) > 0) | (
@@ -238,6 +241,8 @@ class Comparison:
 
 
 _NEIGHBOURS = ((np.s_[1:, :], np.s_[:-1, :]), (np.s_[:, 1:], np.s_[:, :-1]))
+_LINKS = (np.s_[1::2, ::2], np.s_[::2, 1::2])
+"""Where the link between such neighbours lies, in a grid of cells with room between them."""
 
 
 def _grid(shape: tuple[int, ...]) -> tuple[int, int]:
@@ -251,33 +256,47 @@ def _bell(cells: int, width: float) -> np.ndarray:
 
 
 @lru_cache(maxsize=32)
-def _between(cells: int, pixels: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each pixel along an axis: the cells whose centres lie on either side, and the share of the second."""
+def _between(cells: int, pixels: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each pixel along an axis: the last cell whose centre is not past it, and the share of the way to the next."""
     place = np.clip((np.arange(pixels) + 0.5) * cells / pixels - 0.5, 0, cells - 1)
     first = place.astype(np.int64)
-    return first, np.minimum(first + 1, cells - 1), (place - first).astype(np.float32)
+    return first, (place - first).astype(np.float32)
 
 
 @kernel
 def _multiply(
     planes: np.ndarray,
     gain: np.ndarray,
-    above: np.ndarray,
-    below: np.ndarray,
-    share: np.ndarray,
+    rows: np.ndarray,
+    down: np.ndarray,
+    top: int,
+    columns: np.ndarray,
+    across: np.ndarray,
+    left: int,
     before: np.float32,
     after: np.float32,
+    wide: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """`out = (planes - before) * gain + after`.
+    """`out = (planes - before) * gain + after`, for planes that lie within the frame from `top` and `left` on.
 
-    `gain` has a row of pixels for each row of cells. Row y lies `share[y]` of the way from `above[y]` to `below[y]`.
+    `rows` and `down`, and `columns` and `across`, are from `_between`. `wide` is room for a row of pixels for each row
+    of cells.
     """
-    for c in range(planes.shape[0]):
-        for y in range(planes.shape[1]):
-            row, upper, lower, target, down = planes[c, y], gain[c, above[y]], gain[c, below[y]], out[c, y], share[y]
-            for x in range(len(row)):
-                target[x] = (row[x] - before) * (upper[x] + down * (lower[x] - upper[x])) + after
+    count, height, width = planes.shape
+    last_row, last_column = gain.shape[1] - 1, gain.shape[2] - 1
+    for c in range(count if height else 0):
+        for i in range(rows[top], min(rows[top + height - 1] + 1, last_row) + 1):
+            cells, line = gain[c, i], wide[i]
+            for x in range(width):
+                j, share = columns[np.uint64(left + x)], across[np.uint64(left + x)]
+                one, other = cells[np.uint64(j)], cells[np.uint64(min(j + 1, last_column))]
+                line[x] = one + share * (other - one)
+        for y in range(height):
+            i, share = rows[top + y], down[top + y]
+            row, upper, lower, target = planes[c, y], wide[i], wide[min(i + 1, last_row)], out[c, y]
+            for x in range(width):
+                target[x] = (row[x] - before) * (upper[x] + share * (lower[x] - upper[x])) + after
 
 
 @kernel

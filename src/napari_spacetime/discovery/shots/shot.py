@@ -116,7 +116,7 @@ class Shot:
         out = np.empty((len(samples), len(self.scene), *grid.shape), np.float32)
         for cells, k in zip(out, samples, strict=True):
             registration = self.registrations[k]
-            seen = grid.pool(*grid.pixels(read_frames(self.sampled.samples, self.start + k)))
+            seen = grid.pool(*grid.pixels(read_frames(self.sampled.samples, self.start + k)[None]))[0]
             cells[:] = camera.warp(registration.light.remove(seen, grid.shape), grid.motion(registration.motion))
         return samples, out
 

@@ -101,7 +101,7 @@ class SignatureBuilder:
 
     def add(self, sample: int, planes: np.ndarray, tolerance: np.ndarray) -> None:
         """Take in a steadied sample."""
-        won = np.empty(tolerance.size, np.int64)
+        won = np.empty(tolerance.size + 1, np.int64)
         needed = min(self.min_stable, 2) if sample < 2 else self.min_stable
         flat = planes.reshape(len(planes), -1)
         count = _observe(
@@ -112,7 +112,7 @@ class SignatureBuilder:
             self.appearances,
             self.times,
             self.calm,
-            np.empty(_RUN, np.float32),
+            np.empty((2, _RUN), np.float32),
             won,
         )
         self._promote(won[:count])
@@ -156,51 +156,56 @@ def _observe(
     appearances: np.ndarray,
     times: np.ndarray,
     calm: np.ndarray,
-    weight: np.ndarray,
+    work: np.ndarray,
     won: np.ndarray,
 ) -> int:
     """Update the held intervals (index 0) and challengers (1), and list in `won` the pixels whose challenger has won.
 
-    Nearly every pixel agrees with what it holds, so that case runs branch-free over runs of pixels. `planes` is
-    (c, pixels), the next arrays are those of `SignatureBuilder`, and `weight` is room for one run. Returns the count.
+    It goes through `_RUN` pixels at a time without branches, so that it vectorises. `planes` is (c, pixels), and the
+    next arrays are those of `SignatureBuilder`. `work` is room for two such stretches, and `won` for all pixels and one
+    more. Returns how many have won.
     """
-    count, winners, zero = len(planes), 0, np.float32(0)
+    count, winners, zero, now = len(planes), 0, np.float32(0), np.int32(sample)
+    weight, run = work[0], work[1]
     for start in range(0, len(tolerance), _RUN):
         limit = tolerance[start : start + _RUN]
-        first, last, seen = times[0, _FIRST, start:], times[0, _LAST, start:], times[0, _SEEN, start:]
-        challenger_seen, held = times[1, _SEEN, start:], calm[start:]
-        for p in range(len(limit)):
-            weight[p] = np.float32(1) / np.float32(seen[p] + 1)
-        for c in range(count):
-            value, mean = planes[c, start:], appearances[0, c, start:]
+        for who in range(2):
+            # The weight of this sample in the mean is 0 if it does not fit. A challenger then starts anew.
+            first, last, seen = times[who, _FIRST, start:], times[who, _LAST, start:], times[who, _SEEN, start:]
             for p in range(len(limit)):
-                weight[p] = weight[p] if abs(value[p] - mean[p]) <= limit[p] else zero
-        for c in range(count + 1):
-            value, mean = (planes[c, start:] if c < count else limit), appearances[0, c, start:]
-            for p in range(len(limit)):
-                mean[p] += weight[p] * (value[p] - mean[p]) if weight[p] > 0 else zero
-        for p in range(len(limit)):
-            held[p] += (weight[p] > 0) & (last[p] == sample - 1)
-            last[p] = np.int32(sample) if weight[p] > 0 else last[p]
-        for p in range(len(limit)):
-            first[p] = first[p] if seen[p] else np.int32(sample)
-            seen[p] += weight[p] > 0
-            challenger_seen[p] = 0 if weight[p] > 0 else challenger_seen[p]
-        for p in range(len(limit)):
-            if weight[p] > 0 or limit[p] != limit[p]:
-                continue
-            at, run = start + p, challenger_seen[p] + 1
+                run[p] = np.float32(seen[p]) + np.float32(1)
             for c in range(count):
-                if not abs(planes[c, at] - appearances[1, c, at]) <= limit[p]:
-                    run = 1
+                value, mean = planes[c, start:], appearances[who, c, start:]
+                for p in range(len(limit)):
+                    length = run[p]
+                    run[p] = length if abs(value[p] - mean[p]) <= limit[p] else np.float32(who)
+            if who == 0:
+                held, rival = calm[start:], times[1, _SEEN, start:]
+                for p in range(len(limit)):
+                    fits, challenged = run[p] > 0, rival[p]
+                    held[p] += fits & (last[p] == now - 1)
+                    rival[p] = 0 if fits else challenged
+                    weight[p] = np.float32(1) / run[p] if fits else zero
+            else:
+                for p in range(len(limit)):
+                    share = np.float32(1) / run[p]
+                    weight[p] = share if (weight[p] == 0) & (limit[p] == limit[p]) else zero
             for c in range(count + 1):
-                appearances[1, c, at] += ((planes[c, at] if c < count else limit[p]) - appearances[1, c, at]) / run
-            if run == 1:
-                times[1, _FIRST, at] = sample
-            times[1, _LAST, at], challenger_seen[p] = sample, run
-            if run >= needed:
-                won[winners] = at
-                winners += 1
+                value, mean = (planes[c, start:] if c < count else limit), appearances[who, c, start:]
+                for p in range(len(limit)):
+                    step = weight[p] * (value[p] - mean[p])
+                    mean[p] += step if weight[p] > 0 else zero
+            ripe = 0
+            for p in range(len(limit)):
+                joins, length, began, ended, before = weight[p] > 0, np.int32(run[p]), first[p], last[p], seen[p]
+                first[p] = now if joins & (length == 1) else began
+                last[p], seen[p] = now if joins else ended, length if joins else before
+                ripe += joins & (length >= needed)
+            if ripe == len(limit) and who == 0:
+                break
+            for p in range(len(limit) if who and ripe else 0):
+                won[winners] = start + p
+                winners += (weight[p] > 0) & (seen[p] >= needed)
     return winners
 
 

@@ -6,10 +6,9 @@ A motion is a 2 × 3 matrix: a frame shows the scene's point (y, x) displaced by
 import math
 
 import numpy as np
-from scipy import fft
 
 from napari_spacetime.core.box import Box
-from napari_spacetime.core.jit import kernel
+from napari_spacetime.core.jit import kernel, subroutine
 from napari_spacetime.core.planes import quantile
 
 STILL = np.zeros((2, 3))
@@ -59,20 +58,29 @@ class Anchors:
 
         `guess` itself is returned if it is off by less than `slack` pixels.
         """
+        return self.align_all(plane[None, None], guess, slack)[0]
+
+    def align_all(self, frames: np.ndarray, guess: np.ndarray, slack: float = 0.0) -> list[np.ndarray | None]:
+        """`align` for the middle plane of each of some (n, c, y, x) `frames`."""
         if not self.usable:
-            return None
-        motion, matched = self._refine(plane, guess, slack)
-        if np.count_nonzero(matched) < (_TOO_FEW_MATCHES if motion is guess else _FEW_MATCHES) * len(matched):
-            jump = STILL.copy()
-            jump[:, 2] = _jump(self.plane, plane)
-            other, rematched = self._refine(plane, jump, 0.0)
-            if rematched.sum() > 1.2 * matched.sum():
-                motion, matched = other, rematched
+            return [None] * len(frames)
+        motions, products, moved = self._refine(frames, guess, slack, _STEPS)
+        return [
+            self._checked(planes[len(planes) // 2], motion if has_moved else guess, matched, has_moved)
+            for planes, motion, matched, has_moved in zip(
+                frames, motions, products[..., 0] > _MATCH, moved, strict=True
+            )
+        ]
+
+    def _checked(self, plane: np.ndarray, motion: np.ndarray, matched: np.ndarray, moved: bool) -> np.ndarray | None:
+        """`motion` if it has `matched` enough patches; failing that, the motion after a jump of the camera, or None."""
+        if np.count_nonzero(matched) < (_FEW_MATCHES if moved else _TOO_FEW_MATCHES) * len(matched):
+            motions, products, _ = self._refine(plane[None, None], _shift(_jump(self.plane, plane)), 0.0, _STEPS)
+            if (rematched := products[0, :, 0] > _MATCH).sum() > 1.2 * matched.sum():
+                motion, matched, moved = motions[0], rematched, True
             if matched.mean() < _TOO_FEW_MATCHES:
                 return None
-        if motion is not guess and np.count_nonzero(matched) < 0.6 * len(matched) and not self.spread(matched):
-            return None
-        return motion
+        return None if moved and np.count_nonzero(matched) < 0.6 * len(matched) and not self.spread(matched) else motion
 
     def mismatch(self, plane: np.ndarray, shift: np.ndarray) -> np.ndarray:
         """One minus each patch's correlation with `plane` at a (y, x) `shift`; NaN for those out of view."""
@@ -91,10 +99,7 @@ class Anchors:
         return shift
 
     def _products(self, plane: np.ndarray, shift: np.ndarray) -> np.ndarray:
-        motion, products = STILL.copy(), np.empty((len(self.corners), 3))
-        motion[:, 2] = shift
-        _correlate(plane, self.corners, self.layers, motion, products)
-        return products
+        return self._refine(plane[None, None], _shift(shift), 0.0, 0)[1][0]
 
     def _slide(self, plane: np.ndarray, shift: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, float]:
         """Gauss-Newton steps on a shift. Also returns the weighted mean of the patches' correlation."""
@@ -114,22 +119,60 @@ class Anchors:
         """One object on a blank ground must not pass for the scene."""
         return bool(chosen.sum() >= _MIN_PATCHES and self.basis[chosen, :2].var(0).sum() > 0.2**2)
 
-    def _refine(self, plane: np.ndarray, guess: np.ndarray, slack: float) -> tuple[np.ndarray, np.ndarray]:
-        """Gauss-Newton steps on the patches' correlation. Returns the motion, and which patches are recognised."""
-        motion, products = guess.copy(), np.empty((len(self.corners), 3))
-        work, equations = np.empty(len(products)), np.empty((2, 6, 7))
-        for step in range(_STEPS):
-            _correlate(plane, self.corners, self.layers, motion, products)
-            damping = _DAMPING if step else _FIRST_DAMPING
-            size, total = _step(products, self.stiffness, self.basis, self._frame, damping, work, equations, motion)
-            if not step and size < slack:
-                return guess, products[:, 0] > _MATCH
-            if size < _CONVERGED:
-                break
-        return STILL if total < _NEGLIGIBLE else motion, products[:, 0] > _MATCH
+    def _refine(self, frames: np.ndarray, guess: np.ndarray, slack: float, steps: int) -> tuple[np.ndarray, ...]:
+        """For each frame: its motion, the patches' `_correlate` products, and whether the `guess` was given up."""
+        count, patches = len(frames), len(self.corners)
+        out = np.repeat(guess[None], count, 0), np.empty((count, patches, 3)), np.ones(count, bool)
+        room = np.empty(_PATCH**2, np.float32), np.empty(patches), np.empty((2, 6, 7))
+        anchors = self.corners, self.layers, self.stiffness, self.basis, self._frame
+        _refine(np.ascontiguousarray(frames, np.float32), *anchors, slack, steps, *room, *out)
+        return out
+
+
+def _shift(distance: np.ndarray) -> np.ndarray:
+    """The motion that only shifts, by (y, x)."""
+    motion = STILL.copy()
+    motion[:, 2] = distance
+    return motion
 
 
 @kernel
+def _refine(
+    frames: np.ndarray,
+    corners: np.ndarray,
+    layers: np.ndarray,
+    stiffness: np.ndarray,
+    basis: np.ndarray,
+    frame: np.ndarray,
+    slack: float,
+    steps: int,
+    patch: np.ndarray,
+    slip: np.ndarray,
+    equations: np.ndarray,
+    motions: np.ndarray,
+    products: np.ndarray,
+    moved: np.ndarray,
+) -> None:
+    """Improve each frame's motion by up to so many Gauss-Newton `steps` on the patches' correlation.
+
+    `moved` starts as True, and is cleared where the first step is under `slack`. `motions` and `products` have an entry
+    for each frame. Those, and the other arguments, are as for `_correlate` and `_step`.
+    """
+    for n in range(len(frames)):
+        size = total = np.inf
+        for step in range(max(steps, 1)):
+            _correlate(frames[n, frames.shape[1] // 2], corners, layers, motions[n], patch, products[n])
+            if steps:
+                damping = _DAMPING if step else _FIRST_DAMPING
+                size, total = _step(products[n], stiffness, basis, frame, damping, slip, equations, motions[n])
+            moved[n] = step > 0 or not size < slack
+            if size < _CONVERGED or not moved[n]:
+                break
+        for k in range(6 if total < _NEGLIGIBLE else 0):
+            motions[n, k // 3, k % 3] = 0
+
+
+@subroutine
 def _step(
     products: np.ndarray,
     stiffness: np.ndarray,
@@ -210,15 +253,25 @@ def _steepest(plane: np.ndarray, count: int) -> np.ndarray:
     return (np.indices((rows, columns)) * cell + best).reshape(2, -1).T * stride + 1
 
 
+def _spectrum(plane: np.ndarray) -> tuple[np.ndarray, tuple[int, ...], int]:
+    """The Fourier transform of a tapered picture of at most about 400 pixels a side, its shape, and its stride."""
+    from scipy import fft
+
+    stride = max(round(math.sqrt(plane.size) / 400), 1)
+    small = plane[::stride, ::stride]
+    small = small - small.mean() if np.isfinite(small).all() else np.nan_to_num(small - np.nanmean(small))
+    rows, columns = (np.sqrt(np.hanning(n), dtype=np.float32) for n in small.shape)
+    return fft.rfft2(small * rows[:, None] * columns), small.shape, stride
+
+
 def _jump(scene: np.ndarray, plane: np.ndarray) -> np.ndarray:
     """A shift of any size, to about a pixel, by phase correlation."""
-    stride = max(round(math.sqrt(plane.size) / 400), 1)
-    a, b = (np.nan_to_num(p[::stride, ::stride] - np.nanmean(p[::stride, ::stride])) for p in (scene, plane))
-    taper = np.outer(*(np.hanning(n) ** 0.5 for n in a.shape)).astype(np.float32)
-    cross = fft.rfft2(b * taper) * fft.rfft2(a * taper).conj()
-    peaks = fft.irfft2(cross / (np.abs(cross) ** 0.75 + 1e-9), a.shape)
-    size = np.array(a.shape)
-    return ((np.unravel_index(peaks.argmax(), a.shape) + size // 2) % size - size // 2) * stride
+    from scipy import fft
+
+    spectrum, shape, stride = _spectrum(plane)
+    cross = spectrum * _spectrum(scene)[0].conj()
+    peaks, size = fft.irfft2(cross / (np.abs(cross) ** 0.75 + 1e-9), shape), np.array(shape)
+    return ((np.unravel_index(peaks.argmax(), shape) + size // 2) % size - size // 2) * stride
 
 
 def corner_shifts(motion: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -285,25 +338,34 @@ def _warp(planes: np.ndarray, matrix: np.ndarray, run: int, out: np.ndarray) -> 
                     row[x] = above[edge] + down * (below[edge] - above[edge]) if within else np.nan
 
 
-@kernel
-def _correlate(plane: np.ndarray, corners: np.ndarray, layers: np.ndarray, motion: np.ndarray, out: np.ndarray) -> None:
-    """Products of each displaced patch, at zero mean and unit length, with its anchor's zero-mean `layers`."""
+@subroutine
+def _correlate(
+    plane: np.ndarray, corners: np.ndarray, layers: np.ndarray, motion: np.ndarray, patch: np.ndarray, out: np.ndarray
+) -> None:
+    """Products of each displaced patch, at zero mean and unit length, with its anchor's zero-mean `layers`.
+
+    `out` is (patches, 3), and gets zeros for those out of view. `patch` is float32 room for one.
+    """
     for n in range(len(corners)):
         y, x = corners[n, 0] + _PATCH / 2, corners[n, 1] + _PATCH / 2
         v = corners[n, 0] + motion[0, 0] * y + motion[0, 1] * x + motion[0, 2]
         u = corners[n, 1] + motion[1, 0] * y + motion[1, 1] * x + motion[1, 2]
-        total = power = likeness = down = right = 0.0
+        total = power = likeness = down = right = np.float32(0)
         if 0 <= v < plane.shape[0] - _PATCH and 0 <= u < plane.shape[1] - _PATCH:
-            top, left = int(v), int(u)
-            for i in range(_PATCH):
-                above, below = plane[top + i, left:], plane[top + i + 1, left:]
-                for j in range(_PATCH):
-                    upper = above[j] + (u - left) * (above[j + 1] - above[j])
-                    value = upper + (v - top) * (below[j] + (u - left) * (below[j + 1] - below[j]) - upper)
-                    total += value
-                    power += value * value
-                    likeness += value * layers[n, 0, i * _PATCH + j]
-                    down += value * layers[n, 1, i * _PATCH + j]
-                    right += value * layers[n, 2, i * _PATCH + j]
-        length = np.sqrt(max(power - total * total / _PATCH**2, 0.0)) + 1e-4
+            top, left = np.uint64(v), np.uint64(u)
+            dv, du, level, one = np.float32(v - top), np.float32(u - left), plane[top, left], np.uint64(1)
+            for i in range(np.uint64(_PATCH)):
+                for j in range(np.uint64(_PATCH)):
+                    a, b = plane[top + i, left + j], plane[top + i, left + j + one]
+                    c, d = plane[top + i + one, left + j], plane[top + i + one, left + j + one]
+                    upper = a + du * (b - a)
+                    # Without the patch's level, single precision is enough for its variance.
+                    patch[i * np.uint64(_PATCH) + j] = upper - level + dv * (c + du * (d - c) - upper)
+            for p in range(len(patch)):
+                total += patch[p]
+                power += patch[p] * patch[p]
+                likeness += patch[p] * layers[n, 0, p]
+                down += patch[p] * layers[n, 1, p]
+                right += patch[p] * layers[n, 2, p]
+        length = np.sqrt(max(float(power - total * total / _PATCH**2), 0.0)) + 1e-4
         out[n, 0], out[n, 1], out[n, 2] = likeness / length, down / length, right / length

@@ -87,7 +87,6 @@ def demo(arguments: argparse.Namespace) -> int:
         say(f"{reason}, so the results go to files.")
     from napari_spacetime.cli.batch import report, run_tool, write_companions
     from napari_spacetime.cli.output import SUFFIX, renew
-    from napari_spacetime.measuring.traces.labels import GROUND
 
     sample, clip = scenes.SAMPLES[arguments.sample], scenes.make(arguments.sample).clip
     folder = (arguments.output or Path("spacetime-demo")).expanduser().absolute()
@@ -100,7 +99,7 @@ def demo(arguments: argparse.Namespace) -> int:
         sheet = write_companions(result, clip, place, [], progress)
     report(result, f"saved: {place}")
     if sample.tool == "grouping":
-        living = result.regions[~result.regions["kind"].isin(GROUND)]
+        living = result.regions[result.regions["alive"]]
         for row in living.itertuples():
             figures = (row.speed, row.speed_unit), (row.frequency, row.frequency_unit), (row.area, row.area_unit)
             known = ", ".join(f"{value:.4g} {unit}" for value, unit in figures if value > 0)

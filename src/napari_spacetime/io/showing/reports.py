@@ -19,7 +19,7 @@ from napari_spacetime.io.showing.colours import (
     label_colours,
 )
 from napari_spacetime.io.showing.energy import FLICKER, energy_overlay
-from napari_spacetime.measuring.traces.labels import GROUND, ground_labels
+from napari_spacetime.measuring.traces.labels import ground_labels
 from napari_spacetime.registry import KINDS, load_code
 
 Legend = list[tuple[Any, str]]
@@ -167,7 +167,7 @@ class GroupingReport(Report):
 
     def legend(self) -> Legend:
         regions = self.result.regions.sort_values("voxels", ascending=False)
-        living = regions[~regions["kind"].isin(GROUND)].itertuples()
+        living = regions[regions["alive"]].itertuples()
         return [(label_colours(row.label), f"{row.label}: {row.description}") for row in living]
 
     def columns(self) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from napari_spacetime.discovery.events import timing
 from napari_spacetime.discovery.sampling import samples
 from napari_spacetime.grouping import plan
 from napari_spacetime.io.source import Source
-from napari_spacetime.signals.energy import channels
+from napari_spacetime.signals.energy import channels, volume
 from tests.large.tools import TOOLS, assert_same
 
 
@@ -52,7 +52,7 @@ def test_energy_has_no_seams(monkeypatch, settings):
     stack = np.random.default_rng(0).integers(0, 255, (23, 30, 41), np.uint8)
     with monkeypatch.context() as patch:
         patch.setattr(scratch, "MEMORY_LIMIT", 0)
-        patch.setattr(channels, "block_frames", lambda shape: len(stack))
+        patch.setattr(volume, "block_frames", lambda shape: len(stack))
         whole = np.asarray(st.oriented_energy(stack, **settings).channels)
     monkeypatch.setattr(channels, "_BLOCK_VOXELS", 1)
     np.testing.assert_array_equal(st.oriented_energy(stack, **settings).channels, whole)

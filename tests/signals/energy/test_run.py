@@ -1,6 +1,11 @@
+from unittest import mock
+
 import dask.array
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import settings as trials
+from hypothesis import strategies as some
 
 import napari_spacetime as st
 from napari_spacetime.core import scratch
@@ -18,6 +23,19 @@ def test_lazy_channels_equal_those_in_memory(monkeypatch, settings):
     assert not isinstance(lazy.channels, np.ndarray)
     np.testing.assert_array_equal(np.asarray(lazy.channels), expected)
     np.testing.assert_array_equal(lazy.channel("up")[19], expected[2, 19])
+    np.testing.assert_array_equal(np.asarray(lazy.channel("flicker")), expected[5])
+    for key in (-2, (1, slice(3, 19, 2), 4), (slice(None), 0), (3, ..., 5), (0, [1, 7], slice(None), [2, 3])):
+        np.testing.assert_array_equal(lazy.channels[key], expected[key])
+
+
+@trials(max_examples=10)
+@given(some.lists(some.integers(0, len(STACK) - 1), min_size=2, max_size=8))
+def test_single_lazy_frames_in_any_order_equal_those_in_memory(frames):
+    expected = st.oriented_energy(STACK).channels
+    with mock.patch.object(scratch, "MEMORY_LIMIT", 0):
+        lazy = st.oriented_energy(STACK).channels
+    for t in frames:
+        np.testing.assert_array_equal(lazy[:, t], expected[:, t])
 
 
 def test_six_lazy_channels_of_a_frame_are_computed_once(monkeypatch):

@@ -1,22 +1,40 @@
 """Normalised channels of any range of frames: the one per-block function of Energy."""
 
-import threading
-from collections import OrderedDict
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from napari_spacetime.core.blocks import frame_ranges
 from napari_spacetime.core.clip import read_frames
 from napari_spacetime.core.lanes import aligned_zeros
 from napari_spacetime.core.lazy import Volume
 from napari_spacetime.settings.energy import CHANNELS
-from napari_spacetime.signals.energy.raw import fill_energy, halo, noise_gain, raw_energy
+from napari_spacetime.signals.energy.filters import RADIUS
+from napari_spacetime.signals.energy.raw import fill_frame, halo, neighbours, noise_gain
 from napari_spacetime.signals.levels import Levels
 
 _BLOCK_VOXELS = 2**23
-_CACHE_BYTES = 128 * 2**20
+
+
+class Ring:
+    """The grey frames that the filters in time read, each converted once as they move through a clip."""
+
+    def __init__(self) -> None:
+        self.frames = np.empty(0, np.float32)
+        self._numbers = [-1] * (2 * RADIUS + 1)
+
+    def slot(self, t: int) -> int:
+        """Where frame `t` lies in `frames` while it is held."""
+        return t % len(self._numbers)
+
+    def holds(self, t: int) -> bool:
+        """Whether frame `t` is there."""
+        return self._numbers[self.slot(t)] == t
+
+    def put(self, t: int, grey: np.ndarray) -> None:
+        """Hold frame `t` in place of one that is out of the filters' reach."""
+        if not self.frames.size:
+            self.frames = aligned_zeros(len(self._numbers), *grey.shape)
+        self.frames[self.slot(t)], self._numbers[self.slot(t)] = grey, t
 
 
 @dataclass(frozen=True)
@@ -32,24 +50,55 @@ class Recipe:
         """Epsilon of equation 5: the energy of the noise alone, which averages down over a coarser scale's pixels."""
         return noise_gain() * max((self.levels.noise / self.levels.contrast / self.scale) ** 2, 1e-8)
 
-    def fill(self, out: np.ndarray, at: int, frames: Volume, start: int, stop: int) -> None:
-        """Write the channels of `frames[start:stop]` to `out[:, at:]`; `frames` includes their halo."""
-        grey = self.levels.standardise(read_frames(frames))
-        if self.scale == 1 and not self.smoothing:
-            fill_energy(out, at, grey, start, stop, self.floor)
-            return
-        from scipy import ndimage as ndi
+    def grey(self, frame: np.ndarray) -> np.ndarray:
+        """A frame as the filters take it."""
+        grey = self.levels.standardise(frame[None])[0]
+        if self.scale == 1:
+            return grey
+        from scipy import ndimage
 
-        if self.scale > 1:
-            grey = ndi.gaussian_filter(grey, 0.4 * self.scale, mode="nearest", axes=(1, 2))
-            grey = np.ascontiguousarray(grey[:, :: self.scale, :: self.scale])
-        for frame in range(start, stop):
-            energy = raw_energy(grey, frame, frame + 1)[:, 0]
-            energy = ndi.gaussian_filter(energy, self.smoothing / self.scale, mode="nearest", axes=(1, 2))
-            energy /= energy.sum(0) + self.floor
-            for axis in (1, 2) if self.scale > 1 else ():
-                energy = _stretch(energy, axis, self.scale, out.shape[axis + 1])
-            out[:, at + frame - start] = energy
+        return ndimage.gaussian_filter(grey, 0.4 * self.scale, mode="nearest")[:: self.scale, :: self.scale]
+
+    def fill(
+        self,
+        out: np.ndarray,
+        at: int,
+        frames: Volume,
+        span: range,
+        channel: int | None = None,
+        ring: Ring | None = None,
+    ) -> None:
+        """Write the channels of a `span` of `frames` to `out[:, at:]`. `frames` includes their halo.
+
+        With a `channel`, `out` has room for that one alone. A `ring` may be kept between calls for single frames.
+        """
+        count, ring = frames.shape[0], ring or Ring()
+        missing = [t for t in range(*halo(span.start, span.stop, count)) if not ring.holds(t)]
+        recorded = read_frames(frames, slice(missing[0], missing[-1] + 1)) if missing else np.empty(0)
+        plain, energy = self.scale == 1 and not self.smoothing, None
+        for place, t in enumerate(span, at):
+            near = neighbours(t, count)
+            for other in near:
+                if not ring.holds(other):
+                    ring.put(other, self.grey(recorded[other - missing[0]]))
+            slots = [ring.slot(other) for other in near]
+            if plain and channel is None:
+                fill_frame(out, place, ring.frames, slots, self.floor)
+                continue
+            energy = aligned_zeros(len(CHANNELS), 1, *ring.frames.shape[1:]) if energy is None else energy
+            fill_frame(energy, 0, ring.frames, slots, self.floor if plain else 0.0)
+            wanted = slice(None) if channel is None else slice(channel, channel + 1)
+            out[:, place] = energy[wanted, 0] if plain else self._normalised(energy[:, 0], wanted, out.shape[2:])
+
+    def _normalised(self, raw: np.ndarray, wanted: slice, shape: tuple[int, ...]) -> np.ndarray:
+        """The `wanted` channels of one frame's raw energies, smoothed, and at the clip's own (y, x) `shape`."""
+        from scipy import ndimage
+
+        smooth = ndimage.gaussian_filter(raw, self.smoothing / self.scale, mode="nearest", axes=(1, 2))
+        channels = smooth[wanted] / (smooth.sum(0) + self.floor)
+        for axis in (1, 2) if self.scale > 1 else ():
+            channels = _stretch(channels, axis, self.scale, shape[axis - 1])
+        return channels
 
 
 def _stretch(values: np.ndarray, axis: int, factor: int, length: int) -> np.ndarray:
@@ -63,33 +112,3 @@ def _stretch(values: np.ndarray, axis: int, factor: int, length: int) -> np.ndar
 def block_frames(shape: tuple[int, ...]) -> int:
     """Frames in a block: enough to pay for the halo, few enough for two cores to share a short clip."""
     return int(np.clip(min(_BLOCK_VOXELS // (shape[1] * shape[2]), -(-shape[0] // 4)), 2, 32))
-
-
-class ChannelReader:
-    """Computes channels on demand. Recent single frames are kept, so that six layers cost one computation."""
-
-    def __init__(self, data: Volume, recipe: Recipe) -> None:
-        self.data, self.recipe = data, recipe
-        self._recent: OrderedDict[int, np.ndarray] = OrderedDict()
-        self._lock = threading.Lock()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.data, self.recipe)
-
-    def __call__(self, start: int, stop: int) -> np.ndarray:
-        if stop - start > 1:
-            return self._compute(start, stop)
-        with self._lock:
-            if start not in self._recent:
-                frame = self._recent[start] = self._compute(start, stop)
-                frame.flags.writeable = False
-                while len(self._recent) > max(_CACHE_BYTES // frame.nbytes, 1):
-                    self._recent.popitem(last=False)
-            return self._recent[start]
-
-    def _compute(self, start: int, stop: int) -> np.ndarray:
-        out = aligned_zeros(len(CHANNELS), stop - start, *self.data.shape[1:3])
-        for a, b in frame_ranges(stop - start, max(block_frames(self.data.shape), 16)):
-            first, last = halo(start + a, start + b, self.data.shape[0])
-            self.recipe.fill(out, a, self.data[first:last], start + a - first, start + b - first)
-        return out

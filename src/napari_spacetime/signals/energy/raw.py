@@ -1,5 +1,6 @@
 """Energies of frames that are in memory."""
 
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -17,17 +18,28 @@ def halo(start: int, stop: int, frames: int) -> tuple[int, int]:
 
 def fill_energy(out: np.ndarray, at: int, grey: np.ndarray, start: int, stop: int, floor: float = 0.0) -> None:
     """Write the energies of `grey[start:stop]` to `out[:, at:]`, normalised (equation 5) if `floor` is above zero."""
-    if (width := grey.shape[2]) < LANES:
-        wide = np.empty((len(CHANNELS), stop - start, grey.shape[1], LANES), np.float32)
-        fill_energy(wide, 0, np.ascontiguousarray(grey[..., np.arange(LANES).clip(max=width - 1)]), start, stop, floor)
-        out[:, at : at + stop - start] = wide[..., :width]
-        return
-    work = aligned_zeros(WORK)
     for frame in range(start, stop):
-        centre, radius = support(frame, len(grey))
-        frames = centre + np.arange(-RADIUS, RADIUS + 1).clip(-radius, radius)
-        starts = tuple((frames * grey[0].size).tolist())
-        frame_energy(grey, starts, half_taps(radius), float(floor), out, at + frame - start, work)
+        fill_frame(out, at + frame - start, grey, neighbours(frame, len(grey)), floor)
+
+
+def neighbours(frame: int, frames: int) -> range:
+    """The frames that the filters in time read for one `frame` of a clip of so many."""
+    centre, radius = support(frame, frames)
+    return range(centre - radius, centre + radius + 1)
+
+
+def fill_frame(out: np.ndarray, at: int, grey: np.ndarray, places: Sequence[int], floor: float) -> None:
+    """Write one frame's energies to `out[:, at]`. Its `neighbours` are at these `places` in `grey`."""
+    if (width := grey.shape[2]) < LANES:
+        wide = np.empty((len(CHANNELS), 1, grey.shape[1], LANES), np.float32)
+        padded = np.ascontiguousarray(grey[list(places)][..., np.arange(LANES).clip(max=width - 1)])
+        fill_frame(wide, 0, padded, range(len(places)), floor)
+        out[:, at] = wide[:, 0, :, :width]
+        return
+    radius = len(places) // 2
+    beyond = RADIUS - radius  # a shorter filter has taps of zero there
+    starts = tuple(int(place) * grey[0].size for place in (*[places[0]] * beyond, *places, *[places[-1]] * beyond))
+    frame_energy(grey, starts, half_taps(radius), float(floor), out, at, aligned_zeros(WORK))
 
 
 def raw_energy(grey: np.ndarray, start: int = 0, stop: int | None = None) -> np.ndarray:

@@ -10,6 +10,7 @@ from napari_spacetime.core.clip import Geometry
 from napari_spacetime.core.lazy import LazyVolume, Volume, fetch
 from napari_spacetime.core.result import Array, Record, Result
 from napari_spacetime.settings.energy import CHANNELS, EnergySettings
+from napari_spacetime.signals.energy.volume import LazyChannels
 
 
 @dataclass(eq=False)
@@ -65,6 +66,8 @@ class Energy(Result):
         index = CHANNELS.index(which) if isinstance(which, str) else which
         if isinstance(self.channels, np.ndarray):
             return self.channels[index]
+        if isinstance(self.channels, LazyChannels):
+            return self.channels.channel(index)
         return LazyVolume(partial(_read_channel, self.channels, index), self.shape, np.float32)
 
     def to_record(self) -> Record:

@@ -8,19 +8,17 @@ import numpy as np
 
 from napari_spacetime.core import scratch
 from napari_spacetime.core.arguments import public
-from napari_spacetime.core.blocks import active_client, frame_ranges, map_blocks, run_blocks, thread_count
+from napari_spacetime.core.blocks import thread_count
 from napari_spacetime.core.clip import Clip, as_clip
-from napari_spacetime.core.lanes import aligned_zeros
-from napari_spacetime.core.lazy import LazyVolume, Volume, window
+from napari_spacetime.core.lazy import Volume
 from napari_spacetime.core.progress import Progress, silent
 from napari_spacetime.settings.energy import CHANNELS, EnergySettings
-from napari_spacetime.signals.energy.channels import ChannelReader, Recipe, block_frames
+from napari_spacetime.signals.energy.channels import Recipe
 from napari_spacetime.signals.energy.filters import MIN_FRAMES
-from napari_spacetime.signals.energy.raw import halo
 from napari_spacetime.signals.energy.result import Energy
+from napari_spacetime.signals.energy.volume import STAGE, LazyChannels, compute_all
 from napari_spacetime.signals.levels import measure_levels
 
-_STAGE = "Filtering"
 _SECONDS_PER_VOXEL = 2e-8
 
 
@@ -62,39 +60,17 @@ def oriented_energy(
     """
     chosen = EnergySettings.parse(**settings)
     clip = as_clip(stack, fps=fps, pixel_size=pixel_size, min_frames=MIN_FRAMES)
-    progress(_STAGE, 0.0)
+    progress(STAGE, 0.0)
     levels = measure_levels(clip)
     if chosen.noise_floor is not None:
         levels = replace(levels, noise=chosen.noise_floor)
     recipe, shape = Recipe(levels, chosen.smoothing, chosen.scale), (len(CHANNELS), *clip.shape)
     if scratch.fits_in_memory(shape, np.float32):
-        channels: Volume = _compute_all(clip, recipe, progress)
+        channels: Volume = compute_all(clip.data, recipe, progress=progress)
     else:
-        channels = LazyVolume(ChannelReader(clip.data, recipe), shape, np.float32, time_axis=1)
-        progress(_STAGE, 1.0)
+        channels = LazyChannels.of(clip.data, recipe)
+        progress(STAGE, 1.0)
     return Energy(channels, chosen.model_copy(update={"noise_floor": levels.noise}), clip.geometry)
-
-
-def _compute_all(clip: Clip, recipe: Recipe, progress: Progress) -> np.ndarray:
-    out = aligned_zeros(len(CHANNELS), *clip.shape)
-    ranges = frame_ranges(clip.shape[0], block_frames(clip.shape))
-    blocks = []
-    for start, stop in ranges:
-        first, last = halo(start, stop, clip.shape[0])
-        blocks.append((window(clip.data, first, last), start - first, stop - first))
-    if active_client() is None:
-        run_blocks(
-            recipe.fill, [(out, a, *block) for (a, _), block in zip(ranges, blocks, strict=True)], progress, _STAGE
-        )
-    else:  # workers cannot write to this process's memory
-        parts = map_blocks(_remote, [(recipe, *block) for block in blocks], progress, _STAGE)
-        for part, (start, stop) in zip(parts, ranges, strict=True):
-            out[:, start:stop] = part
-    return out
-
-
-def _remote(recipe: Recipe, frames: Volume, start: int, stop: int) -> np.ndarray:
-    return ChannelReader(frames, recipe)(start, stop)
 
 
 def estimate(clip: Clip, **settings: Any) -> tuple[float, int]:

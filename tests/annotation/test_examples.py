@@ -6,7 +6,10 @@ import pytest
 
 import napari_spacetime as st
 from napari_spacetime.annotation import examples as module
-from tests.annotation.pictures import SHAPE, streams
+from napari_spacetime.annotation.classifying import Classifier
+from napari_spacetime.annotation.features import COUNT
+from napari_spacetime.signals.levels import measure_levels
+from tests.annotation.pictures import SHAPE, disc, streams, texture
 
 
 @pytest.fixture
@@ -119,3 +122,45 @@ def test_a_background_stroke_mends_an_accepted_label_and_spares_the_rest():
     assert labels[:, :16].mean() < 0.1 < accepted[:, :16].mean()
     assert labels[:, 24:, 48:].mean() > 0.97
     assert not labels[~accepted].any()
+
+
+def test_contrast_tells_apart_textures_that_behave_alike():
+    right = np.arange(SHAPE[2]) >= 48
+    truth = st.Annotation.empty(stack := np.broadcast_to(texture(0) * np.where(right, 1, 0.2), (5, *SHAPE[1:])))
+    truth.add_stroke(2, [(6, 10), (58, 30)], 1)
+    truth.add_stroke(2, [(6, 66), (58, 86)], 2)
+    truth.label_by_example(stack)
+    assert (np.asarray(truth.labels) == 1 + right).mean() > 0.95
+
+
+def test_a_border_between_squares_moves_to_the_edge_in_the_picture():
+    class ByBrightness:
+        def predict_proba(self, table):
+            brightness = table[:, COUNT - 6]
+            return np.eye(2)[1 * (brightness > (brightness.min() + brightness.max()) / 2)]
+
+    bright = disc(32, 90, 45)
+    frames = bright + np.random.default_rng(0).normal(0, 0.02, (5, *bright.shape))
+    labels = Classifier(ByBrightness(), COUNT, True).label(frames, 0, 5, measure_levels(st.Clip(frames)))
+    assert (labels != bright).sum() < 0.2 * 5 * 64  # of the border's length
+
+
+def test_a_stroke_of_a_label_adds_only_what_adjoins_it():
+    near, twin = disc(32, 26, 16), disc(32, 74, 16)
+    left = np.arange(SHAPE[2]) % 48 < 26
+    stack = (near | twin) * (1 + left) + np.random.default_rng(0).normal(0, 0.02, (5, *near.shape))
+    truth = st.Annotation.from_labels(np.broadcast_to(near & left, stack.shape), drawn=False)
+    truth.add_stroke(2, [(24, 33), (40, 33)], 1, width=10)
+    truth.label_by_example(stack)
+    assert truth.labels[4][near].mean() > 0.85
+    assert not truth.labels[4][twin].any()
+
+
+def test_one_doubtful_frame_takes_the_label_of_its_neighbours():
+    class OneMistake:
+        def predict_proba(self, table):
+            return np.repeat([(1, 0), (1, 0), (0.4, 0.6), (1, 0), (1, 0)], len(table) // 5, axis=0)
+
+    frames = np.random.default_rng(0).normal(size=(5, 20, 20))
+    labels = Classifier(OneMistake(), 1, False).label(frames, 0, 5, measure_levels(st.Clip(frames)))
+    assert not labels.any()

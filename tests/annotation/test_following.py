@@ -8,6 +8,8 @@ from hypothesis import strategies as some
 import napari_spacetime as st
 from benchmarks import annotator
 from napari_spacetime import scenes
+from napari_spacetime.annotation.following.model import Stage, load_model
+from napari_spacetime.annotation.following.track import Track
 from tests.annotation.pictures import SHAPE, circle, disc, iou, streams, swinging, texture
 
 SWING = [(32 + round(14 * np.sin(t / 2)), 18 + 5 * t) for t in range(12)]
@@ -228,3 +230,58 @@ def test_any_click_or_box_on_any_clip_is_harmless(shape, seed, constant, box):
         truth.select(stack, 0, points, 1)
     assert box or truth.labels[0, *points[0]] == 1
     assert not truth.labels[1:].any()
+
+
+def test_noise_costs_little_accuracy_and_lowers_the_confidence():
+    stack, masks = swinging(SWING)
+    noisy = stack + np.random.default_rng(0).normal(0, 0.8, stack.shape)
+    clean, rough = started(stack, masks), started(noisy, masks)
+    clean.follow(stack)
+    rough.follow(noisy)
+    assert iou(np.asarray(rough.labels) == 1, masks) > 0.85
+    assert np.nanmean(rough.confidence()) < np.nanmean(clean.confidence()) - 0.02
+
+
+def test_the_second_pass_improves_the_border(monkeypatch):
+    y, x = np.indices(SHAPE[1:]) - np.array([32, 30])[:, None, None]
+    stars = [np.hypot(y, x - 3 * t) < 14 + 7 * np.cos(5 * np.arctan2(y, x - 3 * t) + 0.2 * t) for t in range(8)]
+    masks = np.array(stars)
+    stack = masks + 0.3 * texture(0) + np.random.default_rng(0).normal(0, 0.1, masks.shape)
+    both = iou(follow(stack, masks, [0]), masks)
+    echo = Stage(["context 0"], [np.float32([[1 / 0.3]])], [np.zeros(1, np.float32)])  # the first pass's answer
+    monkeypatch.setitem(load_model(), "second", echo)
+    assert both - 0.003 > iou(follow(stack, masks, [0]), masks) > 0.9
+
+
+def test_a_speck_leaves_no_hole_and_a_bud_that_drifts_off_is_dropped():
+    masks = np.array([disc(32, 30, 14) | disc(32, 40 + 2 * t, 5) for t in range(12)])
+    stack = masks + 0.1 * texture(0) + np.random.default_rng(0).normal(0, 0.05, masks.shape)
+    stack[1:, disc(32, 28, 2.5)] = 0
+    found = follow(stack, masks, [0])
+    assert found[:, 32, 28].all()
+    assert not found[-1, :, 52:].any()
+
+
+def test_separate_things_under_one_label_go_their_own_ways():
+    masks = np.array([disc(16, 20 + 5 * t, 12) | disc(50, 76 - 5 * t, 5) for t in range(6)])
+    found = follow(masks + 0.1 * texture(0), masks, [0])
+    assert iou(found[:, 40:], masks[:, 40:]) > 0.9
+
+
+def test_appearance_is_learnt_from_followed_frames_and_from_other_drawn_ones(monkeypatch):
+    stack, labels = glowing([(32, 30 + t) for t in range(8)], radius=12)
+    stack += labels * 0.15 * np.arange(8)[:, None, None]  # it brightens
+    judge, unlike = Track.judge, {}
+
+    def watched(self, moment):
+        found = judge(self, moment)
+        cues = [np.median(found.cues[f"unlike {name}"][found.chance > 0.5]) for name in ("drawn", "recent")]
+        unlike.setdefault(moment.frame.t, cues)  # the forward sweep comes first
+        return found
+
+    monkeypatch.setattr(Track, "judge", watched)
+    started(stack, labels).follow(stack)
+    drawn_once, recent = unlike[6]
+    unlike.clear()
+    started(stack, labels, 0, 7).follow(stack)
+    assert max(recent, unlike[6][0]) < drawn_once - 1

@@ -157,3 +157,14 @@ def test_no_objects_on_either_side(found, true):
     scores = st.score(objects(*[(0, 9, 3, 9)] * found), objects(*[(0, 9, 3, 9)] * true))
     assert (scores.summary["objects_spurious"], scores.summary["objects_missed"]) == (found, true)
     assert "Objects found          0" in str(scores)
+
+
+def test_an_object_is_found_only_from_half_its_mask():
+    summary = st.score(objects((0, 4, 5, 30)), objects((0, 10, 5, 30))).summary
+    assert [summary[f"objects_{name}"] for name in ("found", "missed", "spurious")] == [0, 1, 1]
+
+
+def test_frames_that_an_export_left_out_are_not_scored(garden):
+    covered = np.arange(len(garden.truth)) % 3 == 0
+    scores = st.score(Labelling(garden.truth * covered[:, None, None], covered=covered), garden.truth)
+    assert (scores.tables["frames"].frame.tolist(), scores.summary["ari"]) == ([0, 3, 6, 9], 1)

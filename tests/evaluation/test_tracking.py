@@ -44,3 +44,8 @@ def test_the_numbering_of_labels_does_not_count(seed):
     random = np.random.default_rng(seed)
     truth = random.integers(1, 4, (2, 3, 3)).repeat(4, 1).repeat(4, 2)
     assert scores(np.r_[0, 1 + random.permutation(9)][truth], truth) == [1, 1, 1]
+
+
+def test_one_label_over_two_things_is_the_partner_of_only_one():
+    truth = squares()
+    assert scores(truth > 0, truth)[0] == pytest.approx(0.25)

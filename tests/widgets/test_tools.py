@@ -165,6 +165,7 @@ def test_discovery(user, viewer, qtbot, room, choose, tmp_path):
     qtbot.waitUntil(lambda: widget.layer("movers") is not None, timeout=30_000)
     busiest = int(np.argmax(np.asarray(found.foreground).sum((1, 2))))
     assert np.array_equal(widget.layer("movers").data[busiest] > 0, found.foreground[busiest])
+    assert not widget.layer("foreground").visible
 
     choose(widget, "csv", tmp_path / "events.csv")
     assert pd.read_csv(tmp_path / "events.csv")["frame"].tolist() == found.events["frame"].tolist()

@@ -141,6 +141,8 @@ class DiscoveryWidget(ToolPanel):
                 box.value = (layer := self.layer(role)) is not None and layer.visible
 
     def _toggle(self, role: str, shown: bool) -> None:
+        if shown and role == "movers":  # they are the same pixels, and its yellow would tint their colours
+            self.views["foreground"].value = False
         if shown and role == "movers" and self.layer(role) is None:  # a loaded result may not have followed them yet
             self.prober.cancel()
             self.prober.start(self.result.track_movers, partial(self._show_movers, self.result))

@@ -55,7 +55,7 @@ class GroupingSettings(Settings):
     range_bandwidth: float | None = setting(
         None,
         "Range bandwidth",
-        "How unlike two cells may be and still be averaged, in shares of normalised energy. "
+        "How far the energies of two places may differ and still be averaged; each energy runs from 0 to 1. "
         "Raise it for fewer regions." + _PAPER_ONLY,
         low=0.001,
         high=2,
@@ -63,23 +63,23 @@ class GroupingSettings(Settings):
     merge_threshold: float | None = setting(
         None,
         "Merging threshold",
-        "Neighbours whose modes are nearer than this always join. Raise it for fewer regions." + _PAPER_ONLY,
+        "Neighbours whose averaged energies differ by less than this join. Raise it for fewer regions." + _PAPER_ONLY,
         low=0,
         high=2,
     )
     min_size: float | None = setting(
         None,
         "Smallest region",
-        "Things and regions with a smaller area join their surroundings. When unset it is 10, or the paper's 40.",
+        "Things and regions with a smaller area, in pixels, join their surroundings. When unset it is 10, or the paper's 40.",
         unit="px a frame",
         low=0,
         high=1e6,
     )
     cell_size: int = setting(
         4,
-        "Cell size",
-        "Side of the lattice's cells, which last half as many frames. Only the 'paper' preset can change it; "
-        "1 is exact and very slow.",
+        "Grid spacing",
+        "Pixels are averaged in squares of this side, over half as many frames, before they are grouped. It is not the "
+        "size of your cells. Only the 'paper' preset can change it; 1 is exact and very slow.",
         unit="px",
         low=1,
         high=16,
@@ -88,7 +88,7 @@ class GroupingSettings(Settings):
     @model_validator(mode="after")
     def _check_cell(self) -> Self:
         if self.preset == "auto" and self.cell_size != type(self).model_fields["cell_size"].default:
-            raise ValueError("Only the 'paper' preset can change cell_size; downscale the clip for coarser cells.")
+            raise ValueError("Only the 'paper' preset can change cell_size; downscale the clip for a coarser grid.")
         return self
 
     def resolved(self) -> Self:

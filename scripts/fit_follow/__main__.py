@@ -12,14 +12,14 @@ from pathlib import Path
 import numpy as np
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
-from napari_spacetime.annotation.following.model import WEIGHTS, Model, Stage, load_model, save_model
+from napari_spacetime.annotation.following.model import WEIGHTS, Model, Perceptron, load_model, save_model
 from scripts.fit_follow import cells, clips, rehearsals
 
 PARTS = {
     "follow": (rehearsals.following, ("first", "second", "confidence")),
     "prompt": (rehearsals.prompting, ("prompt", "prompt again", "prompt confidence")),
 }
-"""How each part is rehearsed, and its stages: two verdicts on a pixel, and the confidence in a mask."""
+"""How each part is rehearsed, and its stages: two predictions on a pixel, and the confidence in a mask."""
 HIDDEN = {
     stage: sizes
     for _, stages in PARTS.values()
@@ -30,11 +30,13 @@ ROUNDS_KEPT = 6
 
 def first_guess(stages: tuple[str, ...]) -> Model:
     """Weights that keep the expected mask as it is, and are always sure."""
-    carry = Stage(["mask"], [np.float32([[6]])], [np.float32([0])])
-    return dict(zip(stages, (carry, carry, Stage(["sureness"], [np.float32([[0]])], [np.float32([1])])), strict=True))
+    carry = Perceptron(["mask"], [np.float32([[6]])], [np.float32([0])])
+    return dict(
+        zip(stages, (carry, carry, Perceptron(["sureness"], [np.float32([[0]])], [np.float32([1])])), strict=True)
+    )
 
 
-def fit(name: str, rows: list, old: Stage, epochs: int, random: np.random.Generator) -> Stage:
+def fit(name: str, rows: list, old: Perceptron, epochs: int, random: np.random.Generator) -> Perceptron:
     """Fit one stage, starting from the `old` weights where their layers match."""
     names = rows[-1][0]
     table, truth, weight = (np.concatenate([row[i] for row in rows]) for i in (1, 2, 3))
@@ -61,7 +63,7 @@ def fit(name: str, rows: list, old: Stage, epochs: int, random: np.random.Genera
         learner._optimizer.learning_rate_init = rate  # scikit-learn has no schedule for Adam
         learner.partial_fit(table, truth, sample_weight=weight)
     print(f"  {name}: {len(table)} rows, loss {learner.loss_:.4f}")
-    return Stage(
+    return Perceptron(
         names, *([layer.astype(np.float32) for layer in part] for part in (learner.coefs_, learner.intercepts_))
     )
 

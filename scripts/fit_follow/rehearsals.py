@@ -5,15 +5,15 @@ from scipy import ndimage as ndi
 
 from napari_spacetime.annotation.following import footage
 from napari_spacetime.annotation.following.model import Model
-from napari_spacetime.annotation.following.prompts import Candidate, Prompt, candidates
-from napari_spacetime.annotation.following.track import Track, Verdict
+from napari_spacetime.annotation.following.prompts import Prompt, Selection, candidates
+from napari_spacetime.annotation.following.track import Prediction, Track
 from napari_spacetime.annotation.shapes import overlap as iou
 from napari_spacetime.core.box import Box
 from napari_spacetime.core.planes import dilate
 from scripts.fit_follow.clips import Example, Random
 
 PIXELS = 160
-"""Noted from each window, for each of the two verdicts."""
+"""Noted from each window, for each of the two predictions."""
 MISSED = 1.25
 """A missed pixel counts more than a stray one, since a part that is dropped is forgotten, and seldom comes back."""
 ASTRAY = 0.25
@@ -22,7 +22,7 @@ Notes = dict[str, list]
 
 
 def note_pixels(
-    notes: Notes, stage: str, seen: Verdict | Candidate, truth: np.ndarray, cells: np.ndarray, random: Random
+    notes: Notes, stage: str, seen: Prediction | Selection, truth: np.ndarray, cells: np.ndarray, random: Random
 ) -> None:
     """Keep some of the `cells` of a window: mostly those near the thing, where mistakes are made."""
     if len(cells):
@@ -37,7 +37,7 @@ def note_pixels(
         notes[stage].append((names, table, inside, weight))
 
 
-def note_overlap(notes: Notes, stage: str, seen: Verdict | Candidate, overlap: float) -> None:
+def note_overlap(notes: Notes, stage: str, seen: Prediction | Selection, overlap: float) -> None:
     """Keep how good a whole mask was."""
     notes[stage].append((list(seen.summary), np.float32([[*seen.summary.values()]]), [overlap], [1]))
 
@@ -51,18 +51,18 @@ def following(example: Example, model: Model, notes: Notes, random: Random) -> l
             whole = truth[t].sum() > max(20, 0.6 * np.median(truth.sum((1, 2))))
             track, poor = Track(frame, truth[t], example.others[t], model) if whole else None, 0
             continue
-        verdict, others, overlap = track.judge(moment), None, 0.0
-        if verdict is not None:
-            box = verdict.window.box(frame.shape)
-            true, others = (verdict.window.read(mask[t][box.slices], box) for mask in (truth, example.others))
-            found, cell = verdict.chance > 0.5, verdict.window.step**2
+        prediction, others, overlap = track.judge(moment), None, 0.0
+        if prediction is not None:
+            box = prediction.window.box(frame.shape)
+            true, others = (prediction.window.read(mask[t][box.slices], box) for mask in (truth, example.others))
+            found, cell = prediction.chance > 0.5, prediction.window.step**2
             both = (found & (true > 0.5)).sum() * cell
             overlap = min(both / max(found.sum() * cell + truth[t].sum() - both, 1), 1)
-            note_pixels(notes, "first", verdict, true, np.arange(true.size), random)
-            note_pixels(notes, "second", verdict, true, verdict.open_cells, random)
-            note_overlap(notes, "confidence", verdict, overlap)
-            others = others * (verdict.chance < 0.9)
-        there = track.advance(frame, verdict, others)
+            note_pixels(notes, "first", prediction, true, np.arange(true.size), random)
+            note_pixels(notes, "second", prediction, true, prediction.open_cells, random)
+            note_overlap(notes, "confidence", prediction, overlap)
+            others = others * (prediction.chance < 0.9)
+        there = track.advance(frame, prediction, others)
         if truth[t].any() or there:
             overlaps.append(overlap)
             poor = poor + 1 if overlap < ASTRAY else 0

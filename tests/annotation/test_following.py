@@ -8,7 +8,7 @@ from hypothesis import strategies as some
 import napari_spacetime as st
 from benchmarks import annotator
 from napari_spacetime import scenes
-from napari_spacetime.annotation.following.model import Stage, load_model
+from napari_spacetime.annotation.following.model import Perceptron, load_model
 from napari_spacetime.annotation.following.track import Track
 from tests.annotation.pictures import SHAPE, circle, disc, iou, streams, swinging, texture
 
@@ -248,7 +248,7 @@ def test_the_second_pass_improves_the_border(monkeypatch):
     masks = np.array(stars)
     stack = masks + 0.3 * texture(0) + np.random.default_rng(0).normal(0, 0.1, masks.shape)
     both = iou(follow(stack, masks, [0]), masks)
-    echo = Stage(["context 0"], [np.float32([[1 / 0.3]])], [np.zeros(1, np.float32)])  # the first pass's answer
+    echo = Perceptron(["context 0"], [np.float32([[1 / 0.3]])], [np.zeros(1, np.float32)])  # the first pass's answer
     monkeypatch.setitem(load_model(), "second", echo)
     assert both - 0.003 > iou(follow(stack, masks, [0]), masks) > 0.9
 

@@ -1,4 +1,4 @@
-"""From a classifier's verdict on cells to labels on pixels: the per-block function of labelling by example."""
+"""From a classifier's prediction on cells to labels on pixels: the per-block function of labelling by example."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +15,7 @@ from napari_spacetime.signals.levels import Levels
 _ROWS = 2**14
 """Cells classified at once: few enough to stay in the cache while every tree reads them."""
 REACH = 1
-"""Frames on either side whose verdicts steady a frame's."""
+"""Frames on either side whose predictions steady a frame's."""
 
 
 @dataclass(frozen=True)

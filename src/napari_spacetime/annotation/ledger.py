@@ -35,7 +35,7 @@ _BLANK = ("[]", "[]", None, "{}")
 _COLUMNS = "labels, drawn, runs, confidence"
 
 
-class Contents(NamedTuple):
+class FrameLabels(NamedTuple):
     """The labels in a frame, and those among them that the user placed there directly."""
 
     labels: frozenset[int] = frozenset()
@@ -154,7 +154,7 @@ class Ledger:
     def _load_contents(self) -> None:
         rows = self._run("SELECT t, labels, drawn, confidence FROM frames")
         self._contents = {
-            t: Contents(
+            t: FrameLabels(
                 frozenset(json.loads(a)), frozenset(json.loads(b)), {int(k): v for k, v in json.loads(c).items()}
             )
             for t, a, b, c in rows
@@ -163,9 +163,9 @@ class Ledger:
     def _row(self, t: int) -> tuple[Any, ...]:
         return next(iter(self._run(f"SELECT {_COLUMNS} FROM frames WHERE t = ?", t)), _BLANK)
 
-    def contents(self, t: int) -> Contents:
+    def contents(self, t: int) -> FrameLabels:
         """What frame `t` holds, without reading it."""
-        return self._contents.get(t, Contents())
+        return self._contents.get(t, FrameLabels())
 
     def read(self, t: int) -> np.ndarray:
         """A copy of frame `t`."""
@@ -183,7 +183,7 @@ class Ledger:
         before, drawn = self.contents(t), labels if drawn is None else labels.intersection(drawn)
         if confidence is None:
             confidence = {k: v for k, v in before.confidence.items() if (k in labels) == (k in before.labels)}
-        contents = Contents(labels, drawn, {k: round(v, 2) for k, v in sorted(confidence.items()) if k not in drawn})
+        contents = FrameLabels(labels, drawn, {k: round(v, 2) for k, v in sorted(confidence.items()) if k not in drawn})
         old = self._row(t)
         new = (json.dumps(sorted(labels)), json.dumps(sorted(drawn)), runs, json.dumps(contents.confidence))
         if new != old:

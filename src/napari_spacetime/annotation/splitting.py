@@ -92,17 +92,17 @@ def divided(
         painted = paint_strokes(strokes, t, clip.shape[1:])
         return np.where(painted >= 0, np.searchsorted(labels, painted), otherwise)
 
-    verdicts = scratch.allocate((len(reach), *clip.shape[1:]), np.uint8)
+    predictions = scratch.allocate((len(reach), *clip.shape[1:]), np.uint8)
     for t, frame in examples.classify(clip, reach, True, part_of(progress, 0.1, 0.5)):
-        verdicts[t - reach.start] = np.searchsorted(labels, frame)
+        predictions[t - reach.start] = np.searchsorted(labels, frame)
     start = cores = np.full(clip.shape[1:], -1)
-    by_shape = _nearest(mask_at(first), seeds(first, cores), verdicts[first - reach.start], 1)[0]
+    by_shape = _nearest(mask_at(first), seeds(first, cores), predictions[first - reach.start], 1)[0]
     detour = 1 if _alike(examples) or _are_blobs(by_shape, len(labels)) else _DETOUR
     for done, t in enumerate([*range(first, reach.stop), *range(first - 1, reach.start - 1, -1)]):
         progress("Splitting", 0.5 + done / len(reach) / 2)
         cores = start if t == first - 1 else cores
         if (mask := mask_at(t)).any():
-            sides, cores = _nearest(mask, seeds(t, cores), verdicts[t - reach.start], detour)
+            sides, cores = _nearest(mask, seeds(t, cores), predictions[t - reach.start], detour)
             start = cores if t == first else start
             if t in span:
                 yield t, np.where(mask, labels[sides], -1)
@@ -128,11 +128,13 @@ def _are_blobs(sides: np.ndarray, count: int) -> bool:
     return True
 
 
-def _nearest(mask: np.ndarray, seeds: np.ndarray, verdict: np.ndarray, detour: float) -> tuple[np.ndarray, np.ndarray]:
+def _nearest(
+    mask: np.ndarray, seeds: np.ndarray, prediction: np.ndarray, detour: float
+) -> tuple[np.ndarray, np.ndarray]:
     """The side that each pixel of the mask goes with, and the same for the core of each side alone; elsewhere -1."""
     box = bounds(mask)
     step = int(np.ceil(np.sqrt(mask[box].size / _WORKING_PIXELS)))
-    inside, sown, judged = (plane[box][::step, ::step] for plane in (mask, seeds, verdict))
+    inside, sown, judged = (plane[box][::step, ::step] for plane in (mask, seeds, prediction))
     depth = _depth(inside)
     slowness = np.where(inside, 1 + depth.max() / (depth + 1), np.inf)  # fronts meet in a narrow neck
     nearest, least, inner = np.full(inside.shape, -1), np.full(inside.shape, np.inf), np.full(inside.shape, -1)
@@ -152,4 +154,4 @@ def _nearest(mask: np.ndarray, seeds: np.ndarray, verdict: np.ndarray, detour: f
         return whole
 
     sides = enlarged(np.where(inside, nearest, ndi.grey_dilation(nearest, 3)))
-    return np.where(mask & (sides < 0), verdict, np.where(mask, sides, -1)), enlarged(inner)
+    return np.where(mask & (sides < 0), prediction, np.where(mask, sides, -1)), enlarged(inner)

@@ -70,7 +70,7 @@ class GroupingSettings(Settings):
     min_size: float | None = setting(
         None,
         "Smallest region",
-        "Things and regions with a smaller area, in pixels, join their surroundings. When unset it is 10, or the paper's 40.",
+        "Things and regions with fewer pixels join their surroundings. When unset it is 10, or the paper's 40.",
         unit="px a frame",
         low=0,
         high=1e6,

@@ -13,7 +13,7 @@ from napari_spacetime.annotation.following.appearance import Look, binned, own_o
 from napari_spacetime.annotation.following.filters import edges_of, smoothed, squared, voted
 from napari_spacetime.annotation.following.footage import Moment
 from napari_spacetime.annotation.following.masks import holes
-from napari_spacetime.annotation.following.windows import Window
+from napari_spacetime.annotation.following.windows import SearchWindow
 from napari_spacetime.core.planes import blur, quantile
 
 Cues = dict[str, np.ndarray]
@@ -24,7 +24,7 @@ _LEAST_NOISE = 0.02**2
 """As a share of the variance in the thing's window: smaller differences mean nothing, however clean the clip."""
 
 
-class Motion(NamedTuple):
+class WindowMotion(NamedTuple):
     """How a window's pixels lie in another frame."""
 
     thing: np.ndarray
@@ -39,7 +39,7 @@ class Motion(NamedTuple):
     """The squared distance of the flow from that of the thing."""
 
 
-class Evidence:
+class CueCollector:
     """Gathers the cues of one window of one frame.
 
     Parameters
@@ -50,7 +50,7 @@ class Evidence:
         The variance of the picture round the thing.
     """
 
-    def __init__(self, moment: Moment, window: Window, variance: float) -> None:
+    def __init__(self, moment: Moment, window: SearchWindow, variance: float) -> None:
         self.moment, self.window, self.shape = moment, window, window.shape
         self.picture = moment.frame.read(window.to_frame, window.shape)
         self.edges = edges_of(self.picture)
@@ -68,7 +68,9 @@ class Evidence:
         """The cells of the flow to another picture."""
         return flow_to(self.picture[0], other[0], _LEAST_NOISE * self.variance)
 
-    def motion(self, read: Reader, thing: np.ndarray, ground: np.ndarray, mask: np.ndarray | None = None) -> Motion:
+    def motion(
+        self, read: Reader, thing: np.ndarray, ground: np.ndarray, mask: np.ndarray | None = None
+    ) -> WindowMotion:
         """Measure the flow to another frame, from guesses at the maps of the thing and of the surroundings.
 
         The flow is measured from each guess, and each pixel takes the better. `mask` is where the thing is expected;
@@ -88,13 +90,13 @@ class Evidence:
         pictures = [np.where(second, tried[1], tried[0]), read(thing @ own, shape), read(ground @ around, shape)]
         errors = [np.where(second, errors[1], errors[0]), self.error(pictures[1]), self.error(pictures[2])]
         apart, astray = flow - as_flow(between @ around, shape), squared(flow - as_flow(own, shape))
-        return Motion(thing @ own, pictures, errors, apart, astray)
+        return WindowMotion(thing @ own, pictures, errors, apart, astray)
 
-    def measure_noise(self, motion: Motion) -> None:
+    def measure_noise(self, motion: WindowMotion) -> None:
         """Take the usual error of the flow as the unit of all errors."""
         self.noise += quantile(motion.errors[0][::3, ::3], 0.5)
 
-    def add_last_mask(self, motion: Motion) -> np.ndarray:
+    def add_last_mask(self, motion: WindowMotion) -> np.ndarray:
         """Add where the last mask has moved to, and return that."""
         colours = len(self.picture)
         self.measure_noise(motion)
@@ -115,7 +117,7 @@ class Evidence:
         }
         return expected
 
-    def add_motion(self, name: str, motion: Motion, expected: np.ndarray) -> np.ndarray:
+    def add_motion(self, name: str, motion: WindowMotion, expected: np.ndarray) -> np.ndarray:
         """Add whether each pixel moves with the thing or with its surroundings, and return its bin by velocity."""
         by_flow, by_thing, by_ground = map(self._surprise, motion.errors)
         speed = squared(motion.apart)
@@ -186,7 +188,7 @@ class Evidence:
         cues |= zip(jobs, smoothed(list(jobs.values()), self.edges), strict=True)
 
     def context(self, first: np.ndarray, bins: list[np.ndarray], width: float) -> Cues:
-        """The cues that a `first` verdict, as log odds, gives on a pixel: what became of those that are like it."""
+        """The cues that a `first` prediction, as log odds, gives on a pixel: what became of those that are like it."""
         chance = 1 / (1 + np.exp(-first))
         signed, tolerance = 2 * chance - 1, self.noise + 0.02 * self.variance
         gained = chance - (self.cues["mask"] + 1) / 2

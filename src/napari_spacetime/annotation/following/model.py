@@ -1,4 +1,4 @@
-"""The fitted weights that turn cues into a verdict. `scripts/fit_follow` makes them."""
+"""The fitted weights that turn cues into a prediction. `scripts/fit_follow` makes them."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -23,7 +23,7 @@ def _offset(values: np.ndarray, offsets: np.ndarray, least: float) -> None:
 
 
 @dataclass(frozen=True)
-class Stage:
+class Perceptron:
     """A small perceptron: the names of its cues, and each layer's (inputs, outputs) weights and its offsets."""
 
     cues: list[str]
@@ -31,7 +31,7 @@ class Stage:
     offsets: list[np.ndarray]
 
     def __call__(self, table: np.ndarray) -> np.ndarray:
-        """The verdict on each column of a (cues, n) table."""
+        """The prediction on each column of a (cues, n) table."""
         out = np.empty(table.shape[1], np.float32)
         for at in range(0, len(out), _CHUNK):
             values = table[:, at : at + _CHUNK]
@@ -42,16 +42,16 @@ class Stage:
         return np.minimum(out, _SUREST)
 
     def on(self, cues: dict[str, np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
-        """The verdict on each pixel of planes of this `shape`."""
+        """The prediction on each pixel of planes of this `shape`."""
         return self(np.array([cues[name] for name in self.cues], np.float32).reshape(len(self.cues), -1)).reshape(shape)
 
     def of(self, summary: dict[str, float]) -> float:
-        """The verdict on one set of numbers, from 0 to 1."""
+        """The prediction on one set of numbers, from 0 to 1."""
         return float(self(np.array([[summary[name]] for name in self.cues], np.float32))[0].clip(0, 1))
 
 
-Model = dict[str, Stage]
-"""The `first` and `second` verdicts on a pixel, as log odds, and the `confidence` in a whole mask.
+Model = dict[str, Perceptron]
+"""The `first` and `second` predictions on a pixel, as log odds, and the `confidence` in a whole mask.
 
 For a click or a box, the same three are `prompt`, `prompt again` and `prompt confidence`.
 """
@@ -62,7 +62,7 @@ def load_model(path: Path = WEIGHTS) -> Model:
     """Read the weights that `save_model` wrote."""
     with np.load(path, allow_pickle=False) as file:
         return {
-            name: Stage(
+            name: Perceptron(
                 file[f"{name}_cues"].tolist(),
                 *(
                     [file[key] for key in sorted(file) if key.startswith(f"{name}_{part}")]

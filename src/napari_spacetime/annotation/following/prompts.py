@@ -8,12 +8,12 @@ import numpy as np
 from scipy import ndimage as ndi
 
 from napari_spacetime.annotation.following.appearance import Look, own_odds
-from napari_spacetime.annotation.following.cues import Cues, Evidence
+from napari_spacetime.annotation.following.cues import CueCollector, Cues
 from napari_spacetime.annotation.following.filters import smoothed, squared
 from napari_spacetime.annotation.following.footage import Moment
 from napari_spacetime.annotation.following.masks import without_pinholes
 from napari_spacetime.annotation.following.model import Model
-from napari_spacetime.annotation.following.windows import Window, moved
+from napari_spacetime.annotation.following.windows import SearchWindow, moved
 from napari_spacetime.core.box import Box
 from napari_spacetime.core.planes import blur, dilate
 
@@ -40,10 +40,10 @@ class Prompt(NamedTuple):
 
 
 @dataclass
-class Candidate:
+class Selection:
     """One reading of a prompt, with the evidence that fitting learns from."""
 
-    window: Window
+    window: SearchWindow
     chance: np.ndarray
     confidence: float
     cues: Cues
@@ -56,15 +56,15 @@ class Candidate:
         return mask
 
 
-def candidates(moment: Moment, prompt: Prompt, model: Model) -> list[Candidate]:
+def candidates(moment: Moment, prompt: Prompt, model: Model) -> list[Selection]:
     """What a prompt may mean: one mask for a box, and one for each width of thing for a click."""
     shape, box = moment.frame.shape, prompt.box
     corners = np.array([box[:2], box[2:]]) - [[0], [1]]
     if box.shape != (1, 1):
-        windows = [Window.around(corners, math.prod(box.shape), shape)]
+        windows = [SearchWindow.around(corners, math.prod(box.shape), shape)]
     else:
         widths = [_NARROWEST * 2**i for i in range(max(int(np.log2(min(shape) / _NARROWEST)), 1))]
-        windows = [Window.around(corners + np.array([[-w], [w]]), w**2, shape, _CLICK_PIXELS) for w in widths]
+        windows = [SearchWindow.around(corners + np.array([[-w], [w]]), w**2, shape, _CLICK_PIXELS) for w in widths]
     return [_judge(moment, window, prompt, model, _NARROWEST * 2**i) for i, window in enumerate(windows) if window]
 
 
@@ -76,10 +76,10 @@ def selected(moment: Moment, prompt: Prompt, model: Model) -> np.ndarray:
     return mask & prompt.held if prompt.cut else mask
 
 
-def _judge(moment: Moment, window: Window, prompt: Prompt, model: Model, pixels_wide: float) -> Candidate:
+def _judge(moment: Moment, window: SearchWindow, prompt: Prompt, model: Model, pixels_wide: float) -> Selection:
     frame, clicked, place = moment.frame, prompt.box.shape == (1, 1), window.box(moment.frame.shape)
     picture = frame.read(window.to_frame, window.shape)
-    evidence = Evidence(moment, window, max(float(picture.var((1, 2)).sum()), 1e-6))
+    evidence = CueCollector(moment, window, max(float(picture.var((1, 2)).sum()), 1e-6))
     low, high = moved(window.from_frame, np.array([prompt.box[:2], prompt.box[2:]]) - 0.5)
     centre, half = (low + high) / 2, np.full(2, pixels_wide / window.step) if clicked else (high - low) / 2
     y, x = np.abs(np.indices(window.shape) - centre[:, None, None]).astype(np.float32) / half[:, None, None].astype(
@@ -113,21 +113,21 @@ def _judge(moment: Moment, window: Window, prompt: Prompt, model: Model, pixels_
     near, far = look.distances(look.examples(np.maximum(guess, 0.5 * (1 - ground)), 0.5, np.random.default_rng(0)))
     cues |= {"patch": far - near, "unlike ground": far}
     _add_reach(evidence, np.exp(-60 * radius**2) if clicked else guess**4, ground)
-    verdict = model["prompt"].on(cues, window.shape)
+    prediction = model["prompt"].on(cues, window.shape)
     for _ in range(_PASSES):
-        cues |= evidence.context(verdict, bins, width)
-        verdict = model["prompt again"].on(cues, window.shape)
-    chance = free / (1 + np.exp(-verdict)) * (clicked | (out_of_box < 1.02))
+        cues |= evidence.context(prediction, bins, width)
+        prediction = model["prompt again"].on(cues, window.shape)
+    chance = free / (1 + np.exp(-prediction)) * (clicked | (out_of_box < 1.02))
     if clicked:  # only what hangs together with the click
         chance[spot] = 1
         pieces = ndi.label(chance > 0.5)[0]
         chance *= dilate(pieces == pieces[spot])
     chance = free * without_pinholes(chance)
     summary = _summarise(evidence, chance, ground)
-    return Candidate(window, chance, model["prompt confidence"].of(summary), cues, summary)
+    return Selection(window, chance, model["prompt confidence"].of(summary), cues, summary)
 
 
-def _add_motion(evidence: Evidence, guess: np.ndarray) -> list[np.ndarray]:
+def _add_motion(evidence: CueCollector, guess: np.ndarray) -> list[np.ndarray]:
     """Add the cues of motion and of change, and return each pixel's bins by them."""
     moment, to_frame = evidence.moment, evidence.window.to_frame
     bins: list[np.ndarray] = []
@@ -139,7 +139,7 @@ def _add_motion(evidence: Evidence, guess: np.ndarray) -> list[np.ndarray]:
     return [*bins, evidence.add_background(guess)]
 
 
-def _add_reach(evidence: Evidence, seed: np.ndarray, ground: np.ndarray) -> None:
+def _add_reach(evidence: CueCollector, seed: np.ndarray, ground: np.ndarray) -> None:
     """Add how easily each pixel is reached from the `seed` and from the `ground`, and the main cues' local means."""
     cues = evidence.cues
     names = "last velocity", "next velocity", "next speed", "foreground", "foreground odds", "patch", "colour", "free"
@@ -151,7 +151,7 @@ def _add_reach(evidence: Evidence, seed: np.ndarray, ground: np.ndarray) -> None
     cues |= {f"{name}, within edges": plane for name, plane in zip(names, planes[len(jobs) :], strict=True)}
 
 
-def _summarise(evidence: Evidence, chance: np.ndarray, ground: np.ndarray) -> dict[str, float]:
+def _summarise(evidence: CueCollector, chance: np.ndarray, ground: np.ndarray) -> dict[str, float]:
     """What the confidence is judged from: the mask's size, and how it and its rim differ from what lies round it."""
     inside = chance > 0.5
     rim, area = dilate(inside, 2) & ~inside, inside.sum() + 1

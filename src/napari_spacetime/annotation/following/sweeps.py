@@ -12,8 +12,8 @@ import numpy as np
 
 from napari_spacetime.annotation.following.footage import Frame, Moment, levels_of, moments
 from napari_spacetime.annotation.following.model import Model, load_model
-from napari_spacetime.annotation.following.track import SHOWN, Track, Verdict
-from napari_spacetime.annotation.following.windows import Window
+from napari_spacetime.annotation.following.track import SHOWN, Prediction, Track
+from napari_spacetime.annotation.following.windows import SearchWindow
 from napari_spacetime.annotation.shapes import Morph, overlap, things
 from napari_spacetime.core.box import Box
 from napari_spacetime.core.clip import read_frames
@@ -60,10 +60,10 @@ class Route:
         return legs
 
 
-class _Sighting(NamedTuple):
+class _Detection(NamedTuple):
     """One thing in one frame. A sweep keeps these until the other is done, so the chances are compressed."""
 
-    window: Window
+    window: SearchWindow
     chances: bytes
     confidence: float
 
@@ -79,7 +79,7 @@ class _Leg:
 
     def __init__(self, key: int, end: int, tracks: list[Track]) -> None:
         self.key, self.end, self.tracks = key, end, tracks
-        self.sightings: dict[int, list[_Sighting]] = {}
+        self.detections: dict[int, list[_Detection]] = {}
         self.doubt = {key: 0.0}
         """For each frame, the sum of what the confidence has fallen short of 1 since the key."""
         self.losses: set[int] = set()
@@ -165,7 +165,7 @@ class Follower:
     def _step(self, moment: Moment, labels: np.ndarray, active: dict[int, _Leg], report: Callable[[], None]) -> None:
         """Advance every track by a frame. A pixel goes to the track that is surest of it, unless it is labelled."""
         t = moment.frame.t
-        claims: list[tuple[int, _Leg, Track, Verdict | None]] = []
+        claims: list[tuple[int, _Leg, Track, Prediction | None]] = []
         fixed = [
             label
             for label in np.unique(labels[labels > 0]).tolist()
@@ -175,42 +175,46 @@ class Follower:
         for label, leg in active.items():
             for track in leg.tracks:
                 report()
-                verdict = track.judge(moment)
-                if verdict is not None and track.accepts(verdict):
-                    box = verdict.window.box(self._shape)
-                    chance = verdict.window.spread(verdict.chance, box)
+                prediction = track.judge(moment)
+                if prediction is not None and track.accepts(prediction):
+                    box = prediction.window.box(self._shape)
+                    chance = prediction.window.spread(prediction.chance, box)
                     # A thing that is followed without a break keeps its pixels from one that was lost.
-                    chance = np.minimum(chance, 0.6 if track.missed else 0.9 + 0.1 * verdict.confidence)
+                    chance = np.minimum(chance, 0.6 if track.missed else 0.9 + 0.1 * prediction.confidence)
                     owner[box.slices][chance > best[box.slices]] = len(claims)
                     np.maximum(best[box.slices], chance, out=best[box.slices])
-                    verdict.cues = {}  # hundreds of things' cues would fill the memory
+                    prediction.cues = {}  # hundreds of things' cues would fill the memory
                 else:
-                    verdict = None
-                claims.append((label, leg, track, verdict))
-        for i, (label, leg, track, verdict) in enumerate(claims):
+                    prediction = None
+                claims.append((label, leg, track, prediction))
+        for i, (label, leg, track, prediction) in enumerate(claims):
             others, was_held = None, not track.missed
-            if verdict is not None:
-                box = verdict.window.box(self._shape)
+            if prediction is not None:
+                box = prediction.window.box(self._shape)
                 held, won = labels[box.slices], owner[box.slices]
                 taken = (won >= 0) & (won != i)
                 if (won == i).sum() < _LEAST_KEPT * (
-                    verdict.chance > 0.5
-                ).sum() * verdict.window.step**2 and taken.any():
-                    verdict = None
+                    prediction.chance > 0.5
+                ).sum() * prediction.window.step**2 and taken.any():
+                    prediction = None
                 else:
                     taken |= (held != label) & np.isin(held, fixed)
-                    others = verdict.window.read(taken, box) if taken.any() else None
-            if track.advance(moment.frame, verdict, others) and verdict is not None and verdict.confidence >= SHOWN:
-                chances = zlib.compress(np.rint(32 * verdict.chance).astype(np.uint8).tobytes(), 1)
-                leg.sightings.setdefault(t, []).append(_Sighting(verdict.window, chances, verdict.confidence))
+                    others = prediction.window.read(taken, box) if taken.any() else None
+            if (
+                track.advance(moment.frame, prediction, others)
+                and prediction is not None
+                and prediction.confidence >= SHOWN
+            ):
+                chances = zlib.compress(np.rint(32 * prediction.chance).astype(np.uint8).tobytes(), 1)
+                leg.detections.setdefault(t, []).append(_Detection(prediction.window, chances, prediction.confidence))
             elif was_held:
                 leg.losses.add(t)
         whole = Box(0, 0, *self._shape)
         for label, leg in active.items():
             leg.tracks = [track for track in leg.tracks if not track.given_up]
-            leg.doubt[t] = next(reversed(leg.doubt.values())) + 1 - _confidence(leg.sightings.get(t, []))
+            leg.doubt[t] = next(reversed(leg.doubt.values())) + 1 - _confidence(leg.detections.get(t, []))
             if t in self._routes[label].keys:
-                leg.arrival = overlap(_chance(leg.sightings.get(t, []), whole) > 0.5, labels == label)
+                leg.arrival = overlap(_chance(leg.detections.get(t, []), whole) > 0.5, labels == label)
 
     def _key_frame(self, t: int) -> Frame:
         if t not in self._key_frames:
@@ -223,7 +227,7 @@ class Follower:
         """The labels of a frame from the one or two legs of each that pass it, and the confidence in each."""
         best, labels, confidence = np.full(self._shape, 0.5, np.float32), np.zeros(self._shape, np.uint32), {}
         for label, passing in legs.items():
-            seeing = [leg for leg in passing if t in leg.sightings]
+            seeing = [leg for leg in passing if t in leg.detections]
             if any(t in leg.losses for leg in passing) and not seeing:
                 confidence[label] = 0.0
             if not seeing and not self._stands(label, passing):
@@ -250,10 +254,10 @@ class Follower:
         if morph := self._stands(label, legs):
             mask = morph.at((t - legs[0].key) / (legs[1].key - legs[0].key))
             return Box(0, 0, *self._shape), np.float32(0.75) * mask, _STANDING_CONFIDENCE
-        boxes = [one.window.box(self._shape) for leg in seeing for one in leg.sightings[t]]
+        boxes = [one.window.box(self._shape) for leg in seeing for one in leg.detections[t]]
         box = reduce(Box.join, boxes)
-        chances = [_chance(leg.sightings[t], box) for leg in seeing]
-        sure = [_confidence(leg.sightings[t]) for leg in seeing]
+        chances = [_chance(leg.detections[t], box) for leg in seeing]
+        sure = [_confidence(leg.detections[t]) for leg in seeing]
         if len(seeing) == 1:
             return box, chances[0], sure[0] * (1 if len(legs) == 1 else 0.5 + 0.5 * seeing[0].arrival)
         # A sweep counts for more the less doubt it has gathered, and the better it arrives at the other key.
@@ -267,9 +271,9 @@ class Follower:
         return box, chances[0] + share * (chances[1] - chances[0]), confidence * (0.5 + 0.5 * trust)
 
 
-def _chance(sightings: list[_Sighting], box: Box) -> np.ndarray:
-    return reduce(np.maximum, (one.chance(box) for one in sightings), np.zeros(box.shape, np.float32))
+def _chance(detections: list[_Detection], box: Box) -> np.ndarray:
+    return reduce(np.maximum, (one.chance(box) for one in detections), np.zeros(box.shape, np.float32))
 
 
-def _confidence(sightings: list[_Sighting]) -> float:
-    return min((one.confidence for one in sightings), default=0.0)
+def _confidence(detections: list[_Detection]) -> float:
+    return min((one.confidence for one in detections), default=0.0)

@@ -7,11 +7,11 @@ import numpy as np
 
 from napari_spacetime.annotation.following.alignment import mismatch
 from napari_spacetime.annotation.following.appearance import Appearance, Look
-from napari_spacetime.annotation.following.cues import Cues, Evidence, Motion
+from napari_spacetime.annotation.following.cues import CueCollector, Cues, WindowMotion
 from napari_spacetime.annotation.following.footage import Frame, Moment
 from napari_spacetime.annotation.following.masks import raggedness, without_pinholes, without_strays
 from napari_spacetime.annotation.following.model import Model
-from napari_spacetime.annotation.following.windows import Window, interleaved, moved, resample, scaling, shifting
+from napari_spacetime.annotation.following.windows import SearchWindow, interleaved, moved, resample, scaling, shifting
 from napari_spacetime.annotation.shapes import bounds
 from napari_spacetime.core.planes import blur, dilate
 
@@ -32,7 +32,7 @@ _REACH, _MOST_REACH = 16, 64
 _BLOB = 0.2
 """A drawn mask that is less ragged than this has no limbs, which could enclose some background."""
 _SETTLED = 0.995
-"""Where the first verdict is this sure all round a pixel, the second is not asked."""
+"""Where the first prediction is this sure all round a pixel, the second is not asked."""
 _SHARPEN = 1.3
 """The log odds of a mask are multiplied by this, or its border would blur a little more with each frame."""
 _TELLING = (
@@ -48,7 +48,7 @@ class View:
     """A thing as it was in one frame."""
 
     t: int
-    window: Window
+    window: SearchWindow
     planes: np.ndarray
     """(y, x, channel): the picture, then the thing's soft mask, then the mask of all other things."""
     camera: np.ndarray
@@ -82,10 +82,10 @@ class View:
 
 
 @dataclass
-class Verdict:
+class Prediction:
     """Where a thing seems to be in a frame, and the evidence, which fitting learns from."""
 
-    window: Window
+    window: SearchWindow
     chance: np.ndarray
     """For each cell of the window, the chance that it belongs to the thing."""
     confidence: float
@@ -133,10 +133,10 @@ class Track:
         """For how many frames it has been lost."""
 
     @staticmethod
-    def _drawing(frame: Frame, mask: np.ndarray) -> tuple[Window, np.ndarray, np.ndarray]:
+    def _drawing(frame: Frame, mask: np.ndarray) -> tuple[SearchWindow, np.ndarray, np.ndarray]:
         rows, columns = bounds(mask)
         corners = np.array([[rows.start, columns.start], [rows.stop - 1, columns.stop - 1]])
-        window = Window.around(corners, int(mask[rows, columns].sum()), frame.shape)
+        window = SearchWindow.around(corners, int(mask[rows, columns].sum()), frame.shape)
         assert window is not None
         box = window.box(frame.shape)
         return window, frame.read(window.to_frame, window.shape), window.read(mask[box.slices], box)
@@ -179,7 +179,7 @@ class Track:
         best = np.unravel_index(((cost + 0.05) * (1 + (0.3 if self.missed else 0.7) * distance)).argmin(), cost.shape)
         return guess + step * offsets[list(best)], float(1 - cost[best] / (np.median(cost) + 1e-6))
 
-    def judge(self, moment: Moment) -> Verdict | None:
+    def judge(self, moment: Moment) -> Prediction | None:
         """Where the thing is in the next frame, or None if it has left the picture."""
         frame, last = moment.frame, self._last
         shift, clarity = self._search(frame)
@@ -187,10 +187,10 @@ class Track:
         if self._template.area > 1.3 * last.area:  # part of it may be hidden, and about to come out
             whole = self._template.corners - self._template.centre + last.centre + shift
             corners = np.vstack([corners, whole])
-        window = Window.around(corners, max(last.area, 0.7 * self._usual_area), frame.shape)
+        window = SearchWindow.around(corners, max(last.area, 0.7 * self._usual_area), frame.shape)
         if window is None:
             return None
-        evidence, to_frame = Evidence(moment, window, self._variance), window.to_frame
+        evidence, to_frame = CueCollector(moment, window, self._variance), window.to_frame
         ground = np.linalg.solve(last.camera, frame.camera) @ to_frame
         behind = evidence.motion(last.read, shifting(-shift) @ to_frame, ground)
         expected = evidence.add_last_mask(behind)
@@ -213,16 +213,16 @@ class Track:
         chance = without_pinholes(without_strays(chance, expected, width), self._is_blob)
         summary = self._summarise(evidence, chance, expected) | {"clarity": clarity}
         confidence = self._model["confidence"].of(summary) * bool((chance > 0.5).any())
-        return Verdict(
+        return Prediction(
             window, chance, confidence, evidence.cues, open_cells, summary, look, evidence.picture, back, drawn_pose
         )
 
-    def _motion_ahead(self, evidence: Evidence, shift: np.ndarray, expected: np.ndarray) -> Motion:
+    def _motion_ahead(self, evidence: CueCollector, shift: np.ndarray, expected: np.ndarray) -> WindowMotion:
         frame, following, window = evidence.moment.frame, evidence.moment.following, evidence.window
         thing = shifting(shift * (following.t - frame.t) / (frame.t - self._last.t)) @ window.to_frame
         return evidence.motion(following.read, thing, frame.to(following) @ window.to_frame, expected)
 
-    def _to_drawn(self, evidence: Evidence, to_last: np.ndarray, shift: np.ndarray) -> np.ndarray:
+    def _to_drawn(self, evidence: CueCollector, to_last: np.ndarray, shift: np.ndarray) -> np.ndarray:
         """The map from the window to the drawn frame: as followed so far or, if that fits worse, by centre and size."""
         drawn, last = self._drawn, self._last
         zoom = (drawn.area / last.area) ** 0.5
@@ -238,18 +238,18 @@ class Track:
             errors.append((error + 0.05 * self._variance**0.5) / (overlap**0.5 + 1e-3))
         return guesses[int(errors[1] < 0.95 * errors[0] or np.linalg.cond(guesses[0][:2, :2]) > 3)]
 
-    def _decide(self, evidence: Evidence, bins: list[np.ndarray], width: float) -> tuple[np.ndarray, np.ndarray]:
-        """Each cell's chance of belonging to the thing, and the cells that needed a second verdict."""
+    def _decide(self, evidence: CueCollector, bins: list[np.ndarray], width: float) -> tuple[np.ndarray, np.ndarray]:
+        """Each cell's chance of belonging to the thing, and the cells that needed a second prediction."""
         cues, first, second = evidence.cues, self._model["first"], self._model["second"]
-        verdict = first.on(cues, evidence.shape).ravel()
-        cues |= evidence.context(verdict.reshape(evidence.shape), bins, width)
+        prediction = first.on(cues, evidence.shape).ravel()
+        cues |= evidence.context(prediction.reshape(evidence.shape), bins, width)
         open_cells = np.flatnonzero(
-            (np.abs(cues["context 3"]) < 2 * _SETTLED - 1) | (np.abs(verdict) < 4).reshape(evidence.shape)
+            (np.abs(cues["context 3"]) < 2 * _SETTLED - 1) | (np.abs(prediction) < 4).reshape(evidence.shape)
         )
-        verdict[open_cells] = second(np.array([cues[name].take(open_cells, mode="clip") for name in second.cues]))
-        return 1 / (1 + np.exp(-_SHARPEN * verdict.reshape(evidence.shape))), open_cells
+        prediction[open_cells] = second(np.array([cues[name].take(open_cells, mode="clip") for name in second.cues]))
+        return 1 / (1 + np.exp(-_SHARPEN * prediction.reshape(evidence.shape))), open_cells
 
-    def _summarise(self, evidence: Evidence, chance: np.ndarray, expected: np.ndarray) -> dict[str, float]:
+    def _summarise(self, evidence: CueCollector, chance: np.ndarray, expected: np.ndarray) -> dict[str, float]:
         """What the confidence is judged from."""
         inside = np.flatnonzero(chance > 0.5)
         area, some = len(inside) * evidence.window.step**2 + 1, inside[:: len(inside) // 400 + 1]
@@ -264,37 +264,37 @@ class Track:
             "lost": float(min(self.missed, 1)),
         }
 
-    def accepts(self, verdict: Verdict) -> bool:
-        """Whether a verdict is sure enough to carry on from."""
-        return verdict.confidence >= (_FOUND_AGAIN if self.missed else _HELD)
+    def accepts(self, prediction: Prediction) -> bool:
+        """Whether a prediction is sure enough to carry on from."""
+        return prediction.confidence >= (_FOUND_AGAIN if self.missed else _HELD)
 
-    def advance(self, frame: Frame, verdict: Verdict | None, others: np.ndarray | None = None) -> bool:
-        """Take the `verdict` on a frame, less the cells that `others` won. Returns whether the thing is there."""
-        if verdict is not None and others is not None:
-            verdict.chance = verdict.chance * (1 - others)
-        if verdict is None or not self.accepts(verdict) or not (verdict.chance > 0.5).any():
+    def advance(self, frame: Frame, prediction: Prediction | None, others: np.ndarray | None = None) -> bool:
+        """Take the `prediction` on a frame, less the cells that `others` won. Returns whether the thing is there."""
+        if prediction is not None and others is not None:
+            prediction.chance = prediction.chance * (1 - others)
+        if prediction is None or not self.accepts(prediction) or not (prediction.chance > 0.5).any():
             # The latest template may show it half hidden, so the search takes turns with its clearest view.
             sought = self._clearest[1] if self.missed % 2 else self._template
             self._drawn_pose = self._drawn_pose @ np.linalg.solve(self._last.pose, sought.pose)
             self._last, self._next_template = sought, self._template
             self.missed += 1
             return False
-        last, mask = self._last, verdict.chance
+        last, mask = self._last, prediction.chance
         planes = interleaved(
-            np.concatenate([verdict.picture, [mask, np.zeros_like(mask) if others is None else others]])
+            np.concatenate([prediction.picture, [mask, np.zeros_like(mask) if others is None else others]])
         )
-        pose = last.pose @ verdict.back
-        view = View(frame.t, verdict.window, planes, frame.camera, pose)
+        pose = last.pose @ prediction.back
+        view = View(frame.t, prediction.window, planes, frame.camera, pose)
         if not 1e-4 < np.linalg.det(pose) < 1e4 or np.linalg.cond(pose[:2, :2]) > 100:  # keep the maps invertible
             view = self._template = self._next_template = replace(view, pose=np.eye(3))
-        came_from = moved(verdict.back, view.centre)
+        came_from = moved(prediction.back, view.centre)
         own = (view.centre - moved(np.linalg.solve(frame.camera, last.camera), came_from)) / abs(frame.t - last.t)
         self._velocity = own if self._velocity is None else 0.6 * own + 0.4 * self._velocity
-        self._last, self._drawn_pose, self.missed = view, verdict.drawn_pose, 0
+        self._last, self._drawn_pose, self.missed = view, prediction.drawn_pose, 0
         self._usual_area += 0.1 * (view.area - self._usual_area)
-        if verdict.confidence > _TRUSTED:
-            self._appearance.add_followed(verdict.look, mask)
-            clarity = verdict.confidence * min(view.area / self._usual_area, 1)
+        if prediction.confidence > _TRUSTED:
+            self._appearance.add_followed(prediction.look, mask)
+            clarity = prediction.confidence * min(view.area / self._usual_area, 1)
             self._clearest = max(
                 (clarity, view), (self._clearest[0] - _FADING, self._clearest[1]), key=lambda pair: pair[0]
             )

@@ -109,7 +109,7 @@ def resample(
     return out
 
 
-class Window(NamedTuple):
+class SearchWindow(NamedTuple):
     """A grid of `shape` cells, `step` pixels wide, that starts at pixel (`top`, `left`) of a frame."""
 
     top: int
@@ -120,7 +120,7 @@ class Window(NamedTuple):
     @classmethod
     def around(
         cls, corners: np.ndarray, area: float, frame: tuple[int, ...], most: int = _MOST_PIXELS
-    ) -> "Window | None":
+    ) -> "SearchWindow | None":
         """The window on a thing of `area` pixels within these (n, 2) corners. None if they lie outside the frame."""
         low, high = corners.min(0), corners.max(0)
         if (high < 0).any() or (low > np.subtract(frame, 1)).any():

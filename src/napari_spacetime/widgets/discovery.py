@@ -141,9 +141,7 @@ class DiscoveryWidget(ToolPanel):
                 box.value = (layer := self.layer(role)) is not None and layer.visible
 
     def _toggle(self, role: str, shown: bool) -> None:
-        if shown and role == "movers":  # they are the same pixels, and its yellow would tint their colours
-            self.views["foreground"].value = False
-        if shown and role == "movers" and self.layer(role) is None:  # a loaded result may not have followed them yet
+        if shown and role == "movers":  # a loaded result may not have followed them yet
             self.prober.cancel()
             self.prober.start(self.result.track_movers, partial(self._show_movers, self.result))
         elif shown:
@@ -156,6 +154,7 @@ class DiscoveryWidget(ToolPanel):
     def _show_movers(self, found: Any, _: Any) -> None:
         if found is self.result and self.views["movers"].value:
             show_extra(self.viewer, found, "movers")
+            self._toggle("foreground", False)  # it has the same pixels, and its yellow would tint their colours
         self._tick_views()
 
     def _follow_slider(self) -> None:

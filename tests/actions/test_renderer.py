@@ -4,15 +4,22 @@ from vispy.gloo import gl, glir
 from napari_spacetime.actions import renderer
 
 
-@pytest.mark.parametrize(("name", "is_kept"), [("llvmpipe (LLVM 15.0.6, 256 bits)", True), ("Apple M2", False)])
-def test_shader_programs_are_kept_only_on_the_software_renderer(monkeypatch, name, is_kept):
+@pytest.mark.parametrize(
+    ("name", "version", "is_kept"),
+    [
+        ("llvmpipe (LLVM 15.0.6, 256 bits)", "4.5 (Compatibility Profile) Mesa 22.3.6", True),
+        ("llvmpipe", "4.6 (Compatibility Profile) Mesa 26.2.3", False),
+        ("Apple M2", "2.1", False),
+    ],
+)
+def test_shader_programs_are_kept_only_on_an_old_software_renderer(monkeypatch, name, version, is_kept):
     deleted = []
 
     def delete(program):
         deleted.append(program)
 
     monkeypatch.setattr(glir.GlirProgram, "delete", delete)
-    monkeypatch.setattr(gl, "glGetParameter", lambda _: name)
+    monkeypatch.setattr(gl, "glGetParameter", {gl.GL_RENDERER: name, gl.GL_VERSION: version}.get)
     renderer._keep_programs.__wrapped__()
     glir.GlirProgram.delete("a program")
     assert deleted == ([] if is_kept else ["a program"])

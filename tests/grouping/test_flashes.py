@@ -13,7 +13,7 @@ from napari_spacetime.core.progress import silent
 from napari_spacetime.grouping.footage import read_footage
 from napari_spacetime.grouping.plan import make_plan
 from napari_spacetime.grouping.things.flashes import changes
-from napari_spacetime.grouping.things.flashes.steady import find_flashes
+from napari_spacetime.grouping.things.flashes.steady import _whole_shifts, find_flashes
 from napari_spacetime.settings.grouping import GroupingSettings
 
 T, Y, X = np.ogrid[:128, :48, :64]
@@ -81,7 +81,7 @@ def test_cells_that_touch_and_flash_together_are_cut_at_their_waist():
 
 @pytest.mark.parametrize("trouble", ["bleaching", "green", "little memory"])
 def test_the_cells_are_found_whatever_the_recording(trouble, monkeypatch):
-    stack = filmed(neurons() * (1 - 0.3 * T / T.size * (trouble == "bleaching")))
+    stack = filmed(neurons() * (1 - 0.5 * T / T.size * (trouble == "bleaching")))
     if trouble == "little memory":
         monkeypatch.setattr(changes, "_MOST_VALUES", 30_000)
         monkeypatch.setattr(changes, "_FEWEST_STEPS", 8)
@@ -101,9 +101,24 @@ def test_outlines_follow_a_drift():
         assert_outlined(np.asarray(found.labels[t]), [(y, x + 0.05 * (t - 64)) for y, x in PLACES], least=0.6)
 
 
+def test_outlines_keep_still_through_a_tremor_and_follow_a_jolt():
+    shifts = np.random.default_rng(0).normal(0, 0.4, (300, 2))
+    shifts[100:103, 1] = 5
+    assert np.argwhere(_whole_shifts(shifts)).tolist() == [[100, 1], [101, 1], [102, 1]]
+
+
 def test_a_thing_that_passes_between_the_cells_is_followed_too():
     found = st.group(filmed(neurons() + 100 * disc(24, T - 30, 3.5)))
     assert sorted(found.regions.kind[found.regions.alive]) == ["flicker"] * 5 + ["motion"]
+
+
+def test_a_beat_beside_the_cells_is_still_alive():
+    rng = np.random.default_rng(0)
+    beat = 90 + 80 * np.sin(1.5 * T + 25 * ndi.gaussian_filter(rng.normal(size=(48, 32)), 2))
+    found = st.group(rng.poisson(np.concatenate([neurons(), beat], 2)).astype(np.uint16))
+    labels = np.asarray(found.labels[60])
+    assert np.r_[False, found.regions.alive][labels[:, 68:]].mean() > 0.7
+    assert_outlined(labels[:, :64], PLACES)
 
 
 def grey_scene(name):

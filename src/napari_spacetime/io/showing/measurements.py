@@ -195,7 +195,7 @@ class MeasurementReport(Report):
         entries = []
         for row in things(self.result).itertuples():
             beats = f"{counted(row.beats, 'peak')}" + (f", {_figure(row.rate, row.rate_unit)}" if row.rate > 0 else "")
-            text = _figure(row.mean_speed, row.speed_unit) if row.followed_by == "outline" else beats
+            text = _figure(row.mean_speed, row.speed_unit) if row.followed_by == "outline" and row.beats < 2 else beats
             entries.append((label_colours(row.label), f"{row.label}: {text}"))
         return entries
 

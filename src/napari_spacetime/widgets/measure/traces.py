@@ -30,14 +30,15 @@ _ROWS_HEIGHT, _HEADER_HEIGHT, _MOST_ROWS = 21, 58, 5
 def _overview(measured: Any) -> "pd.DataFrame":
     """The columns that fit a dock, with those of beats or of tracks first; the CSV has them all."""
     summary, units = measured.summary, measured.geometry.units
-    beats = {"beats": "beats", "rate": f"rate\n{units.frequency}", "interval_cv": "interval\nCV"}
-    beats |= {"amplitude": f"amplitude\n{' or '.join(summary['amplitude_unit'].unique())}"}
+    rate = {"rate": f"rate\n{units.frequency}", "interval_cv": "interval\nCV"}
+    height = {"amplitude": f"amplitude\n{' or '.join(summary['amplitude_unit'].unique())}"}
+    beats = {"beats": "beats"} | (height | rate if (summary["signal"] == "intensity").all() else rate | height)
     tracks = {
         "mean_speed": f"speed\n{units.speed}",
         "path_length": f"path\n{units.length}",
         "straightness": "straight-\nness",
     }
-    travel = (summary["followed_by"] == "outline").sum() > (summary["beats"] > 1).sum()
+    travel = (summary["followed_by"] == "outline").sum() > 2 * (summary["beats"] > 1).sum()
     titles = {"label": "#"} | (tracks | beats if travel else beats | tracks) | {"area": f"area\n{units.area}"}
     return summary.set_index(summary["label"].to_numpy())[list(titles)].rename(columns=titles)
 

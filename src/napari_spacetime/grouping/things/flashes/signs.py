@@ -23,12 +23,14 @@ _STILL_CAMERA = 0.1
 """Pixels a frame."""
 _ONE_HUE = 0.01
 """A stain that was saved in colour has under this share of its variance off one line through the colours."""
-_CLEAR = 1.8
-"""A rise or fall of this many standard deviations of a half-size picture's noise. Noise alone reaches 1.3."""
+_NOISE_RISE, _CLEAR = 0.8, 1.8
+"""In standard deviations of a half-size picture's noise: the usual rise or fall of noise, and one that is beyond it."""
+_RESTLESS = 3.0
+"""A beat has this many times the variance of the noise from one frame to the next."""
 _PASSED = 0.1
 """Over the square of its contrast, the summed `Variation.travel` is 0.2 or more where something went by."""
 _PROBES, _ENOUGH, _WEAKEST = 9, 3, 0.25
-"""The strongest places are examined: so many at most, until so many have flashed, down to this share of the first."""
+"""The strongest places are examined: so many at most, down to this share of the first. So many flashes are enough."""
 _BLOCK = 256
 _AROUND = 8
 """Frames on either side of a peak that are examined."""
@@ -50,7 +52,15 @@ class Signs(NamedTuple):
     width: float
     """The usual width of a flash at half its height, in pixels."""
     moved: np.ndarray
-    """(y, x) bool at half size: where something went by, or moved to and fro."""
+    """(y, x) bool at half size: where something went by."""
+    strong: np.ndarray
+    """The same for any change that is not much weaker than the flashes, or that is quick and lasting."""
+
+
+def wide_parts(mask: np.ndarray, width: float) -> np.ndarray:
+    """The connected parts of a half-size `mask` that have a few times the area of a thing of this `width`."""
+    parts = ndi.label(mask)[0]
+    return mask & (np.bincount(parts.ravel()) > width**2 / 2).take(parts)
 
 
 def _one_hue(clip: Clip) -> bool:
@@ -62,11 +72,19 @@ def _one_hue(clip: Clip) -> bool:
     return bool(powers[:2].sum() <= _ONE_HUE * powers[2])
 
 
-def _traces(source: Volume, steadying: Steadying, places: np.ndarray) -> np.ndarray:
-    """(t, n): the brightness of the half-size pictures `source` at (n, 2) `places` of the middle frame."""
+def _shared(change: np.ndarray) -> np.ndarray:
+    """(t, 1, 1): the median of each (y, x) `change`. It is the glow of the tissue, or bleaching that is still there."""
+    step = max(min(change.shape[1:]) // 8, 1)
+    return np.median(change[:, ::step, ::step], (1, 2), keepdims=True)
+
+
+def _traces(source: Volume, steadying: Steadying, rest: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """(t, n): how far the half-size pictures `source` are above their `rest` at (n, 2) `places` of the middle frame."""
     pictures = fetch(source)
-    y, x = np.rint(places + steadying.shifts[:, None] / 2).astype(int).clip(0, np.array(pictures.shape[1:]) - 1).T
-    return pictures[np.arange(len(pictures)), y, x].T
+    y, x = np.rint(places + steadying.shifts[:, None] / 2).astype(int).clip(0, np.array(rest.shape) - 1).T
+    step = max(min(rest.shape) // 8, 1)
+    shared = _shared(pictures[:, ::step, ::step] - rest[::step, ::step])[:, 0]
+    return pictures[np.arange(len(pictures)), y, x].T - rest[*places.T] - shared
 
 
 def _lit(trace: np.ndarray, peak: int) -> np.ndarray:
@@ -77,9 +95,9 @@ def _lit(trace: np.ndarray, peak: int) -> np.ndarray:
 
 def _fades(trace: np.ndarray, peak: int) -> bool:
     """Whether a trace that rests at zero rises to its `peak` and falls again, with no flat top."""
-    height, lit = trace[peak - 1 : peak + 2].mean(), _lit(trace, peak)
     if max(trace[:peak].min(initial=np.inf), trace[peak:].min()) > trace[peak] / 2:
         return False
+    height, lit = trace[peak - 1 : peak + 2].mean(), _lit(trace, peak)
     return bool(lit.sum() < _AROUND or np.mean(trace[lit] > _TOP * height) < _FLAT)
 
 
@@ -90,6 +108,7 @@ def _flash_width(footage: Footage, place: np.ndarray, peak: int, noise: float) -
     box, place = tuple(map(slice, corner, place + _WIDEST)), place - corner
     pictures = fetch(footage.pictures, slice(first, peak + _AROUND + 1))[:, *box]
     change = footage.plan.steadying.align(np.ascontiguousarray(pictures), first, 2) - rest[box]
+    change -= _shared(change)
     top = blur(change[peak - first])
     parts = ndi.label(top >= top[*place] / 2)[0]
     body = parts == parts[*place]
@@ -114,13 +133,16 @@ def look_for_flashes(footage: Footage, clip: Clip, progress: Progress) -> Signs 
         return None
     noise = HALF_NOISE * (plan.levels.noise_variance(variation.median) + np.float32(plan.least_noise))
     noise *= max(quantile((variation.step_variance / noise)[::2, ::2], 0.3), 1)  # real noise is seldom white
-    rise, fall, swing = variation.rise, variation.fall, variation.rise + variation.fall
+    usual = min(quantile(plane[::2, ::2], 0.5) for plane in (variation.rise, variation.fall))
+    shared = max(usual - _NOISE_RISE * quantile(noise[::2, ::2], 0.5) ** 0.5, 0)
+    rise, fall = ((plane - np.float32(shared)).clip(0) for plane in (variation.rise, variation.fall))
     strength = np.maximum(rise, fall) / np.sqrt(noise)
     peaks = (strength > _CLEAR) & (strength == dilate(strength, 3))
     if not (peaks & (rise > _ONE_SIDED * fall)).any():
         return None
     passed = (strength > _CLEAR) & (
-        variation.passage > _PASSED * dilate(swing, 2) ** 2 + np.sqrt(frames * variation.step_variance * noise)
+        variation.passage
+        > _PASSED * dilate(variation.rise + variation.fall, 2) ** 2 + np.sqrt(frames * variation.step_variance * noise)
     )
     places = np.argwhere(peaks & ~passed)
     places = places[np.argsort(-strength[*places.T])[:_PROBES]]
@@ -129,16 +151,17 @@ def look_for_flashes(footage: Footage, clip: Clip, progress: Progress) -> Signs 
     places = places[(rise > _ONE_SIDED * fall)[*places.T]]
     if len(places) < needed:
         return None
-    blocks = [(window(footage.pictures, a, b), plan.steadying[a:b], places) for a, b in frame_ranges(frames, _BLOCK)]
+    ranges, rest, widths = frame_ranges(frames, _BLOCK), variation.median, []
+    blocks = [(window(footage.pictures, a, b), plan.steadying[a:b], rest, places) for a, b in ranges]
     traces = np.concatenate(list(map_blocks(_traces, blocks, progress, STAGE)))
-    times, widths = (traces[1:] + traces[:-1]).argmax(0), []
-    for n, (place, t) in enumerate(zip(places, times.tolist(), strict=True)):
-        bright = HALF_NOISE * plan.levels.noise_variance(traces[t, n] / 2 + variation.median[*place] / 2)
-        peak = t + int(traces[t + 1, n] > traces[t, n])
-        fades = peak > 0 and _fades(traces[:, n] - variation.median[*place], peak)
-        if fades and (width := _flash_width(footage, place, peak, max(float(bright), float(noise[*place])))):
+    for left, place, trace in zip(range(len(places))[::-1], places, traces.T, strict=True):
+        t = int((trace[1:] + trace[:-1]).argmax())
+        peak = t + int(trace[t + 1] > trace[t])
+        bright = max(HALF_NOISE * plan.levels.noise_variance(rest[*place] + trace[peak] / 2), noise[*place])
+        if _fades(trace, peak) and (width := _flash_width(footage, place, peak, bright)):
             widths.append(width)
-        if len(widths) + len(places) - n - 1 < needed:
+        elif len(widths) + left < needed:
             return None
-    swayed = (fall > 0.5 * np.median(rise[*places.T])) & (rise < _ONE_SIDED * fall) & (strength > _CLEAR)
-    return Signs(float(np.median(widths)), passed | swayed)
+    strong = (np.maximum(rise, fall) > np.median(rise[*places.T]) / 2) & (strength > _CLEAR)
+    width = float(np.median(widths))
+    return Signs(width, wide_parts(passed, width), strong | (variation.step_variance > _RESTLESS * noise))

@@ -14,13 +14,15 @@ from napari_spacetime.grouping.features.motion import CELL
 from napari_spacetime.grouping.footage import Footage
 from napari_spacetime.grouping.merging.graph import add_rows
 from napari_spacetime.grouping.things.flashes.footprints import outline_flashes
-from napari_spacetime.grouping.things.flashes.signs import look_for_flashes
+from napari_spacetime.grouping.things.flashes.signs import look_for_flashes, wide_parts
 from napari_spacetime.grouping.things.tracking import Tracks
 
 _CERTAINTY = 100.0
 """Far above what a tracked thing needs."""
+_CALM_FRAMES, _JOLT, _SLACK = 31, 2.0, 0.85
+"""Outlines follow the median shift of so many frames, and jolts of over so many pixels, to within so many pixels."""
 _MARGIN = 3
-"""Half-size pixels around a place where something moved, in which the network is still heard."""
+"""Half-size pixels around a place where something else happens, in which the network is still heard."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +31,7 @@ class Flashes:
 
     labels: np.ndarray
     """(y, x), from 1, in the middle frame."""
-    moved: np.ndarray
+    others: np.ndarray
     """(y, x) bool: where something else is alive. Elsewhere, what changes is the glow of the things."""
     shifts: np.ndarray
     """(t, 2) whole pixels."""
@@ -43,10 +45,10 @@ class Flashes:
         return padded[max(-dy, 0) :][:height, max(-dx, 0) :][:, :width]
 
     def clear(self, classes: np.ndarray, start: int) -> None:
-        """Make (t, y, x) `classes`, which begin at frame `start`, dead but for where something moved."""
-        extra = [(0, side - have) for side, have in zip(classes.shape[1:], self.moved.shape, strict=True)]
+        """Make (t, y, x) `classes`, which begin at frame `start`, dead but for where there are `others`."""
+        extra = [(0, side - have) for side, have in zip(classes.shape[1:], self.others.shape, strict=True)]
         for t, frame in enumerate(classes, start):
-            frame *= np.pad(self._placed(self.moved, t), extra, "edge")
+            frame *= np.pad(self._placed(self.others, t), extra, "edge")
 
     def rows(self, values: np.ndarray, frames: tuple[int, int]) -> np.ndarray:
         """The things' `Tracks.rows` for a range of `frames`, end to end, from the `values` of its cells."""
@@ -77,6 +79,18 @@ class Flashes:
         return Tracks(list(range(count)), touching=touching, flashing=count)
 
 
+def _whole_shifts(shifts: np.ndarray) -> np.ndarray:
+    """(t, 2) `shifts` in whole pixels that change as seldom as they can, since each hop leaves a step in the traces."""
+    smooth = ndi.median_filter(shifts, (_CALM_FRAMES, 1), mode="mirror")
+    smooth = np.where(np.abs(shifts - smooth) > _JOLT, shifts, smooth)
+    whole = np.zeros(shifts.shape, int)
+    for path, out in zip(smooth.T.tolist(), whole.T, strict=True):
+        held = round(path[0])
+        for t, at in enumerate(path):
+            out[t] = held = round(at) if abs(at - held) > _SLACK else held
+    return whole
+
+
 def find_flashes(footage: Footage, clip: Clip, progress: Progress) -> Flashes | None:
     """The things that flash in place, if that is what the clip mostly shows."""
     plan = footage.plan
@@ -85,8 +99,8 @@ def find_flashes(footage: Footage, clip: Clip, progress: Progress) -> Flashes | 
     labels = outline_flashes(plan, clip, signs, span(progress, 0.1, 1))
     if not labels.any():
         return None
-    # What is smaller than a thing has gone nowhere: it is a twig that lights up from one end, or the like.
-    parts = ndi.label(signs.moved)[0]
-    moved = dilate((np.bincount(parts.ravel()) > signs.width**2 / 2).take(parts) & signs.moved, _MARGIN)
-    moved = moved.repeat(2, 0).repeat(2, 1)[: plan.shape[1], : plan.shape[2]] & ~dilate(labels > 0, 2)
-    return Flashes(labels, moved, np.rint(plan.steadying.shifts).astype(int))
+    near = dilate(labels > 0, 2)
+    unexplained = wide_parts(signs.strong & ~plan.padded(near)[::2, ::2], signs.width)  # the rest are twigs of things
+    others = dilate(signs.moved | unexplained, _MARGIN)
+    others = others.repeat(2, 0).repeat(2, 1)[: plan.shape[1], : plan.shape[2]] & ~near
+    return Flashes(labels, others, _whole_shifts(plan.steadying.shifts))

@@ -3,15 +3,18 @@
 import doctest
 import inspect
 import re
+from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 
 import napari_spacetime as st
 from napari_spacetime import actions, evaluation, io, scenes
 
+ROOT = Path(__file__).parents[2]
 PACKAGE = Path(st.__file__).parent
 WITH_EXAMPLES = [
     ".".join(file.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
@@ -39,14 +42,34 @@ def test_the_examples_run(name, tmp_path_factory, monkeypatch):
     assert runner.tries and not runner.failures, "".join(report)
 
 
-def test_every_public_function_and_class_has_an_example():
-    def lacks(thing):
-        sections = ["Examples"] + ["Parameters"] * bool(
-            inspect.isfunction(thing) and inspect.signature(thing).parameters
-        )
-        return [section for section in sections if f"{section}\n---" not in inspect.cleandoc(thing.__doc__ or "")]
+def shown_members():
+    """The methods and properties of public classes, but for those that mkdocs.yml leaves out of the reference."""
+    config = yaml.safe_load((ROOT / "mkdocs.yml").read_text(encoding="utf-8"))
+    filters = config["plugins"][1]["mkdocstrings"]["handlers"]["python"]["options"]["filters"]
+    for owner, cls in PUBLIC.items():
+        for name, member in inspect.getmembers_static(cls) if inspect.isclass(cls) else ():
+            function = next(
+                (getattr(member, key) for key in ("fget", "func", "__func__") if hasattr(member, key)), member
+            )
+            is_ours = inspect.isfunction(function) and function.__module__.startswith(st.__name__)
+            if is_ours and not any(re.search(rule.removeprefix("!"), name) for rule in filters):
+                yield f"{owner}.{name}", function, isinstance(member, property | cached_property)
 
-    assert not {name: lacks(thing) for name, thing in PUBLIC.items() if callable(thing) and lacks(thing)}
+
+def missing_sections(thing, is_property=False):
+    wanted = ["Examples"]
+    if inspect.isfunction(thing) and not is_property:
+        signature = inspect.signature(thing)
+        wanted += ["Parameters"] * bool(signature.parameters.keys() - {"self", "cls"})
+        wanted += ["Returns"] * (signature.return_annotation is not None)
+    return [section for section in wanted if f"{section}\n---" not in inspect.cleandoc(thing.__doc__ or "")]
+
+
+def test_all_that_the_reference_shows_has_parameters_returns_and_an_example():
+    missing = {name: missing_sections(thing) for name, thing in PUBLIC.items() if callable(thing)}
+    missing |= {name: missing_sections(*member) for name, *member in shown_members()}
+    assert {"napari_spacetime.Annotation.empty", "napari_spacetime.Grouping.labels"} < missing.keys()
+    assert not {name: sections for name, sections in missing.items() if sections}
 
 
 def test_every_public_function_names_an_argument_of_the_wrong_type():
@@ -55,5 +78,5 @@ def test_every_public_function_names_an_argument_of_the_wrong_type():
 
 
 def test_the_reference_lists_every_public_name():
-    page = (Path(__file__).parents[2] / "docs" / "reference.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
     assert set(re.findall(r"^::: (\S+)", page, re.MULTILINE)) >= set(PUBLIC)

@@ -161,8 +161,8 @@ class _Reader:
     def _compare(self, batch: _Batch, part: slice, view: _View) -> np.ndarray:
         """Fill in a part's tones, differences and tolerances. Returns the share of each frame that differs."""
         photometry, cells, offset = self.grid.photometry, batch.cells[part], np.float32(view.light.offset)
-        for planes in cells if photometry.fringes else ():
-            planes[:] = without_fringes(planes, view.cells / view.relighting + offset, photometry.floor)
+        if photometry.fringes:
+            cells[:] = without_fringes(cells, view.cells / view.relighting + offset, photometry.floor)
         floor = photometry.typical_tolerance * self.settings.steady_light
         batch.tones[part] = tones = fit_tone(cells, view.relighting, offset, view.cells, floor)
         out = batch.differences[part], batch.tolerances[part]

@@ -18,6 +18,8 @@ _FLOOR_LINE = (0.4, 0.9)
 """The share of the squared floor that holds at black, and its rise up to white."""
 _FRINGE = 0.25
 """Fine detail is intact if its luma changes by less than this share of its contrast."""
+_LUMA = to_grey(np.eye(3)[None, None]).ravel()
+"""The weights of red, green and blue."""
 _DIMMEST = 0.1
 """Noise is taken to be amplified by at most the inverse of this gain."""
 _SATURATED = 0.97
@@ -122,10 +124,18 @@ def distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def without_fringes(planes: np.ndarray, scene: np.ndarray, floor: float) -> np.ndarray:
-    """RGB planes in the scene's colours wherever its fine detail is intact: nothing covers that and keeps its luma."""
-    luma = to_grey(np.moveaxis(planes - scene, 0, -1)[None])
-    detail = dilate(scene[1], 2) - erode(scene[1], 2)
-    return np.where(blur(np.abs(luma), 2) < np.minimum(_FRINGE * (detail - floor), floor), scene + luma, planes)
+    """RGB planes in the scene's colours wherever its fine detail is intact: nothing covers that and keeps its luma.
+
+    `planes` may be those of one frame, or of a stack.
+    """
+    out, scene = np.array(planes, np.float32, order="C"), np.ascontiguousarray(scene, np.float32)
+    stack, known = out.reshape(-1, 3, scene[0].size), scene.reshape(3, -1)
+    luma = np.empty((len(stack), scene[0].size), np.float32)
+    _luma_change(stack, known, _LUMA, luma)
+    nearby = blur(np.abs(luma).reshape(-1, *scene.shape[1:]), 2).reshape(luma.shape)
+    detail = (dilate(scene[1], 2) - erode(scene[1], 2)).ravel()
+    _recolour(stack, known, luma, nearby, detail, np.float32(floor))
+    return out
 
 
 def spread_over(samples: np.ndarray, count: int = 7) -> np.ndarray:
@@ -155,6 +165,29 @@ def _separate(
         red[p] = (np.float32(values[3 * p]) - black) * gain
         green[p] = (np.float32(values[3 * p + 1]) - black) * gain
         blue[p] = (np.float32(values[3 * p + 2]) - black) * gain
+
+
+@kernel
+def _luma_change(frames: np.ndarray, scene: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
+    """`frames` are (n, 3, pixels), `scene` is (3, pixels) and `out` is (n, pixels)."""
+    red, green, blue = weights[0], weights[1], weights[2]
+    for n in range(len(frames)):
+        for p in range(out.shape[1]):
+            rest = green * (frames[n, 1, p] - scene[1, p]) + blue * (frames[n, 2, p] - scene[2, p])
+            out[n, p] = red * (frames[n, 0, p] - scene[0, p]) + rest
+
+
+@kernel
+def _recolour(
+    frames: np.ndarray, scene: np.ndarray, luma: np.ndarray, nearby: np.ndarray, detail: np.ndarray, floor: np.float32
+) -> None:
+    """Give `frames` the scene's colour where the change of `luma` `nearby` is small beside the scene's `detail`."""
+    for n in range(len(frames)):
+        for c in range(len(scene)):
+            for p in range(len(detail)):
+                intact = (nearby[n, p] < np.float32(_FRINGE) * (detail[p] - floor)) & (nearby[n, p] < floor)
+                own, plain = frames[n, c, p], scene[c, p] + luma[n, p]
+                frames[n, c, p] = plain if intact else own
 
 
 @kernel

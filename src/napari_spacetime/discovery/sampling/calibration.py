@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from napari_spacetime.core.lazy import Volume
 from napari_spacetime.core.planes import blur, quantile
 from napari_spacetime.discovery.images.planes import Photometry, distance, texture_plane, without_fringes
 from napari_spacetime.discovery.sampling.repair import Repair
+from napari_spacetime.discovery.sampling.samples import for_each
 from napari_spacetime.discovery.shots.steadier import Registration, Steadier
 from napari_spacetime.settings.discovery import DiscoverySettings
 from napari_spacetime.signals.levels import noise_line
@@ -51,9 +53,9 @@ def measure_photometry(
     pairs = [repair.picture(np.stack([read_frames(samples, k), read_frames(samples, k + lag)])) for k in starts]
     photometry = _levels([*(pair[0] for pair in pairs), pairs[-1][1]], samples.shape[1:3], settings)
     fits = []
-    for pair in pairs:
+    for fit in for_each(partial(_steadied, photometry=photometry, settings=settings), pairs, samples.shape[1:3]):
         checkpoint()
-        fits.append(_steadied(pair, photometry, settings))
+        fits.append(fit)
     steadied = [(first, second) for first, second, same in fits if same] or [fit[:2] for fit in fits]
     if opening.ndim == 4:
         first, second = (photometry.smooth(photometry.planes(frame)) for frame in repair.picture(opening))

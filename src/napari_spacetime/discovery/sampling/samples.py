@@ -1,12 +1,14 @@
 """The few frames a second that the method needs."""
 
 import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
 from napari_spacetime.core import scratch
-from napari_spacetime.core.blocks import frame_ranges, run_blocks
+from napari_spacetime.core.blocks import frame_ranges, map_blocks, run_blocks
 from napari_spacetime.core.clip import Clip, read_frames
 from napari_spacetime.core.lazy import Volume, window
 from napari_spacetime.core.progress import Progress
@@ -17,6 +19,13 @@ _PAPER_SECONDS = 4.0
 _SAMPLES_AT_REST = 6
 """Samples in one time at rest, or one fewer. Half of them are still enough to outvote a passer-by."""
 _BLOCK_BYTES = 2**25
+_THREADED_PIXELS = 2**18
+"""On smaller frames, threads would mostly wait for each other at Python's lock."""
+_BYTES_PER_PIXEL = 200
+"""Roughly what a thread holds while it works on a frame, with its results that wait their turn."""
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 @dataclass(frozen=True)
@@ -65,6 +74,14 @@ class Sampling:
     def count(self, frames: int) -> int:
         """Samples in a clip of so many frames."""
         return -(-frames // self.step)
+
+
+def for_each(function: Callable[[T], R], items: Sequence[T], shape: tuple[int, ...]) -> Iterator[R]:
+    """Yield `function(item)` in order. For frames of a large (y, x) `shape`, other threads work a few items ahead."""
+    if math.prod(shape) < _THREADED_PIXELS:
+        return map(function, items)
+    blocks = [(item,) for item in items]
+    return map_blocks(function, blocks, block_bytes=_BYTES_PER_PIXEL * math.prod(shape), local=True)
 
 
 def read_samples(clip: Clip, sampling: Sampling, progress: Progress) -> Volume:

@@ -14,7 +14,7 @@ from napari_spacetime.core.planes import quantile
 from napari_spacetime.discovery.background.recurrence import FEWEST_SAMPLES
 from napari_spacetime.discovery.images.cells import Grid
 from napari_spacetime.discovery.images.planes import Photometry, spread_over
-from napari_spacetime.discovery.sampling.samples import Sampling
+from napari_spacetime.discovery.sampling.samples import Sampling, for_each
 from napari_spacetime.discovery.shots.steadier import Registration, Steadier
 from napari_spacetime.discovery.signatures.intervals import SignatureBuilder, Signatures
 from napari_spacetime.settings.discovery import DiscoverySettings
@@ -114,18 +114,26 @@ class Shot:
         count = min(max(_OVERVIEW_VALUES // (len(self.scene) * math.prod(grid.shape)), FEWEST_SAMPLES), _OVERVIEW)
         samples = spread_over(np.flatnonzero(self.recognised), count)
         out = np.empty((len(samples), len(self.scene), *grid.shape), np.float32)
-        for cells, k in zip(out, samples, strict=True):
+
+        def steadied(k: int) -> np.ndarray:
             registration = self.registrations[k]
             seen = grid.pool(*grid.pixels(read_frames(self.sampled.samples, self.start + k)[None]))[0]
-            cells[:] = camera.warp(registration.light.remove(seen, grid.shape), grid.motion(registration.motion))
+            return camera.warp(registration.light.remove(seen, grid.shape), grid.motion(registration.motion))
+
+        for i, cells in enumerate(for_each(steadied, samples.tolist(), self.sampled.shape)):
+            out[i] = cells
         return samples, out
 
     def crops(self, samples: np.ndarray, box: Box) -> np.ndarray:
         """(samples, c, y, x): a box of the scene in these samples, steadied and unsmoothed."""
         frames, photometry = self.sampled.samples, self.sampled.photometry
         out = np.empty((len(samples), len(self.scene), *box.shape), np.float32)
-        for crop, k in zip(out, samples, strict=True):
-            crop[:] = self.registrations[k].crop(np.asarray(frames[self.start + k]), box, photometry)
+
+        def crop(k: int) -> np.ndarray:
+            return self.registrations[k].crop(np.asarray(frames[self.start + k]), box, photometry)
+
+        for i, planes in enumerate(for_each(crop, samples.tolist(), box.shape)):
+            out[i] = planes
         return out
 
 
@@ -174,11 +182,11 @@ def _follow(sampled: SampledClip, start: int, motion: np.ndarray, checkpoint: Ca
     steadier, registration = sampled.steadier(builder.scene), Registration(motion, Registration.direct(first).light)
     registrations, recognised, length = [], [], 1
     limit = _MAX_DRIFT * math.sqrt(first[0].size)
-    for k in range(sampled.samples.shape[0] - start):
+    for k, smooth in enumerate(for_each(sampled.smooth, range(start, sampled.samples.shape[0]), sampled.shape)):
         checkpoint(start + k)
         if k % _REFRESH == _REFRESH // 2 - 1:
             steadier.refresh()
-        fit = steadier.fit(sampled.smooth(start + k), registration)
+        fit = steadier.fit(smooth, registration)
         strayed = camera.reach(fit.registration.motion, sampled.shape) > limit
         if k - length > min(_PATIENCE, _PATIENCE_PER_SAMPLE * length) or (fit.recognised and strayed):
             break

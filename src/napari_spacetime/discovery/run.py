@@ -34,7 +34,7 @@ MAX_OBJECTS = 2**16 - 1
 """Labels have 16 bits."""
 _MIN_SIDE = 4
 _SECONDS_PER_SAMPLED_VALUE = 2e-8
-_SECONDS_PER_READ_VALUE = 2e-9
+_SECONDS_PER_READ_VALUE = 5e-10
 """Rough costs on one core, for `estimate`."""
 
 

@@ -8,7 +8,7 @@ from hypothesis.extra.numpy import arrays
 from scipy import ndimage
 
 import napari_spacetime as st
-from napari_spacetime.discovery.images.cells import Grid, narrow, widen
+from napari_spacetime.discovery.images.cells import Grid, dilate_square, erode_square
 from napari_spacetime.discovery.images.planes import Photometry
 from tests.discovery.studio import COLUMNS, FPS, ROWS, SHAPE, assert_solved, block, disc, iou, shoot, surface
 
@@ -124,10 +124,10 @@ def test_a_cameras_defects_are_neither_objects_nor_foreground(spoil):
 
 
 @given(arrays(bool, some.tuples(some.integers(1, 2), some.integers(1, 9), some.integers(1, 9))), some.integers(1, 4))
-def test_widen_and_narrow_are_dilation_and_erosion(masks, radius):
+def test_square_dilation_and_erosion_match_scipys(masks, radius):
     size = (1, 2 * radius + 1, 2 * radius + 1)
-    assert np.array_equal(widen(masks, radius), ndimage.maximum_filter(masks, size, mode="nearest"))
-    assert np.array_equal(narrow(masks, radius), ndimage.minimum_filter(masks, size, mode="nearest"))
+    assert np.array_equal(dilate_square(masks, radius), ndimage.maximum_filter(masks, size, mode="nearest"))
+    assert np.array_equal(erode_square(masks, radius), ndimage.minimum_filter(masks, size, mode="nearest"))
 
 
 @given(

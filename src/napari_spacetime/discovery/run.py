@@ -14,7 +14,7 @@ from napari_spacetime.discovery.events.continuity import across_cuts, under_cove
 from napari_spacetime.discovery.events.identity import identify
 from napari_spacetime.discovery.events.timing import timed
 from napari_spacetime.discovery.foreground.reader import foreground_of
-from napari_spacetime.discovery.images.planes import median, spread_over
+from napari_spacetime.discovery.images.planes import evenly_spaced, median
 from napari_spacetime.discovery.model.scene import Model, SceneObject, ShotModel
 from napari_spacetime.discovery.movers.tracking import Movers
 from napari_spacetime.discovery.outlines.detection import Detection
@@ -145,7 +145,7 @@ def _explain(clip: Clip, sampled: SampledClip, progress: Progress) -> tuple[Mode
     violations += between_shots(sampled, clip.data, shots)
     if not shots:
         pictures = [
-            sampled.photometry.planes(read_frames(sampled.samples, k)) for k in spread_over(np.arange(count)).tolist()
+            sampled.photometry.planes(read_frames(sampled.samples, k)) for k in evenly_spaced(np.arange(count)).tolist()
         ]
         typical = median(np.stack(pictures))
         still, no_shadow = _stacked([Registration.direct(typical)]), np.ones(len(typical), np.float32)

@@ -10,9 +10,9 @@ from napari_spacetime.core.planes import blur, dilate
 from napari_spacetime.core.pyramid import pool
 from napari_spacetime.discovery.background.recurrence import FEWEST_SAMPLES, TILE, find_recurrence
 from napari_spacetime.discovery.clusters.candidate import Candidate
-from napari_spacetime.discovery.images.cells import enlarge
+from napari_spacetime.discovery.images.cells import upsample_nearest
 from napari_spacetime.discovery.images.masks import BoxIndex, close, filled, reframe, shared_area, union
-from napari_spacetime.discovery.images.planes import distance, median, spread_over
+from napari_spacetime.discovery.images.planes import distance, evenly_spaced, median
 from napari_spacetime.discovery.shots.shot import Shot
 
 _SELDOM_STILL = 0.25
@@ -29,12 +29,12 @@ samples that agree best are from each other."""
 def sharpened(shot: Shot, rough: np.ndarray) -> np.ndarray:
     """The signatures' smoothed background, replaced by the samples' median wherever the two agree."""
     photometry = shot.sampled.photometry
-    typical = median(shot.crops(spread_over(np.flatnonzero(shot.recognised)), Box(0, 0, *shot.sampled.shape)))
+    typical = median(shot.crops(evenly_spaced(np.flatnonzero(shot.recognised)), Box(0, 0, *shot.sampled.shape)))
     sound = distance(photometry.smooth(typical), rough) < photometry.tolerance(rough)
     return np.where(sound | (shot.stillness < _SELDOM_STILL) & ~np.isnan(typical[0]), typical, rough)
 
 
-def behind_crowds(shot: Shot, background: np.ndarray) -> np.ndarray:
+def without_crowds(shot: Shot, background: np.ndarray) -> np.ndarray:
     """The background, mended where it shows a blend of passers-by because they seldom leave the place free.
 
     There it is taken from the few samples that agree exactly.
@@ -56,9 +56,9 @@ def behind_crowds(shot: Shot, background: np.ndarray) -> np.ndarray:
         box = Box(tiles[0].start * size, tiles[1].start * size, *stops)
         used = np.unique(chosen[:, *tiles][:, wrong[tiles]])
         crops = shot.crops(samples[used], box)
-        which = enlarge(np.searchsorted(used, chosen[:, *tiles]), size, box.shape)
+        which = upsample_nearest(np.searchsorted(used, chosen[:, *tiles]), size, box.shape)
         seen = median(np.take_along_axis(crops, which[:, None], 0))
-        np.copyto(mended[:, *box.slices], seen, where=enlarge(wrong[tiles], size, box.shape) & ~np.isnan(seen))
+        np.copyto(mended[:, *box.slices], seen, where=upsample_nearest(wrong[tiles], size, box.shape) & ~np.isnan(seen))
     return mended
 
 
@@ -75,7 +75,7 @@ def uncovered(
         near = box_index.places(box)
         there = np.array([(shown >= candidates[i].arrival[0]) & (shown < candidates[i].departure[1]) for i in near])
         covered = np.array([shared_area(zone, box, zones[i], boxes[i]) for i in near]) @ there
-        chosen = spread_over(np.flatnonzero(covered <= covered.min() + _NEARLY_AS_FREE * zone.sum()))
+        chosen = evenly_spaced(np.flatnonzero(covered <= covered.min() + _NEARLY_AS_FREE * zone.sum()))
         pictures = shot.crops(shown[chosen], box)
         for picture, k in zip(pictures, chosen, strict=True):
             np.copyto(picture, np.nan, where=union(((zones[i], boxes[i]) for i in np.compress(there[:, k], near)), box))

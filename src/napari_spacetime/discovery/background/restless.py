@@ -16,7 +16,7 @@ from napari_spacetime.core.jit import kernel
 from napari_spacetime.core.planes import blur, quantile
 from napari_spacetime.core.pyramid import pool
 from napari_spacetime.discovery.background.recurrence import FEWEST_SAMPLES, TILE
-from napari_spacetime.discovery.images.cells import Grid, enlarge, narrow, widen
+from napari_spacetime.discovery.images.cells import Grid, dilate_square, erode_square, upsample_nearest
 from napari_spacetime.discovery.images.masks import across_outline, filled
 from napari_spacetime.discovery.images.planes import distance, larger
 
@@ -69,7 +69,7 @@ class Restless:
     def _crop(self) -> np.ndarray:
         return np.ascontiguousarray(self.scatter[..., *self._box.slices])
 
-    def loosen(
+    def raise_tolerance(
         self,
         picture: np.ndarray,
         expected: np.ndarray,
@@ -112,14 +112,14 @@ def find_restless(grid: Grid, background: np.ndarray, residuals: np.ndarray, kno
     differs = relative.max(1) > 1
     changes, region = blur(differs.mean(0, dtype=np.float32)), np.zeros(grid.shape, bool)
     for number in usual:
-        place = enlarge(widen(places == number, 1), TILE, grid.shape)
+        place = upsample_nearest(dilate_square(places == number, 1), TILE, grid.shape)
         core = place & (changes > quantile(changes[place], 0.9) / 2)
         if not (_is_slow(residuals, core) or _is_thing(core, changes, background, tolerance, grid)):
             region |= place
     if not region.any():
         return None
     box = Box.around(*np.nonzero(region)).slices
-    clean = (known & enlarge(own, TILE, grid.shape))[:, *box]
+    clean = (known & upsample_nearest(own, TILE, grid.shape))[:, *box]
     scatter = np.full((2, len(background) * (1 + len(background)), *grid.shape), np.nan, np.float32)
     scatter[..., *box] = _learn(grid, residuals[..., *box].copy(), clean, known[:, *box], differs[:, *box])
     scatter[..., ~region] = np.nan
@@ -165,8 +165,8 @@ def _learn(grid: Grid, residuals: np.ndarray, clean: np.ndarray, known: np.ndarr
     """Fit the scatter to the `clean` cells, and then to all `known` ones that this fit does not take for a mover."""
     scales, least = (residuals, blur(residuals, _PATCH_PASSES)), _LEAST_SCATTER * grid.photometry.typical_tolerance
     scatter = np.stack([_fit(values, clean, least) for values in scales])
-    movers = narrow((_score(residuals, scatter) > 1) & differs, 1)
-    scatter = np.stack([_fit(values, known & ~widen(movers, _MOVER_MARGIN), least) for values in scales])
+    movers = erode_square((_score(residuals, scatter) > 1) & differs, 1)
+    scatter = np.stack([_fit(values, known & ~dilate_square(movers, _MOVER_MARGIN), least) for values in scales])
     scatter[:, residuals.shape[1] :] *= grid.photometry.sensitivity**2
     return scatter
 

@@ -6,7 +6,7 @@ its texture shows through them.
 
 import numpy as np
 
-from napari_spacetime.discovery.images.cells import narrow
+from napari_spacetime.discovery.images.cells import erode_square
 from napari_spacetime.discovery.images.planes import DARK
 
 _GAINS = np.exp(np.arange(-1.9, -0.5, 0.1))
@@ -30,14 +30,14 @@ def find_shadow(cells: np.ndarray, background: np.ndarray, passing: np.ndarray) 
     `cells` are (samples, c, rows, columns), and `passing` marks those that differ from the `background`.
     """
     none = np.ones(len(background), np.float32)
-    inner = np.count_nonzero(narrow(passing, 1))
+    inner = np.count_nonzero(erode_square(passing, 1))
     if len(background) == 1 or inner < _FEWEST_CELLS or np.array_equal(background[0], background[2]):
         return none
     gains = (cells[:, 1] + DARK) / (background[1].clip(0) + DARK)
 
     def members(gain: float, every: int) -> np.ndarray:
         low, high = (np.float32(gain * np.exp(sign * _BAND)) for sign in (-1, 1))
-        return narrow(passing[::every] & (gains[::every] > low) & (gains[::every] < high), 1)[:, 1:-1, 1:-1]
+        return erode_square(passing[::every] & (gains[::every] > low) & (gains[::every] < high), 1)[:, 1:-1, 1:-1]
 
     best = max(_GAINS, key=lambda gain: np.count_nonzero(members(gain, 1 + len(cells) // _TRIAL_SAMPLES)))
     sample, y, x = np.unravel_index(np.flatnonzero(shaded := members(best, 1)), shaded.shape)

@@ -15,8 +15,8 @@ from napari_spacetime.core.clip import read_frames
 from napari_spacetime.core.lazy import Volume, fetch
 from napari_spacetime.core.pyramid import pool
 from napari_spacetime.discovery.foreground.compare import classify, compare, fit_tone
-from napari_spacetime.discovery.foreground.shapes import draw_pixels, whole_things
-from napari_spacetime.discovery.images.cells import Grid, narrow, widen
+from napari_spacetime.discovery.foreground.shapes import clean_masks, draw_pixels
+from napari_spacetime.discovery.images.cells import Grid, dilate_square, erode_square
 from napari_spacetime.discovery.images.drawn import DrawnVolume
 from napari_spacetime.discovery.images.planes import texture_plane, without_fringes
 from napari_spacetime.discovery.model.scene import Model, ShotModel
@@ -54,7 +54,7 @@ class _Scene:
         self.sway = np.zeros(grid.shape, bool)
         """The cells within reach of an object that wobbles."""
         if wobbling := tuple(i for i in present if model.objects[i].wobbles):
-            self.sway = widen(
+            self.sway = dilate_square(
                 pool(np.float32(1) * (model.front(wobbling, model.frame) > 0), grid.side) > 0, -(-REACH // grid.side)
             )
         self.anchors = camera.Anchors(texture_plane(self.cells), model.photometry.texture_floor, _PATCHES)
@@ -124,8 +124,15 @@ class _Reader:
                 for part, view in self._compare_run(batch, run, start + first, expectation):
                     self._classify(batch, part, view, expectation.scene.shot)
                     parts.append((part, view, expectation.scene))
-            masks = whole_things(grid, batch.kinds, batch.sway)
-            cells = (masks, widen(masks, 1), narrow(masks, 1), batch.kinds, batch.differences, batch.tolerances)
+            masks = clean_masks(grid, batch.kinds, batch.sway)
+            cells = (
+                masks,
+                dilate_square(masks, 1),
+                erode_square(masks, 1),
+                batch.kinds,
+                batch.differences,
+                batch.tolerances,
+            )
             for part, view, scene in parts:
                 pixels, motion = (batch.values[part], batch.black, batch.gain), view.motion * (1, 1, grid.side)
                 light = (view.relighting, np.float32(view.light.offset), batch.tones[part])
@@ -181,7 +188,7 @@ class _Reader:
     def _classify(self, batch: _Batch, part: slice, view: _View, shot: ShotModel) -> None:
         cells, differences, tolerances = batch.cells[part], batch.differences[part], batch.tolerances[part]
         if shot.restless is not None:
-            shot.restless.loosen(cells, view.cells, view.motion, differences, tolerances)
+            shot.restless.raise_tolerance(cells, view.cells, view.motion, differences, tolerances)
         shadow = shot.shadow if self.settings.steady_light else None
         classify(self.grid, cells, view.cells, differences, tolerances, shadow, batch.kinds[part])
 

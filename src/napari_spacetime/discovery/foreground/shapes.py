@@ -7,7 +7,7 @@ from numpy import float32, int64, uint64
 
 from napari_spacetime.core.jit import kernel
 from napari_spacetime.discovery.foreground.compare import FAINT, SAME, SHADE, SOLID, STRONG, on_tone
-from napari_spacetime.discovery.images.cells import Grid, narrow, widen
+from napari_spacetime.discovery.images.cells import Grid, dilate_square, erode_square
 from napari_spacetime.discovery.images.masks import count_walls
 from napari_spacetime.discovery.images.runs import find_blobs
 from napari_spacetime.discovery.outlines.change import BRIDGE, OUTLINE_LEVEL
@@ -22,7 +22,7 @@ _PLAIN = 2.0
 """The difference, in tolerances, from which single pixels can be judged."""
 
 
-def whole_things(grid: Grid, kinds: np.ndarray, sway: np.ndarray) -> np.ndarray:
+def clean_masks(grid: Grid, kinds: np.ndarray, sway: np.ndarray) -> np.ndarray:
     """(n, rows, columns) masks from the `kinds` of cells: without specks and shadows, and with camouflage filled in.
 
     What lies within the `sway` of objects that wobble is their own rim.
@@ -36,13 +36,13 @@ def whole_things(grid: Grid, kinds: np.ndarray, sway: np.ndarray) -> np.ndarray:
     faint = kinds != SAME
     masks = solid | (count_walls(solid, faint) + (kinds >= SHADE) >= 4)
     reach = max(round(BRIDGE * math.sqrt(grid.min_area)), 1)
-    masks |= narrow(widen(masks, reach), reach) & faint
+    masks |= erode_square(dilate_square(masks, reach), reach) & faint
     # The background seen through a real hole does not differ at all.
     gaps = find_blobs(~masks, diagonal=False)
     gaps.flip(gaps.enclosed(grid.shape) & ((gaps.areas < grid.min_area) | (2 * gaps.count(faint) > gaps.areas)), masks)
     # A thread is a contact shadow or a shifted edge of the scene, unless it differs strongly.
     strong = kinds == STRONG
-    masks &= widen(narrow(masks, 1), 1) | strong
+    masks &= dilate_square(erode_square(masks, 1), 1) | strong
     blobs = find_blobs(masks)
     weak = (blobs.areas < _WEAK_AREA * grid.min_area) & (blobs.count(strong) < _STRONG_SHARE * blobs.areas)
     blobs.flip(weak | (blobs.count(sway) > _RIM * blobs.areas) | (blobs.areas < grid.min_area / 2), masks)

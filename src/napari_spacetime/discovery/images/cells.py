@@ -57,25 +57,25 @@ class Grid:
         return self.photometry.tolerance(cells, slack=self.photometry.shared_slack / self.side)
 
 
-def enlarge(values: np.ndarray, factor: int, shape: tuple[int, ...]) -> np.ndarray:
+def upsample_nearest(values: np.ndarray, factor: int, shape: tuple[int, ...]) -> np.ndarray:
     """Each value in a square of side `factor`, to fill a (y, x) `shape`. The last ones take what is left over."""
     rows, columns = (np.minimum(np.arange(n) // factor, m - 1) for n, m in zip(shape, values.shape[-2:], strict=True))
     return values.take(rows, -2).take(columns, -1)
 
 
-def widen(masks: np.ndarray, radius: int) -> np.ndarray:
+def dilate_square(masks: np.ndarray, radius: int) -> np.ndarray:
     """Dilate a stack of masks by a square. On many small masks it is several times quicker than `dilate`."""
     masks = np.ascontiguousarray(masks)
     height, width = masks.shape[-2:]
     flat = masks.view(np.uint8).reshape(-1, height * width)
     out = np.empty_like(flat)
-    _widen(flat, radius, width, np.empty((2, height * width), np.uint8), out)
+    _dilate(flat, radius, width, np.empty((2, height * width), np.uint8), out)
     return out.view(bool).reshape(masks.shape)
 
 
-def narrow(masks: np.ndarray, radius: int) -> np.ndarray:
+def erode_square(masks: np.ndarray, radius: int) -> np.ndarray:
     """Erode a stack of masks by a square. The frame's edge erodes nothing."""
-    return ~widen(~masks, radius)
+    return ~dilate_square(~masks, radius)
 
 
 @kernel
@@ -118,7 +118,7 @@ def _pool(
 
 
 @kernel
-def _widen(masks: np.ndarray, radius: int, width: int, work: np.ndarray, out: np.ndarray) -> None:
+def _dilate(masks: np.ndarray, radius: int, width: int, work: np.ndarray, out: np.ndarray) -> None:
     """Each of `masks` and `out` is a flat picture of this `width`, and `work` is room for two.
 
     Whole pictures are shifted at once, since their rows are short.

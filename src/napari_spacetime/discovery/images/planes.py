@@ -138,7 +138,7 @@ def without_fringes(planes: np.ndarray, scene: np.ndarray, floor: float) -> np.n
     return out
 
 
-def spread_over(samples: np.ndarray, count: int = 7) -> np.ndarray:
+def evenly_spaced(samples: np.ndarray, count: int = 7) -> np.ndarray:
     """At most `count` of the samples, evenly spaced. A median of seven sees past a passer-by."""
     return samples if len(samples) <= count else samples[((np.arange(count) + 0.5) * len(samples) / count).astype(int)]
 

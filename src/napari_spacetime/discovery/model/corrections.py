@@ -11,7 +11,7 @@ from napari_spacetime.core.box import Box
 from napari_spacetime.core.clip import read_frames
 from napari_spacetime.core.lazy import Volume
 from napari_spacetime.discovery.images.masks import reframe
-from napari_spacetime.discovery.images.planes import distance, median, spread_over
+from napari_spacetime.discovery.images.planes import distance, evenly_spaced, median
 from napari_spacetime.discovery.model.scene import ARRIVAL, DEPARTURE, FRAME, Model, SceneObject, joined_stays, united
 from napari_spacetime.discovery.model.tables import event_keys
 from napari_spacetime.errors import SpacetimeError
@@ -110,7 +110,7 @@ def with_mask(model: Model, label: int, mask: Any, frames: Volume | None) -> Mod
     nearest = ndimage.distance_transform_edt(~had, return_distances=False, return_indices=True)
     appearance = reframe(item.appearance, item.box, box)[:, *nearest]
     if frames is not None and (whole[box.slices] & ~had).any():
-        times = spread_over(np.concatenate([np.arange(*span) for span in item.stays[..., FRAME]])).tolist()
+        times = evenly_spaced(np.concatenate([np.arange(*span) for span in item.stays[..., FRAME]])).tolist()
         pictures = np.stack([model.registration(t).crop(read_frames(frames, t), box, model.photometry) for t in times])
         for picture, t in zip(pictures, times, strict=True):
             picture[:, model.front(tuple(i for i in model.present(t) if i != index), box) > 0] = np.nan
@@ -152,7 +152,7 @@ def add(model: Model, mask: Any, stays: Sequence[tuple[int, int]], frames: Volum
 
 def _typical(model: Model, frames: Volume, times: np.ndarray, box: Box) -> np.ndarray:
     crops = [
-        model.registration(t).crop(read_frames(frames, t), box, model.photometry) for t in spread_over(times).tolist()
+        model.registration(t).crop(read_frames(frames, t), box, model.photometry) for t in evenly_spaced(times).tolist()
     ]
     return median(np.stack(crops))
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from napari_spacetime.core.planes import dilate, erode, quantile
 from napari_spacetime.discovery.images.masks import reframe
-from napari_spacetime.discovery.images.planes import spread_over
+from napari_spacetime.discovery.images.planes import evenly_spaced
 from napari_spacetime.discovery.outlines.detection import Detection
 from napari_spacetime.discovery.shots.shot import Shot
 
@@ -37,7 +37,7 @@ def behaviour(shot: Shot, detection: Detection, background: np.ndarray) -> Behav
     An event that wobbling alone suggested, at an end of the shot, is taken off its candidate.
     """
     photometry, candidate, shown = shot.sampled.photometry, detection.candidate, np.flatnonzero(shot.recognised)
-    during = spread_over(shown[(shown >= candidate.span.start) & (shown < candidate.span.stop)])
+    during = evenly_spaced(shown[(shown >= candidate.span.start) & (shown < candidate.span.stop)])
     if len(during) < 3:
         return "rests"
     box = detection.box.grown(2 * REACH, shot.sampled.shape)

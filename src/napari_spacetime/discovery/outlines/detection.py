@@ -8,7 +8,7 @@ from napari_spacetime.core.box import Box
 from napari_spacetime.core.planes import dilate, erode, quantile
 from napari_spacetime.discovery.clusters.candidate import Candidate, overlap
 from napari_spacetime.discovery.images.masks import across_outline, close, components, filled, reframe, select, union
-from napari_spacetime.discovery.images.planes import Photometry, distance, median, spread_over
+from napari_spacetime.discovery.images.planes import Photometry, distance, evenly_spaced, median
 from napari_spacetime.discovery.outlines.change import changed, new_texture, texture_kept
 from napari_spacetime.discovery.outlines.evidence import Evidence
 from napari_spacetime.discovery.shots.shot import Shot
@@ -133,7 +133,7 @@ def _with_and_without(
     """The box with the candidate in it, sharp and smoothed, and smoothed without it."""
     photometry, bare = shot.sampled.photometry, background[:, *box.slices]
     constant = [competitor for competitor in competitors if overlap(competitor.span, candidate.span) == candidate.span]
-    regular, extra = _telling_samples(shot, candidate)
+    regular, extra = _informative_samples(shot, candidate)
     samples = np.r_[regular, extra]
     pictures = shot.crops(samples, box)
     typical = median(pictures[: len(regular)].copy())
@@ -210,10 +210,10 @@ def _novelty(steps: np.ndarray, others: np.ndarray, floor: float) -> float:
     return float(np.sum((steps - others) / (steps + others + floor / 2)) / max(len(steps), 1))
 
 
-def _telling_samples(shot: Shot, candidate: Candidate) -> tuple[np.ndarray, np.ndarray]:
+def _informative_samples(shot: Shot, candidate: Candidate) -> tuple[np.ndarray, np.ndarray]:
     """Samples spread over the stay, and more for the parts that they miss."""
     intervals, shown = candidate.intervals, np.flatnonzero(shot.recognised)
-    regular = chosen = spread_over(shown[(shown >= candidate.span.start) & (shown < candidate.span.stop)])
+    regular = chosen = evenly_spaced(shown[(shown >= candidate.span.start) & (shown < candidate.span.stop)])
     for _ in range(_VIEWS):
         hits = np.searchsorted(chosen, intervals.last, "right") - np.searchsorted(chosen, intervals.first)
         missed = hits < np.minimum(intervals.seen, _VIEWS)

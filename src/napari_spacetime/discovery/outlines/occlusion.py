@@ -8,7 +8,7 @@ from napari_spacetime.core.box import Box
 from napari_spacetime.core.planes import blur, dilate, erode
 from napari_spacetime.discovery.clusters.candidate import overlap
 from napari_spacetime.discovery.images.masks import BoxIndex, components, reframe
-from napari_spacetime.discovery.images.planes import distance, median, spread_over
+from napari_spacetime.discovery.images.planes import distance, evenly_spaced, median
 from napari_spacetime.discovery.outlines.detection import Detection
 from napari_spacetime.discovery.shots.shot import Shot
 
@@ -57,7 +57,7 @@ def _settle_seam(shot: Shot, one: Detection, other: Detection, box: Box, backgro
     cores = [erode(mask, _SEAM) for mask in masks]
     seam = dilate(masks[0], _SEAM) & dilate(masks[1], _SEAM) & ~(cores[0] & cores[1])
     together = overlap(one.candidate.span, other.candidate.span)
-    samples = spread_over(together.start + np.flatnonzero(shot.recognised[together.start : together.stop]))
+    samples = evenly_spaced(together.start + np.flatnonzero(shot.recognised[together.start : together.stop]))
     if not (seam.any() and len(samples)):
         return [np.zeros(box.shape, bool)] * 2
     seen, apart = median(shot.crops(samples, around)), []

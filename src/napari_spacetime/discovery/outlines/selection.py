@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from napari_spacetime.discovery.background.depth import find_background
-from napari_spacetime.discovery.background.picture import behind_crowds, sharpened, uncovered
+from napari_spacetime.discovery.background.picture import sharpened, uncovered, without_crowds
 from napari_spacetime.discovery.background.restless import Restless, find_restless
 from napari_spacetime.discovery.background.shadows import find_shadow
 from napari_spacetime.discovery.clusters.candidate import Candidate, overlap
@@ -47,7 +47,7 @@ def examine(shot: Shot, checkpoint: Callable[[], None]) -> ShotContents:
     photometry, rest = shot.sampled.photometry, shot.sampled.sampling.rest
     signatures, _ = shot.signatures.joined(shot.signatures.states())
     ground = find_background(signatures, signatures.states(), photometry.passes)
-    rough = _painted(shot.scene, signatures, ground)
+    rough = _with_intervals(shot.scene, signatures, ground)
     changing = np.flatnonzero(signatures.follows[:-1] | signatures.follows[1:])
     signatures, ground = signatures.take(changing), ground[changing]
     states = signatures.states()
@@ -58,10 +58,10 @@ def examine(shot: Shot, checkpoint: Callable[[], None]) -> ShotContents:
         for ghost in reversed(ghosts):
             true_state[ghost.intervals.pixel] = ghost.states
         ground = np.where(true_state[signatures.pixel] < 0, ground, true_state[signatures.pixel] == states)
-        rough = _painted(rough, signatures, ground)
+        rough = _with_intervals(rough, signatures, ground)
         candidates = find_candidates(signatures, states, ground, rest, photometry.min_area, checkpoint)
     checkpoint()
-    plain = behind_crowds(shot, sharpened(shot, rough))
+    plain = without_crowds(shot, sharpened(shot, rough))
     background = uncovered(shot, plain, candidates, checkpoint)
     box_index = BoxIndex((candidate, candidate.box) for candidate in candidates)
     objects, others, behaviours = _judge(shot, box_index, background, plain, checkpoint)
@@ -107,7 +107,7 @@ def _shadow_and_ripples(
     return find_shadow(cells, bare, passing), restless
 
 
-def _painted(scene: np.ndarray, signatures: Signatures, chosen: np.ndarray) -> np.ndarray:
+def _with_intervals(scene: np.ndarray, signatures: Signatures, chosen: np.ndarray) -> np.ndarray:
     out = scene.copy()
     intervals = np.flatnonzero(chosen)
     pixels, colours = signatures.pixel.take(intervals).astype(np.intp), signatures.appearance.take(intervals, 0)

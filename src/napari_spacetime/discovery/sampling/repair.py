@@ -8,7 +8,7 @@ import numpy as np
 from napari_spacetime.core.box import Box
 from napari_spacetime.core.clip import read_frames
 from napari_spacetime.core.lazy import LazyVolume, Volume
-from napari_spacetime.discovery.images.planes import spread_over
+from napari_spacetime.discovery.images.planes import evenly_spaced
 from napari_spacetime.signals.defects import Defects, find_defects
 
 _PROBES = 4
@@ -31,7 +31,9 @@ class Repair:
     @classmethod
     def find(cls, samples: Volume) -> "Repair":
         """Look at a few samples, and at all if they show that the border varies, as after registration."""
-        frames = np.stack([read_frames(samples, k) for k in spread_over(np.arange(samples.shape[0]), _PROBES).tolist()])
+        frames = np.stack(
+            [read_frames(samples, k) for k in evenly_spaced(np.arange(samples.shape[0]), _PROBES).tolist()]
+        )
         # The levels of 8-bit colour are bounded, so a defect does little harm, and green alone is quicker to search.
         video = frames.ndim == 4 and frames.dtype == np.uint8
         defects, whole = find_defects(frames[..., 1].copy() if video else frames), Box(0, 0, *samples.shape[1:3])

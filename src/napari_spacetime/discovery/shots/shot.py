@@ -13,7 +13,7 @@ from napari_spacetime.core.lazy import Volume
 from napari_spacetime.core.planes import quantile
 from napari_spacetime.discovery.background.recurrence import FEWEST_SAMPLES
 from napari_spacetime.discovery.images.cells import Grid
-from napari_spacetime.discovery.images.planes import Photometry, spread_over
+from napari_spacetime.discovery.images.planes import Photometry, evenly_spaced
 from napari_spacetime.discovery.sampling.samples import Sampling, for_each
 from napari_spacetime.discovery.shots.steadier import Registration, Steadier
 from napari_spacetime.discovery.signatures.intervals import SignatureBuilder, Signatures
@@ -112,7 +112,7 @@ class Shot:
         """Samples from all over the shot, and their steadied cells as (samples, c, rows, columns)."""
         grid = self.grid
         count = min(max(_OVERVIEW_VALUES // (len(self.scene) * math.prod(grid.shape)), FEWEST_SAMPLES), _OVERVIEW)
-        samples = spread_over(np.flatnonzero(self.recognised), count)
+        samples = evenly_spaced(np.flatnonzero(self.recognised), count)
         out = np.empty((len(samples), len(self.scene), *grid.shape), np.float32)
 
         def steadied(k: int) -> np.ndarray:

@@ -11,7 +11,7 @@ from napari_spacetime.core.clip import read_frames
 from napari_spacetime.core.lazy import Volume
 from napari_spacetime.core.planes import dilate, erode
 from napari_spacetime.discovery.images.masks import close, without_specks
-from napari_spacetime.discovery.images.planes import spread_over
+from napari_spacetime.discovery.images.planes import evenly_spaced
 from napari_spacetime.discovery.model.scene import ShotModel
 from napari_spacetime.discovery.outlines.selection import ShotContents
 from napari_spacetime.discovery.sampling.calibration import keeps_changing
@@ -118,7 +118,7 @@ def _lost(sampled: SampledClip, frames: Volume, start: int, stop: int, returns: 
     """Why frames show no known scene, from how pairs of them compare. `returns` if the same scene comes back after."""
     photometry, step, whole = sampled.photometry, sampled.sampling.step, Box(0, 0, *sampled.shape)
     moves = []
-    for t in spread_over(np.arange(start, stop - 1), _PROBES).tolist():
+    for t in evenly_spaced(np.arange(start, stop - 1), _PROBES).tolist():
         first, *later = (
             photometry.smooth(photometry.planes(read_frames(frames, u)))
             for u in (t, t + 1, min(t + max(step, _PROBE_FRAMES), stop - 1))

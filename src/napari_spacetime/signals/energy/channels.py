@@ -97,11 +97,11 @@ class Recipe:
         smooth = ndimage.gaussian_filter(raw, self.smoothing / self.scale, mode="nearest", axes=(1, 2))
         channels = smooth[wanted] / (smooth.sum(0) + self.floor)
         for axis in (1, 2) if self.scale > 1 else ():
-            channels = _stretch(channels, axis, self.scale, shape[axis - 1])
+            channels = _upsample(channels, axis, self.scale, shape[axis - 1])
         return channels
 
 
-def _stretch(values: np.ndarray, axis: int, factor: int, length: int) -> np.ndarray:
+def _upsample(values: np.ndarray, axis: int, factor: int, length: int) -> np.ndarray:
     """Linear interpolation between samples that lie on every `factor`-th pixel."""
     below, rest = np.divmod(np.arange(length), factor)
     share = (rest / factor).astype(np.float32).reshape(-1, *[1] * (values.ndim - 1 - axis))

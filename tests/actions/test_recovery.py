@@ -13,7 +13,7 @@ from napari_spacetime import actions
 from napari_spacetime.actions import annotate_objects, paintable, recovery
 from napari_spacetime.actions.layers import layers_of
 from napari_spacetime.actions.recovery_folders import left_corrections
-from napari_spacetime.actions.restoring import read_corrections, recover_corrections
+from napari_spacetime.actions.restoring import read_corrections, recover_corrections, saved_layers
 from napari_spacetime.actions.saving import is_unsaved
 from napari_spacetime.core import scratch
 
@@ -108,6 +108,31 @@ def test_painting_outlives_a_regrouping_and_the_deletion_of_its_layer(model, gro
     model.layers.remove(layer)
     (one,) = left()
     np.testing.assert_array_equal(recover(one)[1]["regions"].data, layer.data)
+
+
+@pytest.mark.parametrize("copied", [0, 2**22])
+def test_painting_goes_on_safely_after_reopening_a_folder(model, grouping, crash, tmp_path, monkeypatch, copied):
+    monkeypatch.setattr(paintable, "_COPY_VOXELS", copied)
+    first = actions.show_result(model, grouping)[-1]
+    first.paint((2, 30, 30), 40)
+    path = actions.save_layers([first], tmp_path / "work.ome.zarr")
+    model.layers.clear()
+    layer = model.add_layer(saved_layers(path)[-1])
+    assert ("(painted)" in layer.name, is_unsaved(layer)) == (True, False)
+    layer.events.paint.connect(lambda _: left(), position="last")  # napari tells of a stroke before it paints
+    layer.paint((3, 30, 30), 41)
+    assert is_unsaved(layer)
+    crash()
+
+    (one,) = left()
+    viewer = recover(one)[0]
+    np.testing.assert_array_equal(viewer.layers[0].data, layer.data)
+    assert is_unsaved(viewer.layers[0])
+    actions.save_layers(viewer.layers, path)
+    assert [result.kind for result in st.load_all(path)] == ["grouping", "layer"]
+    np.testing.assert_array_equal(st.load(path, "layer").array.data, layer.data)
+    viewer.layers.clear()
+    assert left() == []
 
 
 @settings(max_examples=8, suppress_health_check=[HealthCheck.function_scoped_fixture])

@@ -26,6 +26,7 @@ Make = Callable[..., LayerData]
 
 _RELEASES_WITH_SLOW_POLYGON_TOOL = ("0.10.",)
 _KEY = "spacetime"
+_SAVED_KEY = "spacetime_saved_labels"
 _KEPT_STYLES = ("name", "visible", "opacity", "blending", "contrast_limits", "rgb", "gamma", "projection_mode")
 
 
@@ -125,6 +126,23 @@ def tag_in(data: Any, metadata: dict[str, Any]) -> Tag | None:
 def tag_of(layer: Layer | None) -> Tag | None:
     """The tag of a layer of ours. A duplicate, or a layer that was given other data, is the user's and has none."""
     return None if layer is None else tag_in(unwrap(layer).data, unwrap(layer).metadata)
+
+
+def saved_labels_metadata(saved: Any, data: Volume) -> dict[str, Any]:
+    """Metadata for labels that were read from a folder and belong to no tool, by which new painting is noticed."""
+    name = saved.style.get("name", "labels")
+    source = Source.of_geometry(name, saved.geometry)
+    return {_SAVED_KEY: Tag(saved, "saved", source, saved.geometry, data, data, name, True, {}, _checksum(data))}
+
+
+def painting_tag_in(data: Any, metadata: dict[str, Any]) -> Tag | None:
+    """The tag that watches a layer's painting: its result's, or that of `saved_labels_metadata`."""
+    return tag_in(data, metadata) or tag_in(data, {_KEY: metadata.get(_SAVED_KEY)})
+
+
+def painting_tag(layer: Layer) -> Tag | None:
+    """`painting_tag_in`, for a layer."""
+    return painting_tag_in(unwrap(layer).data, unwrap(layer).metadata)
 
 
 @public

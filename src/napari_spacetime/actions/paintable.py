@@ -49,12 +49,13 @@ class Paintable(PaintableVolume):
         return twin
 
 
-def paintable(labels: Volume, highest: int = 0) -> Volume:
+def paintable(labels: Volume, highest: int = 0, dtype: DTypeLike | None = None) -> Volume:
     """A writable stand-in for `labels`, of which `highest` is the largest.
 
-    It has 16 bits where they suffice: napari compiles a kernel before it can show wider labels.
+    Unless a `dtype` is given, it has 16 bits where they suffice: napari compiles a kernel to show wider labels.
     """
-    dtype = np.uint16 if highest < 2**16 else np.uint32
+    if dtype is None:
+        dtype = np.uint16 if highest < 2**16 else np.uint32
     if len(labels.shape) == 2 or math.prod(labels.shape) <= _COPY_VOXELS:
         return np.array(fetch(labels), dtype)
     return Paintable(labels, dtype)

@@ -12,7 +12,7 @@ from napari.components import ViewerModel
 from napari.layers import Layer
 from napari.utils.notifications import show_warning
 
-from napari_spacetime.actions.layers import Tag, has_unsaved_painting, is_painted, tag_of
+from napari_spacetime.actions.layers import Tag, has_unsaved_painting, is_painted, painting_tag
 from napari_spacetime.actions.recovery_folders import LeftCorrections, RecoveryFolder
 from napari_spacetime.actions.source import unwrap
 from napari_spacetime.core.result import History, Result
@@ -91,8 +91,9 @@ class _Watcher:
 
     def _follow(self, layer: Layer) -> None:
         if (tag := _result_tag(layer)) and tag.checksum is not None:
-            layer.events.paint.connect(self._on_change)
-            layer.events.set_data.connect(self._on_change)  # undo, and a script's writes, show only as a redrawing
+            # `paint` may come before the pixels change, and undo has no event. Both are followed by a redrawing.
+            for event in (layer.events.paint, layer.events.labels_update, layer.events.set_data):
+                event.connect(self._on_change)
 
     def guard(self, result: Result) -> _Guard:
         """The guard of a result, with its layers as they are now."""
@@ -127,7 +128,7 @@ class _Watcher:
 
 def _result_tag(layer: Layer) -> Tag | None:
     """None for an annotation too, which protects itself."""
-    tag = tag_of(layer)
+    tag = painting_tag(layer)
     return tag if tag and tag.replaceable and isinstance(tag.result, Result) else None
 
 

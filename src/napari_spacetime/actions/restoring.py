@@ -16,9 +16,9 @@ from pydantic import TypeAdapter
 
 from napari_spacetime.actions.appearance import EXTRAS, describe
 from napari_spacetime.actions.axes import Axes
-from napari_spacetime.actions.layers import LayerData, create_layer, spec_tag, tag_of
+from napari_spacetime.actions.layers import LayerData, create_layer, painting_tag, saved_labels_metadata, spec_tag
 from napari_spacetime.actions.opening import file_layers
-from napari_spacetime.actions.paintable import Paintable
+from napari_spacetime.actions.paintable import paintable
 from napari_spacetime.actions.placement import Placement
 from napari_spacetime.actions.recovery import protect
 from napari_spacetime.actions.recovery_folders import LeftCorrections, frames_of, is_correctable
@@ -154,10 +154,11 @@ def _result_layers(result: Any, source: Source, views: dict[str, Any]) -> list[L
 
 def _plain_layer(layer: SavedLayer) -> Layer:
     data, is_labels = layer.array.data, layer.array.labels
-    if is_labels and not isinstance(data, np.ndarray) and len(data.shape) == 3:
-        data = Paintable(data, data.dtype)
     keywords = {name: layer.style[name] for name in PLAIN_STYLE if name in layer.style}
     keywords["metadata"] = {"fps": layer.geometry.fps, "path": None, HISTORY: layer.history}
+    if is_labels and len(data.shape) in (2, 3):
+        data = paintable(data, dtype=data.dtype)
+        keywords["metadata"] |= saved_labels_metadata(layer, data)
     if layer.features is not None:
         keywords["features"] = layer.features
     return create_layer((data, keywords, "labels" if is_labels else "image"))
@@ -188,7 +189,7 @@ def recover_corrections(viewer: ViewerModel, left: LeftCorrections, result: Any)
     """
     viewer = unwrap(viewer)
     layers = restore([result], left.path, list(viewer.layers))
-    tags = {tag.role: tag for tag in map(tag_of, layers) if tag}
+    tags = {tag.role: tag for tag in map(painting_tag, layers) if tag}
     for painting in left.paintings():
         frames = frames_of(tags[painting.header["role"]])
         for t in painting.state["frames"]:
@@ -197,4 +198,4 @@ def recover_corrections(viewer: ViewerModel, left: LeftCorrections, result: Any)
             yield
     for layer in layers:
         viewer.add_layer(layer)
-    protect(viewer, result, corrected=result.history.edited, replaces=left)
+    protect(viewer, result, corrected=is_correctable(result) and result.history.edited, replaces=left)

@@ -17,6 +17,8 @@ from napari_spacetime.actions.layers import (
     has_unsaved_painting,
     is_painted,
     painting_state,
+    painting_tag,
+    painting_tag_in,
     tag_in,
     tag_of,
     tags_on,
@@ -115,7 +117,8 @@ def gather(layers: Iterable[LayerData]) -> Contents:
     linked = {(source.path, source.channel) for source in sources if source.path}
     for (data, keywords, layer_type), own in tagged:
         metadata = keywords["metadata"]
-        contents.marks.append((metadata, own, painting_state(own) if own else None))
+        watched = painting_tag_in(data, metadata)
+        contents.marks.append((metadata, watched, painting_state(watched) if watched else None))
         if own and _is_changed(own, keywords):
             keywords = keywords | {"name": f"{keywords['name']} (painted)"}
         elif (own and isinstance(own.result, Result)) or (
@@ -138,8 +141,8 @@ def _is_retyped(tag: Tag, keywords: dict[str, Any]) -> bool:
 
 
 def is_unsaved(layer: Layer) -> bool:
-    """Whether a result's layer shows annotation, corrections or painting that no folder holds yet."""
-    tag = tag_of(layer)
+    """Whether a layer of ours shows annotation, corrections or painting that no folder holds yet."""
+    tag = painting_tag(layer)
     if tag is None or not isinstance(tag.result, Result):
         return False
     return tag.result.unsaved or has_unsaved_painting(tag)

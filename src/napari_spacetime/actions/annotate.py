@@ -15,7 +15,7 @@ from napari.utils.notifications import show_warning
 
 from napari_spacetime.actions.colours import direction_colour
 from napari_spacetime.actions.layers import LayerData, layer_data, layers_of, put_layer, tag_of
-from napari_spacetime.actions.source import Source, find_source, read_source, source_layer, unwrap
+from napari_spacetime.actions.source import LayerSource, find_source, read_source, source_layer, unwrap
 from napari_spacetime.actions.volume_view import guard_volume_view, make_room
 from napari_spacetime.annotation.strokes import paint_strokes
 from napari_spacetime.core.arguments import public
@@ -72,7 +72,7 @@ def start_annotation(viewer: ViewerModel, layer: Layer, start: Layer | None = No
     )
 
 
-def new_annotation(source: Source, start: Any = None, progress: Progress = silent) -> "Annotation":
+def new_annotation(source: LayerSource, start: Any = None, progress: Progress = silent) -> "Annotation":
     """An annotation of `source`, empty or filled from `proposals_of` a layer. It may run on any thread."""
     from napari_spacetime.annotation import Annotation
 
@@ -81,11 +81,15 @@ def new_annotation(source: Source, start: Any = None, progress: Progress = silen
     return Annotation.from_labels(start, progress=progress, stack=source.clip, drawn=False)
 
 
-def add_annotation(viewer: ViewerModel, annotation: "Annotation", source: Source | Layer | None = None) -> list[Layer]:
+def add_annotation(
+    viewer: ViewerModel, annotation: "Annotation", source: LayerSource | Layer | None = None
+) -> list[Layer]:
     """Show an annotation on its clip, if that is given, and select its layer."""
     viewer = unwrap(viewer)
-    if not isinstance(source, Source):
-        source = Source.of_geometry(annotation.name, annotation.geometry) if source is None else read_source(source)
+    if not isinstance(source, LayerSource):
+        source = (
+            LayerSource.of_geometry(annotation.name, annotation.geometry) if source is None else read_source(source)
+        )
     specs = annotation_layers(annotation, source)
     guard_volume_view(viewer)
     make_room(viewer, [annotation.labels])
@@ -95,7 +99,7 @@ def add_annotation(viewer: ViewerModel, annotation: "Annotation", source: Source
     return layers
 
 
-def annotation_layers(annotation: "Annotation", source: Source) -> list[LayerData]:
+def annotation_layers(annotation: "Annotation", source: LayerSource) -> list[LayerData]:
     """The layers of an annotation, which no rerun replaces. From here on, its unsaved changes survive a crash."""
     _protect(annotation)
     style: dict[str, Any] = {"colormap": _COLOURS.model_copy(), "features": _names(annotation), "opacity": 0.55}
@@ -117,7 +121,7 @@ def _names(annotation: "Annotation") -> pd.DataFrame:
     return pd.DataFrame({"index": list(classes), "class": list(classes.values())})
 
 
-def _strokes_layer(annotation: "Annotation", source: Source) -> LayerData:
+def _strokes_layer(annotation: "Annotation", source: LayerSource) -> LayerData:
     pictures = LazyVolume(partial(_draw_strokes, annotation), (*annotation.shape, 4), np.uint8)
     style: dict[str, Any] = {"rgb": True, "contrast_limits": (0, 255), "projection_mode": "none"}
     return layer_data("image", pictures, role=STROKES, source=source, result=annotation, replaceable=False, **style)
@@ -191,7 +195,7 @@ def show_strokes(viewer: ViewerModel, layer: Layer) -> Layer:
     return strokes
 
 
-def proposals_of(layer: Layer, source: Source | None = None) -> Any:
+def proposals_of(layer: Layer, source: LayerSource | None = None) -> Any:
     """A Labels layer as `Annotation.accept` takes it: as it is shown, the user's painting included.
 
     A result's layer is refused if it was made from another open clip than `source`.

@@ -16,12 +16,14 @@ from napari_spacetime.actions.colours import (
 )
 from napari_spacetime.actions.layers import LayerData, Make, layer_data
 from napari_spacetime.actions.paintable import Paintable, paintable
-from napari_spacetime.actions.source import Source, value_range
+from napari_spacetime.actions.painted import as_features
+from napari_spacetime.actions.source import LayerSource, value_range
+from napari_spacetime.core.kinds import GROUND_KINDS
 from napari_spacetime.core.lazy import LazyVolume, Volume, fetch
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.io.showing.colours import OBJECT_COLOURS, REGION_COLOURS, label_colours
 from napari_spacetime.io.showing.energy import energy_overlay
-from napari_spacetime.measuring.traces.labels import GROUND, ground_labels
+from napari_spacetime.measuring.traces.labels import ground_labels
 from napari_spacetime.registry import KINDS, load_code
 from napari_spacetime.settings.energy import CHANNELS
 
@@ -41,7 +43,7 @@ _HEADINGS = 36
 _MOST_COLOURS = 2**16 - 1  # that napari takes
 
 
-def describe(result: Any, source: Source, extras: Iterable[str] = ()) -> list[LayerData]:
+def describe(result: Any, source: LayerSource, extras: Iterable[str] = ()) -> list[LayerData]:
     """The layers of a result, bottom first. It touches no viewer, so it may run on any thread."""
     if unknown := set(extras) - set(EXTRAS):
         raise SpacetimeError(f"There is no extra layer {min(unknown)!r}; the extras are {', '.join(EXTRAS)}.")
@@ -74,11 +76,6 @@ def energy_layers(make: Make, energy: "Energy", extras: set[str]) -> list[LayerD
     return [*channels, make("image", energy_overlay(energy), role="motion", **look)]
 
 
-def _features(table: "pd.DataFrame") -> "pd.DataFrame":
-    """napari's table takes the row number for the label, so label 0 needs a row; its status bar reads `index`."""
-    return table.set_index("label").reindex(range(len(table) + 1)).rename_axis("index").reset_index()
-
-
 def overview_classes(regions: "pd.DataFrame") -> np.ndarray:
     """For each label, its class in the overview: 1 to 36 for motion by its heading, then the other kinds."""
     heading = np.rint(np.nan_to_num(regions["direction"].to_numpy(float)) * _HEADINGS / 360) % _HEADINGS
@@ -94,7 +91,7 @@ def overview_colours() -> list[str]:
     return [
         "#00000000",
         *map(direction_colour, headings),
-        *(colour_of(kind) + "00" * (kind in GROUND) for kind in OTHER_KINDS),
+        *(colour_of(kind) + "00" * (kind in GROUND_KINDS) for kind in OTHER_KINDS),
     ]
 
 
@@ -133,7 +130,7 @@ def grouping_layers(make: Make, grouping: "Grouping", extras: set[str]) -> list[
             "labels",
             labels,
             role="regions",
-            features=_features(regions),
+            features=as_features(regions),
             colormap=_region_colours(grouping),
             opacity=0.55,
         ),
@@ -169,7 +166,7 @@ def discovery_layers(make: Make, found: "Discovery", extras: set[str]) -> list[L
         return f"{role} {i + 1}" if i else role
 
     sheets = pack_masks(map(found.mask_in_box, found.objects["label"]), found.shape[1:])
-    features = _features(found.objects)
+    features = as_features(found.objects)
     look = {
         "rgb": found.background.ndim == 3,
         "contrast_limits": value_range(found.background),

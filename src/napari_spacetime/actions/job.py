@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from napari_spacetime.actions.appearance import describe
 from napari_spacetime.actions.axes import choose_axes
 from napari_spacetime.actions.layers import LayerData, spec_tag
-from napari_spacetime.actions.source import Source, layer_geometry, opened_file
+from napari_spacetime.actions.source import LayerSource, layer_geometry, opened_file
 from napari_spacetime.core.clip import Clip, Geometry, as_clip
 from napari_spacetime.core.lazy import LazyVolume, fetch
 from napari_spacetime.core.progress import Progress, silent, span
@@ -23,7 +23,7 @@ class Job:
     """It holds no layer, so it may run on any thread."""
 
     kind: str
-    source: Source
+    source: LayerSource
     settings: dict[str, Any] = field(default_factory=dict)
     part: dict[str, Any] = field(default_factory=dict)
     """Keywords of `Clip.select`."""

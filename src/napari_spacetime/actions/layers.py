@@ -13,7 +13,7 @@ from napari.layers import Image, Labels, Layer
 from napari_spacetime.actions.axes import Axes
 from napari_spacetime.actions.paintable import Paintable
 from napari_spacetime.actions.renderer import guard_renderer
-from napari_spacetime.actions.source import Source, source_layer, unwrap
+from napari_spacetime.actions.source import LayerSource, source_layer, unwrap
 from napari_spacetime.core.arguments import public
 from napari_spacetime.core.clip import Geometry
 from napari_spacetime.core.lazy import Volume
@@ -37,7 +37,7 @@ class Tag:
     result: Any
     role: str
     """Which of the result's layers this is, such as "regions"."""
-    source: Source
+    source: LayerSource
     geometry: Geometry
     volume: Volume
     """The layer's data as (t, y, x), or (y, x) for a picture, whatever axes the source has. Writes reach the layer."""
@@ -70,7 +70,7 @@ class Tag:
         return self
 
 
-def _is_part(result: Any, source: Source) -> bool:
+def _is_part(result: Any, source: LayerSource) -> bool:
     if source.shape is None or not hasattr(result, "shape"):
         return False
     return tuple(result.shape) != tuple(source.shape[axis] for axis in source.placement.axes.kept)
@@ -81,7 +81,7 @@ def layer_data(
     volume: Volume,
     *,
     role: str,
-    source: Source,
+    source: LayerSource,
     result: Any = None,
     geometry: Geometry | None = None,
     picture: bool = False,
@@ -131,7 +131,7 @@ def tag_of(layer: Layer | None) -> Tag | None:
 def saved_labels_metadata(saved: Any, data: Volume) -> dict[str, Any]:
     """Metadata for labels that were read from a folder and belong to no tool, by which new painting is noticed."""
     name = saved.style.get("name", "labels")
-    source = Source.of_geometry(name, saved.geometry)
+    source = LayerSource.of_geometry(name, saved.geometry)
     return {_SAVED_KEY: Tag(saved, "saved", source, saved.geometry, data, data, name, True, {}, _checksum(data))}
 
 
@@ -211,7 +211,7 @@ def spec_tag(spec: LayerData) -> Tag:
     return spec[1]["metadata"][_KEY]
 
 
-def tags_on(viewer: ViewerModel, source: Source) -> dict[Layer, Tag]:
+def tags_on(viewer: ViewerModel, source: LayerSource) -> dict[Layer, Tag]:
     """The layers that were made from the same image layer as `source`, bottom first."""
     origin = source_layer(viewer, source)
     tags = {layer: tag for layer in unwrap(viewer).layers if (tag := tag_of(layer))}

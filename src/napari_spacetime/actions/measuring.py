@@ -11,7 +11,7 @@ from napari.layers import Labels, Layer, Shapes
 from napari_spacetime.actions.axes import Axes, layer_shape
 from napari_spacetime.actions.job import Job
 from napari_spacetime.actions.layers import tag_of
-from napari_spacetime.actions.source import Source, unwrap
+from napari_spacetime.actions.source import LayerSource, unwrap
 from napari_spacetime.actions.tools import run_tool
 from napari_spacetime.core.arguments import public
 from napari_spacetime.core.geometry import Geometry
@@ -121,7 +121,7 @@ class LayerLabels(Placed):
         return f"viewer.layers[{self.name!r}]"
 
     @classmethod
-    def of(cls, layer: Layer, source: Source) -> "LayerLabels":
+    def of(cls, layer: Layer, source: LayerSource) -> "LayerLabels":
         """Take the regions of a Labels or Shapes layer."""
         if isinstance(layer, Shapes):
             return cls(_filled(layer, source), Geometry(), name=layer.name)
@@ -134,11 +134,11 @@ class LayerLabels(Placed):
         return cls(_own_labels(layer, source), Geometry(), name=layer.name)
 
 
-def _size(source: Source) -> tuple[int, ...]:
+def _size(source: LayerSource) -> tuple[int, ...]:
     return source.clip.shape if source.clip else ()
 
 
-def _own_labels(layer: Labels, source: Source) -> Any:
+def _own_labels(layer: Labels, source: LayerSource) -> Any:
     data, shape, axes = layer.data[0] if layer.multiscale else layer.data, layer_shape(layer), source.placement.axes
     if len(shape) == axes.ndim:
         fixed = tuple((axis, min(index, shape[axis] - 1)) for axis, index in axes.fixed)
@@ -152,7 +152,7 @@ def _own_labels(layer: Labels, source: Source) -> Any:
     return data
 
 
-def _filled(shapes: Shapes, source: Source) -> np.ndarray:
+def _filled(shapes: Shapes, source: LayerSource) -> np.ndarray:
     """(y, x) labels of the shapes, whatever frame each was drawn in."""
     image, axes = source.layer(), source.placement.axes
     if image is None or not len(shapes.data):

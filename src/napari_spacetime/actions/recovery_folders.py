@@ -19,7 +19,7 @@ from filelock import FileLock
 
 from napari_spacetime.actions.layers import Tag
 from napari_spacetime.actions.paintable import Paintable
-from napari_spacetime.actions.source import Source
+from napari_spacetime.actions.source import LayerSource
 from napari_spacetime.annotation.ledger import Ledger
 from napari_spacetime.annotation.recovery import new_recovery_file, recovery_folder, reopen
 from napari_spacetime.core.lazy import Volume
@@ -36,7 +36,7 @@ def is_correctable(result: Any) -> bool:
     return result.kind == "discovery"
 
 
-def view_of(source: Source) -> dict[str, Any]:
+def view_of(source: LayerSource) -> dict[str, Any]:
     """A `History.view` for a result on `source`, still without its layers."""
     place = {"name": source.name, "path": source.path, "channel": source.channel, "shape": source.shape}
     return {"source": place | {"placement": asdict(source.placement)}, "layers": {}}
@@ -108,7 +108,7 @@ def _delete(folder: Path) -> None:
 class _Snapshot(Result):
     """A result for its recovery folder. Saving it does not count as saving the result."""
 
-    def __init__(self, result: Result, source: Source) -> None:
+    def __init__(self, result: Result, source: LayerSource) -> None:
         self.result, self.geometry = result, result.geometry
         vars(self)["kind"] = result.kind
         self.needs_clip = is_correctable(result) and source.path is not None and source.channel is not None
@@ -163,7 +163,7 @@ class _Painting:
 class RecoveryFolder:
     """The recovery files of one result, which is written at once. They are locked until `release` or `delete`."""
 
-    def __init__(self, result: Result, source: Source) -> None:
+    def __init__(self, result: Result, source: LayerSource) -> None:
         from napari_spacetime.io import save
 
         self.result, self._path = result, new_recovery_file().with_suffix(_SUFFIX)

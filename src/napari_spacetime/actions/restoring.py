@@ -23,7 +23,7 @@ from napari_spacetime.actions.placement import Placement
 from napari_spacetime.actions.recovery import protect
 from napari_spacetime.actions.recovery_folders import LeftCorrections, frames_of, is_correctable
 from napari_spacetime.actions.saving import FOLDER, HISTORY, PLAIN_STYLE
-from napari_spacetime.actions.source import Source, match_layer, unwrap
+from napari_spacetime.actions.source import LayerSource, match_layer, unwrap
 from napari_spacetime.core.clip import Clip
 from napari_spacetime.core.geometry import Geometry
 from napari_spacetime.core.lazy import fetch
@@ -49,7 +49,7 @@ def restore(stored: list[Any], folder: Path, open_layers: list[Layer]) -> list[L
     with reading(folder):
         plain = [_plain_layer(layer) for layer in stored if isinstance(layer, SavedLayer)]
         pictures = [layer for layer in plain if isinstance(layer, Image)]
-        known: list[tuple[Any, Source]] = []
+        known: list[tuple[Any, LayerSource]] = []
         specs = []
         for result in (result for result in stored if not isinstance(result, SavedLayer)):
             view, provenance = result.history.view or {}, result.geometry.source
@@ -63,14 +63,14 @@ def restore(stored: list[Any], folder: Path, open_layers: list[Layer]) -> list[L
     return [*pictures, *map(create_layer, specs), *(layer for layer in plain if not isinstance(layer, Image))]
 
 
-def _source(result: Any, note: dict[str, Any] | None, folder: Path) -> Source:
+def _source(result: Any, note: dict[str, Any] | None, folder: Path) -> LayerSource:
     """Where a result's clip lay in the viewer or, if a script or a command saved it, where it would."""
     provenance = result.geometry.source
     path = _find_clip(provenance, folder) if provenance and provenance.path else None
     if note:
         placement = TypeAdapter(Placement).validate_python(note["placement"])
         shape = note["shape"] and tuple(note["shape"])
-        return Source(str(note["name"]), placement, path=path, channel=note["channel"], shape=shape)
+        return LayerSource(str(note["name"]), placement, path=path, channel=note["channel"], shape=shape)
     with suppress(SpacetimeError):
         if path:
             file = open_source(path, provenance.series, provenance.time_axis)
@@ -81,8 +81,8 @@ def _source(result: Any, note: dict[str, Any] | None, folder: Path) -> Source:
                 placement = replace(placement, axes=Axes(0, 2, 3, ((1, plane),), projection))
             channel = file.channel_index(provenance.channel)
             shape = file.volume(channel).shape[: placement.axes.ndim]
-            return Source(file.name, placement, path=path, channel=channel, shape=shape)
-    return Source.of_geometry(folder.name.removesuffix(".zarr").removesuffix(".ome"), result.geometry)
+            return LayerSource(file.name, placement, path=path, channel=channel, shape=shape)
+    return LayerSource.of_geometry(folder.name.removesuffix(".zarr").removesuffix(".ome"), result.geometry)
 
 
 def _find_clip(saved: Provenance, folder: Path) -> str | None:
@@ -109,12 +109,12 @@ def _open(path: Path, saved: Provenance) -> Clip:
     return open_source(path, saved.series, saved.time_axis).clip(saved.channel, saved.plane)
 
 
-def _time_axis(source: Source) -> str | None:
+def _time_axis(source: LayerSource) -> str | None:
     """How to open the file for the layer that `source` describes. In the viewer, planes become frames only later."""
     return source.provenance.time_axis if source.provenance and source.placement.axes.time == 0 else None
 
 
-def _attach(source: Source, geometry: Geometry, pictures: list[Layer], open_layers: list[Layer]) -> None:
+def _attach(source: LayerSource, geometry: Geometry, pictures: list[Layer], open_layers: list[Layer]) -> None:
     """Tie `source` to its clip: an open layer, one of the saved `pictures`, or its file, which then joins those."""
     provenance = geometry.source or Provenance()
     source.provenance = replace(provenance, path=source.path or provenance.path)
@@ -143,7 +143,7 @@ def _alike(saved: Layer, other: Layer) -> bool:
     return np.array_equal(fetch(saved.data, np.s_[::step]), fetch(data, np.s_[::step]))
 
 
-def _result_layers(result: Any, source: Source, views: dict[str, Any]) -> list[LayerData]:
+def _result_layers(result: Any, source: LayerSource, views: dict[str, Any]) -> list[LayerData]:
     specs = describe(result, source, [extra for extra in EXTRAS if extra in views])
     for spec in specs:
         spec_tag(spec).corrected = is_correctable(result)

@@ -20,7 +20,7 @@ from napari_spacetime.actions.layers import (
 )
 from napari_spacetime.actions.recovery import protect, protect_painting
 from napari_spacetime.actions.recovery_folders import is_correctable
-from napari_spacetime.actions.source import Source, read_source, unwrap
+from napari_spacetime.actions.source import LayerSource, read_source, unwrap
 from napari_spacetime.actions.volume_view import guard_volume_view, make_room
 from napari_spacetime.core.arguments import public
 from napari_spacetime.core.result import Result
@@ -79,11 +79,11 @@ def show_result(viewer: ViewerModel, result: Result, layer: Layer | None = None)
     >>> show_result(viewer, st.group(layer.data), layer)[-1].data.shape
     (8, 48, 64)
     """
-    source = Source.of_geometry("clip", result.geometry) if layer is None else read_source(layer)
+    source = LayerSource.of_geometry("clip", result.geometry) if layer is None else read_source(layer)
     return list(present(viewer, describe(result, source)))
 
 
-def _shown(viewer: ViewerModel, result: Any) -> tuple[dict[str, Layer], Source]:
+def _shown(viewer: ViewerModel, result: Any) -> tuple[dict[str, Layer], LayerSource]:
     layers = layers_of(viewer, result)
     for tag in filter(None, map(tag_of, layers.values())):
         return layers, tag.source

@@ -26,7 +26,7 @@ from napari_spacetime.actions.layers import (
 from napari_spacetime.actions.painted import painted, painted_features
 from napari_spacetime.actions.recovery import discard_saved
 from napari_spacetime.actions.recovery_folders import view_of
-from napari_spacetime.actions.source import Source, layer_geometry, source_layer, unwrap
+from napari_spacetime.actions.source import LayerSource, layer_geometry, source_layer, unwrap
 from napari_spacetime.core.arguments import public
 from napari_spacetime.core.geometry import Geometry
 from napari_spacetime.core.progress import Progress, silent
@@ -148,7 +148,7 @@ def is_unsaved(layer: Layer) -> bool:
     return tag.result.unsaved or has_unsaved_painting(tag)
 
 
-def _plain(layer: LayerData, tag: Tag | None, sources: list[Source]) -> Result:
+def _plain(layer: LayerData, tag: Tag | None, sources: list[LayerSource]) -> Result:
     """A layer as it is, calibrated like the results that lie on it."""
     from napari_spacetime.io.store.layer import SavedLayer
 
@@ -171,7 +171,7 @@ def _plain(layer: LayerData, tag: Tag | None, sources: list[Source]) -> Result:
 
 
 def _calibration(
-    shape: tuple[int, ...], keywords: dict[str, Any], source: Source | None
+    shape: tuple[int, ...], keywords: dict[str, Any], source: LayerSource | None
 ) -> tuple[str, Geometry, float | None]:
     """A layer's axes as letters of "tczyx", or none if they do not fit, its geometry and its planes' spacing."""
     still = len(shape) == 2

@@ -11,7 +11,7 @@ from napari.utils.colormaps import CyclicLabelColormap
 from napari_spacetime import evaluation
 from napari_spacetime.actions.layers import add_layers, is_painted, layer_data, tag_of
 from napari_spacetime.actions.paintable import paintable
-from napari_spacetime.actions.source import Source, find_source, read_source, source_layer, unwrap
+from napari_spacetime.actions.source import LayerSource, find_source, read_source, source_layer, unwrap
 from napari_spacetime.actions.volume_view import make_room
 from napari_spacetime.core.arguments import public
 from napari_spacetime.core.clip import Clip, as_clip
@@ -32,7 +32,7 @@ def is_scorable(layer: Layer) -> bool:
     return isinstance(layer, Labels) and len(tag.volume.shape) == 3 and not is_guide
 
 
-def _read(layer: Layer, role: str) -> tuple[Labelling, Source]:
+def _read(layer: Layer, role: str) -> tuple[Labelling, LayerSource]:
     """A layer as it is now, the user's painting included."""
     if not is_scorable(layer):
         raise SpacetimeError(f"Choose a Labels layer that spans time as the {role}.")
@@ -55,7 +55,7 @@ class Comparison:
     result: Labelling
     truth: Labelling
     radius: float
-    source: Source
+    source: LayerSource
     """What the result was made from, with its frames if they are open."""
     grouping: Any
     """The result, if it is a grouping."""

@@ -77,7 +77,7 @@ def opened_file(layer: Layer) -> Opened | None:
 
 
 @dataclass(eq=False)
-class Source:
+class LayerSource:
     """What a run read, fixed when it began, so that the layer may be changed or deleted meanwhile."""
 
     name: str
@@ -94,7 +94,7 @@ class Source:
     """Which footage it is, if that is known."""
 
     @classmethod
-    def of_geometry(cls, name: str, geometry: Geometry) -> "Source":
+    def of_geometry(cls, name: str, geometry: Geometry) -> "LayerSource":
         """The source of a result of which only the calibration is known.
 
         Parameters
@@ -104,7 +104,7 @@ class Source:
 
         Returns
         -------
-        Source
+        LayerSource
         """
         return cls(name, Placement.of_geometry(geometry))
 
@@ -117,7 +117,7 @@ def read_source(
     indices: Mapping[int, int | str] | None = None,
     fps: float | str | None = None,
     pixel_size: Any = None,
-) -> Source:
+) -> LayerSource:
     """Take any Image or Labels layer as a lazy clip.
 
     Parameters
@@ -130,7 +130,7 @@ def read_source(
 
     Returns
     -------
-    Source
+    LayerSource
 
     Examples
     --------
@@ -146,7 +146,7 @@ def read_source(
     geometry = replace(layer_geometry(layer, axes), source=clip.geometry.source)
     clip = as_clip(replace(clip, geometry=geometry, name=layer.name), fps=fps, pixel_size=pixel_size)
     place = (Placement.of_layer(layer, axes), clip, layer_path(layer), weakref.ref(layer))
-    return Source(layer.name, *place, _channel(layer), layer_shape(layer), clip.geometry.source)
+    return LayerSource(layer.name, *place, _channel(layer), layer_shape(layer), clip.geometry.source)
 
 
 def _clip_of(layer: Layer, axes: Axes) -> Clip:
@@ -275,7 +275,7 @@ def value_range(picture: np.ndarray) -> tuple[float, float]:
     return low, high if high > low else low + max(1.0, abs(low))
 
 
-def match_layer(layers: Iterable[Layer], source: Source) -> Layer | None:
+def match_layer(layers: Iterable[Layer], source: LayerSource) -> Layer | None:
     """The layer that `source` was read from; failing that, one of its size from its file.
 
     A saved result whose clip had no file, and was not saved with it, goes by the name.
@@ -283,7 +283,7 @@ def match_layer(layers: Iterable[Layer], source: Source) -> Layer | None:
     Parameters
     ----------
     layers : iterable of Layer
-    source : Source
+    source : LayerSource
 
     Returns
     -------
@@ -302,7 +302,7 @@ def match_layer(layers: Iterable[Layer], source: Source) -> Layer | None:
     return next((layer for layer in named if _may_be(layer, source)), None)
 
 
-def _may_be(layer: Layer, source: Source) -> bool:
+def _may_be(layer: Layer, source: LayerSource) -> bool:
     """Whether a layer is not known to show other footage, such as what was at the same path before."""
     if source.provenance is None:
         return True
@@ -314,13 +314,13 @@ def _may_be(layer: Layer, source: Source) -> bool:
     return source.provenance.same_footage(found) is not False
 
 
-def source_layer(viewer: ViewerModel, source: Source) -> Layer | None:
+def source_layer(viewer: ViewerModel, source: LayerSource) -> Layer | None:
     """The viewer's layer that holds the frames of `source`, if there is one.
 
     Parameters
     ----------
     viewer : ViewerModel
-    source : Source
+    source : LayerSource
 
     Returns
     -------
@@ -332,17 +332,17 @@ def source_layer(viewer: ViewerModel, source: Source) -> Layer | None:
     return layer
 
 
-def find_source(viewer: ViewerModel, source: Source) -> Source:
+def find_source(viewer: ViewerModel, source: LayerSource) -> LayerSource:
     """`source` with its frames, if they are to be had.
 
     Parameters
     ----------
     viewer : ViewerModel
-    source : Source
+    source : LayerSource
 
     Returns
     -------
-    Source
+    LayerSource
     """
     layer = source_layer(viewer, source)
     if source.clip is not None or layer is None:

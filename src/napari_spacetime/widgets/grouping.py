@@ -14,8 +14,8 @@ from napari_spacetime.actions.navigation import go_to_frame, voxel_at
 from napari_spacetime.actions.painted import as_features, as_painted, painted
 from napari_spacetime.actions.results import replace_result, show_extra
 from napari_spacetime.core.clip import Clip
+from napari_spacetime.core.kinds import GROUND_KINDS
 from napari_spacetime.core.lazy import fetch
-from napari_spacetime.measuring.traces.labels import GROUND
 from napari_spacetime.settings.grouping import GroupingSettings
 from napari_spacetime.widgets.common import Runner, Table, TextLabel, row, tooltip
 from napari_spacetime.widgets.common.table import format_cell
@@ -33,8 +33,8 @@ _QUANTITIES = {"speed": "speed", "frequency": "freq.", "area": "area"}
 
 
 def _overview_table(regions: "pd.DataFrame") -> "pd.DataFrame":
-    """The columns that fit a dock; the layer's features and the CSV have them all."""
-    regions = regions.sort_values("kind", key=lambda kinds: kinds.isin(GROUND), kind="stable")  # the living first
+    """The columns that fit a dock, with the ground last; the layer's features and the CSV have them all."""
+    regions = regions.sort_values("kind", key=lambda kinds: kinds.isin(GROUND_KINDS), kind="stable")
     table = regions[["label", "description"]].set_axis(["#", "behaviour"], axis=1)
     for name, title in _QUANTITIES.items():
         table[f"{title}\n{regions[f'{name}_unit'].iloc[0]}"] = regions[name]
@@ -72,7 +72,7 @@ class GroupingWidget(ToolPanel):
         self.overview.native.setToolTip(tooltip("Colour by direction and kind, with the regions as outlines."))
         self.alone = CheckBox(text="Selected only")
         self.alone.native.setToolTip(tooltip("Hide all regions but the selected one."))
-        self.key = legend([*DIRECTIONS, *(kind for kind in OTHER_KINDS if kind not in GROUND)])
+        self.key = legend([*DIRECTIONS, *(kind for kind in OTHER_KINDS if kind not in GROUND_KINDS)])
         self.table, self.view = Table(190), TraceView(self)
         self.caption = TextLabel()
         self.add_details(row(self.overview, self.alone), self.key, self.table, self.caption, self.view)

@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QLabel
 
 from napari_spacetime.actions.axes import choose_axes, layer_shape
 from napari_spacetime.actions.navigation import current_frame, world_per_unit
-from napari_spacetime.actions.source import Source
+from napari_spacetime.actions.source import LayerSource
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.widgets.common import ClipChooser, Panel, fold, row, tooltip
 from napari_spacetime.widgets.common.layout import labelled
@@ -67,12 +67,12 @@ class PartChooser:
         shapes.mode = "add_rectangle"
         self._panel.message.say("Drag a rectangle on the clip, then press Preview.")
 
-    def values(self, source: Source) -> dict[str, Any]:
+    def values(self, source: LayerSource) -> dict[str, Any]:
         """Keywords of `Clip.select`, without those that change nothing.
 
         Parameters
         ----------
-        source : Source
+        source : LayerSource
             The chosen clip.
 
         Returns
@@ -89,7 +89,7 @@ class PartChooser:
             shapes.mode = "pan_zoom"
         return part | ({"downscale": self.downscale.value} if self.downscale.value > 1 else {})
 
-    def _crop(self, shapes: Shapes, layer: Layer, source: Source) -> tuple[int, ...]:
+    def _crop(self, shapes: Shapes, layer: Layer, source: LayerSource) -> tuple[int, ...]:
         viewer, axes = self._panel.viewer, source.placement.axes
         if (axes.y, axes.x) != (axes.ndim - 2, axes.ndim - 1):
             raise SpacetimeError("A rectangle works only where rows and columns are the layer's last two axes.")

@@ -6,7 +6,7 @@ import numpy as np
 from qtpy.QtWidgets import QVBoxLayout, QWidget
 
 from napari_spacetime.actions.navigation import current_frame, go_to_frame
-from napari_spacetime.actions.source import Source, find_source, source_layer
+from napari_spacetime.actions.source import LayerSource, find_source, source_layer
 from napari_spacetime.core.geometry import Geometry
 from napari_spacetime.core.lazy import fetch
 from napari_spacetime.core.parts import part_under
@@ -26,7 +26,7 @@ class TraceView(QWidget):
     def __init__(self, panel: "ToolPanel") -> None:
         super().__init__()
         self._panel = panel
-        self._source: Source | None = None
+        self._source: LayerSource | None = None
         self._frames = self._times = np.zeros(0)
         self.caption, self.trace, self.spectrum = TextLabel(), Plot(panel.viewer, 130), Plot(panel.viewer, 100)
         layout = QVBoxLayout(self)
@@ -46,7 +46,12 @@ class TraceView(QWidget):
         self.spectrum.draw(None)
 
     def plot(
-        self, source: Source, geometry: Geometry, trace: tuple[Any, Any, Any], title: str, spectrum: "Spectrum | None"
+        self,
+        source: LayerSource,
+        geometry: Geometry,
+        trace: tuple[Any, Any, Any],
+        title: str,
+        spectrum: "Spectrum | None",
     ) -> None:
         """Show a `trace`: frames of the `source`, their values, and which of them are beats."""
         frames, values, marked = trace
@@ -62,7 +67,7 @@ class TraceView(QWidget):
         self._panel.scroller.ensureWidgetVisible(self, 0, 0)
 
     def probe(
-        self, source: Source, t: int, point: tuple[int, int] | None, region: tuple[Any, Any] | None = None
+        self, source: LayerSource, t: int, point: tuple[int, int] | None, region: tuple[Any, Any] | None = None
     ) -> None:
         """Read and show a point of the source, and the spectrum around it.
 

@@ -6,13 +6,11 @@ from typing import Any
 import numpy as np
 
 from napari_spacetime.core.clip import Clip
-from napari_spacetime.core.kinds import GROUND_KINDS
 from napari_spacetime.core.lazy import LazyVolume, Volume, fetch
 from napari_spacetime.core.parts import Placed, part_under
 from napari_spacetime.core.result import Result
 from napari_spacetime.errors import SpacetimeError
 
-GROUND = GROUND_KINDS
 _ATTRIBUTES = ("labels", "visible", "beating")
 """What stands for a result's labels: the first of these that it has."""
 _LARGEST = 2**32 - 1

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from napari_spacetime.actions import annotate
 from napari_spacetime.actions.layers import result_of, tag_of
 from napari_spacetime.actions.navigation import go_to_frame
-from napari_spacetime.actions.source import Source
+from napari_spacetime.actions.source import LayerSource
 from napari_spacetime.core.progress import Progress
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.registry import load_code
@@ -64,7 +64,7 @@ class Editing:
         return int(self._tools.layer.selected_label)
 
     @property
-    def _source(self) -> Source | None:
+    def _source(self) -> LayerSource | None:
         tag = tag_of(self._tools.layer)
         return tag.source if tag else None
 

@@ -10,7 +10,7 @@ from napari.layers import Layer
 from qtpy.QtWidgets import QComboBox, QMenu, QMessageBox, QPushButton
 
 from napari_spacetime.actions import annotate
-from napari_spacetime.actions.source import Source, read_source
+from napari_spacetime.actions.source import LayerSource, read_source
 from napari_spacetime.annotation import Unsaved, unsaved_annotations
 from napari_spacetime.core.progress import Progress
 from napari_spacetime.errors import SpacetimeError
@@ -116,7 +116,7 @@ class Starter:
         self.leftovers.addItems([f"{left.name}, {left.modified:%d %b %H:%M}" for left in self._left])
         self.recovery.setVisible(bool(self._left))
 
-    def _show(self, source: Source | None, annotation: "Annotation") -> None:
+    def _show(self, source: LayerSource | None, annotation: "Annotation") -> None:
         annotate.add_annotation(self._panel.viewer, annotation, source)
         self._panel.message.say(
             "Select (G) or outline (O) a thing and follow it (W), accept a region (A), or draw example strokes (S)."
@@ -138,11 +138,11 @@ class Starter:
         if path := self._panel.ask_path("Import ground truth", "", filters, mode):
             self._panel.runner.start(job, partial(self._show, source), "Importing")
 
-    def _source_of(self, left: Unsaved) -> Source | None:
+    def _source_of(self, left: Unsaved) -> LayerSource | None:
         """The clip that an annotation was made on: open already, or opened from its file."""
         viewer = self._panel.viewer
 
-        def among(layers: Any) -> Source | None:
+        def among(layers: Any) -> LayerSource | None:
             sources = [
                 self.clip.source() if one is self.clip.layer else read_source(one) for one in filter(is_clip, layers)
             ]

@@ -16,7 +16,7 @@ from napari_spacetime.actions.calibration import calibrate
 from napari_spacetime.actions.navigation import go_to_index, index_in_view
 from napari_spacetime.actions.opening import file_layers
 from napari_spacetime.actions.results import results_changed
-from napari_spacetime.actions.source import Source, opened_file, read_source, unwrap
+from napari_spacetime.actions.source import LayerSource, opened_file, read_source, unwrap
 from napari_spacetime.core.clip import Clip
 from napari_spacetime.core.geometry import Geometry, duration_text
 from napari_spacetime.errors import SpacetimeError
@@ -153,19 +153,19 @@ class ClipChooser(QWidget):
         except SpacetimeError as error:
             self.summary.setText(str(error))
 
-    def source(self) -> Source:
+    def source(self) -> LayerSource:
         """Read the chosen clip.
 
         Returns
         -------
-        Source
+        LayerSource
             With the calibration that is shown.
         """
         if self.layer is None:
             raise SpacetimeError("Open a video or a time-lapse first; File > Open Sample > Spacetime has some.")
         return self._read(**self._pending())
 
-    def _read(self, **calibration: Any) -> Source:
+    def _read(self, **calibration: Any) -> LayerSource:
         indices: dict[int, int | str] = {axis: box.value for axis, box in self.indices.items()}
         if self.projection.value and (z := self._plane_axis()) is not None:
             indices[z] = self.projection.value

@@ -115,25 +115,30 @@ def draw_tracks(
     pixel goes to the one whose shape, at its (y, x) in `centres`, reaches it best. `out` (2, pixels) gets each
     pixel's track and tracklet, and `met` (2, 2 * pixels) the two tracks of each contact.
     """
-    contacts, y = 0, 0
-    for k in range(len(pixels)):
-        at, own = pixels[k], holders[numbers[k]]
+    contacts, y, k = 0, 0, 0
+    while k < len(pixels):
+        at, n = pixels[k], numbers[k]
         while at >= (y + 1) * width:
             y += 1
-        if others[own] >= 0:
-            other, best = own, np.inf
-            while other >= 0:
-                track, dy, dx = state[other], y - centres[other, 0], at - y * width - centres[other, 1]
-                distance = _distance(dy, dx, track.yy, track.yx, track.xx)
-                if distance < best:
-                    best, own = distance, other
-                other = others[other]
-        picture[at], out[0, k], out[1, k] = own, own, state[own].tracklet
-        left, above = picture[at - 1] if at > y * width else -1, picture[at - width] if y else -1
-        if left != own and left >= 0:
-            met[0, contacts], met[1, contacts], contacts = left, own, contacts + 1
-        if above != own and above >= 0:
-            met[0, contacts], met[1, contacts], contacts = above, own, contacts + 1
+        x, first = at - y * width, holders[n]
+        own, left, shared = first, picture[at - 1] if x else -1, others[first] >= 0
+        tracklet, shift, end = state[own].tracklet, at - k, min(len(pixels), k + width - x)
+        while k < end and numbers[np.uint64(k)] == n and pixels[np.uint64(k)] == k + shift:  # along one run
+            if shared:
+                other, best = first, np.inf
+                while other >= 0:
+                    track = state[np.uint64(other)]
+                    distance = _distance(y - centres[other, 0], x - centres[other, 1], track.yy, track.yx, track.xx)
+                    if distance < best:
+                        best, own, tracklet = distance, other, track.tracklet
+                    other = others[np.uint64(other)]
+            picture[np.uint64(k + shift)], out[0, np.uint64(k)], out[1, np.uint64(k)] = own, own, tracklet
+            above = picture[np.uint64(k + shift - width)] if y else -1
+            if left != own and left >= 0:
+                met[0, contacts], met[1, contacts], contacts = left, own, contacts + 1
+            if above != own and above >= 0:
+                met[0, contacts], met[1, contacts], contacts = above, own, contacts + 1
+            left, k, x = own, k + 1, x + 1
     return contacts
 
 

@@ -27,6 +27,8 @@ _REACH = 2.5
 _LIT = (0.8, 0.3, 0.3)
 """In each round, a footprint is drawn from the steps in which its trace is above this share of its peak. A seed where
 two things overlap has the flashes of both, so the first round goes by the brightest alone."""
+_MOST_LIT = 32
+"""Further steps add little to a footprint."""
 _EDGE = 0.3
 """A footprint ends where its flashes have this share of their height."""
 _SURROUND, _FEWEST_AROUND = 0.14, 8
@@ -79,15 +81,22 @@ def _around(place: tuple[int, ...], reach: int) -> tuple[slice, ...]:
     return tuple(slice(max(at - reach, 0), at + reach + 1) for at in place)
 
 
+def _trace(patch: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """How much of the (y, x) `weights` each picture of a `patch` holds. Most of them are zero, and are not read."""
+    box = tuple(slice(at.min(), at.max() + 1) for at in weights.nonzero())
+    return np.einsum("tyx,yx->t", patch[:, *box], weights[box] / np.square(weights[box]).sum())
+
+
 def _grow(movie: np.ndarray, seed: tuple[int, ...], reach: int) -> _Footprint | None:
     """The footprint of what flashes at `seed`: by turns, its pixels from its trace, and its trace from its pixels."""
     box = _around(seed, reach)
     patch = movie[:, *box]
     body = np.zeros(patch.shape[1:], bool)
     body[_around((seed[0] - box[0].start, seed[1] - box[1].start), 1)] = True
-    trace = patch[:, body].mean(1)
+    trace = _trace(patch, body.astype(np.float32))
     for share in _LIT:
-        lit = trace > share * trace.max()
+        lit = trace.argsort()[-_MOST_LIT:]
+        lit = lit[trace[lit] > share * trace.max()]
         weights = np.einsum("t,tyx->yx", trace[lit] ** 2, patch[lit])
         weights += blur(weights)
         if (height := quantile(weights[body], 0.8)) <= 0:
@@ -95,7 +104,7 @@ def _grow(movie: np.ndarray, seed: tuple[int, ...], reach: int) -> _Footprint | 
         weights /= height
         parts = ndi.label(weights > _EDGE)[0]
         body = parts == np.bincount(parts[body])[1:].argmax() + 1
-        trace = patch[:, body] @ weights[body] / np.square(weights[body]).sum()
+        trace = _trace(patch, weights * body)
     return _Footprint(box, weights, body, trace)
 
 
@@ -109,7 +118,7 @@ def _examine(movie: np.ndarray, found: _Footprint, taken: np.ndarray, least_nois
     scatter = quantile(np.abs(around - level), 0.5)
     if not len(around) or max(level, scatter) > _SURROUND:
         return None
-    trace = patch[:, found.body].mean(1) - ranked(patch[:, ring].T)
+    trace = _trace(patch, found.body.astype(np.float32)) - ranked(patch[:, ring].T)
     trace -= ranked(trace)
     crisp = scatter < _CRISP and found.weights[dilate(found.body, 2)].min() > -DARKER
     needed = (_CERTAIN_IF_CRISP if crisp else _CERTAIN) * np.sqrt(_rest_variance(trace) + least_noise)

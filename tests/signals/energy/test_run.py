@@ -71,3 +71,20 @@ def test_a_constant_clip_has_no_energy():
 def test_the_noise_is_measured_and_recorded():
     stack = textures.filmed(textures.moving(0), noise=3)
     assert st.oriented_energy(stack).settings.noise_floor == pytest.approx(3, rel=0.15)
+
+
+def test_a_coarser_scale_is_interpolated_between_its_pixels():
+    channels = st.oriented_energy(STACK, scale=2).channels
+    np.testing.assert_allclose(channels[..., 1::2], (channels[..., :-1:2] + channels[..., 2::2]) / 2, atol=1e-6)
+
+
+def test_a_coarser_scale_does_not_take_fine_stripes_for_broad_ones():
+    t, _, x = np.indices((9, 32, 96))
+    stripes = np.sin(1.9 * x - t)  # on every fourth pixel, they look 19 pixels wide
+    assert st.oriented_energy(stripes, scale=4, noise_floor=0.5).channels.sum(0)[..., 32:64].max() < 0.1
+
+
+def test_frames_near_the_start_are_nearly_as_in_a_clip_that_starts_earlier():
+    stack = textures.filmed(textures.moving(0, 0, 0.3, (20, 30, 37)))
+    whole, late = (st.oriented_energy(frames, noise_floor=1).channels for frames in (stack, stack[6:]))
+    assert np.abs(late[:, 2] - whole[:, 8]).mean() < 0.002

@@ -65,22 +65,28 @@ class Anchors:
         if not self.usable:
             return [None] * len(frames)
         motions, products, moved = self._refine(frames, guess, slack, _STEPS)
+        found = (
+            guess if not has_moved else motion if motion.any() else STILL
+            for motion, has_moved in zip(motions, moved, strict=True)
+        )
         return [
-            self._checked(planes[len(planes) // 2], motion if has_moved else guess, matched, has_moved)
-            for planes, motion, matched, has_moved in zip(
-                frames, motions, products[..., 0] > _MATCH, moved, strict=True
-            )
+            self._checked(planes[len(planes) // 2], guess, motion, matched)
+            for planes, motion, matched in zip(frames, found, products[..., 0] > _MATCH, strict=True)
         ]
 
-    def _checked(self, plane: np.ndarray, motion: np.ndarray, matched: np.ndarray, moved: bool) -> np.ndarray | None:
+    def _checked(
+        self, plane: np.ndarray, guess: np.ndarray, motion: np.ndarray, matched: np.ndarray
+    ) -> np.ndarray | None:
         """`motion` if it has `matched` enough patches; failing that, the motion after a jump of the camera, or None."""
-        if np.count_nonzero(matched) < (_FEW_MATCHES if moved else _TOO_FEW_MATCHES) * len(matched):
+        if np.count_nonzero(matched) < (_TOO_FEW_MATCHES if motion is guess else _FEW_MATCHES) * len(matched):
             motions, products, _ = self._refine(plane[None, None], _shift(_jump(self.plane, plane)), 0.0, _STEPS)
             if (rematched := products[0, :, 0] > _MATCH).sum() > 1.2 * matched.sum():
-                motion, matched, moved = motions[0], rematched, True
+                motion, matched = motions[0] if motions.any() else STILL, rematched
             if matched.mean() < _TOO_FEW_MATCHES:
                 return None
-        return None if moved and np.count_nonzero(matched) < 0.6 * len(matched) and not self.spread(matched) else motion
+        if motion is not guess and np.count_nonzero(matched) < 0.6 * len(matched) and not self.spread(matched):
+            return None
+        return motion
 
     def mismatch(self, plane: np.ndarray, shift: np.ndarray) -> np.ndarray:
         """One minus each patch's correlation with `plane` at a (y, x) `shift`; NaN for those out of view."""
@@ -123,7 +129,7 @@ class Anchors:
         """For each frame: its motion, the patches' `_correlate` products, and whether the `guess` was given up."""
         count, patches = len(frames), len(self.corners)
         out = np.repeat(guess[None], count, 0), np.empty((count, patches, 3)), np.ones(count, bool)
-        room = np.empty(_PATCH**2, np.float32), np.empty(patches), np.empty((2, 6, 7))
+        room = np.empty(_PATCH**2), np.empty(patches), np.empty((2, 6, 7))
         anchors = self.corners, self.layers, self.stiffness, self.basis, self._frame
         _refine(np.ascontiguousarray(frames, np.float32), *anchors, slack, steps, *room, *out)
         return out
@@ -344,28 +350,27 @@ def _correlate(
 ) -> None:
     """Products of each displaced patch, at zero mean and unit length, with its anchor's zero-mean `layers`.
 
-    `out` is (patches, 3), and gets zeros for those out of view. `patch` is float32 room for one.
+    `out` is (patches, 3), and gets zeros for those out of view. `patch` is room for one.
     """
     for n in range(len(corners)):
         y, x = corners[n, 0] + _PATCH / 2, corners[n, 1] + _PATCH / 2
         v = corners[n, 0] + motion[0, 0] * y + motion[0, 1] * x + motion[0, 2]
         u = corners[n, 1] + motion[1, 0] * y + motion[1, 1] * x + motion[1, 2]
-        total = power = likeness = down = right = np.float32(0)
+        total = power = likeness = down = right = 0.0
         if 0 <= v < plane.shape[0] - _PATCH and 0 <= u < plane.shape[1] - _PATCH:
             top, left = np.uint64(v), np.uint64(u)
-            dv, du, level, one = np.float32(v - top), np.float32(u - left), plane[top, left], np.uint64(1)
+            dv, du, one = v - top, u - left, np.uint64(1)
             for i in range(np.uint64(_PATCH)):
                 for j in range(np.uint64(_PATCH)):
                     a, b = plane[top + i, left + j], plane[top + i, left + j + one]
                     c, d = plane[top + i + one, left + j], plane[top + i + one, left + j + one]
                     upper = a + du * (b - a)
-                    # Without the patch's level, single precision is enough for its variance.
-                    patch[i * np.uint64(_PATCH) + j] = upper - level + dv * (c + du * (d - c) - upper)
+                    patch[i * np.uint64(_PATCH) + j] = upper + dv * (c + du * (d - c) - upper)
             for p in range(len(patch)):
                 total += patch[p]
                 power += patch[p] * patch[p]
                 likeness += patch[p] * layers[n, 0, p]
                 down += patch[p] * layers[n, 1, p]
                 right += patch[p] * layers[n, 2, p]
-        length = np.sqrt(max(float(power - total * total / _PATCH**2), 0.0)) + 1e-4
+        length = np.sqrt(max(power - total * total / _PATCH**2, 0.0)) + 1e-4
         out[n, 0], out[n, 1], out[n, 2] = likeness / length, down / length, right / length

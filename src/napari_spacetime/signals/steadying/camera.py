@@ -64,7 +64,7 @@ class Anchors:
         """`align` for the middle plane of each of some (n, c, y, x) `frames`."""
         if not self.usable:
             return [None] * len(frames)
-        motions, products, moved = self._refine(frames, guess, slack, _STEPS)
+        motions, products, moved = self._refine(frames, guess, slack)
         found = (
             guess if not has_moved else motion if motion.any() else STILL
             for motion, has_moved in zip(motions, moved, strict=True)
@@ -79,7 +79,7 @@ class Anchors:
     ) -> np.ndarray | None:
         """`motion` if it has `matched` enough patches; failing that, the motion after a jump of the camera, or None."""
         if np.count_nonzero(matched) < (_TOO_FEW_MATCHES if motion is guess else _FEW_MATCHES) * len(matched):
-            motions, products, _ = self._refine(plane[None, None], _shift(_jump(self.plane, plane)), 0.0, _STEPS)
+            motions, products, _ = self._refine(plane[None, None], _shift(_jump(self.plane, plane)), 0.0)
             if (rematched := products[0, :, 0] > _MATCH).sum() > 1.2 * matched.sum():
                 motion, matched = motions[0] if motions.any() else STILL, rematched
             if matched.mean() < _TOO_FEW_MATCHES:
@@ -105,7 +105,9 @@ class Anchors:
         return shift
 
     def _products(self, plane: np.ndarray, shift: np.ndarray) -> np.ndarray:
-        return self._refine(plane[None, None], _shift(shift), 0.0, 0)[1][0]
+        plane, products = np.ascontiguousarray(plane, np.float32), np.empty((len(self.corners), 3))
+        _correlate(plane, self.corners, self.layers, _shift(shift), np.empty(_PATCH**2), products)
+        return products
 
     def _slide(self, plane: np.ndarray, shift: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, float]:
         """Gauss-Newton steps on a shift. Also returns the weighted mean of the patches' correlation."""
@@ -125,13 +127,13 @@ class Anchors:
         """One object on a blank ground must not pass for the scene."""
         return bool(chosen.sum() >= _MIN_PATCHES and self.basis[chosen, :2].var(0).sum() > 0.2**2)
 
-    def _refine(self, frames: np.ndarray, guess: np.ndarray, slack: float, steps: int) -> tuple[np.ndarray, ...]:
+    def _refine(self, frames: np.ndarray, guess: np.ndarray, slack: float) -> tuple[np.ndarray, ...]:
         """For each frame: its motion, the patches' `_correlate` products, and whether the `guess` was given up."""
         count, patches = len(frames), len(self.corners)
         out = np.repeat(guess[None], count, 0), np.empty((count, patches, 3)), np.ones(count, bool)
         room = np.empty(_PATCH**2), np.empty(patches), np.empty((2, 6, 7))
         anchors = self.corners, self.layers, self.stiffness, self.basis, self._frame
-        _refine(np.ascontiguousarray(frames, np.float32), *anchors, slack, steps, *room, *out)
+        _refine(np.ascontiguousarray(frames, np.float32), *anchors, slack, *room, *out)
         return out
 
 
@@ -151,7 +153,6 @@ def _refine(
     basis: np.ndarray,
     frame: np.ndarray,
     slack: float,
-    steps: int,
     patch: np.ndarray,
     slip: np.ndarray,
     equations: np.ndarray,
@@ -159,18 +160,17 @@ def _refine(
     products: np.ndarray,
     moved: np.ndarray,
 ) -> None:
-    """Improve each frame's motion by up to so many Gauss-Newton `steps` on the patches' correlation.
+    """Improve each frame's motion by Gauss-Newton steps on the patches' correlation.
 
     `moved` starts as True, and is cleared where the first step is under `slack`. `motions` and `products` have an entry
     for each frame. Those, and the other arguments, are as for `_correlate` and `_step`.
     """
     for n in range(len(frames)):
         size = total = np.inf
-        for step in range(max(steps, 1)):
+        for step in range(_STEPS):
             _correlate(frames[n, frames.shape[1] // 2], corners, layers, motions[n], patch, products[n])
-            if steps:
-                damping = _DAMPING if step else _FIRST_DAMPING
-                size, total = _step(products[n], stiffness, basis, frame, damping, slip, equations, motions[n])
+            damping = _DAMPING if step else _FIRST_DAMPING
+            size, total = _step(products[n], stiffness, basis, frame, damping, slip, equations, motions[n])
             moved[n] = step > 0 or not size < slack
             if size < _CONVERGED or not moved[n]:
                 break
@@ -344,7 +344,7 @@ def _warp(planes: np.ndarray, matrix: np.ndarray, run: int, out: np.ndarray) -> 
                     row[x] = above[edge] + down * (below[edge] - above[edge]) if within else np.nan
 
 
-@subroutine
+@kernel
 def _correlate(
     plane: np.ndarray, corners: np.ndarray, layers: np.ndarray, motion: np.ndarray, patch: np.ndarray, out: np.ndarray
 ) -> None:

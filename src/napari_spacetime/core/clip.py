@@ -20,7 +20,7 @@ from napari_spacetime.settings import quantities
 MAX_FRAME_PIXELS = 8192 * 8192
 MAX_CLIP_BYTES = 10**12
 """In one channel: over four hours of full HD video. More is a mistake, such as a whole plate taken for one clip."""
-_LUMA = np.array([0.299, 0.587, 0.114])
+_LUMA = (0.299, 0.587, 0.114)
 
 
 @dataclass(frozen=True, eq=False)
@@ -366,7 +366,9 @@ def read_frames(volume: Volume, key: Any = ..., *, keep_nan: bool = False) -> np
     return frames
 
 
-def to_grey(frames: np.ndarray, offset: float = 0.0, gain: float = 1.0) -> np.ndarray:
+def to_grey(
+    frames: np.ndarray, offset: float = 0.0, gain: float = 1.0, shape: tuple[int, ...] = (), weights: tuple = _LUMA
+) -> np.ndarray:
     """Turn frames into float32 luma, as `(value - offset) * gain`. The offset goes before precision is lost.
 
     Parameters
@@ -374,17 +376,29 @@ def to_grey(frames: np.ndarray, offset: float = 0.0, gain: float = 1.0) -> np.nd
     frames : ndarray
         (t, y, x) or (t, y, x, 3).
     offset, gain : float
+    shape : (int, int), optional
+        A larger size of frame, which is filled out by repeating the last row and column.
+    weights : (float, float, float)
+        Of red, green and blue, for another mixture than luma.
 
     Returns
     -------
     ndarray
         (t, y, x).
     """
-    grey = np.empty(frames.shape[:3], np.float32)
-    for frame, out in zip(frames, grey, strict=True):  # a frame at a time stays in the processor's cache
-        values: np.ndarray = frame.astype(np.float64 if frames.dtype.itemsize > 2 else np.float32, order="C")
-        if frames.ndim == 4:
-            values = (values.reshape(-1, 3) @ _LUMA.astype(values.dtype)).reshape(out.shape)
-        values -= offset
-        np.multiply(values, gain, out=out, casting="same_kind")
+    count, height, width = frames.shape[:3]
+    grey = np.empty((count, *(shape or (height, width))), np.float32)
+    if frames.ndim == 4 and frames.dtype == np.uint8 and frames.flags.c_contiguous:  # ordinary video
+        from napari_spacetime.core.planes import weigh_colours
+
+        weigh_colours(frames.reshape(count, height, 3 * width), tuple(np.float32(np.array([*weights, -offset]) * gain)), grey)
+    else:
+        for frame, out in zip(frames, grey[:, :height, :width], strict=True):  # one frame stays in the cache
+            values: np.ndarray = frame.astype(np.float64 if frames.dtype.itemsize > 2 else np.float32, order="C")
+            if frames.ndim == 4:
+                values = (values.reshape(-1, 3) @ np.array(weights, values.dtype)).reshape(out.shape)
+            values -= offset
+            np.multiply(values, gain, out=out, casting="same_kind")
+    grey[:, :, width:] = grey[:, :, width - 1 : width]
+    grey[:, height:] = grey[:, height - 1 : height]
     return grey

@@ -29,6 +29,21 @@ def blur(planes: np.ndarray, passes: int = 1) -> np.ndarray:
     return planes
 
 
+@kernel
+def weigh_colours(frames: np.ndarray, weights: tuple, out: np.ndarray) -> None:
+    """Set the corner of each (y, x) plane of `out` to a weighted sum of the colours of (t, y, 3 x) `frames`.
+
+    `weights` are four float32: for red, green and blue, and a constant.
+    """
+    red, green, blue, constant = weights
+    for t in range(len(frames)):
+        for y in range(frames.shape[1]):
+            row, to = frames[t, y], out[t, y]
+            for x in range(len(row) // 3):
+                r, g, b = float32(row[uint64(3 * x)]), float32(row[uint64(3 * x + 1)]), float32(row[uint64(3 * x + 2)])
+                to[x] = red * r + green * g + blue * b + constant
+
+
 def shift(planes: np.ndarray, offset: np.ndarray) -> np.ndarray:
     """`planes` read at each pixel plus the (y, x) `offset`, by cubic interpolation, with edges repeated."""
     for axis, distance in zip((-2, -1), offset, strict=True):
@@ -45,14 +60,17 @@ def shift(planes: np.ndarray, offset: np.ndarray) -> np.ndarray:
 
 def _spread(planes: np.ndarray, radius: int, pick: np.ufunc) -> np.ndarray:
     """The extreme over an octagon. Shifted slices are tens of times quicker than SciPy's filters at these radii."""
-    for step in range(radius):
-        out = planes.copy()
-        pick(out[..., 1:, :], planes[..., :-1, :], out=out[..., 1:, :])
-        pick(out[..., :-1, :], planes[..., 1:, :], out=out[..., :-1, :])
-        source = planes if step % 2 else out.copy()
-        pick(out[..., 1:], source[..., :-1], out=out[..., 1:])
-        pick(out[..., :-1], source[..., 1:], out=out[..., :-1])
-        planes = out
+    width = planes.shape[-1]
+    for step in range(radius if planes.size else 0):
+        tall = planes.copy()
+        pick(tall[..., 1:, :], planes[..., :-1, :], out=tall[..., 1:, :])
+        pick(tall[..., :-1, :], planes[..., 1:, :], out=tall[..., :-1, :])
+        source, planes = (planes if step % 2 else tall).reshape(-1), tall
+        if width > 1:  # as one long row, which is quicker than many short ones; the ends of each row are then mended
+            beside = np.empty_like(source)
+            pick(source[2:], source[:-2], out=beside[1:-1])
+            beside[::width], beside[width - 1 :: width] = source[1::width], source[width - 2 :: width]
+            pick(tall, beside.reshape(tall.shape), out=tall)
     return planes
 
 

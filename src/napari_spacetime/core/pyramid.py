@@ -1,14 +1,33 @@
 """Pooling and the spatial pyramid, on stacks of planes."""
 
-import numpy as np
+import math
 
+import numpy as np
+from numba import float32, uint64
+
+from napari_spacetime.core.jit import kernel
 from napari_spacetime.core.planes import blur
+
+
+@kernel
+def _halve(planes: np.ndarray, out: np.ndarray) -> None:
+    for n in range(len(out)):
+        for y in range(out.shape[1]):
+            upper, lower, to = planes[n, 2 * y], planes[n, 2 * y + 1], out[n, y]
+            for x in range(len(to)):
+                left, right = uint64(2 * x), uint64(2 * x + 1)
+                to[x] = float32(0.25) * (upper[left] + lower[left] + upper[right] + lower[right])
 
 
 def pool(planes: np.ndarray, size: int) -> np.ndarray:
     """Means of `size` × `size` squares of the last two axes. Rows and columns that are left over are dropped."""
     if size == 1:
         return planes
+    if size % 2 == 0 and planes.dtype == np.float32 and planes.flags.c_contiguous and planes.flags.writeable:
+        count, (height, width) = math.prod(planes.shape[:-2]), planes.shape[-2:]
+        out = np.empty((count, height // 2, width // 2), np.float32)
+        _halve(planes.reshape(count, height, width), out)
+        return pool(out.reshape(*planes.shape[:-2], *out.shape[1:]), size // 2)
     height, width = (n // size * size for n in planes.shape[-2:])
     rows = planes[..., 0:height:size, :width] + planes[..., 1:height:size, :width]
     for i in range(2, size):

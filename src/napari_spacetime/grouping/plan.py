@@ -3,11 +3,11 @@
 import math
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 
-from napari_spacetime.core.clip import Clip, read_frames
+from napari_spacetime.core.clip import Clip, read_frames, to_grey
 from napari_spacetime.core.lazy import LazyVolume, Volume, fetch
 from napari_spacetime.core.progress import Progress, silent
 from napari_spacetime.core.pyramid import pyramid
@@ -19,6 +19,9 @@ from napari_spacetime.signals.levels import Levels, calm_variance, measure_level
 from napari_spacetime.signals.motion.patches import MIN_SIDE, STRIDE, cell_flow, flow_levels
 from napari_spacetime.signals.steadying import Steadying, measure_steadying
 from napari_spacetime.signals.steadying.drift import sways
+
+CELL = (2, STRIDE, STRIDE)
+"""The frames, rows and columns of the cells on which motion is measured, whatever the preset."""
 
 _WINDOW_FRAMES = 16
 _WINDOW_CELLS = 2**20
@@ -32,6 +35,8 @@ _SHORTEST_LIFE = 10
 """The paper's clips have ten frames, so its smallest region has ten frames' worth of pixels."""
 _BRIGHTEST = 300
 """Standard deviations. A stray value beyond this would overflow the sums of squares."""
+_COLOUR_DIFFERENCES = ((1, -1, 0), (-0.5, -0.5, 1))
+"""Red against green, and blue against yellow."""
 _FAINTEST = 0.004
 """The share of the contrast below which no change counts, however clean the clip."""
 _WHITE_RESIDUAL = 0.28
@@ -88,9 +93,12 @@ class Plan:
         """The time steps of the lattice in near-equal (start, stop) ranges."""
         steps, height, width = self.lattice
         longest = max(min(_WINDOW_FRAMES // self.cell[0], _WINDOW_CELLS // (height * width)), 1)
-        count = -(-steps // longest)
-        count += count % 2 and 1 < count < steps  # the last of an odd number would leave a core idle
-        return list(pairwise(np.linspace(0, steps, count + 1).round().astype(int).tolist()))
+        unit = 2 if self.auto and longest > 1 else 1  # calm windows take their time steps in pairs
+        units = -(-steps // unit)
+        count = -(-units // (longest // unit))
+        count += count % 2 and 1 < count < units  # the last of an odd number would leave a core idle
+        bounds = unit * np.linspace(0, units, count + 1).round().astype(int)
+        return list(pairwise(bounds.clip(max=steps).tolist()))
 
     @property
     def window_frames(self) -> int:
@@ -142,11 +150,6 @@ class Plan:
         """The (start, stop) frames of a range of time steps."""
         return max(window[0], 0) * self.cell[0], min(window[1] * self.cell[0], self.shape[0])
 
-    def padded(self, planes: np.ndarray) -> np.ndarray:
-        """`planes` with their last two axes filled out to whole cells."""
-        extra = [(0, n - have) for n, have in zip(self.frame, self.shape[1:], strict=True)]
-        return np.pad(planes, [(0, 0)] * (planes.ndim - 2) + extra, "edge") if np.any(extra) else planes
-
     @property
     def least_noise(self) -> float:
         """The standardised variance that is added to the noise, so that a clip with none has finite ratios."""
@@ -154,20 +157,20 @@ class Plan:
 
     def grey(self, frames: np.ndarray, start: int) -> np.ndarray:
         """Standardised (t, y, x) brightness in even light, of frames that begin at `start`."""
-        grey = self.steadying.relight(self.levels.standardise(frames), start)
-        return self.padded(grey.clip(-_BRIGHTEST, _BRIGHTEST, out=grey))
+        return self._capped(self.steadying.relight(self.levels.standardise(frames, self.frame), start), frames)
 
     def chroma(self, frames: np.ndarray) -> np.ndarray:
         """(t, c, y, x) at half size: two colour differences on the scale of `grey`, or none."""
-        if frames.ndim == 3:
-            return np.empty((len(frames), 0, self.frame[0] // 2, self.frame[1] // 2), np.float32)
-        rows, columns = (
-            np.arange(0, n, 2).clip(max=have - 1) for n, have in zip(self.frame, self.shape[1:], strict=True)
-        )
-        halved = self.levels.defects.repair(frames).take(rows, 1).take(columns, 2)
-        red, green, blue = (halved[..., c].astype(np.result_type(frames.dtype, np.float32)) for c in range(3))
-        chroma = np.stack([red - green, blue - (red + green) / 2], 1) / (2 * self.levels.contrast)
-        return chroma.clip(-_BRIGHTEST, _BRIGHTEST, out=chroma).astype(np.float32, copy=False)
+        differences, gain = _COLOUR_DIFFERENCES if frames.ndim == 4 else (), 1 / (2 * self.levels.contrast)
+        chroma = np.empty((len(frames), len(differences), *(side // 2 for side in self.frame)), np.float32)
+        for t, (c, weights) in product(range(len(frames)), enumerate(differences)):
+            frame = self.levels.defects.repair(frames[t : t + 1])
+            chroma[t, c] = to_grey(frame, 0, gain, self.frame, weights)[0, ::2, ::2]
+        return self._capped(chroma, frames)
+
+    def _capped(self, planes: np.ndarray, frames: np.ndarray) -> np.ndarray:
+        unbounded = frames.itemsize > 1 or self.levels.contrast < 1
+        return planes.clip(-_BRIGHTEST, _BRIGHTEST, out=planes) if unbounded else planes
 
 
 def _read_distinct(data: Volume, distinct: np.ndarray, start: int, stop: int) -> np.ndarray:

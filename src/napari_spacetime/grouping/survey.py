@@ -10,27 +10,25 @@ from napari_spacetime.core.lazy import Volume, window
 from napari_spacetime.core.planes import blur, dilate, erode
 from napari_spacetime.core.pyramid import pool, pool_frames, resample
 from napari_spacetime.grouping import footage as reading
-from napari_spacetime.grouping.features.cells import Cells
 from napari_spacetime.grouping.features.describe import describe
-from napari_spacetime.grouping.features.motion import CELL, Motion, cell_motion
+from napari_spacetime.grouping.features.motion import Motion, cell_motion
 from napari_spacetime.grouping.features.periods import Periods
 from napari_spacetime.grouping.footage import Footage, Stretch
 from napari_spacetime.grouping.merging.pieces import Window, field_pieces
 from napari_spacetime.grouping.paper.pieces import paper_cells, paper_pieces
-from napari_spacetime.grouping.plan import Plan
+from napari_spacetime.grouping.plan import CELL, Plan
 from napari_spacetime.grouping.table.measures import cell_sums, cell_values
-from napari_spacetime.grouping.things.detection import (
+from napari_spacetime.grouping.things.classes import (
     BEATING,
     DEAD,
     FIELD,
     THING,
-    Detections,
     chance_alive,
     classify_pixels,
-    detect,
     doubtful_things,
     score_pixels,
 )
+from napari_spacetime.grouping.things.detection import Detections, detect
 from napari_spacetime.grouping.things.flashes.steady import Flashes
 from napari_spacetime.signals.steadying.drift import FASTEST_DRIFT
 
@@ -72,9 +70,9 @@ def frames_needed(plan: Plan, steps: tuple[int, int]) -> tuple[int, int]:
     return reading.frames_needed(plan, plan.frames((steps[0] - plan.margin, steps[1] + plan.margin)))
 
 
-def _shares(mask: np.ndarray) -> np.ndarray:
-    """The share of each cell that a (t, y, x) mask covers, from every other pixel."""
-    return pool_frames(pool(mask[:, ::2, 1::2].astype(np.float32), CELL[1] // 2), CELL[0])
+def _shares(mask: np.ndarray, frames: int) -> np.ndarray:
+    """The share of each cell of so many `frames` that a (t, y, x) mask at half size covers."""
+    return pool_frames(pool(mask.astype(np.float32), CELL[1] // 2), frames)
 
 
 def _behind_things(covered: np.ndarray) -> np.ndarray:
@@ -93,7 +91,7 @@ def _beyond_doubt(plan: Plan, motion: Motion, pan: np.ndarray) -> np.ndarray:
     """
     flashing = (motion.unexplained > _MOTIONLESS) & (motion.residual > max(_CLEAR_CHANGE, _WIDE_SWING**2 / plan.noise))
     certain = np.broadcast_to(dilate(erode(flashing.mean(0) > 0.3, 2), 1), flashing.shape)
-    vy, vx = pool_frames(pan, CELL[0]).T[..., None, None].astype(np.float32)
+    vy, vx = pool_frames(pan, motion.cell[0]).T[..., None, None].astype(np.float32)
     if np.hypot(vy, vx).min() > FASTEST_DRIFT:
         along = (np.hypot(motion.vy - vy, motion.vx - vx) < np.hypot(vy, vx) / 2) * motion.structure
         certain = certain | (blur(along, 2) > 0.5)
@@ -101,10 +99,14 @@ def _beyond_doubt(plan: Plan, motion: Motion, pan: np.ndarray) -> np.ndarray:
 
 
 def _auto_pieces(
-    plan: Plan, stretch: Stretch, motion: Motion, classes: np.ndarray, margins: np.ndarray, frequency: np.ndarray
-) -> tuple[Window, np.ndarray]:
-    things, beating = _shares((classes >= THING) & ~doubtful_things(margins)), _shares(classes == BEATING)
-    dead = _shares(classes == DEAD)
+    plan: Plan, stretch: Stretch, motion: Motion, classes: np.ndarray, odds: np.ndarray, beating: np.ndarray,
+    frequency: np.ndarray,
+) -> tuple[Window, np.ndarray]:  # fmt: skip
+    """The fields of a stretch, and the piece of each of its cells. `classes` are at half size."""
+    length = stretch.cell[0]
+    things = classes >= THING
+    things[things] = ~doubtful_things(odds[:, ::2, 1::2][things])
+    things, dead = _shares(things, length), _shares(classes == DEAD, length)
     # A cell beside a thing measures some of the thing's motion.
     behind = _behind_things(dilate(things) > 0)
     alive = (2 * dead < 1 - things).take(behind)
@@ -114,12 +116,11 @@ def _auto_pieces(
     grounds = (seen[0] + _LEAST_SEEN * usual < (seen[1] + _LEAST_SEEN) / 2).astype(np.int32)
     if not alive.any():
         return Window.empty(), np.broadcast_to(grounds, alive.shape)
-    own = slice(*(t - stretch.first for t in stretch.frames))
-    colours = pool(pool_frames(np.concatenate([stretch.sharp[1][own, None], stretch.chroma], 1), CELL[0]), 2)
+    middles = stretch.lead + stretch.middles
+    colours = np.concatenate([stretch.sharp[1][middles, None], plan.chroma(stretch.raw[middles])], 1)
     beating = blur(beating.mean(0), 2) > 0.5 * blur((1 - dead - things).mean(0), 2)
-    cells = describe(stretch.energies, motion, colours, beating.astype(np.float32), frequency)
-    cells = Cells(*(values.reshape(behind.size, *values.shape[3:])[behind] for values in vars(cells).values()))
-    fields, pieces = field_pieces(plan, cells, alive)
+    cells = describe(stretch.energies, motion, pool(colours, 2), beating.astype(np.float32), frequency)
+    fields, pieces = field_pieces(plan, cells.taken(behind), alive)
     return fields, np.where(alive, pieces + GROUNDS, grounds)
 
 
@@ -137,29 +138,33 @@ def survey(
     stretch = reading.read_stretch(
         footage, window(source, *(t - first for t in reading.frames_needed(plan, frames))), frames
     )
-    margins = score_pixels(footage, stretch)
-    classes = classify_pixels(margins, stretch.flows)
-    motion = cell_motion(plan, stretch.flows, stretch.coarse_flows, start)
+    odds, scored = score_pixels(footage, stretch)
+    classes, length = classify_pixels(odds, scored, stretch.flows), stretch.cell[0]
+    motion = cell_motion(plan, stretch)
     revived = _beyond_doubt(plan, motion, footage.pan[start:stop])
     if revived.any():
-        np.maximum(classes, resample(revived * np.uint8(FIELD), CELL, classes.shape, (1, 1, 1)), out=classes)
+        least = (revived * np.uint8(FIELD)).repeat(CELL[2], 2).repeat(CELL[1], 1)
+        for t, frame in enumerate(classes):
+            np.maximum(frame, least[t // length], out=frame)
     if flashes:
         flashes.clear(classes, start)
+    sample = np.ascontiguousarray(classes[:, ::2, 1::2])
     frequency = periods.around((start + stop) // 2, motion.vy.shape[1:], CELL[1])
-    alive = np.maximum(pool_frames(chance_alive(margins[:, 1 :: CELL[1], 2 :: CELL[2]]), CELL[0]), revived)
-    values = cell_values(footage, stretch, motion, alive, _shares(classes == BEATING), frequency)
+    alive = np.maximum(pool_frames(chance_alive(odds[:, 1 :: CELL[1], 2 :: CELL[2]]), length), revived)
+    beating = _shares(sample == BEATING, length)
+    values = cell_values(footage, stretch, motion, alive, beating, frequency)
     shown, things = classes[:, : plan.shape[1], : plan.shape[2]], []
     if plan.auto:
-        fields, pieces = _auto_pieces(plan, stretch, motion, classes, margins, frequency)
-        things = [detect(frame, margins[t], stretch.flows[0, t], values[t // CELL[0]]) for t, frame in enumerate(shown)]
+        fields, pieces = _auto_pieces(plan, stretch, motion, sample, odds, beating, frequency)
+        things = [detect(frame, odds[t], stretch.flows[0, t], values[t // length]) for t, frame in enumerate(shown)]
+        lattices.pieces[slice(*steps)] = pieces.repeat(length // CELL[0], 0)
     else:
         wide = plan.frames((steps[0] - plan.margin, steps[1] + plan.margin))
         cells = paper_cells(plan, plan.grey(read_frames(source), first), wide[0] - first, wide[1] - first)
         fields, pieces = paper_pieces(plan, cells, slice(*(step - wide[0] // plan.cell[0] for step in steps)))
-        pieces = pieces + GROUNDS
+        lattices.pieces[slice(*steps)] = pieces + GROUNDS
+        pieces = resample(pieces + GROUNDS, plan.cell, motion.vy.shape, CELL)
     vy, vx, residual, gradient = np.moveaxis(stretch.flows[1], -1, 0)
     lattices.flow[start:stop] = np.stack([vy, vx, (gradient / (residual + 0.02 * gradient + plan.noise / 2)) ** 2], -1)
-    lattices.pieces[slice(*steps)] = pieces
-    pieces = resample(pieces, plan.cell, motion.vy.shape, CELL)
-    sums = cell_sums(pieces, GROUNDS + len(fields.graph), values, stretch.smooth[0], start - stretch.first)
-    return Survey(fields, sums, shown != DEAD, things, [flashes.rows(values, frames)] if flashes else [])
+    sums = cell_sums(pieces, GROUNDS + len(fields.graph), values, stretch)
+    return Survey(fields, sums, shown != DEAD, things, [flashes.rows(values, frames, length)] if flashes else [])

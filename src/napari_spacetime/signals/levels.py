@@ -43,9 +43,9 @@ class Levels:
     """How much the variance of the noise rises with each grey level."""
     defects: Defects = field(default_factory=Defects)
 
-    def standardise(self, frames: np.ndarray) -> np.ndarray:
-        """Whole frames as float32 grey of about zero mean and unit spread, with their defects repaired."""
-        return to_grey(self.defects.repair(frames), self.offset, 1 / self.contrast)
+    def standardise(self, frames: np.ndarray, shape: tuple[int, ...] = ()) -> np.ndarray:
+        """Whole frames as `to_grey` gives them, of about zero mean and unit spread, with their defects repaired."""
+        return to_grey(self.defects.repair(frames), self.offset, 1 / self.contrast, shape)
 
     def noise_variance(self, standardised: np.ndarray) -> np.ndarray:
         """The variance of the noise at these standardised levels, on their scale."""

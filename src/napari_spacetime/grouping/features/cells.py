@@ -25,13 +25,22 @@ class Cells:
     """(t, y, x): how far each cell's dynamics can be trusted, from 0 to 1."""
     shifts: np.ndarray
     """(t, y, x, 2): how many cells along y and x the content travels until the next time step."""
+    length: int = 1
+    """The time steps of the clip's lattice that each of these stands for."""
 
     def __getitem__(self, steps: slice | list[int]) -> "Cells":
-        return Cells(self.features[steps], self.weights[steps], self.shifts[steps])
+        return Cells(self.features[steps], self.weights[steps], self.shifts[steps], self.length)
 
     def followed_by(self, later: "Cells") -> "Cells":
         """These time steps and then the `later` ones."""
-        return Cells(*map(np.concatenate, zip(vars(self).values(), vars(later).values(), strict=True)))
+        names = ('features', 'weights', 'shifts')
+        features, weights, shifts = (np.concatenate([getattr(self, name), getattr(later, name)]) for name in names)
+        return Cells(features, weights, shifts, self.length)
+
+    def taken(self, index: np.ndarray) -> "Cells":
+        """The lattice in which each cell has the description of the one at its flat `index`."""
+        features, shifts = (part.reshape(index.size, -1).take(index, 0) for part in (self.features, self.shifts))
+        return Cells(features, self.weights.take(index), shifts, self.length)
 
 
 def plain_cells(values: np.ndarray) -> Cells:

@@ -6,13 +6,11 @@ import numpy as np
 
 from napari_spacetime.core.lanes import LANES
 from napari_spacetime.core.planes import blur, erode
-from napari_spacetime.core.pyramid import pool
 from napari_spacetime.grouping.features import cells as lane
 from napari_spacetime.grouping.features.cells import Cells, as_lanes
-from napari_spacetime.grouping.features.motion import CELL, Motion, ramp
+from napari_spacetime.grouping.features.motion import Motion, ramp
 from napari_spacetime.grouping.fitted import CONSTANTS
-from napari_spacetime.settings.energy import CHANNELS
-from napari_spacetime.signals.energy.raw import fill_energy
+from napari_spacetime.grouping.plan import CELL
 
 _USUAL_PERIOD = 16
 """Frames. A beat whose period is unknown is described as if it had this one."""
@@ -37,20 +35,6 @@ class Units(NamedTuple):
     contrast: float
     brightness: float
     chroma: float
-
-
-def cell_energies(grey: np.ndarray, start: int, stop: int, length: int, size: int) -> np.ndarray:
-    """(6, t, y, x) raw energies of cells of `length` frames and `size` pixels.
-
-    The filters smooth over several frames already, so each cell's middle frame stands for it.
-    """
-    frame = np.empty((len(CHANNELS), 1, *grey.shape[1:]), np.float32)
-    cells = []
-    for first in range(start, stop, length):
-        middle = min(first + length // 2, stop - 1)
-        fill_energy(frame, 0, grey, middle, middle + 1)
-        cells.append(pool(frame, size) if size > 1 else frame.copy())
-    return np.concatenate(cells, axis=1)
 
 
 def _contrasts(energies: np.ndarray) -> np.ndarray:
@@ -100,7 +84,7 @@ def describe(
     lanes[lane.BRIGHTNESS] = colours[:, 0] / unit.brightness
     lanes[lane.CHROMA][: colours.shape[1] - 1] = colours.swapaxes(0, 1)[1:] / unit.chroma
 
-    travel = motion.structure * ramp(motion.unexplained, 1.5, 0.5) * (CELL[0] / CELL[1])
+    travel = motion.structure * ramp(motion.unexplained, 1.5, 0.5) * (motion.cell[0] / motion.cell[1])
     weights = np.maximum(motion.structure, np.float32(0.02))
     if beating.any() or np.isfinite(frequency).any():
         # A beat is described by its period, in place of all that varies with its phase.
@@ -110,4 +94,4 @@ def describe(
         looks += beat * (looks.mean(1, keepdims=True) - looks)
         travel, weights = travel * (1 - beat), np.maximum(weights, beat)
     shifts = np.rint(np.stack([motion.vy * travel, motion.vx * travel], -1)).astype(np.int32)
-    return Cells(as_lanes(lanes), weights, shifts)
+    return Cells(as_lanes(lanes), weights, shifts, motion.cell[0] // CELL[0])

@@ -4,17 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from napari_spacetime.grouping.footage import Stretch
 from napari_spacetime.grouping.plan import Plan
-from napari_spacetime.signals.motion.patches import STRIDE
-
-CELL = (2, STRIDE, STRIDE)
-"""The frames, rows and columns of the cells on which motion is measured, whatever the preset."""
 
 
 @dataclass(frozen=True)
 class Motion:
     """How one velocity fits each cell; all are (t, y, x)."""
 
+    cell: tuple[int, int, int]
+    """A cell's frames, rows and columns."""
     vy: np.ndarray
     vx: np.ndarray
     gradient: np.ndarray
@@ -32,32 +31,29 @@ def ramp(values: np.ndarray, start: float, end: float) -> np.ndarray:
     return ((values - np.float32(start)) / np.float32(end - start)).clip(0, 1)
 
 
-def _both_ways(flows: np.ndarray, noise: float) -> np.ndarray:
+def _both_ways(into: np.ndarray, out_of: np.ndarray, noise: float) -> np.ndarray:
     """(4, t, y, x): the mean of the steps into and out of a frame, or the clean one where the other is hidden."""
-    into, out_of = np.moveaxis(flows, -1, 1)
     clean = 0.05 * into[3] + noise
     worse = np.log((into[2] + clean) / (out_of[2] + clean))
     lean = np.sign(worse) * ramp(np.abs(worse), 1, 1.7) * ramp(np.minimum(into[2], out_of[2]) / clean, 2, 1)
     return into + (out_of - into) * (0.5 + 0.5 * lean)
 
 
-def cell_motion(plan: Plan, flows: np.ndarray, coarse_flows: np.ndarray, start: int) -> Motion:
-    """The motion of cells, from that of their middle frames. The flows are a `Stretch`'s that begins at `start`."""
-    middles = np.arange(1, flows.shape[1] + 1, CELL[0]).clip(max=flows.shape[1] - 1)
-    flows, coarse = flows[:, middles], coarse_flows[:, middles]
-    flows[0, ..., :2] *= -1
-    steps = (start + middles - np.array([[1], [0]])).clip(0)
-    flows[..., :2] -= plan.shake[steps][:, :, None, None]
-    vy, vx, residual, gradient = _both_ways(flows, plan.noise)
+def cell_motion(plan: Plan, stretch: Stretch) -> Motion:
+    """The motion of the cells of a stretch, from that of their middle frames."""
+    flows, coarse = np.ascontiguousarray(np.moveaxis(stretch.flows[:, stretch.middles], -1, 1)), stretch.coarse_flows
+    flows[0, :2] *= -1
+    steps = (stretch.frames[0] + stretch.middles - np.array([[1], [0]])).clip(0)
+    flows[:, :2] -= plan.shake[steps].swapaxes(1, 2)[..., None, None].astype(np.float32)
+    vy, vx, residual, gradient = _both_ways(*flows, plan.noise)
     residual, gradient = residual / plan.noise, gradient / plan.noise
     signal = gradient + residual
-    if (
-        coarse.shape != flows.shape
-    ):  # blurred structure shows only on the next level; the limit keeps it from leaking far
+    # Blurred structure shows only on the next level. The limit keeps it from leaking far.
+    if coarse.shape[2:] != stretch.flows.shape[2:]:
         coarse = (coarse[..., 2] + coarse[..., 3]).mean(0).repeat(2, 1).repeat(2, 2) / plan.coarse_noise
         signal = np.maximum(signal, np.minimum(0.6 * coarse[:, : signal.shape[1], : signal.shape[2]], 3 * signal))
     structure = ramp(np.log(signal + 1e-6), np.log(3), np.log(9))
     # With no texture to follow, as on a flickering wall, the velocity is arbitrary.
     texture = ramp(np.log(gradient / (1 + 0.05 * residual) + 1e-6), np.log(0.5), np.log(2))
     unexplained = np.maximum(residual - 2, 0) / (gradient + 1)
-    return Motion(texture * vy, texture * vx, gradient, unexplained, residual, structure)
+    return Motion(stretch.cell, texture * vy, texture * vx, gradient, unexplained, residual, structure)

@@ -97,61 +97,78 @@ def components(count: int, links: np.ndarray) -> np.ndarray:
     return connected_components(graph, directed=False)[1]
 
 
-def faces(cells: Cells) -> tuple[np.ndarray, np.ndarray]:
-    """(n, 2) flat indices of the cells that touch, in space or along their motion, and their rows of borders."""
-    height, width = cells.weights.shape[1:]
-    index = np.arange(cells.weights.size, dtype=np.int32).reshape(-1, height, width)
-    y, x = np.indices((height, width), np.int32, sparse=True)
-    shifts = cells.shifts[:-1]
-    later = (y + shifts[..., 0]).clip(0, height - 1) * np.int32(width) + (x + shifts[..., 1]).clip(0, width - 1)
-    sides = [
-        (index[:, :, :-1], index[:, :, 1:]),
-        (index[:, :-1], index[:, 1:]),
-        (index[:-1], index[1:, :1, :1] + later),
-    ]
-    pairs = np.concatenate([np.stack(side, -1).reshape(-1, 2) for side in sides])
+def faces(cells: Cells, regions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where the (t, y, x) `regions` of cells touch, in space or along their motion. Negative ones are left out.
+
+    Returns (n, 2) flat indices of the cells on either side, and their rows of borders.
+    """
+    height, width = regions.shape[1:]
+    flat, shifts = regions.ravel(), cells.shifts.reshape(-1, 2)
+    t, y, x = np.indices((len(regions) - 1, height, width), np.int32, sparse=True)
+    rows, columns = (y + cells.shifts[:-1, ..., 0]).clip(0, height - 1), (x + cells.shifts[:-1, ..., 1]).clip(0, width - 1)
+    later = (((t + 1) * np.int32(height) + rows) * np.int32(width) + columns).ravel()
+    east, south = np.zeros((2, *regions.shape), bool)
+    east[:, :, :-1], south[:, :-1] = regions[:, :, :-1] != regions[:, :, 1:], regions[:, :-1] != regions[:, 1:]
+    left, upper, earlier = (np.flatnonzero(unlike) for unlike in (east, south, flat[: len(later)] != flat.take(later)))
+    later = later.take(earlier)
+    pairs = np.stack([np.r_[left, upper, earlier], np.r_[left + 1, upper + width, later]], 1, dtype=np.int32)
     borders = np.zeros((len(pairs), 2), np.float32)
     # Where the later cell travels differently, one thing covers another: the two touch, but are not one track.
-    slip = np.abs(shifts.reshape(-1, 2) - cells.shifts.reshape(-1, 2).take(sides[2][1].ravel(), 0))
-    borders[len(pairs) - later.size :, TIME] = np.maximum(slip[:, 0], slip[:, 1]) <= 1
+    slip = np.abs(shifts.take(earlier, 0) - shifts.take(later, 0))
+    borders[len(pairs) - len(later) :, TIME] = np.maximum(slip[:, 0], slip[:, 1]) <= cells.length
     borders[:, SPACE] = 1 - borders[:, TIME]
-    return pairs, borders
+    borders[: len(pairs) - len(later), SPACE] = cells.length
+    if flat.min() >= 0:
+        return pairs, borders
+    within = np.flatnonzero(np.minimum(flat.take(pairs[:, 0]), flat.take(pairs[:, 1])) >= 0)
+    return pairs.take(within, 0), borders.take(within, 0)
 
 
-def cell_graph(cells: Cells) -> Graph:
-    """The graph in which each cell is a region."""
-    features = cells.features.reshape(-1, LANES)
-    sums = np.ones((len(features), 3, LANES), np.float32)
-    sums[:, 0, :DYNAMICS] = cells.weights.reshape(-1, 1)
-    np.multiply(sums[:, 0], features, out=sums[:, 1])
-    np.multiply(sums[:, 1], features, out=sums[:, 2])
-    return Graph(sums.reshape(-1, 3 * LANES), *faces(cells))
+@kernel
+def _add_cells(features: np.ndarray, weights: np.ndarray, dynamic: np.ndarray, to: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(to)):
+        if to[i] >= 0:
+            term = 1 + load(dynamic, 0) * (weights[i] - np.float32(1))
+            for at in range(to[i] * 3 * LANES, (to[i] + 1) * 3 * LANES, LANES):
+                store(out, at, load(out, at) + term)
+                term = term * load(features, i * LANES)
+
+
+def feature_sums(cells: Cells, regions: np.ndarray) -> np.ndarray:
+    """`Graph.sums` for the (t, y, x) `regions` of cells. Negative ones are left out."""
+    out, dynamic = np.zeros((regions.max() + 1, 3 * LANES), np.float32), np.float32(np.arange(LANES) < DYNAMICS)
+    _add_cells(cells.features.ravel(), cells.weights.ravel(), dynamic, regions.astype(np.int32).ravel(), out)
+    return out * np.float32(cells.length)
+
+
+def cell_graph(cells: Cells, regions: np.ndarray) -> Graph:
+    """The graph of the (t, y, x) `regions` of cells. Negative ones are left out."""
+    sums, (pairs, borders) = feature_sums(cells, regions), faces(cells, regions)
+    return Graph(sums, *join_borders(regions.take(pairs), borders, len(sums)))
 
 
 def stepped_borders(
-    cells: Cells, pairs: np.ndarray, borders: np.ndarray, pieces: np.ndarray, back: int = 1
+    cells: Cells, near: np.ndarray, borders: np.ndarray, pieces: np.ndarray, back: int = 1
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The borders of `pieces`, with steps, from the `faces` of their cells.
+    """The borders of `pieces`, with steps, from their `faces`.
 
     A step starts and ends `back` cells from the border, past the worst of its blur. It is averaged over the border
     of two pieces before it is squared, so that noise cancels but opposite steps along a long border do not.
     """
     pieces, features = pieces.reshape(-1), cells.features.reshape(-1, LANES)
-    sides = pieces.take(pairs)
-    crossing = np.flatnonzero(sides[:, 0] != sides[:, 1])
-    near, sides = pairs.take(crossing, 0), sides.take(crossing, 0)
+    sides = pieces.take(near)
     outwards = back * (near - near[:, ::-1])
     inside = pieces.take(near + outwards, mode="clip") == sides
     ends = near + inside * outwards
-    values = np.zeros((len(crossing), COLUMNS), np.float32)
-    values[:, :SQUARED] = borders.take(crossing, 0)
+    values = np.zeros((len(near), COLUMNS), np.float32)
+    values[:, :SQUARED] = borders
     values[:, SIGNED:] = features.take(ends[:, 1], 0, mode="clip") - features.take(ends[:, 0], 0, mode="clip")
     # A slope that two clean motions share, as on a turning disc, is no step in velocity.
     velocity = np.ascontiguousarray(features[:, VELOCITY])
     slopes = velocity.take(ends + outwards, 0, mode="clip") - velocity.take(ends, 0, mode="clip")
     first, second = -slopes[:, 0], slopes[:, 1]
     shared = np.minimum(first, second).clip(min=0) + np.maximum(first, second).clip(max=0)
-    shared *= features[:, INCOHERENCE].take(ends, mode="clip").max(1, keepdims=True) < 1.5
+    shared *= np.maximum(*features[:, INCOHERENCE].take(ends.T, mode="clip"))[:, None] < 1.5
     values[:, SIGNED:][:, VELOCITY] -= shared * (1 + inside[:, :1] * 1 + inside[:, 1:])
     joined, values = join_borders(sides, values, int(pieces.max()) + 1)
     values[:, SQUARED:SIGNED] = values[:, SIGNED:] ** 2 / values[:, :SQUARED].sum(1, keepdims=True)

@@ -9,15 +9,7 @@ from napari_spacetime.core.lanes import LANES
 from napari_spacetime.grouping.features.cells import DYNAMICS, Cells
 from napari_spacetime.grouping.fitted import CONSTANTS
 from napari_spacetime.grouping.merging.criteria import as_pieces, piece_costs, region_costs
-from napari_spacetime.grouping.merging.graph import (
-    COLUMNS,
-    Graph,
-    add_rows,
-    cell_graph,
-    faces,
-    join_borders,
-    stepped_borders,
-)
+from napari_spacetime.grouping.merging.graph import COLUMNS, Graph, cell_graph, faces, feature_sums, stepped_borders
 from napari_spacetime.grouping.merging.merger import Merger
 from napari_spacetime.grouping.merging.tree import cost_limit
 from napari_spacetime.grouping.plan import Plan
@@ -51,40 +43,38 @@ class Window:
         return cls(Graph(graph.sums, graph.pairs.copy(), graph.borders.copy()), cells[[0, -1]], pieces[[0, -1]])
 
 
-def _seeds(sums: np.ndarray, alive: np.ndarray) -> np.ndarray:
-    """Numbers for the `alive` cells, whose `sums` these are. Where dynamics are even, a block of cells shares one."""
-    t, y, x = (np.arange(n, dtype=np.int32) // size for n, size in zip(alive.shape, _BLOCK, strict=True))
-    blocks = ((t[:, None, None] * (y[-1] + 1) + y[:, None]) * (x[-1] + 1) + x)[alive]
-    weight, value, square = np.split(add_rows(sums, blocks, blocks.max() + 1), 3, axis=1)
+def _seeds(cells: Cells, alive: np.ndarray) -> np.ndarray:
+    """Numbers for the `alive` cells, and -1 for the others. Where dynamics are even, a block of cells shares one."""
+    sizes = (_BLOCK[0] // cells.length, *_BLOCK[1:])
+    t, y, x = (np.arange(n, dtype=np.int32) // size for n, size in zip(alive.shape, sizes, strict=True))
+    blocks = np.where(alive, (t[:, None, None] * (y[-1] + 1) + y[:, None]) * (x[-1] + 1) + x, np.int32(-1))
+    weight, value, square = np.split(feature_sums(cells, blocks), 3, axis=1)
     spread = (square - value * value / (weight + 1e-9))[:, :DYNAMICS].sum(1)
-    even = (spread < CONSTANTS["seeds"]["even"] * weight[:, -1]).take(blocks)
-    numbers = np.where(even, blocks, len(spread) + np.arange(len(blocks)))
-    return (np.cumsum(np.bincount(numbers) > 0, dtype=np.int32) - 1).take(numbers)
+    even = spread < CONSTANTS["seeds"]["even"] * weight[:, -1]
+    seeds = np.r_[np.cumsum(even, dtype=np.int32) - 1, np.int32(-1)].take(blocks)
+    single = alive & ~even.take(blocks)
+    seeds[single] = np.count_nonzero(even) + np.arange(np.count_nonzero(single))
+    return seeds
+
+
+def _renumbered(pieces: np.ndarray, merger: Merger) -> np.ndarray:
+    return np.r_[merger.numbers, np.int32(-1)].take(pieces)
 
 
 def field_pieces(plan: Plan, cells: Cells, alive: np.ndarray) -> tuple[Window, np.ndarray]:
     """The pieces of the `alive` cells, and the piece of each cell; -1 for the others."""
-    lattice, chosen = cell_graph(cells), alive.ravel()
-    if not chosen.all():
-        within = chosen.take(lattice.pairs).all(1)
-        lattice = Graph(lattice.sums[chosen], lattice.pairs[within], lattice.borders[within])
-    pieces = np.full(alive.size, -1, np.int32)
-    pieces[chosen] = seeds = _seeds(lattice.sums, alive)
-    count = int(seeds.max()) + 1
-    graph = Graph(
-        add_rows(lattice.sums, seeds, count), *join_borders(pieces.take(lattice.pairs), lattice.borders, count)
-    )
-    merger = Merger(graph, piece_costs, share=0.7)
+    seeds = _seeds(cells, alive)
+    merger = Merger(cell_graph(cells, seeds), piece_costs, share=0.7)
     merger.merge_below(1)
-    merger.absorb(graph.sizes, min(plan.least_voxels, SPECK) / np.prod(plan.cell))
-    pieces[chosen] = merger.numbers.take(seeds)
-    graph = Graph(merger.graph.sums, *stepped_borders(cells, lattice.pairs, lattice.borders, pieces))
+    merger.absorb(merger.first.sizes, min(plan.least_voxels, SPECK) / np.prod(plan.cell))
+    pieces = _renumbered(seeds, merger)
+    graph = Graph(merger.graph.sums, *stepped_borders(cells, *faces(cells, pieces), pieces))
     merger = Merger(as_pieces(graph), region_costs)
     merger.merge_below(cost_limit(1))
     # A long clip hands on fewer pieces, which limits only how fine the granularity can get.
     merger.merge_below(0.5, fewest=plan.pieces_per_window)
-    pieces[chosen] = merger.numbers.take(pieces[chosen])
-    return Window.of(merger.graph, cells, pieces.reshape(alive.shape)), pieces.reshape(alive.shape)
+    pieces = _renumbered(pieces, merger)
+    return Window.of(merger.graph, cells, pieces), pieces
 
 
 def seam(last: Window, window: Window) -> tuple[Cells, np.ndarray, np.ndarray, np.ndarray]:
@@ -92,9 +82,9 @@ def seam(last: Window, window: Window) -> tuple[Cells, np.ndarray, np.ndarray, n
     assert last.ends is not None and window.ends is not None
     cells, later = last.ends[1:].followed_by(window.ends[:1]), window.end_pieces[0]
     pieces = np.stack([last.end_pieces[1], np.where(later < 0, later, later + np.int32(len(last.graph)))])
-    touching, areas = (part[-later.size :] for part in faces(cells))
-    within = pieces.take(touching).min(1) >= 0
-    return cells, pieces, touching[within], areas[within]
+    touching, areas = faces(cells, pieces)
+    across = np.flatnonzero((touching[:, 0] < later.size) & (touching[:, 1] >= later.size))
+    return cells, pieces, touching.take(across, 0), areas.take(across, 0)
 
 
 def link_windows(windows: Iterable[Window]) -> tuple[Graph, np.ndarray]:

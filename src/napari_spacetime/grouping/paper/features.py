@@ -48,7 +48,9 @@ def group_features(features: Any, progress: Progress = silent, **settings: Any) 
     if chosen.preset != "paper":
         raise SpacetimeError("Only the 'paper' preset can group other features.")
     plan = Plan(chosen.resolved(), values.shape[1:], Levels(0, 1, 0), Steadying.none(values.shape[1]))
-    values = pool_frames(pool(plan.padded(values), plan.cell[1]).swapaxes(0, 1), plan.cell[0]).swapaxes(0, 1)
+    extra = [(0, n - have) for n, have in zip(plan.frame, plan.shape[1:], strict=True)]
+    values = np.pad(values, [(0, 0), (0, 0), *extra], "edge")
+    values = pool_frames(pool(values, plan.cell[1]).swapaxes(0, 1), plan.cell[0]).swapaxes(0, 1)
     if len(values) > LANES:
         axes = np.linalg.eigh(np.cov(values.reshape(len(values), -1)))[1][:, -LANES:]
         values = np.tensordot(axes.T, values, 1)

@@ -6,8 +6,8 @@ import numpy as np
 
 from napari_spacetime.core.lanes import LANES
 from napari_spacetime.grouping.features.cells import UNIT, Cells, plain_cells
-from napari_spacetime.grouping.features.describe import cell_energies
-from napari_spacetime.grouping.merging.graph import Graph, cell_graph, components, stepped_borders
+from napari_spacetime.grouping.energies import cell_energies
+from napari_spacetime.grouping.merging.graph import Graph, cell_graph, components, faces, stepped_borders
 from napari_spacetime.grouping.merging.merger import Merger
 from napari_spacetime.grouping.merging.pieces import SPECK, Window, link_windows, seam
 from napari_spacetime.grouping.paper.meanshift import agreeing, find_modes
@@ -29,7 +29,8 @@ def _threshold(plan: Plan) -> float:
 
 def paper_cells(plan: Plan, grey: np.ndarray, start: int, stop: int) -> Cells:
     """The six normalised energies (equation 5) of the cells of `grey[start:stop]`."""
-    energies = cell_energies(grey, start, stop, *plan.cell[:2])
+    middles = np.minimum(np.arange(start, stop, plan.cell[0]) + plan.cell[0] // 2, stop - 1)
+    energies = cell_energies(grey, middles, plan.cell[1])
     return plain_cells(energies / (energies.sum(0) + np.float32(plan.floor)))
 
 
@@ -37,12 +38,12 @@ def paper_pieces(plan: Plan, cells: Cells, own: slice) -> tuple[Window, np.ndarr
     """The pieces of `cells[own]`, and the piece of each of those cells."""
     modes = find_modes(cells.features, plan.reach, (plan.settings.range_bandwidth or 0) / UNIT, _MOST_SHIFTS, own)
     cells = Cells(modes, cells.weights[own], cells.shifts[own])
-    lattice = cell_graph(cells)
-    pieces = components(len(lattice), agreeing(modes, lattice.pairs, _threshold(plan)))
-    merger = Merger(lattice.contract(pieces), paper_costs, share=0.7)
+    every = np.arange(cells.weights.size).reshape(cells.weights.shape)
+    pieces = components(every.size, agreeing(modes, faces(cells, every)[0], _threshold(plan))).reshape(every.shape)
+    merger = Merger(cell_graph(cells, pieces), paper_costs, share=0.7)
     merger.absorb(merger.first.sizes, min(plan.least_voxels, SPECK) / np.prod(plan.cell))
-    pieces = merger.numbers.take(pieces).reshape(cells.weights.shape)
-    graph = Graph(merger.graph.sums, *stepped_borders(cells, lattice.pairs, lattice.borders, pieces))
+    pieces = merger.numbers.take(pieces)
+    graph = Graph(merger.graph.sums, *stepped_borders(cells, *faces(cells, pieces), pieces))
     return Window.of(graph, cells, pieces), pieces
 
 

@@ -5,10 +5,10 @@ import numpy as np
 from napari_spacetime.core.lanes import LANES
 from napari_spacetime.core.planes import blur, dilate, erode
 from napari_spacetime.core.pyramid import pool, pool_frames
-from napari_spacetime.grouping.features.motion import CELL, Motion
+from napari_spacetime.grouping.features.motion import Motion
 from napari_spacetime.grouping.footage import Footage, Stretch
 from napari_spacetime.grouping.merging.graph import add_rows
-from napari_spacetime.grouping.plan import Plan
+from napari_spacetime.grouping.plan import CELL, Plan
 from napari_spacetime.grouping.table.transparency import MOMENTS, moments
 from napari_spacetime.signals.motion.patches import STRIDE
 
@@ -48,16 +48,13 @@ def cell_values(
     rows[CELLS], rows[STRUCTURE] = 1, motion.structure
     rows[ENERGIES] = stretch.energies[0] / (stretch.energies[0].sum(0) + np.float32(plan.floor))
     rows[UNEXPLAINED] = motion.structure * np.log(motion.unexplained + np.float32(LEAST_UNEXPLAINED))
-    own = np.arange(*stretch.frames) - stretch.first
-    earlier = own[:: CELL[0]].clip(max=len(stretch.smooth[0]) - 2)
-    now, later = (stretch.smooth[0][:, 1::2, 1::2][frames] for frames in (earlier, earlier + 1))
+    middles = stretch.lead + stretch.middles
+    before = (middles - 1).clip(0)
+    now, later = (stretch.smooth[0][:, 1::2, 1::2][frames] for frames in (before, before + 1))
     rows[CHANGE] = pool(np.square(later - now), 2) / np.float32(plan.noise)
     rows[EVEN_CHANGE] = np.square(blur(pool(later - now, 2))) / np.float32(plan.noise)
     rows[ALIVE], rows[BEATING], rows[FREQUENCY] = alive, beating, np.nan_to_num(frequency)
-    rows[BRIGHTNESS], rows[VARIANCE] = (
-        pool_frames(stretch.sharp[2][own], CELL[0]),
-        pool(footage.variation.smooth_variance, 2),
-    )
+    rows[BRIGHTNESS], rows[VARIANCE] = stretch.sharp[2][middles], pool(footage.variation.smooth_variance, 2)
     return np.ascontiguousarray(np.moveaxis(rows, 0, -1))
 
 
@@ -70,14 +67,14 @@ def _add_frequencies(sums: np.ndarray, pieces: np.ndarray, frequency: np.ndarray
         sums[:, columns] = np.bincount(places, values, len(sums) * BINS).reshape(-1, BINS)
 
 
-def cell_sums(pieces: np.ndarray, count: int, values: np.ndarray, smooth: np.ndarray, start: int) -> np.ndarray:
-    """(count, COLUMNS) for a lattice of `pieces` that begins at frame `start` of the blurred frames `smooth`."""
+def cell_sums(pieces: np.ndarray, count: int, values: np.ndarray, stretch: Stretch) -> np.ndarray:
+    """(count, COLUMNS), from the `pieces` and `values` of the cells of a stretch."""
     sums, sparse = np.zeros((count, COLUMNS), np.float32), pieces[:, ::2, ::2]
     sums[:, :LANES] = add_rows(values.reshape(-1, LANES), pieces, count)
-    curvature = moments(smooth, start + CELL[0] * np.arange(len(pieces)), 2 * STRIDE, sparse.shape[1:])
+    curvature = moments(stretch.smooth[0], stretch.lead + stretch.middles, 2 * STRIDE, sparse.shape[1:])
     sums[:, LANES : 3 * LANES] = add_rows(curvature, sparse, count)
     _add_frequencies(sums, pieces, values[..., FREQUENCY], None)
-    return sums
+    return sums * np.float32(stretch.cell[0] / CELL[0])
 
 
 def compressed(speed: np.ndarray | float) -> np.ndarray:

@@ -1,7 +1,7 @@
 """What the network sees of one frame. Nearly all of it is a ratio to the noise, on a logarithmic scale."""
 
 import numpy as np
-from numba import float32
+from numba import float32, uint64
 
 from napari_spacetime.core.jit import kernel
 from napari_spacetime.core.planes import blur, dilate, erode, quantile
@@ -41,28 +41,34 @@ def _squash(values: np.ndarray) -> None:
 
 
 @kernel
-def _courses(flows: np.ndarray, relative: np.ndarray, t: int, out: np.ndarray) -> None:
-    """Fill `out` (3, y, x) with the mean `relative` velocity and speed along the path of each patch of frame `t`.
+def _courses(flows: np.ndarray, ground: np.ndarray, t: int, places: np.ndarray, out: np.ndarray) -> None:
+    """Follow each patch of frame `t` a few steps either way, and add up its velocities relative to the ground.
 
-    Both inputs are (2, frames, y, x, 2 or more): displacements to the last and to the next frame. Paths end with the
-    frames or at their edge.
+    `flows` are a `Stretch`'s, and `ground` (2, frames, 2, 3) the motions of the ground to the last and the next frame.
+    `out` is (8, y, x) zeros. It gets the velocities (y, x) into and out of the frame; then the sums along the path
+    of the velocity, the speed and one. Paths end with the frames or at their edge. `places` is room for (2, y, x).
     """
     frames, height, width = flows.shape[1:4]
-    for i in range(height):
-        for j in range(width):
-            sum_y = sum_x = path = count = float32(0)
-            for way in range(2):
-                y, x, sign = float32(i + 0.5), float32(j + 0.5), 2 * way - 1
-                for s in range(t, min(max(t + sign * _COURSE_STEPS, -1), frames), sign):
-                    if not (0 <= y < height and 0 <= x < width):
-                        break
-                    row, column = int(y), int(x)
-                    vy, vx = relative[way, s, row, column, 0], relative[way, s, row, column, 1]
-                    sum_y, sum_x, count = sum_y + vy, sum_x + vx, count + float32(1)
-                    path += np.sqrt(vy * vy + vx * vx)
-                    y += flows[way, s, row, column, 0] * float32(1 / STRIDE)
-                    x += flows[way, s, row, column, 1] * float32(1 / STRIDE)
-            out[0, i, j], out[1, i, j], out[2, i, j] = sum_y / count, sum_x / count, path / count
+    for way in range(2):
+        sign = 2 * way - 1
+        for s in range(t, min(max(t + sign * _COURSE_STEPS, -1), frames), sign):
+            flow, motion, gain = flows[way, s], ground[way, s], float32(sign)
+            for i in range(height):
+                for j in range(width):
+                    y, x = (float32(i + 0.5), float32(j + 0.5)) if s == t else (places[0, i, j], places[1, i, j])
+                    if y < 0 or y >= height or x < 0 or x >= width:
+                        continue
+                    dy, dx = flow[uint64(y), uint64(x), 0], flow[uint64(y), uint64(x), 1]
+                    places[0, i, j], places[1, i, j] = y + dy * float32(1 / STRIDE), x + dx * float32(1 / STRIDE)
+                    y, x = y * float32(STRIDE), x * float32(STRIDE)
+                    vy = gain * (dy - motion[0, 0] * y - motion[0, 1] * x - motion[0, 2])
+                    vx = gain * (dx - motion[1, 0] * y - motion[1, 1] * x - motion[1, 2])
+                    if s == t:
+                        out[2 * way, i, j], out[2 * way + 1, i, j] = vy, vx
+                    out[4, i, j] += vy
+                    out[5, i, j] += vx
+                    out[6, i, j] += np.sqrt(vy * vy + vx * vx)
+                    out[7, i, j] += float32(1)
 
 
 def _ground_level(picture: np.ndarray) -> np.ndarray:
@@ -80,8 +86,8 @@ class Inputs:
         self.first = max(start - 2 * LAGS[-1] if stop + LAGS[-1] > footage.plan.shape[0] else start - LAGS[-1], 0)
         last = stop + LAGS[-1] * (2 if start < LAGS[-1] else 1)
         self.comparer = Comparer(np.asarray(footage.pictures[self.first : last]), footage.ground[self.first : last])
-        self.relative = stretch.flows[..., :2] - stretch.ground_flows
-        self.relative[0] *= -1
+        steps = np.arange(start, stop)
+        self.ground = np.array([-footage.ground[np.maximum(steps - 1, 0)], footage.ground[steps]], np.float32)
         self.ground_levels: dict[int, np.ndarray] = {}
         variation, noise = footage.variation, self._noise(footage.variation.mean)
         self.variation = np.array(
@@ -110,20 +116,18 @@ class Inputs:
             self.levels.noise_variance(picture) + np.float32(self.footage.plan.least_noise)
         )
 
-    def planes(self, t: int) -> tuple[np.ndarray, np.ndarray]:
-        """The planes of frame `t` of the clip, at half and at quarter size."""
-        fine = self._fine(t)
-        coarse = self._coarse(t)
+    def fill(self, t: int, fine: np.ndarray, coarse: np.ndarray) -> None:
+        """Write the planes of frame `t` of the clip, at half and at quarter size."""
+        self._fine(t, fine)
+        self._coarse(t, coarse)
         coarse[CALM] = quantile(fine[CHANGES][1, ::4, ::4], 0.15)
         coarse[STRONGEST] = self.strongest
         _squash(coarse[SALIENCE:].ravel())
         _squash(fine.ravel())
-        return fine, coarse
 
-    def _fine(self, t: int) -> np.ndarray:
+    def _fine(self, t: int, out: np.ndarray) -> None:
         stretch, picture = self.stretch, self.comparer.pictures[t - self.first]
         grey = stretch.sharp[0][t - stretch.first]
-        out = np.empty((FINE_PLANES, *picture.shape), np.float32)
         per_variance = 1 / self._noise(picture)
         per_sigma = np.sqrt(per_variance)
         quarter = stretch.sharp[2][t - stretch.first]
@@ -134,7 +138,8 @@ class Inputs:
             np.multiply(grey[i::2, j::2] - middle, gain, out=plane)
         out[ABOVE_GROUND] = (picture - self._ground_level(t)) * per_sigma / 2
         out[BRIGHTNESS] = 4 * picture
-        out[CHROMA] = 16 * stretch.chroma[t - stretch.frames[0]] if stretch.chroma.shape[1] else 0
+        chroma = self.footage.plan.chroma(stretch.raw[t - stretch.first, None])[0]
+        out[CHROMA] = 16 * chroma if len(chroma) else 0
         neighbours = (t + way if 0 <= t + way < self.footage.plan.shape[0] else t - way for way in (-1, 1))
         raw = np.minimum(*(pool(np.square(grey - stretch.sharp[0][n - stretch.first]), 2) for n in neighbours))
         out[RAW_CHANGE] = raw * per_variance * np.float32(HALF_NOISE)
@@ -149,19 +154,21 @@ class Inputs:
             variation = variation.take(rows, 1, mode="clip").take(columns, 2, mode="clip")
         out[VARIATION] = variation[:-1]
         out[FROM_MEDIAN] = (picture - self.footage.plan.steadying.align(self.variation[-1:], t, -2)[0]) * per_sigma
-        return out
 
-    def _coarse(self, t: int) -> np.ndarray:
+    def _coarse(self, t: int, out: np.ndarray) -> None:
         plan, stretch, at = self.footage.plan, self.stretch, t - self.stretch.frames[0]
-        back, ahead = np.moveaxis(self.relative[:, at], -1, 1) / np.float32(_SLOW)
+        sums = np.zeros((8, *out.shape[1:]), np.float32)
+        _courses(stretch.flows, self.ground, at, out[:2], sums)
+        sums[:7] *= np.float32(1 / _SLOW)
+        back, ahead = sums[0:2], sums[2:4]
         residuals = stretch.flows[:, at, ..., 2] / np.float32(plan.noise)
-        out = np.empty((COARSE_PLANES, *back.shape[1:]), np.float32)
         lean = np.square(residuals[0] + 1) / (np.square(residuals[0] + 1) + np.square(residuals[1] + 1))
         out[VELOCITY] = back + lean * (ahead - back)
         out[TURN] = np.sqrt(np.square(ahead - back).sum(0))
-        _courses(stretch.flows, self.relative, at, course := np.empty((3, *back.shape[1:]), np.float32))
-        out[COURSE], out[PATH_SPEED] = course[:2] / np.float32(_SLOW), course[2] / np.float32(_SLOW)
-        ground = np.moveaxis(stretch.ground_flows[1, at] - stretch.ground_flows[0, at], -1, 0) / np.float32(2 * _SLOW)
+        out[COURSE], out[PATH_SPEED] = sums[4:6] / sums[7], sums[6] / sums[7]
+        y, x = ((np.arange(n, dtype=np.float32) + 0.5) * STRIDE for n in out.shape[1:])
+        motion = (self.ground[1, at] - self.ground[0, at])[..., None, None] / np.float32(2 * _SLOW)
+        ground = (motion[:, 0] * y[:, None] + motion[:, 2]) + motion[:, 1] * x
         out[SCREEN_SPEED] = np.sqrt(np.square(out[VELOCITY] + ground).sum(0))
         out[WITH_GROUND] = (out[COURSE] * ground).sum(0) / (np.sqrt(np.square(ground).sum(0)) + 2)
         for vector, length in ((VELOCITY, SPEED), (COURSE, COURSE_SPEED)):
@@ -174,9 +181,8 @@ class Inputs:
         out[COURSE] *= out[COURSE_SPEED]
         out[RESIDUALS] = np.minimum(*residuals), np.maximum(*residuals)
         out[GRADIENT] = stretch.flows[1, at, ..., 3] / np.float32(plan.noise)
-        out[GROUND_SPEED] = np.hypot(*stretch.ground_flows[:, at, ::8, ::8].mean((1, 2)).T).mean() / _SLOW
-        energies = stretch.energies[0][:, at // 2]
+        out[GROUND_SPEED] = np.hypot(*(self.ground[:, at] @ (*np.divide(plan.frame, 2), 1)).T).mean() / _SLOW
+        energies = stretch.energies[0][:, at // stretch.cell[0]]
         out[ENERGIES] = energies * (24 / (energies.sum(0) + np.float32(plan.floor)))
         out[SHAKE] = 8 * plan.steadying.shifts.any()
         out[CONTRAST], out[FRAMES] = plan.noise**-0.5 / 8, min(plan.shape[0], _MANY_FRAMES) / 16
-        return out

@@ -153,9 +153,8 @@ class Network:
             values = self._apply(f"up{level}_{k}", values, level, values)
         return values
 
-    def __call__(self, fine: np.ndarray, coarse: np.ndarray) -> np.ndarray:
-        """The scores of one frame's `Inputs.planes`, with their rim. They are overwritten by the next call."""
-        self.fine[:], self.coarse[:] = fine, coarse
+    def __call__(self) -> np.ndarray:
+        """The scores, with their rim, for what `fine` and `coarse` hold. They are overwritten by the next call."""
         for call in self.calls:
             call()
         return self.scores

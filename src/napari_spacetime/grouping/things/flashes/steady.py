@@ -10,9 +10,9 @@ from napari_spacetime.core.clip import Clip
 from napari_spacetime.core.lanes import LANES
 from napari_spacetime.core.planes import dilate
 from napari_spacetime.core.progress import Progress, span
-from napari_spacetime.grouping.features.motion import CELL
 from napari_spacetime.grouping.footage import Footage
 from napari_spacetime.grouping.merging.graph import add_rows
+from napari_spacetime.grouping.plan import CELL
 from napari_spacetime.grouping.things.flashes.footprints import outline_flashes
 from napari_spacetime.grouping.things.flashes.signs import look_for_flashes, wide_parts
 from napari_spacetime.grouping.things.tracking import Tracks
@@ -50,15 +50,15 @@ class Flashes:
         for t, frame in enumerate(classes, start):
             frame *= np.pad(self._placed(self.others, t), extra, "edge")
 
-    def rows(self, values: np.ndarray, frames: tuple[int, int]) -> np.ndarray:
-        """The things' `Tracks.rows` for a range of `frames`, end to end, from the `values` of its cells."""
+    def rows(self, values: np.ndarray, frames: tuple[int, int], length: int) -> np.ndarray:
+        """The things' `Tracks.rows` for a range of `frames`, end to end, from the `values` of cells of that `length`."""
         rows, count = [], int(self.labels.max())
         for t in range(*frames):
             if t == frames[0] or (self.shifts[t] != self.shifts[t - 1]).any():
                 y, x = (labels := self._placed(self.labels, t)).nonzero()
                 numbers, cells = labels[y, x] - 1, y // CELL[1] * values.shape[2] + x // CELL[2]
                 areas, *places = (np.bincount(numbers, weights, count) for weights in (None, y, x))
-            sums = add_rows(values[(t - frames[0]) // CELL[0]].reshape(-1, LANES).take(cells, 0), numbers, count)
+            sums = add_rows(values[(t - frames[0]) // length].reshape(-1, LANES).take(cells, 0), numbers, count)
             means = np.column_stack([*places, _CERTAINTY * areas, sums]) / areas.clip(1)[:, None]
             rows.append(np.column_stack([np.arange(count), np.full(count, t), areas, means])[areas > 0])
         return np.concatenate(rows, dtype=np.float32)

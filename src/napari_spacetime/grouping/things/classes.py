@@ -1,0 +1,241 @@
+"""The class of every pixel of a window: from the network in some frames, and along the flow in those between."""
+
+import math
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from numba import float32, uint64
+
+from napari_spacetime.core.jit import copy_run, inlined, kernel
+from napari_spacetime.core.planes import dilate
+from napari_spacetime.grouping.fitted import CONSTANTS
+from napari_spacetime.grouping.footage import Footage, Stretch
+from napari_spacetime.grouping.things.inputs import Inputs
+from napari_spacetime.grouping.things.network import Network
+from napari_spacetime.signals.motion.patches import STRIDE
+
+DEAD, FIELD, BEATING, THING, CONTACT = range(5)
+"""The classes of pixels. A field is alive, but no single thing. CONTACT is the part of a thing next to another."""
+
+ALIVE, SINGLE, _BEATS, _TOUCHES, ODDS = range(5)
+"""A pixel's log odds: that it is alive; if so, a thing; if not, beating; and a contact."""
+STEPS = 8
+"""Log odds are int8, in this many steps to a unit."""
+_SUREST = 60
+"""In those steps. The difference of two log odds still fits in int8."""
+
+_MAYBE = -5 * STEPS
+"""Things move along the flow, down to these log odds. A field may flow within a border that stays."""
+
+_KEY_FRAMES = 4
+"""The network sees at least one frame in so many. A thing that came and went between them is too brief to keep."""
+_SURE = 2
+"""The log odds from which a thing counts when two frames are compared."""
+_LIFE_CHANGE, _THING_CHANGE = 0.015, {2: 0.7, 3: 0.4, 4: 0.2}
+"""Two frames agree if they differ in life on under this share of the pixels for each frame between them, and if their
+things differ by under this share of what they have in common. Interpolation mends more across a shorter gap."""
+_FEW, _FAR = 3, 3
+"""Nor may more than so many samples of a thing be missing further than so many squares of 4 × 4 samples from any thing
+that both have: a small, fast thing counts beside a large one too."""
+
+
+class Decision(NamedTuple):
+    """The fitted constants of turning log odds into classes."""
+
+    memory: float
+    """What a pixel's log odds in a neighbouring frame count for, beside its own..."""
+    surest: float
+    """...once they are capped at this."""
+    alive: float
+    """This and the next three are the odds that a pixel has to pass."""
+    thing: float
+    thing_in_field: float
+    """Where most of the view is alive, as under a moving camera, a doubtful pixel more likely belongs to that."""
+    contact: float
+
+
+@inlined
+def _either(a: np.float32, b: np.float32) -> np.float32:
+    """Nearly log(e^a + e^b)."""
+    return max(a, b) + max(float32(0.7) - float32(0.3) * abs(a - b), float32(0))
+
+
+@inlined
+def _byte(odds: np.float32) -> np.int32:
+    return np.int32(min(max(odds * float32(STEPS), float32(-_SUREST)), float32(_SUREST))) & np.int32(255)
+
+
+@kernel
+def _log_odds(scores: np.ndarray, row: np.ndarray, out: np.ndarray) -> None:
+    """Fill `out` from the network's `scores`, which are at half size with a rim.
+
+    `out` is (y, x) int32, whose four bytes are a pixel's log odds. `row` is (5, x), room for the scores of a row.
+    """
+    for y in range(len(out)):
+        for j in range(out.shape[1] // 2):
+            for c in range(5):
+                at = 4 * c + 2 * (y & 1)
+                copy_run(row, c * row.shape[1] + 2 * j, scores, ((y // 2 + 1) * scores.shape[1] + j + 1) * 32 + at, 2)
+        for x in range(out.shape[1]):
+            dead, field, thing, beating = row[0, x], row[1, x], row[2, x], row[3, x]
+            area = _either(field, beating)
+            low = _byte(_either(area, thing) - dead) | _byte(thing - area) << 8
+            out[y, x] = low | _byte(beating - field) << 16 | _byte(row[4, x]) << 24
+
+
+@inlined
+def _thing(odds: np.ndarray, at: int) -> int:
+    return min(odds[uint64(at + ALIVE)], odds[uint64(at + SINGLE)])
+
+
+@kernel
+def _carry(
+    other: np.ndarray, flow: np.ndarray, owed: np.ndarray, share: int, surest: int, band: np.ndarray, out: np.ndarray
+) -> None:
+    """Mix `share` 256ths of the `other` frame's log odds into `out`, along the `flow` of its cells to that frame.
+
+    Both frames are flat, and as many cells large as `flow`. Cells move by whole pixels; `owed` (y, x, 2) keeps the
+    fractions for the next call. `band` has room for one row of cells.
+    """
+    height, width, run = STRIDE * flow.shape[0], STRIDE * flow.shape[1], STRIDE * ODDS
+    part, most, half = np.int16(share), np.int16(surest), np.int16(128)
+    for i in range(flow.shape[0]):
+        for j in range(flow.shape[1]):
+            down, right = flow[i, j, 0] + owed[i, j, 0], flow[i, j, 1] + owed[i, j, 1]
+            owed[i, j, 0], owed[i, j, 1] = down - np.rint(down), right - np.rint(right)
+            top = min(max(STRIDE * i + int(np.rint(down)), 0), height - STRIDE)
+            left = min(max(STRIDE * j + int(np.rint(right)), 0), width - STRIDE)
+            here, there = ((STRIDE * i + 2) * width + STRIDE * j + 2) * ODDS, ((top + 2) * width + left + 2) * ODDS
+            if max(_thing(other, here), _thing(other, there)) < _MAYBE:
+                top, left = STRIDE * i, STRIDE * j
+            for row in range(STRIDE):
+                copy_run(band, row * width * ODDS + j * run, other, ((top + row) * width + left) * ODDS, run)
+        target = out[i * len(band) : (i + 1) * len(band)]
+        for k in range(len(band)):
+            past = min(max(np.int16(band[k]), np.int16(-most)), most)
+            target[k] += np.int16(part * np.int16(past - target[k]) + half) >> 8
+
+
+class _Carrier:
+    """Carries log odds from one frame into another."""
+
+    def __init__(self, flows: np.ndarray) -> None:
+        self.owed = np.zeros((*flows.shape[2:4], 2), np.float32)
+        self.band = np.empty(STRIDE * STRIDE * flows.shape[3] * ODDS, np.int8)
+
+    def __call__(self, other: np.ndarray, flow: np.ndarray, share: float, out: np.ndarray, most: int = _SUREST) -> None:
+        _carry(other.ravel(), flow, self.owed, round(256 * share), most, self.band, out.ravel())
+
+
+def _agree(first: np.ndarray, second: np.ndarray, gap: int) -> bool:
+    """Whether two frames' log odds, brought to the same place, show the same life and the same things."""
+    (was_alive, was), (alive, now) = (
+        (odds[::2, ::2, ALIVE] > 0, np.minimum(odds[::2, ::2, ALIVE], odds[::2, ::2, SINGLE])) for odds in (first, second)
+    )
+    both, either = np.minimum(was, now) > 0, np.maximum(was, now)
+    changed = (either > STEPS * _SURE) & ~both
+    if (
+        np.count_nonzero(was_alive != alive) > _LIFE_CHANGE * gap * alive.size
+        or np.count_nonzero(changed) > _THING_CHANGE[gap] * np.count_nonzero(both) + _FEW
+    ):
+        return False
+    rows, columns = np.nonzero(changed & (either > STEPS * (_SURE + 1)))
+    return len(rows) <= _FEW or np.count_nonzero(~dilate(both[::4, ::4], _FAR)[rows // 4, columns // 4]) <= _FEW
+
+
+def score_pixels(footage: Footage, stretch: Stretch) -> tuple[np.ndarray, list[int]]:
+    """The (t, y, x, ODDS) int8 log odds of a stretch, and the frames in which the network has filled them in.
+
+    It sees every few frames first. Where the flow does not lead from one of them to the next, it sees the one halfway.
+    """
+    inputs, network = Inputs(footage, stretch), Network(footage.variation.mean.shape)
+    count, carry = len(range(*stretch.frames)), _Carrier(stretch.flows)
+    odds, row = np.empty((count, *footage.plan.frame, ODDS), np.int8), np.empty((5, footage.plan.frame[1]), np.float32)
+    scored: list[int] = []
+
+    def score(t: int) -> None:
+        inputs.fill(stretch.frames[0] + t, network.fine, network.coarse)
+        _log_odds(network(), row, odds[t].view(np.int32)[..., 0])
+        scored.append(t)
+
+    def bisect(start: int, stop: int) -> None:
+        if stop - start > 1:
+            middle = (start + stop) // 2
+            carry.owed[:], odds[middle] = 0, 0
+            carry(odds[stop], stretch.flows[1, start:stop].sum(0), 1, odds[middle])
+            if not _agree(odds[start], odds[middle], stop - start):
+                score(middle)
+                bisect(start, middle)
+                bisect(middle, stop)
+
+    keys = list(range(1, count, _KEY_FRAMES))
+    keys += [count - 1] * (len(keys) < 2 and count - 1 not in keys)
+    for t in keys:
+        score(t)
+    for start, stop in pairwise(keys):
+        bisect(start, stop)
+    scored.sort()
+    if len(scored) > 1:  # the ends get the spacing that was needed beside them
+        first, last = scored[1] - scored[0], scored[-1] - scored[-2]
+        if 2 * (count - 1 - scored[-1]) > last:
+            score(count - 1)
+            bisect(keys[-1], count - 1)
+        if first == 1:
+            score(0)
+    return odds, sorted(scored)
+
+
+@kernel
+def _decide(odds: np.ndarray, alive: int, thing: int, contact: int, out: np.ndarray) -> None:
+    """Fill the flat `out` with classes, from the flat log `odds` and the three thresholds."""
+    for p in range(len(out)):
+        at = p * ODDS
+        single = THING + (odds[at + _TOUCHES] > np.int8(contact))
+        living = single if odds[at + SINGLE] > np.int8(thing) else FIELD + (odds[at + _BEATS] > 0)
+        out[p] = living if odds[at + ALIVE] > np.int8(alive) else DEAD
+
+
+def classify_pixels(odds: np.ndarray, scored: list[int], flows: np.ndarray) -> np.ndarray:
+    """(t, y, x) uint8 classes, from what `score_pixels` gave and the `flows` of its `Stretch`.
+
+    The log `odds` are changed in place: those of the `scored` frames are smoothed along the flow, and the others are
+    interpolated along it.
+    """
+    fitted, carry = Decision(**CONSTANTS["decision"]), _Carrier(flows)
+    share, surest = fitted.memory / (1 + fitted.memory), min(round(STEPS * fitted.surest), _SUREST)
+    since = [t - max((s for s in scored if s < t), default=-len(odds)) for t in range(len(odds))]
+    for t in range(scored[0] + 1, len(odds)):
+        if t in scored:
+            carry(odds[t - 1], flows[0, t], share / since[t] ** 2, odds[t], surest)
+            carry.owed[:] = 0
+        else:
+            odds[t] = 0
+            carry(odds[t - 1], flows[0, t], 1, odds[t])
+    carry.owed[:] = 0
+    for t in reversed(range(scored[-1])):
+        if t in scored:
+            carry(odds[t + 1], flows[1, t], share, odds[t], surest)
+            carry.owed[:] = 0
+        elif t < scored[0]:
+            odds[t] = 0
+            carry(odds[t + 1], flows[1, t], 1, odds[t])
+        else:
+            carry(odds[t + 1], flows[1, t], since[t] / (since[t] + 1), odds[t])
+    classes = np.empty(odds.shape[:3], np.uint8)
+    lively = np.mean(odds[:, ::8, ::8, ALIVE] > 0) > 0.5
+    single = fitted.thing_in_field if lively else fitted.thing
+    alive, thing, contact = (round(STEPS * math.log(least)) for least in (fitted.alive, single, fitted.contact))
+    _decide(odds.ravel(), alive, thing, contact, classes.ravel())
+    return classes
+
+
+def doubtful_things(odds: np.ndarray) -> np.ndarray:
+    """Which of these pixels are surely alive, but not surely a thing."""
+    least = STEPS * CONSTANTS["joining"]["certain"]
+    return (odds[..., SINGLE] < least) & (odds[..., ALIVE] > least)
+
+
+def chance_alive(odds: np.ndarray) -> np.ndarray:
+    """The probability that each of these pixels is alive."""
+    return 1 / (1 + np.exp(odds[..., ALIVE] * np.float32(-1 / STEPS)))

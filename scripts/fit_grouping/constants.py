@@ -15,7 +15,8 @@ from napari_spacetime.grouping import survey
 from napari_spacetime.grouping.fitted import CONSTANTS
 from napari_spacetime.grouping.footage import frames_needed, read_footage, read_stretch
 from napari_spacetime.grouping.plan import make_plan
-from napari_spacetime.grouping.things.detection import classify_pixels, detect, score_pixels
+from napari_spacetime.grouping.things.classes import classify_pixels, score_pixels
+from napari_spacetime.grouping.things.detection import detect
 from napari_spacetime.grouping.things.joining import join_tracklets
 from napari_spacetime.grouping.things.tracking import Tracker
 from napari_spacetime.settings.grouping import GroupingSettings
@@ -70,17 +71,17 @@ def things_objective(recordings: Sequence[Recording]) -> Callable[[], float]:
         footage, windows = read_footage(plan, clip, silent), []
         for frames in map(plan.frames, plan.windows):
             stretch = read_stretch(footage, clip.data[slice(*frames_needed(plan, frames))], frames)
-            windows.append((score_pixels(footage, stretch), stretch.flows))
+            windows.append((*score_pixels(footage, stretch), stretch.flows))
         replays.append((recording, plan.shape, footage.ground, windows))
     return lambda: _mean([_things_scores(*arguments) for arguments in replays])
 
 
 def _things_scores(recording: Recording, shape: tuple, ground: np.ndarray, windows: list[tuple]) -> dict[str, float]:
     tracker, frames = Tracker(shape[1:]), []
-    for margins, flows in windows:
+    for kept, scored, flows in windows:
         values = np.zeros((*flows.shape[2:4], LANES), np.float32)
-        margins = margins.copy()
-        for classes, odds, flow in zip(classify_pixels(margins, flows), margins, flows[0], strict=True):
+        smoothed = kept.copy()
+        for classes, odds, flow in zip(classify_pixels(smoothed, scored, flows), smoothed, flows[0], strict=True):
             things = detect(classes[: shape[1], : shape[2]], odds, flow, values)
             frames.append((things.pixels, tracker.step(things, ground[max(len(frames) - 1, 0)])))
     tree, kept = join_tracklets(tracker.found, GroupingSettings.parse().resolved().min_size)
@@ -94,13 +95,13 @@ def fields_objective(recordings: Sequence[Recording]) -> Callable[[], float]:
     """The mean score on generated scenes and real mosaics, whose pixels are classified only once."""
     drawn = [scenes.make(name, seed=seed, size=0.7, frames=20) for seed, name in enumerate(2 * _SCENES)]
     mosaics = [recording for recording in recordings if recording.meaning == "textures"]
-    known: dict[tuple, np.ndarray] = {}
+    known: dict[tuple, tuple] = {}
 
-    def remembered(footage, stretch, score=survey.score_pixels) -> np.ndarray:
+    def remembered(footage, stretch, score=survey.score_pixels) -> tuple:
         key = (footage.plan.levels.offset, footage.plan.noise, stretch.frames)
         if key not in known:
             known[key] = score(footage, stretch)
-        return known[key].copy()
+        return known[key][0].copy(), known[key][1]
 
     def objective() -> float:
         with mock.patch.object(survey, "score_pixels", remembered):

@@ -36,9 +36,12 @@ def _examples(chance: Chance, clip: Labelled, count: int) -> Iterator[np.ndarray
     footage, first = read_footage(plan, source, silent), chance.pick(*known)
     frames = next(frames for frames in map(plan.frames, plan.windows) if frames[1] > first)
     planes = inputs.Inputs(footage, read_stretch(footage, source.data[slice(*frames_needed(plan, frames))], frames))
+    fine = np.empty((inputs.FINE_PLANES, *(side // 2 for side in plan.frame)), np.float32)
+    coarse = np.empty((inputs.COARSE_PLANES, *(side // 4 for side in plan.frame)), np.float32)
     times = chance.rng.permutation(known[(known >= frames[0]) & (known < frames[1])])
     for t in np.resize(times, min(count, len(times) * (1 + (max(plan.frame) > 1.2 * SIDE)))):
-        (fine, coarse), truth = planes.planes(t), clip.truth(distinct[t])
+        planes.fill(t, fine, coarse)
+        truth = clip.truth(distinct[t])
         if np.hypot(*footage.pan[t]) > _PANNING:
             truth.allowed[truth.allowed == DEAD | FIELD] = FIELD
         things = np.argwhere(truth.allowed == THING)

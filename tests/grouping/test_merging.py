@@ -15,7 +15,8 @@ seeds = some.integers(0, 999)
 
 def random_graph(seed):
     """Few distinct values, so that costs tie."""
-    return cell_graph(plain_cells(0.05 * np.random.default_rng(seed).integers(0, 4, (2, 3, 5, 6))))
+    cells = plain_cells(0.05 * np.random.default_rng(seed).integers(0, 4, (2, 3, 5, 6)))
+    return cell_graph(cells, np.arange(90).reshape(3, 5, 6))
 
 
 @given(some.lists(some.tuples(some.integers(0, 24), some.integers(0, 24)), max_size=40))

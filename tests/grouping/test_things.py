@@ -10,7 +10,8 @@ import napari_spacetime as st
 from napari_spacetime.core.lanes import LANES
 from napari_spacetime.grouping.fitted import WEIGHTS
 from napari_spacetime.grouping.things import inputs, network
-from napari_spacetime.grouping.things.detection import CONTACT, THING, detect
+from napari_spacetime.grouping.things.classes import CONTACT, THING
+from napari_spacetime.grouping.things.detection import detect
 from napari_spacetime.grouping.things.joining import join_tracklets
 from napari_spacetime.grouping.things.tracking import Tracker
 from tests import textures
@@ -23,7 +24,8 @@ def discs(places, radius):
 
 
 def detected(classes):
-    return detect(classes, np.full((*Y.shape, 4), 50, np.int8), np.zeros((16, 32, 2)), np.zeros((16, 32, LANES)))
+    flow, values = (np.zeros((16, 32, n), np.float32) for n in (4, LANES))
+    return detect(classes.astype(np.uint8), np.full((*Y.shape, 4), 50, np.int8), flow, values)
 
 
 def followed(masks):
@@ -128,9 +130,11 @@ def test_the_kernels_compute_the_network_at_any_size(height, width):
     fine = rng.random((inputs.FINE_PLANES, 2 * height, 2 * width), np.float32)
     coarse = rng.random((inputs.COARSE_PLANES, height, width), np.float32)
     run = network.Network(fine.shape[1:])
-    run(fine[::-1].copy(), coarse)  # its arrays are reused
+    run.fine[:], run.coarse[:] = fine[::-1], coarse
+    run()  # its arrays are reused
+    run.fine[:] = fine
     expected = plain_network(np.moveaxis(fine, 0, -1), np.moveaxis(coarse, 0, -1))
-    np.testing.assert_allclose(run(fine, coarse)[1:-1, 1:-1], expected, atol=2e-3, rtol=1e-3)
+    np.testing.assert_allclose(run()[1:-1, 1:-1], expected, atol=2e-3, rtol=1e-3)
 
 
 def test_a_thing_that_comes_back_the_way_it_went_leaves_no_ghost_on_its_path():

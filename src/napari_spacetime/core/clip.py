@@ -216,9 +216,15 @@ def _read_part(data: Volume, first: int, box: tuple[slice, slice], factor: int, 
     for t in range(first + start, first + stop):
         frame = fetch(data, (t, *box))
         if factor > 1:
-            mean = np.mean([frame[i::factor, j::factor] for i in range(factor) for j in range(factor)], 0, float)
+            exact = np.uint16 if frame.dtype == np.uint8 and factor <= 16 else np.float64
+            rows = frame.reshape(-1, factor, frame[0].size).sum(1, exact).reshape(-1, *frame.shape[1:])
+            columns = np.moveaxis(rows, 1, -1)  # so that the long axis, not the colours, is the inner loop
+            total = np.zeros(columns[..., ::factor].shape, np.promote_types(exact, np.float32))
+            for j in range(factor):
+                total += columns[..., j::factor]
+            mean = np.moveaxis(total / factor**2, -1, 1)
             frame = mean if frame.dtype.kind == "f" else np.rint(mean)
-        frames.append(frame.astype(data.dtype))
+        frames.append(frame.astype(data.dtype, order="C"))
     return np.stack(frames)
 
 
@@ -391,7 +397,9 @@ def to_grey(
     if frames.ndim == 4 and frames.dtype == np.uint8 and frames.flags.c_contiguous:  # ordinary video
         from napari_spacetime.core.planes import weigh_colours
 
-        weigh_colours(frames.reshape(count, height, 3 * width), tuple(np.float32(np.array([*weights, -offset]) * gain)), grey)
+        weigh_colours(
+            frames.reshape(count, height, 3 * width), tuple(np.float32(np.array([*weights, -offset]) * gain)), grey
+        )
     else:
         for frame, out in zip(frames, grey[:, :height, :width], strict=True):  # one frame stays in the cache
             values: np.ndarray = frame.astype(np.float64 if frames.dtype.itemsize > 2 else np.float32, order="C")

@@ -2,5 +2,4 @@ from .paper.features import group_features as group_features
 from .result import Grouping as Grouping
 from .run import estimate as estimate
 from .run import group as group
-from .table.regions import GROUND_KINDS as GROUND_KINDS
 from .table.regions import KINDS as KINDS

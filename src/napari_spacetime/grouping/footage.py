@@ -1,6 +1,7 @@
 """What Grouping measures from the pixels: first of the whole clip, then of each window of frames."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -37,7 +38,7 @@ class Footage:
     """(t, 2, 3): the motion of the ground from each frame to the next; for the last, that of the step before."""
     variation: Variation
 
-    @property
+    @cached_property
     def pan(self) -> np.ndarray:
         """(t, 2): the velocity of the ground in the middle of each frame, without vibration and drift."""
         return self.ground @ (*np.divide(self.plan.frame, 2), 1) - self.plan.shake

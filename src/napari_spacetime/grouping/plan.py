@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise, product
 
 import numpy as np
@@ -75,7 +75,7 @@ class Plan:
         size = self.settings.cell_size
         return (max(size // 2, 1), size, size)
 
-    @property
+    @cached_property
     def frame(self) -> tuple[int, int]:
         """The size of a frame once it is filled out to whole cells and patches."""
         step = math.lcm(self.cell[1], STRIDE)
@@ -88,7 +88,7 @@ class Plan:
         t, y, x = (-(-n // size) for n, size in zip((self.shape[0], *self.frame), self.cell, strict=True))
         return (t, y, x)
 
-    @property
+    @cached_property
     def windows(self) -> list[tuple[int, int]]:
         """The time steps of the lattice in near-equal (start, stop) ranges."""
         steps, height, width = self.lattice
@@ -125,12 +125,12 @@ class Plan:
         """The same over the region's whole life."""
         return self.least_area * min(self.shape[0], _SHORTEST_LIFE)
 
-    @property
+    @cached_property
     def clock(self) -> np.ndarray:
         """(t,): the time of each frame, in the source's usual frames."""
         return np.r_[0, np.cumsum(np.where(self.gaps & (self.steps > _LONGEST_GAP), 1, self.steps)[:-1])]
 
-    @property
+    @cached_property
     def shake(self) -> np.ndarray:
         """(t, 2): the part of each step's displacement that is vibration or drift."""
         return np.diff(self.steadying.shifts, axis=0)[np.arange(self.shape[0]).clip(max=self.shape[0] - 2)]

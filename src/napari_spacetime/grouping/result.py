@@ -1,15 +1,16 @@
 """The result of `group`."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
 from napari_spacetime.core.geometry import Geometry
-from napari_spacetime.core.lazy import LazyVolume, Volume, fetch
+from napari_spacetime.core.lazy import Volume
 from napari_spacetime.core.result import Array, History, Record, Result
 from napari_spacetime.errors import SpacetimeError
+from napari_spacetime.grouping.labels import relabelled
 from napari_spacetime.grouping.merging.tree import Tree
 from napari_spacetime.grouping.table.regions import PROPERTIES, merged_presence, region_table
 from napari_spacetime.grouping.table.version1 import properties_from_sums
@@ -17,19 +18,6 @@ from napari_spacetime.settings.grouping import GroupingSettings
 
 if TYPE_CHECKING:
     import pandas as pd
-
-
-def _read_relabelled(volume: Volume, lookup: np.ndarray, start: int, stop: int) -> np.ndarray:
-    frames = fetch(volume, slice(start, stop))
-    out = np.empty(frames.shape, lookup.dtype)
-    for frame, to in zip(frames, out, strict=True):  # `take` widens its indices, so a frame at a time
-        lookup.take(frame, out=to, mode="clip")
-    return out
-
-
-def relabelled(volume: Volume, lookup: np.ndarray) -> Volume:
-    """`lookup[volume]`, computed when it is indexed."""
-    return LazyVolume(partial(_read_relabelled, volume, lookup), volume.shape, lookup.dtype)
 
 
 def labels_by_size(regions: np.ndarray, voxels: np.ndarray) -> np.ndarray:
@@ -64,6 +52,8 @@ class Grouping(Result):
     """The PROPERTIES of each node of the tree."""
     _presence: np.ndarray
     """Rows of a piece, counted from zero, a frame, and its pixels in that frame."""
+    binning: int = 1
+    """The side of the squares of pixels that were averaged first. All else is in the clip's own pixels."""
     history: History = field(default_factory=History, repr=False, kw_only=True)
 
     @property
@@ -172,7 +162,7 @@ class Grouping(Result):
         arrays = {"labels": Array(self.labels, "tyx", labels=True), "pieces": Array(self.pieces, "tyx", labels=True)}
         plain = {"lookup": self.lookup, **vars(self._tree), "properties": self._properties, "presence": self._presence}
         arrays |= {name: Array(values) for name, values in plain.items()}
-        values = {"settings": self.settings.model_dump(), "property_names": list(PROPERTIES)}
+        values = {"settings": self.settings.model_dump(), "property_names": list(PROPERTIES), "binning": self.binning}
         return Record(self.kind, self.geometry, arrays, {"regions": self.regions}, values)
 
     @classmethod
@@ -192,5 +182,5 @@ class Grouping(Result):
                 tree, lookup, cells, motions, record.tables["regions"], record.geometry.fps
             )
         result = cls(record.arrays["pieces"].data, lookup, settings, record.geometry, tree, properties, presence)
-        result.regions = record.tables["regions"]
+        result.regions, result.binning = record.tables["regions"], record.values.get("binning", 1)
         return result

@@ -17,13 +17,16 @@ from napari_spacetime.core.progress import Progress, silent, span
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.grouping import survey
 from napari_spacetime.grouping.assembly import Assembly
+from napari_spacetime.grouping.binning import binned, choose_binning
 from napari_spacetime.grouping.borders import outline
 from napari_spacetime.grouping.features.periods import find_periods
 from napari_spacetime.grouping.footage import Footage, read_footage
+from napari_spacetime.grouping.labels import enlarged_presence, relabelled
 from napari_spacetime.grouping.merging.pieces import Window, link_windows
 from napari_spacetime.grouping.paper.pieces import link_modes
 from napari_spacetime.grouping.plan import Plan, make_plan
-from napari_spacetime.grouping.result import Grouping, labels_by_size, relabelled
+from napari_spacetime.grouping.result import Grouping, labels_by_size
+from napari_spacetime.grouping.table.regions import merged_presence, unbinned
 from napari_spacetime.grouping.things.flashes.steady import Flashes, find_flashes
 from napari_spacetime.grouping.things.tracking import Tracker
 from napari_spacetime.settings.grouping import GroupingSettings
@@ -79,10 +82,12 @@ def group(
     >>> regions[regions.alive].kind.tolist()
     ['beating']
     """
-    chosen = GroupingSettings.parse(**settings)
+    chosen = GroupingSettings.parse(**settings).resolved()
     source = as_clip(stack, fps=fps, pixel_size=pixel_size, min_frames=MIN_FRAMES)
     progress("Measuring noise", 0.0)
-    plan, clip, distinct = make_plan(source, chosen, span(progress, 0, 0.05))
+    binning = chosen.binning or (choose_binning(source, span(progress, 0, 0.01)) if chosen.preset == "auto" else 1)
+    small = binned(source, binning, span(progress, 0.01, 0.03))
+    plan, clip, distinct = make_plan(small, chosen.for_bins(binning), span(progress, 0.03, 0.05))
     if math.prod(plan.lattice) * math.prod(np.minimum(2 * np.array(plan.reach), plan.lattice)) > _MAX_PAPER_WORK:
         raise SpacetimeError("Mean shift would take days on this clip; use larger cells or smaller bandwidths.")
     footage = read_footage(plan, clip, span(progress, 0.05, 0.13))
@@ -99,18 +104,20 @@ def group(
         passes.footage.pan,
         lambda: progress("Merging", 0.85),
     )
-    pieces = scratch.allocate(plan.shape, np.int32)
-    outlines = passes.outline(assembly, pieces, span(progress, 0.85, 0.99))
+    outlines = passes.outline(assembly, span(progress, 0.85, 0.98))
     leaves, tree, properties, presence = assembly.finish(
-        outlines, passes.lattices.pieces, lambda: progress("Merging", 0.99)
+        outlines, passes.lattices.pieces, lambda: progress("Merging", 0.98)
     )
+    if binning > 1:
+        presence = enlarged_presence(passes.marks, binning, source.shape[1:], span(progress, 0.98, 1))
+        presence, properties = merged_presence(presence, leaves), unbinned(properties, binning)
     progress("Merging", 1.0)
-    pieces = relabelled(pieces, leaves + 1)
+    pieces = relabelled(passes.marks, leaves + 1, binning, source.shape[1:])
     if len(distinct) < source.shape[0]:
         pieces, presence = _with_repeats(pieces, presence, distinct, source.shape[0])
     voxels = np.bincount(presence[:, 0], presence[:, 2])
     lookup = labels_by_size(tree.cut(len(voxels), chosen.granularity), voxels)
-    return Grouping(pieces, lookup, plan.settings, source.geometry, tree, properties, presence)
+    return Grouping(pieces, lookup, chosen, source.geometry, tree, properties, presence, binning)
 
 
 @dataclass
@@ -158,14 +165,14 @@ class _Passes:
             self.sums.append(found.sums)
             yield found.fields
 
-    def outline(self, assembly: Assembly, out: Volume, progress: Progress) -> list[tuple[np.ndarray, ...]]:
-        """Write each pixel's piece to `out`."""
+    def outline(self, assembly: Assembly, progress: Progress) -> list[tuple[np.ndarray, ...]]:
+        """Replace each pixel's mark by its piece."""
         plan, numberings = self.plan, assembly.numberings()
         blocks = []
         for n, steps in enumerate(plan.windows):
             source = window(self.clip.data, *outline.frames_needed(plan, steps))
             both = numberings[max(n - 1, 0)], numberings[n]
-            blocks.append((plan, source, steps, self.lattices, self.marks, *both, assembly.tracklet_pieces, out))
+            blocks.append((plan, source, steps, self.lattices, self.marks, *both, assembly.tracklet_pieces))
         return list(map_blocks(outline.outline, blocks, progress, "Outlining regions", plan.window_bytes))
 
 

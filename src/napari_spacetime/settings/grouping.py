@@ -75,6 +75,15 @@ class GroupingSettings(Settings):
         low=0,
         high=1e6,
     )
+    binning: int | None = setting(
+        None,
+        "Binning",
+        "Side of the squares of pixels that are averaged first, for speed. Results keep the clip's size. When unset, "
+        "large frames are binned as far as they lose no detail; 1 turns that off.",
+        unit="px",
+        low=1,
+        high=16,
+    )
     cell_size: int = setting(
         4,
         "Grid spacing",
@@ -90,6 +99,13 @@ class GroupingSettings(Settings):
         if self.preset == "auto" and self.cell_size != type(self).model_fields["cell_size"].default:
             raise ValueError("Only the 'paper' preset can change cell_size; downscale the clip for a coarser grid.")
         return self
+
+    def for_bins(self, binning: int) -> Self:
+        """These settings for a clip whose pixels are squares of `binning` of the original's."""
+        width, area = self.space_bandwidth, self.min_size
+        return self.model_copy(
+            update={"space_bandwidth": width and width / binning, "min_size": area and area / binning**2}
+        )
 
     def resolved(self) -> Self:
         """These settings with the preset's value for each that is unset."""

@@ -1,14 +1,15 @@
 """The last pass over a window of frames: the piece of every pixel."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from numba import float32
+from numba import float32, uint64
 
 from napari_spacetime.core.clip import read_frames
-from napari_spacetime.core.jit import kernel
+from napari_spacetime.core.jit import kernel, subroutine
 from napari_spacetime.core.lazy import Volume, fetch
-from napari_spacetime.core.planes import blur
+from napari_spacetime.core.planes import blur, dilate, erode
 from napari_spacetime.core.pyramid import pool, resample
 from napari_spacetime.grouping.borders.refine import Refiner
 from napari_spacetime.grouping.plan import Plan
@@ -33,66 +34,79 @@ class Numbering:
     """Their numbers in the whole clip."""
 
 
+@subroutine
+def _nearest_piece(
+    y: int, x: int, live: bool, region: int, grey: np.ndarray, pieces: np.ndarray, regions: np.ndarray,
+    alive: np.ndarray, tones: np.ndarray,
+) -> int:  # fmt: skip
+    """The piece of a cell near a pixel, and of like brightness.
+
+    The cell is as alive as the pixel, if one of the nearest is. Among those, it lies in the pixel's `region`, if one
+    does. `grey` is given by pixel and the others by cell. If `grey` has no rows, only life and distance count.
+    """
+    top, bottom, left, right = (y - 2) // STRIDE, (y + 2) // STRIDE, (x - 2) // STRIDE, (x + 2) // STRIDE
+    best, piece, reach = float32(np.inf), 0, 0
+    while best >= _DISAGREEMENT and reach < 2:
+        for i in range(max(top - reach, 0), min(bottom + reach + 1, pieces.shape[0])):
+            for j in range(max(left - reach, 0), min(right + reach + 1, pieces.shape[1])):
+                dy, dx = float32(STRIDE * i + 1.5 - y), float32(STRIDE * j + 1.5 - x)
+                distance = dy * dy + dx * dx + float32(4) * _DISAGREEMENT * float32(alive[i, j] != live)
+                if len(grey):
+                    tone = tones[i, j] - grey[y, x]
+                    distance += min(_TONE * tone * tone, float32(1e3)) + _DISAGREEMENT * float32(
+                        regions[i, j] != region
+                    )
+                if distance < best:
+                    best, piece = distance, pieces[i, j]
+        reach += 1
+    return piece
+
+
 @kernel
 def _adopt(
     marks: np.ndarray, wanted: np.ndarray, grey: np.ndarray, pieces: np.ndarray, regions: np.ndarray,
-    alive: np.ndarray, tones: np.ndarray, out: np.ndarray,
+    alive: np.ndarray, inner: np.ndarray, tones: np.ndarray, out: np.ndarray,
 ) -> None:  # fmt: skip
-    """Give each pixel the piece of a near cell of like brightness.
+    """Give each pixel its `_nearest_piece`, by its `marks` and the region that is `wanted` there, if that has rows.
 
-    The cell is as alive as the pixel's `marks` say, if one of the nearest is. Among those, it lies in the region that
-    is `wanted`, if one does. `pieces`, `regions`, `alive` and `tones` are given by cell, and the rest by pixel.
-    `wanted` may have no rows, and then `grey` and `tones` are not read.
+    In the `inner` cells it is the cell's own, for all pixels that agree with the cell.
     """
-    height, width = pieces.shape
     for y in range(len(out)):
-        top, bottom = max(y - 2, 0) // STRIDE, min((y + 2) // STRIDE, height - 1)
         for x in range(out.shape[1]):
-            if x == 0 or x % STRIDE == 2:  # the four nearest cells change only here
-                left, right = max(x - 2, 0) // STRIDE, min((x + 2) // STRIDE, width - 1)
-                first, home, lives = pieces[top, left], regions[top, left], alive[top, left]
-                alike = (
-                    (first == pieces[top, right]) & (first == pieces[bottom, left]) & (first == pieces[bottom, right])
-                )
-            piece, live, region = first, marks[y, x] > 0, wanted[y, x] if len(wanted) else home
-            if not alike or home != region or (lives != live and marks[y, x] < FIRST_TRACKLET):
-                best, reach = float32(np.inf), 0
-                while best >= _DISAGREEMENT and reach < 2:
-                    for i in range(max(top - reach, 0), min(bottom + reach + 1, height)):
-                        for j in range(max(left - reach, 0), min(right + reach + 1, width)):
-                            dy, dx = float32(STRIDE * i + 1.5 - y), float32(STRIDE * j + 1.5 - x)
-                            distance = dy * dy + dx * dx + 4 * _DISAGREEMENT * (alive[i, j] != live)
-                            if len(wanted):
-                                tone = tones[i, j] - grey[y, x]
-                                distance += min(_TONE * tone * tone, 1e3) + _DISAGREEMENT * (regions[i, j] != region)
-                            if distance < best:
-                                best, piece = distance, pieces[i, j]
-                    reach += 1
-            out[y, x] = piece
+            i, j = uint64(y // STRIDE), uint64(x // STRIDE)
+            live, region = marks[y, x] > 0, wanted[y, x] if len(wanted) else regions[i, j]
+            if inner[i, j] and region == regions[i, j] and (live == alive[i, j] or marks[y, x] >= FIRST_TRACKLET):
+                out[y, x] = pieces[i, j]
+            else:
+                out[y, x] = _nearest_piece(y, x, live, region, grey, pieces, regions, alive, tones)
 
 
 @kernel
-def _number(
-    marks: np.ndarray, own: np.ndarray, numbers: np.ndarray, tracklets: np.ndarray, sums: np.ndarray, out: np.ndarray
-) -> None:
-    """Fill `out` with the pieces' `numbers` in the whole clip, or those of the `tracklets` that are not negative.
+def _number(marks: np.ndarray, own: np.ndarray, numbers: np.ndarray, tracklets: np.ndarray, sums: np.ndarray) -> None:
+    """Replace `marks` by the pieces' `numbers` in the whole clip, or those of the `tracklets` that are not negative.
 
     Pixels of things are set to `len(numbers)` in `own`, the pieces within the window. Each other pixel adds 1, its y
     and its x to its piece's row of `sums`.
     """
-    for y in range(len(out)):
-        start = 0
-        for x in range(out.shape[1]):
-            thing = tracklets[marks[y, x] - FIRST_TRACKLET] if marks[y, x] >= FIRST_TRACKLET else -1
-            out[y, x] = numbers[own[y, x]] if thing < 0 else thing
-            own[y, x] = own[y, x] if thing < 0 else len(numbers)
-        for x in range(1, out.shape[1] + 1):
-            if x == out.shape[1] or own[y, x] != own[y, start]:
-                row, run = own[y, start], x - start
-                sums[row, 0] += run
-                sums[row, 1] += run * y
-                sums[row, 2] += run * (start + x - 1) / 2
-                start = x
+    width = uint64(marks.shape[1])
+    for y in range(len(marks)):
+        start = stop = uint64(0)
+        while start < width:
+            mark, piece = marks[y, start], own[y, start]
+            while stop < width and marks[y, stop] == mark and own[y, stop] == piece:
+                stop += uint64(1)
+            thing = tracklets[mark - FIRST_TRACKLET] if mark >= FIRST_TRACKLET else -1
+            number, piece, run = (
+                numbers[piece] if thing < 0 else thing,
+                piece if thing < 0 else len(numbers),
+                stop - start,
+            )
+            for x in range(start, stop):
+                marks[y, x], own[y, x] = number, piece
+            sums[piece, 0] += run
+            sums[piece, 1] += float(run) * y
+            sums[piece, 2] += run * (float(start + stop) - 1) / 2
+            start = stop
 
 
 def frames_needed(plan: Plan, steps: tuple[int, int]) -> tuple[int, int]:
@@ -123,43 +137,43 @@ def _refined(
 def _pixel_pieces(
     plan: Plan, source: Volume, steps: tuple[int, int], lattices: Lattices, marks: np.ndarray, earlier: Numbering,
     numbering: Numbering,
-) -> np.ndarray:  # fmt: skip
+) -> Iterator[np.ndarray]:  # fmt: skip
+    """For each frame, the window's own number of each pixel's piece. The array is reused."""
     lattice = fetch(lattices.pieces, slice(*steps))
     if not plan.auto:
-        return resample(lattice, plan.cell, marks.shape, (1, 1, 1)).copy()
+        yield from resample(lattice, plan.cell, marks.shape, (1, 1, 1)).copy()
+        return
     regions, alive = numbering.regions.take(lattice), numbering.alive.take(lattice)
     wanted, grey = np.empty((len(marks), 0, 0), np.int32), np.empty((len(marks), 0, 0), np.float32)
+    inner = np.ones(lattice.shape, bool)
     # The network has drawn the border between the living and the dead. Only borders among either need refining.
     if any(np.ptp(regions[side]) for side in (alive, ~alive) if side.any()):
         before = earlier.regions.take(fetch(lattices.pieces, slice(max(steps[0] - 1, 0), steps[0])))
         flow = fetch(lattices.flow, slice(frames_needed(plan, steps)[0], plan.frames(steps)[1]))
         wanted, grey = _refined(plan, source, steps, np.concatenate([before, regions]), flow)
-    out = np.empty(marks.shape, np.int32)
-    for t, frame in enumerate(out):
-        step = t // plan.cell[0]
-        tones = np.ascontiguousarray(grey[step, 1::STRIDE, 1::STRIDE])
-        _adopt(marks[t], wanted[step], grey[step], lattice[step], regions[step], alive[step], tones, frame)
-    return out
+        inner = dilate(lattice) == erode(lattice)
+    out, tones = np.empty(marks.shape[1:], np.int32), np.ascontiguousarray(grey[:, 1::STRIDE, 1::STRIDE])
+    for t, frame in enumerate(marks):
+        _adopt(frame, *(part[t // plan.cell[0]] for part in (wanted, grey, lattice, regions, alive, inner, tones)), out)
+        yield out
 
 
 def outline(
     plan: Plan, source: Volume, steps: tuple[int, int], lattices: Lattices, marks: Volume, earlier: Numbering,
-    numbering: Numbering, tracklets: np.ndarray, out: Volume,
+    numbering: Numbering, tracklets: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:  # fmt: skip
-    """Write the pieces of a window's pixels to `out`.
+    """Replace the `marks` of a window's pixels by their pieces.
 
     `source` holds `frames_needed`, and `tracklets` has the piece of each tracklet, or -1. Returns, for the window's
     own pieces, their `motion_sums`, the sums of 1, y and x over their voxels, and rows of (piece, frame, pixels).
     """
     start, stop = plan.frames(steps)
-    marked = fetch(marks, slice(start, stop))
-    own = _pixel_pieces(plan, source, steps, lattices, marked, earlier, numbering)
-    sums, pieces = np.zeros((len(own), len(numbering.pieces) + 1, 3)), np.empty(own.shape, np.int32)
-    for t in range(len(own)):
-        _number(marked[t], own[t], numbering.pieces, tracklets, sums[t], pieces[t])
-    out[start:stop] = pieces
-    flow = fetch(lattices.flow, slice(start, stop))
-    cells = resample(own, (1, 1, 1), flow.shape[:3], (1, STRIDE, STRIDE))
+    marked, flow = fetch(marks, slice(start, stop)), fetch(lattices.flow, slice(start, stop))
+    sums, cells = np.zeros((len(marked), len(numbering.pieces) + 1, 3)), np.empty(flow.shape[:3], np.int32)
+    for t, own in enumerate(_pixel_pieces(plan, source, steps, lattices, marked, earlier, numbering)):
+        _number(marked[t], own, numbering.pieces, tracklets, sums[t])
+        cells[t] = resample(own, (1, 1), cells.shape[1:], (STRIDE, STRIDE))
+    marks[start:stop] = marked
     frame, piece = sums[:, :-1, 0].nonzero()
     presence = np.stack([numbering.pieces[piece], frame + start, sums[frame, piece, 0]], 1).astype(np.int32)
     return motion_sums(plan, start, cells, numbering.regions, flow), sums[:, :-1].sum(0), presence

@@ -33,7 +33,7 @@ class Cells:
 
     def followed_by(self, later: "Cells") -> "Cells":
         """These time steps and then the `later` ones."""
-        names = ('features', 'weights', 'shifts')
+        names = ("features", "weights", "shifts")
         features, weights, shifts = (np.concatenate([getattr(self, name), getattr(later, name)]) for name in names)
         return Cells(features, weights, shifts, self.length)
 

@@ -105,7 +105,10 @@ def faces(cells: Cells, regions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     height, width = regions.shape[1:]
     flat, shifts = regions.ravel(), cells.shifts.reshape(-1, 2)
     t, y, x = np.indices((len(regions) - 1, height, width), np.int32, sparse=True)
-    rows, columns = (y + cells.shifts[:-1, ..., 0]).clip(0, height - 1), (x + cells.shifts[:-1, ..., 1]).clip(0, width - 1)
+    rows, columns = (
+        (y + cells.shifts[:-1, ..., 0]).clip(0, height - 1),
+        (x + cells.shifts[:-1, ..., 1]).clip(0, width - 1),
+    )
     later = (((t + 1) * np.int32(height) + rows) * np.int32(width) + columns).ravel()
     east, south = np.zeros((2, *regions.shape), bool)
     east[:, :, :-1], south[:, :-1] = regions[:, :, :-1] != regions[:, :, 1:], regions[:, :-1] != regions[:, 1:]

@@ -99,14 +99,17 @@ def motion_sums(plan: Plan, start: int, pieces: np.ndarray, regions: np.ndarray,
     # A cell at a border sees both sides, and a few very clean cells must not outvote the rest.
     fit = np.minimum(flow[..., 2], 4) * np.where(dilate(labels) == erode(labels), np.float32(1), np.float32(0.02))
     fit *= steps * ~plan.gaps[frames, None, None]
-    velocity = (np.moveaxis(flow[..., :2], -1, 0) - plan.shake[frames].T[..., None, None].astype(np.float32)) / steps
+    velocity = np.array([flow[..., 0], flow[..., 1]])
+    velocity -= plan.shake[frames].T[..., None, None].astype(np.float32)
+    velocity /= steps
     terms = _motion_sums(plan, velocity, fit)
     # Noise has a speed too, but little once it is blurred.
     weight, local = blur(fit) + np.float32(1e-9), blur(np.array(terms[-2:]))
     pace, steady = np.sqrt(np.square(local).sum(0)) / weight, np.hypot(*local.sum(1)) / weight.sum(0)
     terms[2:2] = fit * pace, fit * steady
-    flat = pieces.ravel().astype(np.intp)
-    return np.stack([np.bincount(flat, term.ravel(), len(regions) + 1)[:-1] for term in terms], 1)
+    runs = np.flatnonzero(np.diff(pieces.ravel(), prepend=-1))
+    sums = (np.add.reduceat(term.ravel(), runs) for term in terms)
+    return np.stack([np.bincount(pieces.take(runs), term, len(regions) + 1)[:-1] for term in sums], 1)
 
 
 def thing_sums(plan: Plan, rows: np.ndarray, tracks: np.ndarray, flashing: int) -> np.ndarray:

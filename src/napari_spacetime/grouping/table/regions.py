@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from napari_spacetime.core.geometry import Geometry
+from napari_spacetime.core.kinds import GROUND_KINDS
 from napari_spacetime.settings.energy import CHANNELS
 
 if TYPE_CHECKING:
@@ -12,8 +13,6 @@ if TYPE_CHECKING:
 
 KINDS = ("motion", "static", "flicker", "scintillation", "transparency", "unstructured", "beating")
 """What a region can be. Saved results number them in this order."""
-GROUND_KINDS = ("static", "unstructured")
-"""The kinds in which nothing happens."""
 PROPERTIES = (
     *("kind", "thing", "one_way", "velocity_y", "velocity_x", "speed", "second_y", "second_x", "frequency", "y", "x"),
     *CHANNELS,
@@ -31,6 +30,13 @@ def _description(kind: str, direction: float, second: float) -> str:
     if kind == "motion":
         return f"moving {_heading(direction, 'in many directions')}"
     return f"{_heading(direction, 'still')} over {_heading(second, 'still')}" if kind == "transparency" else kind
+
+
+def unbinned(properties: np.ndarray, binning: int) -> np.ndarray:
+    """The (n, PROPERTIES) of regions that were measured on bins of pixels, in pixels."""
+    lengths = np.isin(PROPERTIES, ("velocity_y", "velocity_x", "speed", "second_y", "second_x", "y", "x"))
+    scale, offset = np.where(lengths, binning, 1), np.isin(PROPERTIES, ("y", "x")) * (binning - 1) / 2
+    return (properties * scale + offset).astype(np.float32)
 
 
 def merged_presence(presence: np.ndarray, numbers: np.ndarray) -> np.ndarray:

@@ -131,7 +131,8 @@ class _Carrier:
 def _agree(first: np.ndarray, second: np.ndarray, gap: int) -> bool:
     """Whether two frames' log odds, brought to the same place, show the same life and the same things."""
     (was_alive, was), (alive, now) = (
-        (odds[::2, ::2, ALIVE] > 0, np.minimum(odds[::2, ::2, ALIVE], odds[::2, ::2, SINGLE])) for odds in (first, second)
+        (odds[::2, ::2, ALIVE] > 0, np.minimum(odds[::2, ::2, ALIVE], odds[::2, ::2, SINGLE]))
+        for odds in (first, second)
     )
     both, either = np.minimum(was, now) > 0, np.maximum(was, now)
     changed = (either > STEPS * _SURE) & ~both

@@ -41,27 +41,27 @@ def ground_motions(flow: np.ndarray, pixel: float, noise: float, known: np.ndarr
     grid = np.s_[:, step // 2 :: step, step // 2 :: step]
     size = np.array([rows, columns]) * STRIDE * pixel
     places = (np.indices((rows, columns))[grid].reshape(2, -1).T + 0.5) * STRIDE * pixel
-    basis = np.c_[places / size - 0.5, np.ones(len(places))]
-    samples = flow[grid].reshape(len(flow), -1, 4).astype(float)
+    basis = np.c_[places / size - 0.5, np.ones(len(places))].astype(np.float32)
+    samples = flow[grid].reshape(len(flow), -1, 4)
     moved, residual, gradient = samples[..., :2] * pixel, samples[..., 2], samples[..., 3]
     clear = gradient**2 / (gradient**2 + (2 * noise + 0.5 * residual) ** 2)
-    weights = clear * np.where(np.abs(basis[:, :2]).max(1) > 0.3, _RIM, 1)
+    weights = clear * np.where(np.abs(basis[:, :2]).max(1) > 0.3, _RIM, 1).astype(np.float32)
 
     def support(expected: np.ndarray, slack: float = 1.0) -> np.ndarray:
-        reach = slack * (_TOLERANCE + _RELATIVE_TOLERANCE * np.hypot(expected[..., 0], expected[..., 1]))
-        miss = moved - expected
-        return 1 / (1 + (miss[..., 0] ** 2 + miss[..., 1] ** 2) / reach**2) ** 2
+        reach = slack * (_TOLERANCE + _RELATIVE_TOLERANCE * np.sqrt(expected[..., 0] ** 2 + expected[..., 1] ** 2))
+        miss = (moved[..., 0] - expected[..., 0]) ** 2 + (moved[..., 1] - expected[..., 1]) ** 2
+        return 1 / (1 + miss / reach**2) ** 2
 
     # Start from the one patch's displacement that most others share.
     trials = moved[:, np.linspace(0, len(places) - 1, 12).astype(int)].swapaxes(0, 1)[:, :, None]
     votes = np.array([(weights * support(trial, 2)).sum(1) for trial in trials])
-    fit = np.zeros((len(flow), 3, 2))
+    fit = np.zeros((len(flow), 3, 2), np.float32)
     fit[:, 2] = trials[votes.argmax(0), np.arange(len(flow)), 0]
     for slack in (3, 3, 2, 2, 1, 1):
         weighted = (weights * support(basis @ fit, slack))[:, None] * basis.T
         normal = weighted @ basis
         ridge = np.diag([1e-3, 1e-3, 0]) * normal[:, 2:, 2:] + 1e-9 * np.eye(3)
-        fit = np.linalg.solve(normal + ridge, weighted @ moved)
+        fit = np.linalg.solve(normal + ridge, weighted @ moved).astype(np.float32)
     share, known_share = ((clear * support(expected, 1.5)).mean(1) for expected in (basis @ fit, known[:, None]))
     follows = share > (
         np.maximum(3 * known_share, _FIXED_SUPPORT) if fixed else np.maximum(1.3 * known_share, _LEAST_SUPPORT)

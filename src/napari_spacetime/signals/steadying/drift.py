@@ -12,6 +12,8 @@ FASTEST_DRIFT = 0.125
 """Pixels a frame. A view that travels faster shows a flow or a moving camera, which is left as it is."""
 _SLOWEST_VIBRATION, _LEAST_SWAY = 0.22, 0.15
 """Cycles a frame, and pixels. A whole view that moves to and fro more slowly, and this far, is a sample that beats."""
+_WIDEST_VIBRATION = 5.0
+"""Pixels."""
 _LEAST_SHIFT = 0.03
 """Pixels. Smaller shifts are within the error of the alignment."""
 _RECOGNISED = 0.25
@@ -60,14 +62,15 @@ def register(planes: np.ndarray, times: np.ndarray, noise: float, pixel: float) 
         return np.nanmean([anchors.mismatch(planes[k], shifts[k]) for k in others] + [0 * weights], 0) + _CLEAREST
 
     unshifted = mismatches()
+    searching = {-1: True, 1: True}
     for first in (True, False):
-        for side in (range(middle - 1, -1, -1), range(middle + 1, len(planes))):
-            search = first
-            for k in side:
-                guess = shifts[k + (1 if k < middle else -1)] if first else shifts[k]
-                shifts[k] = anchors.translation(planes[k], guess, weights, search)
-                # Once the scene is lost, frames further from the middle will not show it either.
-                search = search and bool(np.mean(anchors.mismatch(planes[k], shifts[k]) < _RECOGNISED) > _DISSENT)
+        for k in sorted(others.tolist(), key=lambda k: abs(k - middle)):
+            side = 1 if k > middle else -1
+            shifts[k] = anchors.translation(planes[k], shifts[k - side * first], weights, first and searching[side])
+            if first:  # once the scene is lost, frames further from the middle will not show it either
+                searching[side] &= bool(np.mean(anchors.mismatch(planes[k], shifts[k]) < _RECOGNISED) > _DISSENT)
+            if first and k == middle + 1 and _pans(times[middle - 1 : k + 1], shifts[middle - 1 : k + 1] * pixel):
+                return None, anchors.spread(unshifted < _RECOGNISED)
         shifted = mismatches()
         weights = (shifted < 2 * _RECOGNISED) / shifted + 1e-6
     known = np.minimum(shifted, unshifted) < _RECOGNISED
@@ -79,6 +82,15 @@ def register(planes: np.ndarray, times: np.ndarray, noise: float, pixel: float) 
     if np.hypot(*np.polyfit(times, shifts, 1)[0]) * pixel > FASTEST_DRIFT + _slack(times, shifts) * pixel:
         return None, False
     return Registration(anchors, weights, times, shifts), True
+
+
+def _pans(times: np.ndarray, shifts: np.ndarray) -> bool:
+    """Whether the shifts at three times go on in one direction, far faster than a drift and further than a vibration."""
+    steps = np.diff(shifts, axis=0)
+    velocities = steps / np.diff(times)[:, None]
+    slowest = np.hypot(*velocities.T).min()
+    steady = np.hypot(*np.subtract(*velocities)) < slowest
+    return bool(steady and slowest > 3 * FASTEST_DRIFT and np.hypot(*steps.T).min() > _WIDEST_VIBRATION)
 
 
 def sways(shifts: np.ndarray) -> bool:

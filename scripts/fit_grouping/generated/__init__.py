@@ -7,13 +7,14 @@ from scripts.fit_grouping.generated.chance import Chance
 from scripts.fit_grouping.labelled import Labelled
 
 _KINDS = {
-    cells.culture: 0.33,
+    cells.culture: 0.32,
     cells.swimmers: 0.08,
-    cells.neurons: 0.05,
+    cells.neurons: 0.04,
     fields.tissue: 0.14,
+    fields.dead_tissue: 0.04,
     fields.patches: 0.06,
-    fields.mosaic: 0.14,
-    street.street: 0.2,
+    fields.mosaic: 0.13,
+    street.street: 0.19,
 }
 
 

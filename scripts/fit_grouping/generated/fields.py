@@ -121,6 +121,14 @@ def mosaic(chance: Chance) -> Labelled:
     return record(chance, Labelled(stack, np.arange(frames), truth), codec=0.1, faults=0.4)
 
 
+def dead_tissue(chance: Chance) -> Labelled:
+    """One frame of a tissue, in a recording with many faults. Steadying leaves a little of each at sharp edges."""
+    picture, frames = tissue(chance).stack[0].astype(np.float32), int(chance.scale(16, 60))
+    picture *= chance.scale(40, 400) / np.ptp(picture)
+    truth = truth_of_things(np.zeros(picture.shape), DEAD)
+    return record(chance, Labelled(picture[None].repeat(frames, 0), np.arange(frames), lambda t: truth), 0.05, 3.5)
+
+
 def patches(chance: Chance) -> Labelled:
     """A long clip in which a few sharply bounded areas sway, twitch or flicker, perhaps very slowly."""
     frames, contrast, picture = int(chance.scale(40, 260)), chance.scale(5, 80), chance.texture(2 * SIDE)

@@ -398,7 +398,7 @@ def to_grey(
         from napari_spacetime.core.planes import weigh_colours
 
         weigh_colours(
-            frames.reshape(count, height, 3 * width), tuple(np.float32(np.array([*weights, -offset]) * gain)), grey
+            frames.reshape(count, height, 3 * width), tuple(np.float32(gain * w) for w in (*weights, -offset)), grey
         )
     else:
         for frame, out in zip(frames, grey[:, :height, :width], strict=True):  # one frame stays in the cache

@@ -121,7 +121,7 @@ def _flows(smooth: list[np.ndarray], start: int, middles: np.ndarray, noise: flo
 
 
 def _calm(flows: np.ndarray, noise: float) -> bool:
-    """Whether nearly all cells of (t, y, x, 4) `flows` have one clear motion, which changes as the whole view's does."""
+    """Whether nearly all cells of (t, y, x, 4) `flows` have one clear motion, which turns only with the view."""
     vy, vx, residual, gradient = np.moveaxis(flows[:, ::3, ::3], -1, 0)
     turns = np.diff([vy, vx], axis=1).reshape(2, len(flows) - 1, -1)
     turns = np.abs(turns - np.sort(turns)[..., turns.shape[2] // 2, None]).sum(0).reshape(vy[1:].shape)

@@ -88,13 +88,13 @@ def _number(marks: np.ndarray, own: np.ndarray, numbers: np.ndarray, tracklets: 
     Pixels of things are set to `len(numbers)` in `own`, the pieces within the window. Each other pixel adds 1, its y
     and its x to its piece's row of `sums`.
     """
-    width = uint64(marks.shape[1])
+    width = np.uint64(marks.shape[1])
     for y in range(len(marks)):
-        start = stop = uint64(0)
+        start = stop = np.uint64(0)
         while start < width:
             mark, piece = marks[y, start], own[y, start]
             while stop < width and marks[y, stop] == mark and own[y, stop] == piece:
-                stop += uint64(1)
+                stop += np.uint64(1)
             thing = tracklets[mark - FIRST_TRACKLET] if mark >= FIRST_TRACKLET else -1
             number, piece, run = (
                 numbers[piece] if thing < 0 else thing,
@@ -154,7 +154,8 @@ def _pixel_pieces(
         inner = dilate(lattice) == erode(lattice)
     out, tones = np.empty(marks.shape[1:], np.int32), np.ascontiguousarray(grey[:, 1::STRIDE, 1::STRIDE])
     for t, frame in enumerate(marks):
-        _adopt(frame, *(part[t // plan.cell[0]] for part in (wanted, grey, lattice, regions, alive, inner, tones)), out)
+        n = t // plan.cell[0]
+        _adopt(frame, wanted[n], grey[n], lattice[n], regions[n], alive[n], inner[n], tones[n], out)
         yield out
 
 

@@ -45,7 +45,7 @@ def cell_motion(plan: Plan, stretch: Stretch) -> Motion:
     flows[0, :2] *= -1
     steps = (stretch.frames[0] + stretch.middles - np.array([[1], [0]])).clip(0)
     flows[:, :2] -= plan.shake[steps].swapaxes(1, 2)[..., None, None].astype(np.float32)
-    vy, vx, residual, gradient = _both_ways(*flows, plan.noise)
+    vy, vx, residual, gradient = _both_ways(flows[0], flows[1], plan.noise)
     residual, gradient = residual / plan.noise, gradient / plan.noise
     signal = gradient + residual
     # Blurred structure shows only on the next level. The limit keeps it from leaking far.

@@ -139,7 +139,8 @@ def _add_cells(features: np.ndarray, weights: np.ndarray, dynamic: np.ndarray, t
 
 def feature_sums(cells: Cells, regions: np.ndarray) -> np.ndarray:
     """`Graph.sums` for the (t, y, x) `regions` of cells. Negative ones are left out."""
-    out, dynamic = np.zeros((regions.max() + 1, 3 * LANES), np.float32), np.float32(np.arange(LANES) < DYNAMICS)
+    out, dynamic = np.zeros((regions.max() + 1, 3 * LANES), np.float32), np.zeros(LANES, np.float32)
+    dynamic[:DYNAMICS] = 1
     _add_cells(cells.features.ravel(), cells.weights.ravel(), dynamic, regions.astype(np.int32).ravel(), out)
     return out * np.float32(cells.length)
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from napari_spacetime.core.lanes import LANES
 from napari_spacetime.core.planes import blur, dilate, erode
-from napari_spacetime.core.pyramid import pool, pool_frames
+from napari_spacetime.core.pyramid import pool
 from napari_spacetime.grouping.features.motion import Motion
 from napari_spacetime.grouping.footage import Footage, Stretch
 from napari_spacetime.grouping.merging.graph import add_rows

@@ -8,7 +8,7 @@ import numpy as np
 from numba import float32, uint64
 
 from napari_spacetime.core.jit import copy_run, inlined, kernel
-from napari_spacetime.core.planes import dilate
+from napari_spacetime.core.planes import blur, dilate
 from napari_spacetime.grouping.fitted import CONSTANTS
 from napari_spacetime.grouping.footage import Footage, Stretch
 from napari_spacetime.grouping.things.inputs import Inputs
@@ -27,7 +27,11 @@ _SUREST = 60
 
 _MAYBE = -5 * STEPS
 """Things move along the flow, down to these log odds. A field may flow within a border that stays."""
-
+_NO_MOTION, _MOSTLY = 1.0, 0.5
+"""Where this share of the cells have a residual of so many times their squared gradient, the picture changes in place,
+and its flow is arbitrary."""
+_CARRIED = 4 * STEPS
+"""Log odds are capped at this when they are carried, or a sure ground would eat into a less sure thing."""
 _KEY_FRAMES = 4
 """The network sees at least one frame in so many. A thing that came and went between them is too brief to keep."""
 _SURE = 2
@@ -35,6 +39,8 @@ _SURE = 2
 _LIFE_CHANGE, _THING_CHANGE = 0.015, {2: 0.7, 3: 0.4, 4: 0.2}
 """Two frames agree if they differ in life on under this share of the pixels for each frame between them, and if their
 things differ by under this share of what they have in common. Interpolation mends more across a shorter gap."""
+_CROWDED = 0.005
+"""Where this share of the things is a contact between two, the tracker needs them outlined more often."""
 _FEW, _FAR = 3, 3
 """Nor may more than so many samples of a thing be missing further than so many squares of 4 × 4 samples from any thing
 that both have: a small, fast thing counts beside a large one too."""
@@ -91,12 +97,13 @@ def _thing(odds: np.ndarray, at: int) -> int:
 
 @kernel
 def _carry(
-    other: np.ndarray, flow: np.ndarray, owed: np.ndarray, share: int, surest: int, band: np.ndarray, out: np.ndarray
-) -> None:
+    other: np.ndarray, flow: np.ndarray, in_place: np.ndarray, owed: np.ndarray, share: int, surest: int,
+    band: np.ndarray, out: np.ndarray,
+) -> None:  # fmt: skip
     """Mix `share` 256ths of the `other` frame's log odds into `out`, along the `flow` of its cells to that frame.
 
-    Both frames are flat, and as many cells large as `flow`. Cells move by whole pixels; `owed` (y, x, 2) keeps the
-    fractions for the next call. `band` has room for one row of cells.
+    Both frames are flat, and as many cells large as `flow`. Cells that are not `in_place` move by whole pixels, and
+    `owed` (y, x, 2) keeps the fractions for the next call. `band` has room for one row of cells.
     """
     height, width, run = STRIDE * flow.shape[0], STRIDE * flow.shape[1], STRIDE * ODDS
     part, most, half = np.int16(share), np.int16(surest), np.int16(128)
@@ -107,7 +114,7 @@ def _carry(
             top = min(max(STRIDE * i + int(np.rint(down)), 0), height - STRIDE)
             left = min(max(STRIDE * j + int(np.rint(right)), 0), width - STRIDE)
             here, there = ((STRIDE * i + 2) * width + STRIDE * j + 2) * ODDS, ((top + 2) * width + left + 2) * ODDS
-            if max(_thing(other, here), _thing(other, there)) < _MAYBE:
+            if in_place[i, j] or max(_thing(other, here), _thing(other, there)) < _MAYBE:
                 top, left = STRIDE * i, STRIDE * j
             for row in range(STRIDE):
                 copy_run(band, row * width * ODDS + j * run, other, ((top + row) * width + left) * ODDS, run)
@@ -121,11 +128,13 @@ class _Carrier:
     """Carries log odds from one frame into another."""
 
     def __init__(self, flows: np.ndarray) -> None:
+        residual, gradient = (flows[1, 1::_KEY_FRAMES, ..., k] for k in (2, 3))
+        self.in_place = blur((residual > _NO_MOTION * gradient).mean(0), 3) > _MOSTLY
         self.owed = np.zeros((*flows.shape[2:4], 2), np.float32)
         self.band = np.empty(STRIDE * STRIDE * flows.shape[3] * ODDS, np.int8)
 
     def __call__(self, other: np.ndarray, flow: np.ndarray, share: float, out: np.ndarray, most: int = _SUREST) -> None:
-        _carry(other.ravel(), flow, self.owed, round(256 * share), most, self.band, out.ravel())
+        _carry(other.ravel(), flow, self.in_place, self.owed, round(256 * share), most, self.band, out.ravel())
 
 
 def _agree(first: np.ndarray, second: np.ndarray, gap: int) -> bool:
@@ -141,8 +150,10 @@ def _agree(first: np.ndarray, second: np.ndarray, gap: int) -> bool:
         or np.count_nonzero(changed) > _THING_CHANGE[gap] * np.count_nonzero(both) + _FEW
     ):
         return False
+    if gap > 2 and np.count_nonzero(both & (first[::2, ::2, _TOUCHES] > 0)) > _FEW + _CROWDED * np.count_nonzero(both):
+        return False
     rows, columns = np.nonzero(changed & (either > STEPS * (_SURE + 1)))
-    return len(rows) <= _FEW or np.count_nonzero(~dilate(both[::4, ::4], _FAR)[rows // 4, columns // 4]) <= _FEW
+    return len(rows) <= _FEW or int(np.sum(~dilate(both[::4, ::4], _FAR)[rows // 4, columns // 4])) <= _FEW
 
 
 def score_pixels(footage: Footage, stretch: Stretch) -> tuple[np.ndarray, list[int]]:
@@ -212,7 +223,7 @@ def classify_pixels(odds: np.ndarray, scored: list[int], flows: np.ndarray) -> n
             carry.owed[:] = 0
         else:
             odds[t] = 0
-            carry(odds[t - 1], flows[0, t], 1, odds[t])
+            carry(odds[t - 1], flows[0, t], 1, odds[t], _CARRIED)
     carry.owed[:] = 0
     for t in reversed(range(scored[-1])):
         if t in scored:
@@ -222,7 +233,7 @@ def classify_pixels(odds: np.ndarray, scored: list[int], flows: np.ndarray) -> n
             odds[t] = 0
             carry(odds[t + 1], flows[1, t], 1, odds[t])
         else:
-            carry(odds[t + 1], flows[1, t], since[t] / (since[t] + 1), odds[t])
+            carry(odds[t + 1], flows[1, t], since[t] / (since[t] + 1), odds[t], _CARRIED)
     classes = np.empty(odds.shape[:3], np.uint8)
     lively = np.mean(odds[:, ::8, ::8, ALIVE] > 0) > 0.5
     single = fitted.thing_in_field if lively else fitted.thing

@@ -1,7 +1,7 @@
 """What the network sees of one frame. Nearly all of it is a ratio to the noise, on a logarithmic scale."""
 
 import numpy as np
-from numba import float32, uint64
+from numba import float32
 
 from napari_spacetime.core.jit import kernel
 from napari_spacetime.core.planes import blur, dilate, erode, quantile
@@ -58,7 +58,8 @@ def _courses(flows: np.ndarray, ground: np.ndarray, t: int, places: np.ndarray, 
                     y, x = (float32(i + 0.5), float32(j + 0.5)) if s == t else (places[0, i, j], places[1, i, j])
                     if y < 0 or y >= height or x < 0 or x >= width:
                         continue
-                    dy, dx = flow[uint64(y), uint64(x), 0], flow[uint64(y), uint64(x), 1]
+                    row, column = np.uint64(y), np.uint64(x)
+                    dy, dx = flow[row, column, 0], flow[row, column, 1]
                     places[0, i, j], places[1, i, j] = y + dy * float32(1 / STRIDE), x + dx * float32(1 / STRIDE)
                     y, x = y * float32(STRIDE), x * float32(STRIDE)
                     vy = gain * (dy - motion[0, 0] * y - motion[0, 1] * x - motion[0, 2])

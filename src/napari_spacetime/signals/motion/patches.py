@@ -26,7 +26,7 @@ _PATCH, _ALONG_Y, _ALONG_X, _NOTES, _WORK = 0, _AREA, 2 * _AREA, 3 * _AREA, 3 * 
 _SAME, _SETTLED = float32(0.6), float32(0.08)
 """Pixels within which two starts lead to the same answer, and within which a step is taken without being checked."""
 _BETTER, _GOOD = float32(0.85), float32(0.03)
-"""Another start has to cut the cost to this share. None is tried once it is under this share of the squared gradient."""
+"""Another start has to cut the cost to this share. None is tried once it is under this share of the gradient²."""
 _BRIGHTNESS = float32(0.9)
 """The share of a change in the brightness of a whole patch that does not count."""
 
@@ -80,7 +80,10 @@ def _begin(
     x = max(min(max(STRIDE * j - 2, int(1.5 - vx)), width - _SIDE - 2 - int(max(vx, 0.0) + 0.5)), 1)
     y, x = min(y, height - _SIDE - 1), min(x, width - _SIDE - 1)
     above_y, above_x = out[max(i - 1, 0), j, 0], out[max(i - 1, 0), j, 1]
-    finer = (i > 0) & (abs(above_y - vy) + abs(above_x - vx) < _SAME)
+    # The cell above is the closer start for a motion. In a still picture it would only pass its noise on.
+    finer = (i > 0) & (
+        abs(above_y - vy) + abs(above_x - vx) < min(_SAME, float32(0.5) * (abs(vy) + abs(vx)) - _SETTLED)
+    )
     vy, vx = above_y if finer else vy, above_x if finer else vx
     sy, sx, yy, yx, xx = _take_patch(work, to, frame, y, x)
     e, ee, ey, ex = _compare(work, to, other, float32(y) + vy, float32(x) + vx)

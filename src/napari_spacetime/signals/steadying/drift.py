@@ -85,7 +85,7 @@ def register(planes: np.ndarray, times: np.ndarray, noise: float, pixel: float) 
 
 
 def _pans(times: np.ndarray, shifts: np.ndarray) -> bool:
-    """Whether the shifts at three times go on in one direction, far faster than a drift and further than a vibration."""
+    """Whether the shifts at three times go on in one direction, faster than a drift and further than a vibration."""
     steps = np.diff(shifts, axis=0)
     velocities = steps / np.diff(times)[:, None]
     slowest = np.hypot(*velocities.T).min()

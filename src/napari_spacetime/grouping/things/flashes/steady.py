@@ -51,7 +51,7 @@ class Flashes:
             frame *= np.pad(self._placed(self.others, t), extra, "edge")
 
     def rows(self, values: np.ndarray, frames: tuple[int, int], length: int) -> np.ndarray:
-        """The things' `Tracks.rows` for a range of `frames`, end to end, from the `values` of cells of that `length`."""
+        """The things' `Tracks.rows` for a range of `frames`, end to end, from the `values` of cells of a `length`."""
         rows, count = [], int(self.labels.max())
         for t in range(*frames):
             if t == frames[0] or (self.shifts[t] != self.shifts[t - 1]).any():

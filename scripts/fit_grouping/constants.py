@@ -71,17 +71,19 @@ def things_objective(recordings: Sequence[Recording]) -> Callable[[], float]:
         footage, windows = read_footage(plan, clip, silent), []
         for frames in map(plan.frames, plan.windows):
             stretch = read_stretch(footage, clip.data[slice(*frames_needed(plan, frames))], frames)
-            windows.append((*score_pixels(footage, stretch), stretch.flows))
+            windows.append((*score_pixels(footage, stretch), stretch.flows, plan.noise))
         replays.append((recording, plan.shape, footage.ground, windows))
     return lambda: _mean([_things_scores(*arguments) for arguments in replays])
 
 
 def _things_scores(recording: Recording, shape: tuple, ground: np.ndarray, windows: list[tuple]) -> dict[str, float]:
     tracker, frames = Tracker(shape[1:]), []
-    for kept, scored, flows in windows:
+    for kept, scored, flows, noise in windows:
         values = np.zeros((*flows.shape[2:4], LANES), np.float32)
         smoothed = kept.copy()
-        for classes, odds, flow in zip(classify_pixels(smoothed, scored, flows), smoothed, flows[0], strict=True):
+        for classes, odds, flow in zip(
+            classify_pixels(smoothed, scored, flows, noise), smoothed, flows[0], strict=True
+        ):
             things = detect(classes[: shape[1], : shape[2]], odds, flow, values)
             frames.append((things.pixels, tracker.step(things, ground[max(len(frames) - 1, 0)])))
     tree, kept = join_tracklets(tracker.found, GroupingSettings.parse().resolved().min_size)

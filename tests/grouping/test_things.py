@@ -145,3 +145,39 @@ def test_a_thing_that_comes_back_the_way_it_went_leaves_no_ghost_on_its_path():
     thing, body = np.asarray(found.labels) > 1, light > 260
     assert found.regions.kind.tolist()[1:] == ["motion"]
     assert (thing & body).sum() / (thing | body).sum() > 0.85
+
+
+@given(seed=some.integers(0, 1000), density=some.floats(0.1, 0.7))
+def test_things_without_contacts_are_the_connected_parts_of_four_pixels_or_more(seed, density):
+    mask = np.random.default_rng(seed).random(Y.shape) < density
+    parts = ndi.label(mask)[0].ravel()
+    parts *= np.bincount(parts)[parts] >= 4
+    things = detected(THING * mask)
+    np.testing.assert_array_equal(things.pixels, np.flatnonzero(parts))
+    np.testing.assert_array_equal(things.numbers, np.unique(parts[things.pixels], return_inverse=True)[1])
+
+
+def frames_seen(monkeypatch, stack):
+    """The grouping of a clip, and the share of its frames that the network saw."""
+    calls, call = [], network.Network.__call__
+    monkeypatch.setattr(network.Network, "__call__", lambda self: (calls.append(1), call(self))[1])
+    return st.group(stack), len(calls) / len(stack)
+
+
+def test_a_steady_thing_is_carried_between_the_frames_that_the_network_sees(monkeypatch):
+    """It has all the texture in the view, and is still not the ground."""
+    shape = (16, *Y.shape)
+    body = textures.disc(10, 0, 3, shape)
+    found, seen = frames_seen(monkeypatch, textures.filmed(np.where(body, 2 + textures.moving(1, 0, 3, shape) / 2, 0)))
+    own = np.asarray(found.labels) == 2
+    assert seen < 0.6
+    assert ((own & body).sum((1, 2)) / (own | body).sum((1, 2))).min() > 0.8
+
+
+def test_a_small_thing_that_darts_about_is_found_in_each_frame_beside_a_large_one():
+    shape, rng = (16, *Y.shape), np.random.default_rng(0)
+    path = np.c_[32 + np.cumsum(rng.choice([-4, 4], 16)).clip(-24, 24), 104 + 7 * np.sin(1.3 * np.arange(16))]
+    large = np.hypot(Y - 32, X - 25 - 0.5 * np.arange(16)[:, None, None]) < 22
+    scene = np.where(large, 2 + textures.moving(1, 0, 0.5, shape) / 2, 0) + 3 * np.array([discs([p], 4) for p in path])
+    labels = np.asarray(st.group(textures.filmed(scene, noise=3)).labels)
+    assert not along(labels, path) & {labels[0, 0, 64], labels[8, 32, 29]}

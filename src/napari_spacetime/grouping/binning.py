@@ -32,10 +32,10 @@ _ROUNDING = 0.1
 _FAINTEST = 1e-4
 """The share of the greatest power below which none counts, however clean the clip."""
 _CELL = 4
-_RING = [(y, x) for y in range(7) for x in range(7) if (y in (0, 6) or x in (0, 6)) and (y + x) % 2 == 0]
-"""Twelve cells around the middle one of 7 × 7."""
-_STANDS_OUT = 4.0
-"""A change is a small thing if it has so many times the power of nearly all of its ring."""
+_RING = [(y, x) for y in range(7) for x in range(7) if y in (0, 6) or x in (0, 6)]
+"""The cells that lie three away from the middle one of 7 × 7."""
+_STANDS_OUT, _NARROW = 5.0, 5
+"""A change is a small thing if it has so many times the power of all but so many cells of its ring."""
 _ALL_OVER = 0.2
 """The view changes all over if half of it changes by this share of its own detail."""
 
@@ -68,18 +68,21 @@ def _spare_halvings(pyramid: list[np.ndarray], whole: bool, noisy: bool) -> int:
 def _change(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, bool]:
     """The power of the change between two pictures in each cell, and whether they differ all over."""
     change = second - first
+    change -= quantile(change[::_CELL, ::_CELL], 0.5)
     power, noise = blur(pool(np.square(blur(change)), _CELL)), np.mean(np.square(_checkers(change)))
     detail = blur(pool(np.square(blur(first) - blur(first, 3)), _CELL))
     return power, bool(np.mean(power > _ALL_OVER * detail + 2 * noise) > 0.5)
 
 
-def _may_hide_a_small_thing(first: np.ndarray, second: np.ndarray) -> bool:
-    """Whether something has changed that is only a few cells wide, or so much that nothing would stand out."""
-    power, all_over = _change(first, second)
+def _may_hide_a_small_thing(pictures: list[np.ndarray]) -> bool:
+    """Whether something changes that is only a few cells wide, or so much changes that nothing would stand out."""
+    powers, all_over = zip(*(_change(*pair) for pair in pairwise([*pictures, pictures[0]])), strict=True)
+    power = np.max(powers, 0)
+    floor = quantile(power, 0.3) + _FAINTEST * power.max()
+    power = np.minimum(power, _STANDS_OUT**2 * floor)  # or the brightest part of a large thing would stand out
     height, width = (max(side - 6, 0) for side in power.shape)
-    ring = np.sort([power[y : y + height, x : x + width] for y, x in _RING], 0)[-3]
-    least = ring + quantile(power, 0.5) + _FAINTEST * power.max()
-    return all_over or bool((power[3 : 3 + height, 3 : 3 + width] > _STANDS_OUT * least).any())
+    ring = np.sort([power[y : y + height, x : x + width] for y, x in _RING], 0)[-_NARROW]
+    return any(all_over) or bool((power[3 : 3 + height, 3 : 3 + width] > _STANDS_OUT * (ring + floor)).any())
 
 
 def _sample(source: Volume, most: int) -> tuple[int, bool, list[np.ndarray]]:
@@ -106,10 +109,7 @@ def choose_binning(clip: Clip, progress: Progress) -> int:
         if not most:
             return 1
         samples.append(pyramid)
-    while most and fixed:
-        pictures = [picture for pyramid in samples for picture in pyramid[most - 1]]
-        if not any(_may_hide_a_small_thing(*pair) for pair in pairwise(pictures)):
-            break
+    while most and fixed and _may_hide_a_small_thing([picture for each in samples for picture in each[most - 1]]):
         most -= 1
     return 1 << most
 

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from itertools import pairwise, product
+from itertools import pairwise
 
 import numpy as np
 
@@ -163,9 +163,9 @@ class Plan:
         """(t, c, y, x) at half size: two colour differences on the scale of `grey`, or none."""
         differences, gain = _COLOUR_DIFFERENCES if frames.ndim == 4 else (), 1 / (2 * self.levels.contrast)
         chroma = np.empty((len(frames), len(differences), *(side // 2 for side in self.frame)), np.float32)
-        for t, (c, weights) in product(range(len(frames)), enumerate(differences)):
-            frame = self.levels.defects.repair(frames[t : t + 1])
-            chroma[t, c] = to_grey(frame, 0, gain, self.frame, weights)[0, ::2, ::2]
+        for planes, frame in zip(chroma, self.levels.defects.repair(frames) if differences else (), strict=False):
+            for plane, weights in zip(planes, differences, strict=True):
+                plane[:] = to_grey(frame[None], 0, gain, self.frame, weights)[0, ::2, ::2]
         return self._capped(chroma, frames)
 
     def _capped(self, planes: np.ndarray, frames: np.ndarray) -> np.ndarray:

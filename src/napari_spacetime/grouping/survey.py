@@ -102,11 +102,9 @@ def _auto_pieces(
     plan: Plan, stretch: Stretch, motion: Motion, classes: np.ndarray, odds: np.ndarray, beating: np.ndarray,
     frequency: np.ndarray,
 ) -> tuple[Window, np.ndarray]:  # fmt: skip
-    """The fields of a stretch, and the piece of each of its cells. `classes` are at half size."""
+    """The fields of a stretch, and the piece of each of its cells. `classes` and `odds` are at half size."""
     length = stretch.cell[0]
-    things = classes >= THING
-    things[things] = ~doubtful_things(odds[:, ::2, 1::2][things])
-    things, dead = _shares(things, length), _shares(classes == DEAD, length)
+    things, dead = _shares((classes >= THING) & ~doubtful_things(odds), length), _shares(classes == DEAD, length)
     # A cell beside a thing measures some of the thing's motion.
     behind = _behind_things(dilate(things) > 0)
     alive = (2 * dead < 1 - things).take(behind)
@@ -139,7 +137,7 @@ def survey(
         footage, window(source, *(t - first for t in reading.frames_needed(plan, frames))), frames
     )
     odds, scored = score_pixels(footage, stretch)
-    classes, length = classify_pixels(odds, scored, stretch.flows), stretch.cell[0]
+    classes, length = classify_pixels(odds, scored, stretch.flows, plan.noise), stretch.cell[0]
     motion = cell_motion(plan, stretch)
     revived = _beyond_doubt(plan, motion, footage.pan[start:stop])
     if revived.any():
@@ -155,7 +153,7 @@ def survey(
     values = cell_values(footage, stretch, motion, alive, beating, frequency)
     shown, things = classes[:, : plan.shape[1], : plan.shape[2]], []
     if plan.auto:
-        fields, pieces = _auto_pieces(plan, stretch, motion, sample, odds, beating, frequency)
+        fields, pieces = _auto_pieces(plan, stretch, motion, sample, odds[:, ::2, 1::2], beating, frequency)
         things = [detect(frame, odds[t], stretch.flows[0, t], values[t // length]) for t, frame in enumerate(shown)]
         lattices.pieces[slice(*steps)] = pieces.repeat(length // CELL[0], 0)
     else:

@@ -45,8 +45,8 @@ class Defects:
 
 def _has_border(frames: np.ndarray) -> bool:
     """Whether a quarter of any frame's edge is zero. Fewer zeros are only dark spots."""
-    edges = frames[:, 0], frames[:, -1], frames[:, :, 0], frames[:, :, -1]
-    return any((edge == 0).reshape(len(edge), -1).mean(1).max(initial=0) > 0.25 for edge in edges)
+    edges = frames[:, 0], frames[:, -1], frames[:, ::4, 0], frames[:, ::4, -1]
+    return any(not edge.all() and (edge == 0).reshape(len(edge), -1).mean(1).max() > 0.25 for edge in edges)
 
 
 def _fill_border(frame: np.ndarray) -> None:

@@ -5,14 +5,15 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from numba import float32, uint64
+from numba import float32
 
 from napari_spacetime.core.jit import copy_run, inlined, kernel
 from napari_spacetime.core.planes import blur, dilate
+from napari_spacetime.core.pyramid import pool
 from napari_spacetime.grouping.fitted import CONSTANTS
 from napari_spacetime.grouping.footage import Footage, Stretch
 from napari_spacetime.grouping.things.inputs import Inputs
-from napari_spacetime.grouping.things.network import Network
+from napari_spacetime.grouping.things.network import network_for
 from napari_spacetime.signals.motion.patches import STRIDE
 
 DEAD, FIELD, BEATING, THING, CONTACT = range(5)
@@ -25,8 +26,8 @@ STEPS = 8
 _SUREST = 60
 """In those steps. The difference of two log odds still fits in int8."""
 
-_MAYBE = -5 * STEPS
-"""Things move along the flow, down to these log odds. A field may flow within a border that stays."""
+_NEAR_THING = 4
+"""Cells around a thing within which log odds move along the flow. A field may flow within a border that stays."""
 _NO_MOTION, _MOSTLY = 1.0, 0.5
 """Where this share of the cells have a residual of so many times their squared gradient, the picture changes in place,
 and its flow is arbitrary."""
@@ -90,11 +91,6 @@ def _log_odds(scores: np.ndarray, row: np.ndarray, out: np.ndarray) -> None:
             out[y, x] = low | _byte(beating - field) << 16 | _byte(row[4, x]) << 24
 
 
-@inlined
-def _thing(odds: np.ndarray, at: int) -> int:
-    return min(odds[uint64(at + ALIVE)], odds[uint64(at + SINGLE)])
-
-
 @kernel
 def _carry(
     other: np.ndarray, flow: np.ndarray, in_place: np.ndarray, owed: np.ndarray, share: int, surest: int,
@@ -113,8 +109,7 @@ def _carry(
             owed[i, j, 0], owed[i, j, 1] = down - np.rint(down), right - np.rint(right)
             top = min(max(STRIDE * i + int(np.rint(down)), 0), height - STRIDE)
             left = min(max(STRIDE * j + int(np.rint(right)), 0), width - STRIDE)
-            here, there = ((STRIDE * i + 2) * width + STRIDE * j + 2) * ODDS, ((top + 2) * width + left + 2) * ODDS
-            if in_place[i, j] or max(_thing(other, here), _thing(other, there)) < _MAYBE:
+            if in_place[i, j]:
                 top, left = STRIDE * i, STRIDE * j
             for row in range(STRIDE):
                 copy_run(band, row * width * ODDS + j * run, other, ((top + row) * width + left) * ODDS, run)
@@ -124,12 +119,20 @@ def _carry(
             target[k] += np.int16(part * np.int16(past - target[k]) + half) >> 8
 
 
-class _Carrier:
-    """Carries log odds from one frame into another."""
+def _thing(odds: np.ndarray) -> np.ndarray:
+    """The log odds of being a thing, for a sample of every other pixel."""
+    return np.minimum(odds[..., ::2, ::2, ALIVE], odds[..., ::2, ::2, SINGLE])
 
-    def __init__(self, flows: np.ndarray) -> None:
+
+class _Carrier:
+    """Carries log odds from one frame of a window into another."""
+
+    def __init__(self, odds: np.ndarray, scored: list[int], flows: np.ndarray, noise: float) -> None:
+        """The `scored` frames of the log `odds` say where there are things. `noise` is the `flows`' residual at rest."""
         residual, gradient = (flows[1, 1::_KEY_FRAMES, ..., k] for k in (2, 3))
-        self.in_place = blur((residual > _NO_MOTION * gradient).mean(0), 3) > _MOSTLY
+        arbitrary = blur((residual > _NO_MOTION * gradient + 3 * noise).mean(0), 3) > _MOSTLY
+        things = pool(np.any([_thing(odds[t]) > -STEPS for t in scored], 0).astype(np.float32), STRIDE // 2) > 0
+        self.in_place = arbitrary | ~dilate(things, _NEAR_THING)
         self.owed = np.zeros((*flows.shape[2:4], 2), np.float32)
         self.band = np.empty(STRIDE * STRIDE * flows.shape[3] * ODDS, np.int8)
 
@@ -139,10 +142,7 @@ class _Carrier:
 
 def _agree(first: np.ndarray, second: np.ndarray, gap: int) -> bool:
     """Whether two frames' log odds, brought to the same place, show the same life and the same things."""
-    (was_alive, was), (alive, now) = (
-        (odds[::2, ::2, ALIVE] > 0, np.minimum(odds[::2, ::2, ALIVE], odds[::2, ::2, SINGLE]))
-        for odds in (first, second)
-    )
+    (was_alive, was), (alive, now) = ((odds[::2, ::2, ALIVE] > 0, _thing(odds)) for odds in (first, second))
     both, either = np.minimum(was, now) > 0, np.maximum(was, now)
     changed = (either > STEPS * _SURE) & ~both
     if (
@@ -161,8 +161,8 @@ def score_pixels(footage: Footage, stretch: Stretch) -> tuple[np.ndarray, list[i
 
     It sees every few frames first. Where the flow does not lead from one of them to the next, it sees the one halfway.
     """
-    inputs, network = Inputs(footage, stretch), Network(footage.variation.mean.shape)
-    count, carry = len(range(*stretch.frames)), _Carrier(stretch.flows)
+    inputs, network = Inputs(footage, stretch), network_for(footage.variation.mean.shape)
+    count = len(range(*stretch.frames))
     odds, row = np.empty((count, *footage.plan.frame, ODDS), np.int8), np.empty((5, footage.plan.frame[1]), np.float32)
     scored: list[int] = []
 
@@ -185,6 +185,7 @@ def score_pixels(footage: Footage, stretch: Stretch) -> tuple[np.ndarray, list[i
     keys += [count - 1] * (len(keys) < 2 and count - 1 not in keys)
     for t in keys:
         score(t)
+    carry = _Carrier(odds, keys, stretch.flows, footage.plan.noise)
     for start, stop in pairwise(keys):
         bisect(start, stop)
     scored.sort()
@@ -200,21 +201,21 @@ def score_pixels(footage: Footage, stretch: Stretch) -> tuple[np.ndarray, list[i
 
 @kernel
 def _decide(odds: np.ndarray, alive: int, thing: int, contact: int, out: np.ndarray) -> None:
-    """Fill the flat `out` with classes, from the flat log `odds` and the three thresholds."""
+    """Fill the flat `out` with classes, from the three thresholds and the log `odds`, as an int32 for each pixel."""
     for p in range(len(out)):
-        at = p * ODDS
-        single = THING + (odds[at + _TOUCHES] > np.int8(contact))
-        living = single if odds[at + SINGLE] > np.int8(thing) else FIELD + (odds[at + _BEATS] > 0)
-        out[p] = living if odds[at + ALIVE] > np.int8(alive) else DEAD
+        single = np.int32(THING + (np.int8(odds[p] >> 8 * _TOUCHES) > np.int8(contact)))
+        field = np.int32(FIELD + (np.int8(odds[p] >> 8 * _BEATS) > 0))
+        living = single if np.int8(odds[p] >> 8 * SINGLE) > np.int8(thing) else field
+        out[p] = living if np.int8(odds[p] >> 8 * ALIVE) > np.int8(alive) else np.int32(DEAD)
 
 
-def classify_pixels(odds: np.ndarray, scored: list[int], flows: np.ndarray) -> np.ndarray:
-    """(t, y, x) uint8 classes, from what `score_pixels` gave and the `flows` of its `Stretch`.
+def classify_pixels(odds: np.ndarray, scored: list[int], flows: np.ndarray, noise: float) -> np.ndarray:
+    """(t, y, x) uint8 classes, from what `score_pixels` gave and the `flows` of its `Stretch`, with their `noise`.
 
     The log `odds` are changed in place: those of the `scored` frames are smoothed along the flow, and the others are
     interpolated along it.
     """
-    fitted, carry = Decision(**CONSTANTS["decision"]), _Carrier(flows)
+    fitted, carry = Decision(**CONSTANTS["decision"]), _Carrier(odds, scored, flows, noise)
     share, surest = fitted.memory / (1 + fitted.memory), min(round(STEPS * fitted.surest), _SUREST)
     since = [t - max((s for s in scored if s < t), default=-len(odds)) for t in range(len(odds))]
     for t in range(scored[0] + 1, len(odds)):
@@ -238,7 +239,7 @@ def classify_pixels(odds: np.ndarray, scored: list[int], flows: np.ndarray) -> n
     lively = np.mean(odds[:, ::8, ::8, ALIVE] > 0) > 0.5
     single = fitted.thing_in_field if lively else fitted.thing
     alive, thing, contact = (round(STEPS * math.log(least)) for least in (fitted.alive, single, fitted.contact))
-    _decide(odds.ravel(), alive, thing, contact, classes.ravel())
+    _decide(odds.view(np.int32).ravel(), alive, thing, contact, classes.ravel())
     return classes
 
 

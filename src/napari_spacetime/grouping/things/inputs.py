@@ -27,7 +27,7 @@ _SLOW = 0.1
 _COURSE_STEPS = 4
 _MANY_FRAMES = 160
 """The network knows no longer clips. By then the variation has settled."""
-_GROUND_FRAMES = 4
+_GROUND_FRAMES = 8
 _GROUND_TILE = 16
 """The ground's brightness is the median of 5 × 5 squares of this many half-size pixels, which few things fill."""
 
@@ -106,7 +106,7 @@ class Inputs:
 
     def _ground_level(self, t: int) -> np.ndarray:
         """It changes slowly, so a few frames share one."""
-        first = t - (t - self.stretch.frames[0]) % _GROUND_FRAMES
+        first = min(t - (t - self.stretch.frames[0]) % _GROUND_FRAMES + _GROUND_FRAMES // 2, self.stretch.frames[1] - 1)
         if first not in self.ground_levels:
             self.ground_levels[first] = _ground_level(self.comparer.pictures[first - self.first])
         return self.ground_levels[first]

@@ -6,6 +6,7 @@ not the picture. `scripts/fit_grouping` fits its weights.
 Layers work on (y + 2, x + 2, channels) float32 arrays, whose rim lets the 3 × 3 filters read past the edge.
 """
 
+import threading
 from collections.abc import Callable
 from functools import partial
 
@@ -158,3 +159,14 @@ class Network:
         for call in self.calls:
             call()
         return self.scores
+
+
+_this_thread = threading.local()
+
+
+def network_for(shape: tuple[int, ...]) -> Network:
+    """A `Network` that this thread keeps from window to window: fresh memory takes longer than a frame does."""
+    if getattr(_this_thread, "shape", None) != shape:
+        _this_thread.shape, _this_thread.network = shape, Network(shape)
+    network: Network = _this_thread.network
+    return network

@@ -18,6 +18,9 @@ _FIXED_SUPPORT = 0.35
 """The same, to overrule a view that is known to be fixed."""
 _LEAST_PATCHES = 20
 """An affine motion fits fewer clear patches by chance."""
+_LEAST_SPREAD = 0.06
+"""The variance of the places of the patches that follow, in frames squared. The whole view has 0.17, and one thing on
+a blank ground little."""
 _RIM = 3.0
 """What patches near the frame's edge count for: what is filmed tends to be in the middle."""
 
@@ -68,6 +71,9 @@ def ground_motions(flow: np.ndarray, pixel: float, noise: float, known: np.ndarr
     )
     follows &= (known_share < _LEAST_SUPPORT) | (share > 3 * known_share)  # beside a flow, a still part is the ground
     follows &= clear.sum(1) > _LEAST_PATCHES
+    following = clear * support(basis @ fit, 1.5) + 1e-9
+    middle, square = (following @ basis[:, :2] ** n / following.sum(1, keepdims=True) for n in (1, 2))
+    follows &= (square - middle**2).sum(1) > _LEAST_SPREAD
     if 2 * follows.sum() > len(follows):  # a pan does not stop for a few blurred frames
         follows |= share > known_share
     motions = np.zeros((len(flow), 2, 3))

@@ -10,6 +10,7 @@ from napari_spacetime.core.clip import Clip
 from napari_spacetime.core.lanes import LANES
 from napari_spacetime.core.planes import dilate
 from napari_spacetime.core.progress import Progress, span
+from napari_spacetime.core.pyramid import resample
 from napari_spacetime.grouping.footage import Footage
 from napari_spacetime.grouping.merging.graph import add_rows
 from napari_spacetime.grouping.plan import CELL
@@ -100,7 +101,8 @@ def find_flashes(footage: Footage, clip: Clip, progress: Progress) -> Flashes | 
     if not labels.any():
         return None
     near = dilate(labels > 0, 2)
-    unexplained = wide_parts(signs.strong & ~plan.padded(near)[::2, ::2], signs.width)  # the rest are twigs of things
+    elsewhere = ~resample(near, (1, 1), signs.strong.shape, (2, 2))
+    unexplained = wide_parts(signs.strong & elsewhere, signs.width)  # the rest are twigs of things
     others = dilate(signs.moved | unexplained, _MARGIN)
     others = others.repeat(2, 0).repeat(2, 1)[: plan.shape[1], : plan.shape[2]] & ~near
     return Flashes(labels, others, _whole_shifts(plan.steadying.shifts))

@@ -60,7 +60,7 @@ def test_a_binned_result_has_the_clips_own_pixels(tmp_path):
     assert (own & true).sum() / (own | true).sum() > 0.85
     assert found.regions.voxels.tolist() == np.bincount(labels.ravel())[1:].tolist()
     assert thing.velocity_x == pytest.approx(1.5, rel=0.12)
-    assert (thing.y, thing.x) == pytest.approx((0.5 * Y[own].mean(), 0.5 * X[own].mean()), abs=0.1)
+    assert (thing.y, thing.x) == pytest.approx((Y[own].mean(), X[own].mean()), abs=0.1)
     st.save(tmp_path / "binned.zarr", found)
     again = st.load(tmp_path / "binned.zarr")
     assert again.binning == 4

@@ -12,8 +12,9 @@ from napari_spacetime.core.clip import as_clip
 from napari_spacetime.core.lanes import LANES
 from napari_spacetime.core.progress import silent
 from napari_spacetime.grouping import survey
+from napari_spacetime.grouping.filtering import frames_needed, read_stretch
 from napari_spacetime.grouping.fitted import CONSTANTS
-from napari_spacetime.grouping.footage import frames_needed, read_footage, read_stretch
+from napari_spacetime.grouping.footage import read_footage
 from napari_spacetime.grouping.plan import make_plan
 from napari_spacetime.grouping.things.classes import classify_pixels, score_pixels
 from napari_spacetime.grouping.things.detection import detect
@@ -70,7 +71,7 @@ def things_objective(recordings: Sequence[Recording]) -> Callable[[], float]:
             continue
         footage, windows = read_footage(plan, clip, silent), []
         for frames in map(plan.frames, plan.windows):
-            stretch = read_stretch(footage, clip.data[slice(*frames_needed(plan, frames))], frames)
+            stretch = read_stretch(plan, clip.data[slice(*frames_needed(plan, frames))], frames)
             windows.append((*score_pixels(footage, stretch), stretch.flows, plan.noise))
         replays.append((recording, plan.shape, footage.ground, windows))
     return lambda: _mean([_things_scores(*arguments) for arguments in replays])

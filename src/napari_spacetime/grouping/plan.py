@@ -24,7 +24,7 @@ CELL = (2, STRIDE, STRIDE)
 """The frames, rows and columns of the cells on which motion is measured, whatever the preset."""
 
 _WINDOW_FRAMES = 16
-_WINDOW_CELLS = 2**20
+_WINDOW_CELLS = 2**19
 _PIECES = 60_000
 """Pieces in a whole clip beyond which its windows merge further on their own, which bounds memory."""
 _LEAST_FIELD = 40
@@ -108,7 +108,7 @@ class Plan:
     @property
     def window_bytes(self) -> int:
         """Roughly the memory that one window needs."""
-        return (45 * self.window_frames + 250) * self.shape[1] * self.shape[2]
+        return (16 * self.window_frames + 190) * self.shape[1] * self.shape[2]
 
     @property
     def pieces_per_window(self) -> int:

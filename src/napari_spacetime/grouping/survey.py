@@ -9,11 +9,12 @@ from napari_spacetime.core.clip import read_frames
 from napari_spacetime.core.lazy import Volume, window
 from napari_spacetime.core.planes import blur, dilate, erode
 from napari_spacetime.core.pyramid import pool, pool_frames, resample
-from napari_spacetime.grouping import footage as reading
+from napari_spacetime.grouping import filtering
 from napari_spacetime.grouping.features.describe import describe
 from napari_spacetime.grouping.features.motion import Motion, cell_motion
 from napari_spacetime.grouping.features.periods import Periods
-from napari_spacetime.grouping.footage import Footage, Stretch
+from napari_spacetime.grouping.filtering import Stretch
+from napari_spacetime.grouping.footage import Footage
 from napari_spacetime.grouping.merging.pieces import Window, field_pieces
 from napari_spacetime.grouping.paper.pieces import paper_cells, paper_pieces
 from napari_spacetime.grouping.plan import CELL, Plan
@@ -67,7 +68,7 @@ class Survey:
 
 def frames_needed(plan: Plan, steps: tuple[int, int]) -> tuple[int, int]:
     """The frames that `survey` reads."""
-    return reading.frames_needed(plan, plan.frames((steps[0] - plan.margin, steps[1] + plan.margin)))
+    return filtering.frames_needed(plan, plan.frames((steps[0] - plan.margin, steps[1] + plan.margin)))
 
 
 def _shares(mask: np.ndarray, frames: int) -> np.ndarray:
@@ -114,10 +115,10 @@ def _auto_pieces(
     grounds = (seen[0] + _LEAST_SEEN * usual < (seen[1] + _LEAST_SEEN) / 2).astype(np.int32)
     if not alive.any():
         return Window.empty(), np.broadcast_to(grounds, alive.shape)
-    middles = stretch.lead + stretch.middles
-    colours = np.concatenate([stretch.sharp[1][middles, None], plan.chroma(stretch.raw[middles])], 1)
+    chroma = pool(plan.chroma(stretch.raw[stretch.lead + stretch.middles]), 2)
+    colours = np.concatenate([stretch.brightness[:, None], chroma], 1)
     beating = blur(beating.mean(0), 2) > 0.5 * blur((1 - dead - things).mean(0), 2)
-    cells = describe(stretch.energies, motion, pool(colours, 2), beating.astype(np.float32), frequency)
+    cells = describe(stretch.energies, motion, colours, beating.astype(np.float32), frequency)
     fields, pieces = field_pieces(plan, cells.taken(behind), alive)
     return fields, np.where(alive, pieces + GROUNDS, grounds)
 
@@ -133,8 +134,8 @@ def survey(
     """Survey the time `steps` of the lattice. `source` holds `frames_needed`."""
     plan, first = footage.plan, frames_needed(footage.plan, steps)[0]
     start, stop = frames = plan.frames(steps)
-    stretch = reading.read_stretch(
-        footage, window(source, *(t - first for t in reading.frames_needed(plan, frames))), frames
+    stretch = filtering.read_stretch(
+        plan, window(source, *(t - first for t in filtering.frames_needed(plan, frames))), frames
     )
     odds, scored = score_pixels(footage, stretch)
     classes, length = classify_pixels(odds, scored, stretch.flows, plan.noise), stretch.cell[0]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_spacetime.grouping.footage import Stretch
+from napari_spacetime.grouping.filtering import Stretch
 from napari_spacetime.grouping.plan import Plan
 
 

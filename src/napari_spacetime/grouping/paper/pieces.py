@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from napari_spacetime.core.lanes import LANES
-from napari_spacetime.grouping.energies import cell_energies
 from napari_spacetime.grouping.features.cells import UNIT, Cells, plain_cells
+from napari_spacetime.grouping.filtering import cell_energies
 from napari_spacetime.grouping.merging.graph import Graph, cell_graph, components, faces, stepped_borders
 from napari_spacetime.grouping.merging.merger import Merger
 from napari_spacetime.grouping.merging.pieces import SPECK, Window, link_windows, seam

@@ -6,11 +6,11 @@ from napari_spacetime.core.lanes import LANES
 from napari_spacetime.core.planes import blur, dilate, erode
 from napari_spacetime.core.pyramid import pool
 from napari_spacetime.grouping.features.motion import Motion
-from napari_spacetime.grouping.footage import Footage, Stretch
+from napari_spacetime.grouping.filtering import Stretch
+from napari_spacetime.grouping.footage import Footage
 from napari_spacetime.grouping.merging.graph import add_rows
 from napari_spacetime.grouping.plan import CELL, Plan
-from napari_spacetime.grouping.table.transparency import MOMENTS, moments
-from napari_spacetime.signals.motion.patches import STRIDE
+from napari_spacetime.grouping.table.transparency import MOMENTS
 
 # The values of a cell, and the first columns of the sums. The logarithm UNEXPLAINED is weighted by STRUCTURE.
 # CHANGE is the squared step in brightness over the noise, and EVEN_CHANGE that of the mean of the cells around.
@@ -48,13 +48,13 @@ def cell_values(
     rows[CELLS], rows[STRUCTURE] = 1, motion.structure
     rows[ENERGIES] = stretch.energies[0] / (stretch.energies[0].sum(0) + np.float32(plan.floor))
     rows[UNEXPLAINED] = motion.structure * np.log(motion.unexplained + np.float32(LEAST_UNEXPLAINED))
-    middles = stretch.lead + stretch.middles
-    before = (middles - 1).clip(0)
-    now, later = (stretch.smooth[0][:, 1::2, 1::2][frames] for frames in (before, before + 1))
-    rows[CHANGE] = pool(np.square(later - now), 2) / np.float32(plan.noise)
-    rows[EVEN_CHANGE] = np.square(blur(pool(later - now, 2))) / np.float32(plan.noise)
+    rows[CHANGE] = pool(np.square(stretch.change), 2) / np.float32(plan.noise)
+    rows[EVEN_CHANGE] = np.square(blur(pool(stretch.change, 2))) / np.float32(plan.noise)
     rows[ALIVE], rows[BEATING], rows[FREQUENCY] = alive, beating, np.nan_to_num(frequency)
-    rows[BRIGHTNESS], rows[VARIANCE] = stretch.sharp[2][middles], pool(footage.variation.smooth_variance, 2)
+    rows[BRIGHTNESS], rows[VARIANCE] = (
+        stretch.quarter[stretch.lead + stretch.middles],
+        pool(footage.variation.smooth_variance, 2),
+    )
     return np.ascontiguousarray(np.moveaxis(rows, 0, -1))
 
 
@@ -71,8 +71,7 @@ def cell_sums(pieces: np.ndarray, count: int, values: np.ndarray, stretch: Stret
     """(count, COLUMNS), from the `pieces` and `values` of the cells of a stretch."""
     sums, sparse = np.zeros((count, COLUMNS), np.float32), pieces[:, ::2, ::2]
     sums[:, :LANES] = add_rows(values.reshape(-1, LANES), pieces, count)
-    curvature = moments(stretch.smooth[0], stretch.lead + stretch.middles, 2 * STRIDE, sparse.shape[1:])
-    sums[:, LANES : 3 * LANES] = add_rows(curvature, sparse, count)
+    sums[:, LANES : 3 * LANES] = add_rows(stretch.curvature, sparse, count)
     _add_frequencies(sums, pieces, values[..., FREQUENCY], None)
     return sums * np.float32(stretch.cell[0] / CELL[0])
 

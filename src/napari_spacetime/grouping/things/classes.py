@@ -10,8 +10,9 @@ from numba import float32
 from napari_spacetime.core.jit import copy_run, inlined, kernel
 from napari_spacetime.core.planes import blur, dilate
 from napari_spacetime.core.pyramid import pool
+from napari_spacetime.grouping.filtering import Stretch
 from napari_spacetime.grouping.fitted import CONSTANTS
-from napari_spacetime.grouping.footage import Footage, Stretch
+from napari_spacetime.grouping.footage import Footage
 from napari_spacetime.grouping.things.inputs import Inputs
 from napari_spacetime.grouping.things.network import network_for
 from napari_spacetime.signals.motion.patches import STRIDE
@@ -128,7 +129,7 @@ class _Carrier:
     """Carries log odds from one frame of a window into another."""
 
     def __init__(self, odds: np.ndarray, scored: list[int], flows: np.ndarray, noise: float) -> None:
-        """The `scored` frames of the log `odds` say where there are things. `noise` is the `flows`' residual at rest."""
+        """The `scored` frames of the log `odds` say where things are. `noise` is the `flows`' residual at rest."""
         residual, gradient = (flows[1, 1::_KEY_FRAMES, ..., k] for k in (2, 3))
         arbitrary = blur((residual > _NO_MOTION * gradient + 3 * noise).mean(0), 3) > _MOSTLY
         things = pool(np.any([_thing(odds[t]) > -STEPS for t in scored], 0).astype(np.float32), STRIDE // 2) > 0
@@ -171,29 +172,28 @@ def score_pixels(footage: Footage, stretch: Stretch) -> tuple[np.ndarray, list[i
         _log_odds(network(), row, odds[t].view(np.int32)[..., 0])
         scored.append(t)
 
-    def bisect(start: int, stop: int) -> None:
-        if stop - start > 1:
-            middle = (start + stop) // 2
-            carry.owed[:], odds[middle] = 0, 0
-            carry(odds[stop], stretch.flows[1, start:stop].sum(0), 1, odds[middle])
-            if not _agree(odds[start], odds[middle], stop - start):
-                score(middle)
-                bisect(start, middle)
-                bisect(middle, stop)
+    def bisect(gaps: list[tuple[int, int]]) -> None:
+        while gaps:
+            start, stop = gaps.pop()
+            if (middle := (start + stop) // 2) > start:
+                carry.owed[:], odds[middle] = 0, 0
+                carry(odds[stop], stretch.flows[1, start:stop].sum(0), 1, odds[middle])
+                if not _agree(odds[start], odds[middle], stop - start):
+                    score(middle)
+                    gaps += [(start, middle), (middle, stop)]
 
     keys = list(range(1, count, _KEY_FRAMES))
     keys += [count - 1] * (len(keys) < 2 and count - 1 not in keys)
     for t in keys:
         score(t)
     carry = _Carrier(odds, keys, stretch.flows, footage.plan.noise)
-    for start, stop in pairwise(keys):
-        bisect(start, stop)
+    bisect(list(pairwise(keys)))
     scored.sort()
     if len(scored) > 1:  # the ends get the spacing that was needed beside them
         first, last = scored[1] - scored[0], scored[-1] - scored[-2]
         if 2 * (count - 1 - scored[-1]) > last:
             score(count - 1)
-            bisect(keys[-1], count - 1)
+            bisect([(keys[-1], count - 1)])
         if first == 1:
             score(0)
     return odds, sorted(scored)

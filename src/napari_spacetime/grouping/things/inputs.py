@@ -6,7 +6,8 @@ from numba import float32
 from napari_spacetime.core.jit import kernel
 from napari_spacetime.core.planes import blur, dilate, erode, quantile
 from napari_spacetime.core.pyramid import enlarge, pool
-from napari_spacetime.grouping.footage import Footage, Stretch
+from napari_spacetime.grouping.filtering import Stretch
+from napari_spacetime.grouping.footage import Footage
 from napari_spacetime.signals.change import HALF_NOISE, LAGS, Comparer
 from napari_spacetime.signals.motion.patches import STRIDE
 
@@ -128,10 +129,10 @@ class Inputs:
 
     def _fine(self, t: int, out: np.ndarray) -> None:
         stretch, picture = self.stretch, self.comparer.pictures[t - self.first]
-        grey = stretch.sharp[0][t - stretch.first]
+        grey = stretch.grey[t - stretch.first]
         per_variance = 1 / self._noise(picture)
         per_sigma = np.sqrt(per_variance)
-        quarter = stretch.sharp[2][t - stretch.first]
+        quarter = stretch.quarter[t - stretch.first]
         low, high = blur(np.array([erode(quarter, 2), dilate(quarter, 2)])).repeat(2, 1).repeat(2, 2)
         out[RANGE] = (high - low) * per_sigma
         middle, gain = (low + high) / 2, 16 * per_sigma / (out[RANGE] + 12)
@@ -142,7 +143,7 @@ class Inputs:
         chroma = self.footage.plan.chroma(stretch.raw[t - stretch.first, None])[0]
         out[CHROMA] = 16 * chroma if len(chroma) else 0
         neighbours = (t + way if 0 <= t + way < self.footage.plan.shape[0] else t - way for way in (-1, 1))
-        raw = np.minimum(*(pool(np.square(grey - stretch.sharp[0][n - stretch.first]), 2) for n in neighbours))
+        raw = np.minimum(*(pool(np.square(grey - stretch.grey[n - stretch.first]), 2) for n in neighbours))
         out[RAW_CHANGE] = raw * per_variance * np.float32(HALF_NOISE)
         for planes, lag in zip(out[CHANGES].reshape(len(LAGS), 3, *picture.shape), LAGS, strict=True):
             self.comparer.change(t - self.first, lag, planes)

@@ -6,6 +6,7 @@ not the picture. `scripts/fit_grouping` fits its weights.
 Layers work on (y + 2, x + 2, channels) float32 arrays, whose rim lets the 3 × 3 filters read past the edge.
 """
 
+import math
 import threading
 from collections.abc import Callable
 from functools import partial
@@ -26,6 +27,8 @@ would otherwise come to rely on seeing an edge."""
 OUTPUTS = 20
 """Scores of dead, field, thing and beating, then of contact between things; each for the 2 × 2 pixels of a place."""
 
+_MOST_KEPT = 2**17
+"""Half-size pixels, for which the arrays take 70 MB."""
 _RUN = 4
 """Places that are mixed at once, so that each weight is loaded once for all of them."""
 
@@ -165,7 +168,9 @@ _this_thread = threading.local()
 
 
 def network_for(shape: tuple[int, ...]) -> Network:
-    """A `Network` that this thread keeps from window to window: fresh memory takes longer than a frame does."""
+    """A `Network`, which this thread keeps for its next window if it is small: fresh memory is slow to touch."""
+    if math.prod(shape) > _MOST_KEPT:
+        return Network(shape)
     if getattr(_this_thread, "shape", None) != shape:
         _this_thread.shape, _this_thread.network = shape, Network(shape)
     network: Network = _this_thread.network

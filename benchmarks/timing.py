@@ -21,4 +21,6 @@ def timed(job: Callable[[], Any], enough: float = 1.0) -> tuple[float, Any]:
 
 def seconds(value: float) -> str:
     """A duration to two or three figures."""
+    if value < 0.001:
+        return "under 1 ms"
     return f"{value * 1000:.0f} ms" if value < 0.9995 else f"{value:.1f} s"

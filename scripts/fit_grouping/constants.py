@@ -12,7 +12,7 @@ from napari_spacetime.core.clip import as_clip
 from napari_spacetime.core.lanes import LANES
 from napari_spacetime.core.progress import silent
 from napari_spacetime.grouping import survey
-from napari_spacetime.grouping.filtering import frames_needed, read_stretch
+from napari_spacetime.grouping.filtering import filter_window, frames_needed
 from napari_spacetime.grouping.fitted import CONSTANTS
 from napari_spacetime.grouping.footage import read_footage
 from napari_spacetime.grouping.plan import make_plan
@@ -71,8 +71,8 @@ def things_objective(recordings: Sequence[Recording]) -> Callable[[], float]:
             continue
         footage, windows = read_footage(plan, clip, silent), []
         for frames in map(plan.frames, plan.windows):
-            stretch = read_stretch(plan, clip.data[slice(*frames_needed(plan, frames))], frames)
-            windows.append((*score_pixels(footage, stretch), stretch.flows, plan.noise))
+            filtered = filter_window(plan, clip.data[slice(*frames_needed(plan, frames))], frames)
+            windows.append((*score_pixels(footage, filtered), filtered.flows, plan.noise))
         replays.append((recording, plan.shape, footage.ground, windows))
     return lambda: _mean([_things_scores(*arguments) for arguments in replays])
 
@@ -100,10 +100,10 @@ def fields_objective(recordings: Sequence[Recording]) -> Callable[[], float]:
     mosaics = [recording for recording in recordings if recording.meaning == "textures"]
     known: dict[tuple, tuple] = {}
 
-    def remembered(footage, stretch, score=survey.score_pixels) -> tuple:
-        key = (footage.plan.levels.offset, footage.plan.noise, stretch.frames)
+    def remembered(footage, filtered, score=survey.score_pixels) -> tuple:
+        key = (footage.plan.levels.offset, footage.plan.noise, filtered.frames)
         if key not in known:
-            known[key] = score(footage, stretch)
+            known[key] = score(footage, filtered)
         return known[key][0].copy(), known[key][1]
 
     def objective() -> float:

@@ -7,7 +7,7 @@ import numpy as np
 
 from napari_spacetime.core.clip import as_clip
 from napari_spacetime.core.progress import silent
-from napari_spacetime.grouping.filtering import frames_needed, read_stretch
+from napari_spacetime.grouping.filtering import filter_window, frames_needed
 from napari_spacetime.grouping.footage import read_footage
 from napari_spacetime.grouping.plan import make_plan
 from napari_spacetime.grouping.things import inputs
@@ -36,7 +36,7 @@ def _examples(chance: Chance, clip: Labelled, count: int) -> Iterator[np.ndarray
         return
     footage, first = read_footage(plan, source, silent), chance.pick(*known)
     frames = next(frames for frames in map(plan.frames, plan.windows) if frames[1] > first)
-    planes = inputs.Inputs(footage, read_stretch(plan, source.data[slice(*frames_needed(plan, frames))], frames))
+    planes = inputs.Inputs(footage, filter_window(plan, source.data[slice(*frames_needed(plan, frames))], frames))
     fine = np.empty((inputs.FINE_PLANES, *(side // 2 for side in plan.frame)), np.float32)
     coarse = np.empty((inputs.COARSE_PLANES, *(side // 4 for side in plan.frame)), np.float32)
     times = chance.rng.permutation(known[(known >= frames[0]) & (known < frames[1])])

@@ -82,7 +82,7 @@ def _turned(batch: list[np.void], side: int, rng: np.random.Generator) -> list[t
     planes = [torch.from_numpy(np.array([example[name][box] for example in batch])) for name, box in boxes.items()]
     fine, coarse = planes[:2]
     edges, energies = fine[..., inputs.EDGES], coarse[..., inputs.ENERGIES]
-    vectors = coarse[..., inputs.VELOCITY], coarse[..., inputs.COURSE]
+    vectors = coarse[..., inputs.VELOCITY], coarse[..., inputs.MEAN_VELOCITY]
     axes = [axis for axis in (1, 2) if rng.random() < 0.5]
     for axis in axes:
         edges[:] = edges[..., [2, 3, 0, 1] if axis == 1 else [1, 0, 3, 2]]

@@ -22,7 +22,7 @@ from napari_spacetime.grouping.merging.graph import Graph, add_rows, components
 from napari_spacetime.grouping.merging.merger import Merger
 from napari_spacetime.grouping.merging.tree import Tree, cost_limit, grow_tree
 from napari_spacetime.grouping.paper.pieces import paper_costs
-from napari_spacetime.grouping.plan import Plan
+from napari_spacetime.grouping.plan import GroupingPlan
 from napari_spacetime.grouping.survey import GROUNDS
 from napari_spacetime.grouping.table import measures as column
 from napari_spacetime.grouping.table.kinds import describe_regions
@@ -46,7 +46,7 @@ class Assembly:
     """Decides the regions once all windows are surveyed, and describes them once they are outlined."""
 
     def __init__(
-        self, plan: Plan, graph: Graph, starts: np.ndarray, numbers: np.ndarray | None, sums: list[np.ndarray],
+        self, plan: GroupingPlan, graph: Graph, starts: np.ndarray, numbers: np.ndarray | None, sums: list[np.ndarray],
         tracks: Tracks, pan: np.ndarray, tick: Callable[[], None],
     ) -> None:  # fmt: skip
         """`graph` has the fields' pieces, and `numbers` says which of them each window's, from its start, has become.
@@ -83,7 +83,7 @@ class Assembly:
         """The sums and the presence of all pieces."""
         motions, places, presence = map(np.concatenate, zip(*outlines, strict=True))
         sums = np.concatenate(self.window_sums)
-        sums[:, column.FIT : column.COURSE.stop], sums[:, column.VOXELS : column.PLACE.stop] = motions, places
+        sums[:, column.FIT : column.LOG_VELOCITY.stop], sums[:, column.VOXELS : column.PLACE.stop] = motions, places
         sums = np.r_[add_rows(sums, np.concatenate(self.pieces), self.fields.stop), self.thing_sums]
         rows = self.thing_rows
         rows[:, 0] += self.fields.stop

@@ -7,7 +7,7 @@ import numpy as np
 from napari_spacetime.core.clip import read_frames
 from napari_spacetime.core.lazy import Volume
 from napari_spacetime.core.pyramid import pool, pyramid
-from napari_spacetime.grouping.plan import CELL, Plan
+from napari_spacetime.grouping.plan import CELL, GroupingPlan
 from napari_spacetime.grouping.table.transparency import moments
 from napari_spacetime.settings.energy import CHANNELS
 from napari_spacetime.signals.energy.raw import fill_energy, halo
@@ -22,7 +22,7 @@ _LARGE = 2**25
 
 
 @dataclass(frozen=True, eq=False)
-class Stretch:
+class FilteredWindow:
     """The frames of one window, filtered and aligned."""
 
     frames: tuple[int, int]
@@ -58,8 +58,8 @@ class Stretch:
         return self.frames[0] - self.first
 
 
-def frames_needed(plan: Plan, frames: tuple[int, int]) -> tuple[int, int]:
-    """The frames that `read_stretch` needs for a (start, stop) range."""
+def frames_needed(plan: GroupingPlan, frames: tuple[int, int]) -> tuple[int, int]:
+    """The frames that `filter_window` needs for a (start, stop) range."""
     return halo(*frames, plan.shape[0])
 
 
@@ -77,7 +77,7 @@ def cell_energies(grey: np.ndarray, middles: np.ndarray, size: int) -> np.ndarra
 
 
 def _flows(smooth: list[np.ndarray], start: int, middles: np.ndarray, noise: float) -> tuple[np.ndarray, np.ndarray]:
-    """`Stretch.flows` and `coarse_flows`. Each step is measured once, from one of the `middles`, and then reversed."""
+    """A window's `flows` and `coarse_flows`. Each step is measured from one of the `middles`, and then reversed."""
     stop = int(middles[-1]) + 1
     sources, ways = np.r_[middles, middles, start], np.repeat([-1, 1, -1], [len(middles), len(middles), 1])
     turned = (sources + ways < 0) | (sources + ways >= len(smooth[0]))  # the clip's ends look the other way
@@ -106,7 +106,7 @@ def _kept(frames: np.ndarray, part: slice) -> np.ndarray:
     return frames[part].copy() if frames.nbytes > _LARGE else frames[part]
 
 
-def read_stretch(plan: Plan, source: Volume, frames: tuple[int, int]) -> Stretch:
+def filter_window(plan: GroupingPlan, source: Volume, frames: tuple[int, int]) -> FilteredWindow:
     """Filter and align a range of `frames`. `source` holds `frames_needed`."""
     raw = read_frames(source)
     first = frames_needed(plan, frames)[0]
@@ -124,4 +124,4 @@ def read_stretch(plan: Plan, source: Volume, frames: tuple[int, int]) -> Stretch
     near = slice(max(start - 1, 0), stop + 1)
     raw, grey, quarter = (_kept(planes, near) for planes in (raw, sharp[0], sharp[2]))
     measured = energies, brightness, change, curvature, flows, coarse_flows
-    return Stretch(frames, first + near.start, raw, grey, quarter, cell, middles, *measured)
+    return FilteredWindow(frames, first + near.start, raw, grey, quarter, cell, middles, *measured)

@@ -12,7 +12,7 @@ from napari_spacetime.core.lazy import Volume, window
 from napari_spacetime.core.planes import blur
 from napari_spacetime.core.progress import Progress, span
 from napari_spacetime.core.pyramid import pool, pyramid
-from napari_spacetime.grouping.plan import Plan
+from napari_spacetime.grouping.plan import GroupingPlan
 from napari_spacetime.signals.change import Variation, measure_variation
 from napari_spacetime.signals.motion.ground import ground_motions
 from napari_spacetime.signals.motion.patches import MIN_SIDE, flow_levels, patch_flow
@@ -25,7 +25,7 @@ _GROUND_PIXELS = 2**15
 class Footage:
     """What a first pass learns of the whole clip."""
 
-    plan: Plan
+    plan: GroupingPlan
     pictures: Volume
     """(t, y, x) float32: the frames at half size, standardised and in even light."""
     ground: np.ndarray
@@ -38,7 +38,7 @@ class Footage:
         return self.ground @ (*np.divide(self.plan.frame, 2), 1) - self.plan.shake
 
 
-def _read_block(plan: Plan, source: Volume, start: int, stop: int, pictures: Volume) -> np.ndarray:
+def _read_block(plan: GroupingPlan, source: Volume, start: int, stop: int, pictures: Volume) -> np.ndarray:
     """Fill `pictures[start:stop]`, and return the ground's motions. `source` has one frame more, if the clip does."""
     small, pixel = pool(blur(plan.grey(read_frames(source), start)), 2), 2
     pictures[start:stop] = small[: stop - start]
@@ -52,7 +52,7 @@ def _read_block(plan: Plan, source: Volume, start: int, stop: int, pictures: Vol
     return ground_motions(flow, pixel, noise, known, plan.steadying.fixed_view)
 
 
-def read_footage(plan: Plan, clip: Clip, progress: Progress) -> Footage:
+def read_footage(plan: GroupingPlan, clip: Clip, progress: Progress) -> Footage:
     """The first pass."""
     pictures = scratch.allocate((plan.shape[0], *(side // 2 for side in plan.frame)), np.float32)
     blocks = [(plan, window(clip.data, a, b + 1), a, b, pictures) for a, b in map(plan.frames, plan.windows)]

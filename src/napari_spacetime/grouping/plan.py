@@ -44,7 +44,7 @@ _WHITE_RESIDUAL = 0.28
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class GroupingPlan:
     """The resolved settings, the lattice and its windows. None of it depends on threads or workers."""
 
     settings: GroupingSettings
@@ -177,7 +177,9 @@ def _read_distinct(data: Volume, distinct: np.ndarray, start: int, stop: int) ->
     return np.array([fetch(data, t) for t in distinct[start:stop].tolist()])
 
 
-def make_plan(clip: Clip, settings: GroupingSettings, progress: Progress = silent) -> tuple[Plan, Clip, np.ndarray]:
+def make_plan(
+    clip: Clip, settings: GroupingSettings, progress: Progress = silent
+) -> tuple[GroupingPlan, Clip, np.ndarray]:
     """Measure a clip's levels, noise and steadiness.
 
     Also returns the clip without its repeated frames, which is what the plan describes, and the frames that it keeps.
@@ -198,20 +200,20 @@ def make_plan(clip: Clip, settings: GroupingSettings, progress: Progress = silen
         shape = (len(distinct), *clip.data.shape[1:])
         clip = Clip(LazyVolume(partial(_read_distinct, clip.data, distinct), shape, clip.data.dtype))
     height, width = geometry.units.pixel
-    plan = Plan(settings.resolved(), clip.shape, levels, steadying[distinct], steps, gaps, height / width)
+    plan = GroupingPlan(settings.resolved(), clip.shape, levels, steadying[distinct], steps, gaps, height / width)
     floor = Recipe(plan.levels, 0, 1).floor if plan.auto else _paper_floor(clip, plan)
     noise, coarse_noise = _residual_noise(clip, plan)
     return replace(plan, noise=noise, coarse_noise=coarse_noise, floor=floor), clip, distinct
 
 
-def _paper_floor(clip: Clip, plan: Plan) -> float:
+def _paper_floor(clip: Clip, plan: GroupingPlan) -> float:
     """One per cent of the greatest response, in the middle of the clip."""
     first = (clip.shape[0] - MIN_FRAMES) // 2
     grey = plan.grey(read_frames(clip.data, slice(first, first + MIN_FRAMES)), first)
     return max(0.01 * float(raw_energy(grey, 2, 3).max()), 1e-8)
 
 
-def _residual_noise(clip: Clip, plan: Plan) -> tuple[float, float]:
+def _residual_noise(clip: Clip, plan: GroupingPlan) -> tuple[float, float]:
     """What the best-aligned cells leave. Unlike the noise of single pixels, it sees a codec's, and ignores motion."""
     white = _WHITE_RESIDUAL * (plan.levels.noise / plan.levels.contrast) ** 2
     least = _WHITE_RESIDUAL * 0.01**2  # nobody means a change of under a hundredth of the clip's contrast

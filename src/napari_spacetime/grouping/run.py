@@ -22,9 +22,9 @@ from napari_spacetime.grouping.borders import outline
 from napari_spacetime.grouping.features.periods import find_periods
 from napari_spacetime.grouping.footage import Footage, read_footage
 from napari_spacetime.grouping.labels import enlarged_presence, relabelled
-from napari_spacetime.grouping.merging.pieces import Window, link_windows
+from napari_spacetime.grouping.merging.pieces import WindowPieces, link_windows
 from napari_spacetime.grouping.paper.pieces import link_modes
-from napari_spacetime.grouping.plan import Plan, make_plan
+from napari_spacetime.grouping.plan import GroupingPlan, make_plan
 from napari_spacetime.grouping.result import Grouping, labels_by_size
 from napari_spacetime.grouping.table.regions import merged_presence, unbinned
 from napari_spacetime.grouping.things.flashes.steady import Flashes, find_flashes
@@ -130,13 +130,13 @@ class _Passes:
     sums: list[np.ndarray] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self.plan: Plan = self.footage.plan
+        self.plan: GroupingPlan = self.footage.plan
         flow = scratch.allocate((self.plan.shape[0], *(side // STRIDE for side in self.plan.frame), 3), np.float32)
         self.lattices = survey.Lattices(scratch.allocate(self.plan.lattice, np.int32), flow)
         self.marks = scratch.allocate(self.plan.shape, np.int32)
         self.tracker = Tracker(self.plan.shape[1:], self.flashes.tracks() if self.flashes else None)
 
-    def survey(self, progress: Progress) -> Iterator[Window]:
+    def survey(self, progress: Progress) -> Iterator[WindowPieces]:
         """Yield each window's fields. Its things are followed here, in order, while later windows are surveyed."""
         plan, footage = self.plan, self.footage
         periods = find_periods(plan, footage.pictures, span(progress, 0, 0.05))

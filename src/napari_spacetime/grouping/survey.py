@@ -11,13 +11,13 @@ from napari_spacetime.core.planes import blur, dilate, erode
 from napari_spacetime.core.pyramid import pool, pool_frames, resample
 from napari_spacetime.grouping import filtering
 from napari_spacetime.grouping.features.describe import describe
-from napari_spacetime.grouping.features.motion import Motion, cell_motion
+from napari_spacetime.grouping.features.motion import CellMotion, cell_motion
 from napari_spacetime.grouping.features.periods import Periods
-from napari_spacetime.grouping.filtering import Stretch
+from napari_spacetime.grouping.filtering import FilteredWindow
 from napari_spacetime.grouping.footage import Footage
-from napari_spacetime.grouping.merging.pieces import Window, field_pieces
+from napari_spacetime.grouping.merging.pieces import WindowPieces, field_pieces
 from napari_spacetime.grouping.paper.pieces import paper_cells, paper_pieces
-from napari_spacetime.grouping.plan import CELL, Plan
+from napari_spacetime.grouping.plan import CELL, GroupingPlan
 from napari_spacetime.grouping.table.measures import cell_sums, cell_values
 from napari_spacetime.grouping.things.classes import (
     BEATING,
@@ -36,7 +36,7 @@ from napari_spacetime.signals.steadying.drift import FASTEST_DRIFT
 GROUNDS = 2
 """In each window, the first pieces are the static and the unstructured ground. Those of the fields follow."""
 _MOTIONLESS = 4.0
-"""The `Motion.unexplained` from which no motion could have made a change."""
+"""The `CellMotion.unexplained` from which no motion could have made a change."""
 _CLEAR_CHANGE, _WIDE_SWING = 30.0, 0.08
 """A flicker is beyond doubt if a step has so many times the noise's power, and this share of the contrast."""
 _LEAST_SEEN = 0.5
@@ -57,7 +57,7 @@ class Lattices:
 class Survey:
     """What a window hands on."""
 
-    fields: Window
+    fields: WindowPieces
     sums: np.ndarray
     """The measures of the window's grounds and pieces."""
     alive: np.ndarray
@@ -66,7 +66,7 @@ class Survey:
     flashing_rows: list[np.ndarray]
 
 
-def frames_needed(plan: Plan, steps: tuple[int, int]) -> tuple[int, int]:
+def frames_needed(plan: GroupingPlan, steps: tuple[int, int]) -> tuple[int, int]:
     """The frames that `survey` reads."""
     return filtering.frames_needed(plan, plan.frames((steps[0] - plan.margin, steps[1] + plan.margin)))
 
@@ -85,7 +85,7 @@ def _behind_things(covered: np.ndarray) -> np.ndarray:
     return index
 
 
-def _beyond_doubt(plan: Plan, motion: Motion, pan: np.ndarray) -> np.ndarray:
+def _beyond_doubt(plan: GroupingPlan, motion: CellMotion, pan: np.ndarray) -> np.ndarray:
     """The cells that are alive in two cases that need no network, and in which it has little to go by.
 
     A flow that fills the view hides its change in the motion of the ground. A wide, blank flicker looks like a lamp.
@@ -100,11 +100,11 @@ def _beyond_doubt(plan: Plan, motion: Motion, pan: np.ndarray) -> np.ndarray:
 
 
 def _auto_pieces(
-    plan: Plan, stretch: Stretch, motion: Motion, classes: np.ndarray, odds: np.ndarray, beating: np.ndarray,
-    frequency: np.ndarray,
-) -> tuple[Window, np.ndarray]:  # fmt: skip
-    """The fields of a stretch, and the piece of each of its cells. `classes` and `odds` are at half size."""
-    length = stretch.cell[0]
+    plan: GroupingPlan, filtered: FilteredWindow, motion: CellMotion, classes: np.ndarray, odds: np.ndarray,
+    beating: np.ndarray, frequency: np.ndarray,
+) -> tuple[WindowPieces, np.ndarray]:  # fmt: skip
+    """The fields of a window, and the piece of each of its cells. `classes` and `odds` are at half size."""
+    length = filtered.cell[0]
     things, dead = _shares((classes >= THING) & ~doubtful_things(odds), length), _shares(classes == DEAD, length)
     # A cell beside a thing measures some of the thing's motion.
     behind = _behind_things(dilate(things) > 0)
@@ -114,11 +114,11 @@ def _auto_pieces(
     usual = seen[0].sum() > seen[1].sum() / 2
     grounds = (seen[0] + _LEAST_SEEN * usual < (seen[1] + _LEAST_SEEN) / 2).astype(np.int32)
     if not alive.any():
-        return Window.empty(), np.broadcast_to(grounds, alive.shape)
-    chroma = pool(plan.chroma(stretch.raw[stretch.lead + stretch.middles]), 2)
-    colours = np.concatenate([stretch.brightness[:, None], chroma], 1)
+        return WindowPieces.empty(), np.broadcast_to(grounds, alive.shape)
+    chroma = pool(plan.chroma(filtered.raw[filtered.lead + filtered.middles]), 2)
+    colours = np.concatenate([filtered.brightness[:, None], chroma], 1)
     beating = blur(beating.mean(0), 2) > 0.5 * blur((1 - dead - things).mean(0), 2)
-    cells = describe(stretch.energies, motion, colours, beating.astype(np.float32), frequency)
+    cells = describe(filtered.energies, motion, colours, beating.astype(np.float32), frequency)
     fields, pieces = field_pieces(plan, cells.taken(behind), alive)
     return fields, np.where(alive, pieces + GROUNDS, grounds)
 
@@ -134,12 +134,12 @@ def survey(
     """Survey the time `steps` of the lattice. `source` holds `frames_needed`."""
     plan, first = footage.plan, frames_needed(footage.plan, steps)[0]
     start, stop = frames = plan.frames(steps)
-    stretch = filtering.read_stretch(
+    filtered = filtering.filter_window(
         plan, window(source, *(t - first for t in filtering.frames_needed(plan, frames))), frames
     )
-    odds, scored = score_pixels(footage, stretch)
-    classes, length = classify_pixels(odds, scored, stretch.flows, plan.noise), stretch.cell[0]
-    motion = cell_motion(plan, stretch)
+    odds, scored = score_pixels(footage, filtered)
+    classes, length = classify_pixels(odds, scored, filtered.flows, plan.noise), filtered.cell[0]
+    motion = cell_motion(plan, filtered)
     revived = _beyond_doubt(plan, motion, footage.pan[start:stop])
     if revived.any():
         least = (revived * np.uint8(FIELD)).repeat(CELL[2], 2).repeat(CELL[1], 1)
@@ -151,11 +151,11 @@ def survey(
     frequency = periods.around((start + stop) // 2, motion.vy.shape[1:], CELL[1])
     alive = np.maximum(pool_frames(chance_alive(odds[:, 1 :: CELL[1], 2 :: CELL[2]]), length), revived)
     beating = _shares(sample == BEATING, length)
-    values = cell_values(footage, stretch, motion, alive, beating, frequency)
+    values = cell_values(footage, filtered, motion, alive, beating, frequency)
     shown, things = classes[:, : plan.shape[1], : plan.shape[2]], []
     if plan.auto:
-        fields, pieces = _auto_pieces(plan, stretch, motion, sample, odds[:, ::2, 1::2], beating, frequency)
-        things = [detect(frame, odds[t], stretch.flows[0, t], values[t // length]) for t, frame in enumerate(shown)]
+        fields, pieces = _auto_pieces(plan, filtered, motion, sample, odds[:, ::2, 1::2], beating, frequency)
+        things = [detect(frame, odds[t], filtered.flows[0, t], values[t // length]) for t, frame in enumerate(shown)]
         lattices.pieces[slice(*steps)] = pieces.repeat(length // CELL[0], 0)
     else:
         wide = plan.frames((steps[0] - plan.margin, steps[1] + plan.margin))
@@ -163,7 +163,7 @@ def survey(
         fields, pieces = paper_pieces(plan, cells, slice(*(step - wide[0] // plan.cell[0] for step in steps)))
         lattices.pieces[slice(*steps)] = pieces + GROUNDS
         pieces = resample(pieces + GROUNDS, plan.cell, motion.vy.shape, CELL)
-    vy, vx, residual, gradient = np.moveaxis(stretch.flows[1], -1, 0)
+    vy, vx, residual, gradient = np.moveaxis(filtered.flows[1], -1, 0)
     lattices.flow[start:stop] = np.stack([vy, vx, (gradient / (residual + 0.02 * gradient + plan.noise / 2)) ** 2], -1)
-    sums = cell_sums(pieces, GROUNDS + len(fields.graph), values, stretch)
+    sums = cell_sums(pieces, GROUNDS + len(fields.graph), values, filtered)
     return Survey(fields, sums, shown != DEAD, things, [flashes.rows(values, frames, length)] if flashes else [])

@@ -12,7 +12,7 @@ from napari_spacetime.core.lazy import Volume, fetch
 from napari_spacetime.core.planes import blur, dilate, erode
 from napari_spacetime.core.pyramid import pool, resample
 from napari_spacetime.grouping.borders.refine import Refiner
-from napari_spacetime.grouping.plan import Plan
+from napari_spacetime.grouping.plan import GroupingPlan
 from napari_spacetime.grouping.survey import Lattices
 from napari_spacetime.grouping.table.measures import motion_sums
 from napari_spacetime.signals.motion.patches import STRIDE
@@ -109,14 +109,14 @@ def _number(marks: np.ndarray, own: np.ndarray, numbers: np.ndarray, tracklets: 
             start = stop
 
 
-def frames_needed(plan: Plan, steps: tuple[int, int]) -> tuple[int, int]:
+def frames_needed(plan: GroupingPlan, steps: tuple[int, int]) -> tuple[int, int]:
     """The frames that `outline` reads."""
     start, stop = plan.frames((steps[0] - 1, steps[1]))
     return max(start - 1, 0), min(stop + 1, plan.shape[0])
 
 
 def _refined(
-    plan: Plan, source: Volume, steps: tuple[int, int], regions: np.ndarray, flow: np.ndarray
+    plan: GroupingPlan, source: Volume, steps: tuple[int, int], regions: np.ndarray, flow: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The regions of the pixels in the middle frame of each time step, from those of the cells; and those frames.
 
@@ -135,8 +135,8 @@ def _refined(
 
 
 def _pixel_pieces(
-    plan: Plan, source: Volume, steps: tuple[int, int], lattices: Lattices, marks: np.ndarray, earlier: Numbering,
-    numbering: Numbering,
+    plan: GroupingPlan, source: Volume, steps: tuple[int, int], lattices: Lattices, marks: np.ndarray,
+    earlier: Numbering, numbering: Numbering,
 ) -> Iterator[np.ndarray]:  # fmt: skip
     """For each frame, the window's own number of each pixel's piece. The array is reused."""
     lattice = fetch(lattices.pieces, slice(*steps))
@@ -160,7 +160,7 @@ def _pixel_pieces(
 
 
 def outline(
-    plan: Plan, source: Volume, steps: tuple[int, int], lattices: Lattices, marks: Volume, earlier: Numbering,
+    plan: GroupingPlan, source: Volume, steps: tuple[int, int], lattices: Lattices, marks: Volume, earlier: Numbering,
     numbering: Numbering, tracklets: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:  # fmt: skip
     """Replace the `marks` of a window's pixels by their pieces.

@@ -8,7 +8,7 @@ from napari_spacetime.core.lanes import LANES
 from napari_spacetime.core.planes import blur, erode
 from napari_spacetime.grouping.features import cells as lane
 from napari_spacetime.grouping.features.cells import Cells, as_lanes
-from napari_spacetime.grouping.features.motion import Motion, ramp
+from napari_spacetime.grouping.features.motion import CellMotion, ramp
 from napari_spacetime.grouping.fitted import CONSTANTS
 from napari_spacetime.grouping.plan import CELL
 
@@ -18,14 +18,14 @@ _BEAT_APART = 8.0
 """How far, in least differences, any beat lies from what does not beat."""
 
 
-class Units(NamedTuple):
+class FeatureScales(NamedTuple):
     """The fitted least difference that matters in each feature."""
 
     slow: float
     """Pixels a frame above which differences in velocity count relative to the speed."""
     velocity: float
     coherent: float
-    """The `Motion.unexplained` above which incoherence counts on a logarithmic scale."""
+    """The `CellMotion.unexplained` above which incoherence counts on a logarithmic scale."""
     incoherence: float
     fine_energy: float
     coarse_energy: float
@@ -43,7 +43,7 @@ def _contrasts(energies: np.ndarray) -> np.ndarray:
     return np.array([right - left, down - up, left + right - up - down, static - flicker])
 
 
-def _repeating(motion: Motion, rough: np.ndarray, frequency: np.ndarray) -> np.ndarray:
+def _repeating(motion: CellMotion, rough: np.ndarray, frequency: np.ndarray) -> np.ndarray:
     """(y, x) from 0 to 1: where a field repeats in place. A pattern that passes repeats too, but is a motion."""
     planes = np.array([motion.vy, motion.vx, np.hypot(motion.vy, motion.vx), rough]).mean(1)
     vy, vx, speed, rough = blur(planes, 2)
@@ -60,13 +60,13 @@ def _octaves(frequency: np.ndarray) -> np.ndarray:
 
 
 def describe(
-    energies: list[np.ndarray], motion: Motion, colours: np.ndarray, beating: np.ndarray, frequency: np.ndarray
+    energies: list[np.ndarray], motion: CellMotion, colours: np.ndarray, beating: np.ndarray, frequency: np.ndarray
 ) -> Cells:
     """Features from three levels of raw energies, the motion and the (t, c, y, x) colours.
 
     `beating` is the share of each cell that the network sees beat, and `frequency` the (y, x) map of `Periods`.
     """
-    unit, lanes = Units(**CONSTANTS["features"]), np.zeros((LANES, *motion.vy.shape), np.float32)
+    unit, lanes = FeatureScales(**CONSTANTS["features"]), np.zeros((LANES, *motion.vy.shape), np.float32)
     speed = np.hypot(motion.vy, motion.vx) + np.float32(1e-6)
     lanes[lane.VELOCITY] = np.array([motion.vy, motion.vx]) * (np.arcsinh(speed / unit.slow) / speed / unit.velocity)
     incoherence = np.log10(np.minimum(motion.unexplained, 3) / unit.coherent + 1)

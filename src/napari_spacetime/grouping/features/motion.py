@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_spacetime.grouping.filtering import Stretch
-from napari_spacetime.grouping.plan import Plan
+from napari_spacetime.grouping.filtering import FilteredWindow
+from napari_spacetime.grouping.plan import GroupingPlan
 
 
 @dataclass(frozen=True)
-class Motion:
+class CellMotion:
     """How one velocity fits each cell; all are (t, y, x)."""
 
     cell: tuple[int, int, int]
@@ -39,21 +39,21 @@ def _both_ways(into: np.ndarray, out_of: np.ndarray, noise: float) -> np.ndarray
     return into + (out_of - into) * (0.5 + 0.5 * lean)
 
 
-def cell_motion(plan: Plan, stretch: Stretch) -> Motion:
-    """The motion of the cells of a stretch, from that of their middle frames."""
-    flows, coarse = np.ascontiguousarray(np.moveaxis(stretch.flows[:, stretch.middles], -1, 1)), stretch.coarse_flows
+def cell_motion(plan: GroupingPlan, filtered: FilteredWindow) -> CellMotion:
+    """The motion of the cells of a window, from that of their middle frames."""
+    flows, coarse = np.ascontiguousarray(np.moveaxis(filtered.flows[:, filtered.middles], -1, 1)), filtered.coarse_flows
     flows[0, :2] *= -1
-    steps = (stretch.frames[0] + stretch.middles - np.array([[1], [0]])).clip(0)
+    steps = (filtered.frames[0] + filtered.middles - np.array([[1], [0]])).clip(0)
     flows[:, :2] -= plan.shake[steps].swapaxes(1, 2)[..., None, None].astype(np.float32)
     vy, vx, residual, gradient = _both_ways(flows[0], flows[1], plan.noise)
     residual, gradient = residual / plan.noise, gradient / plan.noise
     signal = gradient + residual
     # Blurred structure shows only on the next level. The limit keeps it from leaking far.
-    if coarse.shape[2:] != stretch.flows.shape[2:]:
+    if coarse.shape[2:] != filtered.flows.shape[2:]:
         coarse = (coarse[..., 2] + coarse[..., 3]).mean(0).repeat(2, 1).repeat(2, 2) / plan.coarse_noise
         signal = np.maximum(signal, np.minimum(0.6 * coarse[:, : signal.shape[1], : signal.shape[2]], 3 * signal))
     structure = ramp(np.log(signal + 1e-6), np.log(3), np.log(9))
     # With no texture to follow, as on a flickering wall, the velocity is arbitrary.
     texture = ramp(np.log(gradient / (1 + 0.05 * residual) + 1e-6), np.log(0.5), np.log(2))
     unexplained = np.maximum(residual - 2, 0) / (gradient + 1)
-    return Motion(stretch.cell, texture * vy, texture * vx, gradient, unexplained, residual, structure)
+    return CellMotion(filtered.cell, texture * vy, texture * vx, gradient, unexplained, residual, structure)

@@ -14,7 +14,7 @@ from napari_spacetime.core.blocks import map_blocks
 from napari_spacetime.core.lazy import Volume, fetch
 from napari_spacetime.core.planes import blur
 from napari_spacetime.core.progress import Progress
-from napari_spacetime.grouping.plan import Plan
+from napari_spacetime.grouping.plan import GroupingPlan
 from napari_spacetime.signals.periodicity import fundamentals, power_spectra
 
 _SEGMENT = 1024
@@ -45,7 +45,7 @@ class Periods:
         return segment.take(rows, 0, mode="clip").take(columns, 1, mode="clip")
 
 
-def _frequencies(plan: Plan, pictures: Volume, frames: np.ndarray, step: int) -> np.ndarray:
+def _frequencies(plan: GroupingPlan, pictures: Volume, frames: np.ndarray, step: int) -> np.ndarray:
     """The map of one segment, whose evenly spaced samples are those `frames`."""
     first, last = int(frames[0]), int(frames[-1]) + 1
     parts = (
@@ -60,7 +60,7 @@ def _frequencies(plan: Plan, pictures: Volume, frames: np.ndarray, step: int) ->
     return np.where(found.confidence > _SURE, found.frequency, np.nan).reshape(spectra.shape[1:])
 
 
-def find_periods(plan: Plan, pictures: Volume, progress: Progress) -> Periods:
+def find_periods(plan: GroupingPlan, pictures: Volume, progress: Progress) -> Periods:
     """From the half-size `pictures` of a clip."""
     clock = plan.clock
     even = np.searchsorted(clock, np.arange(round(clock[-1]) + 1) + 0.5) - 1

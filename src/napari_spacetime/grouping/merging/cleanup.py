@@ -10,7 +10,7 @@ from napari_spacetime.grouping.features.cells import INCOHERENCE
 from napari_spacetime.grouping.fitted import CONSTANTS
 from napari_spacetime.grouping.merging.graph import SPACE, Graph, add_rows, components
 from napari_spacetime.grouping.merging.merger import Merger
-from napari_spacetime.grouping.plan import Plan
+from napari_spacetime.grouping.plan import GroupingPlan
 from napari_spacetime.grouping.table import measures as column
 
 _LARGEST_SPECK = 0.05
@@ -30,13 +30,13 @@ class Cleanup(NamedTuple):
     """...and lies between others if none has this share of that border."""
     kept: float
     """The share of its voxels that a region has to keep when borders are refined."""
-    same_course: float
+    same_velocity: float
     """The difference in velocity, as a share of the speed, within which two steady motions are one..."""
-    course_noise: float
-    """...and what it grows by with their `Motion.unexplained`."""
+    velocity_noise: float
+    """...and what it grows by with their `CellMotion.unexplained`."""
 
 
-def islands(plan: Plan, graph: Graph, starts: np.ndarray, sums: np.ndarray) -> np.ndarray:
+def islands(plan: GroupingPlan, graph: Graph, starts: np.ndarray, sums: np.ndarray) -> np.ndarray:
     """Which pieces belong to specks of life too small or doubtful to be a field.
 
     `starts` are those of the windows, and `sums` the pieces' measures.
@@ -64,7 +64,7 @@ def absorb_halos(merger: Merger) -> None:
     merger.absorb(merger.first.sizes, (between * fitted.thin * border)[merger.numbers])
 
 
-def absorb_leftovers(plan: Plan, merger: Merger, voxels: np.ndarray, lives: np.ndarray) -> None:
+def absorb_leftovers(plan: GroupingPlan, merger: Merger, voxels: np.ndarray, lives: np.ndarray) -> None:
     """Remove the regions that are small, or that lost most of their pixels to neighbours that explain them better.
 
     `voxels` is given for each piece, and `lives`, the number of frames that have it, for each region.
@@ -85,19 +85,19 @@ def reunited(merger: Merger, sums: np.ndarray) -> np.ndarray:
     Refined borders give a cleaner velocity than those cells did. `sums` are the pieces' measures.
     """
     mean, fitted = column.means(add_rows(sums, merger.numbers, len(merger.graph))), Cleanup(**CONSTANTS["cleanup"])
-    course, unexplained = [1j, 1] @ mean[column.COURSE], mean[column.UNEXPLAINED]
+    velocity, unexplained = [1j, 1] @ mean[column.LOG_VELOCITY], mean[column.UNEXPLAINED]
     steady = (mean[column.STRUCTURE] > 0.9) & (unexplained < 0.15)
-    steady &= np.abs(course) > np.maximum(0.9 * mean[column.PACE], 0.5)
+    steady &= np.abs(velocity) > np.maximum(0.9 * mean[column.LOG_SPEED], 0.5)
     pairs = merger.graph.pairs[steady[merger.graph.pairs].all(1)]
-    first, second = course[pairs].T
+    first, second = velocity[pairs].T
     # On this scale a difference is a share of the speed, and it is compared with an angle in radians.
     gap = np.maximum(np.abs(np.abs(first) - np.abs(second)), np.abs(np.angle(first / second)))
-    same = gap < fitted.same_course + fitted.course_noise * unexplained[pairs].max(1).clip(max=0.1)
+    same = gap < fitted.same_velocity + fitted.velocity_noise * unexplained[pairs].max(1).clip(max=0.1)
     return components(len(merger.graph), pairs[same])[merger.numbers]
 
 
 def without_small_pieces(
-    plan: Plan, merger: Merger, regions: np.ndarray, voxels: np.ndarray
+    plan: GroupingPlan, merger: Merger, regions: np.ndarray, voxels: np.ndarray
 ) -> tuple[Graph, np.ndarray, np.ndarray]:
     """The graph once small pieces have joined others of their region; each piece's number in it; and their regions."""
     merger = Merger(merger.first, merger.criterion)

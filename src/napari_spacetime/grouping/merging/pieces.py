@@ -12,7 +12,7 @@ from napari_spacetime.grouping.merging.criteria import as_pieces, piece_costs, r
 from napari_spacetime.grouping.merging.graph import COLUMNS, Graph, cell_graph, faces, feature_sums, stepped_borders
 from napari_spacetime.grouping.merging.merger import Merger
 from napari_spacetime.grouping.merging.tree import cost_limit
-from napari_spacetime.grouping.plan import Plan
+from napari_spacetime.grouping.plan import GroupingPlan
 
 _BLOCK = (2, 3, 3)
 """Cells along (t, y, x). Starting from blocks saves most of the merging in a large, even field."""
@@ -21,7 +21,7 @@ SPECK = 400
 
 
 @dataclass(frozen=True)
-class Window:
+class WindowPieces:
     """The pieces of one window, numbered from zero, and its first and last time steps, by which it joins the others."""
 
     graph: Graph
@@ -30,7 +30,7 @@ class Window:
     """(2, y, x); -1 for the cells that are in no piece."""
 
     @classmethod
-    def empty(cls) -> "Window":
+    def empty(cls) -> "WindowPieces":
         """A window with no field in it."""
         graph = Graph(
             np.empty((0, 3 * LANES), np.float32), np.empty((0, 2), np.int32), np.empty((0, COLUMNS), np.float32)
@@ -38,7 +38,7 @@ class Window:
         return cls(graph, None, np.empty(0, np.int32))
 
     @classmethod
-    def of(cls, graph: Graph, cells: Cells, pieces: np.ndarray) -> "Window":
+    def of(cls, graph: Graph, cells: Cells, pieces: np.ndarray) -> "WindowPieces":
         """From the (t, y, x) `pieces` of `cells`. It keeps none of their large arrays alive."""
         return cls(Graph(graph.sums, graph.pairs.copy(), graph.borders.copy()), cells[[0, -1]], pieces[[0, -1]])
 
@@ -61,7 +61,7 @@ def _renumbered(pieces: np.ndarray, merger: Merger) -> np.ndarray:
     return np.r_[merger.numbers, np.int32(-1)].take(pieces)
 
 
-def field_pieces(plan: Plan, cells: Cells, alive: np.ndarray) -> tuple[Window, np.ndarray]:
+def field_pieces(plan: GroupingPlan, cells: Cells, alive: np.ndarray) -> tuple[WindowPieces, np.ndarray]:
     """The pieces of the `alive` cells, and the piece of each cell; -1 for the others."""
     seeds = _seeds(cells, alive)
     merger = Merger(cell_graph(cells, seeds), piece_costs, share=0.7)
@@ -74,10 +74,10 @@ def field_pieces(plan: Plan, cells: Cells, alive: np.ndarray) -> tuple[Window, n
     # A long clip hands on fewer pieces, which limits only how fine the granularity can get.
     merger.merge_below(0.5, fewest=plan.pieces_per_window)
     pieces = _renumbered(pieces, merger)
-    return Window.of(merger.graph, cells, pieces), pieces
+    return WindowPieces.of(merger.graph, cells, pieces), pieces
 
 
-def seam(last: Window, window: Window) -> tuple[Cells, np.ndarray, np.ndarray, np.ndarray]:
+def seam(last: WindowPieces, window: WindowPieces) -> tuple[Cells, np.ndarray, np.ndarray, np.ndarray]:
     """The two time steps at which windows meet, their pieces counted from the first's, and the `faces` between them."""
     assert last.ends is not None and window.ends is not None
     cells, later = last.ends[1:].followed_by(window.ends[:1]), window.end_pieces[0]
@@ -87,9 +87,9 @@ def seam(last: Window, window: Window) -> tuple[Cells, np.ndarray, np.ndarray, n
     return cells, pieces, touching.take(across, 0), areas.take(across, 0)
 
 
-def link_windows(windows: Iterable[Window]) -> tuple[Graph, np.ndarray]:
+def link_windows(windows: Iterable[WindowPieces]) -> tuple[Graph, np.ndarray]:
     """The graph of the whole clip, and where each window's numbers start in it."""
-    last, starts = Window.empty(), [0]
+    last, starts = WindowPieces.empty(), [0]
     sums, pairs, borders = [last.graph.sums], [last.graph.pairs], [last.graph.borders]
     for window in windows:
         sums.append(window.graph.sums)

@@ -14,10 +14,10 @@ from napari_spacetime.core.pyramid import pool, pool_frames, resample
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.grouping.features.cells import Cells, plain_cells
 from napari_spacetime.grouping.merging.merger import Merger
-from napari_spacetime.grouping.merging.pieces import Window
+from napari_spacetime.grouping.merging.pieces import WindowPieces
 from napari_spacetime.grouping.merging.tree import cost_limit
 from napari_spacetime.grouping.paper.pieces import link_modes, paper_costs, paper_pieces
-from napari_spacetime.grouping.plan import Plan
+from napari_spacetime.grouping.plan import GroupingPlan
 from napari_spacetime.grouping.result import labels_by_size
 from napari_spacetime.settings.grouping import GroupingSettings
 from napari_spacetime.signals.levels import Levels
@@ -32,7 +32,7 @@ class FeatureGrouping:
     """(t, y, x), numbered 1 to N."""
 
 
-def _window_pieces(plan: Plan, cells: Cells, start: int, stop: int) -> tuple[Window, np.ndarray]:
+def _window_pieces(plan: GroupingPlan, cells: Cells, start: int, stop: int) -> tuple[WindowPieces, np.ndarray]:
     first = max(start - plan.margin, 0)
     return paper_pieces(plan, cells[first : stop + plan.margin], slice(start - first, stop - first))
 
@@ -47,7 +47,7 @@ def group_features(features: Any, progress: Progress = silent, **settings: Any) 
         raise SpacetimeError(f"Expected (c, t, y, x) features, not the shape {values.shape}.")
     if chosen.preset != "paper":
         raise SpacetimeError("Only the 'paper' preset can group other features.")
-    plan = Plan(chosen.resolved(), values.shape[1:], Levels(0, 1, 0), Steadying.none(values.shape[1]))
+    plan = GroupingPlan(chosen.resolved(), values.shape[1:], Levels(0, 1, 0), Steadying.none(values.shape[1]))
     extra = [(0, n - have) for n, have in zip(plan.frame, plan.shape[1:], strict=True)]
     values = np.pad(values, [(0, 0), (0, 0), *extra], "edge")
     values = pool_frames(pool(values, plan.cell[1]).swapaxes(0, 1), plan.cell[0]).swapaxes(0, 1)

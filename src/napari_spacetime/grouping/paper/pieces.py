@@ -9,9 +9,9 @@ from napari_spacetime.grouping.features.cells import UNIT, Cells, plain_cells
 from napari_spacetime.grouping.filtering import cell_energies
 from napari_spacetime.grouping.merging.graph import Graph, cell_graph, components, faces, stepped_borders
 from napari_spacetime.grouping.merging.merger import Merger
-from napari_spacetime.grouping.merging.pieces import SPECK, Window, link_windows, seam
+from napari_spacetime.grouping.merging.pieces import SPECK, WindowPieces, link_windows, seam
 from napari_spacetime.grouping.paper.meanshift import agreeing, find_modes
-from napari_spacetime.grouping.plan import Plan
+from napari_spacetime.grouping.plan import GroupingPlan
 
 _MOST_SHIFTS = 100
 
@@ -23,18 +23,18 @@ def paper_costs(graph: Graph) -> np.ndarray:
     return 1.001 + distance**2 / 2
 
 
-def _threshold(plan: Plan) -> float:
+def _threshold(plan: GroupingPlan) -> float:
     return (plan.settings.merge_threshold or 0) / UNIT
 
 
-def paper_cells(plan: Plan, grey: np.ndarray, start: int, stop: int) -> Cells:
+def paper_cells(plan: GroupingPlan, grey: np.ndarray, start: int, stop: int) -> Cells:
     """The six normalised energies (equation 5) of the cells of `grey[start:stop]`."""
     middles = np.minimum(np.arange(start, stop, plan.cell[0]) + plan.cell[0] // 2, stop - 1)
     energies = cell_energies(grey, middles, plan.cell[1])
     return plain_cells(energies / (energies.sum(0) + np.float32(plan.floor)))
 
 
-def paper_pieces(plan: Plan, cells: Cells, own: slice) -> tuple[Window, np.ndarray]:
+def paper_pieces(plan: GroupingPlan, cells: Cells, own: slice) -> tuple[WindowPieces, np.ndarray]:
     """The pieces of `cells[own]`, and the piece of each of those cells."""
     modes = find_modes(cells.features, plan.reach, (plan.settings.range_bandwidth or 0) / UNIT, _MOST_SHIFTS, own)
     cells = Cells(modes, cells.weights[own], cells.shifts[own])
@@ -44,14 +44,14 @@ def paper_pieces(plan: Plan, cells: Cells, own: slice) -> tuple[Window, np.ndarr
     merger.absorb(merger.first.sizes, min(plan.least_voxels, SPECK) / np.prod(plan.cell))
     pieces = merger.numbers.take(pieces)
     graph = Graph(merger.graph.sums, *stepped_borders(cells, *faces(cells, pieces), pieces))
-    return Window.of(graph, cells, pieces), pieces
+    return WindowPieces.of(graph, cells, pieces), pieces
 
 
-def link_modes(plan: Plan, windows: Iterable[Window]) -> tuple[Graph, np.ndarray, np.ndarray]:
+def link_modes(plan: GroupingPlan, windows: Iterable[WindowPieces]) -> tuple[Graph, np.ndarray, np.ndarray]:
     """`link_windows`, with the pieces joined whose modes agree across a seam; and each number's piece in that graph."""
     links = [np.empty((0, 2), np.int32)]
 
-    def watched() -> Iterator[Window]:
+    def watched() -> Iterator[WindowPieces]:
         last, start = None, 0
         for window in windows:
             if last is not None:

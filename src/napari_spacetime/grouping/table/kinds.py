@@ -8,13 +8,13 @@ from napari_spacetime.grouping.table.regions import KINDS, PROPERTIES
 from napari_spacetime.grouping.table.transparency import two_motions
 
 _SLOWEST = 0.05
-"""Pixels a frame below which a field has no course."""
+"""Pixels a frame below which a field has no direction."""
 _SLOWEST_LAYER = 0.25
 _ONE_WAY = 0.55
 """A region has a direction if its mean velocity is this share of its mean speed."""
 _EVEN = 0.7
 _COHERENT, _LAYERED = 0.12, 0.04
-"""`Motion.unexplained` up to which one motion fits, and from which two may."""
+"""`CellMotion.unexplained` up to which one motion fits, and from which two may."""
 _LAYERS_LEAVE, _LAYERS_APART = 0.25, 0.5
 """Two layers may leave this share of the second derivatives unexplained, and differ by this many pixels a frame."""
 _STRUCTURED = 0.5
@@ -33,9 +33,13 @@ def _frequencies(mean: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def describe_regions(sums: np.ndarray) -> np.ndarray:
     """(n, PROPERTIES) float32, in the clip's own pixels and frames, from (n, COLUMNS) measures."""
     mean = column.means(sums)
-    unexplained, course, pace = mean[column.UNEXPLAINED], np.hypot(*mean[column.COURSE]), mean[column.PACE]
+    unexplained, net_speed, log_speed = (
+        mean[column.UNEXPLAINED],
+        np.hypot(*mean[column.LOG_VELOCITY]),
+        mean[column.LOG_SPEED],
+    )
     thing, alive = mean[column.THING] > 0.5, mean[column.ALIVE] > 0.5
-    one_way = (course > _ONE_WAY * pace) & (thing | (course > compressed(_SLOWEST)))
+    one_way = (net_speed > _ONE_WAY * log_speed) & (thing | (net_speed > compressed(_SLOWEST)))
     layers, left = two_motions(mean[column.CURVATURE].T)
     frequency, agreed = _frequencies(mean)
     repeats, beats = agreed > _REPEATING_SHARE, mean[column.BEATING] > 0.5 * mean[column.ALIVE]

@@ -5,11 +5,11 @@ import numpy as np
 from napari_spacetime.core.lanes import LANES
 from napari_spacetime.core.planes import blur, dilate, erode
 from napari_spacetime.core.pyramid import pool
-from napari_spacetime.grouping.features.motion import Motion
-from napari_spacetime.grouping.filtering import Stretch
+from napari_spacetime.grouping.features.motion import CellMotion
+from napari_spacetime.grouping.filtering import FilteredWindow
 from napari_spacetime.grouping.footage import Footage
 from napari_spacetime.grouping.merging.graph import add_rows
-from napari_spacetime.grouping.plan import CELL, Plan
+from napari_spacetime.grouping.plan import CELL, GroupingPlan
 from napari_spacetime.grouping.table.transparency import MOMENTS
 
 # The values of a cell, and the first columns of the sums. The logarithm UNEXPLAINED is weighted by STRUCTURE.
@@ -18,10 +18,10 @@ CELLS, ENERGIES, STRUCTURE, UNEXPLAINED, EVEN_CHANGE, CHANGE = 0, slice(1, 7), 7
 ALIVE, BEATING, BRIGHTNESS, VARIANCE, FREQUENCY = 11, 12, 13, 14, 15
 CURVATURE = slice(LANES, LANES + MOMENTS)
 # Sums over each frame's cells, weighted by FIT. A few fast cells sway the mean VELOCITY and SPEED, so kinds go by
-# `compressed` ones: the COURSE, its length the PACE, and the STEADY length of its mean over time.
+# `compressed` ones: the LOG_VELOCITY, its length the LOG_SPEED, and the STEADY length of its mean over time.
 MOTIONS = slice(3 * LANES, 4 * LANES)
-FIT, SPEED, PACE, STEADY = range(MOTIONS.start, MOTIONS.start + 4)
-VELOCITY, COURSE = slice(STEADY + 1, STEADY + 3), slice(STEADY + 3, STEADY + 5)
+FIT, SPEED, LOG_SPEED, STEADY = range(MOTIONS.start, MOTIONS.start + 4)
+VELOCITY, LOG_VELOCITY = slice(STEADY + 1, STEADY + 3), slice(STEADY + 3, STEADY + 5)
 # Unweighted: the voxels, and the sums of their (y, x); then the voxels of things, and of those that travel or flash.
 VOXELS, PLACE = STEADY + 5, slice(STEADY + 6, STEADY + 8)
 THING, TRAVELS, FLASHES = range(STEADY + 8, STEADY + 11)
@@ -41,18 +41,23 @@ _FLASH, _FLASH_JITTER = 0.4, 0.3
 
 
 def cell_values(
-    footage: Footage, stretch: Stretch, motion: Motion, alive: np.ndarray, beating: np.ndarray, frequency: np.ndarray
+    footage: Footage,
+    filtered: FilteredWindow,
+    motion: CellMotion,
+    alive: np.ndarray,
+    beating: np.ndarray,
+    frequency: np.ndarray,
 ) -> np.ndarray:
-    """(t, y, x, LANES) for the cells of a stretch, given the chance that each is `alive` and its `beating` share."""
+    """(t, y, x, LANES) for the cells of a window, given the chance that each is `alive` and its `beating` share."""
     plan, rows = footage.plan, np.empty((LANES, *alive.shape), np.float32)
     rows[CELLS], rows[STRUCTURE] = 1, motion.structure
-    rows[ENERGIES] = stretch.energies[0] / (stretch.energies[0].sum(0) + np.float32(plan.floor))
+    rows[ENERGIES] = filtered.energies[0] / (filtered.energies[0].sum(0) + np.float32(plan.floor))
     rows[UNEXPLAINED] = motion.structure * np.log(motion.unexplained + np.float32(LEAST_UNEXPLAINED))
-    rows[CHANGE] = pool(np.square(stretch.change), 2) / np.float32(plan.noise)
-    rows[EVEN_CHANGE] = np.square(blur(pool(stretch.change, 2))) / np.float32(plan.noise)
+    rows[CHANGE] = pool(np.square(filtered.change), 2) / np.float32(plan.noise)
+    rows[EVEN_CHANGE] = np.square(blur(pool(filtered.change, 2))) / np.float32(plan.noise)
     rows[ALIVE], rows[BEATING], rows[FREQUENCY] = alive, beating, np.nan_to_num(frequency)
     rows[BRIGHTNESS], rows[VARIANCE] = (
-        stretch.quarter[stretch.lead + stretch.middles],
+        filtered.quarter[filtered.lead + filtered.middles],
         pool(footage.variation.smooth_variance, 2),
     )
     return np.ascontiguousarray(np.moveaxis(rows, 0, -1))
@@ -67,13 +72,13 @@ def _add_frequencies(sums: np.ndarray, pieces: np.ndarray, frequency: np.ndarray
         sums[:, columns] = np.bincount(places, values, len(sums) * BINS).reshape(-1, BINS)
 
 
-def cell_sums(pieces: np.ndarray, count: int, values: np.ndarray, stretch: Stretch) -> np.ndarray:
-    """(count, COLUMNS), from the `pieces` and `values` of the cells of a stretch."""
+def cell_sums(pieces: np.ndarray, count: int, values: np.ndarray, filtered: FilteredWindow) -> np.ndarray:
+    """(count, COLUMNS), from the `pieces` and `values` of the cells of a window."""
     sums, sparse = np.zeros((count, COLUMNS), np.float32), pieces[:, ::2, ::2]
     sums[:, :LANES] = add_rows(values.reshape(-1, LANES), pieces, count)
-    sums[:, LANES : 3 * LANES] = add_rows(stretch.curvature, sparse, count)
+    sums[:, LANES : 3 * LANES] = add_rows(filtered.curvature, sparse, count)
     _add_frequencies(sums, pieces, values[..., FREQUENCY], None)
-    return sums * np.float32(stretch.cell[0] / CELL[0])
+    return sums * np.float32(filtered.cell[0] / CELL[0])
 
 
 def compressed(speed: np.ndarray | float) -> np.ndarray:
@@ -81,15 +86,17 @@ def compressed(speed: np.ndarray | float) -> np.ndarray:
     return np.arcsinh(10 * speed)
 
 
-def _motion_sums(plan: Plan, velocity: np.ndarray, fit: np.ndarray) -> list[np.ndarray]:
-    """The terms of FIT to COURSE, but for PACE and STEADY, from (2, ...) velocities."""
+def _motion_sums(plan: GroupingPlan, velocity: np.ndarray, fit: np.ndarray) -> list[np.ndarray]:
+    """The terms of FIT to LOG_VELOCITY, but for LOG_SPEED and STEADY, from (2, ...) velocities."""
     speed = np.sqrt(np.square(velocity).sum(0)) + np.float32(1e-6)
     true_speed = np.hypot(velocity[0] * plan.aspect**0.5, velocity[1] / plan.aspect**0.5) if plan.aspect != 1 else speed
     return [fit, fit * true_speed, *(fit * velocity), *(velocity * (fit * compressed(speed) / speed))]
 
 
-def motion_sums(plan: Plan, start: int, pieces: np.ndarray, regions: np.ndarray, flow: np.ndarray) -> np.ndarray:
-    """The columns FIT to COURSE for the pieces of the cells of each frame from `start`, which lie in `regions`.
+def motion_sums(
+    plan: GroupingPlan, start: int, pieces: np.ndarray, regions: np.ndarray, flow: np.ndarray
+) -> np.ndarray:
+    """The columns FIT to LOG_VELOCITY for the pieces of the cells of each frame from `start`, which lie in `regions`.
 
     `flow` has each cell's velocity and fit. Cells whose piece is `len(regions)` belong to things, and are left out.
     """
@@ -104,14 +111,14 @@ def motion_sums(plan: Plan, start: int, pieces: np.ndarray, regions: np.ndarray,
     terms = _motion_sums(plan, velocity, fit)
     # Noise has a speed too, but little once it is blurred.
     weight, local = blur(fit) + np.float32(1e-9), blur(np.array(terms[-2:]))
-    pace, steady = np.sqrt(np.square(local).sum(0)) / weight, np.hypot(*local.sum(1)) / weight.sum(0)
-    terms[2:2] = fit * pace, fit * steady
+    log_speed, steady = np.sqrt(np.square(local).sum(0)) / weight, np.hypot(*local.sum(1)) / weight.sum(0)
+    terms[2:2] = fit * log_speed, fit * steady
     runs = np.flatnonzero(np.diff(pieces.ravel(), prepend=-1))
     sums = (np.add.reduceat(term.ravel(), runs) for term in terms)
     return np.stack([np.bincount(pieces.take(runs), term, len(regions) + 1)[:-1] for term in sums], 1)
 
 
-def thing_sums(plan: Plan, rows: np.ndarray, tracks: np.ndarray, flashing: int) -> np.ndarray:
+def thing_sums(plan: GroupingPlan, rows: np.ndarray, tracks: np.ndarray, flashing: int) -> np.ndarray:
     """(tracklets, COLUMNS), from the rows that the tracker wrote and the track of each tracklet.
 
     A thing's velocity is that of its centre: it may have no texture to follow, or many velocities. The first
@@ -136,7 +143,7 @@ def thing_sums(plan: Plan, rows: np.ndarray, tracks: np.ndarray, flashing: int) 
     lasted = plan.clock[frame[after]] - plan.clock[frame[before]]
     terms = _motion_sums(plan, ((place[after] - place[before]) / lasted.clip(1e-6)[:, None]).T, cells * (lasted > 0))
     terms[2:2] = [np.hypot(*terms[-2:])] * 2
-    sums[:, FIT : COURSE.stop] = np.stack([np.bincount(tracklet, term, len(sums)) for term in terms], 1)
+    sums[:, FIT : LOG_VELOCITY.stop] = np.stack([np.bincount(tracklet, term, len(sums)) for term in terms], 1)
 
     def mean(values: np.ndarray) -> np.ndarray:
         return (np.bincount(track, values) / np.bincount(track).clip(1))[track]
@@ -154,12 +161,12 @@ def thing_sums(plan: Plan, rows: np.ndarray, tracks: np.ndarray, flashing: int) 
 
 
 def means(sums: np.ndarray) -> np.ndarray:
-    """(COLUMNS, n): the `sums` as means, each over its own weight. UNEXPLAINED is the typical `Motion.unexplained`."""
+    """(COLUMNS, n): the `sums` as means, each over its own weight. UNEXPLAINED is a geometric mean."""
     out = sums.T.astype(float)
     out[UNEXPLAINED] = (np.exp(out[UNEXPLAINED] / (out[STRUCTURE] + 1e-9)) - LEAST_UNEXPLAINED) * out[CELLS]
     for weight, columns in (
         (CELLS, np.r_[CELLS + 1 : LANES, HISTOGRAM, LOGARITHMS]),
-        (FIT, np.r_[FIT + 1 : COURSE.stop]),
+        (FIT, np.r_[FIT + 1 : LOG_VELOCITY.stop]),
         (VOXELS, np.r_[PLACE.start : FLASHES + 1]),
     ):
         out[columns] /= out[weight] + 1e-9

@@ -10,7 +10,7 @@ from numba import float32
 from napari_spacetime.core.jit import copy_run, inlined, kernel
 from napari_spacetime.core.planes import blur, dilate
 from napari_spacetime.core.pyramid import pool
-from napari_spacetime.grouping.filtering import Stretch
+from napari_spacetime.grouping.filtering import FilteredWindow
 from napari_spacetime.grouping.fitted import CONSTANTS
 from napari_spacetime.grouping.footage import Footage
 from napari_spacetime.grouping.things.inputs import Inputs
@@ -157,18 +157,18 @@ def _agree(first: np.ndarray, second: np.ndarray, gap: int) -> bool:
     return len(rows) <= _FEW or int(np.sum(~dilate(both[::4, ::4], _FAR)[rows // 4, columns // 4])) <= _FEW
 
 
-def score_pixels(footage: Footage, stretch: Stretch) -> tuple[np.ndarray, list[int]]:
-    """The (t, y, x, ODDS) int8 log odds of a stretch, and the frames in which the network has filled them in.
+def score_pixels(footage: Footage, filtered: FilteredWindow) -> tuple[np.ndarray, list[int]]:
+    """The (t, y, x, ODDS) int8 log odds of a window, and the frames in which the network has filled them in.
 
     It sees every few frames first. Where the flow does not lead from one of them to the next, it sees the one halfway.
     """
-    inputs, network = Inputs(footage, stretch), network_for(footage.variation.mean.shape)
-    count = len(range(*stretch.frames))
+    inputs, network = Inputs(footage, filtered), network_for(footage.variation.mean.shape)
+    count = len(range(*filtered.frames))
     odds, row = np.empty((count, *footage.plan.frame, ODDS), np.int8), np.empty((5, footage.plan.frame[1]), np.float32)
     scored: list[int] = []
 
     def score(t: int) -> None:
-        inputs.fill(stretch.frames[0] + t, network.fine, network.coarse)
+        inputs.fill(filtered.frames[0] + t, network.fine, network.coarse)
         _log_odds(network(), row, odds[t].view(np.int32)[..., 0])
         scored.append(t)
 
@@ -177,7 +177,7 @@ def score_pixels(footage: Footage, stretch: Stretch) -> tuple[np.ndarray, list[i
             start, stop = gaps.pop()
             if (middle := (start + stop) // 2) > start:
                 carry.owed[:], odds[middle] = 0, 0
-                carry(odds[stop], stretch.flows[1, start:stop].sum(0), 1, odds[middle])
+                carry(odds[stop], filtered.flows[1, start:stop].sum(0), 1, odds[middle])
                 if not _agree(odds[start], odds[middle], stop - start):
                     score(middle)
                     gaps += [(start, middle), (middle, stop)]
@@ -186,7 +186,7 @@ def score_pixels(footage: Footage, stretch: Stretch) -> tuple[np.ndarray, list[i
     keys += [count - 1] * (len(keys) < 2 and count - 1 not in keys)
     for t in keys:
         score(t)
-    carry = _Carrier(odds, keys, stretch.flows, footage.plan.noise)
+    carry = _Carrier(odds, keys, filtered.flows, footage.plan.noise)
     bisect(list(pairwise(keys)))
     scored.sort()
     if len(scored) > 1:  # the ends get the spacing that was needed beside them
@@ -210,7 +210,7 @@ def _decide(odds: np.ndarray, alive: int, thing: int, contact: int, out: np.ndar
 
 
 def classify_pixels(odds: np.ndarray, scored: list[int], flows: np.ndarray, noise: float) -> np.ndarray:
-    """(t, y, x) uint8 classes, from what `score_pixels` gave and the `flows` of its `Stretch`, with their `noise`.
+    """(t, y, x) uint8 classes, from what `score_pixels` gave and the `flows` of its window, with their `noise`.
 
     The log `odds` are changed in place: those of the `scored` frames are smoothed along the flow, and the others are
     interpolated along it.

@@ -9,7 +9,7 @@ from napari_spacetime.core.clip import Clip, read_frames
 from napari_spacetime.core.lazy import Volume, window
 from napari_spacetime.core.progress import Progress
 from napari_spacetime.core.pyramid import enlarge, pool, pool_frames
-from napari_spacetime.grouping.plan import Plan
+from napari_spacetime.grouping.plan import GroupingPlan
 from napari_spacetime.grouping.things.flashes.signs import STAGE
 
 _FINEST_WIDTH = 7
@@ -31,7 +31,7 @@ def ranked(values: np.ndarray, share: float = 0.5) -> np.ndarray:
     return ordered[..., int(len(values) * share)].copy()
 
 
-def _shortened(plan: Plan, source: Volume, start: int, step: int, pixel: int) -> np.ndarray:
+def _shortened(plan: GroupingPlan, source: Volume, start: int, step: int, pixel: int) -> np.ndarray:
     """Steadied frames from `start`, averaged over `step` frames and squares of `pixel` pixels."""
     grey = plan.grey(read_frames(source), start)[:, : plan.shape[1], : plan.shape[2]]
     return pool_frames(plan.steadying.align(pool(np.ascontiguousarray(grey), pixel), start, pixel), step)
@@ -63,7 +63,7 @@ def _subtract_glow(movie: np.ndarray, width: float) -> None:
         picture -= down @ glow @ across.T
 
 
-def read_changes(plan: Plan, clip: Clip, width: float, progress: Progress) -> tuple[np.ndarray, int]:
+def read_changes(plan: GroupingPlan, clip: Clip, width: float, progress: Progress) -> tuple[np.ndarray, int]:
     """The (steps, y, x) copy for things of this usual `width`, and the width of its pixels."""
     frames, area = plan.shape[0], plan.shape[1] * plan.shape[2]
     pixel = max(int(width / _FINEST_WIDTH), math.ceil(math.sqrt(area * _FEWEST_STEPS / _MOST_VALUES)))

@@ -16,7 +16,7 @@ from napari_spacetime.core.clip import Clip
 from napari_spacetime.core.planes import blur, dilate, erode, quantile
 from napari_spacetime.core.progress import Progress, span
 from napari_spacetime.core.pyramid import enlarge
-from napari_spacetime.grouping.plan import Plan
+from napari_spacetime.grouping.plan import GroupingPlan
 from napari_spacetime.grouping.things.flashes.changes import ranked, read_changes
 from napari_spacetime.grouping.things.flashes.signs import DARKER, STAGE, Signs
 
@@ -194,7 +194,7 @@ def _draw(things: list[_Footprint], shape: tuple[int, ...], pixel: int) -> np.nd
     return labels
 
 
-def outline_flashes(plan: Plan, clip: Clip, signs: Signs, progress: Progress) -> np.ndarray:
+def outline_flashes(plan: GroupingPlan, clip: Clip, signs: Signs, progress: Progress) -> np.ndarray:
     """(y, x) labels, from 1, of the things that flash, as they lie in the middle frame."""
     movie, pixel = read_changes(plan, clip, signs.width, span(progress, 0, 0.4))
     y, x = ((np.arange(n) * pixel + pixel // 2) // 2 for n in movie.shape[1:])

@@ -131,3 +131,12 @@ def test_any_clip_is_labelled_1_to_n_and_its_table_agrees(shape, dtype, keywords
         areas = (labels == region.label).sum((1, 2))
         assert (region.first_frame, region.last_frame) == tuple(np.flatnonzero(areas)[[0, -1]])
         assert areas[region.peak_frame] == areas.max()
+
+
+@pytest.mark.parametrize("cells", [1, 1000])
+def test_windows_of_one_or_two_time_steps_as_in_the_largest_frames(monkeypatch, cells):
+    monkeypatch.setattr(plan, "_WINDOW_CELLS", cells)
+    body = textures.disc(9, 0, 2, (9, 64, 96))
+    labels = labels_of(filmed(0.3 * moving(0, shape=body.shape) + 2 * body))
+    assert labels.max() == 2
+    assert agreement(labels, body) > 0.85

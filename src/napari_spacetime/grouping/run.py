@@ -33,7 +33,7 @@ from napari_spacetime.settings.grouping import GroupingSettings
 from napari_spacetime.signals.energy.filters import MIN_FRAMES
 from napari_spacetime.signals.motion.patches import STRIDE
 
-_SECONDS_PER_VOXEL = {"auto": 2e-7, "paper": 1.5e-6}
+_SECONDS_PER_VOXEL = {"auto": 1.2e-7, "paper": 1.5e-6}
 _SCRATCH_BYTES_PER_VOXEL = 2
 _MAX_PAPER_WORK = 1e13
 """Cells times the cells within their reach: about a day of mean shift."""
@@ -104,15 +104,17 @@ def group(
         passes.footage.pan,
         lambda: progress("Merging", 0.85),
     )
-    outlines = passes.outline(assembly, span(progress, 0.85, 0.98))
+    # A cluster may run a block twice, so only in memory do the pieces overwrite what they are made from.
+    pieces = passes.marks if isinstance(passes.marks, np.ndarray) else scratch.allocate(plan.shape, np.int32)
+    outlines = passes.outline(assembly, pieces, span(progress, 0.85, 0.98))
     leaves, tree, properties, presence = assembly.finish(
         outlines, passes.lattices.pieces, lambda: progress("Merging", 0.98)
     )
     if binning > 1:
-        presence = enlarged_presence(passes.marks, binning, source.shape[1:], span(progress, 0.98, 1))
+        presence = enlarged_presence(pieces, binning, source.shape[1:], span(progress, 0.98, 1))
         presence, properties = merged_presence(presence, leaves), unbinned(properties, binning)
     progress("Merging", 1.0)
-    pieces = relabelled(passes.marks, leaves + 1, binning, source.shape[1:])
+    pieces = relabelled(pieces, leaves + 1, binning, source.shape[1:])
     if len(distinct) < source.shape[0]:
         pieces, presence = _with_repeats(pieces, presence, distinct, source.shape[0])
     voxels = np.bincount(presence[:, 0], presence[:, 2])
@@ -165,14 +167,14 @@ class _Passes:
             self.sums.append(found.sums)
             yield found.fields
 
-    def outline(self, assembly: Assembly, progress: Progress) -> list[tuple[np.ndarray, ...]]:
-        """Replace each pixel's mark by its piece."""
+    def outline(self, assembly: Assembly, out: Volume, progress: Progress) -> list[tuple[np.ndarray, ...]]:
+        """Write each pixel's piece to `out`."""
         plan, numberings = self.plan, assembly.numberings()
         blocks = []
         for n, steps in enumerate(plan.windows):
             source = window(self.clip.data, *outline.frames_needed(plan, steps))
             both = numberings[max(n - 1, 0)], numberings[n]
-            blocks.append((plan, source, steps, self.lattices, self.marks, *both, assembly.tracklet_pieces))
+            blocks.append((plan, source, steps, self.lattices, self.marks, *both, assembly.tracklet_pieces, out))
         return list(map_blocks(outline.outline, blocks, progress, "Outlining regions", plan.window_bytes))
 
 
@@ -192,5 +194,6 @@ def _with_repeats(pieces: Volume, presence: np.ndarray, distinct: np.ndarray, fr
 def estimate(clip: Clip, **settings: Any) -> tuple[float, int]:
     """Rough seconds, and bytes of temporary disk space."""
     chosen, voxels = GroupingSettings.parse(**settings), math.prod(clip.shape)
+    voxels //= (chosen.binning or 1) ** 2
     seconds = voxels * _SECONDS_PER_VOXEL[chosen.preset] * (4 / chosen.cell_size) ** 6 / thread_count()
     return seconds, 0 if scratch.fits_in_memory(clip.shape, np.int32) else voxels * _SCRATCH_BYTES_PER_VOXEL

@@ -161,9 +161,9 @@ def _pixel_pieces(
 
 def outline(
     plan: GroupingPlan, source: Volume, steps: tuple[int, int], lattices: Lattices, marks: Volume, earlier: Numbering,
-    numbering: Numbering, tracklets: np.ndarray,
+    numbering: Numbering, tracklets: np.ndarray, out: Volume,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:  # fmt: skip
-    """Replace the `marks` of a window's pixels by their pieces.
+    """Write the pieces of a window's pixels to `out`, which is `marks` itself if that is in memory.
 
     `source` holds `frames_needed`, and `tracklets` has the piece of each tracklet, or -1. Returns, for the window's
     own pieces, their `motion_sums`, the sums of 1, y and x over their voxels, and rows of (piece, frame, pixels).
@@ -174,7 +174,7 @@ def outline(
     for t, own in enumerate(_pixel_pieces(plan, source, steps, lattices, marked, earlier, numbering)):
         _number(marked[t], own, numbering.pieces, tracklets, sums[t])
         cells[t] = resample(own, (1, 1), cells.shape[1:], (STRIDE, STRIDE))
-    marks[start:stop] = marked
+    out[start:stop] = marked
     frame, piece = sums[:, :-1, 0].nonzero()
     presence = np.stack([numbering.pieces[piece], frame + start, sums[frame, piece, 0]], 1).astype(np.int32)
     return motion_sums(plan, start, cells, numbering.regions, flow), sums[:, :-1].sum(0), presence

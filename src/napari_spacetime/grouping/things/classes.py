@@ -83,8 +83,8 @@ def _log_odds(scores: np.ndarray, row: np.ndarray, out: np.ndarray) -> None:
     for y in range(len(out)):
         for j in range(out.shape[1] // 2):
             for c in range(5):
-                at = 4 * c + 2 * (y & 1)
-                copy_run(row, c * row.shape[1] + 2 * j, scores, ((y // 2 + 1) * scores.shape[1] + j + 1) * 32 + at, 2)
+                at = ((y // 2 + 1) * scores.shape[1] + j + 1) * scores.shape[2] + 4 * c + 2 * (y & 1)
+                copy_run(row, c * row.shape[1] + 2 * j, scores, at, 2)
         for x in range(out.shape[1]):
             dead, field, thing, beating = row[0, x], row[1, x], row[2, x], row[3, x]
             area = _either(field, beating)
@@ -130,7 +130,7 @@ class _Carrier:
 
     def __init__(self, odds: np.ndarray, scored: list[int], flows: np.ndarray, noise: float) -> None:
         """The `scored` frames of the log `odds` say where things are. `noise` is the `flows`' residual at rest."""
-        residual, gradient = (flows[1, 1::_KEY_FRAMES, ..., k] for k in (2, 3))
+        residual, gradient = (flows[1, min(len(odds) - 1, 1) :: _KEY_FRAMES, ..., k] for k in (2, 3))
         arbitrary = blur((residual > _NO_MOTION * gradient + 3 * noise).mean(0), 3) > _MOSTLY
         things = pool(np.any([_thing(odds[t]) > -STEPS for t in scored], 0).astype(np.float32), STRIDE // 2) > 0
         self.in_place = arbitrary | ~dilate(things, _NEAR_THING)

@@ -61,7 +61,7 @@ def test_a_binned_result_has_the_clips_own_pixels(tmp_path):
     assert found.regions.voxels.tolist() == np.bincount(labels.ravel())[1:].tolist()
     assert thing.velocity_x == pytest.approx(1.5, rel=0.12)
     assert (thing.y, thing.x) == pytest.approx((Y[own].mean(), X[own].mean()), abs=0.1)
-    st.save(tmp_path / "binned.zarr", found)
+    found.save(tmp_path / "binned.zarr")
     again = st.load(tmp_path / "binned.zarr")
     assert again.binning == 4
     np.testing.assert_array_equal(again.regroup(0.5).labels, labels)

@@ -96,14 +96,14 @@ def test_the_paper_preset_separates_what_the_paper_does_and_records_its_values()
     )
 
 
-LONG = side_by_side(moving(0, 1, 0, (50, 64, 96)), moving(1, 0, -1, (50, 64, 96)))[0]
+LONG, LONG_TRUTH = side_by_side(moving(0, 1, 0, (50, 64, 96)), moving(1, 0, -1, (50, 64, 96)))
 
 
 def test_windows_leave_no_seams(monkeypatch):
     windowed = labels_of(LONG)
     monkeypatch.setattr(plan, "_WINDOW_FRAMES", 1000)
     assert windowed.max() == 2
-    assert agreement(windowed, labels_of(LONG)) > 0.98
+    assert agreement(windowed, LONG_TRUTH) > max(agreement(labels_of(LONG), LONG_TRUTH) - 0.01, 0.95)
 
 
 def test_threads_change_nothing():

@@ -39,6 +39,8 @@ _MOTIONLESS = 4.0
 """The `CellMotion.unexplained` from which no motion could have made a change."""
 _CLEAR_CHANGE, _WIDE_SWING = 30.0, 0.08
 """A flicker is beyond doubt if a step has so many times the noise's power, and this share of the contrast."""
+_SURELY_ALIVE = 0.85
+"""About the chance that a thing needs in order to be kept."""
 _LEAST_SEEN = 0.5
 """Where fewer time steps than this show clear ground nearby, it is taken to be of the window's usual kind."""
 
@@ -85,12 +87,17 @@ def _behind_things(covered: np.ndarray) -> np.ndarray:
     return index
 
 
-def _beyond_doubt(plan: GroupingPlan, motion: CellMotion, pan: np.ndarray) -> np.ndarray:
-    """The cells that are alive in two cases that need no network, and in which it has little to go by.
+def _beyond_doubt(footage: Footage, filtered: FilteredWindow, motion: CellMotion, frequency: np.ndarray) -> np.ndarray:
+    """The cells that are alive in three cases that need no network, and in which it has little to go by.
 
     A flow that fills the view hides its change in the motion of the ground. A wide, blank flicker looks like a lamp.
+    A wide, strong beat may be unlike any that it was fitted to.
     """
-    flashing = (motion.unexplained > _MOTIONLESS) & (motion.residual > max(_CLEAR_CHANGE, _WIDE_SWING**2 / plan.noise))
+    plan, pan = footage.plan, footage.pan[slice(*filtered.frames)]
+    clear = max(_CLEAR_CHANGE, _WIDE_SWING**2 / plan.noise)
+    flashing = (motion.unexplained > _MOTIONLESS) & (motion.residual > clear)
+    if (repeats := np.isfinite(frequency) & (pool(footage.variation.step_variance, 2) > clear * plan.noise / 4)).any():
+        flashing |= repeats & (blur(pool(np.square(filtered.change), 2)) > clear * plan.noise).all(0)
     certain = np.broadcast_to(dilate(erode(flashing.mean(0) > 0.3, 2), 1), flashing.shape)
     vy, vx = pool_frames(pan, motion.cell[0]).T[..., None, None].astype(np.float32)
     if np.hypot(vy, vx).min() > FASTEST_DRIFT:
@@ -101,11 +108,15 @@ def _beyond_doubt(plan: GroupingPlan, motion: CellMotion, pan: np.ndarray) -> np
 
 def _auto_pieces(
     plan: GroupingPlan, filtered: FilteredWindow, motion: CellMotion, classes: np.ndarray, odds: np.ndarray,
-    beating: np.ndarray, frequency: np.ndarray,
+    overruled: np.ndarray, beating: np.ndarray, frequency: np.ndarray,
 ) -> tuple[WindowPieces, np.ndarray]:  # fmt: skip
-    """The fields of a window, and the piece of each of its cells. `classes` and `odds` are at half size."""
+    """The fields of a window, and the piece of each of its cells. `classes` and `odds` are at half size.
+
+    In the `overruled` cells, life is beyond doubt but the network is unsure of it.
+    """
     length = filtered.cell[0]
     things, dead = _shares((classes >= THING) & ~doubtful_things(odds), length), _shares(classes == DEAD, length)
+    things *= ~overruled  # a thing that is too unsure to be kept must leave a field there, not the ground
     # A cell beside a thing measures some of the thing's motion.
     behind = _behind_things(dilate(things) > 0)
     alive = (2 * dead < 1 - things).take(behind)
@@ -140,7 +151,8 @@ def survey(
     odds, scored = score_pixels(footage, filtered)
     classes, length = classify_pixels(odds, scored, filtered.flows, plan.noise), filtered.cell[0]
     motion = cell_motion(plan, filtered)
-    revived = _beyond_doubt(plan, motion, footage.pan[start:stop])
+    frequency = periods.around((start + stop) // 2, motion.vy.shape[1:], CELL[1])
+    revived = _beyond_doubt(footage, filtered, motion, frequency)
     if revived.any():
         least = (revived * np.uint8(FIELD)).repeat(CELL[2], 2).repeat(CELL[1], 1)
         for t, frame in enumerate(classes):
@@ -148,13 +160,13 @@ def survey(
     if flashes:
         flashes.clear(classes, start)
     sample = np.ascontiguousarray(classes[:, ::2, 1::2])
-    frequency = periods.around((start + stop) // 2, motion.vy.shape[1:], CELL[1])
-    alive = np.maximum(pool_frames(chance_alive(odds[:, 1 :: CELL[1], 2 :: CELL[2]]), length), revived)
+    alive = pool_frames(chance_alive(odds[:, 1 :: CELL[1], 2 :: CELL[2]]), length)
+    overruled, alive = revived & (alive < _SURELY_ALIVE), np.maximum(alive, revived)
     beating = _shares(sample == BEATING, length)
     values = cell_values(footage, filtered, motion, alive, beating, frequency)
     shown, things = classes[:, : plan.shape[1], : plan.shape[2]], []
     if plan.auto:
-        fields, pieces = _auto_pieces(plan, filtered, motion, sample, odds[:, ::2, 1::2], beating, frequency)
+        fields, pieces = _auto_pieces(plan, filtered, motion, sample, odds[:, ::2, 1::2], overruled, beating, frequency)
         things = [detect(frame, odds[t], filtered.flows[0, t], values[t // length]) for t, frame in enumerate(shown)]
         lattices.pieces[slice(*steps)] = pieces.repeat(length // CELL[0], 0)
     else:

@@ -181,3 +181,12 @@ def test_a_small_thing_that_darts_about_is_found_in_each_frame_beside_a_large_on
     scene = np.where(large, 2 + textures.moving(1, 0, 0.5, shape) / 2, 0) + 3 * np.array([discs([p], 4) for p in path])
     labels = np.asarray(st.group(textures.filmed(scene, noise=3)).labels)
     assert not along(labels, path) & {labels[0, 0, 64], labels[8, 32, 29]}
+
+
+@pytest.mark.parametrize(("radius", "kept"), [(4, False), (28, True)])
+def test_a_doubtful_thing_is_kept_only_if_it_is_large_and_lasting(radius, kept):
+    tracker, flow, values = Tracker(Y.shape), *(np.zeros((16, 32, n), np.float32) for n in (4, LANES))
+    things = detect(np.uint8(THING) * discs([(32, 64)], radius), np.full((*Y.shape, 4), 10, np.int8), flow, values)
+    for _ in T:
+        tracker.step(things, np.zeros((2, 3)))
+    assert join_tracklets(tracker.found, 10)[1].tolist() == [kept]

@@ -12,6 +12,8 @@ from napari_spacetime.grouping.things.tracking import Tracks
 _PARTS, _DAUGHTERS, _NEIGHBOURS = 0.3, 1.5, 3.0
 """The levels in the merge tree at which the parts of a thing join, a cell and its daughters, and things that touch."""
 _SPECK_FRAMES = 10
+_AMPLE, _LEAST_NEEDED = 20_000, 0.4
+"""From so many voxels a thing needs less certainty, down to this share: noise makes no large and lasting thing."""
 
 
 class Joining(NamedTuple):
@@ -99,7 +101,8 @@ def join_tracklets(found: Tracks, least_area: float) -> tuple[Tree, np.ndarray]:
     kept = np.array([whole.life(n) >= shortest and whole.area(n) >= least_area for n in range(count)], bool)
     roots = np.array([whole.root(n) for n in range(count)], int)
     certainty = np.bincount(roots[rows[:, 0].astype(int)], rows[:, 2] * rows[:, 5], count)
-    kept &= certainty[roots] > fitted.certain * whole.voxels[roots]
+    voxels = whole.voxels[roots]
+    kept &= certainty[roots] > fitted.certain * voxels * ((_AMPLE / voxels.clip(_AMPLE)) ** 0.25).clip(_LEAST_NEEDED)
     things, children = _Things(rows, count), defaultdict(list)
     for before, after, child in found.splits:
         children[before, after].append(child)

@@ -140,3 +140,16 @@ def test_windows_of_one_or_two_time_steps_as_in_the_largest_frames(monkeypatch, 
     labels = labels_of(filmed(0.3 * moving(0, shape=body.shape) + 2 * body))
     assert labels.max() == 2
     assert agreement(labels, body) > 0.85
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_the_blurred_border_of_two_fast_flows_is_no_region(seed):
+    stack, truth = side_by_side(moving(seed, 3, 0), moving(seed + 9, -3, 0))
+    labels = labels_of(stack)
+    assert labels.max() == 2
+    assert agreement(labels, truth) > 0.92
+
+
+def test_two_lamps_of_different_periods_are_two_regions():
+    stack, truth = side_by_side(flickering(5, (40, 64, 96)), flickering(12, (40, 64, 96)))
+    assert agreement(labels_of(stack), truth) > 0.93

@@ -95,21 +95,12 @@ def group(
     windows = passes.survey(span(progress, 0.15, 0.85))
     graph, starts, numbers = (*link_windows(windows), None) if plan.auto else link_modes(plan, windows)
     assembly = Assembly(
-        plan,
-        graph,
-        starts,
-        numbers,
-        passes.sums,
-        passes.tracker.found,
-        passes.footage.pan,
-        lambda: progress("Merging", 0.85),
+        plan, graph, starts, numbers, passes.sums, passes.tracker.found, lambda: progress("Merging", 0.85)
     )
     # A cluster may run a block twice, so only in memory do the pieces overwrite what they are made from.
     pieces = passes.marks if isinstance(passes.marks, np.ndarray) else scratch.allocate(plan.shape, np.int32)
     outlines = passes.outline(assembly, pieces, span(progress, 0.85, 0.98))
-    leaves, tree, properties, presence = assembly.finish(
-        outlines, passes.lattices.pieces, lambda: progress("Merging", 0.98)
-    )
+    leaves, tree, properties, presence = assembly.finish(outlines, lambda: progress("Merging", 0.98))
     if binning > 1:
         presence = enlarged_presence(pieces, binning, source.shape[1:], span(progress, 0.98, 1))
         presence, properties = merged_presence(presence, leaves), unbinned(properties, binning)

@@ -68,9 +68,7 @@ def test_a_thing_that_appears_is_labelled_from_its_first_frame():
     "scene",
     [
         pytest.param(lambda: textures.moving(0, 0, 1), id="a flow that fills the view"),
-        pytest.param(
-            lambda: textures.flickering(5)[np.random.default_rng(0).permutation(12)], id="an irregular flicker"
-        ),
+        pytest.param(lambda: np.random.default_rng(0).normal(size=(24, 1, 1)) + 0 * X, id="an irregular flicker"),
         pytest.param(lambda: textures.beating(0, 5, (40, 64, 96), swing=3), id="a strong beat"),
     ],
 )

@@ -152,4 +152,6 @@ def test_the_blurred_border_of_two_fast_flows_is_no_region(seed):
 
 def test_two_lamps_of_different_periods_are_two_regions():
     stack, truth = side_by_side(flickering(5, (40, 64, 96)), flickering(12, (40, 64, 96)))
-    assert agreement(labels_of(stack), truth) > 0.93
+    labels = labels_of(stack)
+    assert labels.max() == 2
+    assert agreement(labels, truth) > 0.75

@@ -41,8 +41,6 @@ _CLEAR_CHANGE, _WIDE_SWING = 30.0, 0.08
 """A flicker is beyond doubt if a step has so many times the noise's power, and this share of the contrast."""
 _SURELY_ALIVE = 0.85
 """About the chance that a thing needs in order to be kept."""
-_BEAT_BLUR = 12
-"""Passes of `blur` over which most of a field has to beat. The mere edge of a flicker can look like a beat."""
 _LEAST_SEEN = 0.5
 """Where fewer time steps than this show clear ground nearby, it is taken to be of the window's usual kind."""
 
@@ -130,7 +128,7 @@ def _auto_pieces(
         return WindowPieces.empty(), np.broadcast_to(grounds, alive.shape)
     chroma = pool(plan.chroma(filtered.raw[filtered.lead + filtered.middles]), 2)
     colours = np.concatenate([filtered.brightness[:, None], chroma], 1)
-    beating = blur(beating.mean(0), _BEAT_BLUR) > 0.5 * blur((1 - dead - things).mean(0), _BEAT_BLUR)
+    beating = blur(beating.mean(0), 2) > 0.5 * blur((1 - dead - things).mean(0), 2)
     cells = describe(filtered.energies, motion, colours, beating.astype(np.float32), frequency)
     fields, pieces = field_pieces(plan, cells.taken(behind), alive)
     return fields, np.where(alive, pieces + GROUNDS, grounds)

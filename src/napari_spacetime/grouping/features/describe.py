@@ -43,6 +43,14 @@ def _contrasts(energies: np.ndarray) -> np.ndarray:
     return np.array([right - left, down - up, left + right - up - down, static - flicker])
 
 
+def _repeating(motion: CellMotion, rough: np.ndarray, frequency: np.ndarray) -> np.ndarray:
+    """(y, x) from 0 to 1: where a field repeats in place. A pattern that passes repeats too, but is a motion."""
+    planes = np.array([motion.vy, motion.vx, np.hypot(motion.vy, motion.vx), rough]).mean(1)
+    vy, vx, speed, rough = blur(planes, 2)
+    steady = ramp(np.hypot(vy, vx) / (speed + 1e-6), 0.5, 0.8) * ramp(rough, 0.9, 0.6) * ramp(speed, 0.05, 0.1)
+    return ramp(blur(np.isfinite(frequency), 4), 0.4, 0.8) * (1 - steady)
+
+
 def _octaves(frequency: np.ndarray) -> np.ndarray:
     """The logarithm of the period near each cell, over `_USUAL_PERIOD`. Where none is near, that of all others."""
     known = np.isfinite(frequency)
@@ -78,12 +86,12 @@ def describe(
 
     travel = motion.structure * ramp(motion.unexplained, 1.5, 0.5) * (motion.cell[0] / motion.cell[1])
     weights = np.maximum(motion.structure, np.float32(0.02))
-    if beating.any():
+    if beating.any() or np.isfinite(frequency).any():
         # A beat is described by its period, in place of all that varies with its phase.
-        looks = lanes[lane.CONTRAST :]
-        lanes[: lane.PERIOD] *= 1 - beating
-        lanes[lane.PERIOD], lanes[lane.BEAT] = beating * _octaves(frequency) / unit.period, beating * _BEAT_APART
-        looks += beating * (looks.mean(1, keepdims=True) - looks)
-        travel, weights = travel * (1 - beating), np.maximum(weights, beating)
+        beat, looks = np.maximum(beating, _repeating(motion, gate, frequency)), lanes[lane.CONTRAST :]
+        lanes[: lane.PERIOD] *= 1 - beat
+        lanes[lane.PERIOD], lanes[lane.BEAT] = beat * _octaves(frequency) / unit.period, beat * _BEAT_APART
+        looks += beat * (looks.mean(1, keepdims=True) - looks)
+        travel, weights = travel * (1 - beat), np.maximum(weights, beat)
     shifts = np.rint(np.stack([motion.vy * travel, motion.vx * travel], -1)).astype(np.int32)
     return Cells(as_lanes(lanes), weights, shifts, motion.cell[0] // CELL[0])

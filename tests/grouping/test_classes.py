@@ -38,6 +38,12 @@ def test_a_thing_follows_the_flow_between_two_answers_unless_the_flow_explains_n
     np.testing.assert_array_equal(classify_pixels(odds, [0, 4], flows(5, 3, residual), 0.01) >= THING, things)
 
 
+def test_the_border_of_a_field_stays_while_its_texture_flows():
+    odds = odds_of(np.broadcast_to(X > 60, (5, *X.shape)))
+    odds[..., SINGLE], odds[1:4] = -SURE, 0
+    assert ((classify_pixels(odds, [0, 4], flows(5, 3, 0.1), 0.01) != DEAD) == (X > 60)).all()
+
+
 def test_a_faint_answer_in_one_frame_is_outvoted_by_its_neighbours():
     odds = odds_of(np.zeros((5, *Y.shape), bool))
     odds[2, disc(40, 8), :2] = 12

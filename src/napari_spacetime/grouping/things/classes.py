@@ -9,6 +9,7 @@ from numba import float32
 
 from napari_spacetime.core.jit import copy_run, inlined, kernel
 from napari_spacetime.core.planes import blur, dilate
+from napari_spacetime.core.pyramid import pool
 from napari_spacetime.grouping.filtering import FilteredWindow
 from napari_spacetime.grouping.fitted import CONSTANTS
 from napari_spacetime.grouping.footage import Footage
@@ -26,6 +27,8 @@ STEPS = 8
 _SUREST = 60
 """In those steps. The difference of two log odds still fits in int8."""
 
+_NEAR_THING = 4
+"""Cells around a thing within which log odds move along the flow. A field may flow within a border that stays."""
 _NO_MOTION, _MOSTLY = 1.0, 0.5
 """Where this share of the cells have a residual of so many times their squared gradient, the picture changes in place,
 and its flow is arbitrary."""
@@ -125,10 +128,12 @@ def _thing(odds: np.ndarray) -> np.ndarray:
 class _Carrier:
     """Carries log odds from one frame of a window into another."""
 
-    def __init__(self, flows: np.ndarray, noise: float) -> None:
-        """`noise` is the residual of the window's `flows` where nothing changes."""
-        residual, gradient = (flows[1, min(flows.shape[1] - 1, 1) :: _KEY_FRAMES, ..., k] for k in (2, 3))
-        self.in_place = blur((residual > _NO_MOTION * gradient + 3 * noise).mean(0), 3) > _MOSTLY
+    def __init__(self, odds: np.ndarray, scored: list[int], flows: np.ndarray, noise: float) -> None:
+        """The `scored` frames of the log `odds` say where things are. `noise` is the `flows`' residual at rest."""
+        residual, gradient = (flows[1, min(len(odds) - 1, 1) :: _KEY_FRAMES, ..., k] for k in (2, 3))
+        arbitrary = blur((residual > _NO_MOTION * gradient + 3 * noise).mean(0), 3) > _MOSTLY
+        things = pool(np.any([_thing(odds[t]) > -STEPS for t in scored], 0).astype(np.float32), STRIDE // 2) > 0
+        self.in_place = arbitrary | ~dilate(things, _NEAR_THING)
         self.owed = np.zeros((*flows.shape[2:4], 2), np.float32)
         self.band = np.empty(STRIDE * STRIDE * flows.shape[3] * ODDS, np.int8)
 
@@ -181,7 +186,7 @@ def score_pixels(footage: Footage, filtered: FilteredWindow) -> tuple[np.ndarray
     keys += [count - 1] * (len(keys) < 2 and count - 1 not in keys)
     for t in keys:
         score(t)
-    carry = _Carrier(filtered.flows, footage.plan.noise)
+    carry = _Carrier(odds, keys, filtered.flows, footage.plan.noise)
     bisect(list(pairwise(keys)))
     scored.sort()
     if len(scored) > 1:  # the ends get the spacing that was needed beside them
@@ -210,7 +215,7 @@ def classify_pixels(odds: np.ndarray, scored: list[int], flows: np.ndarray, nois
     The log `odds` are changed in place: those of the `scored` frames are smoothed along the flow, and the others are
     interpolated along it.
     """
-    fitted, carry = Decision(**CONSTANTS["decision"]), _Carrier(flows, noise)
+    fitted, carry = Decision(**CONSTANTS["decision"]), _Carrier(odds, scored, flows, noise)
     share, surest = fitted.memory / (1 + fitted.memory), min(round(STEPS * fitted.surest), _SUREST)
     since = [t - max((s for s in scored if s < t), default=-len(odds)) for t in range(len(odds))]
     for t in range(scored[0] + 1, len(odds)):

@@ -79,7 +79,7 @@ def grouping(seed: int) -> str:
         *((f"`{name}`, {Input(name)}", [Input(name).scene(seed)], threshold) for name in _LIVING),
         (f"The {len(others)} other scenes of 240 × 320", others, flow),
         (f"`garden`, {LARGE['grouping']}", [LARGE["grouping"].scene(seed)], flow),
-        ("`garden`, 20 × 1080 × 1920", [_full_hd(seed)], flow),
+        ("`garden`, enlarged to 20 × 1080 × 1920", [_full_hd(seed)], flow),
     ]
     rows = []
     np.asarray(st.group(SMALL["grouping"].scene(seed).clip).labels)  # compiles

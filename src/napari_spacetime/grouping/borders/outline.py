@@ -9,7 +9,7 @@ from numba import float32, uint64
 from napari_spacetime.core.clip import read_frames
 from napari_spacetime.core.jit import kernel, subroutine
 from napari_spacetime.core.lazy import Volume, fetch
-from napari_spacetime.core.planes import blur, dilate, erode
+from napari_spacetime.core.planes import blur
 from napari_spacetime.core.pyramid import pool, resample
 from napari_spacetime.grouping.borders.refine import Refiner
 from napari_spacetime.grouping.plan import GroupingPlan
@@ -65,20 +65,24 @@ def _nearest_piece(
 @kernel
 def _adopt(
     marks: np.ndarray, wanted: np.ndarray, grey: np.ndarray, pieces: np.ndarray, regions: np.ndarray,
-    alive: np.ndarray, inner: np.ndarray, tones: np.ndarray, out: np.ndarray,
+    alive: np.ndarray, alike: np.ndarray, tones: np.ndarray, found: np.ndarray, out: np.ndarray,
 ) -> None:  # fmt: skip
     """Give each pixel its `_nearest_piece`, by its `marks` and the region that is `wanted` there, if that has rows.
 
-    In the `inner` cells it is the cell's own, for all pixels that agree with the cell.
+    It is the piece of the pixel's own cell if the two agree and the four nearest cells are `alike`, which is given
+    for the corners of cells. `found` keeps the other answers for the next frame, as twice the piece plus its life.
     """
     for y in range(len(out)):
         for x in range(out.shape[1]):
             i, j = uint64(y // STRIDE), uint64(x // STRIDE)
             live, region = marks[y, x] > 0, wanted[y, x] if len(wanted) else regions[i, j]
-            if inner[i, j] and region == regions[i, j] and (live == alive[i, j] or marks[y, x] >= FIRST_TRACKLET):
+            plain = alike[uint64((y + 2) // STRIDE), uint64((x + 2) // STRIDE)] and region == regions[i, j]
+            if marks[y, x] >= FIRST_TRACKLET or (plain and live == alive[i, j]):
                 out[y, x] = pieces[i, j]
-            else:
-                out[y, x] = _nearest_piece(y, x, live, region, grey, pieces, regions, alive, tones)
+                continue
+            if found[y, x] < 0 or found[y, x] & 1 != live:
+                found[y, x] = 2 * _nearest_piece(y, x, live, region, grey, pieces, regions, alive, tones) + live
+            out[y, x] = found[y, x] >> 1
 
 
 @kernel
@@ -145,17 +149,21 @@ def _pixel_pieces(
         return
     regions, alive = numbering.regions.take(lattice), numbering.alive.take(lattice)
     wanted, grey = np.empty((len(marks), 0, 0), np.int32), np.empty((len(marks), 0, 0), np.float32)
-    inner = np.ones(lattice.shape, bool)
+    alike = np.ones(np.add(lattice.shape, (0, 1, 1)), bool)
     # The network has drawn the border between the living and the dead. Only borders among either need refining.
     if any(np.ptp(regions[side]) for side in (alive, ~alive) if side.any()):
         before = earlier.regions.take(fetch(lattices.pieces, slice(max(steps[0] - 1, 0), steps[0])))
         flow = fetch(lattices.flow, slice(frames_needed(plan, steps)[0], plan.frames(steps)[1]))
         wanted, grey = _refined(plan, source, steps, np.concatenate([before, regions]), flow)
-        inner = dilate(lattice) == erode(lattice)
-    out, tones = np.empty(marks.shape[1:], np.int32), np.ascontiguousarray(grey[:, 1::STRIDE, 1::STRIDE])
+        padded = np.pad(lattice, ((0, 0), (1, 1), (1, 1)), "edge")
+        across = padded[..., 1:] == padded[..., :-1]
+        alike = across[:, 1:] & across[:, :-1] & (padded[:, 1:, 1:] == padded[:, :-1, 1:])
+    (found, out), tones = np.empty((2, *marks.shape[1:]), np.int32), np.ascontiguousarray(grey[:, 1::STRIDE, 1::STRIDE])
     for t, frame in enumerate(marks):
-        n = t // plan.cell[0]
-        _adopt(frame, wanted[n], grey[n], lattice[n], regions[n], alive[n], inner[n], tones[n], out)
+        n, within = divmod(t, plan.cell[0])
+        if not within:
+            found[:] = -1
+        _adopt(frame, wanted[n], grey[n], lattice[n], regions[n], alive[n], alike[n], tones[n], found, out)
         yield out
 
 

@@ -109,7 +109,8 @@ def discovery(seed: int) -> str:
         "Two MOG2 models": lambda scene: (peers.dual_mog2(scene.stack, scene.clip.fps), None),
     }
     rows, small, scored = [], all_scenes("discovery"), np.s_[::16]
-    _discover(SMALL["discovery"].scene(seed))  # compiles
+    for clip in small:  # compiles
+        _discover(clip.scene(seed))
     sets = {f"{len(small)} scenes of 240 × 320": small, f"`room`, {LARGE['discovery']}": [LARGE["discovery"]]}
     for (title, clips), (name, method) in product(sets.items(), methods.items()):
         rates, pixel_f, ious = [], [], []

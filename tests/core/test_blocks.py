@@ -36,3 +36,14 @@ def test_blocks_that_need_much_memory_run_one_at_a_time():
 def test_a_fault_in_a_block_reaches_the_caller():
     with pytest.raises(ZeroDivisionError):
         list(map_blocks(divmod, [(1, 1), (1, 0)]))
+
+
+def test_memory_is_handed_back_only_after_large_blocks(monkeypatch):
+    from napari_spacetime.core import blocks
+
+    trims = []
+    monkeypatch.setattr(blocks.sys, "platform", "linux")
+    monkeypatch.setattr(blocks.ctypes, "CDLL", lambda _: type("Library", (), {"malloc_trim": trims.append}))
+    for size, expected in ((2**20, []), (2**30, [0, 0])):
+        assert list(blocks.map_blocks(abs, [(-1,), (-2,)], block_bytes=size)) == [1, 2]
+        assert trims == expected

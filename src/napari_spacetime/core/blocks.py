@@ -1,5 +1,6 @@
 """Running one function over the blocks of a clip, on dask's threads or on a cluster."""
 
+import ctypes
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -18,6 +19,14 @@ T = TypeVar("T")
 _POLL_SECONDS = 0.1
 _USUAL_BYTES, _MOST_BYTES = 3 * 2**28, 3 * 2**30
 """The memory of the blocks that run at once, and what two large ones may take."""
+_LARGE_BYTES = 2**28
+"""The memory of a block after which it is worth handing back."""
+
+
+def release_memory(used: int) -> None:
+    """After work that `used` so many bytes, have glibc return what it freed. It keeps up to a gigabyte a thread."""
+    if used > _LARGE_BYTES and sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def active_client() -> Any:
@@ -75,6 +84,7 @@ def map_blocks(
             while not _finishes(running[0]):
                 progress(stage, done / len(blocks))
             result = running.popleft().result()
+            release_memory(block_bytes)
             running.extend(map(submit, islice(waiting, 1)))
             yield result
         progress(stage, 1.0)

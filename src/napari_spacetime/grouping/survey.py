@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage as ndi
 
+from napari_spacetime.core.blocks import release_memory
 from napari_spacetime.core.clip import read_frames
 from napari_spacetime.core.lazy import Volume, window
 from napari_spacetime.core.planes import blur, dilate, erode
@@ -148,7 +149,9 @@ def survey(
     filtered = filtering.filter_window(
         plan, window(source, *(t - first for t in filtering.frames_needed(plan, frames))), frames
     )
+    release_memory(plan.window_bytes)
     odds, scored = score_pixels(footage, filtered)
+    release_memory(plan.window_bytes)
     classes, length = classify_pixels(odds, scored, filtered.flows, plan.noise), filtered.cell[0]
     motion = cell_motion(plan, filtered)
     frequency = periods.around((start + stop) // 2, motion.vy.shape[1:], CELL[1])

@@ -127,15 +127,16 @@ def _refined(
     The cells' `regions` may begin a time step earlier. It is refined too, for the first one to follow on from.
     `source` and `flow` begin at `frames_needed`.
     """
-    frames, first = read_frames(source), frames_needed(plan, steps)[0]
-    grey = plan.grey(frames, first)
-    whole, own = blur(grey), steps[1] - steps[0]
-    refiner = Refiner(pool(whole, 2), whole, (plan.noise / 2) ** 0.5)
+    frames, first, own = read_frames(source), frames_needed(plan, steps)[0], steps[1] - steps[0]
     middles = (np.arange(steps[1] - len(regions), steps[1]) * plan.cell[0] + 1).clip(max=plan.shape[0] - 1) - first
-    labels = []
-    for t, cells, chroma in zip(middles.tolist(), regions, plan.chroma(frames[middles]), strict=True):
-        labels.append(refiner.refine(t, cells, chroma, pool(np.square(grey[t] - whole[t]), 2), flow[[t - 1, t]]))
-    return np.array(labels[-own:]), whole[middles[-own:]]
+    grey, chromas = plan.grey(frames, first), plan.chroma(frames[middles])
+    whole = blur(grey)
+    grains = [pool(np.square(grey[t] - whole[t]), 2) for t in middles]
+    del frames, grey
+    refiner, labels = Refiner(pool(whole, 2), whole, (plan.noise / 2) ** 0.5), np.empty((own, *plan.frame), np.int32)
+    for n, t in enumerate(middles.tolist()):
+        labels[max(n + own - len(regions), 0)] = refiner.refine(t, regions[n], chromas[n], grains[n], flow[[t - 1, t]])
+    return labels, whole[middles[-own:]]
 
 
 def _pixel_pieces(

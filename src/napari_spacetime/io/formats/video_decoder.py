@@ -15,9 +15,10 @@ from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.io.formats.video_index import NO_TIME, Index, decode_numbered, open_video, read_packets
 
 _CURSORS = 3
-_CACHE_BYTES = 256 * 2**20
+_CACHE_BYTES = 96 * 2**20
 _CACHE_FRAMES = 256
-"""Recent frames are kept, up to both limits. Filling new memory with a long video can cost more than decoding again."""
+"""Recent frames are kept, up to both limits. Filling new memory with a long video can cost more than decoding again,
+and each cursor's decoder keeps for good as much memory as its frames ever had in the cache."""
 _THREADED_PIXELS = 2**18
 """Smaller frames are decoded in less time than it takes to hand them to FFmpeg's threads."""
 _SEEK_COST = 4

@@ -71,7 +71,7 @@ def write_clip(case: Case, name: str, path: Path) -> None:
             return
         with av.open(str(draft), "w") as file:
             stream = file.add_stream("libx264", round(fps), {"preset": "superfast", "crf": "23"})
-            stream.height, stream.width = case.height, case.width
+            stream.codec_context.height, stream.codec_context.width = case.height, case.width
             for frame in frames:
                 file.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")))
             file.mux(stream.encode())

@@ -63,7 +63,7 @@ def test_codec_artefacts():
     take, file = shoot(PROPS, walks=(20, 42, 65)), io.BytesIO()
     with av.open(file, "w", format="avi") as container:
         stream = container.add_stream("mpeg4", FPS, options={"qmin": "8", "qmax": "8", "g": "25"})
-        stream.height, stream.width = SHAPE
+        stream.codec_context.height, stream.codec_context.width = SHAPE
         for frame in (*map(av.VideoFrame.from_ndarray, take.stack), None):
             container.mux(stream.encode(frame))
     with av.open(io.BytesIO(file.getvalue())) as container:

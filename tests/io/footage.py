@@ -15,13 +15,13 @@ def moving_picture(frames=40, height=48, width=64):
 def write_video(path, frames, codec="libx264", pixels="yuv420p", source="rgb24", rate=25, times=None, **more):
     """`times` are in milliseconds. `options` go to the encoder and `container` to the muxer; `turn` is in degrees."""
     with av.open(str(path), "w", options=more.get("container", {})) as file:
+        file.metadata.update(more.get("metadata", {}))
         stream = file.add_stream(codec, rate, more.get("options", {}))
-        stream.pix_fmt, (stream.height, stream.width) = (
-            pixels,
-            np.shape(frames[0][0] if source == "pal8" else frames[0])[:2],
-        )
+        encoder = stream.codec_context
+        encoder.pix_fmt = pixels
+        encoder.height, encoder.width = np.shape(frames[0][0] if source == "pal8" else frames[0])[:2]
         if times is not None:
-            stream.codec_context.time_base = Fraction(1, 1000)
+            encoder.time_base = Fraction(1, 1000)
         if "turn" in more:
             stream.set_display_rotation(more["turn"], hflip=more.get("mirror", False))
         for t, picture in enumerate(frames):

@@ -200,7 +200,7 @@ def test_a_recording_that_starts_between_key_frames_starts_at_the_first(tmp_path
     ],
 )
 def test_a_truncated_video_is_refused(tmp_path, name, more):
-    path = write_video(tmp_path / name, moving_picture(100), options={"crf": "5"}, **more)
+    path = write_video(tmp_path / name, moving_picture(100), options={} if "codec" in more else {"crf": "5"}, **more)
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
     with pytest.raises(st.SpacetimeError, match=f"{name} is (cut short|damaged)"):
         st.open_clip(path)
@@ -225,3 +225,13 @@ def test_a_damaged_frame_is_named_and_the_others_are_read(tmp_path):
     with pytest.raises(st.SpacetimeError, match=r"damaged at or just before frame 60\."):
         data[50:70]
     np.testing.assert_array_equal(data[61:], played[61:])
+
+
+@pytest.mark.parametrize("name", ["clip.avi", "clip.mkv", "clip.mp4"])
+def test_a_title_that_is_not_utf8_does_not_keep_a_video_from_opening(tmp_path, name):
+    """Cameras' programs on Windows write theirs in the system's code page."""
+    path = write_video(tmp_path / name, moving_picture(6), "mpeg4", metadata={"title": "scale 5 um"})
+    expected, data = play(path), path.read_bytes()
+    assert b"scale 5 um" in data
+    path.write_bytes(data.replace(b"scale 5 um", "scale 5 µm".encode("cp1252")))
+    assert np.array_equal(np.asarray(st.open_clip(path).data), expected)

@@ -110,7 +110,8 @@ def export_movie(result: Any, path: str | os.PathLike[str], clip: Any = None, pr
             lettering = _Lettering(report, size)
         movie.metadata["comment"] = _MARK
         stream = movie.add_stream("libx264", rate, _QUALITY)
-        (stream.width, stream.height), stream.pix_fmt = lettering.size, "yuv420p"
+        codec = stream.codec_context
+        (codec.width, codec.height), codec.pix_fmt = lettering.size, "yuv420p"
         for block in map_blocks(draw, frame_ranges(result.shape[0], _BLOCK), progress, STAGE, local=True):
             for t, picture in block:
                 movie.mux(stream.encode(av.VideoFrame.from_ndarray(np.asarray(lettering.over(picture, t)), "rgb24")))

@@ -57,9 +57,10 @@ class _Cursor:
     def _reopen(self) -> Iterator[Any]:
         self.close()
         self.container, self.stream = open_video(self.path)
-        self.stream.thread_type = "AUTO"
-        if self.stream.codec_context.width * self.stream.codec_context.height < _THREADED_PIXELS:
-            self.stream.thread_count = 1
+        codec = self.stream.codec_context
+        codec.thread_type = "AUTO"
+        if codec.width * codec.height < _THREADED_PIXELS:
+            codec.thread_count = 1
         return read_packets(self.container, self.stream)
 
     def _seek(self, entry: int) -> Iterator[Any] | None:

@@ -51,7 +51,7 @@ def open_video(path: Path) -> tuple[Any, Any]:
     container, stream
         PyAV's objects. The caller closes the container.
     """
-    container = av.open(str(path.absolute()), metadata_errors="replace")
+    container = av.open(str(path.absolute()))
     stream = container.streams.best("video")
     if stream is None or stream.codec_context is None:  # type: ignore[redundant-expr]
         container.close()
@@ -162,7 +162,7 @@ def _confirmed(path: Path, order: np.ndarray, trial: int) -> np.ndarray:
     with container:
         # Only the order matters here, not the pictures.
         stream.codec_context.options = {"skip_loop_filter": "all", "skip_idct": "all"}
-        stream.thread_type = "AUTO"
+        stream.codec_context.thread_type = "AUTO"
         seen: list[int] = []
         for frame in decode_numbered(stream, read_packets(container, stream), 0):
             seen.append(frame.pts)

@@ -12,8 +12,6 @@ from napari_spacetime.core.jit import kernel, subroutine
 from napari_spacetime.core.planes import quantile
 
 STILL = np.zeros((2, 3))
-_SHORTEST_RUN = 8
-"""Pixels of a row that a warp moves as one. Under a zoom of a tenth, their ends are off by a third of a pixel."""
 _PATCH = 8
 _PATCHES = 220
 _MIN_PATCHES = 8
@@ -315,7 +313,7 @@ def warp(planes: np.ndarray, motion: np.ndarray, source: Box | None = None, targ
     matrix[:, 2] = matrix @ (target.top, target.left, 1) - source[:2]
     out = np.empty((len(planes), *target.shape), np.float32)
     shear = max(abs(motion[0, 1]), abs(motion[1, 1]), 1e-9)
-    _warp(planes, matrix, max(min(int(0.1 / shear), out.shape[2]), _SHORTEST_RUN), out)
+    _warp(planes, matrix, max(min(int(0.1 / shear), out.shape[2]), 1), out)
     return out
 
 

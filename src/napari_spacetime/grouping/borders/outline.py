@@ -76,8 +76,9 @@ def _adopt(
         for x in range(out.shape[1]):
             i, j = uint64(y // STRIDE), uint64(x // STRIDE)
             live, region = marks[y, x] > 0, wanted[y, x] if len(wanted) else regions[i, j]
-            plain = alike[uint64((y + 2) // STRIDE), uint64((x + 2) // STRIDE)] and region == regions[i, j]
-            if marks[y, x] >= FIRST_TRACKLET or (plain and live == alive[i, j]):
+            plain = alike[uint64((y + 2) // STRIDE), uint64((x + 2) // STRIDE)] and live == alive[i, j]
+            # A tracklet may have been dropped, so the region behind it counts too.
+            if region == regions[i, j] and (plain or marks[y, x] >= FIRST_TRACKLET):
                 out[y, x] = pieces[i, j]
                 continue
             if found[y, x] < 0 or found[y, x] & 1 != live:

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as some
 from scipy import ndimage as ndi
 
@@ -124,6 +124,7 @@ def plain_network(fine, coarse):
     return layer("head", level(0, layer("fine", fine)))
 
 
+@example(height=45, width=101)  # in several bands
 @given(height=some.integers(3, 20), width=some.integers(3, 20))
 def test_the_kernels_compute_the_network_at_any_size(height, width):
     rng = np.random.default_rng(0)
@@ -131,10 +132,13 @@ def test_the_kernels_compute_the_network_at_any_size(height, width):
     coarse = rng.random((inputs.COARSE_PLANES, height, width), np.float32)
     run = network.Network(fine.shape[1:])
     run.fine[:], run.coarse[:] = fine[::-1], coarse
-    run()  # its arrays are reused
+    list(run())  # its memory is reused
     run.fine[:] = fine
     expected = plain_network(np.moveaxis(fine, 0, -1), np.moveaxis(coarse, 0, -1))
-    np.testing.assert_allclose(run()[1:-1, 1:-1], expected, atol=2e-3, rtol=1e-3)
+    scores = np.full_like(expected, np.nan)
+    for top, band in run():
+        scores[top : top + len(band)] = band[:, 1:-1]
+    np.testing.assert_allclose(scores, expected, atol=2e-3, rtol=1e-3)
 
 
 def test_a_thing_that_comes_back_the_way_it_went_leaves_no_ghost_on_its_path():

@@ -14,7 +14,7 @@ from napari_spacetime.grouping.filtering import FilteredWindow
 from napari_spacetime.grouping.fitted import CONSTANTS
 from napari_spacetime.grouping.footage import Footage
 from napari_spacetime.grouping.things.inputs import Inputs
-from napari_spacetime.grouping.things.network import network_for
+from napari_spacetime.grouping.things.network import Network
 from napari_spacetime.signals.motion.patches import STRIDE
 
 DEAD, FIELD, BEATING, THING, CONTACT = range(5)
@@ -76,14 +76,14 @@ def _byte(odds: np.float32) -> np.int32:
 
 @kernel
 def _log_odds(scores: np.ndarray, row: np.ndarray, out: np.ndarray) -> None:
-    """Fill `out` from the network's `scores`, which are at half size with a rim.
+    """Fill `out` from the network's `scores`, which are at half size, with a rim at both ends of each row.
 
     `out` is (y, x) int32, whose four bytes are a pixel's log odds. `row` is (5, x), room for the scores of a row.
     """
     for y in range(len(out)):
         for j in range(out.shape[1] // 2):
             for c in range(5):
-                at = ((y // 2 + 1) * scores.shape[1] + j + 1) * scores.shape[2] + 4 * c + 2 * (y & 1)
+                at = (y // 2 * scores.shape[1] + j + 1) * scores.shape[2] + 4 * c + 2 * (y & 1)
                 copy_run(row, c * row.shape[1] + 2 * j, scores, at, 2)
         for x in range(out.shape[1]):
             dead, field, thing, beating = row[0, x], row[1, x], row[2, x], row[3, x]
@@ -162,14 +162,15 @@ def score_pixels(footage: Footage, filtered: FilteredWindow) -> tuple[np.ndarray
 
     It sees every few frames first. Where the flow does not lead from one of them to the next, it sees the one halfway.
     """
-    inputs, network = Inputs(footage, filtered), network_for(footage.variation.mean.shape)
+    inputs, network = Inputs(footage, filtered), Network(footage.variation.mean.shape)
     count = len(range(*filtered.frames))
     odds, row = np.empty((count, *footage.plan.frame, ODDS), np.int8), np.empty((5, footage.plan.frame[1]), np.float32)
     scored: list[int] = []
 
     def score(t: int) -> None:
         inputs.fill(filtered.frames[0] + t, network.fine, network.coarse)
-        _log_odds(network(), row, odds[t].view(np.int32)[..., 0])
+        for top, scores in network():
+            _log_odds(scores, row, odds[t, 2 * top : 2 * (top + len(scores))].view(np.int32)[..., 0])
         scored.append(t)
 
     def bisect(gaps: list[tuple[int, int]]) -> None:

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as some
 
 import napari_spacetime as st
-from napari_spacetime.io.formats import video_decoder
+from napari_spacetime.io.formats import video_decoder, video_index
 from tests.io.footage import moving_picture, play, write_video
 
 OPEN_GOP = {"x264-params": "keyint=8:min-keyint=8:scenecut=0:bframes=3:b-adapt=0:open-gop=1"}
@@ -235,3 +235,12 @@ def test_a_title_that_is_not_utf8_does_not_keep_a_video_from_opening(tmp_path, n
     assert b"scale 5 um" in data
     path.write_bytes(data.replace(b"scale 5 um", "scale 5 µm".encode("cp1252")))
     assert np.array_equal(np.asarray(st.open_clip(path).data), expected)
+
+
+def test_a_decoder_that_a_jump_left_behind_is_closed_and_can_be_used_again(tmp_path, small_cache):
+    path = write_video(tmp_path / "clip.mp4", moving_picture(60), options={"g": "8"})
+    decoder, played = video_decoder.Decoder(path, video_index.build_index(path)), play(path)
+    for times in ([50, 30], range(12), [51, 31, 12]):
+        for t in times:
+            np.testing.assert_array_equal(decoder.get(t)[0].to_ndarray(format="rgb24"), played[t])
+        assert sum(cursor.container is not None for cursor in decoder._cursors) == {2: 2, 12: 1, 3: 3}[len(times)]

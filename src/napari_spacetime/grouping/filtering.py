@@ -1,11 +1,12 @@
 """What is measured from the pixels of one window of frames: its flow, its energies and its derivatives."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from napari_spacetime.core.clip import read_frames
 from napari_spacetime.core.lazy import Volume
+from napari_spacetime.core.planes import blur
 from napari_spacetime.core.pyramid import pool, pyramid
 from napari_spacetime.grouping.plan import CELL, GroupingPlan
 from napari_spacetime.grouping.table.transparency import moments
@@ -28,7 +29,7 @@ class FilteredWindow:
     frames: tuple[int, int]
     """Its (start, stop) in the clip."""
     first: int
-    """The frame at which the next three begin: they include one on either side, if the clip has it."""
+    """The frame at which the next three begin: they include a frame or two on either side, if the clip has them."""
     raw: np.ndarray
     """The frames as they were read."""
     grey: np.ndarray
@@ -41,8 +42,8 @@ class FilteredWindow:
     """The frame that stands for each time step of those cells, counted from `frames[0]`."""
     energies: list[np.ndarray]
     """(6, t, y, x) raw energies of those cells, at three scales."""
-    brightness: np.ndarray
-    """(t, y, x) for those cells."""
+    colours: np.ndarray
+    """(t, c, y, x) for those cells: the brightness, then any colour differences."""
     change: np.ndarray
     """(t, y, x) at half size: the step in blurred brightness into each of the `middles`."""
     curvature: np.ndarray
@@ -56,6 +57,10 @@ class FilteredWindow:
     def lead(self) -> int:
         """The frames in `grey` before the window's own."""
         return self.frames[0] - self.first
+
+    def without_pictures(self) -> "FilteredWindow":
+        """Without `raw` and `grey`, which take most of the memory and which only the network needs."""
+        return replace(self, raw=np.empty(0), grey=np.empty(0))
 
 
 def frames_needed(plan: GroupingPlan, frames: tuple[int, int]) -> tuple[int, int]:
@@ -106,22 +111,32 @@ def _kept(frames: np.ndarray, part: slice) -> np.ndarray:
     return frames[part].copy() if frames.nbytes > _LARGE else frames[part]
 
 
+def _pyramid(grey: np.ndarray, near: slice, levels: int) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """Like `pyramid`, but only the `near` frames are kept blurred."""
+    smooth = blur(grey[near])
+    before, after = (pool(blur(frames), 2) for frames in (grey[: near.start], grey[near.stop :]))
+    sharp, coarser = pyramid(np.concatenate([before, pool(smooth, 2), after]), levels - 1)
+    return [grey, *sharp], [smooth, *(level[near] for level in coarser)]
+
+
 def filter_window(plan: GroupingPlan, source: Volume, frames: tuple[int, int]) -> FilteredWindow:
     """Filter and align a range of `frames`. `source` holds `frames_needed`."""
-    raw = read_frames(source)
-    first = frames_needed(plan, frames)[0]
-    start, stop = frames[0] - first, frames[1] - first
-    sharp, smooth = pyramid(plan.grey(raw, first), max(flow_levels(plan.frame), _ENERGY_LEVELS))
-    middles, cell = np.arange(1, stop - start + 1, CELL[0]).clip(max=stop - start - 1), CELL
-    flows, coarse_flows = _flows(smooth, start, start + middles, plan.noise / 2)
-    if plan.auto and (stop - start) % (2 * CELL[0]) == 0 and _calm(flows[1, 1 :: CELL[0]], plan.noise):
+    raw, first, count = read_frames(source), frames_needed(plan, frames)[0], frames[1] - frames[0]
+    margin = 1 + (count == 1)  # derivatives in time take three frames, at the clip's ends too
+    start, lead = frames[0] - first, min(frames[0], margin)
+    near = slice(start - lead, start + count + margin)
+    grey, raw = plan.grey(raw, first), _kept(raw, near)
+    sharp, smooth = _pyramid(grey, near, max(flow_levels(plan.frame), _ENERGY_LEVELS))
+    middles, cell = np.arange(1, count + 1, CELL[0]).clip(max=count - 1), CELL
+    flows, coarse_flows = _flows(smooth, lead, lead + middles, plan.noise / 2)
+    if plan.auto and count % (2 * CELL[0]) == 0 and _calm(flows[1, 1 :: CELL[0]], plan.noise):
         middles, coarse_flows, cell = middles[::2], coarse_flows[:, ::2], (2 * CELL[0], *CELL[1:])
-    energies = [cell_energies(sharp[n], start + middles, STRIDE >> n) for n in range(_ENERGY_LEVELS)]
-    into, brightness = (start + middles).clip(1), pool(sharp[1][start + middles], 2)
+    into, brightness = (lead + middles).clip(1), pool(sharp[1][start + middles], 2)
     change = smooth[0][into, 1::2, 1::2] - smooth[0][into - 1, 1::2, 1::2]
-    curvature = moments(smooth[0], start + middles, 2 * STRIDE, brightness[0, ::2, ::2].shape)
+    curvature = moments(smooth[0], lead + middles, 2 * STRIDE, brightness[0, ::2, ::2].shape)
     del smooth
-    near = slice(max(start - 1, 0), stop + 1)
-    raw, grey, quarter = (_kept(planes, near) for planes in (raw, sharp[0], sharp[2]))
-    measured = energies, brightness, change, curvature, flows, coarse_flows
-    return FilteredWindow(frames, first + near.start, raw, grey, quarter, cell, middles, *measured)
+    energies = [cell_energies(sharp[n], start + middles, STRIDE >> n) for n in range(_ENERGY_LEVELS)]
+    colours = np.concatenate([brightness[:, None], pool(plan.chroma(raw[lead + middles]), 2)], 1)
+    pictures = raw, _kept(grey, near), _kept(sharp[2], near)
+    measured = energies, colours, change, curvature, flows, coarse_flows
+    return FilteredWindow(frames, frames[0] - lead, *pictures, cell, middles, *measured)

@@ -164,8 +164,9 @@ class GroupingPlan:
         differences, gain = _COLOUR_DIFFERENCES if frames.ndim == 4 else (), 1 / (2 * self.levels.contrast)
         chroma = np.empty((len(frames), len(differences), *(side // 2 for side in self.frame)), np.float32)
         for planes, frame in zip(chroma, self.levels.defects.repair(frames) if differences else (), strict=False):
+            rows, size = np.ascontiguousarray(frame[None, ::2]), (self.frame[0] // 2, self.frame[1])
             for plane, weights in zip(planes, differences, strict=True):
-                plane[:] = to_grey(frame[None], 0, gain, self.frame, weights)[0, ::2, ::2]
+                plane[:] = to_grey(rows, 0, gain, size, weights)[0, :, ::2]
         return self._capped(chroma, frames)
 
     def _capped(self, planes: np.ndarray, frames: np.ndarray) -> np.ndarray:

@@ -127,10 +127,8 @@ def _auto_pieces(
     grounds = (seen[0] + _LEAST_SEEN * usual < (seen[1] + _LEAST_SEEN) / 2).astype(np.int32)
     if not alive.any():
         return WindowPieces.empty(), np.broadcast_to(grounds, alive.shape)
-    chroma = pool(plan.chroma(filtered.raw[filtered.lead + filtered.middles]), 2)
-    colours = np.concatenate([filtered.brightness[:, None], chroma], 1)
     beating = blur(beating.mean(0), 2) > 0.5 * blur((1 - dead - things).mean(0), 2)
-    cells = describe(filtered.energies, motion, colours, beating.astype(np.float32), frequency)
+    cells = describe(filtered.energies, motion, filtered.colours, beating.astype(np.float32), frequency)
     fields, pieces = field_pieces(plan, cells.taken(behind), alive)
     return fields, np.where(alive, pieces + GROUNDS, grounds)
 
@@ -151,6 +149,7 @@ def survey(
     )
     release_memory(plan.window_bytes)
     odds, scored = score_pixels(footage, filtered)
+    filtered = filtered.without_pictures()
     release_memory(plan.window_bytes)
     classes, length = classify_pixels(odds, scored, filtered.flows, plan.noise), filtered.cell[0]
     motion = cell_motion(plan, filtered)

@@ -130,13 +130,16 @@ def _refined(
     """
     frames, first, own = read_frames(source), frames_needed(plan, steps)[0], steps[1] - steps[0]
     middles = (np.arange(steps[1] - len(regions), steps[1]) * plan.cell[0] + 1).clip(max=plan.shape[0] - 1) - first
-    grey, chromas = plan.grey(frames, first), plan.chroma(frames[middles])
-    whole = blur(grey)
-    grains = [pool(np.square(grey[t] - whole[t]), 2) for t in middles]
-    del frames, grey
+    whole, chromas, grains = plan.grey(frames, first), plan.chroma(frames[middles]), {}
+    del frames
+    for t, frame in enumerate(whole):  # in place, which saves a large clip's memory
+        smooth = blur(frame)
+        if t in middles:
+            grains[t] = pool(np.square(frame - smooth), 2)
+        frame[:] = smooth
     refiner, labels = Refiner(pool(whole, 2), whole, (plan.noise / 2) ** 0.5), np.empty((own, *plan.frame), np.int32)
     for n, t in enumerate(middles.tolist()):
-        labels[max(n + own - len(regions), 0)] = refiner.refine(t, regions[n], chromas[n], grains[n], flow[[t - 1, t]])
+        labels[max(n + own - len(regions), 0)] = refiner.refine(t, regions[n], chromas[n], grains[t], flow[[t - 1, t]])
     return labels, whole[middles[-own:]]
 
 

@@ -143,7 +143,7 @@ class Refiner:
         """The blurred frames at two sizes, and the standard deviation of their noise."""
         self._frames, self._noise = (halved, whole), noise
         self._work, self._rivals = aligned_zeros(END), np.zeros(_RIVALS + 1, np.float32)
-        self._steps = [_lasting_steps(frames) for frames in self._frames]
+        self._steps = [_lasting_steps(frames[1::2]) for frames in self._frames]
         self._last: dict[int, np.ndarray] = {}
 
     def refine(

@@ -18,7 +18,7 @@ _CURSORS = 3
 _CACHE_BYTES = 96 * 2**20
 _CACHE_FRAMES = 256
 """Recent frames are kept, up to both limits. Filling new memory with a long video can cost more than decoding again,
-and each cursor's decoder keeps for good as much memory as its frames ever had in the cache."""
+and until it is closed, each cursor's decoder keeps as much memory as its frames ever had in the cache."""
 _THREADED_PIXELS = 2**18
 """Smaller frames are decoded in less time than it takes to hand them to FFmpeg's threads."""
 _SEEK_COST = 4
@@ -40,6 +40,8 @@ class _Cursor:
         self.place = self.next
         """`next`, or the entry point to which a thread is about to take it."""
         self.last: Decoded | None = None
+        self.idle = 0
+        """The frames that other cursors have been asked for since this one was."""
         self.lock = threading.Lock()
 
     def start_at(self, entry: int) -> None:
@@ -138,11 +140,22 @@ class Decoder:
             self._cursors.append(self._cursors.pop(self._cursors.index(cursor)))
             if not near:
                 cursor.place = self._entries[entry]
+            self._close_idle(cursor)
         with cursor.lock:
             try:
                 return self._cache.get(t) or self._decode(cursor, entry, t)
             finally:
                 cursor.place = cursor.next
+
+    def _close_idle(self, busy: _Cursor) -> None:
+        """Free the memory of the cursors that were not needed while the cache was refilled."""
+        for cursor in self._cursors:
+            cursor.idle = 0 if cursor is busy else cursor.idle + 1
+            if cursor.idle > self._capacity and cursor.container is not None and cursor.lock.acquire(blocking=False):
+                cursor.close()
+                cursor.next = cursor.place = np.inf
+                cursor.last = None
+                cursor.lock.release()
 
     def _decode(self, cursor: _Cursor, entry: int, t: int) -> Decoded:
         try:

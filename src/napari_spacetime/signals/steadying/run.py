@@ -82,7 +82,8 @@ def _measure_block(
     """Shifts, tile means and mean squared changes. `source` has `lead` frames, one or none, before frame `start`."""
     planes = _working_planes(levels, read_frames(source))
     steps = (later - earlier for earlier, later in zip(planes, planes[1:], strict=False))  # noqa: RUF007
-    changes = [np.inf] * (1 - lead) + [np.vdot(step, step) / step.size for step in steps]
+    # Not np.vdot, after which the threads of BLAS keep a core busy for a tenth of a second.
+    changes = [np.inf] * (1 - lead) + [np.einsum("yx,yx->", step, step) / step.size for step in steps]
     planes = planes[lead:]
     shifts = np.zeros((len(planes), 2))
     if registration is not None:

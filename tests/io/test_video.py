@@ -243,4 +243,4 @@ def test_a_decoder_that_a_jump_left_behind_is_closed_and_can_be_used_again(tmp_p
     for times in ([50, 30], range(12), [51, 31, 12]):
         for t in times:
             np.testing.assert_array_equal(decoder.get(t)[0].to_ndarray(format="rgb24"), played[t])
-        assert sum(cursor.container is not None for cursor in decoder._cursors) == {2: 2, 12: 1, 3: 3}[len(times)]
+        assert sum(cursor.stream is not None for cursor in decoder._cursors) == {2: 2, 12: 1, 3: 3}[len(times)]

@@ -34,6 +34,7 @@ class _Cursor:
     def __init__(self, path: Path, index: Index) -> None:
         self.path, self.index = path, index
         self.container: Any = None
+        self.stream: Any = None
         self.frames: Iterator[Any] = iter(())
         self.next: float = np.inf
         """The first frame that going on would give."""
@@ -99,7 +100,7 @@ class _Cursor:
         self.frames = iter(())
         if self.container is not None:
             self.container.close()
-            self.container = None
+            self.container = self.stream = None  # the stream would keep the decoder
 
     __del__ = close
 

@@ -19,8 +19,9 @@ T = TypeVar("T")
 _POLL_SECONDS = 0.1
 _USUAL_BYTES, _MOST_BYTES = 3 * 2**28, 3 * 2**30
 """The memory of the blocks that run at once, and what two large ones may take."""
-_LARGE_BYTES = 2**28
-"""The memory of a block after which it is worth handing back."""
+_LARGE_BYTES = 2**29
+"""The memory of a block after which it is worth handing back. It must be more than is allowed for a block that is
+saved: those are so quick that touching the memory again would take a third of their time."""
 
 
 def release_memory(used: int) -> None:

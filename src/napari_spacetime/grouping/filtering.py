@@ -137,6 +137,6 @@ def filter_window(plan: GroupingPlan, source: Volume, frames: tuple[int, int]) -
     del smooth
     energies = [cell_energies(sharp[n], start + middles, STRIDE >> n) for n in range(_ENERGY_LEVELS)]
     colours = np.concatenate([brightness[:, None], pool(plan.chroma(raw[lead + middles]), 2)], 1)
-    pictures = raw, _kept(grey, near), _kept(sharp[2], near)
+    grey, quarter = _kept(grey, near), _kept(sharp[2], near)
     measured = energies, colours, change, curvature, flows, coarse_flows
-    return FilteredWindow(frames, frames[0] - lead, *pictures, cell, middles, *measured)
+    return FilteredWindow(frames, frames[0] - lead, raw, grey, quarter, cell, middles, *measured)

@@ -21,7 +21,7 @@ from napari_spacetime.discovery.images.drawn import DrawnVolume
 from napari_spacetime.discovery.images.planes import texture_plane, without_fringes
 from napari_spacetime.discovery.model.scene import Model, ShotModel
 from napari_spacetime.discovery.outlines.creep import REACH
-from napari_spacetime.discovery.shots.light import Comparison, Light
+from napari_spacetime.discovery.shots.light import CellComparison, Light
 from napari_spacetime.settings.discovery import DiscoverySettings
 from napari_spacetime.signals.steadying import camera
 
@@ -178,7 +178,7 @@ class _Reader:
     def _relit(self, batch: _Batch, frame: slice, view: _View) -> _View:
         """Measure one frame's light. If it is another than the view's, compare the frame again in that."""
         recorded = self.grid.pool(batch.values[frame], batch.black, batch.gain)
-        comparison = Comparison(recorded[0], view.cells, self.grid.photometry, view.light.gain.shape[1:])
+        comparison = CellComparison(recorded[0], view.cells, self.grid.photometry, view.light.gain.shape[1:])
         light = comparison.better(comparison.light(view.light), view.light) if comparison.recognised else view.light
         if light is not view.light:
             batch.cells[frame], view = recorded, replace(view, light=light, relighting=light.factors(self.grid.shape))

@@ -119,7 +119,7 @@ class Light:
         return out
 
 
-class Comparison:
+class CellComparison:
     """An aligned frame and the scene, cell by cell."""
 
     def __init__(self, planes: np.ndarray, scene: np.ndarray, photometry: Photometry, grid: tuple[int, ...]) -> None:

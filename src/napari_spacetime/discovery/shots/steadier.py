@@ -7,7 +7,7 @@ import numpy as np
 from napari_spacetime.core.box import Box
 from napari_spacetime.core.jit import kernel
 from napari_spacetime.discovery.images.planes import DARK, Photometry, texture_plane, without_fringes
-from napari_spacetime.discovery.shots.light import Comparison, Light
+from napari_spacetime.discovery.shots.light import CellComparison, Light
 from napari_spacetime.settings.discovery import DiscoverySettings
 from napari_spacetime.signals.steadying import camera
 
@@ -61,7 +61,7 @@ class Steadier:
         motion = self.anchors.align(texture_plane(smooth), guess.motion) if self.settings.steady_camera else None
         motion = guess.motion if motion is None else motion
         aligned = camera.warp(smooth, motion)
-        comparison = Comparison(aligned, self.scene, self.photometry, guess.light.gain.shape[1:])
+        comparison = CellComparison(aligned, self.scene, self.photometry, guess.light.gain.shape[1:])
         recognised = comparison.recognised
         measurable = recognised and self.settings.steady_light
         light = comparison.light(guess.light) if measurable else guess.light

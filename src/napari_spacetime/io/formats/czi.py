@@ -14,7 +14,7 @@ import imagecodecs
 import numpy as np
 
 from napari_spacetime.errors import SpacetimeError
-from napari_spacetime.io.formats.grid import Grid, Place
+from napari_spacetime.io.formats.grid import PictureSeries, Place
 from napari_spacetime.io.formats.stack import Stack, calibration
 
 _REWRITTEN = hasattr(czifile, "CziImage")
@@ -64,7 +64,7 @@ def open_stack(path: Path, series: int) -> Stack:
     if not len(stamps):
         stamps = notes.findtext(f"{dimensions}/T/Positions/List/Offsets", "").split()
     channels = [channel.get("Name", "") for channel in notes.findall(f"{dimensions}/Channels/Channel")]
-    grid = Grid(pictures, series, channels)
+    grid = PictureSeries(pictures, series, channels)
     return grid.stack(read, geometry, lambda picture: float(stamps[picture[1]]) if picture[1] < len(stamps) else None)
 
 

@@ -25,7 +25,7 @@ class Place(NamedTuple):
     z: int = 0
 
 
-class Grid:
+class PictureSeries:
     """One series among a file's pictures.
 
     Parameters
@@ -39,7 +39,7 @@ class Grid:
     Examples
     --------
     >>> stopped = {Place(t=n // 2, c=n % 2): f"page {n}" for n in range(5)}
-    >>> Grid(stopped, 0).frames
+    >>> PictureSeries(stopped, 0).frames
     [0, 1]
     """
 

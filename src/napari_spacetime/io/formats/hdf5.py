@@ -11,7 +11,7 @@ import numpy as np
 
 from napari_spacetime.core.geometry import Geometry
 from napari_spacetime.errors import SpacetimeError
-from napari_spacetime.io.formats.grid import Grid
+from napari_spacetime.io.formats.grid import PictureSeries
 from napari_spacetime.io.formats.names import arrange
 from napari_spacetime.io.formats.stack import POSITION, Stack, calibration, choose_series, guess_axes
 
@@ -72,7 +72,7 @@ def _one_for_each_time_point(path: Path, datasets: list[Any], series: int, is_pi
         for place, name in found.names.items()
         for z, key in enumerate(planes)
     }
-    return Grid(pictures, series, found.channels).stack(lambda one: one[0][one[1]], _geometry(datasets[0]))
+    return PictureSeries(pictures, series, found.channels).stack(lambda one: one[0][one[1]], _geometry(datasets[0]))
 
 
 def _stack(dataset: Any) -> Stack:

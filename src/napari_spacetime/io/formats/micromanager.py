@@ -14,7 +14,7 @@ import tifffile
 from natsort import natsorted
 
 from napari_spacetime.io.formats import tiff_metadata, tiff_remains
-from napari_spacetime.io.formats.grid import Grid, Place
+from napari_spacetime.io.formats.grid import PictureSeries, Place
 from napari_spacetime.io.formats.stack import Stack, calibration
 
 _MARK = "_MMStack"
@@ -89,7 +89,7 @@ def open_files(files: Sequence[Path], series: int) -> Stack:
         summary = tifffile.read_micromanager_metadata(first, {"Summary"}).get("Summary", {})
     names = _position_names(summary, {row[3] for row in rows})
     pictures = {Place(names[p], t, c, z): (file, offset, t, p) for c, z, t, p, offset, file in rows}
-    grid = Grid(pictures, series, [str(name) for name in summary.get("ChNames", ())])
+    grid = PictureSeries(pictures, series, [str(name) for name in summary.get("ChNames", ())])
     path, _, _, position = grid.pictures.flat[0]
     with tifffile.TiffFile(path) as file:
         size = (summary.get("PixelSize_um"), "µm")

@@ -7,7 +7,7 @@ from pathlib import Path
 import nd2
 import numpy as np
 
-from napari_spacetime.io.formats.grid import Grid, Place
+from napari_spacetime.io.formats.grid import PictureSeries, Place
 from napari_spacetime.io.formats.stack import Stack, calibration
 
 
@@ -48,4 +48,5 @@ def open_stack(path: Path, series: int) -> Stack:
     pictures = {Place(position(at), at.get("T", 0), c, at.get("Z", 0)): (n, c) for n, at in taken for c in range(count)}
     size, unit = file.voxel_size(), "µm" if channels and all(channels[0].volume.axesCalibrated[:2]) else None
     geometry = calibration((getattr(loops.get("TimeLoop"), "periodMs", None), "ms"), (size.y, unit), (size.x, unit))
-    return Grid(pictures, series, [channel.channel.name for channel in channels]).stack(read, geometry, seconds_of)
+    names = [channel.channel.name for channel in channels]
+    return PictureSeries(pictures, series, names).stack(read, geometry, seconds_of)

@@ -15,7 +15,7 @@ from napari_spacetime.core.geometry import Geometry
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.io.faults import reading
 from napari_spacetime.io.formats import micromanager, tiff, tiff_metadata
-from napari_spacetime.io.formats.grid import Grid, Place
+from napari_spacetime.io.formats.grid import PictureSeries, Place
 from napari_spacetime.io.formats.names import Arrangement, arrange
 from napari_spacetime.io.formats.stack import Stack
 from napari_spacetime.io.suffixes import CLIP_FORMATS, PICTURE_SUFFIXES, TIFF_SUFFIXES
@@ -206,7 +206,7 @@ def _assemble(folder: Path, found: Arrangement, series: int) -> Stack:
         for c in range(cs)
         for z in range(zs)
     }
-    grid = Grid(pictures, series, channels if cs == 1 or not found.channels else ())
+    grid = PictureSeries(pictures, series, channels if cs == 1 or not found.channels else ())
     first_name, first_within = grid.pictures.flat[0]
     first = _read_picture(folder / first_name, first_within)
 

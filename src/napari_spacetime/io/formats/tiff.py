@@ -17,7 +17,7 @@ import tifffile
 from napari_spacetime.core.geometry import Geometry
 from napari_spacetime.io.faults import cut_short
 from napari_spacetime.io.formats import micromanager, tiff_metadata, tiff_remains
-from napari_spacetime.io.formats.grid import Grid, Place
+from napari_spacetime.io.formats.grid import PictureSeries, Place
 from napari_spacetime.io.formats.npy import mapped
 from napari_spacetime.io.formats.stack import POSITION, Key, Stack, choose_series
 
@@ -142,7 +142,7 @@ def _incomplete(
         raise cut_short(path, f"{sum(page is None for page in pages)} of its {len(pages)} pictures are missing")
     places = (Place("", **dict(zip(axes, at, strict=True))) for at in np.ndindex(image.shape[:leading]))
     pictures = {place: (page, place.t) for place, page in zip(places, pages, strict=True) if page is not None}
-    grid, read_page = Grid(pictures, 0, channels), _page_loader(path, [page for page, _ in pictures.values()])
+    grid, read_page = PictureSeries(pictures, 0, channels), _page_loader(path, [page for page, _ in pictures.values()])
     stack = grid.stack(
         lambda one: read_page(one[0]), geometry, lambda one: seconds.get(one[1]), _axes(image.keyframe.axes)
     )
@@ -263,7 +263,7 @@ def _repeating(path: Path, file: tifffile.TiffFile, series: int, pages: list[Any
     pictures = {place: page for page, place in zip(pages, places, strict=False) if place.z < planes}
     geometry, channels = tiff_metadata.of_writer(file)
     read_page, axes = _page_loader(path, pages), _axes(file.pages.first.axes)
-    return Grid(pictures, series, channels).stack(read_page, geometry, tiff_metadata.page_seconds, axes)
+    return PictureSeries(pictures, series, channels).stack(read_page, geometry, tiff_metadata.page_seconds, axes)
 
 
 def _with_time(stack: Stack, file: tifffile.TiffFile) -> Stack:

@@ -32,7 +32,7 @@ _SURE = 0.3  # the confidence at which a slow beat overrules a quick one, which 
 
 
 @dataclass(frozen=True)
-class Recipe:
+class BeatRecipe:
     """What every band needs to know of the whole clip."""
 
     scales: list[np.ndarray]
@@ -46,7 +46,7 @@ class Recipe:
     """Whether the frames were resampled. That makes the finest detail flicker, so it is blurred away."""
 
 
-def map_band(recipe: Recipe, band: Band) -> np.ndarray:
+def map_band(recipe: BeatRecipe, band: Band) -> np.ndarray:
     """(7, rows, x) float32: cycles a frame, confidence, pooled amplitude, amplitude, phase, activity, and mean."""
     height, width = band.data.shape[1:]
     cells = np.zeros((4, -(-height // CELL), -(-width // CELL)), np.float32)
@@ -87,7 +87,7 @@ def _load(band: Band, segment: np.ndarray) -> np.ndarray:
 
 
 def _strips(
-    recipe: Recipe, band: Band, segment: np.ndarray, rows: slice, rim: int = 0
+    recipe: BeatRecipe, band: Band, segment: np.ndarray, rows: slice, rim: int = 0
 ) -> Iterator[tuple[slice, np.ndarray]]:
     """Each few of the band's `rows`, and their standardised (samples, rows, x) values. A `rim` of 1 blurs them."""
     frames = _load(band, segment)
@@ -118,7 +118,7 @@ def _add_cells(spectra: np.ndarray, top: int, out: np.ndarray) -> None:
                 cells[width // 2] += np.float32(2) * (upper[width - 1] + lower[width - 1])
 
 
-def _cell_spectra(recipe: Recipe, band: Band, segments: np.ndarray) -> np.ndarray:
+def _cell_spectra(recipe: BeatRecipe, band: Band, segments: np.ndarray) -> np.ndarray:
     """(frequencies, rows, columns) power, summed over each cell and all segments."""
     height, width = band.data.shape[1:]
     count = len(spectrum_frequencies(segments.shape[1]))
@@ -209,7 +209,7 @@ def _project(values: np.ndarray, weights: np.ndarray, turn: np.ndarray, wave: np
             cos[n], sin[n] = cos[n] * turn_cos[n] - sin[n] * turn_sin[n], cos[n] * turn_sin[n] + sin[n] * turn_cos[n]
 
 
-def _fit_waves(recipe: Recipe, band: Band, segments: np.ndarray, frequency: np.ndarray) -> np.ndarray:
+def _fit_waves(recipe: BeatRecipe, band: Band, segments: np.ndarray, frequency: np.ndarray) -> np.ndarray:
     """(4, own rows, x): amplitude and phase at each pixel's `frequency` in cycles a sample, activity, and mean."""
     samples = segments.shape[1]
     weights, out = taper_and_trend(samples), np.zeros((4, *frequency.shape), np.float32)

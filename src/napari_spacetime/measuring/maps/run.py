@@ -14,7 +14,7 @@ from napari_spacetime.core.planes import blur, dilate
 from napari_spacetime.core.progress import Progress, silent, span
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.measuring.maps import bands
-from napari_spacetime.measuring.maps.beating import Recipe, map_band
+from napari_spacetime.measuring.maps.beating import BeatRecipe, map_band
 from napari_spacetime.measuring.maps.result import Rhythm
 from napari_spacetime.measuring.segments import time_scales
 from napari_spacetime.settings.measuring import RhythmSettings
@@ -86,7 +86,7 @@ def rhythm(
             steadying = replace(steadying, shifts=drift * (np.abs(drift).max() > 2 * _LEAST_SWAY))
     offsets = levels.offset + levels.contrast * steadying.offsets
     gains = (1 / (levels.contrast * steadying.gains)).astype(np.float32)
-    recipe = Recipe(scales, band, gains, offsets, bool(steadying.shifts.any()))
+    recipe = BeatRecipe(scales, band, gains, offsets, bool(steadying.shifts.any()))
     rows = bands.row_ranges(clip.shape, scales[0].shape[1], thread_count())
     blocks = [(recipe, one) for one in bands.cut_bands(clip, steadying, rows, span(progress, 0.3, 0.5))]
     needed = _BYTES_PER_VOXEL * scales[0].shape[1] * (rows[0][1] + 2 * bands.MARGIN) * width

@@ -17,7 +17,7 @@ _LEAST_RETURN = 0.3  # of its height that a beat falls on both sides; less is a 
 _LOW, _HIGH = 0.1, 0.9  # of the amplitude, between which rise and fall are timed
 
 
-class Trace(NamedTuple):
+class TraceParts(NamedTuple):
     """One trace, taken apart."""
 
     baseline: np.ndarray
@@ -67,10 +67,10 @@ def _lower_line(values: np.ndarray, window: float, noise: float, may_rise: bool)
     return line + mean
 
 
-def take_apart(values: np.ndarray, window: float, fading: bool) -> Trace:
+def take_apart(values: np.ndarray, window: float, fading: bool) -> TraceParts:
     """The baseline, noise and frequency of finite `values`. The other arguments are those of `fit_baseline`."""
     if len(values) < _FEWEST or not np.ptp(values):
-        return Trace(np.full(len(values), np.quantile(values, 0.25)), math.inf, math.nan)
+        return TraceParts(np.full(len(values), np.quantile(values, 0.25)), math.inf, math.nan)
     spectrum = power_spectra(values[:, None] / np.ptp(values))
     rate = fundamentals(spectrum, len(values))
     # Steps overstate the noise of a quick beat, and the spectrum that of a sharp flash. Both suit white noise.
@@ -82,7 +82,7 @@ def take_apart(values: np.ndarray, window: float, fading: bool) -> Trace:
         low, high = np.quantile(values - baseline, [0.05, 0.3])
         if (wander := (high - low) / 1.12) > noise:  # for normal noise, those quantiles lie 1.12 deviations apart
             noise, baseline = wander, fit_baseline(values, window, wander, fading)
-    return Trace(baseline, float(noise), float(rate.frequency[0]))
+    return TraceParts(baseline, float(noise), float(rate.frequency[0]))
 
 
 def find_beats(raised: np.ndarray, least: float) -> np.ndarray:

@@ -27,7 +27,7 @@ _DISSENT = 0.12
 
 
 @dataclass(frozen=True, eq=False)
-class Registration:
+class DriftReference:
     """The patches of one frame that stay the same throughout a clip, and their shifts in a few other frames."""
 
     anchors: Anchors
@@ -45,7 +45,7 @@ class Registration:
         return shifts
 
 
-def register(planes: np.ndarray, times: np.ndarray, noise: float, pixel: float) -> tuple[Registration | None, bool]:
+def register(planes: np.ndarray, times: np.ndarray, noise: float, pixel: float) -> tuple[DriftReference | None, bool]:
     """Decide whether a clip shakes or drifts, from blurred `planes` at a few `times`.
 
     `noise` is their noise, and `pixel` the side of their pixels in the clip's. Returns how to follow the shifts, or
@@ -81,7 +81,7 @@ def register(planes: np.ndarray, times: np.ndarray, noise: float, pixel: float) 
         return None, anchors.spread(unshifted < _RECOGNISED)
     if np.hypot(*np.polyfit(times, shifts, 1)[0]) * pixel > FASTEST_DRIFT + _slack(times, shifts) * pixel:
         return None, False
-    return Registration(anchors, weights, times, shifts), True
+    return DriftReference(anchors, weights, times, shifts), True
 
 
 def _pans(times: np.ndarray, shifts: np.ndarray) -> bool:

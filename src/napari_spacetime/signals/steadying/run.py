@@ -12,7 +12,7 @@ from napari_spacetime.core.planes import blur, quantile, shift
 from napari_spacetime.core.progress import Progress, silent
 from napari_spacetime.core.pyramid import pool
 from napari_spacetime.signals.levels import Levels
-from napari_spacetime.signals.steadying.drift import Registration, register
+from napari_spacetime.signals.steadying.drift import DriftReference, register
 from napari_spacetime.signals.steadying.lamp import fit_lamp
 
 _STAGE = "Steadying"
@@ -77,7 +77,7 @@ def _tile_side(plane: tuple[int, ...]) -> int:
 
 
 def _measure_block(
-    levels: Levels, registration: Registration | None, source: Volume, start: int, lead: int
+    levels: Levels, reference: DriftReference | None, source: Volume, start: int, lead: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Shifts, tile means and mean squared changes. `source` has `lead` frames, one or none, before frame `start`."""
     planes = _working_planes(levels, read_frames(source))
@@ -86,8 +86,8 @@ def _measure_block(
     changes = [np.inf] * (1 - lead) + [np.einsum("yx,yx->", step, step) / step.size for step in steps]
     planes = planes[lead:]
     shifts = np.zeros((len(planes), 2))
-    if registration is not None:
-        shifts = registration.follow(blur(planes), start)
+    if reference is not None:
+        shifts = reference.follow(blur(planes), start)
         planes = np.array([shift(*pair) for pair in zip(planes, shifts, strict=True)])
     return shifts, pool(planes, _tile_side(planes.shape[1:])).reshape(len(planes), -1), np.array(changes)
 
@@ -98,10 +98,10 @@ def measure_steadying(clip: Clip, levels: Levels, progress: Progress = silent) -
     noise = levels.noise / levels.contrast / pixel
     times = np.unique(np.linspace(0, frames - 1, _SAMPLES).round().astype(int))
     samples = np.concatenate([blur(_working_planes(levels, read_frames(clip.data, slice(t, t + 1)))) for t in times])
-    registration, fixed_view = register(samples, times, _BLURRED_NOISE * noise, pixel) if frames > 2 else (None, False)
+    reference, fixed_view = register(samples, times, _BLURRED_NOISE * noise, pixel) if frames > 2 else (None, False)
     length = int(np.clip(_BLOCK_PIXELS // math.prod(clip.shape[1:]), 4, 16))
     blocks = [
-        (levels, registration, window(clip.data, max(start - 1, 0), stop), start, min(start, 1))
+        (levels, reference, window(clip.data, max(start - 1, 0), stop), start, min(start, 1))
         for start, stop in frame_ranges(frames, length)
     ]
     found = map_blocks(_measure_block, blocks, progress, _STAGE)

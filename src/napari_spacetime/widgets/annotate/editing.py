@@ -34,7 +34,7 @@ def _warm_up(module: str) -> None:
     threading.Thread(target=lambda: load_code(f"annotation.{module}:warm_up")(), name="spacetime imports").start()
 
 
-class Editing:
+class Gestures:
     """Turns gestures and the page's choices into calls of the annotation's tools."""
 
     def __init__(self, panel: Panel, tools: Toolbox, choices: Choices) -> None:

@@ -16,7 +16,7 @@ from napari_spacetime.actions import annotate
 from napari_spacetime.actions.navigation import current_frame, go_to_frame
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.widgets.annotate.choices import Choices
-from napari_spacetime.widgets.annotate.editing import Editing
+from napari_spacetime.widgets.annotate.editing import Gestures
 from napari_spacetime.widgets.annotate.files import Starter, export_button, menu_button
 from napari_spacetime.widgets.annotate.strip import FrameStrip
 from napari_spacetime.widgets.annotate.toolbox import Toolbox
@@ -54,7 +54,7 @@ class TruthPage(QWidget):
         self.toolbox = Toolbox(panel, self.chooser, "Start ground truth first.")
         self.toolbox.prepare = self._turn_to_clip_in_view
         self.starter = Starter(panel, self.choices)
-        self.edit = Editing(panel, self.toolbox, self.choices)
+        self.edit = Gestures(panel, self.toolbox, self.choices)
         self._body = column(*self._label_controls(), *self._tool_controls())
         self.review = column(*self._frame_controls())
         layout = QVBoxLayout(self)

@@ -96,6 +96,16 @@ def test_small_brief_and_slow_beats(path, frequency):
     assert (region.kind, region.frequency) == ("beating", pytest.approx(frequency, rel=0.05))
 
 
+@pytest.mark.parametrize(("seed", "pixels", "period"), [(0, 1, 25), (1, 2, 50), (2, 1, 50)])
+def test_a_tissue_has_no_holes_while_it_rests_between_twitches(seed, pixels, period):
+    path = pixels * np.exp(-((np.arange(150) % period - period / 2) ** 2) / 8)
+    shape = (len(path), 96, 96)
+    beat, still = textures.travelling(seed, np.outer(path, (0, 1)), shape[1:]), textures.texture(seed, shape[1:])
+    living = alive(st.group(textures.filmed(np.where(textures.disc(26, shape=shape), beat, still), noise=1)))
+    assert living[textures.disc(18, shape=shape)].mean() > 0.999
+    assert not living[~textures.disc(32, shape=shape)].any()
+
+
 def test_granularity_never_changes_what_is_alive():
     stack = scenes.make("garden", size=0.5, frames=16).stack
     found = st.group(stack)

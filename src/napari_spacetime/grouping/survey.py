@@ -25,9 +25,11 @@ from napari_spacetime.grouping.things.classes import (
     DEAD,
     FIELD,
     THING,
+    between_beats,
     chance_alive,
     classify_pixels,
     doubtful_things,
+    raise_classes,
     score_pixels,
 )
 from napari_spacetime.grouping.things.detection import Detections, detect
@@ -155,10 +157,8 @@ def survey(
     motion = cell_motion(plan, filtered)
     frequency = periods.around((start + stop) // 2, motion.vy.shape[1:], CELL[1])
     revived = _beyond_doubt(footage, filtered, motion, frequency)
-    if revived.any():
-        least = (revived * np.uint8(FIELD)).repeat(CELL[2], 2).repeat(CELL[1], 1)
-        for t, frame in enumerate(classes):
-            np.maximum(frame, least[t // length], out=frame)
+    raise_classes(classes, revived, FIELD, length)
+    raise_classes(classes, between_beats(footage, odds, start), BEATING)
     if flashes:
         flashes.clear(classes, start)
     sample = np.ascontiguousarray(classes[:, ::2, 1::2])

@@ -1,5 +1,6 @@
 """Charts of measurements on matplotlib axes, for widgets and figures alike."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -22,8 +23,12 @@ def clock(geometry: Geometry, last_frame: int) -> tuple[str, float]:
 
 def histogram(axes: Any, edges: np.ndarray, shares: np.ndarray, bar: ColourBar) -> None:
     """The share of the field in each bin, in the colours of the map."""
+    from matplotlib.collections import PolyCollection  # several times as quick as a patch for each bar
+
     colours = bar.colours((edges[:-1] + edges[1:]) / 2) / 255
-    axes.bar(edges[:-1], 100 * shares, np.diff(edges), align="edge", color=colours, linewidth=0)
+    bars = [[(a, 0), (a, y), (b, y), (b, 0)] for (a, b), y in zip(pairwise(edges), 100 * shares, strict=True)]
+    axes.add_collection(PolyCollection(bars, facecolors=colours, linewidths=0))
+    axes.set(ylim=(0, 105 * shares.max(initial=0) or 1))
     axes.set(xlim=(0, 1.15 * bar.high), xlabel=bar.title, ylabel="% of the field")
 
 

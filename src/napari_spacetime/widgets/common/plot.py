@@ -5,13 +5,15 @@ from typing import Any
 
 from napari.components import ViewerModel
 from napari.utils.theme import get_theme
-from qtpy.QtCore import Qt, Signal
+from qtpy.QtCore import Qt, QTimer, Signal
 from qtpy.QtWidgets import QFrame, QVBoxLayout, QWidget
 
 from napari_spacetime.actions.source import unwrap
 from napari_spacetime.widgets.common.listening import listen
 
 _FONT_SIZE = 8
+_PAUSE_MS = 15
+"""Making a plot and drawing it each take up to a tenth of a second, so the window gets a turn between them."""
 
 
 def load_matplotlib() -> None:
@@ -37,6 +39,9 @@ class Plot(QWidget):
         self._cursor = QFrame(self)
         self._cursor.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
         self._cursor.hide()
+        self._drawing = QTimer(self)
+        self._drawing.setSingleShot(True)
+        self._drawing.setInterval(_PAUSE_MS)
         QVBoxLayout(self).setContentsMargins(0, 0, 0, 0)
         self.setFixedHeight(height)
         self.hide()
@@ -76,7 +81,7 @@ class Plot(QWidget):
             self.axes.tick_params(colors=text, labelsize=_FONT_SIZE, length=2, pad=2)
             self._paint(self.axes)
         self._cursor.setStyleSheet(f"background: {text}")
-        self.canvas.draw_idle()
+        self._drawing.start()
 
     def _make_canvas(self) -> None:
         from matplotlib.backends.backend_qtagg import FigureCanvasQTAgg
@@ -87,6 +92,7 @@ class Plot(QWidget):
         self.canvas.mpl_connect("button_press_event", self._on_mouse)
         self.canvas.mpl_connect("motion_notify_event", self._on_mouse)
         self.canvas.mpl_connect("draw_event", self._place_cursor)
+        self._drawing.timeout.connect(self.canvas.draw_idle)
         self.layout().addWidget(self.canvas)
 
     def _on_mouse(self, event: Any) -> None:

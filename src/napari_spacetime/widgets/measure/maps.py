@@ -38,8 +38,9 @@ class _MapPage(MeasurePage):
 
     def _switch(self) -> None:
         for role, layer in layers_of(self.viewer, self.result).items() if self.result is not None else ():
-            if any(role in roles for roles in self.views.values()):
-                layer.visible = role in self.views[self.choice.value]
+            shown = role in self.views[self.choice.value]
+            if layer.visible != shown and any(role in roles for roles in self.views.values()):
+                layer.visible = shown  # which reads and draws it again, changed or not
 
 
 class RhythmPage(_MapPage):

@@ -7,6 +7,8 @@ from scipy import ndimage as ndi
 import napari_spacetime as st
 from napari_spacetime import scenes
 from napari_spacetime.core.geometry import Geometry
+from napari_spacetime.grouping import survey
+from napari_spacetime.grouping.things.classes import STEPS
 from tests import textures
 
 
@@ -128,3 +130,24 @@ def test_dropped_frames_change_no_speed():
     kept = np.r_[0:8, 13:24]
     stack = textures.filmed(textures.moving(0, 0, 1, (24, 64, 96)))[kept]
     assert st.group(st.Clip(stack, Geometry().with_times(kept / 10))).regions.speed[0] == pytest.approx(10, rel=0.03)
+
+
+@pytest.mark.parametrize(
+    ("grain", "log_odds", "lives"),
+    [(3, -1.5, True), (0, -1.5, False), (3, -6, False)],
+    ids=["steam", "white noise", "surely dead"],
+)
+def test_a_wide_cloud_that_seethes_is_alive_where_the_network_only_doubts_it(monkeypatch, grain, log_odds, lives):
+    def doubting(footage, filtered, score=survey.score_pixels):
+        odds, scored = score(footage, filtered)
+        odds[:] = np.multiply((log_odds, -6, -6, -6), STEPS)
+        return odds, scored
+
+    monkeypatch.setattr(survey, "score_pixels", doubting)
+    shape = (16, 128, 128)
+    cloud = ndi.gaussian_filter(np.random.default_rng(1).normal(size=shape), (1, grain, grain))
+    pot = textures.disc(44, shape=shape)
+    scene = np.where(pot, 0.3 * cloud / cloud.std(), textures.texture(0, shape[1:]))
+    living = alive(st.group(textures.filmed(scene, noise=0.5)))
+    assert living[textures.disc(34, shape=shape)].mean() == pytest.approx(float(lives), abs=0.02)
+    assert not living[~pot].any()

@@ -8,7 +8,7 @@ from scipy import ndimage as ndi
 from napari_spacetime.core.blocks import release_memory
 from napari_spacetime.core.clip import read_frames
 from napari_spacetime.core.lazy import Volume, window
-from napari_spacetime.core.planes import blur, dilate, erode
+from napari_spacetime.core.planes import blur, dilate
 from napari_spacetime.core.pyramid import pool, pool_frames, resample
 from napari_spacetime.grouping import filtering
 from napari_spacetime.grouping.features.describe import describe
@@ -34,14 +34,10 @@ from napari_spacetime.grouping.things.classes import (
 )
 from napari_spacetime.grouping.things.detection import Detections, detect
 from napari_spacetime.grouping.things.flashes.steady import Flashes
-from napari_spacetime.signals.steadying.drift import FASTEST_DRIFT
+from napari_spacetime.grouping.things.overrule import beyond_doubt, seething
 
 GROUNDS = 2
 """In each window, the first pieces are the static and the unstructured ground. Those of the fields follow."""
-_MOTIONLESS = 4.0
-"""The `CellMotion.unexplained` from which no motion could have made a change."""
-_CLEAR_CHANGE, _WIDE_SWING = 30.0, 0.08
-"""A flicker is beyond doubt if a step has so many times the noise's power, and this share of the contrast."""
 _SURELY_ALIVE = 0.85
 """About the chance that a thing needs in order to be kept."""
 _LEAST_SEEN = 0.5
@@ -88,25 +84,6 @@ def _behind_things(covered: np.ndarray) -> np.ndarray:
         if hidden.any() and not hidden.all():
             step[:] = step[*ndi.distance_transform_edt(hidden, return_distances=False, return_indices=True)]
     return index
-
-
-def _beyond_doubt(footage: Footage, filtered: FilteredWindow, motion: CellMotion, frequency: np.ndarray) -> np.ndarray:
-    """The cells that are alive in three cases that need no network, and in which it has little to go by.
-
-    A flow that fills the view hides its change in the motion of the ground. A wide, blank flicker looks like a lamp.
-    A wide, strong beat may be unlike any that it was fitted to.
-    """
-    plan, pan = footage.plan, footage.pan[slice(*filtered.frames)]
-    clear = max(_CLEAR_CHANGE, _WIDE_SWING**2 / plan.noise)
-    flashing = (motion.unexplained > _MOTIONLESS) & (motion.residual > clear)
-    if (repeats := np.isfinite(frequency) & (pool(footage.variation.step_variance, 2) > clear * plan.noise / 4)).any():
-        flashing |= repeats & (blur(pool(np.square(filtered.change), 2)) > clear * plan.noise).all(0)
-    certain = np.broadcast_to(dilate(erode(flashing.mean(0) > 0.3, 2), 1), flashing.shape)
-    vy, vx = pool_frames(pan, motion.cell[0]).T[..., None, None].astype(np.float32)
-    if np.hypot(vy, vx).min() > FASTEST_DRIFT:
-        along = (np.hypot(motion.vy - vy, motion.vx - vx) < np.hypot(vy, vx) / 2) * motion.structure
-        certain = certain | (blur(along, 2) > 0.5)
-    return certain
 
 
 def _auto_pieces(
@@ -156,13 +133,13 @@ def survey(
     classes, length = classify_pixels(odds, scored, filtered.flows, plan.noise), filtered.cell[0]
     motion = cell_motion(plan, filtered)
     frequency = periods.around((start + stop) // 2, motion.vy.shape[1:], CELL[1])
-    revived = _beyond_doubt(footage, filtered, motion, frequency)
+    alive = pool_frames(chance_alive(odds[:, 1 :: CELL[1], 2 :: CELL[2]]), length)
+    revived = beyond_doubt(footage, filtered, motion, frequency) | seething(filtered, motion, classes, alive)
     raise_classes(classes, revived, FIELD, length)
     raise_classes(classes, between_beats(footage, odds, start), BEATING)
     if flashes:
         flashes.clear(classes, start)
     sample = np.ascontiguousarray(classes[:, ::2, 1::2])
-    alive = pool_frames(chance_alive(odds[:, 1 :: CELL[1], 2 :: CELL[2]]), length)
     overruled, alive = revived & (alive < _SURELY_ALIVE), np.maximum(alive, revived)
     beating = _shares(sample == BEATING, length)
     values = cell_values(footage, filtered, motion, alive, beating, frequency)

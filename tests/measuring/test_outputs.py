@@ -6,6 +6,7 @@ import roifile
 import tifffile
 from hypothesis import given, settings
 from hypothesis import strategies as some
+from matplotlib.figure import Figure
 from matplotlib.path import Path as Polygon
 
 import napari_spacetime as st
@@ -13,7 +14,8 @@ from napari_spacetime.cli import main
 from napari_spacetime.core.geometry import Geometry
 from napari_spacetime.io.exports import movie
 from napari_spacetime.io.exports.rois import export_rois
-from napari_spacetime.io.showing.colours import label_colours
+from napari_spacetime.io.showing import charts
+from napari_spacetime.io.showing.colours import ColourBar, label_colours
 from napari_spacetime.io.showing.energy import energy_overlay
 from tests.measuring.samples import fringe, noisy, shifted, texture, tissue, walkers
 
@@ -121,3 +123,14 @@ def test_batches_give_a_row_for_each_clip(tmp_path, monkeypatch):
 
     assert (areas(2), areas(3), areas(0)) == ({16}, {24}, set())
     assert pd.read_csv("out/summary.csv")["width"].tolist() == [48] * 3
+
+
+def test_each_bar_of_a_histogram_spans_its_bin_and_is_as_tall_as_its_share():
+    axes, bar = Figure().add_subplot(), ColourBar("frequency (Hz)", "turbo", 0, 6)
+    charts.histogram(axes, np.array([1.0, 2, 4]), np.array([0.1, 0.25]), bar)
+    (bars,) = axes.collections
+    np.testing.assert_allclose(
+        [path.get_extents().extents for path in bars.get_paths()], [[1, 0, 2, 10], [2, 0, 4, 25]]
+    )
+    np.testing.assert_allclose(bars.get_facecolor(), bar.colours(np.array([1.5, 3])) / 255)
+    assert axes.get_ylim() == pytest.approx((0, 26.25))

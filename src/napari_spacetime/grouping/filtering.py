@@ -1,6 +1,7 @@
 """What is measured from the pixels of one window of frames: its flow, its energies and its derivatives."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -57,6 +58,16 @@ class FilteredWindow:
     def lead(self) -> int:
         """The frames in `grey` before the window's own."""
         return self.frames[0] - self.first
+
+    @cached_property
+    def change_power(self) -> np.ndarray:
+        """(t, y, x): the mean square of each cell's `change`."""
+        return pool(np.square(self.change), 2)
+
+    @cached_property
+    def even_change_power(self) -> np.ndarray:
+        """(t, y, x): the square of the mean `change` of the cells around each."""
+        return np.square(blur(pool(self.change, 2)))
 
     def without_pictures(self) -> "FilteredWindow":
         """Without `raw` and `grey`, which take most of the memory and which only the network needs."""

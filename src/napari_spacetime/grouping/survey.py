@@ -25,16 +25,14 @@ from napari_spacetime.grouping.things.classes import (
     DEAD,
     FIELD,
     THING,
-    between_beats,
     chance_alive,
     classify_pixels,
     doubtful_things,
-    raise_classes,
     score_pixels,
 )
 from napari_spacetime.grouping.things.detection import Detections, detect
 from napari_spacetime.grouping.things.flashes.steady import Flashes
-from napari_spacetime.grouping.things.overrule import beyond_doubt, seething
+from napari_spacetime.grouping.things.overrule import between_beats, beyond_doubt, raise_classes, seething
 
 GROUNDS = 2
 """In each window, the first pieces are the static and the unstructured ground. Those of the fields follow."""

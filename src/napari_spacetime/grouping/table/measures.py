@@ -53,8 +53,8 @@ def cell_values(
     rows[CELLS], rows[STRUCTURE] = 1, motion.structure
     rows[ENERGIES] = filtered.energies[0] / (filtered.energies[0].sum(0) + np.float32(plan.floor))
     rows[UNEXPLAINED] = motion.structure * np.log(motion.unexplained + np.float32(LEAST_UNEXPLAINED))
-    rows[CHANGE] = pool(np.square(filtered.change), 2) / np.float32(plan.noise)
-    rows[EVEN_CHANGE] = np.square(blur(pool(filtered.change, 2))) / np.float32(plan.noise)
+    rows[CHANGE] = filtered.change_power / np.float32(plan.noise)
+    rows[EVEN_CHANGE] = filtered.even_change_power / np.float32(plan.noise)
     rows[ALIVE], rows[BEATING], rows[FREQUENCY] = alive, beating, np.nan_to_num(frequency)
     rows[BRIGHTNESS], rows[VARIANCE] = (
         filtered.quarter[filtered.lead + filtered.middles],

@@ -8,8 +8,7 @@ import numpy as np
 from numba import float32
 
 from napari_spacetime.core.jit import copy_run, inlined, kernel
-from napari_spacetime.core.lazy import fetch
-from napari_spacetime.core.planes import blur, dilate, erode
+from napari_spacetime.core.planes import blur, dilate
 from napari_spacetime.core.pyramid import pool
 from napari_spacetime.grouping.filtering import FilteredWindow
 from napari_spacetime.grouping.fitted import CONSTANTS
@@ -21,7 +20,7 @@ from napari_spacetime.signals.motion.patches import STRIDE
 DEAD, FIELD, BEATING, THING, CONTACT = range(5)
 """The classes of pixels. A field is alive, but no single thing. CONTACT is the part of a thing next to another."""
 
-ALIVE, SINGLE, _BEATS, _TOUCHES, ODDS = range(5)
+ALIVE, SINGLE, BEATS, _TOUCHES, ODDS = range(5)
 """A pixel's log odds: that it is alive; if so, a thing; if not, beating; and a contact."""
 STEPS = 8
 """Log odds are int8, in this many steps to a unit."""
@@ -33,11 +32,6 @@ _NEAR_THING = 4
 _NO_MOTION, _MOSTLY = 1.0, 0.5
 """Where this share of the cells have a residual of so many times their squared gradient, the picture changes in place,
 and its flow is arbitrary."""
-_RESTING_ODDS, _WELL_INSIDE = -3 * STEPS, 2
-"""Between brief beats a tissue lies as still as the ground, so these log odds of life are enough. That holds from so
-many cells inside its border, where they fall for good reason."""
-_AT_REST = 0.5
-"""A place is resting while the power of its steps is under this share of their mean over the clip."""
 _CARRIED = 4 * STEPS
 """Log odds are capped at this when they are carried, or a sure ground would eat into a less sure thing."""
 _KEY_FRAMES = 4
@@ -211,7 +205,7 @@ def _decide(odds: np.ndarray, alive: int, thing: int, contact: int, out: np.ndar
     """Fill the flat `out` with classes, from the three thresholds and the log `odds`, as an int32 for each pixel."""
     for p in range(len(out)):
         single = np.int32(THING + (np.int8(odds[p] >> 8 * _TOUCHES) > np.int8(contact)))
-        field = np.int32(FIELD + (np.int8(odds[p] >> 8 * _BEATS) > 0))
+        field = np.int32(FIELD + (np.int8(odds[p] >> 8 * BEATS) > 0))
         living = single if np.int8(odds[p] >> 8 * SINGLE) > np.int8(thing) else field
         out[p] = living if np.int8(odds[p] >> 8 * ALIVE) > np.int8(alive) else np.int32(DEAD)
 
@@ -248,27 +242,6 @@ def classify_pixels(odds: np.ndarray, scored: list[int], flows: np.ndarray, nois
     alive, thing, contact = (round(STEPS * math.log(least)) for least in (fitted.alive, single, fitted.contact))
     _decide(odds.view(np.int32).ravel(), alive, thing, contact, classes.ravel())
     return classes
-
-
-def between_beats(footage: Footage, odds: np.ndarray, start: int) -> np.ndarray:
-    """The (t, y, x) cells well inside a tissue that is resting, from the log `odds` of frames that begin at `start`."""
-    cells = odds[:, STRIDE // 2 :: STRIDE, STRIDE // 2 :: STRIDE]
-    beating = (cells[..., ALIVE] > _RESTING_ODDS) & (cells[..., _BEATS] > 0) & (cells[..., SINGLE] < 0)
-    inside = erode(beating, _WELL_INSIDE)
-    if not inside.any():
-        return inside
-    first = max(start - 1, 0)
-    pictures = fetch(footage.pictures, slice(first, start + len(odds) + (start == 0)))
-    steps = np.square(np.diff(footage.plan.steadying.align(pictures, first, 2), axis=0)) / 2
-    now, usual = (blur(pool(power, STRIDE // 2), 2) for power in (steps, footage.variation.step_variance))
-    return inside & (now < _AT_REST * usual).take(np.arange(start, start + len(odds)) - first - 1, 0, mode="clip")
-
-
-def raise_classes(classes: np.ndarray, cells: np.ndarray, least: int, length: int = 1) -> None:
-    """Make the (t, y, x) `classes` at `least` that one in a mask of `cells`, each of `length` frames."""
-    for step in np.flatnonzero(cells.any((1, 2))).tolist():
-        frames = classes[step * length : (step + 1) * length]
-        np.maximum(frames, (cells[step] * np.uint8(least)).repeat(STRIDE, 1).repeat(STRIDE, 0), out=frames)
 
 
 def doubtful_things(odds: np.ndarray) -> np.ndarray:

@@ -2,13 +2,14 @@
 
 import numpy as np
 
+from napari_spacetime.core.lazy import fetch
 from napari_spacetime.core.planes import blur, dilate, erode
 from napari_spacetime.core.pyramid import pool, pool_frames
 from napari_spacetime.grouping.features.motion import CellMotion
 from napari_spacetime.grouping.filtering import FilteredWindow
 from napari_spacetime.grouping.footage import Footage
-from napari_spacetime.grouping.plan import CELL
-from napari_spacetime.grouping.things.classes import THING
+from napari_spacetime.grouping.things.classes import ALIVE, BEATS, SINGLE, STEPS, THING
+from napari_spacetime.signals.motion.patches import STRIDE
 from napari_spacetime.signals.steadying.drift import FASTEST_DRIFT
 
 _MOTIONLESS = 4.0
@@ -22,6 +23,11 @@ _WIDE = 4
 """The radius in cells of the least area that seethes. A shimmer along an edge, or around a thing, is narrower."""
 _CONCEIVABLE = 0.05
 """The chance of life below which a place does not seethe."""
+_RESTING_ODDS, _WELL_INSIDE = -3 * STEPS, 2
+"""Between brief beats a tissue lies as still as the ground, so these log odds of life are enough. That holds from so
+many cells inside its border, where they fall for good reason."""
+_AT_REST = 0.5
+"""A place is resting while the power of its steps is under this share of their mean over the clip."""
 
 
 def beyond_doubt(footage: Footage, filtered: FilteredWindow, motion: CellMotion, frequency: np.ndarray) -> np.ndarray:
@@ -34,7 +40,7 @@ def beyond_doubt(footage: Footage, filtered: FilteredWindow, motion: CellMotion,
     clear = max(_CLEAR_CHANGE, _WIDE_SWING**2 / plan.noise)
     flashing = (motion.unexplained > _MOTIONLESS) & (motion.residual > clear)
     if (repeats := np.isfinite(frequency) & (pool(footage.variation.step_variance, 2) > clear * plan.noise / 4)).any():
-        flashing |= repeats & (blur(pool(np.square(filtered.change), 2)) > clear * plan.noise).all(0)
+        flashing |= repeats & (blur(filtered.change_power) > clear * plan.noise).all(0)
     certain = np.broadcast_to(dilate(erode(flashing.mean(0) > 0.3, 2), 1), flashing.shape)
     vy, vx = pool_frames(pan, motion.cell[0]).T[..., None, None].astype(np.float32)
     if np.hypot(vy, vx).min() > FASTEST_DRIFT:
@@ -53,7 +59,27 @@ def seething(filtered: FilteredWindow, motion: CellMotion, classes: np.ndarray, 
     restless &= alive.mean(0) > _CONCEIVABLE
     if not (inside := erode(restless, _WIDE)).any():
         return inside
-    shared, own = np.square(blur(pool(filtered.change, 2))), pool(np.square(filtered.change), 2)
-    restless &= blur(shared.mean(0), 2) > _SHARED * blur(own.mean(0), 2)
-    restless &= ~dilate(classes[:, CELL[1] // 2 :: CELL[1], CELL[2] // 2 :: CELL[2]].max(0) >= THING, 2)
+    restless &= blur(filtered.even_change_power.mean(0), 2) > _SHARED * blur(filtered.change_power.mean(0), 2)
+    restless &= ~dilate(classes[:, STRIDE // 2 :: STRIDE, STRIDE // 2 :: STRIDE].max(0) >= THING, 2)
     return dilate(erode(restless, _WIDE), _WIDE - 1)
+
+
+def between_beats(footage: Footage, odds: np.ndarray, start: int) -> np.ndarray:
+    """The (t, y, x) cells well inside a tissue that is resting, from the log `odds` of frames that begin at `start`."""
+    cells = odds[:, STRIDE // 2 :: STRIDE, STRIDE // 2 :: STRIDE]
+    beating = (cells[..., ALIVE] > _RESTING_ODDS) & (cells[..., BEATS] > 0) & (cells[..., SINGLE] < 0)
+    inside = erode(beating, _WELL_INSIDE)
+    if not inside.any():
+        return inside
+    first = max(start - 1, 0)
+    pictures = fetch(footage.pictures, slice(first, start + len(odds) + (start == 0)))
+    steps = np.square(np.diff(footage.plan.steadying.align(pictures, first, 2), axis=0)) / 2
+    now, usual = (blur(pool(power, STRIDE // 2), 2) for power in (steps, footage.variation.step_variance))
+    return inside & (now < _AT_REST * usual).take(np.arange(start, start + len(odds)) - first - 1, 0, mode="clip")
+
+
+def raise_classes(classes: np.ndarray, cells: np.ndarray, least: int, length: int = 1) -> None:
+    """Make the (t, y, x) `classes` at `least` that one in a mask of `cells`, each of `length` frames."""
+    for step in np.flatnonzero(cells.any((1, 2))).tolist():
+        frames = classes[step * length : (step + 1) * length]
+        np.maximum(frames, (cells[step] * np.uint8(least)).repeat(STRIDE, 1).repeat(STRIDE, 0), out=frames)

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as some
 
 import napari_spacetime as st
+from napari_spacetime.core.clip import brightness, to_grey
 from napari_spacetime.io.formats import video_decoder, video_index
 from tests.io.footage import moving_picture, play, write_video
 
@@ -120,6 +121,15 @@ def test_grey_keeps_its_values(tmp_path, pixels, top):
     data = st.open_clip(write_video(tmp_path / "grey.mkv", frames, "ffv1", pixels, pixels)).data
     assert data.dtype == frames.dtype
     np.testing.assert_array_equal(data, frames)
+
+
+@pytest.mark.parametrize(("codec", "pixels"), [("libx264", "yuv420p"), ("mjpeg", "yuvj422p"), ("png", "rgb24")])
+def test_brightness_is_that_of_the_colours_in_any_part(tmp_path, codec, pixels):
+    clip = st.open_clip(write_video(tmp_path / "a.mov", moving_picture(8, 36, 50), codec, pixels, turn=90))
+    for part in (clip, clip.select(frames=(2, 6)), clip.select(frames=(1, 4), crop=(2, 30, 4, 20), downscale=2)):
+        grey = pickle.loads(pickle.dumps(brightness(part.data)))
+        assert grey.dtype == (np.float32 if codec == "png" else np.uint8)
+        np.testing.assert_allclose(grey[:], to_grey(part.data[:]), atol=3)
 
 
 def test_deep_colour_keeps_its_depth(tmp_path):

@@ -12,7 +12,7 @@ import numpy as np
 
 from napari_spacetime.core.arguments import public
 from napari_spacetime.core.geometry import Geometry, duration_text
-from napari_spacetime.core.lazy import LazyVolume, Volume, fetch
+from napari_spacetime.core.lazy import LazyVolume, Volume, fetch, window
 from napari_spacetime.core.provenance import Provenance
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.settings import quantities
@@ -21,6 +21,14 @@ MAX_FRAME_PIXELS = 8192 * 8192
 MAX_CLIP_BYTES = 10**12
 """In one channel: over four hours of full HD video. More is a mistake, such as a whole plate taken for one clip."""
 _LUMA = (0.299, 0.587, 0.114)
+
+
+class Video(LazyVolume):
+    """Frames in colour whose file also stores their brightness, `luma`, which is far cheaper to read."""
+
+    def __init__(self, colours: LazyVolume, luma: LazyVolume) -> None:
+        super().__init__(colours.read, colours.shape, colours.dtype)
+        self.luma = luma
 
 
 @dataclass(frozen=True, eq=False)
@@ -187,6 +195,13 @@ class Clip:
         def cut(data: Volume) -> Volume:
             if isinstance(data, np.ndarray) and downscale == 1:
                 return data[start:stop, *box]
+            if isinstance(data, Video):
+                return Video(cut_lazily(data), cut_lazily(data.luma))
+            return cut_lazily(data)
+
+        def cut_lazily(data: Volume) -> Volume:
+            if shape[1:] == self.shape[1:]:
+                return window(data, start, stop)
             read = partial(_read_part, data, start, box, downscale)
             return LazyVolume(read, shape + tuple(data.shape[3:]), data.dtype)
 
@@ -370,6 +385,34 @@ def read_frames(volume: Volume, key: Any = ..., *, keep_nan: bool = False) -> np
     if frames.dtype.kind == "f" and not (finite := np.isfinite(frames)).all():
         return np.where(finite, frames, frames.dtype.type(np.nan if keep_nan else 0))
     return frames
+
+
+def brightness(volume: Volume) -> Volume:
+    """Take the frames without their colour, in the cheapest way that there is.
+
+    Parameters
+    ----------
+    volume : array
+        (t, y, x), which is returned as it is, or (t, y, x, 3).
+
+    Returns
+    -------
+    array
+        Lazy (t, y, x), on the scale of `volume`. Of 8-bit video it is the file's own luma, as uint8, and otherwise
+        float32 from `to_grey`. The two differ by rounding and, in strong colours, by the file's own weights.
+
+    Examples
+    --------
+    >>> brightness(np.full((2, 4, 4, 3), 100, np.uint8))[1, 0].round().tolist()
+    [100.0, 100.0, 100.0, 100.0]
+    """
+    if isinstance(volume, Video):
+        return volume.luma
+    return volume if len(volume.shape) == 3 else LazyVolume(partial(_read_grey, volume), volume.shape[:3], np.float32)
+
+
+def _read_grey(volume: Volume, start: int, stop: int) -> np.ndarray:
+    return to_grey(read_frames(volume, slice(start, stop)))
 
 
 def to_grey(

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from napari_spacetime.core.arguments import public
-from napari_spacetime.core.clip import Clip, is_opaque
+from napari_spacetime.core.clip import Clip, Video, is_opaque
 from napari_spacetime.core.lazy import PROJECTIONS, LazyVolume, project, projected_dtype
 from napari_spacetime.core.provenance import Provenance
 from napari_spacetime.errors import SpacetimeError
@@ -186,6 +186,9 @@ class Source:
             name: LazyVolume(partial(_read_plane, self, c, z, self.planes), self._shape, dtype)
             for c, name in enumerate(self.channels)
         }
+        if self._stack.read_luma:
+            luma = LazyVolume(partial(_read_luma, self), self._shape[:3], dtype)
+            data = {name: Video(colours, luma) for name, colours in data.items()}
         frames, place = data[self.channels[number]], (self.series, number, z if self.planes > 1 else None)
         geometry = replace(self.geometry, source=Provenance.of_file(self.path, *place, frames, self.time_axis))
         return Clip(frames, geometry, self.name, str(self.path), *place, data, self.notes)
@@ -301,6 +304,12 @@ class Source:
         frames = frames if self._palette is None else self._palette[frames]
         return np.ascontiguousarray(frames if "t" in kept else frames[None], self._dtype)
 
+    def _read_luma(self, start: int, stop: int) -> np.ndarray:
+        assert self._stack.read_luma
+        with reading(self.path):
+            _check_unchanged(self.path, self._stamp)
+            return self._stack.read_luma((slice(start, stop),))
+
 
 class _Planes(LazyVolume):
     """(t, z, y, x), of which an index that names one plane reads only that plane."""
@@ -329,9 +338,14 @@ class _Reopened:
         return _Reopened, self.identity
 
     def read(self, channel: int, plane: int, start: int, stop: int) -> np.ndarray:
+        return self._source().read(channel, plane, start, stop)
+
+    def _read_luma(self, start: int, stop: int) -> np.ndarray:
+        return self._source()._read_luma(start, stop)
+
+    def _source(self) -> Source:
         with _REOPENING:
-            source = _reopen(*self.identity)
-        return source.read(channel, plane, start, stop)
+            return _reopen(*self.identity)
 
 
 @lru_cache(maxsize=2)
@@ -387,6 +401,10 @@ def _read_plane(source: Source, channel: int, plane: int | str, planes: int, sta
     if isinstance(plane, str):
         return project((source.read(channel, z, start, stop) for z in range(planes)), plane)
     return source.read(channel, plane, start, stop)
+
+
+def _read_luma(source: Source, start: int, stop: int) -> np.ndarray:
+    return source._read_luma(start, stop)
 
 
 def _read_planes(read_plane: Any, planes: int, start: int, stop: int) -> np.ndarray:

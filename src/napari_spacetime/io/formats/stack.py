@@ -39,6 +39,8 @@ class Stack:
     """The colour or grey level of each pixel value, if the values themselves mean nothing."""
     own_series: int = 0
     """In a set of files, the first series of which the file that was named holds a part."""
+    read_luma: Callable[[Key], np.ndarray] | None = None
+    """Reads the brightness, by an index of (t, y, x), where the file stores that apart from the colours."""
 
 
 def guess_axes(shape: tuple[int, ...]) -> str:

@@ -19,6 +19,8 @@ _CACHE_BYTES = 96 * 2**20
 _CACHE_FRAMES = 256
 """Recent frames are kept, up to both limits. Filling new memory with a long video can cost more than decoding again,
 and until it is closed, each cursor's decoder keeps as much memory as its frames ever had in the cache."""
+_LEAST_FRAMES = 4
+"""All that is kept of a long video until a reader looks back: in order, a large cache only adds a third to the time."""
 _THREADED_PIXELS = 2**18
 """Smaller frames are decoded in less time than it takes to hand them to FFmpeg's threads."""
 _SEEK_COST = 4
@@ -115,7 +117,7 @@ class Decoder:
         self.path, self.index = path, index
         self._cursors = [_Cursor(path, index) for _ in range(_CURSORS)]
         self._cache: OrderedDict[int, Decoded] = OrderedDict()
-        self._capacity = 0
+        self._capacity, self._looks_back = 0, False
         self._entries: list[int] = index.entry_frames.tolist()
         self._lock = threading.Lock()
 
@@ -135,6 +137,7 @@ class Decoder:
         with self._lock:
             if decoded := self._cache.get(t):
                 return decoded
+            self._looks_back |= any(t < cursor.next <= t + self._capacity for cursor in self._cursors)
             entry = bisect_right(self._entries, t) - 1
             near = [c for c in self._cursors if self._entries[entry] - _SEEK_COST <= c.place <= t]
             cursor = max(near, key=lambda c: c.place) if near else self._cursors[0]
@@ -197,8 +200,9 @@ class Decoder:
         with self._lock:
             if not self._capacity:
                 size = sum(plane.buffer_size for plane in decoded[0].planes)
-                self._capacity = int(np.clip(_CACHE_BYTES // size, 4, _CACHE_FRAMES))
+                self._capacity = int(np.clip(_CACHE_BYTES // size, _LEAST_FRAMES, _CACHE_FRAMES))
             self._cache[number] = decoded
             self._cache.move_to_end(number)
-            if len(self._cache) > self._capacity:
+            pays = self._looks_back or self.index.frames <= self._capacity
+            if len(self._cache) > (self._capacity if pays else _LEAST_FRAMES):
                 self._cache.popitem(last=False)

@@ -1,8 +1,10 @@
+import json
+
 import numpy as np
 import pytest
 
 import napari_spacetime as st
-from napari_spacetime import actions
+from napari_spacetime import actions, scenes
 from napari_spacetime.actions import annotate, annotate_objects
 from tests.annotation.pictures import circle, streams, two_parcels
 
@@ -56,3 +58,17 @@ def test_a_corrected_discovery_outlives_a_rerun(model):
         annotate_objects.move_event(model, layer, 2, 10, arrival=False)
     assert actions.discover_objects(model, image, fps=2)[0] is not layer
     assert actions.result_of(layer).stays.values.tolist() == [[1, 20, 30], [1, 60, 70], [2, 40, 70]]
+
+
+def test_a_groupings_background_is_no_label_and_no_exported_class(model, tmp_path):
+    clip = scenes.make("nuclei", size=0.3, frames=8).stack
+    image = model.add_image(clip)
+    regions = actions.group_regions(model, image)[0]
+    grouping = actions.result_of(regions)
+    alive = grouping.regions.query("alive")
+    assert 0 < len(alive) < len(grouping.regions)
+    in_viewer = annotate.annotation_of(annotate.start_annotation(model, image, regions)[0])
+    assert in_viewer.used_labels() == st.Annotation.from_labels(grouping).used_labels() == alive.label.tolist()
+    coco = json.loads(st.export(grouping, tmp_path / "a.json").read_text())
+    assert {one["track_id"] for one in coco["annotations"]} == set(alive.label)
+    assert {one["name"] for one in coco["categories"]} == set(alive.kind)

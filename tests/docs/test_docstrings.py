@@ -56,18 +56,18 @@ def shown_members():
                 yield f"{owner}.{name}", function, isinstance(member, property | cached_property)
 
 
-def missing_sections(thing, is_property=False):
+def missing_sections(thing, is_property=False, is_member=False):
     wanted = ["Examples"]
     if inspect.isfunction(thing) and not is_property:
         signature = inspect.signature(thing)
-        wanted += ["Parameters"] * bool(signature.parameters.keys() - {"self", "cls"})
+        wanted += ["Parameters"] * (len(signature.parameters) > is_member)
         wanted += ["Returns"] * (signature.return_annotation is not None)
     return [section for section in wanted if f"{section}\n---" not in inspect.cleandoc(thing.__doc__ or "")]
 
 
 def test_all_that_the_reference_shows_has_parameters_returns_and_an_example():
     missing = {name: missing_sections(thing) for name, thing in PUBLIC.items() if callable(thing)}
-    missing |= {name: missing_sections(*member) for name, *member in shown_members()}
+    missing |= {name: missing_sections(*member, is_member=True) for name, *member in shown_members()}
     assert {"napari_spacetime.Annotation.empty", "napari_spacetime.Grouping.labels"} < missing.keys()
     assert not {name: sections for name, sections in missing.items() if sections}
 

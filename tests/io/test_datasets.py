@@ -40,7 +40,7 @@ def test_a_data_set_has_every_frame_and_mask_under_the_sources_names(tmp_path, l
     assert (folder / "images/a/img_000003.jpg").read_bytes() == (tmp_path / "a/img_000003.jpg").read_bytes()
     assert np.array_equal([Image.open(folder / f"masks/a/img_00000{t}.png") for t in range(1, 5)], labels)
     back = st.read_truth(folder / "annotations.json", clip=clip)
-    assert np.array_equal(back.labels, labels) and back.names == {1: "fly"}
+    assert np.array_equal(back.labels, labels) and back.names == {1: "fly", 2: "object"}
     with pytest.raises(st.SpacetimeError, match="has the clips a, b, a-2"):
         st.read_truth(folder / "annotations.json")
     st.export_dataset(one, folder)
@@ -52,7 +52,7 @@ def test_a_data_set_has_every_frame_and_mask_under_the_sources_names(tmp_path, l
 def test_masks_named_from_one_come_back_to_their_frames(tmp_path, labels):
     clip, truth = annotated(tmp_path / "a", labels)
     truth.check(1)
-    folder = st.export(truth, tmp_path / "masks")
+    folder = st.export(truth.checked_only(), tmp_path / "masks")
     assert [file.name for file in folder.glob("*.png")] == ["img_000002.png"]
     assert st.read_truth(folder, clip.shape).checked.tolist() == [False, True, False, False]
     (folder / "napari-spacetime.json").unlink()
@@ -88,7 +88,7 @@ def test_a_cell_that_comes_back_is_a_new_track_with_a_parent(tmp_path, labels):
     truth.check(0)
     truth.check(2)
     with pytest.raises(st.SpacetimeError, match="frame 1 of a is not annotated"):
-        st.export(truth, tmp_path / "ctc", "ctc")
+        st.export(truth.checked_only(), tmp_path / "ctc", "ctc")
 
 
 def test_a_data_set_without_its_frames_is_refused(tmp_path, labels):

@@ -65,7 +65,7 @@ def test_energy_is_exported_as_six_named_channels(tmp_path):
 
 
 def test_png_holds_the_checked_frames_in_davis_colours(tmp_path, truth):
-    folder = st.export(truth, tmp_path / "masks")
+    folder = st.export(truth.checked_only(), tmp_path / "masks")
     assert sorted(file.name for file in folder.glob("*.png")) == ["00011.png", "00013.png", "00015.png"]
     with Image.open(folder / "00013.png") as picture:
         assert (picture.mode, picture.getpalette()[:12]) == ("P", [0, 0, 0, 128, 0, 0, 0, 128, 0, 128, 128, 0])
@@ -78,7 +78,7 @@ def test_png_holds_the_checked_frames_in_davis_colours(tmp_path, truth):
 def test_png_replaces_its_own_export_but_not_files_added_or_edited(tmp_path, truth):
     folder = st.export(truth, tmp_path / "masks")
     truth.check(5, False)
-    assert len(list(st.export(truth, folder).glob("*.png"))) == 2
+    assert len(list(st.export(truth, folder).glob("*.png"))) == 3
     later = (folder / "00011.png").stat().st_mtime + 60
     os.utime(folder / "00011.png", (later, later))
     for target in (folder, tmp_path):
@@ -89,11 +89,26 @@ def test_png_replaces_its_own_export_but_not_files_added_or_edited(tmp_path, tru
 def test_coco_has_a_category_per_class_and_keeps_empty_checked_frames(tmp_path, truth):
     coco = COCO(st.export(truth, tmp_path / "a.json"))
     assert [category["name"] for category in coco.cats.values()] == ["swan", NAMES[7]]
-    assert [image["file_name"] for image in coco.imgs.values()] == ["00011.png", "00013.png", "00015.png"]
+    assert [image["file_name"] for image in coco.imgs.values()] == [f"000{t}.png" for t in (11, 12, 13, 15)]
     found = [
         (coco.imgs[one["image_id"]]["frame_id"], one["track_id"], one["category_id"]) for one in coco.anns.values()
     ]
-    assert found == [(11, 1, 1), (11, 2, 1), (13, 1, 1), (13, 7, 2)]
+    assert found == [(11, 1, 1), (11, 2, 1), (12, 1, 1), (13, 1, 1), (13, 7, 2)]
+
+
+def test_unnamed_labels_are_instances_of_one_category(tmp_path):
+    coco = COCO(st.export(st.Annotation.from_labels(np.arange(11)[None, None]), tmp_path / "a.json"))
+    assert [category["name"] for category in coco.cats.values()] == ["object"]
+    assert [one["track_id"] for one in coco.anns.values()] == list(range(1, 11))
+
+
+@given(some.lists(some.tuples(some.booleans(), some.booleans()), min_size=1, max_size=6))
+def test_checking_a_frame_never_takes_another_out_of_an_export(frames):
+    labelled, checked = np.array(frames).T
+    truth = st.Annotation.from_labels(labelled[:, None, None], checked=checked)
+    assert truth.exported.tolist() == (labelled | checked).tolist()
+    if checked.any():
+        assert truth.checked_only().exported.tolist() == checked.tolist()
 
 
 @given(

@@ -14,9 +14,10 @@ from napari.utils.colormaps import CyclicLabelColormap
 from napari.utils.notifications import show_warning
 
 from napari_spacetime.actions.colours import direction_colour
-from napari_spacetime.actions.layers import LayerData, layer_data, layers_of, put_layer, tag_of
+from napari_spacetime.actions.layers import LayerData, layer_data, layers_of, put_layer, result_of, tag_of
 from napari_spacetime.actions.source import LayerSource, find_source, read_source, source_layer, unwrap
 from napari_spacetime.actions.volume_view import guard_volume_view, make_room
+from napari_spacetime.annotation.proposals import parents_in, without_background
 from napari_spacetime.annotation.strokes import paint_strokes
 from napari_spacetime.core.arguments import public
 from napari_spacetime.core.clip import Clip
@@ -67,18 +68,26 @@ def start_annotation(viewer: ViewerModel, layer: Layer, start: Layer | None = No
     (3, 8, 8)
     """
     source = read_source(layer)
-    return add_annotation(
-        viewer, new_annotation(source, None if start is None else proposals_of(start, source)), source
-    )
+    return add_annotation(viewer, new_annotation(source, None if start is None else start_from(start, source)), source)
 
 
-def new_annotation(source: LayerSource, start: Any = None, progress: Progress = silent) -> "Annotation":
-    """An annotation of `source`, empty or filled from `proposals_of` a layer. It may run on any thread."""
+def start_from(layer: Layer, source: LayerSource) -> dict[str, Any]:
+    """What ground truth takes over from a layer of proposals: its labels without the background, and their parents."""
+    labels, result = proposals_of(layer, source), result_of(layer)
+    if isinstance(labels, Clip):
+        labels = Clip(without_background(labels.data, result), labels.geometry)
+    return {"labels": labels, "parents": parents_in(result)}
+
+
+def new_annotation(
+    source: LayerSource, start: dict[str, Any] | None = None, progress: Progress = silent
+) -> "Annotation":
+    """An annotation of `source`, empty or filled by `start_from` a layer. It may run on any thread."""
     from napari_spacetime.annotation import Annotation
 
     if start is None:
         return Annotation.empty(source.clip)
-    return Annotation.from_labels(start, progress=progress, stack=source.clip, drawn=False)
+    return Annotation.from_labels(**start, progress=progress, stack=source.clip, drawn=False)
 
 
 def add_annotation(

@@ -1,200 +1,163 @@
-"""What an annotation holds: labels, class names and example strokes. Starting one, and its stored form."""
+"""What an annotation holds, and its undo history. The tools are functions that take it."""
 
-import operator
-from collections.abc import Mapping
-from dataclasses import replace
-from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import ArrayLike
 from pydantic import TypeAdapter
 
-from napari_spacetime.annotation.ledger import Ledger, decode
-from napari_spacetime.annotation.proposals import frame_reader, label_volume
-from napari_spacetime.annotation.review import Frames, Review, runs_of
-from napari_spacetime.annotation.strokes import Stroke, as_points, stroke_mask
-from napari_spacetime.core.clip import Clip, Geometry, as_clip
-from napari_spacetime.core.lazy import LazyVolume, fetch
-from napari_spacetime.core.progress import Progress, silent
-from napari_spacetime.core.result import Array, Record
+from napari_spacetime.annotation.ledger import Ledger
+from napari_spacetime.annotation.strokes import Stroke
+from napari_spacetime.annotation.volume import LabelVolume
+from napari_spacetime.core.clip import Geometry
+from napari_spacetime.core.result import Result
 from napari_spacetime.errors import SpacetimeError
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_CONFIDENCE = TypeAdapter(dict[int, float])
-_NOTES: dict[str, TypeAdapter[Any]] = {
-    "ends": TypeAdapter(dict[int, list[int]]),
-    "filled": TypeAdapter(list[tuple[int, int]]),
-    "by_example": TypeAdapter(list[int]),
-    "followed": TypeAdapter(dict[int, int]),
-}
-"""The parts of the state that are absent until a tool needs them."""
+Frames = int | tuple[int, int] | range | None
+"""One frame, the frames from start up to but not including stop, or None for all."""
 
 
-def _read_snapshot(
-    runs: dict[int, bytes | None], shape: tuple[int, ...], dtype: np.dtype, a: int, b: int
-) -> np.ndarray:
-    return np.stack([decode(runs.get(t), shape, dtype) for t in range(a, b)])
+class Document(Result):
+    """An annotation without its tools. Frames and pixels count from its own first voxel."""
 
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger = ledger
+        self.geometry = TypeAdapter(Geometry).validate_python(ledger.header["geometry"])
+        self.shape = ledger.shape
+        self.name: str = ledger.header["name"]
+        self.clip_path: str | None = ledger.header["clip_path"]
+        self.labels = LabelVolume(ledger, self)
+        """(t, y, x), 0 for the background. Assigning to it paints."""
 
-class Document(Review):
-    """An annotation without its editing tools."""
-
-    def __repr__(self) -> str:
-        return f"<Annotation {self.shape}: {len(self.used_labels())} labels, {self.checked.sum()} checked frames>"
-
-    @classmethod
-    def _blank(cls, clip: Clip, dtype: str) -> Self:
-        place = TypeAdapter(Geometry).dump_python(clip.geometry, mode="json")
-        about = {"name": clip.name, "clip_path": clip.path and str(clip.path), "geometry": place}
-        state: dict[str, Any] = {"classes": {}, "checked": [], "strokes": []}
-        return cls(Ledger.create({"shape": clip.shape, "dtype": dtype, **about}, state))
-
-    @classmethod
-    def empty(cls, stack: Any) -> Self:
-        """An annotation of a clip or an array, with nothing labelled.
+    def step(self, name: str) -> AbstractContextManager[None]:
+        """A `with` block whose edits are one undo step, and are all taken back if it raises.
 
         Parameters
         ----------
-        stack
-            The clip.
-
-        Returns
-        -------
-        Annotation
-
-        Examples
-        --------
-        >>> st.Annotation.empty(np.zeros((3, 8, 8))).shape
-        (3, 8, 8)
-        """
-        return cls._blank(as_clip(stack), "uint16")
-
-    @classmethod
-    def from_labels(
-        cls,
-        labels: Any,
-        geometry: Geometry | None = None,
-        classes: Mapping[int, str] | None = None,
-        checked: ArrayLike | None = None,
-        progress: Progress = silent,
-        *,
-        name: str = "clip",
-        stack: Any = None,
-        drawn: bool | None = None,
-        covered: ArrayLike | None = None,
-    ) -> Self:
-        """An annotation that starts as a copy of a (t, y, x) array, a grouping or a discovery's visible objects.
-
-        `checked` lists frames, or has a bool for each. An array counts as the user's own drawing, which `follow` and
-        `interpolate` start from and never replace; a result counts as a proposal, which they may. `drawn` says
-        otherwise. Given a `stack`, the annotation has its size, name and calibration, even if a result covers only a
-        part of it. `covered` has a bool for each frame: whether the labels speak of it, so that it is `exported` even
-        if it is empty.
-
-        Parameters
-        ----------
-        labels
-            What to copy.
-        geometry
-            The calibration, and the place in the source.
-        classes
-            The class name of each label.
-        checked
-            Frames to mark as checked.
-        progress
-            Called with a stage and the share done.
         name
-            The clip's name.
-        stack
-            The clip.
-        drawn
-            Whether the masks count as drawn.
-        covered
-            The frames that the labels speak of.
+            What `undo` and `redo` call the step.
 
         Returns
         -------
-        Annotation
+        context manager
 
         Examples
         --------
-        >>> st.Annotation.from_labels(np.ones((2, 4, 4), int), classes={1: "cell"}).classes
-        {1: 'cell'}
+        >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
+        >>> with truth.step("Finish"):
+        ...     truth.name_label(1, "fly")
+        ...     truth.check(0)
+        >>> truth.undo(), truth.classes
+        ('Finish', {})
         """
-        volume, place = label_volume(labels)
-        clip = Clip(volume, geometry or place or Geometry(), name)
-        if stack is not None:
-            clip = as_clip(stack)
-            read = frame_reader(volume, place, clip.shape, clip.geometry, beyond=0)
-            clip = replace(
-                clip, data=LazyVolume(lambda a, b: np.stack([*map(read, range(a, b))]), clip.shape, np.int64)
-            )
-        drawn = place is None if drawn is None else drawn
-        values: dict[str, Any] = {"classes": classes or {}, "checked": checked, "strokes": []}
-        values["drawn"] = None if drawn else {}
-        if covered is not None:
-            values["filled"] = runs_of(np.asarray(covered, bool))
-        return cls._copy_of(clip, values, progress)
+        return self.ledger.step(name)
 
-    @classmethod
-    def _copy_of(cls, labels: Clip, values: Mapping[str, Any], progress: Progress) -> Self:
-        """`values` are as in a record. If their "drawn" is None, every label is."""
-        classes, checked, drawn, strokes = (values[key] for key in ("classes", "checked", "drawn", "strokes"))
-        new = cls._blank(labels, "uint32")
-        ledger, top = new._ledger, new._ledger.top
-        with new.step("Start"):
-            for t in range(new.shape[0]):
-                progress("Copying labels", t / new.shape[0])
-                frame = fetch(labels.data, t)
-                if frame.min() < 0 or int(frame.max()) > top:
-                    raise SpacetimeError(f"Labels run from 0 to {top}, and frame {t} has one outside that range.")
-                sure = _CONFIDENCE.validate_python(values.get("confidence", {}).get(str(t), {}))
-                ledger.write(t, frame.astype(np.uint32), None if drawn is None else drawn.get(str(t), ()), sure)
-            new._set(
-                **{
-                    key: kind.dump_python(kind.validate_python(values[key]), mode="json")
-                    for key, kind in _NOTES.items()
-                    if key in values
-                }
-            )
-            marks = np.asarray([] if checked is None else checked)
-            frames = np.flatnonzero(marks) if marks.dtype == bool else marks
-            new._set(checked=sorted({new.frame_range(t)[0] for t in frames.tolist()}))
-            new._set(classes={str(int(label)): str(text) for label, text in classes.items() if int(label) > 0 and text})
-            for stroke in map(Stroke._make, strokes):
-                new.add_stroke(stroke.frame, stroke.points, stroke.label, stroke.width)
-        # 16 bits, where they leave room, suit more file formats and are quicker to show.
-        return cls(ledger.restart(dtype="uint16" if new.new_label() < 2**15 else "uint32"))
+    def end_stroke(self) -> None:
+        """Start a new undo step with the next assignment to `labels`; consecutive ones are otherwise one step.
 
-    def to_record(self) -> Record:
-        """The annotation as it is now; later edits do not reach the record."""
-        runs, self._recorded = self._ledger.snapshot()
-        dtype = self.labels.dtype
-        labels = LazyVolume(partial(_read_snapshot, runs, self.shape[1:], dtype), self.shape, dtype)
-        drawn = {str(t): sorted(held) for t in sorted(runs) if (held := self._ledger.contents(t).drawn)}
-        sure = {
-            str(t): {str(label): value for label, value in known.items()}
-            for t in sorted(runs)
-            if (known := self._ledger.contents(t).confidence)
-        }
-        values = {"name": self.name, **self._ledger.state, "drawn": drawn, "confidence": sure}
-        return Record(self.kind, self.geometry, {"labels": Array(labels, "tyx", labels=True)}, values=values)
+        Examples
+        --------
+        >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
+        >>> truth.labels[1, 2, 2] = 5
+        >>> truth.end_stroke()
+        >>> truth.labels[1, 4, 4] = 6
+        >>> truth.undo(), truth.used_labels()
+        ('Paint', [5])
+        """
+        self.ledger.end_step()
 
-    @classmethod
-    def from_record(cls, record: Record) -> Self:
-        """A working copy of the annotation that `to_record` described; the file changes only on saving."""
-        values = record.values
-        labels = Clip(record.arrays["labels"].data, record.geometry, str(values["name"]))
-        return cls._copy_of(labels, values, silent)
+    def undo(self) -> str | None:
+        """Take back the last step and return its name, or None if there is none.
 
-    def _label(self, label: int, lowest: int = 1) -> int:
-        top = self._ledger.top
-        if not (isinstance(label, int | np.integer) and lowest <= label <= top):
-            raise SpacetimeError(f"Choose a label from {lowest} to {top}, not {label}; 0 is the background.")
-        return operator.index(label)
+        Returns
+        -------
+        str or None
+
+        Examples
+        --------
+        >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
+        >>> truth.labels[1, 2, 2] = 5
+        >>> truth.undo(), truth.undo()
+        ('Paint', None)
+        """
+        return self.ledger.turn(back=True)
+
+    def redo(self) -> str | None:
+        """Repeat the last step undone and return its name, or None if there is none.
+
+        Returns
+        -------
+        str or None
+
+        Examples
+        --------
+        >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
+        >>> truth.labels[1, 2, 2] = 5
+        >>> truth.undo(), truth.redo(), truth.used_labels()
+        ('Paint', 'Paint', [5])
+        """
+        return self.ledger.turn(back=False)
+
+    @property
+    def version(self) -> int:
+        """A number that changes with each step, and changes back when it is undone.
+
+        Examples
+        --------
+        >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
+        >>> before = truth.version
+        >>> truth.check(0)
+        >>> truth.version == before, truth.undo(), truth.version == before
+        (False, 'Check', True)
+        """
+        return self.ledger.version
+
+    @property
+    def listeners(self) -> list[Callable[[], None]]:
+        """Functions to call after each change, on the thread that made it.
+
+        Examples
+        --------
+        >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
+        >>> truth.listeners.append(lambda: print("changed"))
+        >>> truth.check(0)
+        changed
+        """
+        return self.ledger.listeners
+
+    def frame_range(self, frames: Frames) -> range:
+        """Check `frames`, and return them as a range.
+
+        Parameters
+        ----------
+        frames
+            One frame, a (start, stop), or None for all.
+
+        Returns
+        -------
+        range
+
+        Examples
+        --------
+        >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
+        >>> truth.frame_range(1), truth.frame_range(None)
+        (range(1, 2), range(0, 3))
+        """
+        length = self.shape[0]
+        try:
+            if frames is None or isinstance(frames, range):
+                span = range(length) if frames is None else frames
+            else:
+                span = range(*frames) if isinstance(frames, tuple | list) else range(frames, frames + 1)
+        except TypeError:
+            span = range(0)
+        if not (span and span.step == 1 and span[0] >= 0 and span[-1] < length):
+            raise SpacetimeError(f"Expected a frame or a (start, stop) within the {length} frames, not {frames!r}.")
+        return span
 
     def used_labels(self) -> list[int]:
         """The labels that some voxel has.
@@ -211,7 +174,7 @@ class Document(Review):
         >>> truth.used_labels()
         [5]
         """
-        return sorted(set().union(*(self._ledger.contents(t).labels for t in range(self.shape[0]))))
+        return sorted(set().union(*(self.ledger.contents(t).labels for t in range(self.shape[0]))))
 
     def new_label(self) -> int:
         """A label that no voxel, name or stroke has.
@@ -229,6 +192,30 @@ class Document(Review):
         """
         return max([0, *self.used_labels(), *self.classes, *(stroke.label for stroke in self.strokes)]) + 1
 
+    def frames_with(self, label: int, *, drawn: bool = False) -> list[int]:
+        """The frames that hold `label`; with `drawn`, only those in which it was placed directly.
+
+        Parameters
+        ----------
+        label
+            A whole number from 1.
+        drawn
+            Whether to leave out the frames that a tool filled.
+
+        Returns
+        -------
+        list of int
+
+        Examples
+        --------
+        >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
+        >>> truth.labels[1, 2, 2] = 5
+        >>> truth.frames_with(5)
+        [1]
+        """
+        contents = map(self.ledger.contents, range(self.shape[0]))
+        return [t for t, held in enumerate(contents) if label in (held.drawn if drawn else held.labels)]
+
     @property
     def classes(self) -> dict[int, str]:
         """The class of each label that has one. Labels that share a name are instances of one class.
@@ -240,28 +227,82 @@ class Document(Review):
         >>> truth.classes
         {1: 'fly'}
         """
-        return dict(sorted((int(label), name) for label, name in self._ledger.state["classes"].items()))
+        return dict(sorted((int(label), name) for label, name in self.ledger.state["classes"].items()))
 
-    def name_label(self, label: int, name: str) -> None:
-        """Give `label` a class name; an empty one removes it.
-
-        Parameters
-        ----------
-        label
-            A whole number from 1.
-        name
-            Its class.
+    @property
+    def strokes(self) -> list[Stroke]:
+        """The strokes that `label_by_example` and `split_by_strokes` learn from. They are not part of the labels.
 
         Examples
         --------
         >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
-        >>> truth.name_label(1, "fly")
-        >>> truth.classes
-        {1: 'fly'}
+        >>> truth.add_stroke(0, [(1, 1), (1, 6)], label=2)
+        >>> truth.strokes[0].label
+        2
         """
-        names = self.classes | {self._label(label): str(name).strip()}
-        with self.step("Name"):
-            self._set(classes={str(key): text for key, text in names.items() if text})
+        return [Stroke(*stroke) for stroke in self.ledger.state["strokes"]]
+
+    @property
+    def ends(self) -> dict[int, list[int]]:
+        """For each label that `end` has ended, the frames beyond its ends, which `follow` does not enter.
+
+        Examples
+        --------
+        >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
+        >>> truth.labels[1, 2, 2] = 5
+        >>> truth.end(5, 1), truth.ends
+        (0, {5: [2]})
+        """
+        return {int(label): list(frames) for label, frames in self.ledger.state.get("ends", {}).items()}
+
+    @property
+    def checked(self) -> np.ndarray:
+        """For each frame, whether it is marked as complete and right. Tools that fill many frames skip these.
+
+        Examples
+        --------
+        >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
+        >>> truth.check(1)
+        >>> truth.checked
+        array([False,  True, False])
+        """
+        return np.isin(np.arange(self.shape[0]), self.ledger.state["checked"])
+
+    @property
+    def annotated(self) -> np.ndarray:
+        """For each frame, whether scores count it: the checked ones if there are any, else those with a label.
+
+        Examples
+        --------
+        >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
+        >>> truth.labels[1, 2, 2] = 5
+        >>> truth.annotated
+        array([False,  True, False])
+        """
+        return checked if (checked := self.checked).any() else self._labelled()
+
+    def _labelled(self) -> np.ndarray:
+        return np.array([bool(self.ledger.contents(t).labels) for t in range(self.shape[0])])
+
+    @property
+    def exported(self) -> np.ndarray:
+        """For each frame, whether a data set holds it.
+
+        These are the frames with a label, the checked ones, and the empty ones that an import or a tool has gone over,
+        in which there is nothing to see. Checking a frame never takes another out; `checked_only` does that.
+
+        Examples
+        --------
+        >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
+        >>> truth.labels[1, 2, 2] = 5
+        >>> truth.check(0)
+        >>> truth.exported
+        array([ True,  True, False])
+        """
+        wanted = self.checked | self._labelled()
+        for start, stop in self.ledger.state.get("filled", []):
+            wanted[start:stop] = True
+        return wanted
 
     def table(self) -> "pd.DataFrame":
         """One row for each label that is used or named, with frames counted as the source does.
@@ -284,7 +325,7 @@ class Document(Review):
         classes = self.classes
         frames: dict[int, list[int]] = {label: [] for label in classes}
         for t in range(self.shape[0]):
-            for label in self._ledger.contents(t).labels:
+            for label in self.ledger.contents(t).labels:
                 frames.setdefault(label, []).append(t + self.geometry.origin[0])
         rows = [
             (label, classes.get(label, ""), len(held), min(held, default=None), max(held, default=None))
@@ -294,64 +335,21 @@ class Document(Review):
         return pd.DataFrame(rows, columns=list(types)).astype(types)
 
     @property
-    def strokes(self) -> list[Stroke]:
-        """The strokes that `label_by_example` and `split_by_strokes` learn from. They are not part of the labels.
+    def lineage(self) -> "pd.DataFrame":
+        """One row for each label that is used: its `parent`, or 0 for none, and its first and last frame.
 
         Examples
         --------
-        >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
-        >>> truth.add_stroke(0, [(1, 1), (1, 6)], label=2)
-        >>> truth.strokes[0].label
-        2
+        >>> st.Annotation.from_labels(np.array([[[1, 1]], [[2, 3]]]), parents={2: 1, 3: 1}).lineage
+           label  parent  first_frame  last_frame
+        0      1       0            0           0
+        1      2       1            1           1
+        2      3       1            1           1
         """
-        return [Stroke(*stroke) for stroke in self._ledger.state["strokes"]]
-
-    def add_stroke(self, frame: int, points: ArrayLike, label: int, width: float = 5.0) -> None:
-        """Point out an example of `label`, or with 0 of the background, by a stroke through (y, x) `points`.
-
-        Parameters
-        ----------
-        frame
-            One frame.
-        points
-            (y, x) for each point, in pixels.
-        label
-            What the stroke shows.
-        width
-            That of the brush, in pixels.
-
-        Examples
-        --------
-        >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
-        >>> truth.add_stroke(0, [(1, 1), (1, 6)], label=0)
-        >>> len(truth.strokes)
-        1
-        """
-        path = as_points(points, 1).round(1)
-        if not 0 < width < np.inf:
-            raise SpacetimeError(f"A stroke's width must be a positive number of pixels, not {width}.")
-        if not stroke_mask(path, width, self.shape[1:]).any():
-            raise SpacetimeError("The stroke lies outside the frame.")
-        stroke = [self.frame_range(frame)[0], self._label(label, 0), path.tolist(), float(width)]
-        with self.step("Stroke"):
-            self._set(strokes=[*self._ledger.state["strokes"], stroke])
-
-    def clear_strokes(self, frames: Frames = None) -> None:
-        """Remove the example strokes in `frames`.
-
-        Parameters
-        ----------
-        frames
-            One frame, a (start, stop), or None for all.
-
-        Examples
-        --------
-        >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
-        >>> truth.add_stroke(0, [(1, 1)], label=1)
-        >>> truth.clear_strokes()
-        >>> truth.strokes
-        []
-        """
-        span = self.frame_range(frames)
-        with self.step("Clear strokes"):
-            self._set(strokes=[list(stroke) for stroke in self.strokes if stroke.frame not in span])
+        rows = self.table().query("frames > 0")[["label", "first_frame", "last_frame"]].astype("int64")
+        parents, last = self.ledger.state.get("parents", {}), dict(zip(rows.label, rows.last_frame, strict=True))
+        mothers = [parents.get(str(label), 0) for label in rows.label]
+        # A mother that has since been deleted, or drawn on past her daughter's birth, is none.
+        holds = [last.get(mother, birth) < birth for mother, birth in zip(mothers, rows.first_frame, strict=True)]
+        rows.insert(1, "parent", np.where(holds, mothers, 0).astype("int64"))
+        return rows.reset_index(drop=True)

@@ -231,6 +231,10 @@ class Ledger:
                 if not quiet:
                     self._notify()
 
+    def update(self, **changes: Any) -> None:
+        """In a step, change these entries of the `state`."""
+        self.state = self.state | changes
+
     def note(self, name: str, value: Any) -> None:
         """Keep a value in the file, outside the undo history."""
         self._run("REPLACE INTO notes VALUES (?, ?)", name, json.dumps(value))

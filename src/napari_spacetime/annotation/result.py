@@ -1,32 +1,46 @@
-"""Ground truth, and the tools that accept, merge, split and copy its labels."""
+"""Ground truth: starting, storing and recovering it, and the table of its tools."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from typing import Any
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
+from pydantic import TypeAdapter
 
-from napari_spacetime.annotation.proposals import frame_reader, label_volume
-from napari_spacetime.annotation.review import Frames
-from napari_spacetime.annotation.shapes import interpolated
-from napari_spacetime.annotation.splitting import branch, parted, separate_thing
-from napari_spacetime.annotation.stroke_tools import StrokeTools
+from napari_spacetime.annotation import carrying, drawing, recovery, relabelling, review, stroke_tools
+from napari_spacetime.annotation.document import Document
+from napari_spacetime.annotation.editing import runs_of
+from napari_spacetime.annotation.ledger import Ledger, decode
+from napari_spacetime.annotation.proposals import frame_reader, label_volume, parents_in, without_background
+from napari_spacetime.annotation.strokes import Stroke
+from napari_spacetime.core.clip import Clip, Geometry, as_clip
+from napari_spacetime.core.lazy import LazyVolume, fetch
 from napari_spacetime.core.progress import Progress, silent
-from napari_spacetime.core.progress import span as part_of
+from napari_spacetime.core.result import Array, Record
 from napari_spacetime.errors import SpacetimeError
 
-Voxel = tuple[int, int, int]
+_CONFIDENCE = TypeAdapter(dict[int, float])
+_NOTES: dict[str, TypeAdapter[Any]] = {
+    "ends": TypeAdapter(dict[int, list[int]]),
+    "filled": TypeAdapter(list[tuple[int, int]]),
+    "by_example": TypeAdapter(list[int]),
+    "parents": TypeAdapter(dict[int, int]),
+    "followed": TypeAdapter(dict[int, int]),
+}
+"""The parts of the state that are absent until a tool needs them."""
 
 
-def _counted(frames: Iterable[int], progress: Progress, stage: str) -> Iterator[int]:
-    listed = list(frames)
-    for done, t in enumerate(listed):
-        progress(stage, done / len(listed))
-        yield t
-    progress(stage, 1.0)
+def _read_snapshot(
+    runs: dict[int, bytes | None], shape: tuple[int, ...], dtype: np.dtype, a: int, b: int
+) -> np.ndarray:
+    return np.stack([decode(runs.get(t), shape, dtype) for t in range(a, b)])
 
 
-class Annotation(StrokeTools):
+class Annotation(Document):
     """Ground truth for a clip. Start one with `empty` or `from_labels`.
 
     Each tool is one undo step, changes nothing if it fails or is cancelled, and returns how many frames it changed.
@@ -41,262 +55,278 @@ class Annotation(StrokeTools):
     ([5], 'Paint', [])
     """
 
-    def _fill(self, name: str, label: int, masks: Iterable[tuple[int, np.ndarray]], overwrite: bool) -> int:
-        """Put masks into the frames that are neither checked nor drawn."""
-        kept = {*np.flatnonzero(self.checked).tolist(), *self.frames_with(label, drawn=True)}
-        with self.step(name):
-            self._note_followed([label], by_follow=False)
-            return sum(self._put(t, label, mask, overwrite) for t, mask in masks if t not in kept)
+    kind: ClassVar[str] = "annotation"
+    _recorded = -2
+    """The version of the last record taken; at first, one that no ledger has."""
 
-    def _voxel(self, at: Voxel) -> Voxel:
-        index = np.asarray(at)
-        if index.shape != (3,) or index.dtype.kind not in "iu" or not ((index >= 0) & (index < self.shape)).all():
-            raise SpacetimeError(f"Expected a (t, y, x) index within {self.shape}, not {at!r}.")
-        return tuple(index.tolist())
+    check = review.check
+    confidence = review.confidence
+    least_certain = review.least_certain
+    outline = drawing.outline
+    select = drawing.select
+    follow = carrying.follow
+    can_follow = carrying.can_follow
+    to_follow = carrying.to_follow
+    end = carrying.end
+    copy = carrying.copy
+    interpolate = carrying.interpolate
+    name_label = relabelling.name_label
+    accept = relabelling.accept
+    merge = relabelling.merge
+    delete = relabelling.delete
+    split = relabelling.split
+    add_stroke = stroke_tools.add_stroke
+    clear_strokes = stroke_tools.clear_strokes
+    examples = stroke_tools.examples
+    label_by_example = stroke_tools.label_by_example
+    label_under_strokes = stroke_tools.label_under_strokes
+    split_by_strokes = stroke_tools.split_by_strokes
 
-    def accept(
-        self,
-        proposals: Any,
-        at: Voxel,
-        label: int,
-        frames: Frames = None,
-        *,
-        overwrite: bool = False,
+    def __repr__(self) -> str:
+        return f"<Annotation {self.shape}: {len(self.used_labels())} labels, {self.checked.sum()} checked frames>"
+
+    @classmethod
+    def _blank(cls, clip: Clip, dtype: str) -> Self:
+        place = TypeAdapter(Geometry).dump_python(clip.geometry, mode="json")
+        about = {"name": clip.name, "clip_path": clip.path and str(clip.path), "geometry": place}
+        state: dict[str, Any] = {"classes": {}, "checked": [], "strokes": []}
+        return cls(Ledger.create({"shape": clip.shape, "dtype": dtype, **about}, state))
+
+    @classmethod
+    def empty(cls, stack: Any) -> Self:
+        """An annotation of a clip or an array, with nothing labelled.
+
+        Parameters
+        ----------
+        stack
+            The clip.
+
+        Returns
+        -------
+        Annotation
+
+        Examples
+        --------
+        >>> st.Annotation.empty(np.zeros((3, 8, 8))).shape
+        (3, 8, 8)
+        """
+        return cls._blank(as_clip(stack), "uint16")
+
+    @classmethod
+    def from_labels(
+        cls,
+        labels: Any,
+        geometry: Geometry | None = None,
+        classes: Mapping[int, str] | None = None,
+        checked: ArrayLike | None = None,
         progress: Progress = silent,
-    ) -> int:
-        """Add to `label` the region or object at the voxel `at` of a grouping, a discovery or an array of labels.
+        *,
+        name: str = "clip",
+        stack: Any = None,
+        drawn: bool | None = None,
+        covered: ArrayLike | None = None,
+        parents: Mapping[int, int] | None = None,
+    ) -> Self:
+        """An annotation that starts as a copy of a (t, y, x) array, a grouping or a discovery's visible objects.
 
-        Parameters
-        ----------
-        proposals
-            A grouping, a discovery, or (t, y, x) labels such as a discovery's `movers`.
-        at
-            A (t, y, x) index.
-        label
-            A whole number from 1.
-        frames
-            One frame, a (start, stop), or None for all.
-        overwrite
-            Whether to cover other labels.
-        progress
-            Called with a stage and the share done.
-
-        Returns
-        -------
-        int
-            How many frames changed.
-
-        Examples
-        --------
-        >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
-        >>> truth.accept(np.full((3, 8, 8), 7), at=(0, 4, 4), label=1)
-        3
-        """
-        label, (when, y, x) = self._label(label), self._voxel(at)
-        read = frame_reader(*label_volume(proposals), self.shape, self.geometry)
-        region, single, mask_of = read(when)[y, x], len(self.frame_range(frames)) == 1, self._mask_of(label)
-        if region <= 0:
-            raise SpacetimeError("There is no region or object at that place.")
-        with self.step("Accept"):
-            masks = ((t, read(t) == region) for t in _counted(self._open(frames), progress, "Accepting"))
-            return sum(self._put(t, label, mask | mask_of(t), overwrite, single) for t, mask in masks if mask.any())
-
-    def merge(
-        self, labels: int | Iterable[int], into: int, frames: Frames = None, *, progress: Progress = silent
-    ) -> int:
-        """Give the voxels of `labels` to the label `into`.
+        `checked` lists frames, or has a bool for each. An array counts as the user's own drawing, which `follow` and
+        `interpolate` start from and never replace; a result counts as a proposal, which they may. `drawn` says
+        otherwise. Given a `stack`, the annotation has its size, name and calibration, even if a result covers only a
+        part of it. `covered` has a bool for each frame: whether the labels speak of it, so that it is `exported` even
+        if it is empty. The regions of a grouping in which nothing happens become background.
 
         Parameters
         ----------
         labels
-            One label or several.
-        into
-            The label that they get.
-        frames
-            One frame, a (start, stop), or None for all.
+            What to copy.
+        geometry
+            The calibration, and the place in the source.
+        classes
+            The class name of each label.
+        checked
+            Frames to mark as checked.
         progress
             Called with a stage and the share done.
+        name
+            The clip's name.
+        stack
+            The clip.
+        drawn
+            Whether the masks count as drawn.
+        covered
+            The frames that the labels speak of.
+        parents
+            The mother of each label that has one. By default, those of a result's `lineage`.
 
         Returns
         -------
-        int
-            How many frames changed.
+        Annotation
 
         Examples
         --------
-        >>> truth = st.Annotation.from_labels(np.array([[[1, 2]], [[1, 0]]]))
-        >>> truth.merge(2, into=1), truth.used_labels()
-        (1, [1])
+        >>> st.Annotation.from_labels(np.ones((2, 4, 4), int), classes={1: "cell"}).classes
+        {1: 'cell'}
         """
-        return self._replace("Merge", labels, self._label(into), frames, progress)
-
-    def delete(self, labels: int | Iterable[int], frames: Frames = None, *, progress: Progress = silent) -> int:
-        """Give the voxels of `labels` to the background.
-
-        Parameters
-        ----------
-        labels
-            One label or several.
-        frames
-            One frame, a (start, stop), or None for all.
-        progress
-            Called with a stage and the share done.
-
-        Returns
-        -------
-        int
-            How many frames changed.
-
-        Examples
-        --------
-        >>> truth = st.Annotation.from_labels(np.array([[[1, 2]], [[1, 0]]]))
-        >>> truth.delete(1), truth.used_labels()
-        (2, [2])
-        """
-        return self._replace("Delete", labels, 0, frames, progress)
-
-    def _replace(self, name: str, labels: int | Iterable[int], new: int, frames: Frames, progress: Progress) -> int:
-        old = self._labels(labels)
-        held = [t for t in self.frame_range(frames) if not self._ledger.contents(t).labels.isdisjoint(old)]
-        with self.step(name):
-            return sum(
-                self._relabel(t, np.where(np.isin(self._ledger.read(t), old), new, -1), old)
-                for t in _counted(held, progress, "Relabelling")
+        volume, place = label_volume(labels)
+        volume = without_background(volume, labels)
+        clip = Clip(volume, geometry or place or Geometry(), name)
+        if stack is not None:
+            clip = as_clip(stack)
+            read = frame_reader(volume, place, clip.shape, clip.geometry, beyond=0)
+            clip = replace(
+                clip, data=LazyVolume(lambda a, b: np.stack([*map(read, range(a, b))]), clip.shape, np.int64)
             )
+        drawn = place is None if drawn is None else drawn
+        values: dict[str, Any] = {"classes": classes or {}, "checked": checked, "strokes": []}
+        values["drawn"] = None if drawn else {}
+        if parents := parents_in(labels) if parents is None else parents:
+            values["parents"] = parents
+        if covered is not None:
+            values["filled"] = runs_of(np.asarray(covered, bool))
+        return cls._copy_of(clip, values, progress)
 
-    def split(
-        self, grouping: Any, at: Voxel, into: int | None = None, frames: Frames = None, *, progress: Progress = silent
-    ) -> int:
-        """Split the label at the voxel `at`: into things if they lie apart there, or else by the grouping's merge tree.
+    @classmethod
+    def _copy_of(cls, labels: Clip, values: Mapping[str, Any], progress: Progress) -> Self:
+        """`values` are as in a record. If their "drawn" is None, every label is."""
+        classes, checked, drawn, strokes = (values[key] for key in ("classes", "checked", "drawn", "strokes"))
+        new = cls._blank(labels, "uint32")
+        ledger, top = new.ledger, new.ledger.top
+        with new.step("Start"):
+            for t in range(new.shape[0]):
+                progress("Copying labels", t / new.shape[0])
+                frame = fetch(labels.data, t)
+                if frame.min() < 0 or int(frame.max()) > top:
+                    raise SpacetimeError(f"Labels run from 0 to {top}, and frame {t} has one outside that range.")
+                sure = _CONFIDENCE.validate_python(values.get("confidence", {}).get(str(t), {}))
+                ledger.write(t, frame.astype(np.uint32), None if drawn is None else drawn.get(str(t), ()), sure)
+            new.ledger.update(
+                **{
+                    key: kind.dump_python(kind.validate_python(values[key]), mode="json")
+                    for key, kind in _NOTES.items()
+                    if key in values
+                }
+            )
+            marks = np.asarray([] if checked is None else checked)
+            frames = np.flatnonzero(marks) if marks.dtype == bool else marks
+            new.ledger.update(checked=sorted({new.frame_range(t)[0] for t in frames.tolist()}))
+            new.ledger.update(
+                classes={str(int(label)): str(text) for label, text in classes.items() if int(label) > 0 and text}
+            )
+            for stroke in map(Stroke._make, strokes):
+                new.add_stroke(stroke.frame, stroke.points, stroke.label, stroke.width)
+        # 16 bits, where they leave room, suit more file formats and are quicker to show.
+        return cls(ledger.restart(dtype="uint16" if new.new_label() < 2**15 else "uint32"))
 
-        The part that holds `at` gets the label `into`, by default a new one.
-
-        Parameters
-        ----------
-        grouping
-            A grouping of the same clip, whose first fork within the label divides it. Things that lie apart need none.
-        at
-            A (t, y, x) index.
-        into
-            The label for that part.
-        frames
-            One frame, a (start, stop), or None for all.
-        progress
-            Called with a stage and the share done.
+    def checked_only(self) -> Self:
+        """A copy that holds the checked frames and no others, to export only what has been reviewed.
 
         Returns
         -------
-        int
-            How many frames changed.
+        Annotation
 
         Examples
         --------
-        >>> from napari_spacetime import group, scenes
-        >>> clip = scenes.make("currents", size=0.3, frames=8).clip
-        >>> truth = st.Annotation.from_labels(np.ones(clip.shape, int))
-        >>> truth.split(group(clip), at=(2, 16, 10)), truth.used_labels()
-        (8, [1, 2])
+        >>> truth = st.Annotation.from_labels(np.ones((3, 8, 8), int), checked=[1])
+        >>> truth.checked_only().exported
+        array([False,  True, False])
         """
-        when, y, x = self._voxel(at)
-        label, new = int(self.labels[when, y, x]), self._label(self.new_label() if into is None else into)
-        if not label:
-            raise SpacetimeError("There is no label to split at that place.")
-        span, mask_of = self.frame_range(frames), self._mask_of(label)
-        if (thing := separate_thing(mask_of(when), y, x)) is not None:
-            with self.step("Split"):
-                masks = parted(mask_of, thing, when, span, progress)
-                return sum(self._relabel(t, np.where(mask, new, -1), [label]) for t, mask in masks)
-        if not hasattr(grouping, "pieces"):
-            raise SpacetimeError(
-                "This label is in one piece here; splitting it needs the regions of a grouping, or strokes."
-            )
-        read = frame_reader(grouping.pieces, grouping.geometry, self.shape, self.geometry)
-        if read(when)[y, x] < 0:
-            raise SpacetimeError("The grouping does not reach that place.")
-        held = [t for t in self.frames_with(label) if t in span]
-        voxels: Counter[int] = Counter()
-        with self.step("Split"):
-            for t in _counted({*held, when}, part_of(progress, 0, 0.5), "Splitting"):
-                pieces, counts = np.unique(read(t)[mask_of(t)], return_counts=True)
-                voxels.update(
-                    {piece: n for piece, n in zip(pieces.tolist(), counts.tolist(), strict=True) if piece >= 0}
-                )
-            part = branch(grouping, voxels, read(when)[y, x])
-            return sum(
-                self._relabel(t, np.where(mask_of(t) & np.isin(read(t), part), new, -1), [label])
-                for t in _counted(held, part_of(progress, 0.5, 1), "Splitting")
-            )
+        if not (checked := self.checked).any():
+            raise SpacetimeError(f"No frame of {self.name} is checked.")
+        kept = LazyVolume(lambda a, b: self.labels[a:b] * checked[a:b, None, None], self.shape, self.labels.dtype)
+        return self.from_labels(kept, self.geometry, self.classes, checked, name=self.name, parents=parents_in(self))
 
-    def copy(
-        self, label: int, frame: int, frames: Frames = None, *, overwrite: bool = False, progress: Progress = silent
-    ) -> int:
-        """Give `label` the mask that it has in `frame`, in those of `frames` in which it was not drawn.
+    def to_record(self) -> Record:
+        """The annotation as it is now; later edits do not reach the record."""
+        runs, self._recorded = self.ledger.snapshot()
+        dtype = self.labels.dtype
+        labels = LazyVolume(partial(_read_snapshot, runs, self.shape[1:], dtype), self.shape, dtype)
+        drawn = {str(t): sorted(held) for t in sorted(runs) if (held := self.ledger.contents(t).drawn)}
+        sure = {
+            str(t): {str(label): value for label, value in known.items()}
+            for t in sorted(runs)
+            if (known := self.ledger.contents(t).confidence)
+        }
+        values = {"name": self.name, **self.ledger.state, "drawn": drawn, "confidence": sure}
+        return Record(self.kind, self.geometry, {"labels": Array(labels, "tyx", labels=True)}, values=values)
 
-        Parameters
-        ----------
-        label
-            A whole number from 1.
-        frame
-            The frame to copy from.
-        frames
-            One frame, a (start, stop), or None for all.
-        overwrite
-            Whether to cover other labels.
-        progress
-            Called with a stage and the share done.
+    @classmethod
+    def from_record(cls, record: Record) -> Self:
+        """A working copy of the annotation that `to_record` described; the file changes only on saving."""
+        values = record.values
+        labels = Clip(record.arrays["labels"].data, record.geometry, str(values["name"]))
+        return cls._copy_of(labels, values, silent)
 
-        Returns
-        -------
-        int
-            How many frames changed.
-
-        Examples
-        --------
-        >>> truth = st.Annotation.from_labels(np.array([[[1, 2]], [[1, 0]]]))
-        >>> truth.copy(2, frame=0), truth.frames_with(2)
-        (1, [0, 1])
-        """
-        mask = self._mask_of(self._label(label))(self.frame_range(frame)[0])
-        if not mask.any():
-            raise SpacetimeError(f"Label {label} is not in this frame, so there is nothing to copy.")
-        masks = ((t, mask) for t in _counted(self.frame_range(frames), progress, "Copying"))
-        return self._fill("Copy", label, masks, overwrite)
-
-    def interpolate(
-        self, label: int, frames: Frames = None, *, overwrite: bool = False, progress: Progress = silent
-    ) -> int:
-        """Fill the frames between those in which `label` was drawn or checked, from its shapes alone.
-
-        Parameters
-        ----------
-        label
-            A whole number from 1.
-        frames
-            One frame, a (start, stop), or None for all.
-        overwrite
-            Whether to cover other labels.
-        progress
-            Called with a stage and the share done.
-
-        Returns
-        -------
-        int
-            How many frames changed.
+    @property
+    def unsaved(self) -> bool:
+        """Whether it has changed since it was started, loaded or saved.
 
         Examples
         --------
         >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
-        >>> truth.labels[::2, 2:6, 2:6] = 1
-        >>> truth.interpolate(1), truth.frames_with(1)
-        (1, [0, 1, 2])
+        >>> truth.check(0)
+        >>> truth.unsaved
+        True
         """
-        keys, span = self._keys(self._label(label)), self.frame_range(frames)
-        if len(keys) < 2:
-            raise SpacetimeError(f"Draw label {label} in two frames or more, to interpolate between them.")
+        return self.ledger.unsaved
 
-        def masks() -> Iterator[tuple[int, np.ndarray]]:
-            for t, mask in interpolated(self._mask_of(label), keys, span):
-                progress("Interpolating", (t - span.start) / len(span))
-                yield t, mask
+    def mark_saved(self) -> None:
+        """Note that the last record taken is safely stored."""
+        self.ledger.note("revisions", sorted(self.history.revisions))
+        self.ledger.mark_saved(self._recorded)
 
-        return self._fill("Interpolate", label, masks(), overwrite)
+    def protect(self) -> Self:
+        """From now on, keep every change where `unsaved_annotations` finds it if this process ends without saving.
+
+        Returns
+        -------
+        Annotation
+            The same one.
+
+        Examples
+        --------
+        >>> truth = st.Annotation.empty(np.zeros((3, 8, 8))).protect()
+        >>> truth.check(0)  # on disk at once
+        """
+        if self.ledger.path is None:
+            self.ledger.note("revisions", sorted(self.history.revisions))
+            self.ledger.move(recovery.new_recovery_file())
+        return self
+
+    def release(self) -> None:
+        """Stop protecting, and leave any unsaved work for `unsaved_annotations` to find.
+
+        Examples
+        --------
+        >>> truth = st.Annotation.empty(np.zeros((3, 8, 8))).protect()
+        >>> truth.check(0)
+        >>> truth.release()
+        >>> st.unsaved_annotations()[0].shape
+        (3, 8, 8)
+        """
+        if self.ledger.path is not None:
+            self.ledger.move(None)
+
+    @classmethod
+    def recover(cls, path: str | os.PathLike[str]) -> Self:
+        """Carry on with an annotation that was left unsaved. It stays protected.
+
+        Parameters
+        ----------
+        path : path
+            That of one of `unsaved_annotations()`.
+
+        Returns
+        -------
+        Annotation
+
+        Examples
+        --------
+        >>> truth = st.Annotation.empty(np.zeros((3, 8, 8))).protect()
+        >>> truth.name_label(1, "fly")
+        >>> truth.release()
+        >>> st.Annotation.recover(st.unsaved_annotations()[0].path).classes
+        {1: 'fly'}
+        """
+        found = cls(recovery.reopen(Path(path)))
+        found.history.revisions.update(found.ledger.revisions)
+        return found

@@ -4,185 +4,254 @@ from collections import Counter
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from napari_spacetime.annotation.drawing import Drawing
+from napari_spacetime.annotation.document import Document, Frames
+from napari_spacetime.annotation.editing import (
+    mask_reader,
+    matching_clip,
+    note_filled,
+    open_frames,
+    relabel,
+    undrawn_labels,
+    valid_label,
+)
 from napari_spacetime.annotation.examples import Examples
 from napari_spacetime.annotation.mending import mended
-from napari_spacetime.annotation.review import Frames
+from napari_spacetime.annotation.relabelling import name_label
 from napari_spacetime.annotation.splitting import divided
-from napari_spacetime.annotation.strokes import stroke_mask
+from napari_spacetime.annotation.strokes import as_points, stroke_mask
 from napari_spacetime.core.progress import Progress, silent
 from napari_spacetime.core.progress import span as part_of
 from napari_spacetime.errors import SpacetimeError
 
 
-class StrokeTools(Drawing):
-    """The part of `Annotation` that labels and splits by example."""
+def add_stroke(truth: Document, frame: int, points: ArrayLike, label: int, width: float = 5.0) -> None:
+    """Point out an example of `label`, or with 0 of the background, by a stroke through (y, x) `points`.
 
-    def examples(self, stack: Any, *, progress: Progress = silent) -> Examples:
-        """What the strokes show of each label, in a form that can be saved and can label other clips.
+    Parameters
+    ----------
+    frame
+        One frame.
+    points
+        (y, x) for each point, in pixels.
+    label
+        What the stroke shows.
+    width
+        That of the brush, in pixels.
 
-        Parameters
-        ----------
-        stack
-            The clip.
-        progress
-            Called with a stage and the share done.
+    Examples
+    --------
+    >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
+    >>> truth.add_stroke(0, [(1, 1), (1, 6)], label=0)
+    >>> len(truth.strokes)
+    1
+    """
+    path = as_points(points, 1).round(1)
+    if not 0 < width < np.inf:
+        raise SpacetimeError(f"A stroke's width must be a positive number of pixels, not {width}.")
+    if not stroke_mask(path, width, truth.shape[1:]).any():
+        raise SpacetimeError("The stroke lies outside the frame.")
+    stroke = [truth.frame_range(frame)[0], valid_label(truth, label, 0), path.tolist(), float(width)]
+    with truth.step("Stroke"):
+        truth.ledger.update(strokes=[*truth.ledger.state["strokes"], stroke])
 
-        Returns
-        -------
-        Examples
 
-        Examples
-        --------
-        >>> stack = np.random.default_rng(0).normal(size=(6, 32, 64)) * (np.arange(64) < 32)
-        >>> truth = st.Annotation.empty(stack)
-        >>> truth.add_stroke(2, [(4, 10), (28, 10)], 1)
-        >>> truth.add_stroke(2, [(4, 54), (28, 54)], 2)
-        >>> list(truth.examples(stack).cells)
-        [1, 2]
-        """
-        if len({stroke.label for stroke in self.strokes}) < 2:
-            raise SpacetimeError("Draw strokes for two labels or more first; the background counts as one.")
-        return Examples.gather(self._clip(stack), self.strokes, self.classes, progress)
+def clear_strokes(truth: Document, frames: Frames = None) -> None:
+    """Remove the example strokes in `frames`.
 
-    def label_by_example(
-        self,
-        stack: Any,
-        examples: Examples | None = None,
-        frames: Frames = None,
-        *,
-        appearance: bool = True,
-        overwrite: bool = False,
-        progress: Progress = silent,
-    ) -> int:
-        """Give each pixel the label of the `examples` that it is most like; by default, those under the strokes.
+    Parameters
+    ----------
+    frames
+        One frame, a (start, stop), or None for all.
 
-        Without `appearance`, colour and contrast are ignored. Labels with no examples, and what was drawn, stay. A
-        label that was accepted, followed or imported is only mended: pixels change where they are like a stroke.
+    Examples
+    --------
+    >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
+    >>> truth.add_stroke(0, [(1, 1)], label=1)
+    >>> truth.clear_strokes()
+    >>> truth.strokes
+    []
+    """
+    span = truth.frame_range(frames)
+    with truth.step("Clear strokes"):
+        truth.ledger.update(strokes=[list(stroke) for stroke in truth.strokes if stroke.frame not in span])
 
-        Parameters
-        ----------
-        stack
-            The clip.
-        examples
-            Saved examples, or None for this annotation's strokes.
-        frames
-            One frame, a (start, stop), or None for all.
-        appearance
-            Whether colour and contrast count, beside behaviour.
-        overwrite
-            Whether to cover other labels.
-        progress
-            Called with a stage and the share done.
 
-        Returns
-        -------
-        int
-            How many frames changed.
+def examples(truth: Document, stack: Any, *, progress: Progress = silent) -> Examples:
+    """What the strokes show of each label, in a form that can be saved and can label other clips.
 
-        Examples
-        --------
-        >>> stack = np.random.default_rng(0).normal(size=(6, 32, 64)) * (np.arange(64) < 32)
-        >>> truth = st.Annotation.empty(stack)
-        >>> truth.add_stroke(2, [(4, 10), (28, 10)], 1)
-        >>> truth.add_stroke(2, [(4, 54), (28, 54)], 2)
-        >>> truth.label_by_example(stack)
-        6
-        """
-        clip, wanted, span = self._clip(stack), set(self._open(frames)), self.frame_range(frames)
-        settled, stroked = self._settled() if examples is None else [], {stroke.label for stroke in self.strokes}
-        afresh, changed = not settled or bool(stroked - {0, *settled}), set()
-        with self.step("Label by example"):
-            if settled:
-                part = part_of(progress, 0, 0.5 if afresh else 1)
-                for t, new in mended(clip, self._ledger.read, settled, self.strokes, span, appearance, part):
-                    drawn = self._ledger.contents(t).drawn
-                    new[np.isin(new, list(drawn)) | np.isin(self._ledger.read(t), list(drawn))] = -1
-                    if t in wanted and self._relabel(t, new, []):
-                        changed.add(t)
-            if afresh:
-                part = part_of(progress, 0.5 if settled else 0, 1)
-                own = self.examples(clip, progress=part_of(part, 0, 0.1)) if examples is None else examples
-                taught = {self._label(label, 0) for label in own.cells} - set(settled)
-                for t, new in own.classify(clip, span, appearance, part_of(part, 0.1, 1)):
-                    if t in wanted and self._put_classes(t, new * ~np.isin(new, settled), taught, overwrite):
-                        changed.add(t)
-                self._note_filled(wanted)
-                self._set(by_example=sorted(taught.union(self._ledger.state.get("by_example", [])) - {0}))
-                for label in own.names.keys() - self.classes.keys() - {0}:
-                    self.name_label(label, own.names[label])
-        return len(changed)
+    Parameters
+    ----------
+    stack
+        The clip.
+    progress
+        Called with a stage and the share done.
 
-    def _settled(self) -> list[int]:
-        """The labels that another tool has filled frames with, and that the strokes are about."""
-        filled = self._undrawn() - set(self._ledger.state.get("by_example", []))
-        stroked = {stroke.label for stroke in self.strokes}
-        under = {self._label_under(stroke) for stroke in self.strokes if not stroke.label}
-        return sorted(filled if stroked == {0} and filled.isdisjoint(under) else filled & (stroked | under))
+    Returns
+    -------
+    Examples
 
-    def _put_classes(self, t: int, new: np.ndarray, taught: set[int], overwrite: bool) -> bool:
-        held = self._ledger.contents(t)
-        drawn, others = list(held.drawn & taught), list(held.labels - taught)
-        if drawn or others:
-            old = self._ledger.read(t)
-            new = np.where(np.isin(new, drawn), 0, new)
-            new = np.where(np.isin(old, drawn) | (np.isin(old, others) & ((new == 0) | (not overwrite))), old, new)
-        return self._ledger.write(t, new, held.drawn)
+    Examples
+    --------
+    >>> stack = np.random.default_rng(0).normal(size=(6, 32, 64)) * (np.arange(64) < 32)
+    >>> truth = st.Annotation.empty(stack)
+    >>> truth.add_stroke(2, [(4, 10), (28, 10)], 1)
+    >>> truth.add_stroke(2, [(4, 54), (28, 54)], 2)
+    >>> list(truth.examples(stack).cells)
+    [1, 2]
+    """
+    return _gathered(truth, stack, progress)
 
-    def label_under_strokes(self) -> int:
-        """The label that strokes of two or more labels lie on; of several, the one stroked last.
 
-        Returns
-        -------
-        int
+def _gathered(truth: Document, stack: Any, progress: Progress) -> Examples:
+    if len({stroke.label for stroke in truth.strokes}) < 2:
+        raise SpacetimeError("Draw strokes for two labels or more first; the background counts as one.")
+    return Examples.gather(matching_clip(truth, stack), truth.strokes, truth.classes, progress)
 
-        Examples
-        --------
-        >>> truth = st.Annotation.from_labels(np.full((3, 16, 32), 7))
-        >>> truth.add_stroke(0, [(8, 4)], label=1)
-        >>> truth.add_stroke(0, [(8, 28)], label=2)
-        >>> truth.label_under_strokes()
-        7
-        """
-        under = [(self._label_under(stroke), stroke.label) for stroke in self.strokes]
-        for label, _ in reversed(under):
-            if label and len({new for old, new in under if old == label}) > 1:
-                return label
-        raise SpacetimeError("Draw a stroke on each part of the label to split, each with the label that it is to get.")
 
-    def _label_under(self, stroke: Any) -> int:
-        covered = self._ledger.read(stroke.frame)[stroke_mask(stroke.points, stroke.width, self.shape[1:])]
-        return Counter(covered.tolist()).most_common(1)[0][0]
+def label_by_example(
+    truth: Document,
+    stack: Any,
+    examples: Examples | None = None,
+    frames: Frames = None,
+    *,
+    appearance: bool = True,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> int:
+    """Give each pixel the label of the `examples` that it is most like; by default, those under the strokes.
 
-    def split_by_strokes(self, stack: Any, frames: Frames = None, *, progress: Progress = silent) -> int:
-        """Share out `label_under_strokes()` among the labels of the strokes that lie on it.
+    Without `appearance`, colour and contrast are ignored. Labels with no examples, and what was drawn, stay. A
+    label that was accepted, followed or imported is only mended: pixels change where they are like a stroke.
 
-        Parameters
-        ----------
-        stack
-            The clip.
-        frames
-            One frame, a (start, stop), or None for all.
-        progress
-            Called with a stage and the share done.
+    Parameters
+    ----------
+    stack
+        The clip.
+    examples
+        Saved examples, or None for this annotation's strokes.
+    frames
+        One frame, a (start, stop), or None for all.
+    appearance
+        Whether colour and contrast count, beside behaviour.
+    overwrite
+        Whether to cover other labels.
+    progress
+        Called with a stage and the share done.
 
-        Returns
-        -------
-        int
-            How many frames changed.
+    Returns
+    -------
+    int
+        How many frames changed.
 
-        Examples
-        --------
-        >>> stack = np.random.default_rng(0).normal(size=(6, 32, 64)) * (np.arange(64) < 32)
-        >>> truth = st.Annotation.from_labels(np.ones(stack.shape, int))
-        >>> truth.add_stroke(2, [(4, 10), (28, 10)], 1)
-        >>> truth.add_stroke(2, [(4, 54), (28, 54)], 2)
-        >>> truth.split_by_strokes(stack), truth.used_labels()
-        (6, [1, 2])
-        """
-        clip, label, span = self._clip(stack), self.label_under_strokes(), self.frame_range(frames)
-        strokes = [stroke for stroke in self.strokes if self._label_under(stroke) == label]
-        with self.step("Split"):
-            sides = divided(clip, self._mask_of(label), strokes, span, progress)
-            return sum(self._relabel(t, new, [label]) for t, new in sides)
+    Examples
+    --------
+    >>> stack = np.random.default_rng(0).normal(size=(6, 32, 64)) * (np.arange(64) < 32)
+    >>> truth = st.Annotation.empty(stack)
+    >>> truth.add_stroke(2, [(4, 10), (28, 10)], 1)
+    >>> truth.add_stroke(2, [(4, 54), (28, 54)], 2)
+    >>> truth.label_by_example(stack)
+    6
+    """
+    clip, wanted, span = matching_clip(truth, stack), set(open_frames(truth, frames)), truth.frame_range(frames)
+    settled, stroked = _settled(truth) if examples is None else [], {stroke.label for stroke in truth.strokes}
+    afresh, changed = not settled or bool(stroked - {0, *settled}), set()
+    with truth.step("Label by example"):
+        if settled:
+            part = part_of(progress, 0, 0.5 if afresh else 1)
+            for t, new in mended(clip, truth.ledger.read, settled, truth.strokes, span, appearance, part):
+                drawn = truth.ledger.contents(t).drawn
+                new[np.isin(new, list(drawn)) | np.isin(truth.ledger.read(t), list(drawn))] = -1
+                if t in wanted and relabel(truth, t, new, []):
+                    changed.add(t)
+        if afresh:
+            part = part_of(progress, 0.5 if settled else 0, 1)
+            own = _gathered(truth, clip, part_of(part, 0, 0.1)) if examples is None else examples
+            taught = {valid_label(truth, label, 0) for label in own.cells} - set(settled)
+            for t, new in own.classify(clip, span, appearance, part_of(part, 0.1, 1)):
+                if t in wanted and _put_classes(truth, t, new * ~np.isin(new, settled), taught, overwrite):
+                    changed.add(t)
+            note_filled(truth, wanted)
+            truth.ledger.update(by_example=sorted(taught.union(truth.ledger.state.get("by_example", [])) - {0}))
+            for label in own.names.keys() - truth.classes.keys() - {0}:
+                name_label(truth, label, own.names[label])
+    return len(changed)
+
+
+def _settled(truth: Document) -> list[int]:
+    """The labels that another tool has filled frames with, and that the strokes are about."""
+    filled = undrawn_labels(truth) - set(truth.ledger.state.get("by_example", []))
+    stroked = {stroke.label for stroke in truth.strokes}
+    under = {_label_under(truth, stroke) for stroke in truth.strokes if not stroke.label}
+    return sorted(filled if stroked == {0} and filled.isdisjoint(under) else filled & (stroked | under))
+
+
+def _put_classes(truth: Document, t: int, new: np.ndarray, taught: set[int], overwrite: bool) -> bool:
+    held = truth.ledger.contents(t)
+    drawn, others = list(held.drawn & taught), list(held.labels - taught)
+    if drawn or others:
+        old = truth.ledger.read(t)
+        new = np.where(np.isin(new, drawn), 0, new)
+        new = np.where(np.isin(old, drawn) | (np.isin(old, others) & ((new == 0) | (not overwrite))), old, new)
+    return truth.ledger.write(t, new, held.drawn)
+
+
+def label_under_strokes(truth: Document) -> int:
+    """The label that strokes of two or more labels lie on; of several, the one stroked last.
+
+    Returns
+    -------
+    int
+
+    Examples
+    --------
+    >>> truth = st.Annotation.from_labels(np.full((3, 16, 32), 7))
+    >>> truth.add_stroke(0, [(8, 4)], label=1)
+    >>> truth.add_stroke(0, [(8, 28)], label=2)
+    >>> truth.label_under_strokes()
+    7
+    """
+    under = [(_label_under(truth, stroke), stroke.label) for stroke in truth.strokes]
+    for label, _ in reversed(under):
+        if label and len({new for old, new in under if old == label}) > 1:
+            return label
+    raise SpacetimeError("Draw a stroke on each part of the label to split, each with the label that it is to get.")
+
+
+def _label_under(truth: Document, stroke: Any) -> int:
+    covered = truth.ledger.read(stroke.frame)[stroke_mask(stroke.points, stroke.width, truth.shape[1:])]
+    return Counter(covered.tolist()).most_common(1)[0][0]
+
+
+def split_by_strokes(truth: Document, stack: Any, frames: Frames = None, *, progress: Progress = silent) -> int:
+    """Share out `label_under_strokes()` among the labels of the strokes that lie on it.
+
+    Parameters
+    ----------
+    stack
+        The clip.
+    frames
+        One frame, a (start, stop), or None for all.
+    progress
+        Called with a stage and the share done.
+
+    Returns
+    -------
+    int
+        How many frames changed.
+
+    Examples
+    --------
+    >>> stack = np.random.default_rng(0).normal(size=(6, 32, 64)) * (np.arange(64) < 32)
+    >>> truth = st.Annotation.from_labels(np.ones(stack.shape, int))
+    >>> truth.add_stroke(2, [(4, 10), (28, 10)], 1)
+    >>> truth.add_stroke(2, [(4, 54), (28, 54)], 2)
+    >>> truth.split_by_strokes(stack), truth.used_labels()
+    (6, [1, 2])
+    """
+    clip, label, span = matching_clip(truth, stack), label_under_strokes(truth), truth.frame_range(frames)
+    strokes = [stroke for stroke in truth.strokes if _label_under(truth, stroke) == label]
+    with truth.step("Split"):
+        sides = divided(clip, mask_reader(truth, label), strokes, span, progress)
+        return sum(relabel(truth, t, new, [label]) for t, new in sides)

@@ -43,7 +43,7 @@ class CocoWriter:
             self._file.write("}\n")
 
     def start_clip(self, name: str, names: Mapping[int, str], unnamed: str | None = None) -> None:
-        """Begin a clip whose labels have the classes `names`. Others are `unnamed`, or by default each a class."""
+        """Begin a clip whose labels have the classes `names`. All others are of the class `unnamed`, or "object"."""
         self._videos.append({"id": len(self._videos) + 1, "name": name})
         self._names, self._unnamed = names, unnamed
         self._images_before = self._images[-1]["id"] if self._images else 0
@@ -56,7 +56,7 @@ class CocoWriter:
         self._images.append(image | {"file_name": file_name, "height": frame.shape[0], "width": frame.shape[1]})
         for label, shape in _shapes(frame):
             self._count += 1
-            name = self._names.get(label) or self._unnamed or f"label {label}"
+            name = self._names.get(label) or self._unnamed or "object"
             category = self._categories.setdefault(name, len(self._categories) + 1)
             ids = {"id": self._count, "image_id": image["id"], "category_id": category, "track_id": label, "iscrowd": 0}
             self._file.write(("\n" if self._count == 1 else ",\n") + json.dumps(ids | shape))
@@ -75,6 +75,7 @@ def export_coco(
 ) -> Path:
     """Write an image per frame and an annotation per label in it. Labels that share a name share a category.
 
+    Those without a name are of the category "object".
     Each annotation's `track_id` is its label, and each image's `frame_id` is its frame in the source. If the labels lie
     on a folder's own pictures, the images are those. Otherwise the frames go to a folder beside the file, named as it
     is with "_frames".

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from napari_spacetime.annotation.proposals import background_of, without_background
 from napari_spacetime.core.lazy import LazyVolume, Volume, fetch
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.registry import KINDS, load_code
@@ -53,10 +54,15 @@ def of_energy(energy: Any) -> Exportable:
 
 
 def of_grouping(grouping: Any) -> Exportable:
-    """The regions, named by their kind."""
-    regions = grouping.regions
+    """The regions, named by their kind. Only the TIFF, which is `grouping.labels`, holds the background."""
+    regions, background = grouping.regions, background_of(grouping)
     names = dict(zip(regions["label"].tolist(), map(str, regions["kind"]), strict=True))
-    return Exportable(grouping.labels, table=lambda: regions, names=names)
+    return Exportable(
+        without_background(grouping.labels, grouping),
+        table=lambda: regions,
+        names={label: name for label, name in names.items() if label not in background},
+        others={"tiff": lambda: Exportable(grouping.labels, names=names)},
+    )
 
 
 def of_discovery(found: Any) -> Exportable:

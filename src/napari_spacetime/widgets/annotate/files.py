@@ -71,20 +71,25 @@ def export_button(panel: Panel, layer: Callable[[], Layer]) -> QPushButton:
         (truths, clips), suffix = parts(layers), EXPORT_FORMATS[format]
         name = suggest_path(layer(), f"_truth{suffix or '_' + format}")
         if path := panel.ask_path(f"Export as {_EXPORTS[format]}", name, f"*{suffix}" if suffix else "New folder (*)"):
-            frames = sum(truth.exported.sum() for truth in truths)
-            which = "checked frames" if all(truth.checked.any() for truth in truths) else "frames"
-            count = f" with {frames} {which}" * (format in ("dataset", "mot", "ctc", "png", "coco"))
+            only = only_checked.isChecked()
+            frames = sum((truth.checked if only else truth.exported).sum() for truth in truths)
+            count = f" with {frames} {'checked ' * only}frames" * (format in ("dataset", "mot", "ctc", "png", "coco"))
 
             def job(progress: Progress) -> Path:
+                chosen = [truth.checked_only() for truth in truths] if only else truths
                 if every:
-                    return io.export_dataset(truths, path, format, clips=clips, progress=progress)
-                return io.export(truths[0], path, format, progress, clip=clips[0])
+                    return io.export_dataset(chosen, path, format, clips=clips, progress=progress)
+                return io.export(chosen[0], path, format, progress, clip=clips[0])
 
             panel.runner.start(job, lambda done: panel.message.say(f"Wrote {done}{count}."), "Exporting", True)
 
     entries = {f"{name}…": partial(write, format) for format, name in _EXPORTS.items()}
     entries["One data set of all open clips…"] = partial(write, "dataset", every=True)
-    return menu_button(panel, "Export", "Write the ground truth for other programs.", entries)
+    button = menu_button(panel, "Export", "Write the ground truth for other programs.", entries)
+    button.menu().addSeparator()
+    only_checked = button.menu().addAction("Only the checked frames")
+    only_checked.setCheckable(True)
+    return button
 
 
 class Starter:
@@ -124,7 +129,7 @@ class Starter:
 
     def _start(self, from_proposals: bool) -> None:
         source = self.clip.source()
-        start = annotate.proposals_of(self._choices.proposals_layer, source) if from_proposals else None
+        start = annotate.start_from(self._choices.proposals_layer, source) if from_proposals else None
         self._panel.runner.start(partial(annotate.new_annotation, source, start), partial(self._show, source))
 
     def _import(self, mode: str, filters: str) -> None:

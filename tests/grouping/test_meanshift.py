@@ -4,7 +4,6 @@ from hypothesis import strategies as some
 
 import napari_spacetime as st
 from napari_spacetime.grouping import group_features
-from napari_spacetime.grouping.features.cells import UNIT, plain_cells
 from napari_spacetime.grouping.paper.meanshift import find_modes
 from tests import textures
 
@@ -24,8 +23,7 @@ def literal_modes(values, space, time, bandwidth):
 
 
 def our_modes(values, space, time, bandwidth):
-    modes = find_modes(plain_cells(values).features, (time, space, space), bandwidth / UNIT, 100, slice(None))
-    return UNIT * modes[..., : len(values)].reshape(-1, len(values))
+    return find_modes(values.swapaxes(0, 1), (time, space, space), bandwidth, slice(None)).reshape(-1, len(values))
 
 
 def test_with_cells_of_one_voxel_the_modes_are_those_of_the_paper():

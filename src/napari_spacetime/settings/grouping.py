@@ -31,6 +31,14 @@ class GroupingSettings(Settings):
         high=1,
         advanced=False,
     )
+    count: int | None = setting(
+        None,
+        "Number of animals",
+        "How many animals there are, if you know. The 'paper' method does not use it.",
+        low=1,
+        high=1e6,
+        advanced=False,
+    )
     preset: Literal["auto", "paper"] = setting(
         "auto",
         "Preset",

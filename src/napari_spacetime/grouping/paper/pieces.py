@@ -5,15 +5,19 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from napari_spacetime.core.lanes import LANES
-from napari_spacetime.grouping.features.cells import UNIT, Cells, plain_cells
+from napari_spacetime.grouping.features.cells import UNIT, Cells, as_lanes, plain_cells
 from napari_spacetime.grouping.filtering import cell_energies
 from napari_spacetime.grouping.merging.graph import Graph, cell_graph, components, faces, stepped_borders
 from napari_spacetime.grouping.merging.merger import Merger
 from napari_spacetime.grouping.merging.pieces import SPECK, WindowPieces, link_windows, seam
-from napari_spacetime.grouping.paper.meanshift import agreeing, find_modes
+from napari_spacetime.grouping.paper.meanshift import find_modes
 from napari_spacetime.grouping.plan import GroupingPlan
 
-_MOST_SHIFTS = 100
+
+def agreeing(modes: np.ndarray, pairs: np.ndarray, threshold: float) -> np.ndarray:
+    """Those `pairs` of cells whose modes are nearer than `threshold`, the paper's tau."""
+    first, second = modes.reshape(-1, LANES)[pairs.T]
+    return pairs[np.linalg.norm(first - second, axis=1) < threshold]
 
 
 def paper_costs(graph: Graph) -> np.ndarray:
@@ -36,7 +40,10 @@ def paper_cells(plan: GroupingPlan, grey: np.ndarray, start: int, stop: int) -> 
 
 def paper_pieces(plan: GroupingPlan, cells: Cells, own: slice) -> tuple[WindowPieces, np.ndarray]:
     """The pieces of `cells[own]`, and the piece of each of those cells."""
-    modes = find_modes(cells.features, plan.reach, (plan.settings.range_bandwidth or 0) / UNIT, _MOST_SHIFTS, own)
+    features = np.moveaxis(cells.features[..., :6], 3, 1)
+    modes = as_lanes(
+        np.moveaxis(find_modes(features, plan.reach, (plan.settings.range_bandwidth or 0) / UNIT, own), 3, 0)
+    )
     cells = Cells(modes, cells.weights[own], cells.shifts[own])
     every = np.arange(cells.weights.size).reshape(cells.weights.shape)
     pieces = components(every.size, agreeing(modes, faces(cells, every)[0], _threshold(plan))).reshape(every.shape)

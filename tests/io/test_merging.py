@@ -86,6 +86,14 @@ def test_a_new_run_keeps_a_result_that_was_corrected(tmp_path):
     assert [result.settings.scale for result in st.load_all(path)] == [2, 1]
 
 
+def test_a_measurement_replaces_only_one_of_the_same_masks(tmp_path):
+    atrium, ventricle = np.zeros((2, *SHAPE[1:]), int)
+    atrium[1:5, 1:5], ventricle[6:11, 6:12] = 1, 1
+    for masks, fps in ((atrium, 1), (ventricle, 1), (atrium, 2)):
+        path = st.measure(noise(0, SHAPE), masks, fps=fps).save(tmp_path / "a")
+    assert [(np.sum(one.labels), one.geometry.fps) for one in st.load_all(path)] == [(30, 1), (16, 2)]
+
+
 def test_saves_at_the_same_time_lose_nothing(tmp_path):
     annotations = [truth(noise(0, SHAPE), label) for label in range(1, 5)]
     with ThreadPoolExecutor(4) as pool:

@@ -31,6 +31,14 @@ def outlines(mask: np.ndarray) -> list[np.ndarray]:
     return paths
 
 
+def _position(frame: int | None, geometry: Geometry) -> dict[str, Any]:
+    """ImageJ takes a plain position for the plane if there are planes, and otherwise for the frame."""
+    plane = geometry.source.plane if geometry.source else None
+    if frame is None or plane is None:
+        return {"position": frame}
+    return {"t": frame, "z": None if isinstance(plane, str) else plane}  # a projection's outlines hold in every plane
+
+
 def _rois(picture: np.ndarray, frame: int | None, geometry: Geometry) -> Iterator[Any]:
     from roifile import ROI_OPTIONS, ROI_TYPE, ImagejRoi
     from scipy.ndimage import find_objects
@@ -45,7 +53,7 @@ def _rois(picture: np.ndarray, frame: int | None, geometry: Geometry) -> Iterato
             for path in outlines(places[box] == place)
         ]
         name = f"label {label:.0f}" + ("" if frame is None else f" frame {frame}")
-        roi = ImagejRoi.frompoints(np.concatenate(paths), name=name, position=frame)
+        roi = ImagejRoi.frompoints(np.concatenate(paths), name=name, **_position(frame, geometry))
         roi.roitype, roi.options, roi.right, roi.bottom = (
             ROI_TYPE.POLYGON,
             ROI_OPTIONS.NONE,

@@ -1,7 +1,7 @@
 """What a save does to the results that are in its folder already.
 
 One rule: a stored result goes only for a newer version of itself. That is one that was loaded from it or saved as it
-or, if a tool can make it again, a new run of that tool on the same frames.
+or, if a tool can make it again, a new run of that tool on the same frames and the same masks.
 """
 
 from collections.abc import Sequence
@@ -86,7 +86,8 @@ def _place(entry: Entry) -> list[int]:
 
 
 def _same_run(one: Entry, other: Entry) -> bool:
-    """Whether both are of one kind and cover the same pixels of the same channel and plane."""
+    """Whether both are of one kind and cover the same pixels of the same channel and plane, with the same masks."""
     images = {source.image for source in map(_source, (one, other)) if source}
     alike = (one["kind"], one["shape"], _place(one)) == (other["kind"], other["shape"], _place(other))
+    alike = alike and one.get("masks") == other.get("masks")
     return alike and len(images) < 2 and _same_footage(one, other) is not False

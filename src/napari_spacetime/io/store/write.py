@@ -1,6 +1,6 @@
 """Saving results."""
 
-import filecmp
+import hashlib
 import os
 import shutil
 import uuid
@@ -29,6 +29,8 @@ from napari_spacetime.io.store.read import count_chunks, moving
 
 _OF_ONE_SAVE = ("fingerprint", "summary")
 """Notes by which a batch vouches for a folder as it wrote it, and which no later save may inherit."""
+_FROM_MASKS = ("measurement", "tracks")
+"""Kinds whose labels come from masks that the user gave, and may be the only copy of those."""
 
 
 @public
@@ -43,8 +45,8 @@ def save(
     """Write results to one OME-Zarr folder, and keep whatever else it holds.
 
     A result replaces the version of itself that it was loaded from or last saved as. Failing that, it replaces an
-    earlier run of its tool on the same frames, unless someone has corrected that one. The folder changes whole or not
-    at all. Lazy arrays are computed block by block as they are written.
+    earlier run of its tool on the same frames and masks, unless someone has corrected that one. The folder changes
+    whole or not at all. Lazy arrays are computed block by block as they are written.
 
     Parameters
     ----------
@@ -149,6 +151,9 @@ def _write_parts(
         stored["chunks"] = count_chunks(parts / stored["path"])
         if stored["labels"]:
             write_group((parts / stored["path"]).parent, {"ome": layout.label_metadata(found[copy])})
+    for entry in entries:
+        if entry["kind"] in _FROM_MASKS:
+            entry["masks"] = _digest(parts / array["path"] for array in entry["arrays"].values() if array["labels"])
 
 
 def _commit(
@@ -177,12 +182,18 @@ def _commit(
 def _identical(folder: Path, entry: Entry, other_folder: Path, other: Entry) -> bool:
     """Whether two stored results are the same, down to the bytes of their files."""
 
-    def files(root: Path, listed: Entry) -> dict[tuple[int, Path], Path]:
-        places = [root / array["path"] for array in listed["arrays"].values()]
-        places += [root / place for place in listed["tables"].values()]
-        return {(i, f.relative_to(place)): f for i, place in enumerate(places) for f in place.rglob("*") if f.is_file()}
+    def digest(root: Path, listed: Entry) -> str:
+        places = [*(array["path"] for array in listed["arrays"].values()), *listed["tables"].values()]
+        return _digest(root / place for place in places)
 
-    if any(entry[key] != other[key] for key in ("kind", "geometry", "values")):
-        return False
-    ours, theirs = files(folder, entry), files(other_folder, other)
-    return ours.keys() == theirs.keys() and all(filecmp.cmp(ours[key], theirs[key], shallow=False) for key in ours)
+    alike = all(entry[key] == other[key] for key in ("kind", "geometry", "values"))
+    return alike and digest(folder, entry) == digest(other_folder, other)
+
+
+def _digest(places: Iterable[Path]) -> str:
+    """Of the names and the bytes of all files in these folders."""
+    digest = hashlib.sha256()
+    for number, place in enumerate(places):
+        for file in sorted(filter(Path.is_file, place.rglob("*"))):
+            digest.update(f"{number}/{file.relative_to(place).as_posix()}".encode() + file.read_bytes())
+    return digest.hexdigest()[:32]

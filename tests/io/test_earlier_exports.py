@@ -1,0 +1,50 @@
+"""An export replaces an earlier one, and no file of the user's own."""
+
+import json
+import zipfile
+
+import numpy as np
+import pytest
+import roifile
+import tifffile
+
+import napari_spacetime as st
+from napari_spacetime.io.exports.earlier import spare_other_files
+
+LABELS = np.zeros((3, 16, 24), np.uint8)
+LABELS[:, 4:9, 4:9] = 1
+
+
+def saved_by_fiji(path):
+    with zipfile.ZipFile(path) as file:
+        held = {name: file.read(name) for name in file.namelist()}
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as file:
+        for name, data in held.items():
+            file.writestr(name, data)
+
+
+OWN = {
+    "RoiSet.zip": saved_by_fiji,
+    "drawn.zip": lambda path: roifile.roiwrite(path, [roifile.ImagejRoi.frompoints([[1, 2], [3, 4]])], mode="w"),
+    "edited.json": lambda path: path.write_text(json.dumps(json.loads(path.read_text()))),
+    "notes.json": lambda path: path.write_text('{"mouse": 12}', encoding="utf-8-sig"),
+    "Results.csv": lambda path: path.write_text("label,area\n1,25\n"),
+    "drawing.svg": lambda path: path.write_text('<?xml version="1.0"?><svg/>'),
+}
+
+
+@pytest.mark.parametrize("name", OWN)
+def test_only_an_earlier_export_is_replaced(tmp_path, name):
+    result = st.Annotation.from_labels(LABELS) if name.endswith("json") else st.measure(LABELS, LABELS)
+    spare_other_files(path := st.export(result, tmp_path / name, clip=LABELS))
+    OWN[name](path)
+    with pytest.raises(st.SpacetimeError, match=f"{name} is not an earlier export"):
+        spare_other_files(path)
+
+
+@pytest.mark.parametrize(("plane", "z"), [(2, 3), ("max", 0)])
+def test_outlines_of_a_z_stack_lie_in_their_frame_and_plane(tmp_path, plane, z):
+    tifffile.imwrite(tmp_path / "a.tif", np.stack([LABELS] * 4, 1), imagej=True, metadata={"axes": "TZYX"})
+    measured = st.measure(st.open_clip(tmp_path / "a.tif", plane=plane).select(frames=(1, 3)), LABELS[1:])
+    rois = roifile.roiread(st.export(measured, tmp_path / "a.zip"))
+    assert [(roi.t_position, roi.z_position) for roi in rois] == [(2, z), (3, z)]

@@ -3,12 +3,11 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy import ndimage
 
 from napari_spacetime.core.box import Box
 from napari_spacetime.core.planes import blur, dilate
 from napari_spacetime.core.pyramid import pool
-from napari_spacetime.discovery.background.recurrence import FEWEST_SAMPLES, TILE, find_recurrence
+from napari_spacetime.discovery.background.recurrence import FEWEST_SAMPLES, members, showing, trace_background
 from napari_spacetime.discovery.clusters.candidate import Candidate
 from napari_spacetime.discovery.images.cells import upsample_nearest
 from napari_spacetime.discovery.images.masks import BoxIndex, close, filled, reframe, shared_area, union
@@ -21,9 +20,6 @@ _NEARLY_AS_FREE = 0.1
 """Samples in which this much more of a place is covered than in the best are as good."""
 _CROWDED = 0.75
 """Where pixels are stable over a greater share of steps, their signatures are a better guide than repetition."""
-_UNLIKE, _BETTER = 0.4, 1.5
-"""A patch of background is wrong if it is so many tolerances from the nearest samples, and so many times as far as the
-samples that agree best are from each other."""
 
 
 def sharpened(shot: Shot, rough: np.ndarray) -> np.ndarray:
@@ -35,30 +31,31 @@ def sharpened(shot: Shot, rough: np.ndarray) -> np.ndarray:
 
 
 def without_crowds(shot: Shot, background: np.ndarray) -> np.ndarray:
-    """The background, mended where it shows a blend of passers-by because they seldom leave the place free.
-
-    There it is taken from the few samples that agree exactly.
-    """
+    """The background, mended where it shows passers-by, or a blend of them, who seldom leave the place free."""
     grid, (samples, cells) = shot.grid, shot.overview
-    if len(samples) < FEWEST_SAMPLES or min(grid.shape) < TILE:
+    known = blur(pool(shot.stillness, grid.side)) > _CROWDED
+    if len(samples) < FEWEST_SAMPLES or known.all():
         return background
     coarse = grid.pool_planes(background)
-    found = find_recurrence(cells, coarse, grid.tolerance(coarse), _UNLIKE)
-    wrong = found.background_distance > _BETTER * found.distance
-    wrong &= blur(pool(shot.stillness, TILE * grid.side))[: wrong.shape[0], : wrong.shape[1]] < _CROWDED
-    mended = background.copy()
-    chosen = np.where(wrong, found.samples, -1)
-    for tiles in ndimage.find_objects(ndimage.label(wrong)[0]):
-        size, frame = TILE * grid.side, shot.sampled.shape
-        stops = (
-            n if part.stop == m else part.stop * size for part, m, n in zip(tiles, wrong.shape, frame, strict=True)
-        )
-        box = Box(tiles[0].start * size, tiles[1].start * size, *stops)
-        used = np.unique(chosen[:, *tiles][:, wrong[tiles]])
-        crops = shot.crops(samples[used], box)
-        which = upsample_nearest(np.searchsorted(used, chosen[:, *tiles]), size, box.shape)
-        seen = median(np.take_along_axis(crops, which[:, None], 0))
-        np.copyto(mended[:, *box.slices], seen, where=upsample_nearest(wrong[tiles], size, box.shape) & ~np.isnan(seen))
+    tolerance = grid.tolerance(coarse)
+    bare = showing(cells, coarse, tolerance)
+    traced = trace_background(cells, tolerance, bare, known)
+    wrong = np.bitwise_count(traced & ~bare) > np.bitwise_count(traced & bare)
+    return with_bare(shot, background, members(traced, len(samples)) & dilate(wrong, 1)) if wrong.any() else background
+
+
+def with_bare(shot: Shot, background: np.ndarray, bare: np.ndarray) -> np.ndarray:
+    """The background, with each cell the mean of those samples of the shot's overview in which it is `bare`, if any."""
+    side, samples, mended = shot.grid.side, shot.overview[0], background.copy()
+    around = Box.around(*np.nonzero(bare.any(0)))
+    box = Box(*(side * edge for edge in around)).grown(side, shot.sampled.shape)
+    total, count = np.zeros((len(background), *box.shape), np.float32), np.zeros(box.shape, np.float32)
+    for k in np.flatnonzero(bare.any((1, 2))):
+        seen = shot.crops(samples[[k]], box)[0]
+        chosen = upsample_nearest(bare[k], side, shot.sampled.shape)[box.slices] & ~np.isnan(seen[0])
+        np.add(total, seen, out=total, where=chosen)
+        count += chosen
+    np.divide(total, count, out=mended[:, *box.slices], where=count > 0)
     return mended
 
 

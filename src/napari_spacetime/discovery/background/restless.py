@@ -15,10 +15,13 @@ from napari_spacetime.core.box import Box
 from napari_spacetime.core.jit import kernel
 from napari_spacetime.core.planes import blur, quantile
 from napari_spacetime.core.pyramid import pool
-from napari_spacetime.discovery.background.recurrence import FEWEST_SAMPLES, TILE
+from napari_spacetime.discovery.background.recurrence import FEWEST_SAMPLES
 from napari_spacetime.discovery.images.cells import Grid, dilate_square, erode_square, upsample_nearest
 from napari_spacetime.discovery.images.masks import across_outline, filled
 from napari_spacetime.discovery.images.planes import distance, larger
+
+TILE = 4
+"""Cells along the side of a tile. A patch is a tile and, with less weight, the eight around it."""
 
 # Where the background is restless. Activity is a patch's mean absolute difference from it, in tolerances.
 _ACTIVE = 0.5

@@ -58,11 +58,12 @@ class Candidate:
     def seen_during(self, samples: range, box: Box) -> np.ndarray:
         """For each pixel of `box`, in how many of these samples it is the stable thing in front."""
         shared = np.minimum(self.intervals.last + 1, samples.stop) - np.maximum(self.intervals.first, samples.start)
-        counts = np.bincount(self._flat, np.maximum(shared, 0) * self._density, self.mask.size)
+        counts = np.bincount(self._flat, np.maximum(shared, 0) * self.density, self.mask.size)
         return reframe(counts.reshape(self.box.shape), self.box, box)
 
     @cached_property
-    def _density(self) -> np.ndarray:
+    def density(self) -> np.ndarray:
+        """For each interval, the share of its samples that show it."""
         return self.intervals.seen / (self.intervals.last + 1 - self.intervals.first)
 
     @cached_property

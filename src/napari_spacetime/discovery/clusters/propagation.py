@@ -35,9 +35,11 @@ def find_candidates(
     checkpoint: Callable[[], None],
 ) -> list[Candidate]:
     """Explain the intervals that are not `ground` and last `rest` samples by few objects; the best attested first."""
-    lasting = np.flatnonzero(ground | (signatures.seen >= rest))
-    signatures, starts = signatures.take(lasting).joined(states[lasting])
-    states, ground = states[lasting[starts]], ground[lasting[starts]]
+    # First what merely paused before a thing is left out, so that the views of that thing add up to its rest.
+    for unless_lasting in (_interrupts(signatures, states, ground), True):
+        left = np.flatnonzero(ground | ~(unless_lasting & (signatures.seen < rest)))
+        signatures, starts = signatures.take(left).joined(states[left])
+        states, ground = states[left[starts]], ground[left[starts]]
     items = np.flatnonzero(~ground)
     if not len(items):
         return []
@@ -73,6 +75,13 @@ def find_candidates(
         if len(found.intervals) >= min_area / 2 and not _is_seam(found, large.near(found.box)):
             large.put(len(large.items), found, found.box)
     return large.items
+
+
+def _interrupts(signatures: Signatures, states: np.ndarray, ground: np.ndarray) -> np.ndarray:
+    """Whether each interval comes just before or after a thing that its pixel shows for longer in all."""
+    total = np.bincount(states, signatures.seen)[states] * ~ground
+    before, after = np.roll(total, 1) * signatures.follows[:-1], np.roll(total, -1) * signatures.follows[1:]
+    return total < np.maximum(before, after)
 
 
 def _is_seam(candidate: Candidate, greater: list[Candidate]) -> bool:

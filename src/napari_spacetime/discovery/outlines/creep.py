@@ -10,7 +10,6 @@ import numpy as np
 
 from napari_spacetime.core.planes import dilate, erode, quantile
 from napari_spacetime.discovery.images.masks import reframe
-from napari_spacetime.discovery.images.planes import evenly_spaced
 from napari_spacetime.discovery.outlines.detection import Detection
 from napari_spacetime.discovery.shots.shot import Shot
 
@@ -37,8 +36,7 @@ def behaviour(shot: Shot, detection: Detection, background: np.ndarray) -> Behav
     An event that wobbling alone suggested, at an end of the shot, is taken off its candidate.
     """
     photometry, candidate, shown = shot.sampled.photometry, detection.candidate, np.flatnonzero(shot.recognised)
-    during = evenly_spaced(shown[(shown >= candidate.span.start) & (shown < candidate.span.stop)])
-    if len(during) < 3:
+    if len(detection.views) < 3:
         return "rests"
     box = detection.box.grown(2 * REACH, shot.sampled.shape)
     mask, bare = reframe(detection.mask, detection.box, box), photometry.smooth(background[:, *box.slices])
@@ -57,7 +55,7 @@ def behaviour(shot: Shot, detection: Detection, background: np.ndarray) -> Behav
         like = differs & hue & (along > _LIKE[0]) & (along < _LIKE[1])
         return change, like, ~differs | hue & (np.abs(along) <= _LIKE[0])
 
-    pictures, like, free = look(during)
+    pictures, like, free = look(detection.views)
     near, area = dilate(mask, 2 * REACH), mask.sum()
     crossed = (like[1:] & free[:-1] | like[:-1] & free[1:]) & (
         np.abs(np.diff(pictures, axis=0)).max(1) > _CHANGE * tolerance

@@ -8,9 +8,10 @@ from napari_spacetime.core.box import Box
 from napari_spacetime.core.planes import dilate, erode, quantile
 from napari_spacetime.discovery.clusters.candidate import Candidate, overlap
 from napari_spacetime.discovery.images.masks import across_outline, close, components, filled, reframe, select, union
-from napari_spacetime.discovery.images.planes import Photometry, distance, evenly_spaced, median
+from napari_spacetime.discovery.images.planes import Photometry, distance, median
 from napari_spacetime.discovery.outlines.change import changed, new_texture, texture_kept
 from napari_spacetime.discovery.outlines.evidence import Evidence
+from napari_spacetime.discovery.outlines.views import clear_views, further_views
 from napari_spacetime.discovery.shots.shot import Shot
 
 _GHOST, _GHOST_BETWEEN = -0.25, -0.45
@@ -40,8 +41,6 @@ _REFLECTION, _REFLECTION_RANGE = 0.6, (0.15, 0.35)
 """A reflection's outline has less than this share of the novelty of the object's, kept within this range."""
 _PLAINLY = 2.0
 """The tolerances by which a thing differs if the signatures cannot have missed it."""
-_VIEWS, _UNSEEN = 3, 0.03
-"""Samples are added, so many times at most, until all but this share of the pixels show it so many times."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +52,8 @@ class Detection:
     mask: np.ndarray
     appearance: np.ndarray
     evidence: Evidence
+    views: np.ndarray
+    """The samples in which it was looked at."""
     wobbles: bool = False
 
 
@@ -71,9 +72,11 @@ def _is_between(shot: Shot, candidate: Candidate) -> bool:
 
 
 def detect(shot: Shot, candidate: Candidate, competitors: list[Candidate], background: np.ndarray) -> Detection | None:
-    """The candidate's mask and appearance, or None if it is only light or too small. Competitors keep their pixels."""
+    """The candidate's mask and appearance, or None if it is light, fleeting or too small. Competitors keep pixels."""
     photometry, span = shot.sampled.photometry, candidate.span
     box = candidate.box.grown(candidate.margin, shot.sampled.shape)
+    if (views := clear_views(shot, candidate, background, box)) is None:
+        return None
     own, raw = candidate.seen_during(span, box), reframe(candidate.mask, candidate.box, box)
     seen = own.copy()
     for competitor in competitors:
@@ -82,7 +85,7 @@ def detect(shot: Shot, candidate: Candidate, competitors: list[Candidate], backg
             seen[both.within(box)] += competitor.seen_during(span, both)
     usual = quantile(seen[raw], 0.5)
     own = raw & ((own > _OWN * usual) | (seen > _OWN_IF_HIDDEN * usual))
-    appearance, picture, ground = _with_and_without(shot, candidate, competitors, background, box, own)
+    appearance, picture, ground = _with_and_without(shot, candidate, competitors, background, box, own, views)
     tolerance = photometry.shared_tolerance(picture, ground)
     contrast = distance(picture, ground) / tolerance
     retextured = _camouflage(picture, ground, own, photometry) if contrast[own].mean() < _CAMOUFLAGED else None
@@ -124,16 +127,23 @@ def detect(shot: Shot, candidate: Candidate, competitors: list[Candidate], backg
         return None
     rows, columns = np.nonzero(mask)
     tight = Box.around(rows + box.top, columns + box.left)
-    return Detection(candidate, tight, mask[tight.within(box)], appearance[:, *tight.within(box)].copy(), evidence)
+    crop = tight.within(box)
+    return Detection(candidate, tight, mask[crop], appearance[:, *crop].copy(), evidence, views)
 
 
 def _with_and_without(
-    shot: Shot, candidate: Candidate, competitors: list[Candidate], background: np.ndarray, box: Box, own: np.ndarray
+    shot: Shot,
+    candidate: Candidate,
+    competitors: list[Candidate],
+    background: np.ndarray,
+    box: Box,
+    own: np.ndarray,
+    regular: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The box with the candidate in it, sharp and smoothed, and smoothed without it."""
     photometry, bare = shot.sampled.photometry, background[:, *box.slices]
     constant = [competitor for competitor in competitors if overlap(competitor.span, candidate.span) == candidate.span]
-    regular, extra = _informative_samples(shot, candidate)
+    extra = further_views(shot, candidate, regular)
     samples = np.r_[regular, extra]
     pictures = shot.crops(samples, box)
     typical = median(pictures[: len(regular)].copy())
@@ -208,19 +218,3 @@ def _steps(picture: np.ndarray, pairs: tuple[np.ndarray, np.ndarray]) -> np.ndar
 
 def _novelty(steps: np.ndarray, others: np.ndarray, floor: float) -> float:
     return float(np.sum((steps - others) / (steps + others + floor / 2)) / max(len(steps), 1))
-
-
-def _informative_samples(shot: Shot, candidate: Candidate) -> tuple[np.ndarray, np.ndarray]:
-    """Samples spread over the stay, and more for the parts that they miss."""
-    intervals, shown = candidate.intervals, np.flatnonzero(shot.recognised)
-    regular = chosen = evenly_spaced(shown[(shown >= candidate.span.start) & (shown < candidate.span.stop)])
-    for _ in range(_VIEWS):
-        hits = np.searchsorted(chosen, intervals.last, "right") - np.searchsorted(chosen, intervals.first)
-        missed = hits < np.minimum(intervals.seen, _VIEWS)
-        if missed.mean() < _UNSEEN:
-            break
-        middle = np.bincount((intervals.first + intervals.last)[missed] // 2).argmax()
-        chosen = np.union1d(
-            chosen, shown[np.argsort(np.abs(shown - middle), kind="stable")[: shot.sampled.sampling.min_stable]]
-        )
-    return regular, np.setdiff1d(chosen, regular)

@@ -54,7 +54,9 @@ _FEWEST_USABLE = 0.05
 
 # Which cells tell the gain.
 _PROVEN = 0.2
-"""Cells without texture are asked for the typical gain only if those with it are under this share."""
+"""The typical gain is that of the cells with texture, if they are this share. Failing that, it is that of the cells
+whose gain has changed by less than `_EXPOSURE_STEP`, if they are, and only then that of all."""
+_EXPOSURE_STEP = 0.15
 _TEXTURE_MISFIT = 0.4
 """The share of a cell's variance that a gain may leave unexplained."""
 _LIT_AREA, _LAMP_AREA = 0.03, 0.15
@@ -160,7 +162,8 @@ class CellComparison:
         offset = self._offset(usable)
         gains = np.maximum(self.frame - offset, _EMPTY) / np.maximum(self.scene, _EMPTY)
         proven = usable & self.matched  # a blank cell may be someone's coat
-        voters = proven if proven.sum() > _PROVEN * usable.sum() else usable
+        steady = usable & (np.abs(gains / guess.gain - 1) < _EXPOSURE_STEP).all(0)
+        voters = next(cells for cells in (proven, steady, usable) if cells.sum() > _PROVEN * usable.sum())
         typical = np.sort(gains[:, voters])[:, voters.sum() // 2, None, None]
         own = gains[len(gains) // 2]
         misfit = self.frame_power / own**2 - 2 * self.cross / own + self.scene_power

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import ndimage
 
 import napari_spacetime as st
 from napari_spacetime.core import scratch
@@ -29,6 +30,14 @@ def test_there_are_no_vectors_where_there_is_only_noise():
     assert np.isnan(flow.field[:, :, 48:]).all() and np.isfinite(flow.field[:, :, :30]).all()
     assert flow.arrows()[:, 0, 1].max() < 48
     assert np.isfinite(st.velocity(stack, min_texture=0).mean_speed).all()
+
+
+def test_long_steps_keep_their_vectors_through_a_jet():
+    second, (y, x) = texture((160, 200), 1.2), np.indices((160, 200))
+    step = 12 + 3 * np.sin(y / 8)
+    first = ndimage.map_coordinates(second, [y, x + step], mode="wrap")
+    stack = np.array([first, second]) + np.random.default_rng(0).normal(0, 12, (2, 160, 200))
+    assert np.abs(np.nan_to_num(st.velocity(stack).field[0, ..., 1]) - step)[20:-20, 20:-30].mean() < 0.4
 
 
 def test_motion_to_and_fro_has_a_speed_but_no_mean_velocity():

@@ -9,13 +9,14 @@ from napari_spacetime.core.planes import blur
 from napari_spacetime.signals.levels import Levels
 from napari_spacetime.signals.motion.dense import Flow, flow_between
 from napari_spacetime.signals.motion.patches import STRIDE
+from napari_spacetime.signals.motion.paths import LONGEST_STEP
 
 SECONDS_PER_VOXEL = 9e-8
 BYTES_PER_PIXEL = 100
 _BLOCK_PIXELS = 2**21
-_LONGEST_STEP = 4.5  # usual steps
 _POOL = 4  # passes of blur over the cells
 _LEAST_MATCH = 0.7  # of `Flow.match`, for a smooth field; white noise stays under it
+_LONG = 5.0  # pixels, beyond which the scatter that is allowed grows with the square of the step
 _PER_PIXEL, _MOST_ADDED = 4.0, 2.5  # what is added to that for the field's scatter
 
 
@@ -26,7 +27,7 @@ def block_length(shape: tuple[int, int, int], workers: int) -> int:
 
 def pauses(clip: Clip) -> np.ndarray:
     """(t,) bool: the frames after which so long passed that nothing can be followed to the next."""
-    return clip.geometry.steps(np.arange(clip.shape[0]) + clip.geometry.origin[0]) * (clip.fps or 1) > _LONGEST_STEP
+    return clip.geometry.steps(np.arange(clip.shape[0]) + clip.geometry.origin[0]) * (clip.fps or 1) > LONGEST_STEP
 
 
 def _typical(values: np.ndarray, least: float, most: float = np.inf) -> np.ndarray:
@@ -38,8 +39,10 @@ def _matches(flow: Flow) -> np.ndarray:
     """Where the next frame shows the same thing. A codec's noise passes for texture, but fails this.
 
     Noise is matched by chance at scattered places, so the more the field scatters, the better the match has to be.
+    Long steps that share a direction are no such chance, and differ more between neighbours, so they may scatter more.
     """
-    scatter = _typical(np.hypot(*(flow.cells - blur(flow.cells))), 0.01)
+    shared = np.hypot(*blur(flow.cells, _POOL))
+    scatter = _typical(np.hypot(*(flow.cells - blur(flow.cells))) / np.maximum(shared / _LONG, 1) ** 2, 0.01)
     return _typical(flow.match, 0.1, 2 * _MOST_ADDED) > _LEAST_MATCH + np.minimum(_PER_PIXEL * scatter, _MOST_ADDED)
 
 

@@ -59,6 +59,18 @@ def test_beats_at_the_limits_bring_a_warning(period, words):
     assert words in st.rhythm(noisy(fringe(period=period))).notes[0]
 
 
+def test_a_beat_that_is_too_slow_for_the_clip_does_not_read_as_still():
+    found = st.rhythm(noisy(fringe(100, period=60)))
+    assert found.too_slow == pytest.approx(24 / 64, abs=0.1) and "record for longer" in found.notes[0]
+    assert not st.rhythm(noisy(fringe(100, amplitude=0) * np.geomspace(1, 0.6, 100)[:, None, None])).notes
+
+
+def test_a_quick_drift_hides_no_beat_that_stays_in_view():
+    found = st.rhythm(noisy(shifted(fringe(64, shape=(96, 96)), np.outer(np.arange(64) - 32, [0.5, 0]))))
+    np.testing.assert_allclose(found.frequency[18:-18, 18:38], 1 / 12.5, rtol=0.03)
+    assert "drifts out of view" in found.notes[0]
+
+
 def test_the_band_and_the_least_amplitude_choose_what_counts():
     stack = noisy(fringe() + fringe(period=5, amplitude=2) - texture())
     assert np.nanmedian(st.rhythm(stack, fps=100, min_frequency=12).frequency) == pytest.approx(20, rel=0.02)

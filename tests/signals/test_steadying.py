@@ -7,7 +7,7 @@ from hypothesis import strategies as some
 
 from napari_spacetime.core.clip import as_clip
 from napari_spacetime.signals.levels import measure_levels
-from napari_spacetime.signals.steadying import measure_steadying
+from napari_spacetime.signals.steadying import measure_any_drift, measure_steadying
 from tests.textures import beating, filmed, flickering, moving, side_by_side, travelling
 
 SHAPE = (24, 96, 128)
@@ -32,6 +32,19 @@ def test_what_half_of_the_view_does_is_neither_shake_nor_lamp(other):
     assert not found.shifts.any()
     np.testing.assert_allclose(found.gains, 1, atol=0.01)
     np.testing.assert_allclose(found.offsets, 0, atol=0.01)
+
+
+@pytest.mark.parametrize("speed", [0.3, 1.5, 7])
+def test_drift_of_any_speed_is_measured_when_it_is_asked_for(speed):
+    path = np.outer(np.arange(40), [-0.3 * speed, speed])
+    clip = as_clip(filmed(travelling(0, path, SHAPE[1:])))
+    found = measure_any_drift(clip, measure_levels(clip))
+    np.testing.assert_allclose(found.shifts, path - path[20], atol=0.06 * max(speed, 1))
+
+
+def test_a_wave_is_not_drift():
+    t, _, x = np.indices(SHAPE)
+    assert not steadying_of(filmed(20 * np.sin(x / 2 + t / 10))).shifts.any()
 
 
 def test_a_flow_is_not_drift():

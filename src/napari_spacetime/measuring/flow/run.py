@@ -24,7 +24,7 @@ from napari_spacetime.measuring.flow.steps import (
 from napari_spacetime.settings.measuring import VelocitySettings
 from napari_spacetime.signals.levels import Levels, measure_levels
 from napari_spacetime.signals.motion.patches import STRIDE
-from napari_spacetime.signals.steadying import Steadying, measure_steadying
+from napari_spacetime.signals.steadying import Steadying, measure_any_drift
 
 _STAGE = "Following motion"
 
@@ -68,7 +68,7 @@ def velocity(
     frames, height, width = clip.shape
     progress(_STAGE, 0.0)
     levels = measure_levels(clip)
-    steadying = measure_steadying(clip, levels, span(progress, 0, 0.1)) if chosen.steady else Steadying.none(frames)
+    steadying = measure_any_drift(clip, levels, span(progress, 0, 0.1)) if chosen.steady else Steadying.none(frames)
     cells = scratch.allocate(_lattice(clip), np.float32)
     paused, blocks = pauses(clip), []
     for start, stop in frame_ranges(frames - 1, block_length(clip.shape, thread_count())):

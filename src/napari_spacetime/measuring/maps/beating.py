@@ -27,6 +27,7 @@ _OWN_SHARE = 0.25  # of the power of a beat nearby: a cell with less, and with o
 _OWN_NOISE = 3.5  # what noise alone reaches in one cell, over its mean
 _NARROW_SHARE, _NARROW_NOISE = 0.4, 2.0  # the same for a small pool within a wide one
 _NEIGHBOUR_SHARE = 0.4  # of a beating neighbour's power, for a cell on the border between two beats to join it
+_SLOW_POWER = 12  # times that of the noise
 _BLACK_FRAMES = 0.1  # up to this share, frames of zeros are taken for lost, and the nearest stands in
 _SURE = 0.3  # the confidence at which a slow beat overrules a quick one, which is then its harmonic
 
@@ -47,7 +48,7 @@ class BeatRecipe:
 
 
 def map_band(recipe: BeatRecipe, band: Band) -> np.ndarray:
-    """(7, rows, x) float32: cycles a frame, confidence, pooled amplitude, amplitude, phase, activity, and mean."""
+    """(8, rows, x): cycles a frame, confidence, pooled amplitude, slow change, amplitude, phase, activity, mean."""
     height, width = band.data.shape[1:]
     cells = np.zeros((4, -(-height // CELL), -(-width // CELL)), np.float32)
     for number, segments in enumerate(recipe.scales):
@@ -60,11 +61,20 @@ def map_band(recipe: BeatRecipe, band: Band) -> np.ndarray:
         better = sure > np.minimum(cells[1], _SURE)
         cells[:, better] = np.stack([found / step, sure, pooled, np.full_like(sure, number)])[:, better]
     frequency, confidence, pooled, scale_of = (_spread(part, height, width) for part in cells)
+    slow_change = _spread(_changes_slowly(spectra, samples), height, width)
     fitted = _fit_waves(recipe, band, recipe.scales[0], frequency)
     if scale_of.any():
         slow = _fit_waves(recipe, band, recipe.scales[1], frequency * recipe.scales[1].shape[2])
         fitted[:2] = np.where(scale_of[band.inner] > 0, slow[:2], fitted[:2])
-    return np.concatenate([np.stack([frequency, confidence, pooled])[:, band.inner], fitted])
+    return np.concatenate([np.stack([frequency, confidence, pooled, slow_change])[:, band.inner], fitted])
+
+
+def _changes_slowly(cells: np.ndarray, samples: int) -> np.ndarray:
+    """The cells with much power at too few periods to be known as a beat."""
+    per_bin = 2 * (len(cells) - 1) / samples
+    slowest = int(MIN_PERIODS * per_bin) + 1
+    slow, noise = blur(np.stack([cells[:slowest].max(0), cells[len(cells) // 2 :].mean(0)]))
+    return slow > _SLOW_POWER * noise
 
 
 def _spread(cells: np.ndarray, height: int, width: int) -> np.ndarray:

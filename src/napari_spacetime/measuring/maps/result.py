@@ -18,10 +18,11 @@ MAPS = ("frequency", "amplitude", "phase", "activity")
 _BIN_STEPS = (1, 2, 5, 10)
 _BINS = 60
 _STORED = ("cycles", *MAPS[1:])
-_VALUES = ("frames", "duration", "sway", "flicker")
+_VALUES = ("frames", "duration", "sway", "flicker", "too_slow", "out_of_view")
 _NEAR_LIMIT = 0.4  # cycles a frame
 _FEW_PERIODS = 4
 _WORTH_A_WARNING = 0.1  # of the beating area
+_LEAST_SHARE = 0.005  # of the field
 
 
 @dataclass(eq=False)
@@ -56,6 +57,10 @@ class Rhythm(Result):
     """Those at which it brightens and dims as one, which was taken for the lamp's and removed, or NaN."""
     settings: RhythmSettings
     geometry: Geometry
+    too_slow: float = 0.0
+    """The share of the field that has no beat, but changes so slowly that the clip cannot tell whether it repeats."""
+    out_of_view: float = 0.0
+    """The share that drifts out of view, and so has no beat."""
 
     @cached_property
     def frequency(self) -> np.ndarray:
@@ -93,6 +98,13 @@ class Rhythm(Result):
                 f"{slow:.0%} of the beating area has under {_FEW_PERIODS} periods in the clip, and beats under "
                 f"{MIN_PERIODS / self.duration * rate:.3g} {unit} are missed; record for longer."
             )
+        if self.too_slow > max(_WORTH_A_WARNING * self.beating_share, _LEAST_SHARE):
+            notes.append(
+                f"{self.too_slow:.0%} of the field is not still, but changes too slowly for a beat to be found. It may "
+                f"beat at under {MIN_PERIODS / self.duration * rate:.3g} {unit}; record for longer."
+            )
+        if self.out_of_view > _WORTH_A_WARNING:
+            notes.append(f"{self.out_of_view:.0%} of the field drifts out of view, and counts as not beating.")
         if np.isfinite(self.sway):
             notes.append(
                 f"The whole view sways as one at {self.sway * rate:.3g} {unit}; check that it is not vibration."
@@ -167,6 +179,7 @@ class Rhythm(Result):
         names = (f"frequency_{name}" for name in ("median", "q1", "q3", "mean", "sd"))
         return {
             "beating_share": self.beating_share,
+            "too_slow_share": self.too_slow,
             "beating_area": float(units.areas(len(found))),
             **dict(zip(names, map(float, figures), strict=True)),
             "amplitude_median": float(np.median(self.amplitude[self.beating])) if len(found) else np.nan,
@@ -216,5 +229,8 @@ class Rhythm(Result):
     def from_record(cls, record: Record) -> Self:
         """The result that `to_record` described."""
         maps: dict[str, Any] = {name: np.asarray(record.arrays[name].data) for name in _STORED}
-        values, settings = {name: record.values[name] for name in _VALUES}, record.values["settings"]
+        values, settings = (
+            {name: record.values[name] for name in _VALUES if name in record.values},
+            record.values["settings"],
+        )
         return cls(**maps, **values, settings=RhythmSettings.parse(**settings), geometry=record.geometry)

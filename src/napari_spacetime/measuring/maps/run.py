@@ -26,9 +26,12 @@ _STAGE = "Finding beats"
 _SECONDS_PER_VOXEL = 8e-9
 _BYTES_PER_VOXEL = 10  # of a segment of a band: the frames, and the spectra of cells and of pools
 _SPECK = 48  # pixels that a beating patch needs
+_BESIDE = 3  # pixels from a beat within which a slow change belongs to it
 _SURE, _SURE_SPECK = 0.3, 12  # or this many with a confidence that chance seldom reaches
 _LEAST_SWAY = 0.5  # pixels. A whole view that sways further, and in time, is more likely tissue than a shaking table
+_FURTHEST_DRIFT = 0.6  # of the frame, in the whole clip. What goes further is a flow, and little of it stays in view
 _LEAST_FLICKER = 0.005  # of the contrast, for a lamp's beat to be worth a warning
+_MISALIGNED_PEAKS = 3  # times that much, for a slow change, since the error of alignment itself wanders
 _MISALIGNMENT = 0.035  # pixels that steadying may leave; a beat that so small a shift could make is not believed
 
 
@@ -77,7 +80,9 @@ def rhythm(
     levels = measure_levels(clip)
     steadying, sway, flicker = Steadying.none(frames), math.nan, math.nan
     if chosen.steady:
-        steadying = measure_steadying(clip, levels, span(progress, 0, 0.3))
+        steadying = measure_steadying(
+            clip, levels, span(progress, 0, 0.3), _FURTHEST_DRIFT * max(clip.shape[1:]) / frames
+        )
         sway = _shared_beat(steadying.shifts, scales[0], band, _LEAST_SWAY)
         flicker = _shared_beat(np.c_[steadying.gains, steadying.offsets], scales[0], band, _LEAST_FLICKER)
         if math.isfinite(sway):  # only its drift is taken out
@@ -92,16 +97,21 @@ def rhythm(
     needed = _BYTES_PER_VOXEL * scales[0].shape[1] * (rows[0][1] + 2 * bands.MARGIN) * width
     maps = np.concatenate(list(map_blocks(map_band, blocks, span(progress, 0.5, 1), _STAGE, needed)), 1)
 
-    frequency, confidence, pooled, amplitude, phase, activity, picture = maps
+    frequency, confidence, pooled, slow, amplitude, phase, activity, picture = maps
     beating = confidence > 0
     if recipe.shifted:
-        beating &= _beyond_misalignment(pooled, picture, steadying.shifts)
+        beating &= _in_view(beating.shape, steadying.shifts) & _beyond_misalignment(pooled, picture)
+        slow *= _beyond_misalignment(blur(activity) / _MISALIGNED_PEAKS, picture)
     amplitude, activity = amplitude * np.float32(levels.contrast), activity * np.float32(levels.contrast)
     if chosen.min_amplitude:
         beating &= blur(amplitude) >= chosen.min_amplitude
     beating = _without_specks(beating, confidence)
     cycles, amplitude, phase = (np.where(beating, part, np.float32(np.nan)) for part in (frequency, amplitude, phase))
-    return Rhythm(cycles, amplitude, phase, activity, frames, duration, sway, flicker, chosen, clip.geometry)
+    in_view = _in_view(beating.shape, steadying.shifts)
+    slow = (slow > 0) & in_view & ~dilate(beating, _BESIDE) & (band[0] * duration < MIN_PERIODS)
+    shares = float(slow.mean()), float(1 - in_view.mean())
+    found = cycles, amplitude, phase, activity, frames, duration, sway, flicker
+    return Rhythm(*found, chosen, clip.geometry, *shares)
 
 
 def _band(chosen: RhythmSettings, clip: Clip, duration: int) -> tuple[float, float]:
@@ -123,16 +133,20 @@ def _shared_beat(series: np.ndarray, segments: np.ndarray, band: tuple[float, fl
     return float(found.frequency[0]) if swing > least and found.confidence[0] > _SURE / 3 else math.nan
 
 
-def _beyond_misalignment(amplitude: np.ndarray, picture: np.ndarray, shifts: np.ndarray) -> np.ndarray:
-    """Where a steadied clip stayed in view, and beats by more than an error of alignment would make it."""
-    height, width = picture.shape
+def _in_view(shape: tuple[int, int], shifts: np.ndarray) -> np.ndarray:
+    """Where a steadied clip shows the sample in every frame."""
     (top, left), (bottom, right) = (
         np.ceil(side.max(0) + 1).astype(int) * (side.max(0) > 0.1) for side in (-shifts, shifts)
     )
-    in_view = np.zeros(picture.shape, bool)
-    in_view[top : height - bottom, left : width - right] = True
+    in_view = np.zeros(shape, bool)
+    in_view[top : max(shape[0] - bottom, 0), left : max(shape[1] - right, 0)] = True
+    return in_view
+
+
+def _beyond_misalignment(amplitude: np.ndarray, picture: np.ndarray) -> np.ndarray:
+    """Where a steadied clip changes by more than an error of alignment would make it."""
     slope = sum(np.square(np.diff(picture, axis=axis, prepend=picture.take([0], axis))) for axis in (0, 1))
-    return in_view & (amplitude**2 > _MISALIGNMENT**2 * blur(np.asarray(slope), 6))
+    return amplitude**2 > _MISALIGNMENT**2 * blur(np.asarray(slope), 6)
 
 
 def _without_specks(beating: np.ndarray, confidence: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """One pass over a clip that finds its shifts, its lamp and its repeated frames."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,10 +9,10 @@ from napari_spacetime.core.blocks import frame_ranges, map_blocks
 from napari_spacetime.core.clip import Clip, read_frames
 from napari_spacetime.core.lazy import Volume, window
 from napari_spacetime.core.planes import blur, quantile, shift
-from napari_spacetime.core.progress import Progress, silent
+from napari_spacetime.core.progress import Progress, silent, span
 from napari_spacetime.core.pyramid import pool
 from napari_spacetime.signals.levels import Levels
-from napari_spacetime.signals.steadying.drift import DriftReference, register
+from napari_spacetime.signals.steadying.drift import FASTEST_DRIFT, DriftReference, register, steps_between
 from napari_spacetime.signals.steadying.lamp import fit_lamp
 
 _STAGE = "Steadying"
@@ -21,6 +21,10 @@ _WORKING_PIXELS = 2**19
 _SAMPLES = 11
 _TILES = 300
 _BLOCK_PIXELS = 2**22
+_FAR = 0.25
+"""Of the frame. A view that drifts further keeps too little of the middle frame to be aligned with it."""
+_MOSTLY = 0.5
+"""The share of the steps that must show one shift of the whole view, for it to be drift."""
 _BLURRED_NOISE = 0.375
 """What `blur` leaves of the standard deviation of white noise."""
 _REPEAT_NOISE, _REPEAT_SHARE = 0.8, 0.05
@@ -92,17 +96,27 @@ def _measure_block(
     return shifts, pool(planes, _tile_side(planes.shape[1:])).reshape(len(planes), -1), np.array(changes)
 
 
-def measure_steadying(clip: Clip, levels: Levels, progress: Progress = silent) -> Steadying:
-    """Measure a clip's shifts, lamp and repeated frames. Whatever a part of the view does not share is left alone."""
+def _block_length(shape: tuple[int, ...]) -> int:
+    return int(np.clip(_BLOCK_PIXELS // math.prod(shape[1:]), 4, 16))
+
+
+def measure_steadying(
+    clip: Clip, levels: Levels, progress: Progress = silent, fastest_drift: float = FASTEST_DRIFT
+) -> Steadying:
+    """Measure a clip's shifts, lamp and repeated frames. Whatever a part of the view does not share is left alone.
+
+    So is a view that travels by more than `fastest_drift` pixels a frame.
+    """
     frames, pixel = clip.shape[0], _binning(clip.shape)
     noise = levels.noise / levels.contrast / pixel
     times = np.unique(np.linspace(0, frames - 1, _SAMPLES).round().astype(int))
     samples = np.concatenate([blur(_working_planes(levels, read_frames(clip.data, slice(t, t + 1)))) for t in times])
-    reference, fixed_view = register(samples, times, _BLURRED_NOISE * noise, pixel) if frames > 2 else (None, False)
-    length = int(np.clip(_BLOCK_PIXELS // math.prod(clip.shape[1:]), 4, 16))
+    reference, fixed_view = None, False
+    if frames > 2:
+        reference, fixed_view = register(samples, times, _BLURRED_NOISE * noise, pixel, fastest_drift)
     blocks = [
         (levels, reference, window(clip.data, max(start - 1, 0), stop), start, min(start, 1))
-        for start, stop in frame_ranges(frames, length)
+        for start, stop in frame_ranges(frames, _block_length(clip.shape))
     ]
     found = map_blocks(_measure_block, blocks, progress, _STAGE)
     shifts, tiles, changes = map(np.concatenate, zip(*found, strict=True))
@@ -111,3 +125,28 @@ def measure_steadying(clip: Clip, levels: Levels, progress: Progress = silent) -
     repeats = changes <= min(_REPEAT_NOISE * noise**2, _REPEAT_SHARE * quantile(changes, 0.8))
     shifts = (shifts - shifts[frames // 2]) * pixel
     return Steadying(shifts, gains, offsets, repeats, fixed_view)
+
+
+def _follow_block(levels: Levels, source: Volume, noise: float) -> np.ndarray:
+    return steps_between(blur(_working_planes(levels, read_frames(source))), noise)
+
+
+def measure_any_drift(clip: Clip, levels: Levels, progress: Progress = silent) -> Steadying:
+    """`measure_steadying` for a user who says that the sample drifts, however fast and far.
+
+    A scene that leaves the view, or changes over the clip, is followed from each frame to the next.
+    """
+    frames, pixel = clip.shape[0], _binning(clip.shape)
+    found = measure_steadying(clip, levels, span(progress, 0, 0.5), math.inf)
+    if found.fixed_view and (np.abs(found.shifts) < _FAR * np.array(clip.shape[1:])).all():
+        return found
+    noise = _BLURRED_NOISE * levels.noise / levels.contrast / pixel
+    ranges = frame_ranges(frames - 1, _block_length(clip.shape))
+    blocks = [(levels, window(clip.data, start, stop + 1), noise) for start, stop in ranges]
+    steps = np.concatenate(list(map_blocks(_follow_block, blocks, span(progress, 0.5, 1), _STAGE)))
+    if np.isfinite(steps).mean() < _MOSTLY:
+        return found
+    known = np.flatnonzero(np.isfinite(steps[:, 0]))
+    steps = np.transpose([np.interp(np.arange(frames - 1), known, part[known]) for part in steps.T])
+    shifts = np.cumsum([(0, 0), *steps], 0) * pixel
+    return replace(Steadying.none(frames), shifts=shifts - shifts[frames // 2], repeats=found.repeats)

@@ -44,7 +44,7 @@ def test_drift_of_any_speed_is_measured_when_it_is_asked_for(speed):
 
 def test_a_wave_is_not_drift():
     t, _, x = np.indices(SHAPE)
-    assert not steadying_of(filmed(20 * np.sin(x / 2 + t / 10))).shifts.any()
+    assert not steadying_of(filmed(np.sin(x / 2 + t / 10))).shifts.any()
 
 
 def test_a_flow_is_not_drift():

@@ -13,7 +13,7 @@ FASTEST_DRIFT = 1 / 3
 """Pixels a frame. A view that travels faster shows a flow or a moving camera, which is left as it is."""
 _MOST_SLACK = 0.125
 """Pixels a frame that vibration may add to that."""
-_LEAST_RUN, _LONGEST_WAVE = 2.5, 48
+_LEAST_RUN, _LONGEST_WAVE = 1.0, 48
 """Pixels: a pattern that moves this far is tried for being a wave, of up to this length."""
 _SLOWEST_VIBRATION, _LEAST_SWAY = 0.22, 0.15
 """Cycles a frame, and pixels. A whole view that moves to and fro more slowly, and this far, is a sample that beats."""

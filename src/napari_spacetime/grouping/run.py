@@ -23,6 +23,7 @@ from napari_spacetime.grouping.features.periods import find_periods
 from napari_spacetime.grouping.footage import Footage, read_footage
 from napari_spacetime.grouping.labels import enlarged_presence, relabelled
 from napari_spacetime.grouping.merging.pieces import WindowPieces, link_windows
+from napari_spacetime.grouping.paper import run as paper
 from napari_spacetime.grouping.paper.pieces import link_modes
 from napari_spacetime.grouping.plan import GroupingPlan, make_plan
 from napari_spacetime.grouping.result import Grouping, labels_by_size
@@ -84,6 +85,8 @@ def group(
     """
     chosen = GroupingSettings.parse(**settings).resolved()
     source = as_clip(stack, fps=fps, pixel_size=pixel_size, min_frames=MIN_FRAMES)
+    if chosen.preset == "paper":
+        return paper.run(source, chosen, progress)
     progress("Measuring noise", 0.0)
     binning = chosen.binning or (choose_binning(source, span(progress, 0, 0.01)) if chosen.preset == "auto" else 1)
     small = binned(source, binning, span(progress, 0.01, 0.03))
@@ -185,6 +188,8 @@ def _with_repeats(pieces: Volume, presence: np.ndarray, distinct: np.ndarray, fr
 def estimate(clip: Clip, **settings: Any) -> tuple[float, int]:
     """Rough seconds, and bytes of temporary disk space."""
     chosen, voxels = GroupingSettings.parse(**settings), math.prod(clip.shape)
+    if chosen.preset == "paper":
+        return paper.estimate(clip, chosen)
     voxels //= (chosen.binning or 1) ** 2
     seconds = voxels * _SECONDS_PER_VOXEL[chosen.preset] * (4 / chosen.cell_size) ** 6 / thread_count()
     return seconds, 0 if scratch.fits_in_memory(clip.shape, np.int32) else voxels * _SCRATCH_BYTES_PER_VOXEL

@@ -120,11 +120,17 @@ def add_object(viewer: ViewerModel, layer: Layer, points: ArrayLike, frame: int)
     return correct(viewer, layer, found.add(outline_mask(points, found.shape[1:]), int(frame)))
 
 
+def take_background(viewer: ViewerModel, layer: Layer, points: ArrayLike, frame: int) -> Layer:
+    """Take the background inside a path of (y, x) points from a `frame` that shows it."""
+    found = _editable(viewer, layer)
+    return correct(viewer, layer, found.with_background(outline_mask(points, found.shape[1:]), int(frame)))
+
+
 def move_event(viewer: ViewerModel, layer: Layer, label: int, frame: int, arrival: bool) -> Layer:
     """Make `frame` the first with an object, in the stay that is on or next; or the first without, in the last one."""
     found = _editable(viewer, layer, label)
     present = np.asarray(found.present[label - 1])
-    if not 0 <= frame < len(present):
+    if not 0 <= frame < len(present) + (not arrival):
         raise SpacetimeError(f"Frame {frame} is not among the discovery's {len(present)} frames.")
     stays = np.flatnonzero(np.diff(present, prepend=False, append=False)).reshape(-1, 2).tolist()
     if arrival:

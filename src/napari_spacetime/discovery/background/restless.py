@@ -72,6 +72,12 @@ class Restless:
     def _crop(self) -> np.ndarray:
         return np.ascontiguousarray(self.scatter[..., *self._box.slices])
 
+    def rebased(self, change: np.ndarray) -> "Restless":
+        """The same scatter about a background picture whose cells have changed by so much."""
+        scatter = self.scatter.copy()
+        scatter[:, : len(change)] -= [change, blur(change, _PATCH_PASSES)]
+        return Restless(scatter)
+
     def raise_tolerance(
         self,
         picture: np.ndarray,

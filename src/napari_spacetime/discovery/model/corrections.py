@@ -10,11 +10,23 @@ from scipy import ndimage
 from napari_spacetime.core.box import Box
 from napari_spacetime.core.clip import read_frames
 from napari_spacetime.core.lazy import Volume
+from napari_spacetime.discovery.images.cells import Grid
 from napari_spacetime.discovery.images.masks import reframe
 from napari_spacetime.discovery.images.planes import distance, evenly_spaced, median
-from napari_spacetime.discovery.model.scene import ARRIVAL, DEPARTURE, FRAME, Model, SceneObject, joined_stays, united
+from napari_spacetime.discovery.model.scene import (
+    ARRIVAL,
+    DEPARTURE,
+    FRAME,
+    Model,
+    SceneObject,
+    ShotModel,
+    joined_stays,
+    united,
+)
 from napari_spacetime.discovery.model.tables import event_keys
+from napari_spacetime.discovery.shots.steadier import Steadier
 from napari_spacetime.errors import SpacetimeError
+from napari_spacetime.settings.discovery import DiscoverySettings
 
 _SAME = 0.7
 """The share of a mask that has to agree for a sample to show the same thing."""
@@ -63,12 +75,12 @@ def _checked_stays(model: Model, stays: Sequence[tuple[int, int]]) -> np.ndarray
     return spans.astype(int)[..., None].repeat(3, 2)
 
 
-def _checked_mask(model: Model, mask: Any) -> np.ndarray:
+def _checked_mask(model: Model, mask: Any, if_empty: str = "to remove the object, delete it") -> np.ndarray:
     whole = np.asarray(mask).astype(bool)
     if whole.shape != model.shape[1:]:
         raise SpacetimeError(f"The mask's shape is {whole.shape}, and the frames' is {model.shape[1:]}.")
     if not whole.any():
-        raise SpacetimeError("The mask is empty; to remove the object, delete it.")
+        raise SpacetimeError(f"The mask is empty; {if_empty}.")
     return whole
 
 
@@ -144,10 +156,34 @@ def add(model: Model, mask: Any, stays: Sequence[tuple[int, int]], frames: Volum
     # What was missed may have been taken for the background, which then has to come from the other frames.
     free = shot.start + np.flatnonzero(~inside[shot.start : shot.stop])
     if len(free) and distance(item.appearance, bare)[item.mask].mean() < model.photometry.typical_tolerance:
-        background, behind = shot.background.copy(), _typical(model, frames, free, box)
-        np.copyto(background[:, *box.slices], behind, where=item.mask & ~np.isnan(behind))
-        model = replace(model, shots=tuple(replace(s, background=background) if s is shot else s for s in model.shots))
+        model = _repainted(model, shot, box, item.mask, _typical(model, frames, free, box))
     return replace(model, objects=(*model.objects, item))
+
+
+def with_background(model: Model, mask: Any, frame: int, frames: Volume | None, settings: DiscoverySettings) -> Model:
+    """With the background within a mask as one frame shows it, in the scene's position and light."""
+    whole = _checked_mask(model, mask, "mark the part of the background that is wrong")
+    if frames is None:
+        raise SpacetimeError("The background is taken from the clip; open the clip, or call with_source.")
+    shot, present, photometry = model.shot_at(frame), model.present(frame), model.photometry
+    box = Box.around(*np.nonzero(whole))
+    free = whole[box.slices] & (model.front(present, box) == 0)
+    if not free.any():
+        raise SpacetimeError("An object covers that area in this frame; choose another frame, or delete the object.")
+    values, scene = read_frames(frames, frame), photometry.smooth(model.paint(shot, present, model.frame))
+    fit = Steadier(scene, photometry, settings).fit(
+        photometry.smooth(photometry.planes(values)), model.registration(frame)
+    )
+    return _repainted(model, shot, box, free, fit.registration.crop(values, box, photometry))
+
+
+def _repainted(model: Model, shot: ShotModel, box: Box, mask: np.ndarray, picture: np.ndarray) -> Model:
+    """With `picture` as a shot's background within `mask`. Both cover `box`."""
+    background = shot.background.copy()
+    np.copyto(background[:, *box.slices], picture, where=mask & ~np.isnan(picture))
+    change = Grid(model.photometry, model.shape[1:]).pool_planes(background - shot.background)
+    new = replace(shot, background=background, restless=shot.restless and shot.restless.rebased(change))
+    return replace(model, shots=tuple(new if other is shot else other for other in model.shots))
 
 
 def _typical(model: Model, frames: Volume, times: np.ndarray, box: Box) -> np.ndarray:

@@ -81,6 +81,11 @@ class Model:
         return Box(0, 0, *self.shape[1:])
 
     @property
+    def frame_shape(self) -> tuple[int, ...]:
+        """The shape of one of the clip's frames, with its colours."""
+        return self.shape[1:] if len(self.shots[0].background) == 1 else (*self.shape[1:], 3)
+
+    @property
     def longest_shot(self) -> ShotModel:
         """The longest shot."""
         return max(self.shots, key=lambda shot: shot.stop - shot.start)

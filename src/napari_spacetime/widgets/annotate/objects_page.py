@@ -14,14 +14,16 @@ from napari_spacetime.actions import annotate_objects as objects
 from napari_spacetime.actions.navigation import current_frame, go_to_frame
 from napari_spacetime.actions.results import results_changed, show_extra
 from napari_spacetime.errors import SpacetimeError
+from napari_spacetime.widgets.annotate.files import menu_button
 from napari_spacetime.widgets.annotate.strip import FrameStrip
 from napari_spacetime.widgets.annotate.toolbox import Gesture, Toolbox
 from napari_spacetime.widgets.common import LayerChooser, Panel, Table, TextLabel, row
 from napari_spacetime.widgets.common.layout import column, labelled
+from napari_spacetime.widgets.exporting import export_entries
 
 
 class ObjectsPage(QWidget):
-    """Fix an object's mask or times, or add, merge or delete objects. The current one is the selected label."""
+    """Fix an object's mask or times, add, merge or delete objects, or mend the background."""
 
     def __init__(self, panel: Panel) -> None:
         super().__init__()
@@ -36,18 +38,23 @@ class ObjectsPage(QWidget):
         self.explanation = TextLabel()
         self.save = panel.button("Save", self._save, "Save the corrected objects, with the clip's other results.")
         save_as = panel.button("Save as…", partial(self._save, ask=True), "Save them in another folder.")
-        select = tools.tool("Select", "S", self._select, "Click an object to make it the current one.")
+        entries = export_entries(panel, "discovery", lambda: tools.layer, self._source_frame)
+        self.export = menu_button(panel, "Export", "Write the objects for other programs.", dict(entries.values()))
+        # A key of the other page has the same meaning here, or none.
+        select = tools.tool("Select", "G", self._select, "Click an object to make it the current one.")
         tip = "Drag round an area to add it to the current object's whole mask; with Shift, to cut it out."
         outline = tools.tool("Outline", "O", self._outline, tip, draws=True)
-        new = tools.tool("New", "N", self._new, "Drag round an object that was missed.", draws=True)
+        new = tools.tool("New", "Shift-N", self._new, "Drag round an object that was missed.", draws=True)
+        tip = "Drag round a place where the background is wrong, in a frame in which nothing covers it."
+        background = tools.tool("Background", "Shift-B", self._background, tip, draws=True)
         merge = tools.tool("Merge", "J", self._merge, "Click an object to merge it with the current one.")
         delete = tools.tool("Delete", "D", self._delete, "Click an object to delete it.")
-        arrives = tools.command("Arrives here", "A", partial(self._move, True), "Make this its first frame.")
-        gone = tools.command("Gone here", "G", partial(self._move, False), "Make this the first frame without it.")
+        starts = tools.command("Starts here", "Shift-H", partial(self._move, True), "Make this its first frame.")
+        ends = tools.command("Ends here", "H", partial(self._move, False), "Make this its last frame.")
         undo = tools.command("Undo", "Control-Z", partial(self._step, -1), "Take back the last correction.")
         redo = tools.command("Redo", "Control-Shift-Z", partial(self._step, 1), "Repeat the last correction undone.")
-        rows = row(select, outline, new), row(merge, delete), row(arrives, gone), row(undo, redo)
-        self._body = column(self.table, self.strip, self.explanation, *rows, row(self.save, save_as))
+        rows = row(select, outline, new), row(merge, delete), background, row(starts, ends), row(undo, redo)
+        self._body = column(self.table, self.strip, self.explanation, *rows, row(self.save, save_as, self.export))
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.addWidget(labelled({"Objects": self.chooser}))
@@ -60,6 +67,10 @@ class ObjectsPage(QWidget):
     @property
     def _label(self) -> int:
         return int(self.toolbox.layer.selected_label)
+
+    def _source_frame(self) -> int | None:
+        found, frame = objects.discovery_of(self.toolbox.layer), current_frame(self.panel.viewer, self.toolbox.layer)
+        return found and found.geometry.origin[0] + min(max(frame, 0), found.shape[0] - 1)
 
     def _label_at(self, gesture: Gesture) -> int:
         found = objects.discovery_of(self.toolbox.layer)
@@ -91,6 +102,10 @@ class ObjectsPage(QWidget):
         if found is not None and len(gesture.points) > 3:
             self._correct(objects.add_object, gesture.points, self.toolbox.frame, select=len(found.present) + 1)
 
+    def _background(self, gesture: Gesture) -> None:
+        if len(gesture.points) > 3:
+            self._correct(objects.take_background, gesture.points, gesture.frame)
+
     def _merge(self, gesture: Gesture) -> None:
         labels = sorted({self._label, self._label_at(gesture)})
         if len(labels) < 2:
@@ -102,7 +117,7 @@ class ObjectsPage(QWidget):
         self._correct(objects.delete_objects, [label], select=self._label - (label < self._label))
 
     def _move(self, arrival: bool) -> None:
-        self._correct(objects.move_event, self._label, self.toolbox.frame, arrival)
+        self._correct(objects.move_event, self._label, self.toolbox.frame + (not arrival), arrival)
 
     def _step(self, steps: int) -> None:
         if objects.step_corrections(self.panel.viewer, self.toolbox.layer, steps) is None:

@@ -43,12 +43,28 @@ def write_micromanager(path, pictures, milliseconds, **summary):
     path.write_bytes(out)
 
 
-def write_scanimage(path, pages, settings):
+def write_scanimage(path, pages, settings, first_frame=1):
     text = "".join(f"SI.{name} = {value}\n" for name, value in settings.items())
     out = bytearray(struct.pack("<2s3HQ4I", b"II", 43, 8, 0, 0, 117637889, 4, len(text) + 1, 0))
     out += text.encode() + bytes(2 - len(text) % 2)
-    _append_pages(out, pages, [{305: text}] * len(pages), big=True)
+    _append_pages(out, pages, [{270: f"frameNumberAcquisition = {first_frame}", 305: text}] * len(pages), big=True)
     path.write_bytes(out)
+
+
+def write_ndtiff(folder, pictures, per_file):
+    """`pictures` are (axes, milliseconds, pixels)."""
+    folder.mkdir(parents=True)
+    summary, index = json.dumps({"PixelSize_um": 0.5}).ljust(40).encode(), b""
+    for part, start in enumerate(range(0, len(pictures), per_file)):
+        name = f"run_NDTiffStack{f'_{part}' * bool(part)}.tif"
+        out = bytearray(struct.pack("<2sH6I", b"II", 42, 0, 483729, 3, 3, 2355492, len(summary)) + summary)
+        axes, stamps, frames = zip(*pictures[start : start + per_file], strict=True)
+        notes = [json.dumps({"ElapsedTime-ms": stamp}).ljust(59) for stamp in stamps]
+        for own, frame, page in zip(axes, frames, _append_pages(out, frames, [{51123: n} for n in notes]), strict=True):
+            index += b"".join(struct.pack("<I", len(text)) + text.encode() for text in (json.dumps(own), name))
+            index += struct.pack("<8I", page - 60 - frame.nbytes, *frame.shape[::-1], 1, 0, page - 60, 59, 0)
+        (folder / name).write_bytes(out)
+    (folder / "NDTiff.index").write_bytes(index)
 
 
 def write_czi(path, pictures, xml, compressed):
@@ -74,10 +90,10 @@ def write_czi(path, pictures, xml, compressed):
     path.write_bytes(out)
 
 
-def write_lif(path, data, seconds, planned):
-    """`data` is 8-bit (frame, tile, y, x), with pixels of 0.5 µm."""
+def write_lif(path, data, step, planned, dimension=4, unit="s"):
+    """`data` is 8-bit (frame, tile, y, x), with pixels of 0.5 µm. Dimension 5 has wavelengths in place of frames."""
     _, tiles, height, width = data.shape
-    axes = [(1, width, 5e-7, "m"), (2, height, 5e-7, "m"), (10, tiles, 0, ""), (4, planned, seconds, "s")]
+    axes = [(1, width, 5e-7, "m"), (2, height, 5e-7, "m"), (10, tiles, 0, ""), (dimension, planned, step, unit)]
     dimensions = "".join(
         f'<DimensionDescription DimID="{name}" NumberOfElements="{n}" Origin="0" Length="{step * (n - 1)}" '
         f'Unit="{unit}" BitInc="0" BytesInc="{stride}"/>'

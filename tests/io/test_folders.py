@@ -119,7 +119,7 @@ def test_labelled_numbers_are_understood_in_any_order(sizes, seed, joint):
 def test_a_number_that_may_count_samples_is_not_silently_time(tmp_path, name):
     two_runs(tmp_path, lambda k, t: name.format(k=k, t=t))
     with pytest.warns(UserWarning, match="are taken for frames"):
-        st.open_clip(tmp_path)
+        st.open_clip(tmp_path, plane=0)
 
 
 def test_strays_and_missing_frames_are_told(tmp_path):

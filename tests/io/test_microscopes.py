@@ -1,15 +1,16 @@
 from types import SimpleNamespace
 
-import h5py
 import numpy as np
 import pytest
 import tifffile
 import zarr
+from hypothesis import given
+from hypothesis import strategies as some
 from numpy.testing import assert_array_equal
 
 import napari_spacetime as st
 from napari_spacetime import io
-from tests.io.microscopes import write_czi, write_lif, write_micromanager, write_scanimage
+from tests.io.microscopes import write_czi, write_lif, write_micromanager, write_ndtiff, write_scanimage
 
 DATA = np.random.default_rng(0).integers(0, 4000, (3, 6, 2, 8, 10), np.uint16)  # position or plane, t, c, y, x
 PAUSED = np.array([0, 2, 4, 64, 66, 68.0])
@@ -70,6 +71,52 @@ def test_scanimage_volumes_without_their_flyback(tmp_path):
     clip = st.open_clip(tmp_path / "a.tif", channel=1, plane="mean")
     assert_array_equal(clip.data, DATA[:2, :, 1].mean(0))
     assert (clip.fps, clip.plane) == (7.5, "mean")
+
+
+@given(some.integers(2, 4), some.integers(1, 3), some.integers(0, 2), some.integers(0, 40), some.sampled_from([1, 2]))
+def test_scanimage_planes_wherever_a_file_starts(tmp_path_factory, planes, repeats, flyback, start, averaged):
+    volume = [z for z in range(planes) for _ in range(repeats)] + [99] * flyback
+    values = [100 * c + volume[n % len(volume)] for n in range(start, start + 4 * len(volume)) for c in range(2)]
+    settings = {"hChannels.channelSave": "[1;2]", "hFastZ.enable": "true", "hStackManager.actualNumSlices": planes}
+    settings |= {"hStackManager.framesPerSlice": repeats * averaged, "hScan2D.logAverageFactor": averaged}
+    settings |= {"hStackManager.numFramesPerVolumeWithFlyback": len(volume) * averaged}
+    path = tmp_path_factory.mktemp("scan") / "a.tif"
+    write_scanimage(path, [np.full((8, 10), value) for value in values], settings, (start + 1) * averaged)
+    frames = np.asarray(io.open_source(path).volume(1))[..., 0, 0]
+    assert len(frames) >= 3 * repeats
+    assert_array_equal(frames, np.broadcast_to(100 + np.arange(planes), frames.shape))
+
+
+def test_a_slow_scanimage_stack_that_starts_in_its_second_plane(tmp_path):
+    settings = {"hStackManager.numSlices": 3, "hStackManager.framesPerSlice": 6}
+    write_scanimage(tmp_path / "a.tif", DATA[:, :, 0].reshape(-1, 8, 10)[8:], settings, first_frame=9)
+    assert_array_equal(st.open_clip(tmp_path / "a.tif", series="plane 1").data, DATA[1, 2:, 0])
+    assert_array_equal(st.open_clip(tmp_path / "a.tif", series="plane 2").data, DATA[2, :, 0])
+
+
+@pytest.mark.parametrize(("channels", "inner"), [(["red"], ""), (["red", "green"], "Full resolution")])
+def test_ndtiff_times_names_positions_and_a_missing_part(tmp_path, channels, inner):
+    pictures = [
+        ({"position": p, "time": t, "channel": name}, PAUSED[t] * 1000 + c, DATA[p, t, c])
+        for t in range(6)
+        for p in range(2)
+        for c, name in enumerate(channels)
+    ]
+    write_ndtiff(folder := tmp_path / "run" / inner, pictures, per_file=8 * len(channels))
+    assert io.can_open(tmp_path / "run")
+    for path in (tmp_path / "run", folder / "run_NDTiffStack_1.tif"):
+        clip = opened(path, "position 1", channel=channels[-1])
+        assert_array_equal(clip.data, DATA[1, :, len(channels) - 1])
+        assert (clip.fps, clip.pixel_size, clip.seconds[3]) == (0.5, (0.5, 0.5), 64)
+    (folder / "run_NDTiffStack_1.tif").unlink()
+    assert_array_equal(opened(folder).data, DATA[0, :4, 0])
+    assert f"lacks {4 * len(channels)} of its pictures" in opened(folder).notes[0]
+
+
+def test_a_lifs_wavelengths_are_channels(tmp_path):
+    data = np.ascontiguousarray(DATA[:, :, 0].swapaxes(0, 1), np.uint8)
+    write_lif(tmp_path / "a.lif", data, 1e-8, 6, dimension=5, unit="m")
+    assert_array_equal(opened(tmp_path / "a.lif", 2, channel="40 nm").data, data[4:5, 2])
 
 
 def test_a_tiffs_axis_of_positions_makes_series(tmp_path):
@@ -138,22 +185,6 @@ def test_nd2_positions_of_a_run_that_was_stopped(tmp_path, monkeypatch):
     clip = st.open_clip(tmp_path / "a.nd2", series=1, channel="B")
     assert_array_equal(clip.data, DATA[1, :5, 1])
     assert (clip.fps, clip.pixel_size) == (pytest.approx(1 / 0.3), (2, 3))
-
-
-def test_hdf5_axes_calibration_and_a_dataset_for_each_frame(tmp_path):
-    with h5py.File(tmp_path / "a.h5", "w") as file:
-        file["table"] = np.zeros((900, 3))
-        dataset = file.create_dataset("imaging", data=DATA.transpose(1, 0, 3, 4, 2))
-        dataset.attrs.update(element_size_um=[5, 0.5, 0.25], fps=30)
-        for axis, label in zip(dataset.dims, "tzyxc", strict=True):
-            axis.label = label
-    clip = st.open_clip(tmp_path / "a.h5", channel=1, plane=2)
-    assert_array_equal(clip.data, DATA[2, :, 1])
-    assert (clip.fps, clip.pixel_size) == (30, (0.5, 0.25))
-    with h5py.File(tmp_path / "b.h5", "w") as file:
-        for t in range(6):
-            file[f"frames/{t + 8}"] = DATA[0, t, 0]
-    assert_array_equal(st.open_clip(tmp_path / "b.h5").data, DATA[0, :, 0])
 
 
 @pytest.mark.parametrize("suffix", ["nd2", "czi", "lif", "h5"])

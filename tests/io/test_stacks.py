@@ -1,4 +1,5 @@
 import pickle
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -84,7 +85,8 @@ def test_ome_tiff_channels_planes_and_series(tmp_path, compression):
     with tifffile.TiffWriter(path := tmp_path / "wells.ome.tif") as file:
         file.write(HYPERSTACK, metadata=metadata, compression=compression)
         file.write(FRAMES, metadata={"axes": "TYX", "Plane": {"DeltaT": (np.arange(12) * 4.0).tolist()}})
-    clip, source = st.open_clip(path), io.open_source(path)
+    with pytest.warns(UserWarning, match="has 3 planes, and only the middle one, 1, is used"):
+        clip, source = st.open_clip(path), io.open_source(path)
     assert (clip.name, clip.fps, clip.pixel_size, clip.geometry.unit) == ("wells", 20, (0.2, 0.1), "micrometer")
     assert (source.channels, source.planes, source.series_count) == (("DAPI", "GFP"), 3, 2)
     np.testing.assert_array_equal(clip.data, HYPERSTACK[:, 1, 0])
@@ -129,8 +131,44 @@ def test_ome_zarr_calibration_and_channels(tmp_path, version):
     clip = st.open_clip(path, channel="green", plane=0, series=1)
     assert (clip.fps, clip.pixel_size, clip.geometry.unit) == (100, (2, 3), "nanometer")
     np.testing.assert_array_equal(clip.data, HYPERSTACK[:, 0, 1] + 2)
-    np.testing.assert_array_equal(st.open_clip(path / "A/1/0").data, HYPERSTACK[:, 1, 0] + 1)
-    np.testing.assert_array_equal(st.open_clip(path / "A/1/0/full").data, HYPERSTACK[:, 1, 0] + 1)
+    np.testing.assert_array_equal(st.open_clip(path / "A/1/0", plane=1).data, HYPERSTACK[:, 1, 0] + 1)
+    np.testing.assert_array_equal(st.open_clip(path / "A/1/0/full", plane=1).data, HYPERSTACK[:, 1, 0] + 1)
+    shutil.rmtree(path / "A/1")
+    with pytest.warns(UserWarning, match="Listed in plate.zarr, but missing: A/1"):
+        np.testing.assert_array_equal(st.open_clip(path, plane=0).data, HYPERSTACK[:, 0, 0] + 2)
+
+
+def test_a_zarr_arrays_own_names_of_axes_are_used(tmp_path):
+    zarr.create_array(tmp_path / "a.zarr", data=FRAMES.T, dimension_names=["x", "y", "time"])
+    np.testing.assert_array_equal(st.open_clip(tmp_path / "a.zarr").data, FRAMES)
+
+
+@pytest.mark.parametrize(("c0", "c1", "dtype"), [(-32768.0, 1.0, np.int16), (-100.0, 0.5, np.float32)])
+def test_values_that_imagej_calibrated_are_read_as_it_shows_them(tmp_path, c0, c1, dtype):
+    notes, stored = {"cf": 0, "c0": c0, "c1": c1, "vunit": "Gray Value"}, FRAMES + 31000
+    tifffile.imwrite(tmp_path / "a.tif", stored, imagej=True, metadata=notes | {"axes": "TYX"})
+    (tmp_path / "frames").mkdir()
+    for t, frame in enumerate(stored):
+        tifffile.imwrite(tmp_path / f"frames/{t}.tif", frame, imagej=True, metadata=notes)
+    for name in ("a.tif", "frames"):
+        np.testing.assert_array_equal(
+            st.open_clip(tmp_path / name).data[:], (c0 + c1 * stored).astype(dtype), strict=True
+        )
+
+
+def test_a_tiffs_wavelengths_are_not_frames(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", FRAMES, metadata={"axes": "EYX"})
+    np.testing.assert_array_equal(io.open_source(tmp_path / "a.tif").clip("wavelength 7").data, FRAMES[7:8])
+
+
+@pytest.mark.parametrize(
+    ("shape", "doubt"), [((40, 40, 90), "the first is taken for time"), ((6, 9, 8, 8), "of 9, is")]
+)
+def test_an_arrays_doubtful_shape_is_told(tmp_path, shape, doubt):
+    np.save(path := tmp_path / "a.npy", np.zeros(shape, np.uint8))
+    with pytest.warns(UserWarning, match=doubt):
+        assert st.open_clip(path).shape == st.open_clip(path, time_axis="first").shape == (shape[0], *shape[-2:])
+    assert st.open_clip(path, time_axis="last").shape == (shape[-1], *shape[:2])
 
 
 @pytest.mark.parametrize(

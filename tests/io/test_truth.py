@@ -4,6 +4,7 @@ import tifffile
 from PIL import Image
 
 import napari_spacetime as st
+from napari_spacetime.io.exports.png import label_picture
 
 SHAPE = (5, 6, 8)
 LABELS = np.zeros(SHAPE, np.uint8)
@@ -46,6 +47,16 @@ def test_sparse_pictures_go_to_the_frames_that_they_name(tmp_path, frames, known
 def test_a_colour_is_one_label_in_every_frame(tmp_path, colours):
     folder = write(tmp_path, np.array(colours, np.uint8)[LABELS], range(5))
     np.testing.assert_array_equal(st.read_truth(folder, SHAPE).labels, LABELS)
+
+
+@pytest.mark.parametrize(("form", "read_as"), [("P", 0), ("RGB", 0), ("L", 255), ("ours", 255)])
+def test_255_is_void_only_in_the_masks_of_davis(tmp_path, form, read_as):
+    stored = np.where(LABELS == 2, 255, LABELS).astype(np.uint8)
+    if form == "ours":
+        st.io.export_png(stored, tmp_path)
+    for t, frame in enumerate(stored if form != "ours" else ()):
+        (Image.fromarray(frame) if form == "L" else label_picture(frame).convert(form)).save(tmp_path / f"{t}.png")
+    np.testing.assert_array_equal(st.read_truth(tmp_path).labels, np.where(LABELS == 2, read_as, LABELS))
 
 
 def test_in_a_plain_tiff_only_frames_with_labels_count(tmp_path):

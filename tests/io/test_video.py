@@ -164,6 +164,18 @@ def test_a_pause_changes_no_frame_rate(tmp_path, suffix):
     assert (clip.fps, clip.seconds[12]) == pytest.approx((25, 10.48))
 
 
+@pytest.mark.parametrize("rate", [400, 600, 750, 900, 1000, 2500])
+def test_a_fast_rate_survives_stamps_in_whole_milliseconds(tmp_path, rate):
+    clip = st.open_clip(write_video(tmp_path / "fast.mkv", moving_picture(120, 16, 16), "ffv1", rate=rate))
+    assert (clip.fps, clip.geometry.times) == (pytest.approx(rate, rel=1e-4), None)
+
+
+def test_a_pause_in_a_fast_recording_is_its_only_gap():
+    milliseconds = np.rint(np.r_[0:200, 500:700] / 0.75).astype(int)
+    geometry = video_index._timing(milliseconds, 1e-3, (1000, 750))
+    assert (geometry.fps, geometry.gaps(0, 400).tolist()) == (750, [199])
+
+
 def test_a_short_video_is_decoded_once_for_any_number_of_passes(tmp_path, decoded):
     data = st.open_clip(write_video(tmp_path / "short.mp4", moving_picture(25))).data
     first, count = data[:], len(decoded)

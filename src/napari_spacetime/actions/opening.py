@@ -83,7 +83,7 @@ def all_layers(path: str | os.PathLike[str]) -> list[LayerData]:
     """
     layers = file_layers(path)
     file = layers[0][1]["metadata"][OPENED].file
-    shown, notes = min(file.series_count, max(_MOST_LAYERS // len(layers), 1)), list(file.clip().notes)
+    shown, notes = min(file.series_count, max(_MOST_LAYERS // len(layers), 1)), list(file.clip(plane=0).notes)
     for series in [other for other in range(file.series_count) if other != file.series][: shown - 1]:
         try:
             layers[:0] = [(data, style | {"visible": False}, kind) for data, style, kind in file_layers(path, series)]

@@ -1,14 +1,17 @@
 """Reading the masks of a COCO file."""
 
 import json
+import re
+import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from functools import partial
+from itertools import compress
 from pathlib import Path, PureWindowsPath
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
-from pydantic import AliasChoices, AliasPath, BaseModel, Field, FiniteFloat, ValidationError
+from pydantic import AliasChoices, AliasPath, BaseModel, BeforeValidator, Field, ValidationError
 
 from napari_spacetime.annotation.strokes import outline_mask
 from napari_spacetime.core.clip import MAX_FRAME_PIXELS
@@ -16,13 +19,22 @@ from napari_spacetime.core.lazy import LazyVolume, Volume
 from napari_spacetime.errors import SpacetimeError
 
 
+def _as_number(value: Any) -> Any:
+    return int(value) if isinstance(value, str) and re.fullmatch(r"-?[0-9]{1,30}", value.strip()) else value
+
+
+_Id = Annotated[int | str, BeforeValidator(_as_number)]
+"""Programs write one id as 7 in one place and as "7" in another."""
+_Coordinate = Annotated[float, Field(ge=-1e9, le=1e9)]
+
+
 class _Image(BaseModel):
-    id: int | str
+    id: _Id
     file_name: str
     height: int = Field(gt=0)
     width: int = Field(gt=0)
     frame_id: int | None = None
-    video_id: int | str | None = None
+    video_id: _Id | None = None
 
 
 class _Runs(BaseModel):
@@ -30,17 +42,17 @@ class _Runs(BaseModel):
 
 
 class _Thing(BaseModel):
-    image_id: int | str
-    category_id: int | str = 1
-    segmentation: _Runs | list[list[FiniteFloat]] | None = None
-    bbox: list[FiniteFloat] | None = None
-    track: int | str | None = Field(
+    image_id: _Id
+    category_id: _Id = 1
+    segmentation: _Runs | list[list[_Coordinate]] | None = None
+    bbox: list[_Coordinate] | None = None
+    track: _Id | None = Field(
         None, validation_alias=AliasChoices("track_id", "instance_id", AliasPath("attributes", "track_id"))
     )
 
 
 class _Named(BaseModel):
-    id: int | str
+    id: _Id
     name: str = ""
 
 
@@ -57,20 +69,8 @@ def read_coco(
 ) -> tuple[Volume, list[int], dict[int, str]]:
     """Read one clip's polygons, run-length masks or, failing those, boxes.
 
-    Parameters
-    ----------
-    path
-        The JSON file.
-    clip_name
-        Which clip to take, from a file that has several.
-    place
-        Given the images' names, and the source's frames if we wrote the file, returns their frames and the length of
-        the clip.
-
-    Returns
-    -------
-    labels, frames, names
-        Lazy (t, y, x) labels, the frames that have an image, and the class of each label.
+    `place` is given the images' names, and the source's frames if we wrote the file, and returns their frames and the
+    length of the clip. The result is the lazy labels, the frames that have an image, and the class of each label.
     """
     from natsort import natsorted
 
@@ -90,7 +90,7 @@ def read_coco(
     ours = "napari-spacetime" in str(file.info) and len(numbers) == len(images)
     frames, length = place([Path(PureWindowsPath(one.file_name).name) for one in images], numbers if ours else None)
     frame_of = {image.id: t for image, t in zip(images, frames, strict=True)}
-    things = [thing for thing in file.annotations if thing.image_id in frame_of]
+    things = [thing for thing in _on_images(file, path.name) if thing.image_id in frame_of]
     classes, names, by_frame = {one.id: one.name for one in file.categories}, {}, defaultdict(list)
     for thing, label in zip(things, _labels(things), strict=True):
         by_frame[frame_of[thing.image_id]].append((label, thing))
@@ -112,19 +112,53 @@ def _of_clip(file: _File, wanted: str | None, file_name: str) -> list[_Image]:
     raise SpacetimeError(f"{file_name} has the clips {', '.join(list(clips)[:8])}, and none is named as this one is.")
 
 
+def _on_images(file: _File, file_name: str) -> list[_Thing]:
+    """The annotations, each with the id of its image. Some programs give the image's name in its place."""
+    if repeated := [key for key, count in Counter(image.id for image in file.images).items() if count > 1]:
+        raise SpacetimeError(f"Several images in {file_name} have the id {repeated[0]}, so their masks would be mixed.")
+    ids: dict[int | str, int | str | None] = {}
+    for image in file.images:
+        place = PureWindowsPath(image.file_name)
+        for name in {image.file_name, place.name, place.stem}:
+            ids[name] = None if name in ids else image.id
+    ids |= {image.id: image.id for image in file.images}
+    if lost := [thing.image_id for thing in file.annotations if ids.get(thing.image_id) is None]:
+        note = f"{len(lost)} annotations in {file_name} are of images that it does not list, such as {lost[0]!r}"
+        if len(lost) == len(file.annotations):
+            raise SpacetimeError(f"All {note}.")
+        warnings.warn(f"{note}, and are left out.", stacklevel=1)
+    return [thing.model_copy(update={"image_id": ids.get(thing.image_id)}) for thing in file.annotations]
+
+
 def _labels(things: list[_Thing]) -> list[int]:
     """Tracks keep their numbers if those can be labels. Other things are numbered by class and order in their image."""
+    zeros = Counter((thing.image_id, thing.category_id) for thing in things if thing.track == 0)
+    blanks = (None, "", 0) if max(zeros.values(), default=0) > 1 else (None, "")  # else 0 is the first track
+    tracked = [one.track not in blanks and not (isinstance(one.track, int) and one.track < 0) for one in things]
+    by_class = _count_within_classes(list(compress(things, tracked)))
     seen: Counter[Any] = Counter()
     keys: list[Any] = []
-    for thing in things:
-        seen[thing.image_id, thing.category_id] += thing.track is None
-        keys.append(
-            (thing.category_id, seen[thing.image_id, thing.category_id]) if thing.track is None else thing.track
-        )
+    for thing, has_track in zip(things, tracked, strict=True):
+        if has_track:
+            keys.append(("track", thing.category_id, thing.track) if by_class else thing.track)
+        else:
+            seen[thing.image_id, thing.category_id] += 1
+            keys.append(("order", thing.category_id, seen[thing.image_id, thing.category_id]))
     if all(isinstance(key, int) and 0 < key < 2**32 for key in keys):
         return keys
     numbers = {key: number for number, key in enumerate(dict.fromkeys(keys), 1)}
     return [numbers[key] for key in keys]
+
+
+def _count_within_classes(things: list[_Thing]) -> bool:
+    """Whether each class numbers its own tracks. Otherwise, a track in two classes is one thing that changed class."""
+    in_images = {(thing.image_id, thing.track, thing.category_id) for thing in things}
+    if len({key[:2] for key in in_images}) < len(in_images):
+        return True
+    tracks = defaultdict(set)
+    for thing in things:
+        tracks[thing.category_id].add(thing.track)
+    return len(tracks) > 1 and any(all(own == set(range(n, n + len(own))) for own in tracks.values()) for n in (0, 1))
 
 
 def _draw(

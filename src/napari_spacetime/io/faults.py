@@ -2,25 +2,18 @@
 
 import errno
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from napari_spacetime.core.arguments import wrong_type
 from napari_spacetime.errors import Cancelled, SpacetimeError
 
+_NAMES_SHOWN = 3
+
 
 def as_path(path: object) -> Path:
-    """Check a path that a user gave.
-
-    Parameters
-    ----------
-    path : str or path-like
-
-    Returns
-    -------
-    Path
-        Absolute, with "~" expanded.
+    """Check a path that a user gave, and make it absolute, with "~" expanded.
 
     Examples
     --------
@@ -33,30 +26,25 @@ def as_path(path: object) -> Path:
 
 
 def cut_short(path: Path, evidence: str) -> SpacetimeError:
-    """The error for a file whose end is missing.
-
-    Parameters
-    ----------
-    path : Path
-    evidence : str
-        A clause that says how it shows.
-
-    Returns
-    -------
-    SpacetimeError
-    """
+    """The error for a file whose end is missing. `evidence` is a clause that says how it shows."""
     return SpacetimeError(f"{path.name} is cut short: {evidence}; copy it again, or let the recording finish.")
+
+
+def name_some(names: Sequence[object]) -> str:
+    """List the first few names, and count the rest.
+
+    Examples
+    --------
+    >>> name_some("abcde")
+    'a, b, c and 2 more'
+    """
+    shown = ", ".join(map(str, names[:_NAMES_SHOWN]))
+    return shown + f" and {len(names) - _NAMES_SHOWN} more" * (len(names) > _NAMES_SHOWN)
 
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Report any failure as a fault of the file: on damaged input, decoders raise every kind of exception.
-
-    Parameters
-    ----------
-    path : Path
-        The file that the message names.
-    """
+    """Report any failure as a fault of the file: on damaged input, decoders raise every kind of exception."""
     try:
         yield
     except (SpacetimeError, Cancelled, MemoryError):
@@ -71,13 +59,7 @@ def reading(path: Path) -> Iterator[None]:
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """Report the operating system's refusals.
-
-    Parameters
-    ----------
-    path : Path
-        The file that the message names.
-    """
+    """Report the operating system's refusals."""
     try:
         yield
     except OSError as error:

@@ -18,12 +18,13 @@ from napari_spacetime.core.lazy import PROJECTIONS, LazyVolume, project, project
 from napari_spacetime.core.provenance import Provenance
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.io.faults import as_path, reading
+from napari_spacetime.io.formats.arrays import place_time
 from napari_spacetime.io.formats.roles import axis_roles
 from napari_spacetime.io.formats.stack import Stack
 from napari_spacetime.io.suffixes import clip_name, format_of, is_pattern
 
 _REOPENING = threading.Lock()
-_TIME_AXES = ("z", "c", "files")
+_TIME_AXES = ("z", "c", "files", "first", "last")
 
 
 @public
@@ -42,16 +43,17 @@ def open_clip(
     Parameters
     ----------
     path : path
-        A video; a TIFF, ND2, CZI, LIF, HDF5 or .npy file; an OME-Zarr folder; a folder of pictures; or a pattern that
-        picks some of a folder's pictures, such as "run/img_*_GFP.tif".
+        A video; a TIFF, ND2, CZI, LIF, HDF5, NWB, Imaris, MATLAB 7.3 or .npy file; an OME-Zarr folder; a folder of
+        pictures; or a pattern that picks some of a folder's pictures, such as "run/img_*_GFP.tif".
     channel : int or str
         Its number, counted from 0, or its name.
     plane : int, "max" or "mean", optional
-        A plane of a z-stack, by default the middle one, or a projection of all of them.
+        A plane of a z-stack, or a projection of all of them. By default the middle plane, with a note.
     series : int or str, optional
         The number or the name of a position, well or tile. By default the first that this file holds.
-    time_axis : "z", "c" or "files", optional
-        What the frames are if the file has no time axis: its planes, its channels, or all the pictures of a folder.
+    time_axis : "z", "c", "files", "first" or "last", optional
+        What the frames are if the file has no time axis: its planes, its channels, all the pictures of a folder, or
+        the first or last axis of an array whose axes have no names.
 
     Returns
     -------
@@ -96,7 +98,7 @@ def open_source(
     (('channel 0', 'channel 1'), 5)
     """
     if time_axis is not None and str(time_axis) not in _TIME_AXES:
-        raise SpacetimeError(f"The time axis can be “z”, “c” or “files”, not {time_axis!r}.")
+        raise SpacetimeError(f"The time axis can be “z”, “c”, “files”, “first” or “last”, not {time_axis!r}.")
     place, time_axis = as_path(path), time_axis or ("z" if labels else None)
     if series is None:
         first = Source(place, 0, time_axis, labels)
@@ -178,7 +180,14 @@ class Source:
         number, z = self.channel_index(channel), self.plane_index(plane)
         if (number, z) not in self._clips:  # its provenance takes some reading
             self._clips[number, z] = self._clip(number, z)
-        return self._clips[number, z]
+        clip = self._clips[number, z]
+        if plane is not None or self.planes == 1 or "t" not in self._roles:
+            return clip
+        note = (
+            f"{self.path.name} has {self.planes} planes, and only the middle one, {z}, is used; what moves in depth "
+            "will seem to come and go. Set plane to a number, “max” or “mean”."
+        )
+        return replace(clip, file_notes=(*clip.file_notes, note))
 
     def _clip(self, number: int, z: int | str) -> Clip:
         dtype = projected_dtype(self._dtype, z) if isinstance(z, str) else self._dtype
@@ -361,7 +370,8 @@ def _open_stack(path: Path, series: int, time_axis: str | None, labels: bool) ->
     kind = format_of(path)
     if kind is None:
         raise SpacetimeError(
-            f"{path.name} is not a video, a TIFF, ND2, CZI, LIF, HDF5 or .npy file, OME-Zarr or a folder of pictures."
+            f"{path.name} is not a video, a TIFF, ND2, CZI, LIF, HDF5, NWB, Imaris, MATLAB or .npy file, OME-Zarr or "
+            "a folder of pictures."
         )
     if path.is_file() and not path.stat().st_size:
         raise SpacetimeError(f"{path.name} is empty.")
@@ -370,7 +380,9 @@ def _open_stack(path: Path, series: int, time_axis: str | None, labels: bool) ->
         # Labels are no recording: what is missing of them was lost, and a score would not show it.
         "tiff": {"guess_time": time_axis not in ("z", "c"), "allow_cut": not labels},
     }
-    return import_module(f"napari_spacetime.io.formats.{kind}").open_stack(path, series, **options.get(kind, {}))
+    stack = import_module(f"napari_spacetime.io.formats.{kind}").open_stack(path, series, **options.get(kind, {}))
+    # Programs write HDF5 with time at either end, and NumPy's users nearly always put it first.
+    return place_time(stack, path.name, time_axis, ask_pixels=kind == "hdf5") if stack.is_bare else stack
 
 
 def _stamp(path: Path) -> tuple[int, int]:

@@ -14,7 +14,8 @@ PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".pgm", ".ppm", ".webp", ".
 CLIP_FORMATS = (
     dict.fromkeys((*VIDEO_SUFFIXES, ".ts", ".m2ts", ".flv", ".3gp", ".ogv", ".mxf", ".y4m"), "video")
     | dict.fromkeys(TIFF_SUFFIXES, "tiff")
-    | {".npy": "npy", ".nd2": "nd2", ".czi": "czi", ".lif": "lif", ".h5": "hdf5", ".hdf5": "hdf5"}
+    | {".npy": "npy", ".nd2": "nd2", ".czi": "czi", ".lif": "lif"}
+    | dict.fromkeys((".h5", ".hdf5", ".nwb", ".mat", ".ims"), "hdf5")
 )
 """The module of `io.formats` for each suffix of a file that can hold a whole clip."""
 _FORMATS = dict.fromkeys(PICTURE_SUFFIXES, "pictures") | CLIP_FORMATS
@@ -22,14 +23,6 @@ _FORMATS = dict.fromkeys(PICTURE_SUFFIXES, "pictures") | CLIP_FORMATS
 
 def is_pattern(path: Path) -> bool:
     """Tell a pattern for some of a folder's pictures from the name of a file.
-
-    Parameters
-    ----------
-    path : Path
-
-    Returns
-    -------
-    bool
 
     Examples
     --------
@@ -40,16 +33,7 @@ def is_pattern(path: Path) -> bool:
 
 
 def format_of(path: Path) -> str | None:
-    """Find the module of `io.formats` that opens a path.
-
-    Parameters
-    ----------
-    path : Path
-
-    Returns
-    -------
-    str or None
-    """
+    """Find the module of `io.formats` that opens a path."""
     if is_pattern(path):
         return "pictures"
     if not path.is_dir():
@@ -80,20 +64,13 @@ def can_open(path: str | os.PathLike[str]) -> bool:
     if is_pattern(path):
         return any(path.parent.glob(path.name))
     if path.is_dir() and format_of(path) == "pictures":
-        return any(file.suffix.lower() in PICTURE_SUFFIXES + TIFF_SUFFIXES for file in path.iterdir())
+        files = [*path.iterdir(), *path.glob("Full resolution/*")]  # where NDTiff 2 keeps them
+        return any(file.suffix.lower() in PICTURE_SUFFIXES + TIFF_SUFFIXES for file in files)
     return path.exists() and format_of(path) is not None
 
 
 def clip_name(path: Path) -> str:
     """Name a clip after its file, without the format's suffixes.
-
-    Parameters
-    ----------
-    path : Path
-
-    Returns
-    -------
-    str
 
     Examples
     --------

@@ -25,6 +25,7 @@ from napari_spacetime.io.exports.png import davis_palette
 from napari_spacetime.io.exports.tiff import INFO_PREFIX
 from napari_spacetime.io.faults import reading
 from napari_spacetime.io.formats.pictures import list_pictures
+from napari_spacetime.io.formats.tiff_metadata import true_values
 from napari_spacetime.io.source import open_source
 from napari_spacetime.io.suffixes import TIFF_SUFFIXES, clip_name, format_of
 
@@ -34,6 +35,10 @@ if TYPE_CHECKING:
 _LOSSY = (".jpg", ".jpeg")
 _MAX_COLOURS = 1024
 _MAX_FRAMES = 10**7
+_VOID = 255
+"""In DAVIS's palette, pixels that nobody annotated. Its semi-supervised scores count them as background."""
+_EXPORT_DEPTH = 4
+"""The most folders between a mask of an exported data set and its listing."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -256,7 +261,9 @@ def _read_pictures(
     first = _pixels(files[0])
     colours = _colour_labels(files) if first.ndim == 3 else None
     size = (length, *first.shape[:2])
-    read = partial(_read_frames, dict(zip(frames, files, strict=True)), colours, size[1:])
+    is_ours = any((folder / LISTING).is_file() for folder in files[0].parents[:_EXPORT_DEPTH])
+    has_void = not is_ours and _has_davis_palette(files[0], colours)
+    read = partial(_read_frames, dict(zip(frames, files, strict=True)), colours, size[1:], has_void)
     return LazyVolume(read, size, np.uint32), frames, about
 
 
@@ -288,7 +295,9 @@ def _pixels(file: Path) -> np.ndarray:
     """(y, x) values or palette indices, or (y, x, 3) colours with black where transparent."""
     with reading(file):
         if file.suffix.lower() in TIFF_SUFFIXES:
-            return tifffile.imread(file)
+            with tifffile.TiffFile(file) as opened:
+                stored, values = opened.asarray(), true_values(opened)
+            return stored if values is None else values[stored]
         with Image.open(file) as picture:
             if picture.mode not in ("RGB", "RGBA", "LA"):
                 return np.asarray(picture)
@@ -315,8 +324,19 @@ def _colour_labels(files: list[Path]) -> dict[int, int]:
     return {colour: label for label, colour in enumerate(sorted(found))}
 
 
+def _has_davis_palette(file: Path, colours: dict[int, int] | None) -> bool:
+    """In a mask of any other palette, or of none, 255 is an object."""
+    davis = davis_palette()
+    if colours is not None:
+        return colours.get(int(_packed(davis[_VOID]))) == _VOID
+    if file.suffix.lower() in TIFF_SUFFIXES:
+        return False
+    with reading(file), Image.open(file) as picture:
+        return picture.mode == "P" and (picture.getpalette() or [])[:6] == davis[:2].ravel().tolist()
+
+
 def _read_frames(
-    files: dict[int, Path], colours: dict[int, int] | None, size: tuple[int, ...], start: int, stop: int
+    files: dict[int, Path], colours: dict[int, int] | None, size: tuple[int, ...], has_void: bool, start: int, stop: int
 ) -> np.ndarray:
     out = np.zeros((stop - start, *size), np.uint32)
     for t in filter(files.__contains__, range(start, stop)):
@@ -328,4 +348,6 @@ def _read_frames(
         if colours is not None:
             pixels = np.array(list(colours.values()))[np.searchsorted(list(colours), _packed(pixels))]
         out[t - start] = _whole_numbers(pixels, out.dtype, name)
+    if has_void:
+        out[out == _VOID] = 0
     return out

@@ -49,10 +49,10 @@ class ClipSettings(Settings):
     series: int | None = setting(
         None, "Series", "One position or well of a file that has several. Each in turn when unset.", low=0, high=1e6
     )
-    time_axis: Literal["z", "c", "files"] | None = setting(
+    time_axis: Literal["z", "c", "files", "first", "last"] | None = setting(
         None,
         "Time axis",
-        "What the frames are in a file with no time axis: planes, channels, or all of a folder's files.",
+        "What the frames are in a file with no time axis: planes, channels, a folder's files, or an array's axis.",
     )
 
     @field_validator("fps", mode="before")

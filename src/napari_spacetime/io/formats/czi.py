@@ -23,18 +23,7 @@ _ZSTD, _ZSTD_WITH_HEADER = 5, 6
 
 
 def open_stack(path: Path, series: int) -> Stack:
-    """Read the directory of pictures.
-
-    Parameters
-    ----------
-    path : Path
-    series : int
-        It counts every tile of every scene.
-
-    Returns
-    -------
-    Stack
-    """
+    """Read the directory of pictures. `series` counts every tile of every scene."""
     file, lock = czifile.CziFile(str(path)), threading.Lock()
 
     def read(picture: tuple[Any, int, tuple[int, ...]]) -> np.ndarray:

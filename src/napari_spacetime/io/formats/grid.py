@@ -13,7 +13,8 @@ import numpy as np
 
 from napari_spacetime.core.geometry import Geometry
 from napari_spacetime.errors import SpacetimeError
-from napari_spacetime.io.formats.stack import Key, Stack, check_series
+from napari_spacetime.io.faults import name_some
+from napari_spacetime.io.formats.stack import Stack, check_series, picture_reader
 
 
 class Place(NamedTuple):
@@ -45,7 +46,7 @@ class PictureSeries:
 
     def __init__(self, pictures: Mapping[Place, Any], series: int, channels: Sequence[str] = ()) -> None:
         def channel_name(c: int) -> str:
-            return channels[c] if c < len(channels) else ""
+            return channels[c] if 0 <= c < len(channels) else ""
 
         positions: dict[str, list[Place]] = {}
         for place in pictures:
@@ -60,7 +61,7 @@ class PictureSeries:
                 own = [place for place in places if place.c == c]
                 found.append((f"{name} {channel_name(c) or f'channel {c}'}".strip(), own))
         check_series(series, len(found))
-        self._series_names, places = tuple(name for name, _ in found), found[series][1]
+        self.series_names, places = tuple(name for name, _ in found), found[series][1]
         self.frames = _whole_frames(places)
         """The numbers of the time points that have all their pictures."""
         if not self.frames:
@@ -97,19 +98,11 @@ class PictureSeries:
         Stack
         """
         pictures, first = self.pictures, read_picture(self.pictures.flat[0])
-
-        def read(key: Key) -> np.ndarray:
-            wanted = pictures[(*key[:3], ...)]
-            parts = np.stack([read_picture(picture)[key[3:]] for picture in wanted.flat])
-            return parts.reshape(wanted.shape + parts.shape[1:])
-
-        notes = []
-        if self._left_out:
-            which = ", ".join(map(str, self._left_out[:5])) + ", …" * (len(self._left_out) > 5)
-            notes.append(f"Time points that lack a channel or a plane are left out: {which}.")
+        note = f"Time points that lack a channel or a plane are left out: {name_some(self._left_out)}."
+        notes = (note,) if self._left_out else ()
         shape, axes = pictures.shape + first.shape, "tcz" + picture_axes[: first.ndim]
-        timed = self._timed(geometry, seconds_of)
-        return Stack(read, shape, first.dtype, axes, timed, self._channels, self._series_names, tuple(notes))
+        read, timed = picture_reader(pictures, read_picture), self._timed(geometry, seconds_of)
+        return Stack(read, shape, first.dtype, axes, timed, self._channels, self.series_names, notes)
 
     def _timed(self, geometry: Geometry, seconds_of: Callable[[Any], float | None] | None) -> Geometry:
         """Without time stamps, a time point that is missing is still a gap."""

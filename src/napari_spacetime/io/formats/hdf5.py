@@ -1,103 +1,109 @@
-"""HDF5 files, through h5py. The format has no one way to name axes, so those of SIMA, Fiji and ilastik are read."""
+"""HDF5 files, through h5py: which of their datasets are clips. `hdf5_dataset` says what each one's axes mean."""
 
-import json
 import math
 import re
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
 
-from napari_spacetime.core.geometry import Geometry
 from napari_spacetime.errors import SpacetimeError
+from napari_spacetime.io.formats import hdf5_dataset, imaris
 from napari_spacetime.io.formats.grid import PictureSeries
 from napari_spacetime.io.formats.names import arrange
-from napari_spacetime.io.formats.stack import POSITION, Stack, calibration, choose_series, guess_axes
+from napari_spacetime.io.formats.stack import Stack, choose_series
 
 _LEAST_SIDE = 5
 """A dataset without two axes this long is a table, not pictures."""
-_AXES = {"t": "t time frame frames", "c": "c channel channels", "z": "z plane planes depth", "y": "y row rows height"}
-_AXES |= {"x": "x column columns width"}
-_LETTERS = {name: letter for letter, names in _AXES.items() for name in names.split()}
+_MOST_STILLS = 8
+"""This many pictures that form no sequence, such as a mean and a maximum, do not keep their movie from opening."""
 _TIME_POINT = re.compile(r"(^|/)(t|time ?point ?)_?\d+(/|$)", re.IGNORECASE)
+_COARSER_LEVEL = re.compile(r"/t\d+/s\d+/[1-9]\d*/cells")
+"""Of BigDataViewer's pyramids."""
+
+
+class _Image(NamedTuple):
+    name: str
+    axes: str
+    shape: tuple[int, ...]
+    open: Callable[[], Stack]
+
+    @property
+    def is_movie(self) -> bool:
+        return any(size > 1 for axis, size in zip(self.axes, self.shape, strict=True) if axis not in "yxs")
 
 
 def open_stack(path: Path, series: int) -> Stack:
-    """List the datasets that hold pictures.
+    """List the datasets that hold pictures. `series` counts the movies, the largest first; stills count only alone."""
+    if path.suffix.lower() == ".mat" and not h5py.is_hdf5(path):
+        raise SpacetimeError(f"{path.name} is not in MATLAB's format 7.3; save it with the option '-v7.3'.")
+    file = h5py.File(path, "r")
+    if imaris.is_imaris(file):
+        return imaris.open_file(file, series)
+    by_shape: dict[tuple[int, ...], list[Any]] = {}
+    for dataset in _datasets(file):
+        by_shape.setdefault(dataset.shape, []).append(dataset)
+    if not by_shape:
+        raise SpacetimeError(f"{path.name} holds no dataset of pictures.")
+    images = [image for alike in by_shape.values() for image in _images(path, alike)]
+    images = sorted([one for one in images if one.is_movie] or images, key=lambda one: -math.prod(one.shape))
+    return choose_series([image[:3] for image in images], series, lambda number: images[number].open())
 
-    Parameters
-    ----------
-    path : Path
-    series : int
-        It counts the datasets of three axes or more, the largest first.
 
-    Returns
-    -------
-    Stack
-    """
-    file, datasets = h5py.File(path, "r"), []
+def _datasets(file: Any) -> list[Any]:
+    found = []
 
     def visit(_: str, node: Any) -> None:
         numeric = isinstance(node, h5py.Dataset) and node.dtype.kind in "buif" and not node.external
-        if numeric and sum(size >= _LEAST_SIDE for size in node.shape or ()) >= 2:
-            datasets.append(node)
+        wide = numeric and sum(size >= _LEAST_SIDE for size in node.shape or ()) >= 2
+        if wide and not _COARSER_LEVEL.fullmatch(node.name) and hdf5_dataset.may_hold_pictures(node):
+            found.append(node)
 
     file.visititems(visit)
-    if not datasets:
-        raise SpacetimeError(f"{path.name} holds no dataset of pictures.")
-    datasets.sort(key=lambda one: -math.prod(one.shape))
-    alike = [one for one in datasets if one.shape == datasets[0].shape]
-    is_picture = guess_axes(alike[0].shape[-3:]).startswith("y") and alike[0].ndim <= 3
-    if is_picture or (alike[0].ndim == 3 and len(alike) > 1 and all(_TIME_POINT.search(one.name) for one in alike)):
-        return _one_for_each_time_point(path, alike, series, is_picture)
-    stacks = [one for one in datasets if 3 <= one.ndim <= 5]
-    listed = [(one.name.lstrip("/"), _axes(one), one.shape) for one in stacks]
-    return choose_series(listed, series, lambda number: _stack(stacks[number]))
+    return found
 
 
-def _one_for_each_time_point(path: Path, datasets: list[Any], series: int, is_picture: bool) -> Stack:
+def _images(path: Path, alike: list[Any]) -> list[_Image]:
+    """Of datasets of one shape, which stand alone or are each a time point."""
+    first = hdf5_dataset.describe(alike[0])
+    is_picture = set(first.axes) <= set("yxs")
+    if len(alike) > 1 and (is_picture or (len(first.axes) == 3 and all(_TIME_POINT.search(d.name) for d in alike))):
+        try:
+            return _sequences(alike, first, is_picture)
+        except SpacetimeError:
+            frames = len(alike) if len(alike) > _MOST_STILLS else 1
+            return [_Image("", "q" + first.axes, (frames, *first.shape), partial(_refuse, path, alike))]
+    described = [(dataset, hdf5_dataset.describe(dataset)) for dataset in alike]
+    return [_Image(d.name[1:], one.axes, one.shape, partial(hdf5_dataset.checked, d, one)) for d, one in described]
+
+
+def _sequences(datasets: list[Any], first: Stack, is_picture: bool) -> list[_Image]:
     """Each dataset is a picture or a z-stack, and their names are read as those of files are."""
-    named = {one.name + ".h5": one for one in datasets}
-    try:
-        found = arrange(list(named), path.name)
-    except SpacetimeError:
-        first, last = datasets[0].name, datasets[-1].name
-        raise SpacetimeError(
-            f"It is not clear which datasets in {path.name} are one clip: {first} to {last}."
-        ) from None
-    planes: list[Any] = [...] if is_picture else list(range(datasets[0].shape[0]))
+    named = {f"{dataset.name}.h5": dataset for dataset in datasets}
+    found = arrange(list(named), "")
+    planes = [()] if is_picture else [(z,) for z in range(first.shape[0])]
     pictures = {
         place._replace(z=place.z * len(planes) + z): (named[name], key)
         for place, name in found.names.items()
         for z, key in enumerate(planes)
     }
-    return PictureSeries(pictures, series, found.channels).stack(lambda one: one[0][one[1]], _geometry(datasets[0]))
+    axes = first.axes if is_picture else "xy" if first.axes.endswith("xy") else "yx"
+
+    def read(picture: tuple[Any, tuple[int, ...]]) -> np.ndarray:
+        hdf5_dataset.check_parts(picture[0])
+        return hdf5_dataset.describe(picture[0]).read(picture[1])
+
+    def open_series(number: int) -> Stack:
+        return PictureSeries(pictures, number, found.channels).stack(read, first.geometry, picture_axes=axes)
+
+    names = PictureSeries(pictures, 0, found.channels).series_names
+    shape = (len(pictures) // len(names), *first.shape[-len(axes) :])
+    return [_Image(name, "q" + axes, shape, partial(open_series, number)) for number, name in enumerate(names)]
 
 
-def _stack(dataset: Any) -> Stack:
-    channels = tuple(map(_text, np.ravel(dataset.attrs.get("channel_names", ()))))
-    return Stack(lambda key: dataset[key], dataset.shape, dataset.dtype, _axes(dataset), _geometry(dataset), channels)
-
-
-def _text(value: Any) -> str:
-    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
-
-
-def _axes(dataset: Any) -> str:
-    names = [axis.label for axis in dataset.dims]
-    if "axistags" in dataset.attrs:
-        names = [axis["key"] for axis in json.loads(_text(dataset.attrs["axistags"]))["axes"]]
-    elif isinstance(stated := dataset.attrs.get("axes"), str | bytes):
-        names = list(_text(stated))
-    axes = "".join(_LETTERS.get(name.lower(), POSITION if name else "q") for name in names)
-    return axes if len(axes) == dataset.ndim and {"y", "x"} <= set(axes) else guess_axes(dataset.shape)
-
-
-def _geometry(dataset: Any) -> Geometry:
-    """`element_size_um` ends with y and x."""
-    notes = {**dataset.file.attrs, **dataset.parent.attrs, **dataset.attrs}
-    height, width = [None, None, *np.ravel(notes.get("element_size_um", ()))][-2:]
-    rate = next((np.ravel(notes[name])[0] for name in ("fps", "frame_rate") if name in notes), None)
-    interval = 1 / rate if isinstance(rate, np.number) and rate else None
-    return calibration((interval, "s"), (height, "µm"), (width, "µm"))
+def _refuse(path: Path, datasets: list[Any]) -> Stack:
+    first, last = datasets[0].name, datasets[-1].name
+    raise SpacetimeError(f"It is not clear which datasets in {path.name} are one clip: {first} to {last}.")

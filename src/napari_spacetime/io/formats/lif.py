@@ -10,26 +10,23 @@ import liffile
 import numpy as np
 
 from napari_spacetime.errors import SpacetimeError
-from napari_spacetime.io.formats.stack import POSITION, Key, Stack, calibration, choose_series
+from napari_spacetime.io.formats.stack import (
+    POSITION,
+    WAVELENGTH,
+    Stack,
+    calibration,
+    choose_series,
+    picture_reader,
+    place_spectra,
+)
 from napari_spacetime.io.formats.tiff_metadata import clock_seconds
 
-_LETTERS = {letter: letter.lower() for letter in "TCZYXS"} | {"λ": "q", "Λ": "q"}
+_LETTERS = {letter: letter.lower() for letter in "TCZYXS"} | dict.fromkeys("λΛ", WAVELENGTH)
 _DIMENSION_IDS = {"t": "4", "y": "2", "x": "1"}
 
 
 def open_stack(path: Path, series: int) -> Stack:
-    """Read the list of images.
-
-    Parameters
-    ----------
-    path : Path
-    series : int
-        It counts every tile of every image.
-
-    Returns
-    -------
-    Stack
-    """
+    """Read the list of images. `series` counts every tile of every image."""
     file = liffile.LifFile(path)
     try:
         images = [image for image in file.images if not image.is_flim and _axes(image).rstrip("s").endswith("yx")]
@@ -45,7 +42,7 @@ def open_stack(path: Path, series: int) -> Stack:
 
 
 def _axes(image: Any) -> str:
-    return "".join(_LETTERS.get(letter, POSITION) for letter in image.dims)
+    return place_spectra("".join(_LETTERS.get(letter, POSITION) for letter in image.dims))
 
 
 def _image(image: Any) -> Stack:
@@ -62,11 +59,6 @@ def _image(image: Any) -> Stack:
         with lock:
             return image.frame(**dict(zip(image.dims, at, strict=False)))
 
-    def read(key: Key) -> np.ndarray:
-        wanted = np.asarray(numbers[key[:leading]])
-        parts = np.stack([read_picture(number)[key[leading:]] for number in wanted.flat])
-        return parts.reshape(wanted.shape + parts.shape[1:])
-
     geometry = calibration(*(_step(image, _DIMENSION_IDS[axis]) for axis in "tyx"))
     stamps = image.timestamps
     if "t" in axes and stamps is not None and len(stamps) >= numbers.size:
@@ -78,7 +70,11 @@ def _image(image: Any) -> Stack:
         ):
             geometry = measured
     channels = tuple(one.get("LUTName", "") for one in image.xml_element.findall("./Data/Image/*/Channels/*"))
-    return Stack(read, shape, image.dtype, axes, geometry, channels, notes=tuple(notes))
+    if "c" in axes and (spectrum := image.dims[axes.index("c")]) != "C":
+        channels = tuple(f"{metres * 1e9:.4g} nm" for metres in image.coords.get(spectrum, ()))
+    return Stack(
+        picture_reader(numbers, read_picture), shape, image.dtype, axes, geometry, channels, notes=tuple(notes)
+    )
 
 
 def _agree(measured: Any, stated: Any) -> bool:

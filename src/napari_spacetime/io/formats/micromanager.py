@@ -23,32 +23,13 @@ _PART = re.compile(r"(_\d{1,2})?(\.ome)?\.tiff?$", re.IGNORECASE)
 
 
 def is_set(files: Sequence[Path]) -> bool:
-    """Tell whether files are the stacks of one acquisition.
-
-    Parameters
-    ----------
-    files : sequence of Path
-
-    Returns
-    -------
-    bool
-    """
+    """Tell whether files are the stacks of one acquisition."""
     named = all(_MARK in file.name for file in files) and len({file.name.split(_MARK)[0] for file in files}) == 1
     return named and len(files) > 1 and all(len(_index(file)) for file in files)
 
 
 def parts_of(path: Path) -> list[Path]:
-    """Find the files that hold the same positions as a file.
-
-    Parameters
-    ----------
-    path : Path
-
-    Returns
-    -------
-    list of Path
-        Empty if the file has no index.
-    """
+    """Find the files that hold the same positions as a file: none, if it has no index."""
     positions, stem = set(_index(path)[:, 3]), _PART.sub("", path.name)
     named = (file for file in path.parent.glob(glob.escape(stem) + "*") if _PART.sub("", file.name) == stem)
     parts = natsorted(file for file in named if _MARK in stem and positions & set(_index(file)[:, 3]))
@@ -66,15 +47,6 @@ def open_files(files: Sequence[Path], series: int) -> Stack:
     """Open one of the positions in these files.
 
     tifffile's own series would hold every position of the acquisition, at the length that was planned.
-
-    Parameters
-    ----------
-    files : sequence of Path
-    series : int
-
-    Returns
-    -------
-    Stack
     """
     rows: list[Any] = []
     notes = []

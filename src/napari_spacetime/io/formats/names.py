@@ -91,18 +91,7 @@ class Arrangement:
 
 
 def arrange(names: Sequence[str], where: str) -> Arrangement:
-    """Find the frames, channels, planes and series among file names.
-
-    Parameters
-    ----------
-    names : sequence of str
-        With their suffixes.
-    where : str
-        The folder, for messages.
-
-    Returns
-    -------
-    Arrangement
+    """Find the frames, channels, planes and series among file names, with their suffixes, in the folder `where`.
 
     Examples
     --------

@@ -12,18 +12,7 @@ from napari_spacetime.io.formats.stack import Stack, calibration
 
 
 def open_stack(path: Path, series: int) -> Stack:
-    """List the pictures that were taken, which in a run that was stopped are fewer than its loops state.
-
-    Parameters
-    ----------
-    path : Path
-    series : int
-        The stage position.
-
-    Returns
-    -------
-    Stack
-    """
+    """List the pictures of a stage position. A run that was stopped has fewer than its loops state."""
     file, lock = nd2.ND2File(path), threading.Lock()
     count, channels = file.sizes.get("C", 1), file.metadata.channels or []
     loops = {loop.type: loop.parameters for loop in file.experiment}

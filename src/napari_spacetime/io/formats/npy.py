@@ -9,22 +9,12 @@ import numpy as np
 
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.io.faults import cut_short
-from napari_spacetime.io.formats.stack import Key, Stack, check_series, guess_axes
+from napari_spacetime.io.formats.arrays import guess_axes
+from napari_spacetime.io.formats.stack import Key, Stack, check_series
 
 
 def open_stack(path: Path, series: int) -> Stack:
-    """Read the header only.
-
-    Parameters
-    ----------
-    path : Path
-    series : int
-        Always 0.
-
-    Returns
-    -------
-    Stack
-    """
+    """Read the header only."""
     check_series(series, 1)
     with path.open("rb") as file:
         short_header = np.lib.format.read_magic(file) == (1, 0)
@@ -33,27 +23,14 @@ def open_stack(path: Path, series: int) -> Stack:
         offset = file.tell()
     if dtype.kind not in "buif":
         raise SpacetimeError(f"{path.name} holds {dtype} values, not real numbers.")
-    return Stack(mapped(path, offset, shape, dtype, "F" if fortran else "C"), shape, dtype, guess_axes(shape))
+    read = mapped(path, offset, shape, dtype, "F" if fortran else "C")
+    return Stack(read, shape, dtype, guess_axes(shape), is_bare=True)
 
 
 def mapped(
     path: Path, offset: int, shape: tuple[int, ...], dtype: np.dtype, order: Literal["C", "F"] = "C"
 ) -> Callable[[Key], np.ndarray]:
-    """A reader that maps the file anew each time: pages of a lasting map would pile up in the process's memory.
-
-    Parameters
-    ----------
-    path : Path
-    offset : int
-        The byte at which the array starts.
-    shape, dtype, order
-        As in NumPy.
-
-    Returns
-    -------
-    callable
-        A `Stack.read`.
-    """
+    """A `Stack.read` that maps the file anew each time: pages of a lasting map would pile up in memory."""
     size, needed = path.stat().st_size, offset + math.prod(shape) * dtype.itemsize
     if size < needed:
         raise cut_short(path, f"it has {size:,} of {needed:,} bytes")

@@ -13,30 +13,21 @@ from PIL import Image, ImageOps
 
 from napari_spacetime.core.geometry import Geometry
 from napari_spacetime.errors import SpacetimeError
-from napari_spacetime.io.faults import reading
-from napari_spacetime.io.formats import micromanager, tiff, tiff_metadata
+from napari_spacetime.io.faults import name_some, reading
+from napari_spacetime.io.formats import micromanager, ndtiff, tiff, tiff_metadata
 from napari_spacetime.io.formats.grid import PictureSeries, Place
 from napari_spacetime.io.formats.names import Arrangement, arrange
 from napari_spacetime.io.formats.stack import Stack
 from napari_spacetime.io.suffixes import CLIP_FORMATS, PICTURE_SUFFIXES, TIFF_SUFFIXES
 
-_NAMES_SHOWN = 3
 _SAMPLES = 8
 """Thousands of frames are not opened one by one: about this many speak for the rest."""
 
 
 def list_pictures(path: Path) -> list[Path]:
-    """List pictures, without hidden files such as those that macOS adds.
+    """List the pictures of a folder or a pattern, without hidden files such as those that macOS adds.
 
-    Parameters
-    ----------
-    path : Path
-        A folder, or a pattern such as `run/img_*.tif`.
-
-    Returns
-    -------
-    list of Path
-        In the order of the frames if they are one plain sequence, and otherwise by name, with 2 before 10.
+    They are in the order of the frames if they are one plain sequence, and otherwise by name, with 2 before 10.
     """
     files = _pictures_in(path)
     with suppress(SpacetimeError):
@@ -58,36 +49,20 @@ def _pictures_in(path: Path) -> list[Path]:
 
 
 def is_picture(file: Path) -> bool:
-    """Tell whether a file could be one of a folder's frames.
-
-    Parameters
-    ----------
-    file : Path
-
-    Returns
-    -------
-    bool
-    """
+    """Tell whether a file could be one of a folder's frames."""
     return file.suffix.lower() in PICTURE_SUFFIXES + TIFF_SUFFIXES and file.name[0] != "."
 
 
 def sort_out(files: Sequence[Path]) -> tuple[list[Path], list[Path]]:
-    """Tell the parts of one recording from stacks that are clips of their own.
+    """Split a folder's pictures into the parts of one recording, and stacks that are clips of their own.
 
-    Parameters
-    ----------
-    files : sequence of Path
-        Pictures and TIFFs of one folder.
-
-    Returns
-    -------
-    parts : list of Path
-        Single pictures, the files of a Micro-Manager or OME-TIFF set, or the channels and planes of a time point each.
-    stacks : list of Path
+    Parts are single pictures, the files of a Micro-Manager or OME-TIFF set, or the channels and planes of a time point
+    each.
     """
     if (
         not any(file.suffix.lower() in TIFF_SUFFIXES for file in files)
         or micromanager.is_set(files)
+        or all(map(ndtiff.index_of, files))
         or _is_ome_set(files)
     ):
         return list(files), []
@@ -100,25 +75,6 @@ def sort_out(files: Sequence[Path]) -> tuple[list[Path], list[Path]]:
     is_one = not within or (found.says_time and within <= set("cz"))
     stacks = {file for file in files if (file.name in strays or not is_one) and _axes_within(file)}
     return [file for file in files if file not in stacks], [file for file in files if file in stacks]
-
-
-def name_some(names: Sequence[str]) -> str:
-    """List the first few names, and count the rest.
-
-    Parameters
-    ----------
-    names : sequence of str
-
-    Returns
-    -------
-    str
-
-    Examples
-    --------
-    >>> name_some("abcde")
-    'a, b, c and 2 more'
-    """
-    return ", ".join(names[:_NAMES_SHOWN]) + f" and {len(names) - _NAMES_SHOWN} more" * (len(names) > _NAMES_SHOWN)
 
 
 def _is_ome_set(files: Sequence[Path]) -> bool:
@@ -148,20 +104,12 @@ def _is_stack(file: tifffile.TiffFile) -> bool:
 
 
 def open_stack(path: Path, series: int, in_order: bool = False) -> Stack:
-    """Arrange the pictures by their names, and read the first and the last. A single one is a clip of one frame.
+    """Arrange the pictures of a folder or a pattern by their names, and read the first and the last.
 
-    Parameters
-    ----------
-    path : Path
-        A folder, a pattern or a picture.
-    series : int
-    in_order : bool
-        Take every picture for a frame, in natural order, whatever its name says.
-
-    Returns
-    -------
-    Stack
+    A single picture is a clip of one frame. `in_order` takes every picture for a frame, whatever its name says.
     """
+    if index := ndtiff.index_of(path):
+        return ndtiff.open_set(index, series)
     folder, files = path if path.is_dir() else path.parent, [path] if path.is_file() else _pictures_in(path)
     if micromanager.is_set(files):
         return micromanager.open_files(files, series)
@@ -186,7 +134,8 @@ def open_stack(path: Path, series: int, in_order: bool = False) -> Stack:
 
 
 def _is_other_clip(file: Path) -> bool:
-    return file.suffix.lower() in CLIP_FORMATS and file.name[0] != "." and not is_picture(file)
+    """A MATLAB file beside frames is nearly always their analysis."""
+    return file.suffix.lower() in CLIP_FORMATS.keys() - {".mat"} and file.name[0] != "." and not is_picture(file)
 
 
 def _assemble(folder: Path, found: Arrangement, series: int) -> Stack:
@@ -244,8 +193,9 @@ def _read_picture(file: Path, within: dict[str, int] | None) -> np.ndarray:
             with tifffile.TiffFile(file, is_ome=False, is_mmstack=False) as opened:
                 if _is_stack(opened):
                     raise SpacetimeError(f"{file.name} holds several pictures; open such files one by one.")
-                page, palette = opened.pages.first, tiff_metadata.palette(opened)
-                pixels = page.asarray() if palette is None else palette[page.asarray()]
+                page, values = opened.pages.first, tiff_metadata.true_values(opened)
+                values = tiff_metadata.palette(opened) if values is None else values
+                pixels = page.asarray() if values is None else values[page.asarray()]
                 return np.moveaxis(pixels, 0, -1) if page.axes == "SYX" else pixels
         with Image.open(file) as opened_image:
             image = ImageOps.exif_transpose(opened_image)

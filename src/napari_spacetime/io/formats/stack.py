@@ -17,6 +17,10 @@ _LARGEST_MICROSCOPE_PIXEL = 1e-3
 """In metres."""
 POSITION = "p"
 """The letter of an axis of positions, wells, tiles, views, or anything else that makes separate series."""
+FEW_CHANNELS = 4
+"""An axis that is longer, and has no names, may well be something else."""
+WAVELENGTH = "w"
+"""That of a spectrum, until `place_spectra` has given it a role."""
 
 
 @dataclass(frozen=True)
@@ -39,60 +43,43 @@ class Stack:
     """The colour or grey level of each pixel value, if the values themselves mean nothing."""
     own_series: int = 0
     """In a set of files, the first series of which the file that was named holds a part."""
+    is_bare: bool = False
+    """Whether `axes` are only a guess from the shape."""
     read_luma: Callable[[Key], np.ndarray] | None = None
     """Reads the brightness, by an index of (t, y, x), where the file stores that apart from the colours."""
 
 
-def guess_axes(shape: tuple[int, ...]) -> str:
-    """Name the axes of a bare array: time first, then channels and planes, and a last axis of 3 or 4 as colour.
+def converted(stack: Stack, convert: Callable[[np.ndarray], np.ndarray]) -> Stack:
+    """The stack of a file that stores its values in another form, which `convert` undoes."""
+    return replace(stack, read=lambda key: convert(stack.read(key)), dtype=convert(np.zeros(1, stack.dtype)).dtype)
 
-    Parameters
-    ----------
-    shape : tuple of int
 
-    Returns
-    -------
-    str
-        As in `Stack.axes`. A last axis of 2 holds channels.
+def picture_reader(pictures: np.ndarray, read_picture: Callable[[Any], np.ndarray]) -> Callable[[Key], np.ndarray]:
+    """The `Stack.read` of pictures that are read one by one. `pictures` has the axes that come before a picture's."""
 
-    Examples
-    --------
-    >>> guess_axes((100, 64, 64, 3)), guess_axes((100, 2, 64, 64))
-    ('tyxs', 'tcyx')
-    """
-    picture = "yxs" if (len(shape) > 2 and shape[-1] in (3, 4)) or (len(shape) > 3 and shape[-1] <= 2) else "yx"
-    if not 0 <= len(shape) - len(picture) <= 3:
-        raise SpacetimeError(f"An array of shape {shape} is not a series of frames.")
-    return "tcz"[: len(shape) - len(picture)] + picture
+    def read(key: Key) -> np.ndarray:
+        wanted = pictures[(*key[: pictures.ndim], ...)]
+        parts = np.stack([read_picture(picture)[key[pictures.ndim :]] for picture in wanted.flat])
+        return parts.reshape(wanted.shape + parts.shape[1:])
+
+    return read
+
+
+def place_spectra(axes: str) -> str:
+    """Make an axis of `WAVELENGTH` the channels or, where there are channels already, series."""
+    return (axes if "c" in axes else axes.replace(WAVELENGTH, "c", 1)).replace(WAVELENGTH, POSITION)
 
 
 def check_series(series: int, count: int) -> None:
-    """Refuse a series that the file does not have.
-
-    Parameters
-    ----------
-    series, count : int
-        The one asked for, and how many there are.
-    """
+    """Refuse a series that the file does not have."""
     if not 0 <= series < count:
         raise SpacetimeError(f"There is no series {series}: the file has {count}, counted from 0.")
 
 
 def choose_series(images: Sequence[tuple[str, str, tuple[int, ...]]], series: int, open_image: Callable) -> Stack:
-    """Count each position of each of a file's images as a series, and open one.
+    """Count each `POSITION` of each of a file's images as a series, and open one, without its axes of positions.
 
-    Parameters
-    ----------
-    images : sequence of (name, axes, shape)
-        Any number of an image's axes may be `POSITION`.
-    series : int
-    open_image : callable
-        Gives the `Stack` of an image, with all its axes, from its number.
-
-    Returns
-    -------
-    Stack
-        Without axes of positions.
+    `images` are (name, axes, shape), and `open_image` gives the `Stack` of one, with all its axes, from its number.
     """
     found = [
         (number, at, " ".join(filter(None, [name, *(f"position {i}" for i in at)])))
@@ -114,17 +101,10 @@ def choose_series(images: Sequence[tuple[str, str, tuple[int, ...]]], series: in
 
 
 def calibration(interval: tuple[Any, Any], height: tuple[Any, Any], width: tuple[Any, Any]) -> Geometry:
-    """Make a geometry from a file's metadata. What is absent, not positive or in an unknown unit stays unknown.
+    """Make a geometry from pairs of a value and a unit, as a file spells them.
 
-    Parameters
-    ----------
-    interval, height, width : (value, unit)
-        The time between frames and the sides of a pixel, each in its own unit, as the file spells them.
-
-    Returns
-    -------
-    Geometry
-        In the unit of the width, or in micrometres if that is metres, in which vendors state every length.
+    What is absent, not positive or in an unknown unit stays unknown. Lengths are in the unit of the width, or in
+    micrometres if that is metres, in which vendors state every length.
 
     Examples
     --------

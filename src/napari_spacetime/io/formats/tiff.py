@@ -4,9 +4,9 @@ import json
 import math
 import threading
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -16,34 +16,37 @@ import tifffile
 
 from napari_spacetime.core.geometry import Geometry
 from napari_spacetime.io.faults import cut_short
-from napari_spacetime.io.formats import micromanager, tiff_metadata, tiff_remains
+from napari_spacetime.io.formats import micromanager, ndtiff, scanimage, tiff_metadata, tiff_remains
 from napari_spacetime.io.formats.grid import PictureSeries, Place
 from napari_spacetime.io.formats.npy import mapped
-from napari_spacetime.io.formats.stack import POSITION, Key, Stack, choose_series
+from napari_spacetime.io.formats.stack import (
+    FEW_CHANNELS,
+    POSITION,
+    WAVELENGTH,
+    Key,
+    Stack,
+    choose_series,
+    converted,
+    picture_reader,
+    place_spectra,
+)
 
 _PLAIN = {"uniform", "streamable", "bigtiff", "appendable", "virtual"}
 """tifffile's flags that say nothing about the order of pages."""
-_FEW_CHANNELS = 4
-_LETTERS = {letter: letter.lower() for letter in "TCZYXS"} | {"I": "q", "Q": "q", "E": "q"}
+_LETTERS = {letter: letter.lower() for letter in "TCZYXS"} | {"I": "q", "Q": "q", "E": WAVELENGTH}
 """tifffile's other axes, such as positions, tiles, angles and phases, make series."""
+_Places = Iterator[Place | None]
+"""Where each page in turn belongs, without end. None for one that is no picture of the sample."""
 
 
 def open_stack(path: Path, series: int, guess_time: bool = True, allow_cut: bool = False) -> Stack:
     """Read the directory of pages.
 
-    Parameters
-    ----------
-    path : Path
-    series : int
-    guess_time : bool
-        In a file without time, take for frames what its writer calls slices or channels by default.
-    allow_cut : bool
-        Give the whole frames of a file whose end is missing, with a note. Otherwise it is refused.
-
-    Returns
-    -------
-    Stack
+    In a file without time, `guess_time` takes for frames what its writer calls slices or channels by default.
+    `allow_cut` gives the whole frames of a file whose end is missing, with a note, where it would be refused.
     """
+    if index := ndtiff.index_of(path):
+        return ndtiff.open_set(index, series)
     file = tifffile.TiffFile(path, is_mmstack=False)
     try:
         if file.is_micromanager and file.filehandle.size > 40 and (parts := micromanager.parts_of(path)):
@@ -62,7 +65,7 @@ def open_stack(path: Path, series: int, guess_time: bool = True, allow_cut: bool
             file = tifffile.TiffFile(path, is_mmstack=False, omexml=xml, size=size)
             pages = tiff_remains.remaining_pages(file, _stated_pictures(file))
         stack = _describe(path, file, series) if pages is None else _remains(path, file, series, pages)
-        stack = replace(stack, palette=tiff_metadata.palette(file))
+        stack = _with_values(stack, file)
         stack = _with_time(stack, file) if guess_time else stack
     except BaseException:
         file.close()
@@ -90,7 +93,7 @@ def _describe(path: Path, file: tifffile.TiffFile, series: int) -> Stack:
 
 
 def _axes(letters: str) -> str:
-    return "".join(_LETTERS.get(letter, POSITION) for letter in letters)
+    return place_spectra("".join(_LETTERS.get(letter, POSITION) for letter in letters))
 
 
 def _image(path: Path, file: tifffile.TiffFile, images: Sequence[Any], number: int) -> Stack:
@@ -104,6 +107,8 @@ def _image(path: Path, file: tifffile.TiffFile, images: Sequence[Any], number: i
         geometry, channels, seconds = tiff_metadata.of_ome(_ome_image(file, images, number))
     else:
         geometry, channels = tiff_metadata.of_writer(file)
+    if "c" in axes and image.axes[axes.index("c")] == "E":  # named, so that they do not pass for frames
+        channels = tuple(f"wavelength {c}" for c in range(shape[axes.index("c")]))
     pages = list(image) if image.kind == "ome" or image.dataoffset is None else []
     while image.kind == "ome" and (last := _last_taken(pages)) is not None and not tiff_remains.is_whole(pages[last]):
         pages[last] = None
@@ -170,35 +175,43 @@ def _imagej_sizes(file: tifffile.TiffFile) -> dict[str, int]:
     return {letter: notes.get(name, 1) for letter, name in zip("tzc", ("frames", "slices", "channels"), strict=True)}
 
 
-def _cycle(file: tifffile.TiffFile) -> tuple[list[Any], dict[str, int]] | None:
-    """The pages, and the sizes of what repeats at each time point, of a file that does not state its real length.
+def _cycle(file: tifffile.TiffFile) -> tuple[list[Any], _Places] | None:
+    """The pages, and their places, of a file that does not state its real length.
 
     Such a file was written a piece at a time, or stopped early. tifffile makes each piece a series of its own, in time
     that grows with the square of their number.
     """
     if file.is_ome:
         return None
-    if file.is_scanimage and tiff_metadata.scanimage_settings(file):
+    if scanimage.settings_of(file):
         needed = True
     elif file.is_imagej:
         needed = len(file.pages) not in (1, _stated_pictures(file))
     else:
         needed = "name" not in _shaped_notes(file) and 0 < _stated_pictures(file) < len(file.pages)
-    if not needed or (sizes := _time_point(file)) is None:
+    if not needed or (places := _places(file)) is None:
         return None
     pages = list(file.pages)
-    return (pages, sizes) if _are_alike(pages) else None
+    return (pages, places) if _are_alike(pages) else None
 
 
 def _are_alike(pages: list[Any]) -> bool:
     return len({(page.shape, page.dtype) for page in pages}) == 1
 
 
+def _places(file: tifffile.TiffFile) -> _Places | None:
+    if settings := scanimage.settings_of(file):
+        return scanimage.places(settings, file.pages.first)
+    if (sizes := _time_point(file)) is None:
+        return None
+    total = math.prod(sizes.values())
+    within = ((page // total, np.unravel_index(page % total, (1, *sizes.values()))[1:]) for page in count())
+    return (Place("", t, **dict(zip(sizes, map(int, at), strict=True))) for t, at in within)
+
+
 def _time_point(file: tifffile.TiffFile) -> dict[str, int] | None:
     """The sizes that the pages of one time point go through, the last one fastest. None if that is not clear."""
     first = file.pages.first
-    if file.is_scanimage and (settings := tiff_metadata.scanimage_settings(file)):
-        return _scanimage_cycle(settings)
     if file.is_imagej:
         notes, sizes = file.imagej_metadata or {}, _imagej_sizes(file)
         if notes.get("order", "czt") != "czt" or first.samplesperpixel == sizes["c"] > 1:
@@ -223,47 +236,31 @@ def _remains(path: Path, file: tifffile.TiffFile, series: int, pages: list[Any])
         raise cut_short(path, "it ends in the middle of its first picture")
     if file.is_ome:
         stack = _describe(path, file, series)
-    elif (sizes := _time_point(file)) is None or not _are_alike(pages):
+    elif (places := _places(file)) is None or not _are_alike(pages):
         raise cut_short(path, "it does not say which channel, plane and frame each remaining picture is")
-    elif len(pages) < sizes.get("c", 1) * sizes.get("z", 1):
-        raise cut_short(path, "it ends within its first time point")
     else:
-        stack = _repeating(path, file, series, pages, sizes)
+        held = list(islice(places, len(pages) + 1))
+        if all(place and not (place.t or place.series) for place in held):
+            raise cut_short(path, "it ends within its first time point")
+        stack = _repeating(path, file, series, pages, iter(held))
     return replace(stack, notes=(tiff_remains.note(path), *stack.notes))
 
 
-def _scanimage_cycle(settings: dict[str, Any]) -> dict[str, int]:
-    """A fast scan takes a volume at each time point. A slow one takes all the frames of a plane, then moves on."""
-    channels = {"c": np.size(settings.get("hChannels.channelSave", 1))}
-    planes = int(settings.get("hStackManager.actualNumSlices") or settings.get("hStackManager.numSlices") or 1)
-    if planes == 1 or not settings.get("hStackManager.enable", True):
-        return channels
-    frames = settings.get("hStackManager.framesPerSlice", 1) / settings.get("hScan2D.logAverageFactor", 1)
-    if settings.get("hFastZ.enable") or frames <= 1:
-        pages = settings.get("hStackManager.numFramesPerVolumeWithFlyback") or settings.get("hFastZ.numFramesPerVolume")
-        return {"z": planes, "flyback": max(int(pages or planes) - planes, 0)} | channels
-    return {POSITION: planes, "t": int(frames)} | channels
-
-
-def _repeating(path: Path, file: tifffile.TiffFile, series: int, pages: list[Any], sizes: dict[str, int]) -> Stack:
-    """Pages that go through `sizes`, the last one fastest, at each time point."""
-    planes = sizes.get("z", 1)
-    sizes = {axis: size + sizes.get("flyback", 0) * (axis == "z") for axis, size in sizes.items() if axis != "flyback"}
-    within = [dict(zip(sizes, at, strict=True)) for at in np.ndindex(*sizes.values())]
-    places = (
-        Place(
-            f"plane {at[POSITION]}" if POSITION in at else "",
-            turn * sizes.get("t", 1) + at.get("t", 0),
-            at.get("c", 0),
-            at.get("z", 0),
-        )
-        for turn in count()
-        for at in within
-    )
-    pictures = {place: page for page, place in zip(pages, places, strict=False) if place.z < planes}
+def _repeating(path: Path, file: tifffile.TiffFile, series: int, pages: list[Any], places: _Places) -> Stack:
+    """Pages whose `places` go round at each time point."""
+    pictures = {place: page for page, place in zip(pages, places, strict=False) if place is not None}
     geometry, channels = tiff_metadata.of_writer(file)
     read_page, axes = _page_loader(path, pages), _axes(file.pages.first.axes)
     return PictureSeries(pictures, series, channels).stack(read_page, geometry, tiff_metadata.page_seconds, axes)
+
+
+def _with_values(stack: Stack, file: tifffile.TiffFile) -> Stack:
+    if (values := tiff_metadata.true_values(file)) is not None:
+        return converted(stack, values.take)
+    if (file.imagej_metadata or {}).get("cf", 0) not in tiff_metadata.POLYNOMIALS:
+        note = f"ImageJ's calibration of the grey values of {file.filename} is no polynomial, and is not applied."
+        stack = replace(stack, notes=(*stack.notes, note))
+    return replace(stack, palette=tiff_metadata.palette(file))
 
 
 def _with_time(stack: Stack, file: tifffile.TiffFile) -> Stack:
@@ -274,7 +271,7 @@ def _with_time(stack: Stack, file: tifffile.TiffFile) -> Stack:
     imagej = None if file.is_ome else file.imagej_metadata
     if "z" in sizes and imagej is not None and (stack.geometry.fps or "spacing" not in imagej):
         axis, called = "z", "slices"
-    elif sizes.get("c", 1) > _FEW_CHANNELS and "z" not in sizes and not any(stack.channels):
+    elif sizes.get("c", 1) > FEW_CHANNELS and "z" not in sizes and not any(stack.channels):
         axis, called = "c", "channels"
     else:
         return stack
@@ -306,12 +303,4 @@ def _page_reader(path: Path, pages: Sequence[Any], shape: tuple[int, ...]) -> Ca
     """Pages fill the leading axes of `shape` in order."""
     leading = next(n for n in range(len(shape)) if math.prod(shape[:n]) == len(pages))
     numbers, read_page = np.arange(len(pages)).reshape(shape[:leading]), _page_loader(path, pages)
-
-    def read(key: Key) -> np.ndarray:
-        wanted = np.asarray(numbers[key[:leading]])
-        parts = np.stack(
-            [read_page(pages[int(number)]).reshape(shape[leading:])[key[leading:]] for number in wanted.flat]
-        )
-        return parts.reshape(wanted.shape + parts.shape[1:])
-
-    return read
+    return picture_reader(numbers, lambda number: read_page(pages[int(number)]).reshape(shape[leading:]))

@@ -14,6 +14,7 @@ import tifffile
 
 from napari_spacetime.core.geometry import Geometry
 from napari_spacetime.errors import SpacetimeError
+from napari_spacetime.io.formats import scanimage
 from napari_spacetime.io.formats.stack import calibration
 from napari_spacetime.settings.quantities import length_unit, seconds_in
 
@@ -22,19 +23,14 @@ Described = tuple[Geometry, tuple[str, ...]]
 
 _MICROMANAGER_TAG = 51123
 _UNKNOWN = (None, None)
+POLYNOMIALS = (0, 1, 2, 3)
+"""ImageJ's numbers for the calibration functions of degrees 1 to 4."""
+_SIGNED = [-(2**15), 1]
+"""The coefficients by which ImageJ keeps signed 16-bit values in unsigned pictures."""
 
 
 def ome_text(file: tifffile.TiffFile) -> str | None:
-    """Find a file's OME-XML, which may be in a companion file beside it.
-
-    Parameters
-    ----------
-    file : TiffFile
-
-    Returns
-    -------
-    str or None
-    """
+    """Find a file's OME-XML, which may be in a companion file beside it."""
     text = file.ome_metadata
     pointer = ElementTree.fromstring(text).find("{*}BinaryOnly") if text and "BinaryOnly" in text else None
     if pointer is None:
@@ -52,36 +48,16 @@ def ome_text(file: tifffile.TiffFile) -> str | None:
 
 
 def ome_file_names(path: Path) -> set[str]:
-    """List the files of the OME-TIFF set that a file belongs to.
-
-    Parameters
-    ----------
-    path : Path
-
-    Returns
-    -------
-    set of str
-        Empty for any other file, and for one that cannot be read.
-    """
+    """List the files of the OME-TIFF set that a file belongs to: none, if it is of no set or cannot be read."""
     with suppress(Exception), tifffile.TiffFile(path) as file:
         return {uuid.attrib["FileName"] for uuid in ElementTree.fromstring(ome_text(file) or "").findall(".//{*}UUID")}
     return set()
 
 
 def of_ome(image: ElementTree.Element) -> tuple[Geometry, tuple[str, ...], dict[int, float]]:
-    """Read an OME Image element.
+    """Read an OME Image element: the planned calibration, the channels' names, and each frame's measured seconds.
 
-    Parameters
-    ----------
-    image : Element
-
-    Returns
-    -------
-    geometry : Geometry
-        With the interval that was asked for.
-    channels : tuple of str
-    seconds : dict
-        The measured time of each time point that has one, in the channel and plane that have most.
+    The times are those of the channel and plane that have most.
     """
     (pixels,) = image.findall("{*}Pixels")
     height, width = ((pixels.get(f"PhysicalSize{a}"), pixels.get(f"PhysicalSize{a}Unit", "µm")) for a in "YX")
@@ -96,17 +72,7 @@ def of_ome(image: ElementTree.Element) -> tuple[Geometry, tuple[str, ...], dict[
 
 
 def of_writer(file: tifffile.TiffFile) -> Described:
-    """Read what a writer other than OME's states. A plain TIFF's resolution is for printing, and does not count.
-
-    Parameters
-    ----------
-    file : TiffFile
-
-    Returns
-    -------
-    geometry : Geometry
-    channels : tuple of str
-    """
+    """Read what a writer other than OME's states. A plain TIFF's resolution is for printing, and does not count."""
     first = file.pages.first
     if file.is_lsm:
         notes = file.lsm_metadata or {}
@@ -126,12 +92,10 @@ def of_writer(file: tifffile.TiffFile) -> Described:
         unit = notes.get("spatial-calibration-units") if notes.get("spatial-calibration-state") else None
         return calibration(_UNKNOWN, *((notes.get(f"spatial-calibration-{axis}"), unit) for axis in "yx")), ()
     if file.is_scanimage:
-        notes = scanimage_settings(file)
-        rate = notes.get("hRoiManager.scanVolumeRate" if notes.get("hFastZ.enable") else "hRoiManager.scanFrameRate")
-        interval = notes.get("hScan2D.logAverageFactor", 1) / rate if rate else None
+        notes = scanimage.settings_of(file)
         # Without the objective's magnification, the resolution is only that of the screen.
         sides = _pixel_sides(first, None, None) if "objectiveResolution" in notes else (_UNKNOWN, _UNKNOWN)
-        return calibration((interval, "s"), *sides), ()
+        return calibration((scanimage.frame_interval(notes), "s"), *sides), ()
     notes = file.imagej_metadata or {}  # its `fps` is only how fast ImageJ animates
     sides = _pixel_sides(first, notes.get("yunit", notes["unit"]), notes["unit"]) if "unit" in notes else [_UNKNOWN] * 2
     geometry = calibration((notes.get("finterval"), notes.get("tunit", "s")), *sides)
@@ -153,50 +117,14 @@ def _pixel_sides(page: Any, y_unit: Any, x_unit: Any) -> list[tuple[Any, Any]]:
 
 
 def of_picture(path: Path) -> Described:
-    """Read the calibration of one TIFF in a folder.
-
-    Parameters
-    ----------
-    path : Path
-
-    Returns
-    -------
-    geometry : Geometry
-    channels : tuple of str
-    """
+    """Read the calibration of one TIFF in a folder."""
     with tifffile.TiffFile(path) as file:
         image = ElementTree.fromstring(file.ome_metadata).find("{*}Image") if file.ome_metadata else None
         return of_writer(file) if image is None else of_ome(image)[:2]
 
 
-def scanimage_settings(file: tifffile.TiffFile) -> dict[str, Any]:
-    """Read the settings of a ScanImage acquisition.
-
-    Parameters
-    ----------
-    file : TiffFile
-
-    Returns
-    -------
-    dict
-        Without the prefix "SI.".
-    """
-    settings = (file.scanimage_metadata or {}).get("FrameData", {})
-    return {name.removeprefix("SI."): value for name, value in settings.items()}
-
-
 def micromanager_tag(page: Any) -> dict[str, Any]:
-    """Read what Micro-Manager notes about one picture.
-
-    Parameters
-    ----------
-    page : TiffPage
-
-    Returns
-    -------
-    dict
-        Empty for other writers' pictures.
-    """
+    """Read what Micro-Manager notes about one picture. Empty for other writers' pictures."""
     notes = page.tags.valueof(_MICROMANAGER_TAG)
     if notes is None and page.is_imagej and "IJMetadata" in page.tags:  # when each picture is a file
         with suppress(ValueError):
@@ -205,16 +133,7 @@ def micromanager_tag(page: Any) -> dict[str, Any]:
 
 
 def page_seconds(page: Any) -> float | None:
-    """Read the time stamp that Micro-Manager, ScanImage, MetaMorph or Hamamatsu's software gives a picture.
-
-    Parameters
-    ----------
-    page : TiffPage or TiffFrame
-
-    Returns
-    -------
-    float or None
-    """
+    """Read the time stamp that Micro-Manager, ScanImage, MetaMorph or Hamamatsu's software gives a picture."""
     page = page.aspage()
     with suppress(KeyError, ValueError):
         if stamp := re.search(r"(?:frameTimestamps_sec|Time_From_Start) = ([\d.:]+)", page.description):
@@ -227,33 +146,27 @@ def page_seconds(page: Any) -> float | None:
 
 
 def clock_seconds(moments: np.ndarray) -> np.ndarray:
-    """Turn dates into seconds since the first.
-
-    Parameters
-    ----------
-    moments : ndarray of datetime64
-
-    Returns
-    -------
-    ndarray
-    """
+    """Turn dates into seconds since the first."""
     return (moments - moments.flat[0]) / np.timedelta64(1, "s")
 
 
+def true_values(file: tifffile.TiffFile) -> np.ndarray | None:
+    """What each stored value stands for, if ImageJ calibrated them: int16 in a signed picture, or else float32."""
+    notes, page = file.imagej_metadata or {}, file.pages.first
+    if notes.get("cf") not in POLYNOMIALS or page.dtype not in (np.uint8, np.uint16) or page.samplesperpixel > 1:
+        return None
+    terms = [notes.get(f"c{power}", 0) for power in range(int(notes["cf"]) + 2)]
+    if not any(terms[1:]) or terms == [0, 1]:
+        return None
+    values = np.polynomial.polynomial.polyval(np.arange(256**page.dtype.itemsize), terms)
+    return values.clip(0 if notes.get("zeroclip") else None).astype(np.int16 if terms == _SIGNED else np.float32)
+
+
 def palette(file: tifffile.TiffFile) -> np.ndarray | None:
-    """Find the palette of a picture whose values are only indices.
+    """Find the 8-bit colours, or grey levels, of a picture whose values are only indices.
 
     A microscope's file holds measurements, and its palette is only a way to show them; so is any palette that gets
     steadily brighter.
-
-    Parameters
-    ----------
-    file : TiffFile
-
-    Returns
-    -------
-    ndarray or None
-        8-bit (index, 3) colours, or one level for each index if they are all grey.
     """
     page = file.pages.first
     measured = file.is_imagej or file.is_lsm or file.is_stk or page.is_ome or page.dtype != np.uint8

@@ -11,46 +11,19 @@ _DESCRIPTION = 270
 
 
 def note(path: Path) -> str:
-    """What the user is told of such a file.
-
-    Parameters
-    ----------
-    path : Path
-
-    Returns
-    -------
-    str
-    """
+    """What the user is told of such a file."""
     return f"{path.name} is cut short, so only its whole frames are read; if it is a copy, copy it again."
 
 
 def is_whole(page: Any) -> bool:
-    """Tell whether all of a page's pixels are in its file.
-
-    Parameters
-    ----------
-    page : TiffPage or TiffFrame
-
-    Returns
-    -------
-    bool
-    """
+    """Tell whether all of a page's pixels are in its file."""
     starts, lengths = page.dataoffsets, page.databytecounts
     ends = [start + length for start, length in zip(starts, lengths, strict=False)]
     return len(starts) == len(lengths) and 0 < max(ends, default=0) <= page.parent.filehandle.size
 
 
 def has_lost_description(file: tifffile.TiffFile) -> bool:
-    """Tell whether the text that names the axes was cut off. OME puts it last, and tifffile then drops it silently.
-
-    Parameters
-    ----------
-    file : TiffFile
-
-    Returns
-    -------
-    bool
-    """
+    """Tell whether the text that names the axes was cut off. OME puts it last, and tifffile then drops it silently."""
     handle, layout = file.filehandle, file.tiff
     handle.seek(file.pages.first.offset)
     (count,) = struct.unpack(layout.tagnoformat, handle.read(layout.tagnosize))
@@ -59,18 +32,9 @@ def has_lost_description(file: tifffile.TiffFile) -> bool:
 
 
 def remaining_pages(file: tifffile.TiffFile, stated: int) -> list[Any] | None:
-    """Find the pictures that a file still holds whole, from its first on.
+    """Find the pictures that a file still holds whole, from its first on. None if nothing is missing.
 
-    Parameters
-    ----------
-    file : TiffFile
-    stated : int
-        How many pictures its description promises, or 0.
-
-    Returns
-    -------
-    list of pages, or None
-        None if nothing is missing.
+    `stated` is how many pictures its description promises, or 0.
     """
     first, ends_well = file.pages.first, _ends_well(file)
     adjoining = _adjoining_pictures(file) if stated else 0
@@ -93,18 +57,7 @@ def remaining_pages(file: tifffile.TiffFile, stated: int) -> list[Any] | None:
 
 
 def sound_size(pages: list[Any]) -> int:
-    """Find how much of a cut file to show tifffile, which fails on a page that is only partly there.
-
-    Parameters
-    ----------
-    pages : list
-        From `remaining_pages`, and not empty.
-
-    Returns
-    -------
-    int
-        The bytes up to the first page that is not among them.
-    """
+    """The bytes up to the end of `remaining_pages`. tifffile fails if it is shown a page that is only partly there."""
     last = pages[-1]
     listed = pages[0] if last.is_virtual else last
     size, following = last.parent.filehandle.size, _following(last.parent, listed.offset) or 0

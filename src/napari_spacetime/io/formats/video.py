@@ -16,18 +16,7 @@ from napari_spacetime.io.formats.video_index import build_index
 
 
 def open_stack(path: Path, series: int) -> Stack:
-    """Index the video and decode its first frame, which decides size, orientation and type.
-
-    Parameters
-    ----------
-    path : Path
-    series : int
-        Always 0.
-
-    Returns
-    -------
-    Stack
-    """
+    """Index the video and decode its first frame, which decides size, orientation and type."""
     check_series(series, 1)
     index = build_index(path)
     frames = _Frames(Decoder(path, index))

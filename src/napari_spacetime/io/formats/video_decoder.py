@@ -122,18 +122,7 @@ class Decoder:
         self._lock = threading.Lock()
 
     def get(self, t: int) -> Decoded:
-        """Frame `t`.
-
-        Parameters
-        ----------
-        t : int
-            The frame's number.
-
-        Returns
-        -------
-        frame, lock
-            Hold the lock while converting the frame.
-        """
+        """Frame `t`, and the lock to hold while converting it."""
         with self._lock:
             if decoded := self._cache.get(t):
                 return decoded

@@ -21,6 +21,8 @@ _TRIAL_PACKETS = 24
 _TRIAL_PIXELS = 2**26
 _ROUNDING = 0.015
 """The most by which rounded time stamps are taken to have changed the frame rate."""
+_MILLISECOND = 1e-3
+"""To which Matroska and FLV round their time stamps."""
 # These may hold packets that show nothing, far into the stream, so they get the longer trial.
 _IRREGULAR = ("mpeg4", "vp8", "vp9")
 
@@ -40,17 +42,7 @@ class Index:
 
 
 def open_video(path: Path) -> tuple[Any, Any]:
-    """The container and its main picture stream.
-
-    Parameters
-    ----------
-    path : Path
-
-    Returns
-    -------
-    container, stream
-        PyAV's objects. The caller closes the container.
-    """
+    """PyAV's container, which the caller closes, and its main picture stream."""
     container = av.open(str(path.absolute()))
     stream = container.streams.best("video")
     if stream is None or stream.codec_context is None:  # type: ignore[redundant-expr]
@@ -60,17 +52,7 @@ def open_video(path: Path) -> tuple[Any, Any]:
 
 
 def read_packets(container: Any, stream: Any) -> Iterator[Any]:
-    """The stream's packets from the current position, without the empty ones.
-
-    Parameters
-    ----------
-    container, stream
-        From `open_video`.
-
-    Returns
-    -------
-    iterator of av.Packet
-    """
+    """The stream's packets from the current position, without the empty ones."""
     return (packet for packet in container.demux(stream) if packet.size)
 
 
@@ -78,17 +60,6 @@ def decode_numbered(stream: Any, packets: Iterator[Any], first: int) -> Iterator
     """Decode packets, numbering them from `first`. Each frame's `pts` is its packet's number.
 
     Timestamps themselves do not identify a frame: some containers have none, and others repeat or guess them.
-
-    Parameters
-    ----------
-    stream : av.VideoStream
-    packets : iterator of av.Packet
-    first : int
-        The number of the first packet.
-
-    Returns
-    -------
-    iterator of av.VideoFrame
     """
     started = False
     for number, packet in enumerate(packets, first):
@@ -108,14 +79,6 @@ def build_index(path: Path) -> Index:
     """List the packets, which takes no decoding, and check on the first few that timestamps give the frames' order.
 
     Where they do not, the whole video is decoded once to learn it.
-
-    Parameters
-    ----------
-    path : Path
-
-    Returns
-    -------
-    Index
     """
     container, stream = open_video(path)
     with container:
@@ -171,10 +134,27 @@ def _confirmed(path: Path, order: np.ndarray, trial: int) -> np.ndarray:
     return np.array(seen, np.int64)
 
 
+def _unrounded(seconds: np.ndarray, period: float) -> np.ndarray | None:
+    """Stamps in whole milliseconds of frames that are under two apart, if they bear out the stated `period`.
+
+    At 750 frames a second the steps are 1, 1 and 2 ms, which by themselves say 1,000 with a frame in four dropped.
+    """
+    steps = np.diff(seconds)
+    usual = np.abs(steps - period) < 0.999 * _MILLISECOND
+    stated, stretches = period * usual.sum(), 1 + np.count_nonzero(~usual)
+    agree = abs(steps[usual].sum() - stated) < _MILLISECOND * stretches + _ROUNDING * stated
+    if period < 2 * _MILLISECOND and 2 * usual.sum() > len(steps) and agree:
+        return np.r_[0, np.cumsum(np.where(usual, period, steps))]
+    return None
+
+
 def _timing(times: np.ndarray, time_base: Any, stated: tuple[Any, ...]) -> Geometry:
     """The measured times, with the stated rate if that is the same but for their rounding."""
     rates, tick = [float(rate) for rate in stated if rate], float(time_base or 0)
-    geometry = Geometry().with_times(np.where(times == NO_TIME, np.nan, times * tick), resolution=tick)
+    seconds = np.where(times == NO_TIME, np.nan, times * tick)
+    if tick == _MILLISECOND and (rate := stated[-1]) and (even := _unrounded(seconds, 1 / float(rate))) is not None:
+        seconds, tick = even, 0
+    geometry = Geometry().with_times(seconds, resolution=tick)
     if not (fps := geometry.fps):
         return Geometry(rates[0] if rates else None)
     rounding = min(2 * tick * fps / len(times), _ROUNDING) + 1e-6

@@ -14,15 +14,7 @@ _MOVIE_BOXES = (b"mdat", b"moov", b"moof")
 def stated_size(path: Path, container: str) -> int:
     """Bytes by the headers of an MP4, Matroska or AVI file; 0 for other containers and for open-ended streams.
 
-    Parameters
-    ----------
-    path : Path
-    container : str
-        FFmpeg's name for the format.
-
-    Returns
-    -------
-    int
+    `container` is FFmpeg's name for the format.
     """
     with path.open("rb") as file:
         if container.startswith("mov"):
@@ -41,16 +33,7 @@ def stated_size(path: Path, container: str) -> int:
 
 
 def is_unfinished_gif(path: Path) -> bool:
-    """A GIF states no size. Its last picture ends with a zero, and the file, nearly always, with a semicolon.
-
-    Parameters
-    ----------
-    path : Path
-
-    Returns
-    -------
-    bool
-    """
+    """A GIF states no size. Its last picture ends with a zero, and the file, nearly always, with a semicolon."""
     with path.open("rb") as file:
         file.seek(max(path.stat().st_size - 256, 0))
         tail = file.read()

@@ -8,6 +8,7 @@ import numpy as np
 from napari_spacetime.core import scratch
 from napari_spacetime.core.blocks import frame_ranges, map_blocks
 from napari_spacetime.core.clip import Clip, read_frames
+from napari_spacetime.core.geometry import Geometry
 from napari_spacetime.core.lazy import Volume, window
 from napari_spacetime.core.planes import blur
 from napari_spacetime.core.progress import Progress
@@ -97,8 +98,8 @@ def _energies(lattice: Lattice, grey: np.ndarray, frames: range, epsilon: float)
     return blur(pool_frames(np.array(squares), lattice.square[0]))
 
 
-def _velocities(lattice: Lattice, grey: np.ndarray, frames: range, levels: Levels) -> np.ndarray:
-    """(steps, 3, y, x): the velocity along y and x in the clip's own pixels, and how well it fits, from 0 to 1.
+def _displacements(lattice: Lattice, grey: np.ndarray, frames: range, levels: Levels) -> np.ndarray:
+    """(steps, 3, y, x): the displacement to the next frame along y and x, and how well it fits, from 0 to 1.
 
     Only the table uses them: the energies give a direction, but mix speed with appearance.
     """
@@ -112,26 +113,37 @@ def _velocities(lattice: Lattice, grey: np.ndarray, frames: range, levels: Level
             resample(flow, (STRIDE, STRIDE), lattice.shape[1:], (side, side)), -1, 0
         )
         fit = gradient / (gradient + _MISFIT * residual + noise)
-        steps.append([along_y * (lattice.square[1] // side), along_x * (lattice.square[1] // side), fit])
+        steps.append([along_y, along_x, fit])
     return np.array(steps, np.float32)
 
 
 def _measure(lattice: Lattice, source: Volume, frames: range, levels: Levels, epsilon: float) -> tuple:
     grey = levels.standardise(read_frames(source))
-    return _energies(lattice, grey, frames, epsilon), _velocities(lattice, grey, frames, levels)
+    return _energies(lattice, grey, frames, epsilon), _displacements(lattice, grey, frames, levels)
+
+
+def _velocities(lattice: Lattice, geometry: Geometry, first: int, displacements: np.ndarray) -> np.ndarray:
+    """(steps, 4, y, x) from time step `first`: the fit, velocity and speed, in the clip's pixels a usual frame."""
+    frames = ((first + np.arange(len(displacements))) * lattice.square[0]).clip(max=lattice.pixels[0] - 2)
+    earlier, later = (geometry.seconds(geometry.origin[0] + frames + k) * (geometry.fps or 1) for k in (0, 1))
+    scale = (lattice.settings.binning or 1) / (later - earlier)[:, None, None]
+    along_y, along_x, fit = displacements.swapaxes(0, 1)
+    stretch = (geometry.units.pixel[0] / geometry.units.pixel[1]) ** 0.5
+    speed = np.hypot(along_y * stretch, along_x / stretch)
+    return np.stack([fit, scale * along_y, scale * along_x, scale * speed], 1, dtype=np.float32)
 
 
 def measure_squares(lattice: Lattice, clip: Clip, progress: Progress) -> tuple[Volume, Volume]:
-    """The (steps, 6, y, x) normalised energies of the squares, and their (steps, 3, y, x) `_velocities`."""
-    clip = clip.select(downscale=lattice.settings.binning or 1)
+    """The (steps, 6, y, x) normalised energies of the squares, and their `_velocities`."""
+    geometry, clip = clip.geometry, clip.select(downscale=lattice.settings.binning or 1)
     levels, (steps, *frame) = measure_levels(clip), lattice.shape
     epsilon, blocks = _epsilon(clip, levels), []
     for start, stop in map(lattice.frames, lattice.windows):
         first, last = halo(start, stop, clip.shape[0])
         blocks.append((lattice, window(clip.data, first, last), range(start - first, stop - first), levels, epsilon))
-    energies, velocities = (scratch.allocate((steps, channels, *frame), np.float32) for channels in (len(CHANNELS), 3))
+    energies, velocities = (scratch.allocate((steps, channels, *frame), np.float32) for channels in (len(CHANNELS), 4))
     block_bytes = 12 * max(block[1].shape[0] for block in blocks) * math.prod(clip.shape[1:])
     measured = map_blocks(_measure, blocks, progress, "Measuring energies", block_bytes)
-    for (start, stop), (energy, velocity) in zip(lattice.windows, measured, strict=True):
-        energies[start:stop], velocities[start:stop] = energy, velocity
+    for (start, stop), (energy, displacements) in zip(lattice.windows, measured, strict=True):
+        energies[start:stop], velocities[start:stop] = energy, _velocities(lattice, geometry, start, displacements)
     return energies, velocities

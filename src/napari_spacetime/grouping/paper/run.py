@@ -20,12 +20,12 @@ from napari_spacetime.grouping.result import Grouping, labels_by_size
 from napari_spacetime.grouping.table.regions import merged_presence
 from napari_spacetime.settings.grouping import GroupingSettings
 
-_SECONDS_PER_VOXEL, _SECONDS_PER_PAIR = 6e-8, 2e-9
+_SECONDS_PER_VOXEL, _SECONDS_PER_PAIR = 6e-8, 2.5e-9
 """To filter a voxel, and for each pair of squares within reach of each other."""
 _MOST_PAIRS = 5e13
 """About a day of mean shift."""
-_FLOATS_PER_SQUARE = 11
-"""Six energies, three for the velocity, and the pieces of two frames."""
+_FLOATS_PER_SQUARE = 12
+"""Six energies, four for the velocity, and the pieces of two frames."""
 
 
 def lattice_for(shape: tuple[int, ...], settings: GroupingSettings) -> Lattice:

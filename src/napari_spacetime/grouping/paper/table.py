@@ -37,8 +37,8 @@ _TUNINGS = np.array([(0, -1), (0, 1), (-1, 0), (1, 0), (0, 0)])
 def square_sums(energies: np.ndarray, velocities: np.ndarray, modes: np.ndarray) -> np.ndarray:
     """(squares, LANES): each square's terms of `_SUMS`, from (t, c, y, x) measurements and (t, y, x, c) `modes`."""
     left, right, up, down = np.moveaxis(modes[..., :4], -1, 0)
-    (along_y, along_x, fit), (_, y, x) = velocities.swapaxes(0, 1), np.indices(left.shape, sparse=True)
-    motion = fit, fit * along_y, fit * along_x, fit * np.hypot(along_y, along_x)
+    (fit, *velocity), (_, y, x) = velocities.swapaxes(0, 1), np.indices(left.shape, sparse=True)
+    motion = fit, *(fit * part for part in velocity)
     sums = np.ones((*left.shape, LANES), np.float32)
     for column, values in enumerate([*energies.swapaxes(0, 1), np.hypot(right - left, down - up), y, x, *motion]):
         sums[..., column] = values

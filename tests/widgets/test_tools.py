@@ -9,7 +9,7 @@ import tifffile
 from matplotlib.figure import Figure
 from PIL import Image
 from qtpy.QtCore import QPoint, Qt
-from qtpy.QtWidgets import QApplication
+from qtpy.QtWidgets import QApplication, QTabBar
 
 import napari_spacetime as st
 from napari_spacetime import actions
@@ -273,3 +273,80 @@ def test_naparis_polygon_tool_works_on_a_result(user, viewer, currents):
         user.click(layer, *corner)
     user.key(Qt.Key.Key_Return)
     assert layer.data[viewer.dims.current_step[0], 20, 20] == 99
+
+
+def test_the_published_method_shows_its_own_settings_and_values(user, viewer, currents):
+    show(viewer, currents)
+    widget = user.open("Grouping")
+    controls = widget.form.controls
+
+    def shown():
+        return {name: control.value for name, control in controls.items() if control.native.isVisible()}
+
+    automatic = {"preset": "auto", "granularity": 0.5, "count": ""}
+    assert shown() == automatic
+    controls["count"].value, controls["preset"].value = "3", "paper"
+    published = {"space_bandwidth": "32", "time_bandwidth": "10", "range_bandwidth": "0.12", "merge_threshold": "0.05"}
+    assert shown() == {"preset": "paper", "granularity": 0.5, **published}
+    assert (controls["min_size"].value, widget.form.values()) == ("40", {"preset": "paper"})
+    controls["merge_threshold"].value, controls["cell_size"].value = "0.1", 6
+    user.run(widget, widget.run_button)
+    assert (widget.result.settings.merge_threshold, widget.result.settings.min_size) == (0.1, 40)
+    assert widget.form.values() == {"preset": "paper", "merge_threshold": 0.1, "cell_size": 6}
+    controls["preset"].value = "auto"
+    assert (shown(), controls["min_size"].value) == (automatic | {"count": "3"}, "10")
+    assert widget.form.values() == {"count": 3}
+
+
+def test_the_six_channels_lie_side_by_side_until_something_else_is_shown(user, viewer, currents):
+    image = show(viewer, currents)
+    widget = user.open("Energy")
+    user.run(widget, widget.run_button)
+
+    def view():
+        layers = [image, *map(widget.layer, (*st.CHANNELS, "motion"))]
+        return viewer.canvas.grid.model_dump(), [(one.visible, one.colormap.name) for one in layers]
+
+    usual = view()
+    for leave in (widget.side_by_side.native.click, lambda: viewer.add_points()):
+        widget.side_by_side.native.click()
+        panels = [indices for _, indices in viewer.canvas.grid.iter_viewboxes(viewer.layers)]
+        assert [viewer.layers[index] for (index,) in panels] == [widget.layer(name) for name in st.CHANNELS]
+        leave()
+        assert view() == usual
+    widget.side_by_side.native.click()
+    user.close(widget)
+    assert (viewer.canvas.grid.enabled, image.visible) == (False, True)
+
+
+@pytest.mark.parametrize("change", ["choose another", "replace the clip", "remove the result"])
+def test_what_a_run_found_is_not_said_of_another_clip(user, viewer, qtbot, currents, change):
+    image = show(viewer, currents)
+    widget = user.open("Energy")
+    user.run(widget, widget.run_button)
+    other = viewer.add_image(currents.stack[::-1], name="backwards")
+    if change == "choose another":
+        widget.clip.layer = other
+    else:
+        for layer in [image] if change == "replace the clip" else viewer.layers[1:]:
+            viewer.layers.remove(layer)
+    qtbot.waitUntil(lambda: not widget.message.text())
+
+
+def test_the_table_fills_the_dock_and_cuts_no_word_short(user, viewer, qtbot, currents):
+    show(viewer, currents)
+    widget = user.open("Grouping")
+    user.run(widget, widget.run_button)
+    qtbot.waitUntil(lambda: widget.table.height() > widget.scroller.height() / 3)
+    assert widget.table.columnWidth(1) >= widget.table.sizeHintForColumn(1)
+
+
+def test_docked_tabs_show_their_whole_names(user, viewer, qtbot):
+    names = ["Energy", "Grouping", "Measure"]
+    for name in names:
+        window = user.open(name).native.window()
+
+    def bars():
+        return [bar for bar in window.findChildren(QTabBar) if [*map(bar.tabText, range(bar.count()))] == names]
+
+    qtbot.waitUntil(lambda: [bar.elideMode() for bar in bars()] == [Qt.TextElideMode.ElideNone])

@@ -16,6 +16,7 @@ def setting(
     low: float | None = None,
     high: float | None = None,
     advanced: bool = True,
+    only: dict[str, str] | None = None,
 ) -> Any:
     """Declare a setting. A default of None means that the clip decides; forms fold `advanced` ones away.
 
@@ -28,12 +29,14 @@ def setting(
     low, high : float, optional
         The limits, both allowed.
     advanced : bool
+    only : dict, optional
+        The values that other settings must have for this one to be used. Forms hide it otherwise.
 
     Returns
     -------
     pydantic field
     """
-    extra: dict[str, Any] = {"unit": unit, "low": low, "high": high, "advanced": advanced}
+    extra: dict[str, Any] = {"unit": unit, "low": low, "high": high, "advanced": advanced, "only": only or {}}
     return Field(default, title=title, description=description, ge=low, le=high, json_schema_extra=extra)
 
 
@@ -41,6 +44,10 @@ class Settings(BaseModel):
     """A frozen, validated set of settings."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    def resolved(self) -> Self:
+        """These settings, with the value of each that is unset and does not depend on the clip."""
+        return self
 
     @classmethod
     def parse(cls, /, **values: Any) -> Self:

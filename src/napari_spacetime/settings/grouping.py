@@ -17,12 +17,19 @@ _PRESETS = {
     },
 }
 """Under 'auto', the smallest thing is a little under the area of a disc 4 pixels across."""
-_PAPER_ONLY = " Only the 'paper' preset uses it, and has its own value when it is unset."
+_PAPER = {"preset": "paper"}
 
 
 class GroupingSettings(Settings):
     """Settings of `group`."""
 
+    preset: Literal["auto", "paper"] = setting(
+        "auto",
+        "Method",
+        "'auto' finds cells, animals and flows, and needs no tuning. 'paper' is the mean shift of Derpanis and Wildes "
+        "(2009), which alone uses the bandwidths, the merging threshold and the grid spacing.",
+        advanced=False,
+    )
     granularity: float = setting(
         0.5,
         "Granularity",
@@ -38,42 +45,48 @@ class GroupingSettings(Settings):
         low=1,
         high=1e6,
         advanced=False,
-    )
-    preset: Literal["auto", "paper"] = setting(
-        "auto",
-        "Preset",
-        "'auto' needs no tuning. 'paper' is the published method: mean shift at one scale, with unrefined borders.",
+        only={"preset": "auto"},
     )
     space_bandwidth: float | None = setting(
         None,
         "Space bandwidth",
-        "How far mean shift looks across the frame. Raise it to smooth over more, at a cost in time." + _PAPER_ONLY,
+        "How far mean shift looks across the frame. Raise it to smooth over more, at a cost in time. "
+        "When unset it is 32.",
         unit="px",
         low=1,
         high=64,
+        advanced=False,
+        only=_PAPER,
     )
     time_bandwidth: float | None = setting(
         None,
         "Time bandwidth",
-        "How far mean shift looks in time. Raise it to smooth over more, at a cost in time." + _PAPER_ONLY,
+        "How far mean shift looks in time. Raise it to smooth over more, at a cost in time. When unset it is 10.",
         unit="frames",
         low=1,
         high=32,
+        advanced=False,
+        only=_PAPER,
     )
     range_bandwidth: float | None = setting(
         None,
         "Range bandwidth",
         "How far the energies of two places may differ and still be averaged; each energy runs from 0 to 1. "
-        "Raise it for fewer regions." + _PAPER_ONLY,
+        "Raise it for fewer regions. When unset it is 0.12.",
         low=0.001,
         high=2,
+        advanced=False,
+        only=_PAPER,
     )
     merge_threshold: float | None = setting(
         None,
         "Merging threshold",
-        "Neighbours whose averaged energies differ by less than this join. Raise it for fewer regions." + _PAPER_ONLY,
+        "Neighbours join if their averaged energies differ by less than this along their border. The paper also uses "
+        "0.1, which gives fewer regions. When unset it is 0.05.",
         low=0,
         high=2,
+        advanced=False,
+        only=_PAPER,
     )
     min_size: float | None = setting(
         None,
@@ -87,7 +100,7 @@ class GroupingSettings(Settings):
         None,
         "Binning",
         "Side of the squares of pixels that are averaged first, for speed. Results keep the clip's size. When unset, "
-        "large frames are binned as far as they lose no detail; 1 turns that off.",
+        "'auto' bins large frames as far as they lose no detail; 1 turns that off.",
         unit="px",
         low=1,
         high=16,
@@ -96,10 +109,11 @@ class GroupingSettings(Settings):
         4,
         "Grid spacing",
         "Pixels are averaged in squares of this side, over half as many frames, before they are grouped. It is not the "
-        "size of your cells. Only the 'paper' preset can change it; 1 is exact and very slow.",
+        "size of your cells. 1 is every pixel, and very slow.",
         unit="px",
         low=1,
         high=16,
+        only=_PAPER,
     )
 
     @model_validator(mode="after")

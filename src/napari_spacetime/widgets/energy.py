@@ -1,17 +1,22 @@
 """The Energy widget."""
 
+from contextlib import ExitStack
 from typing import Any
 
+from magicgui.widgets import CheckBox
 from napari.components import ViewerModel
 
 from napari_spacetime.actions.colours import DIRECTIONS
 from napari_spacetime.actions.navigation import source_position, voxel_at
 from napari_spacetime.core.lazy import fetch
-from napari_spacetime.settings.energy import EnergySettings
+from napari_spacetime.settings.energy import CHANNELS, EnergySettings
 from napari_spacetime.widgets import charts
-from napari_spacetime.widgets.common import Plot, TextLabel
+from napari_spacetime.widgets.common import Plot, TextLabel, tooltip
 from napari_spacetime.widgets.legend import legend
 from napari_spacetime.widgets.tool import ToolPanel
+
+_GREYS = (0.05, 0.4)
+"""The energies that are black and white when the channels lie side by side."""
 
 
 class EnergyWidget(ToolPanel):
@@ -24,9 +29,14 @@ class EnergyWidget(ToolPanel):
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer, EnergySettings)
         self.chart = Plot(self.viewer, 170)
-        self.add_details(
-            legend([*DIRECTIONS, "flicker"]), TextLabel("Click the clip to see a point's six energies."), self.chart
-        )
+        self.side_by_side = CheckBox(text="Six channels side by side")
+        self.side_by_side.native.setToolTip(tooltip("Show each channel in a panel of its own, and no other layer."))
+        self._usual_view = ExitStack()
+        """Undoes all that laying out the channels changed."""
+        hint = TextLabel("Click the clip to see a point's six energies.")
+        self.add_details(legend([*DIRECTIONS, "flicker"]), self.side_by_side, hint, self.chart)
+        self.side_by_side.changed.connect(lambda: self.guarded(self._lay_out))
+        self.listen(self.viewer.layers.events.inserted, self._leave_grid)
         self.on_canvas_click(self._probe)
 
     def outcome(self, result: Any) -> str:
@@ -36,6 +46,43 @@ class EnergyWidget(ToolPanel):
     def show_result(self) -> None:
         """The last point belongs to another result."""
         self.chart.draw(None)
+
+    def adopt(self, result: Any) -> None:
+        """Another result, or none, is shown in the usual way."""
+        if result is not self.result:
+            self._leave_grid()
+        super().adopt(result)
+
+    def start(self, part: dict[str, Any] | None = None) -> None:
+        """Run, and show the result over its clip."""
+        self._leave_grid()
+        super().start(part)
+
+    def on_close(self) -> None:
+        """Leave the viewer as it was."""
+        self._leave_grid()
+        super().on_close()
+
+    def _leave_grid(self) -> None:
+        self.side_by_side.value = False
+
+    def _change(self, target: Any, **values: Any) -> None:
+        for name, value in values.items():
+            self._usual_view.callback(setattr, target, name, getattr(target, name))
+            setattr(target, name, value)
+
+    def _lay_out(self) -> None:
+        """napari's grid gives each visible layer a panel."""
+        self._usual_view.close()
+        if self.side_by_side.value:
+            channels = [layer for name in CHANNELS if (layer := self.layer(name)) is not None]
+            for layer in self.viewer.layers:
+                self._change(layer, visible=layer in channels)
+            for layer in channels:
+                self._change(layer, colormap="gray", contrast_limits=_GREYS)
+                self._change(layer.name_overlay, visible=True)
+            self._change(self.viewer.canvas.grid, shape=(3, 2), stride=-1, spacing=4, enabled=True)
+        self.viewer.fit_to_view()
 
     def _probe(self, event: Any) -> None:
         if (layer := self.layer()) is not None and (voxel := voxel_at(self.viewer, layer, event.position)):

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from magicgui.widgets import CheckBox, FloatSlider
+from magicgui.widgets import CheckBox, ComboBox, FloatSlider
 from napari.components import ViewerModel
 
 from napari_spacetime.actions.appearance import label_colour
@@ -28,7 +28,8 @@ if TYPE_CHECKING:
 
 _BLINK_MS = 700
 _PAUSE_MS = 120
-_NUMBER_WIDTH = 54
+_NUMBER_WIDTH, _PADDING = 50, 12
+_METHODS = [("Automatic", "auto"), ("Published (2009)", "paper")]
 _QUANTITIES = {"speed": "speed", "frequency": "freq.", "area": "area"}
 
 
@@ -36,8 +37,10 @@ def _overview_table(regions: "pd.DataFrame") -> "pd.DataFrame":
     """The columns that fit a dock, with the ground last; the layer's features and the CSV have them all."""
     regions = regions.sort_values("kind", key=lambda kinds: kinds.isin(GROUND_KINDS), kind="stable")
     table = regions[["label", "description"]].set_axis(["#", "behaviour"], axis=1)
+    table["behaviour"] = table["behaviour"].str.removesuffix(" in many directions")
     for name, title in _QUANTITIES.items():
-        table[f"{title}\n{regions[f'{name}_unit'].iloc[0]}"] = regions[name]
+        if regions[name].notna().any():
+            table[f"{title}\n{regions[f'{name}_unit'].iloc[0]}"] = regions[name]
     table["first\nframe"], table["last\nframe"] = regions["first_frame"], regions["last_frame"]
     return table.set_index(regions["label"].to_numpy())
 
@@ -54,11 +57,12 @@ class GroupingWidget(ToolPanel):
     """Regions by behaviour, with their table, traces and spectra."""
 
     kind = "grouping"
+    details_grow = True
     purpose = "Divides the clip into regions that move, flicker or stay still alike, and says what each one does."
 
     def __init__(self, napari_viewer: ViewerModel) -> None:
         slider = FloatSlider(min=0, max=1, step=0.01)
-        super().__init__(napari_viewer, GroupingSettings, {"granularity": slider})
+        super().__init__(napari_viewer, GroupingSettings, {"preset": ComboBox(choices=_METHODS), "granularity": slider})
         self.granularity = slider
         self.selected: int | None = None
         self.regions: Any = None
@@ -73,9 +77,10 @@ class GroupingWidget(ToolPanel):
         self.alone = CheckBox(text="Selected only")
         self.alone.native.setToolTip(tooltip("Hide all regions but the selected one."))
         self.key = legend([*DIRECTIONS, *(kind for kind in OTHER_KINDS if kind not in GROUND_KINDS)])
-        self.table, self.view = Table(190), TraceView(self)
+        self.table, self.view = Table(150, grows=True), TraceView(self)
         self.caption = TextLabel()
         self.add_details(row(self.overview, self.alone), self.key, self.table, self.caption, self.view)
+        self.details.layout().setStretchFactor(self.table, 1)
         self.key.hide()
         self.granularity.changed.connect(self._slide)
         self.overview.changed.connect(lambda: self.guarded(self._switch_view))
@@ -114,12 +119,14 @@ class GroupingWidget(ToolPanel):
         self.alone.value = False
         self.caption.setText("Click a row, or the clip, to see a region's trace and spectrum.")
         self.view.clear()
+        self.view.hide()  # until there is something to plot, the table has its room
 
     def _show_regions(self, regions: "pd.DataFrame") -> None:
         self.regions = regions
         self.table.show_frame(_overview_table(regions), self._colour)
-        for at, width in enumerate((48, 136, *[_NUMBER_WIDTH] * 5)):
-            self.table.setColumnWidth(at, width)
+        widest = max(map(self.table.fontMetrics().horizontalAdvance, {"behaviour", *self.table.frame["behaviour"]}))
+        for at, name in enumerate(self.table.frame):
+            self.table.setColumnWidth(at, widest + _PADDING if name == "behaviour" else _NUMBER_WIDTH)
 
     def _recount_soon(self) -> None:
         self.soon(self._recount, _BLINK_MS)
@@ -170,7 +177,7 @@ class GroupingWidget(ToolPanel):
         self.adopt(new)
         if edited:
             self._switch_view()
-        self.message.say(self.outcome(new) + " The layer that you edited is kept, hidden." * edited)
+        self.say_outcome(" The layer that you edited is kept, hidden." * edited)
 
     def _switch_view(self) -> None:
         wanted = self.overview.value
@@ -187,10 +194,9 @@ class GroupingWidget(ToolPanel):
         settings = self.result.settings
         with self.granularity.changed.blocked():
             self.granularity.value = settings.granularity
-        given, preset = settings.model_dump(exclude={"granularity"}), GroupingSettings(preset=settings.preset)
+        given = settings.model_dump(exclude={"granularity"})
         if given != self._shown_settings and not self.runner.busy:
-            usual = preset.resolved()
-            self.form.set_values({k: getattr(preset, k) if v == getattr(usual, k) else v for k, v in given.items()})
+            self.form.set_values(given)
         self._shown_settings = given
 
     def _apply_alone(self) -> None:
@@ -200,6 +206,7 @@ class GroupingWidget(ToolPanel):
     def _select(self, label: int) -> None:
         self.prober.cancel()
         self.selected = label
+        self.view.show()
         self.table.select(label)
         if (layer := self.layer("regions")) is not None:
             layer.selected_label = label

@@ -33,6 +33,8 @@ class ToolPanel(ResultPanel):
     asks_fps: ClassVar[bool] = True
     asks_pixel_size: ClassVar[bool] = False
     """Whether its box is in plain view, and not among the further settings."""
+    details_grow: ClassVar[bool] = False
+    """Whether the details take the dock's spare height."""
 
     def __init__(self, viewer: ViewerModel, model: type[Settings], controls: Mapping[str, Any] | None = None) -> None:
         super().__init__(viewer)
@@ -41,7 +43,9 @@ class ToolPanel(ResultPanel):
         self._part_of_run: dict[str, Any] = {}
         self._followed: Any = None
         self._arriving: Any = None
+        self._outcome = ""
         self.clip = ClipChooser(self.viewer, ask_fps=self.asks_fps)
+        self._chosen = id(self.clip.layer)  # the layer itself would be kept from being freed
         self.form = SettingsForm(model, controls=controls)
         section = (self.form.basic if self.asks_pixel_size else self.form.advanced).layout()
         section.insertRow(0 if self.asks_pixel_size else -1, "Pixel size (µm)", self.clip.pixel_size.native)
@@ -52,7 +56,8 @@ class ToolPanel(ResultPanel):
         self.cost, self.about = TextLabel(), TextLabel(self.purpose)
         self.details = column()
         self.add(self.clip, self.form, self.part.section, row(self.run_button, self.files), self.cost)
-        self.add(self.runner, self.message, self.about, self.details)
+        self.add(self.runner, self.message, self.about)
+        self.add(self.details, grow=self.details_grow)
         self.details.hide()
         self.soon(partial(align_labels, self.clip, self.form.basic))  # the dock brings another font
         self.prober = Runner(self.message, quiet=True)
@@ -61,7 +66,7 @@ class ToolPanel(ResultPanel):
         self.runner.busy_changed.connect(self._on_busy)
         for changed in (self.clip.changed, self.form.changed, self.clip.fps.changed):
             changed.connect(self._estimate_soon)
-        self.clip.changed.connect(self._find_result_soon)
+        self.clip.changed.connect(self._on_clip)
         for event in (results_changed, self.viewer.layers.events.inserted, self.viewer.layers.events.removed):
             self.listen(event, self._find_result_soon)
         self.listen(self.viewer.layers.selection.events.active, self._find_result_soon)
@@ -124,9 +129,16 @@ class ToolPanel(ResultPanel):
         finally:
             self._arriving = None
         self._find_result()
-        if self.result is tag.result:  # the user may have turned to another clip meanwhile
+        if self.result is tag.result:
             self.after_run()
-        self.message.say(self.outcome(tag.result) + " Earlier layers with your changes are kept, hidden." * kept)
+            self.say_outcome(" Earlier layers with your changes are kept, hidden." * kept)
+        else:  # the user has turned to another clip meanwhile
+            self.message.say(f"The run on “{tag.source.name}” has ended.")
+
+    def say_outcome(self, remark: str = "") -> None:
+        """Report on the result in view, for as long as it is in view."""
+        self._outcome = self.outcome(self.result) + remark
+        self.message.say(self._outcome)
 
     def after_run(self) -> None:
         """Bring a fresh result into view."""
@@ -153,6 +165,13 @@ class ToolPanel(ResultPanel):
     def _on_busy(self, busy: bool) -> None:
         self.run_button.enabled = self.preview_button.enabled = not busy
 
+    def _on_clip(self) -> None:
+        """What was said of one clip does not hold for the next."""
+        if self._chosen != id(self.clip.layer):
+            self._chosen = id(self.clip.layer)
+            self.message.say("")
+        self._find_result_soon()
+
     def _find_result_soon(self) -> None:
         self.soon(self._find_result)
 
@@ -176,6 +195,8 @@ class ToolPanel(ResultPanel):
         self.tag = next(map(tag_of, layers_of(self.viewer, result).values()), None) if result is not None else None
         if result is not self.result:
             self.result = result
+            if self.message.text() == self._outcome:
+                self.message.say("")
             self.prober.cancel()
             self.details.setVisible(result is not None)
             self.about.setVisible(result is None)

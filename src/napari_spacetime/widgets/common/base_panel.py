@@ -8,8 +8,8 @@ from typing import Any
 from magicgui.widgets import Container, PushButton
 from napari.components import ViewerModel
 from napari.utils.notifications import show_info, show_warning
-from qtpy.QtCore import QEvent, QObject, QSize, QTimer, Signal
-from qtpy.QtWidgets import QFileDialog, QFrame, QScrollArea, QSizePolicy
+from qtpy.QtCore import QEvent, QObject, QSize, Qt, QTimer, Signal
+from qtpy.QtWidgets import QDockWidget, QFileDialog, QFrame, QScrollArea, QSizePolicy, QTabBar
 
 from napari_spacetime.actions.renderer import guard_renderer
 from napari_spacetime.actions.source import unwrap
@@ -22,6 +22,8 @@ from napari_spacetime.widgets.common.runner import Runner
 
 _WIDTH = 364
 _DOCKING_MS = 50
+_GROWTH = 1000
+"""A stretch factor that leaves nothing to the space at the end of the column."""
 _finishing: list["BasePanel"] = []
 """Closed widgets, kept alive until their saves end."""
 
@@ -77,8 +79,18 @@ class BasePanel(Container):
         self._mouse_callbacks: list[Callable[..., Any]] = []
         if self._all_in_view():  # the dock is about to take its room from the canvas
             self.soon(self._keep_in_view, _DOCKING_MS)
+        self.soon(self._name_tab)
         guard_renderer()
         _warm_up()
+
+    def _name_tab(self) -> None:
+        """With the plugin's name after each, a few docks' tabs leave room for no more than their first letters."""
+        for dock in self.native.window().findChildren(QDockWidget):
+            if dock.isAncestorOf(self.native):
+                dock.setWindowTitle(dock.windowTitle().removesuffix(" (napari-spacetime)"))
+        for tabs in self.native.window().findChildren(QTabBar, options=Qt.FindChildOption.FindDirectChildrenOnly):
+            tabs.setElideMode(Qt.TextElideMode.ElideNone)
+            tabs.setStyleSheet("QTabBar::tab { padding: 3px 1px }")
 
     def _all_in_view(self) -> bool:
         viewer = self.viewer
@@ -91,10 +103,10 @@ class BasePanel(Container):
         if self.viewer.layers and not self._all_in_view():
             self.viewer.fit_to_view()
 
-    def add(self, *widgets: Any) -> None:
-        """Append magicgui or Qt widgets to the column."""
+    def add(self, *widgets: Any, grow: bool = False) -> None:
+        """Append magicgui or Qt widgets to the column. Those that `grow` take the dock's spare height."""
         for widget in widgets:
-            self._body.layout().insertWidget(self._body.layout().count() - 1, native(widget))
+            self._body.layout().insertWidget(self._body.layout().count() - 1, native(widget), _GROWTH * grow)
 
     def guarded(self, action: Callable[..., Any], *arguments: Any) -> Any:
         """Call `action`; an exception becomes a sentence on the message line, and None is returned."""

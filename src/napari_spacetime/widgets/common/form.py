@@ -13,6 +13,10 @@ from napari_spacetime.settings.base import Settings
 from napari_spacetime.widgets.common.layout import fold, labelled, tooltip
 
 
+def _text(number: float | None) -> str:
+    return "" if number is None else repr(float(number)).removesuffix(".0")
+
+
 class NumberEdit(LineEdit):
     """A number as typed, or none. Spin boxes round small values, clamp large ones in silence, and cannot be empty."""
 
@@ -32,7 +36,7 @@ class NumberEdit(LineEdit):
 
     @number.setter
     def number(self, value: float | None) -> None:
-        self.value = "" if value is None else repr(float(value)).removesuffix(".0")
+        self.value = _text(value)
         self.native.setCursorPosition(0)
 
 
@@ -52,7 +56,7 @@ def _control(field: FieldInfo) -> Any:
 
 
 class SettingsForm(QWidget):
-    """A control for each setting of `model`, with the advanced ones folded away."""
+    """A control for each setting of `model`, with the advanced ones folded away and those of other methods hidden."""
 
     changed = Signal()
 
@@ -72,9 +76,6 @@ class SettingsForm(QWidget):
             control.native.setToolTip(tooltip(field.description or ""))
             label = f"{field.title} ({extra['unit']})" if extra.get("unit") else str(field.title)
             rows[bool(extra.get("advanced"))][label] = control
-        self.reset()
-        for control in self.controls.values():
-            control.changed.connect(self._emit_changed)
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.setSpacing(4)
@@ -84,15 +85,40 @@ class SettingsForm(QWidget):
         self.more = fold("More settings", self.advanced)
         layout.addWidget(self.more)
         self.more.setVisible(bool(rows[True]))
+        self._usual = model()
+        """What an unset setting comes to with the choices that are made."""
+        self.reset()
+        for control in self.controls.values():
+            control.changed.connect(self._on_change)
 
-    def _emit_changed(self) -> None:
+    def _on_change(self) -> None:
+        self._follow_choices()
         self.changed.emit()
+
+    def _is_used(self, name: str) -> bool:
+        only = _extra(self.model.model_fields[name]).get("only", {})
+        return all(self.controls[other].value == value for other, value in only.items())
+
+    def _follow_choices(self) -> None:
+        """Show the chosen method's settings, with its own values wherever the user has typed no other."""
+        deciding = {name for field in self.model.model_fields.values() for name in _extra(field).get("only", ())}
+        before, self._usual = self._usual, self.model(**{n: self.controls[n].value for n in deciding}).resolved()
+        for name, control in self.controls.items():
+            old, new = getattr(before, name), getattr(self._usual, name)
+            if old != new and isinstance(control, NumberEdit) and control.value.strip() in ("", _text(old)):
+                control.number = new
+            if _extra(self.model.model_fields[name]).get("only"):
+                for part in (control.native, control.native.parent().layout().labelForField(control.native)):
+                    part.setVisible(self._is_used(name))
 
     def values(self) -> dict[str, Any]:
         """The settings that differ from their defaults, checked, as keywords for the tool."""
-        typed = {name: c.number if isinstance(c, NumberEdit) else c.value for name, c in self.controls.items()}
-        fields = self.model.model_fields
-        given = {name: value for name, value in typed.items() if value not in (None, fields[name].default)}
+        given = {}
+        for name in filter(self._is_used, self.controls):
+            control, default = self.controls[name], self.model.model_fields[name].default
+            value = control.number if isinstance(control, NumberEdit) else control.value
+            if value not in (None, getattr(self._usual, name) if default is None else default):
+                given[name] = value
         checked = self.model.parse(**given)
         return {name: getattr(checked, name) for name in given}
 
@@ -104,9 +130,12 @@ class SettingsForm(QWidget):
         values : mapping
             By the settings' names.
         """
-        for name in values.keys() & self.controls.keys():
-            control = self.controls[name]
-            setattr(control, "number" if isinstance(control, NumberEdit) else "value", values[name])
+        for name, control in self.controls.items():  # in the model's order, where a method comes before its settings
+            if name in values and isinstance(control, NumberEdit):
+                control.number = getattr(self._usual, name) if values[name] is None else values[name]
+            elif name in values:
+                control.value = values[name]
+        self._follow_choices()
 
     def reset(self) -> None:
         """Show the defaults."""

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt, Signal
 from qtpy.QtGui import QColor
-from qtpy.QtWidgets import QAbstractItemView, QTableView
+from qtpy.QtWidgets import QAbstractItemView, QSizePolicy, QTableView
 
 from napari_spacetime.widgets.common.layout import tooltip
 
@@ -84,7 +84,8 @@ class Table(QTableView):
     picked = Signal(object)
     """The user chose a row, with the mouse or the arrow keys."""
 
-    def __init__(self, height: int = 160) -> None:
+    def __init__(self, height: int = 160, grows: bool = False) -> None:
+        """A table that `grows` has at least this `height`, and takes any room that it is given."""
         super().__init__()
         self._model = _Model(self)
         self.setModel(self._model)
@@ -99,7 +100,8 @@ class Table(QTableView):
         self.horizontalHeader().setStretchLastSection(True)
         self.horizontalHeader().setStyleSheet("QHeaderView::section { padding: 1px 3px }")
         self.setSortingEnabled(True)
-        self.setFixedHeight(height)
+        self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
+        (self.setMinimumHeight if grows else self.setFixedHeight)(height)
         self.clicked.connect(self._pick)
 
     @property

@@ -47,6 +47,7 @@ def test_motion_that_varies_smoothly_is_one_region_at_the_papers_higher_threshol
     found = group(scene.clip, merge_threshold=0.1)
     assert found.regions.description.tolist() == ["static", "moving in many directions"]
     assert agreement(found.labels, scene.truth) > 0.9
+    assert agreement(group(scene.clip).regroup(0.25).labels, found.labels) > 0.95  # which doubles the threshold
 
 
 @pytest.mark.parametrize(
@@ -113,11 +114,10 @@ def test_windows_threads_and_the_disk_leave_the_regions_as_they_are(monkeypatch)
 
 
 def test_a_saved_result_regroups_and_splits(tmp_path):
-    found = group(LONG[:12], merge_threshold=0.1)
+    found = group(LONG[:12])
     loaded = st.load(st.save(found, tmp_path / "paper"))
     np.testing.assert_array_equal(loaded.labels, found.labels)
-    assert [len(loaded.regroup(granularity).regions) for granularity in (0, 0.5)] == [1, 2]
-    assert len(loaded.regroup(1).regions) > 2
+    assert len(loaded.regroup(1).regions) > len(loaded.regions) == 2
     assert len(loaded.split(1).regions) == 3
 
 

@@ -65,6 +65,7 @@ def _clips_in(folder: Path, output: Path) -> Iterator[Path]:
         if entry.name[0] != "." and not _OUR_OUTPUT.search(entry.name) and entry.resolve() != output
     )
     files = [entry for entry in entries if not entry.is_dir() and format_of(entry)]
+    files = [file for file in files if file.suffix.lower() != ".mat"]  # most beside footage are analyses
     frames, stacks = sort_out([file for file in files if is_picture(file)])
     clips = natsorted([*stacks, *(file for file in files if not is_picture(file))])
     if len(frames) > len(clips) + 1:

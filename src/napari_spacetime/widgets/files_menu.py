@@ -11,34 +11,13 @@ from qtpy.QtWidgets import QApplication, QMenu, QPushButton
 
 from napari_spacetime import io
 from napari_spacetime.actions.layers import Tag, layers_of
-from napari_spacetime.actions.painted import as_painted
 from napari_spacetime.actions.saving import clip_layers
-from napari_spacetime.actions.source import find_source
 from napari_spacetime.errors import SpacetimeError
-from napari_spacetime.registry import EXPORT_FORMATS, KINDS, export_ending
 from napari_spacetime.settings.clip import ClipSettings
 from napari_spacetime.widgets.common import ClipChooser, Panel, SettingsForm
-from napari_spacetime.widgets.common.saving import save_dialog, saved_folder, suggest_path
+from napari_spacetime.widgets.common.saving import save_dialog, saved_folder
+from napari_spacetime.widgets.exporting import export_entries
 
-_EXPORTS = {
-    "tiff": "Export {} as TIFF…",
-    "png": "Export {} as PNG sequence…",
-    "coco": "Export {} as COCO JSON…",
-    "csv": "Export {} as CSV…",
-    "traces": "Export traces as CSV…",
-    "beats": "Export beats as CSV…",
-    "mean": "Export mean field as TIFF…",
-    "steadied": "Export steadied clip as TIFF…",
-    "rois": "Export outlines as Fiji ROIs…",
-    "figure": "Export figure as PNG…",
-    "svg": "Export figure as SVG…",
-    "mp4": "Export movie as MP4…",
-    "cutouts": "Export objects as PNG cut-outs…",
-    "movers": "Export movers as PNG sequence…",
-    "dataset": "Export frames and {} as a data set…",
-    "mot": "Export {} as MOT boxes…",
-    "ctc": "Export {} for the Cell Tracking Challenge…",
-}
 _SETTINGS_FILTER = "Settings (*.toml)"
 
 
@@ -73,10 +52,8 @@ class FilesMenu(QPushButton):
         self._add("save", "Save", partial(self._save, ask=False))
         self._add("save as", "Save as…", partial(self._save, ask=True))
         self._menu.addSeparator()
-        for format in KINDS[panel.kind].exports:
-            self._add(
-                format, _EXPORTS[format].format(KINDS[panel.kind].nouns[format == "csv"]), partial(self._export, format)
-            )
+        for format, entry in export_entries(panel, panel.kind, self._layer, panel.figure_frame).items():
+            self._add(format, *entry)
         self._need_result = list(self.entries.values())
         self._menu.addSeparator()
         self._add("save settings", "Save settings…", self._save_settings)
@@ -107,21 +84,6 @@ class FilesMenu(QPushButton):
 
     def _save(self, ask: bool) -> None:
         save_dialog(self._panel, self._layer(), ask)
-
-    def _export(self, format: str) -> None:
-        panel, suffix = self._panel, EXPORT_FORMATS[format]
-        suggestion = suggest_path(self._layer(), f"_{panel.kind}{export_ending(format).replace('-', '_')}")
-        path = panel.ask_path("Export", suggestion, f"*{suffix}" if suffix else "New folder (*)")
-        if path:
-            result = panel.result if format in ("cutouts", "movers") else as_painted(panel.viewer, panel.result)
-            clip = find_source(panel.viewer, panel.tag.source).clip if panel.tag else None
-            frame = panel.figure_frame()
-            panel.runner.start(
-                lambda progress: io.export(result, path, format, progress, clip=clip, frame=frame),
-                lambda written: panel.message.say(f"Exported {written.name}."),
-                "Exporting",
-                must_finish=True,
-            )
 
     def _save_settings(self) -> None:
         panel = self._panel

@@ -1,0 +1,1 @@
+"""Linking masks into tracks, with gaps, divisions and edits, for every tool."""

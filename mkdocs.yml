@@ -22,6 +22,7 @@ plugins:
         python:
           paths: [src]
           options:
+            extensions: [scripts/methods.py]
             docstring_style: numpy
             docstring_section_style: list
             docstring_options: {warn_missing_types: false}

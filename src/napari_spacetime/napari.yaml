@@ -93,7 +93,7 @@ contributions:
         ["*.mp4", "*.m4v", "*.mov", "*.avi", "*.mkv", "*.webm", "*.gif", "*.mpg", "*.mpeg", "*.mts", "*.wmv",
          "*.ts", "*.m2ts", "*.flv", "*.3gp", "*.ogv", "*.mxf", "*.y4m",
          "*.tif", "*.tiff", "*.btf", "*.tf8", "*.lsm", "*.stk",
-         "*.nd2", "*.czi", "*.lif", "*.h5", "*.hdf5", "*.npy", "*.zarr"]
+         "*.nd2", "*.czi", "*.lif", "*.h5", "*.hdf5", "*.nwb", "*.mat", "*.ims", "*.npy", "*.zarr"]
 
   writers:
     - command: napari-spacetime.write

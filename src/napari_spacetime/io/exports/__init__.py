@@ -13,6 +13,7 @@ from napari_spacetime.io.atomic import resolve, spare_source
 from napari_spacetime.io.exports.coco import export_coco
 from napari_spacetime.io.exports.contents import exportable
 from napari_spacetime.io.exports.dataset import LAYOUTS, export_dataset
+from napari_spacetime.io.exports.earlier import spare_other_files
 from napari_spacetime.io.exports.figure import export_figure, is_our_figure
 from napari_spacetime.io.exports.movie import export_movie, is_our_movie
 from napari_spacetime.io.exports.png import export_cutouts, export_png
@@ -44,7 +45,7 @@ def export(
         Of a discovery, the labels are its visible objects and the table is the events. Of an annotation, all formats
         but TIFF hold only the frames that are `exported`.
     path
-        A file, or a folder. It is never allowed to replace footage.
+        A file, or a folder. It replaces only an earlier export.
     format
         "tiff", "png" (a folder of labels), "coco", "csv", "rois" (for Fiji), "mp4", "figure" (a PNG), "svg", "cutouts",
         "movers", or a layout of `export_dataset`. A measurement also has "traces" and "beats", and a velocity "mean"
@@ -77,7 +78,7 @@ def export(
     if format not in formats:
         known = ", ".join(f"{name} ({EXPORT_FORMATS[name] or 'a folder'})" for name in formats)
         raise SpacetimeError(f"The {result.kind} cannot be exported as {format}; its formats are {known}.")
-    _spare_footage(path, result.geometry)
+    spare_other_files(path, result.geometry)
     if format == "mp4":
         return export_movie(result, path, clip, progress)
     if format in ("figure", "svg"):
@@ -102,20 +103,3 @@ def export(
         return export_png(volume, path, frames=contents.frames, geometry=geometry, names=names, progress=progress)
     frames = contents.frames
     return export_coco(volume, path, frames=frames, geometry=geometry, names=names, clip=clip, progress=progress)
-
-
-def _spare_footage(path: str | os.PathLike[str], geometry: Geometry) -> None:
-    """A file that could be a recording is replaced only if it is an earlier export of a result."""
-    import tifffile
-
-    spare_source(path, geometry)
-    target = resolve(path)
-    if not (target.is_file() and target.stat().st_size and format_of(target)):
-        return
-    if is_our_figure(target) or is_our_movie(target):
-        return
-    with suppress(OSError, ValueError), tifffile.TiffFile(target) as file:
-        info = str((file.imagej_metadata or {}).get("Info", ""))
-        if any(line.startswith(INFO_PREFIX) and '"names"' in line for line in info.splitlines()):
-            return
-    raise SpacetimeError(f"{target.name} is not an earlier export, and may be footage; export under another name.")

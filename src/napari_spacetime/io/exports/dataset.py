@@ -150,7 +150,7 @@ def _consecutive(entry: _Entry) -> range:
         gap = next(t for t, wanted in enumerate(frames, frames[0]) if t != wanted)
         raise SpacetimeError(
             f"Tracks need every frame from the first to the last, and frame {entry.pictures.first + gap} of "
-            f"{entry.name} is not annotated; follow the labels through it or, if others are checked, check it too."
+            f"{entry.name} is not annotated; follow the labels through it, or check it if it is empty."
         )
     return range(frames[0], frames[-1] + 1) if frames else range(0)
 

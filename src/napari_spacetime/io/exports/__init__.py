@@ -1,27 +1,23 @@
 """Results in other programs' formats. Every export replaces its target whole or not at all."""
 
 import os
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from napari_spacetime.core.arguments import public
-from napari_spacetime.core.geometry import Geometry
 from napari_spacetime.core.progress import Progress, silent, span
 from napari_spacetime.errors import SpacetimeError
-from napari_spacetime.io.atomic import resolve, spare_source
 from napari_spacetime.io.exports.coco import export_coco
 from napari_spacetime.io.exports.contents import exportable
 from napari_spacetime.io.exports.dataset import LAYOUTS, export_dataset
 from napari_spacetime.io.exports.earlier import spare_other_files
-from napari_spacetime.io.exports.figure import export_figure, is_our_figure
-from napari_spacetime.io.exports.movie import export_movie, is_our_movie
+from napari_spacetime.io.exports.figure import export_figure
+from napari_spacetime.io.exports.movie import export_movie
 from napari_spacetime.io.exports.png import export_cutouts, export_png
 from napari_spacetime.io.exports.rois import export_rois
 from napari_spacetime.io.exports.table import export_csv
-from napari_spacetime.io.exports.tiff import INFO_PREFIX, export_tiff
+from napari_spacetime.io.exports.tiff import export_tiff
 from napari_spacetime.io.faults import as_path
-from napari_spacetime.io.suffixes import format_of
 from napari_spacetime.registry import EXPORT_FORMATS, KINDS
 
 __all__ = ["export", "export_coco", "export_csv", "export_cutouts", "export_dataset", "export_png", "export_tiff"]

@@ -23,6 +23,8 @@ BANDWIDTHS = (0.04, 0.08, 0.12, 0.18, 0.3)
 MERGE_THRESHOLDS = (0.02, 0.05, 0.1)
 KEPT = slice(RADIUS, RADIUS + 10)
 """Ten frames, as in the paper's clips, on which no representation feels the ends of the clip."""
+BLUR = 2.8
+"""Pixels: about the blur that the method gives its own energies."""
 NORMALS = [(1, 0, -1), (1, 0, 1), (1, -1, 0), (1, 1, 0), (1, 0, 0), (0, 0, 1)]
 """Of the six frequency planes, as (t, y, x)."""
 
@@ -56,7 +58,7 @@ def representations(stack: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
 
 
 def compare(seed: int = 0, size: float = 1.0) -> tuple[scenes.Scene, list[tuple[str, str, np.ndarray, dict]]]:
-    """The scene, and for each way to group it: its name, its setting, its labels and their scores."""
+    """The scene, and for each representation: its name, its setting, its labels and their scores."""
     scene = scenes.make("three_structures", seed=seed, size=size, frames=KEPT.stop + RADIUS)
     truth, rows, spread = scene.truth[KEPT], [], None
 
@@ -68,21 +70,19 @@ def compare(seed: int = 0, size: float = 1.0) -> tuple[scenes.Scene, list[tuple[
         return row(name, f"{bandwidth:g}, {threshold:g}", np.asarray(labels))
 
     for name, features in representations(scene.stack):
-        features = features[:, KEPT].astype(np.float32)
+        features = ndi.gaussian_filter(features[:, KEPT].astype(np.float32), BLUR, mode="nearest", axes=(2, 3))
         own = np.sqrt(features.var((1, 2, 3)).sum())
         spread = spread or own  # all take the energies' spread, so that one range of bandwidths suits them
         tries = map_blocks(partial(attempt, name, features * (spread / own)), [*product(BANDWIDTHS, MERGE_THRESHOLDS)])
         rows.append(max(tries, key=lambda tried: tried[3]["ari"]))
-    rows.append(row('preset="paper"', "published", np.asarray(st.group(scene.stack[KEPT], preset="paper").labels)))
-    rows.append(row("Default settings", "automatic", np.asarray(st.group(scene.stack[KEPT]).labels)))
     return scene, rows
 
 
 def main() -> None:
-    """Write the picture and the table of docs/scoring.md."""
+    """Write the picture and the table of docs/methods/paper.md."""
     scene, rows = compare()
-    figure = Figure((12, 7.6), layout="constrained")
-    axes = figure.subplots(3, 4).ravel()
+    figure = Figure((9, 7.6), layout="constrained")
+    axes = figure.subplots(3, 3).ravel()
     axes[0].imshow(scene.stack[KEPT][5], cmap="gray")
     axes[0].set_title("Input")
     panels = [("Truth", scene.truth[0]), *((f"{name}: {s['ari']:.2f}", labels[5]) for name, _, labels, s in rows)]
@@ -94,4 +94,4 @@ def main() -> None:
     figure.savefig(IMAGES / "comparison.png", dpi=80)
     header = ["Representation", "Range bandwidth, merging threshold", "Regions", "Adjusted Rand index", "Boundary F"]
     cells = [(n, setting, len(np.unique(labels)), f"{s['ari']:.2f}", f"{s['f']:.2f}") for n, setting, labels, s in rows]
-    fill(DOCS / "scoring.md", "comparison", table(header, cells))
+    fill(DOCS / "methods/paper.md", "comparison", table(header, cells))

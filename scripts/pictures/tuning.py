@@ -23,7 +23,7 @@ def measure(name: str) -> pd.DataFrame:
 
 
 def main() -> None:
-    """Write the picture and the table of docs/scoring.md."""
+    """Write the picture and the table of docs/methods/paper.md."""
     points = pd.concat(map(measure, SCENES))
     means = points.groupby(["curve", "value"], sort=False)[["precision", "recall", "f", "ari"]].mean().reset_index()
     figure = Figure((6.5, 4.5), layout="constrained")
@@ -34,4 +34,4 @@ def main() -> None:
     rows = means[[key in shown for key in zip(means.curve, means.value, strict=True)]]
     cells = [(curve, f"{value:g}", *(f"{score:.2f}" for score in scores)) for curve, value, *scores in rows.values]
     header = ["Curve", "Bandwidth or granularity", "Precision", "Recall", "F", "Adjusted Rand index"]
-    fill(DOCS / "scoring.md", "tuning", table(header, cells))
+    fill(DOCS / "methods/paper.md", "tuning", table(header, cells))

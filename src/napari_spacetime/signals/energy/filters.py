@@ -1,4 +1,8 @@
-"""The one-dimensional taps from which the G2 and H2 basis filters are built (Derpanis and Gryn 2005)."""
+"""The one-dimensional taps from which the G2 and H2 basis filters are built (Derpanis and Gryn 2005).
+
+With s along the filter's axis and r the radius, G2 = 0.82296 (2s² - 1) exp(-r²) and
+H2 = 0.877776 (s³ - 2.254 s) exp(-r²). Together they have 16 separable basis filters.
+"""
 
 from functools import cache
 

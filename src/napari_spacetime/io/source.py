@@ -3,6 +3,7 @@
 import os
 import threading
 import warnings
+from collections import Counter
 from dataclasses import replace
 from functools import lru_cache, partial
 from importlib import import_module
@@ -20,7 +21,7 @@ from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.io.faults import as_path, reading
 from napari_spacetime.io.formats.arrays import place_time
 from napari_spacetime.io.formats.roles import axis_roles
-from napari_spacetime.io.formats.stack import Stack
+from napari_spacetime.io.formats.stack import Stack, check_count
 from napari_spacetime.io.suffixes import clip_name, format_of, is_pattern
 
 _REOPENING = threading.Lock()
@@ -137,7 +138,7 @@ class Source:
         with reading(path):
             self.name, self._stamp = clip_name(path), _stamp(path)
             stack = self._stack = _open_stack(path, series, time_axis, labels)
-            if 0 in stack.shape:
+            if min(stack.shape) < 1:
                 raise SpacetimeError(f"{path.name} is empty: its shape is {stack.shape}.")
             self._roles = axis_roles(stack, path, time_axis)
         sizes = dict(zip(self._roles, stack.shape, strict=True))
@@ -146,7 +147,7 @@ class Source:
         self.series_names = _distinct(stack.series_names, "series")
         self.series_count, self.planes = len(self.series_names), sizes.get("z", 1)
         self.rgb = "s" in sizes or np.ndim(self._palette) == 2  # type: ignore[arg-type]
-        count = sizes.get("c", 1)
+        check_count(count := sizes.get("c", 1), "channels")
         self.channels = _distinct(stack.channels if len(stack.channels) == count else ("",) * count, "channel")
         self._shape = (sizes.get("t", 1), sizes["y"], sizes["x"], *[3] * self.rgb)
         self._dtype = np.dtype(stack.dtype).newbyteorder("=")
@@ -397,7 +398,8 @@ def _check_unchanged(path: Path, stamp: tuple[int, int]) -> None:
 
 def _distinct(names: tuple[str, ...], kind: str) -> tuple[str, ...]:
     """A name that is empty or repeated gets its number."""
-    return tuple(name if name and names.count(name) == 1 else f"{name or kind} {i}" for i, name in enumerate(names))
+    uses = Counter(names)
+    return tuple(name if name and uses[name] == 1 else f"{name or kind} {i}" for i, name in enumerate(names))
 
 
 def _number_of(kind: str, wanted: Any, names: tuple[str, ...], path: Path) -> int:

@@ -41,6 +41,10 @@ _SECONDS = {
     for spelling in spellings
 }
 _HERTZ = {"": 1.0, "fps": 1.0, "hz": 1.0, "khz": 1e3, "kfps": 1e3}
+LARGEST = 1e30
+"""No calibration is this large, or as small as its inverse, and within those bounds no conversion overflows."""
+_LONGEST_TEXT = 100
+"""The time to refuse a text grows with the square of its length."""
 
 # A comma is a decimal mark unless it could separate thousands, as in 1,000.
 _NUMBER = r"(?![1-9]\d{0,2},\d{3}(?!\d))(?:\d+[.,]?\d*|\.\d+)(?:e[+-]?\d+)?"
@@ -155,14 +159,15 @@ def pixel_size(value: Any) -> tuple[float, float]:
 
 
 def _split(value: Any) -> tuple[float | None, str]:
-    """A positive, finite number (or None) and the unit after it."""
-    number, unit = math.nan, ""
+    """A positive number (or None) and the unit after it."""
+    number: Any = math.nan
+    unit, text = "", value.strip().lower() if isinstance(value, str) else ""
     if isinstance(value, Real) and not isinstance(value, bool):
-        number = float(value)
-    elif isinstance(value, str) and (match := _QUANTITY.fullmatch(value.strip().lower())):
-        above, below = (float(text.replace(",", ".")) for text in (match[1], match[2] or "1"))
+        number = value.item() if hasattr(value, "item") else value
+    elif len(text) <= _LONGEST_TEXT and (match := _QUANTITY.fullmatch(text)):
+        above, below = (float(part.replace(",", ".")) for part in (match[1], match[2] or "1"))
         number, unit = above / (below or math.nan), match[3].strip()
-    return (number if 0 < number < math.inf else None), unit
+    return (float(number) if 1 / LARGEST < number < LARGEST else None), unit
 
 
 def _look_up(table: dict[str, Any], spelling: Any) -> Any:

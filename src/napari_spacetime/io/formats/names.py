@@ -32,13 +32,15 @@ _MEANINGS = {
 }
 _DYES = r"dapi|hoechst|e?[bcgyr]fp|mcherry|tdtomato|cy\d|fitc|tritc|txred|bf|brightfield|phase|dic|red|green|blue"
 _DAY, _TIME_OF_DAY = r"(?:19|20)\d\d[-_.y]?[01]\d[-_.m]?[0-3]\d", r"[0-2]\d[-_.:h]?[0-5]\d(?:[-_.:m]?[0-5]\d)?"
+_DIGITS = r"\d{1,40}"
+"""Room for any clock's count, and few enough that no sum overflows."""
 _FIELDS = {
     "date": rf"(?<!\d){_DAY}(?:[-_ td]{{0,2}}({_TIME_OF_DAY}))?(?!\d)",
-    "elapsed": r"(?:\d+d)?\d+h\d+m(?:\d+s)?",
+    "elapsed": rf"(?:{_DIGITS}d)?{_DIGITS}h{_DIGITS}m(?:{_DIGITS}s)?",
     "dye": rf"(?<![a-z])(?:w\d(?![tsz]\d)[a-z][^_]*|(?:{_DYES})(?![a-z]))",
     "well": r"(?<![a-z\d])(?-i:[A-P])\d\d?(?![a-z\d])",
-    "decimal": r"[-+]?\d+(?:\.\d+)?",
-    "whole": r"[-+]?\d+",
+    "decimal": rf"[-+]?{_DIGITS}(?:\.{_DIGITS})?",
+    "whole": rf"[-+]?{_DIGITS}",
 }
 """The parts of a name that can vary. Where two match, the earlier wins."""
 _WORD_BEFORE = re.compile(r"([A-Z]?[a-z]+|[A-Z]+)[_ =]?$")

@@ -9,12 +9,14 @@ import numpy as np
 
 from napari_spacetime.core.geometry import Geometry
 from napari_spacetime.errors import SpacetimeError
-from napari_spacetime.settings.quantities import LENGTHS, length_unit, seconds_in
+from napari_spacetime.settings.quantities import LARGEST, LENGTHS, length_unit, seconds_in
 
 Key = tuple[int | slice, ...]
 
 _LARGEST_MICROSCOPE_PIXEL = 1e-3
 """In metres."""
+_MOST_SERIES = 10**5
+"""And channels. A plate of 1,536 wells with 25 fields in each has 38,400."""
 POSITION = "p"
 """The letter of an axis of positions, wells, tiles, views, or anything else that makes separate series."""
 FEW_CHANNELS = 4
@@ -70,6 +72,12 @@ def place_spectra(axes: str) -> str:
     return (axes if "c" in axes else axes.replace(WAVELENGTH, "c", 1)).replace(WAVELENGTH, POSITION)
 
 
+def check_count(count: int, things: str, most: int = _MOST_SERIES) -> None:
+    """Refuse a number that only a damaged header would state, before anything is made for each."""
+    if not 0 <= count <= most:
+        raise SpacetimeError(f"The file states {count:,} {things}, and the limit is {most:,}; it is probably damaged.")
+
+
 def check_series(series: int, count: int) -> None:
     """Refuse a series that the file does not have."""
     if not 0 <= series < count:
@@ -81,6 +89,8 @@ def choose_series(images: Sequence[tuple[str, str, tuple[int, ...]]], series: in
 
     `images` are (name, axes, shape), and `open_image` gives the `Stack` of one, with all its axes, from its number.
     """
+    for _, axes, shape in images:
+        check_count(math.prod(size for axis, size in zip(axes, shape, strict=True) if axis == POSITION), "positions")
     found = [
         (number, at, " ".join(filter(None, [name, *(f"position {i}" for i in at)])))
         for number, (name, axes, shape) in enumerate(images)
@@ -124,6 +134,6 @@ def calibration(interval: tuple[Any, Any], height: tuple[Any, Any], width: tuple
 
 def _positive(value: Any) -> float | None:
     try:
-        return float(value) if 0 < float(value) < math.inf else None
-    except (TypeError, ValueError):
+        return float(value) if 1 / LARGEST < float(value) < LARGEST else None
+    except (TypeError, ValueError, OverflowError):
         return None

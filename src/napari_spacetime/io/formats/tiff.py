@@ -25,6 +25,7 @@ from napari_spacetime.io.formats.stack import (
     WAVELENGTH,
     Key,
     Stack,
+    check_count,
     choose_series,
     converted,
     picture_reader,
@@ -35,6 +36,8 @@ _PLAIN = {"uniform", "streamable", "bigtiff", "appendable", "virtual"}
 """tifffile's flags that say nothing about the order of pages."""
 _LETTERS = {letter: letter.lower() for letter in "TCZYXS"} | {"I": "q", "Q": "q", "E": WAVELENGTH}
 """tifffile's other axes, such as positions, tiles, angles and phases, make series."""
+_MOST_OME_PICTURES = 10**7
+"""In one image. tifffile lists all that were planned, whether they were taken or not."""
 _Places = Iterator[Place | None]
 """Where each page in turn belongs, without end. None for one that is no picture of the sample."""
 
@@ -57,6 +60,8 @@ def open_stack(path: Path, series: int, guess_time: bool = True, allow_cut: bool
         if (xml := tiff_metadata.ome_text(file)) != file.ome_metadata:
             file.close()
             file = tifffile.TiffFile(path, is_mmstack=False, omexml=xml)
+        for pixels in ElementTree.fromstring(xml).iterfind("{*}Image/{*}Pixels") if xml else ():
+            check_count(math.prod(int(pixels.get(f"Size{axis}", 1)) for axis in "TCZ"), "pictures", _MOST_OME_PICTURES)
         pages = tiff_remains.remaining_pages(file, _stated_pictures(file))
         if pages is not None and not allow_cut:
             raise cut_short(path, "its last pages are missing")
@@ -102,6 +107,8 @@ def _image(path: Path, file: tifffile.TiffFile, images: Sequence[Any], number: i
     held = math.prod(shape) // math.prod(image.keyframe.shape)
     if not file.is_ome and held < (stated := (file.imagej_metadata or {}).get("images", 0)):
         raise cut_short(path, f"it holds {held} of {stated} pictures")
+    if image.kind == "shaped" and 1 < len(file.pages) < held and not _shaped_notes(file).get("truncated"):
+        raise cut_short(path, f"it holds {len(file.pages)} of {held} pictures")  # the rest would be its directory
     seconds: dict[int, float] = {}
     if image.kind == "ome":
         geometry, channels, seconds = tiff_metadata.of_ome(_ome_image(file, images, number))
@@ -145,8 +152,9 @@ def _incomplete(
     axes = _axes(image.axes)[:leading]
     if set(axes) - set("tcz"):
         raise cut_short(path, f"{sum(page is None for page in pages)} of its {len(pages)} pictures are missing")
-    places = (Place("", **dict(zip(axes, at, strict=True))) for at in np.ndindex(image.shape[:leading]))
-    pictures = {place: (page, place.t) for place, page in zip(places, pages, strict=True) if page is not None}
+    taken = [(np.unravel_index(n, image.shape[:leading]), page) for n, page in enumerate(pages) if page is not None]
+    placed = ((Place("", **dict(zip(axes, map(int, at), strict=True))), page) for at, page in taken)
+    pictures = {place: (page, place.t) for place, page in placed}
     grid, read_page = PictureSeries(pictures, 0, channels), _page_loader(path, [page for page, _ in pictures.values()])
     stack = grid.stack(
         lambda one: read_page(one[0]), geometry, lambda one: seconds.get(one[1]), _axes(image.keyframe.axes)

@@ -25,7 +25,7 @@ def _as_number(value: Any) -> Any:
 
 _Id = Annotated[int | str, BeforeValidator(_as_number)]
 """Programs write one id as 7 in one place and as "7" in another."""
-_Coordinate = Annotated[float, Field(ge=-1e9, le=1e9)]
+_Coordinate = Annotated[float, Field(allow_inf_nan=False), Field(ge=-1e9, le=1e9)]
 
 
 class _Image(BaseModel):

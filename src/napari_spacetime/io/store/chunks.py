@@ -1,7 +1,7 @@
 """Writing a zarr version 3 array, chunk by chunk.
 
-The zarr library reads these arrays. Writing through it gives the same files, but its copies and checks take thrice the
-time of compressing, and importing it takes as long as saving a short clip.
+The zarr library reads these arrays. Writing through it gives the same files, but its copies and checks make labels take
+two to four times as long, and importing it takes as long as saving a short clip.
 """
 
 import json

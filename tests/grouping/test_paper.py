@@ -117,8 +117,8 @@ def test_a_saved_result_regroups_and_splits(tmp_path):
     found = group(scenes.make("turntable", size=0.5, frames=8).clip, merge_threshold=0.1)
     loaded = st.load(st.save(found, tmp_path / "paper"))
     np.testing.assert_array_equal(loaded.labels, found.labels)
-    assert len(loaded.regroup(1).regions) > len(loaded.regions) == 2
-    assert len(loaded.split(2).regions) == 3
+    assert len(loaded.regroup(1).regions) > len(loaded.regions) > len(loaded.regroup(0).regions) == 1
+    assert len(loaded.split(2).regions) == len(loaded.regions) + 1
 
 
 @pytest.mark.parametrize("stage", ["Measuring energies", "Mean shift", "Merging"])

@@ -60,7 +60,7 @@ class Lattice:
     @property
     def pairs(self) -> float:
         """The squares times those within their reach."""
-        return math.prod(self.shape) * math.prod(map(min, np.multiply(2, self.reach).clip(1), self.shape))
+        return float(math.prod(self.shape) * np.multiply(2, self.reach).clip(1, self.shape).prod())
 
     @property
     def windows(self) -> list[tuple[int, int]]:

@@ -10,6 +10,8 @@ from napari_spacetime.core import scratch
 from napari_spacetime.core.arguments import public
 from napari_spacetime.core.clip import Clip, as_clip, read_frames
 from napari_spacetime.core.progress import Progress, silent, span
+from napari_spacetime.discovery.background.glimpses import HiddenView, find_hidden_view
+from napari_spacetime.discovery.shots.light import Light
 from napari_spacetime.discovery.events.continuity import across_cuts, under_covers
 from napari_spacetime.discovery.events.identity import identify
 from napari_spacetime.discovery.events.timing import timed
@@ -26,13 +28,15 @@ from napari_spacetime.discovery.sampling.repair import Repair
 from napari_spacetime.discovery.sampling.samples import Sampling, read_samples
 from napari_spacetime.discovery.shots.shot import SampledClip, Shot, next_shot
 from napari_spacetime.discovery.shots.steadier import Registration
-from napari_spacetime.discovery.shots.violations import Violation, between_shots, within_shot
+from napari_spacetime.discovery.shots.violations import Violation, between_shots, hidden_view, within_shot
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.settings.discovery import DiscoverySettings
 
 MAX_OBJECTS = 2**16 - 1
 """Labels have 16 bits."""
 _MIN_SIDE = 4
+_MOSTLY_LOST = 0.5
+"""If a smaller share of the samples is recognised, one view may be hidden behind things that move."""
 _SECONDS_PER_SAMPLED_VALUE = 2e-8
 _SECONDS_PER_READ_VALUE = 5e-10
 """Rough costs on one core, for `estimate`."""
@@ -111,7 +115,7 @@ def _explain(clip: Clip, sampled: SampledClip, progress: Progress) -> tuple[Mode
     count, sampling, frames = sampled.samples.shape[0], sampled.sampling, clip.shape[0]
     shots: list[ShotModel] = []
     objects, violations, clusters = [], [], np.zeros(sampled.shape, np.int32)
-    start, longest, done = 0, 0, 0.0
+    start, longest, recognised, done = 0, 0, 0, 0.0
 
     def following(sample: int) -> None:
         nonlocal done
@@ -138,22 +142,35 @@ def _explain(clip: Clip, sampled: SampledClip, progress: Progress) -> tuple[Mode
             _scene_object(shot, shot_model, *pair) for pair in in_depth(shot, contents.detections, contents.background)
         ]
         violations += within_shot(shot, clip.data, shot_model, contents)
+        recognised += shot.recognised.sum()
         if len(shot) > longest:
             longest, clusters = len(shot), contents.clusters
         if stop == frames:
             break
+    if not objects and recognised < _MOSTLY_LOST * count:
+        view = find_hidden_view(clip.data, sampled.samples, sampled.photometry, lambda: progress("Finding objects", done))
+        if view is not None:
+            return _without_shots(clip, sampling, view), np.zeros_like(clusters), [hidden_view(clip.shape)]
     violations += between_shots(sampled, clip.data, shots)
     if not shots:
         pictures = [
             sampled.photometry.planes(read_frames(sampled.samples, k)) for k in evenly_spaced(np.arange(count)).tolist()
         ]
-        typical = median(np.stack(pictures))
-        still, no_shadow = _stacked([Registration.direct(typical)]), np.ones(len(typical), np.float32)
-        shots.append(ShotModel(0, frames, 0, typical, *still, no_shadow, None))
+        view = HiddenView(sampled.photometry, median(np.stack(pictures)), np.ones(1))
+        return _without_shots(clip, sampling, view), clusters, violations
     model = Model(
         clip.shape, np.dtype(clip.data.dtype), sampling.step, sampled.photometry, tuple(shots), tuple(objects)
     )
     return model, clusters, sorted(violations, key=lambda violation: (violation.start, violation.box))
+
+
+def _without_shots(clip: Clip, sampling: Sampling, view: HiddenView) -> Model:
+    """A model of one background from a camera that is taken to be still."""
+    even = Registration.direct(view.background)
+    registrations = [replace(even, light=Light(even.light.gain * np.float32(gain))) for gain in view.gains]
+    no_shadow = np.ones(len(view.background), np.float32)
+    shot = ShotModel(0, clip.shape[0], 0, view.background, *_stacked(registrations), no_shadow, None)
+    return Model(clip.shape, np.dtype(clip.data.dtype), sampling.step, view.photometry, (shot,), ())
 
 
 def _stacked(registrations: list[Registration]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

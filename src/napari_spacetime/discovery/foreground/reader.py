@@ -13,6 +13,7 @@ import numpy as np
 from napari_spacetime.core.blocks import frame_ranges
 from napari_spacetime.core.clip import read_frames
 from napari_spacetime.core.lazy import Volume, fetch
+from napari_spacetime.core.planes import quantile
 from napari_spacetime.core.pyramid import pool
 from napari_spacetime.discovery.foreground.compare import classify, compare, fit_tone
 from napari_spacetime.discovery.foreground.shapes import clean_masks, draw_pixels
@@ -22,6 +23,7 @@ from napari_spacetime.discovery.images.planes import texture_plane, without_frin
 from napari_spacetime.discovery.model.scene import Model, ShotModel
 from napari_spacetime.discovery.outlines.creep import REACH
 from napari_spacetime.discovery.shots.light import CellComparison, Light
+from napari_spacetime.discovery.shots.shake import Aligner, extend_over_margin, smear
 from napari_spacetime.settings.discovery import DiscoverySettings
 from napari_spacetime.signals.steadying import camera
 
@@ -33,6 +35,8 @@ _PATCHES = 110
 """Patches by which a frame is aligned. One of cells holds more of the scene than one of pixels."""
 _CAMERA_SLACK = 0.35
 """Pixels by which a frame may be off from the nearest sample before it is aligned anew. The tolerance allows more."""
+_SHAKY, _SHAKE_SAMPLES = 1.0, 3
+"""The camera shakes if it usually moves by this many pixels between samples, within so many of them on each side."""
 _WIDE_CHANGE = 0.35
 """When this share of a frame differs, the light may have changed since the nearest sample, and is measured anew."""
 _LIGHT_STEP, _LIGHT_AREA = 0.1, 0.04
@@ -57,7 +61,16 @@ class _Scene:
             self.sway = dilate_square(
                 pool(np.float32(1) * (model.front(wobbling, model.frame) > 0), grid.side) > 0, -(-REACH // grid.side)
             )
-        self.anchors = camera.Anchors(texture_plane(self.cells), model.photometry.texture_floor, _PATCHES)
+        self.aligner = Aligner(texture_plane(self.cells), model.photometry.texture_floor, _PATCHES)
+        self._grid = grid
+
+    def seen_with(self, motion: np.ndarray) -> np.ndarray:
+        """Its cells in a frame with this motion, in cells. Cells themselves are too coarse to be shifted."""
+        return (
+            self._grid.pool_planes(camera.unwarp(self.pixels, motion * (1, 1, self._grid.side)))
+            if motion.any()
+            else self.cells
+        )
 
 
 class _Expectation:
@@ -67,9 +80,13 @@ class _Expectation:
         shot = scene.shot
         motion, light = grid.motion(shot.motions[sample]), Light(shot.gains[sample], float(shot.offsets[sample]))
         self.scene, self.sample = scene, sample
-        self.view = _View(motion, camera.unwarp(scene.cells, motion), light, light.factors(grid.shape))
+        self.view = _View(motion, scene.seen_with(motion), light, light.factors(grid.shape))
         drift = np.rint(shot.drift[sample] / grid.side).astype(int)
         self.sway = np.roll(scene.sway, drift, (0, 1)) if drift.any() else scene.sway
+        path = camera.corner_shifts(
+            shot.motions[max(sample - _SHAKE_SAMPLES, 0) : sample + _SHAKE_SAMPLES + 1], scene.pixels.shape[1:]
+        )
+        self.shaky = quantile(np.abs(np.diff(path, axis=0)).max((1, 2)), 0.5) > _SHAKY
         neighbours = shot.gains[[max(sample - 1, 0), sample, min(sample + 1, len(shot.gains) - 1)]]
         self.light_changes = (
             (np.abs(neighbours / light.gain - 1) > _LIGHT_STEP).mean((1, 2, 3)) > _LIGHT_AREA
@@ -124,7 +141,7 @@ class _Reader:
                 for part, view in self._compare_run(batch, run, start + first, expectation):
                     self._classify(batch, part, view, expectation.scene.shot)
                     parts.append((part, view, expectation.scene))
-            masks = clean_masks(grid, batch.kinds, batch.sway)
+            masks = clean_masks(grid, batch.kinds, batch.differences, batch.sway)
             cells = (
                 masks,
                 dilate_square(masks, 1),
@@ -153,10 +170,12 @@ class _Reader:
         scene, usual = expectation.scene, expectation.view
         views = [usual] * (run.stop - run.start)
         if self.settings.steady_camera:
-            motions = scene.anchors.align_all(batch.cells[run], usual.motion, _CAMERA_SLACK / self.grid.side)
+            motions = scene.aligner.align(
+                batch.cells[run], usual.motion, _CAMERA_SLACK / self.grid.side, expectation.shaky
+            )
             for i, motion in enumerate(motions):
-                if motion is not None and motion is not usual.motion:
-                    views[i] = replace(usual, motion=motion, cells=camera.unwarp(scene.cells, motion))
+                if motion is not usual.motion:
+                    views[i] = replace(usual, motion=motion, cells=scene.seen_with(motion))
         shares = np.concatenate([self._compare(batch, part, view) for part, view in _runs(views, run.start)])
         sampled = (scene.shot.first_sample + expectation.sample) * self.model.step
         for i, share in enumerate(shares.tolist() if self.settings.steady_light else ()):
@@ -187,10 +206,16 @@ class _Reader:
 
     def _classify(self, batch: _Batch, part: slice, view: _View, shot: ShotModel) -> None:
         cells, differences, tolerances = batch.cells[part], batch.differences[part], batch.tolerances[part]
+        if view.motion.any():
+            np.maximum(
+                tolerances, smear(view.cells, differences, self.grid.photometry.typical_tolerance), out=tolerances
+            )
         if shot.restless is not None:
             shot.restless.raise_tolerance(cells, view.cells, view.motion, differences, tolerances)
         shadow = shot.shadow if self.settings.steady_light else None
         classify(self.grid, cells, view.cells, differences, tolerances, shadow, batch.kinds[part])
+        if view.motion.any():
+            extend_over_margin(batch.kinds[part], view.cells[0])
 
 
 def _runs(items: list[T], first: int = 0) -> list[tuple[slice, T]]:

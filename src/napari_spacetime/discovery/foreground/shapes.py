@@ -6,6 +6,7 @@ import numpy as np
 from numpy import float32, int64, uint64
 
 from napari_spacetime.core.jit import kernel
+from napari_spacetime.core.planes import dilate
 from napari_spacetime.discovery.foreground.compare import FAINT, SAME, SHADE, SOLID, STRONG, on_tone
 from napari_spacetime.discovery.images.cells import Grid, dilate_square, erode_square
 from napari_spacetime.discovery.images.masks import count_walls
@@ -14,6 +15,9 @@ from napari_spacetime.discovery.outlines.change import BRIDGE, OUTLINE_LEVEL
 
 _WEAK_AREA, _STRONG_SHARE = 2.0, 0.1
 """A thing with less than this share of strong cells needs so many times the area of the smallest object."""
+_FULL, _GAP = 0.3, 0.25
+"""Where things fill the first share of a frame, a cell that differs by under the second share of one nearby is a gap
+between them, tinted by their blur, more often than it is camouflage."""
 _RIM = 0.9
 """The share of a wobbling object's rim that lies within reach of it."""
 _LEAST_COVER = 0.2
@@ -22,7 +26,7 @@ _PLAIN = 2.0
 """The difference, in tolerances, from which single pixels can be judged."""
 
 
-def clean_masks(grid: Grid, kinds: np.ndarray, sway: np.ndarray) -> np.ndarray:
+def clean_masks(grid: Grid, kinds: np.ndarray, differences: np.ndarray, sway: np.ndarray) -> np.ndarray:
     """(n, rows, columns) masks from the `kinds` of cells: without specks and shadows, and with camouflage filled in.
 
     What lies within the `sway` of objects that wobble is their own rim.
@@ -34,6 +38,8 @@ def clean_masks(grid: Grid, kinds: np.ndarray, sway: np.ndarray) -> np.ndarray:
         return solid
     # A plain grey thing looks like shade inside, but ends in a sharp rim where a shadow fades out.
     faint = kinds != SAME
+    for n in np.flatnonzero(np.count_nonzero(solid, (1, 2)) > _FULL * solid[0].size):
+        faint[n] &= (kinds[n] > FAINT) | (differences[n] > _GAP * dilate(differences[n], 2))
     masks = solid | (count_walls(solid, faint) + (kinds >= SHADE) >= 4)
     reach = max(round(BRIDGE * math.sqrt(grid.min_area)), 1)
     masks |= erode_square(dilate_square(masks, reach), reach) & faint

@@ -29,7 +29,8 @@ _OVERVIEW, _OVERVIEW_VALUES = 32, 2**24
 _OPENING = 16
 """Samples over which a shaking camera's mean position is taken."""
 _SHAKE = (0.3, 4.0)
-"""The pixels by which a first sample may lie off that position. Less is not worth resampling, and more is no shake."""
+"""The pixels by which a first sample may lie off that position. Less is not worth resampling, and more is no shake
+unless the camera usually moves half as far from one sample to the next."""
 _SHORTEST_PAN = 6
 """Samples over which travel is told from shake."""
 _REFRESH = 12
@@ -117,8 +118,12 @@ class Shot:
 
         def steadied(k: int) -> np.ndarray:
             registration = self.registrations[k]
-            seen = grid.pool(*grid.pixels(read_frames(self.sampled.samples, self.start + k)[None]))[0]
-            return camera.warp(registration.light.remove(seen, grid.shape), grid.motion(registration.motion))
+            frame = read_frames(self.sampled.samples, self.start + k)
+            if registration.motion.any():  # cells are too coarse to be shifted
+                seen = grid.pool_planes(camera.warp(grid.photometry.planes(frame), registration.motion))
+            else:
+                seen = grid.pool(*grid.pixels(frame[None]))[0]
+            return registration.light.remove(seen, grid.shape)
 
         for i, cells in enumerate(for_each(steadied, samples.tolist(), self.sampled.shape)):
             out[i] = cells
@@ -166,13 +171,16 @@ def _opening(sampled: SampledClip, start: int) -> np.ndarray | None:
         motions.append(fit.registration.motion)
     for k in following[1:] if sampled.settings.steady_camera else ():
         frame = read_frames(sampled.samples, k)
-        plane = sampled.photometry.smooth(sampled.photometry.planes(frame if frame.ndim == 2 else frame[..., 1]))[0]
-        if (motion := steadier.anchors.align(plane, motions[-1])) is not None:
-            motions.append(motion)
+        plane = sampled.photometry.smooth(sampled.photometry.planes(frame if frame.ndim == 2 else frame[..., 1]))
+        motions += steadier.aligner.align(plane[None], motions[-1])
         if not np.any(motions):
             break
-    centre = np.median(motions, 0)
-    return camera.inverse(centre) if _SHAKE[0] < camera.reach(centre, sampled.shape) < _SHAKE[1] else camera.STILL
+    centre, steps = (
+        np.median(motions, 0),
+        np.abs(np.diff(camera.corner_shifts(np.array(motions), sampled.shape), axis=0)),
+    )
+    furthest = max(_SHAKE[1], min(2 * quantile(steps.max((1, 2)), 0.5), _MAX_DRIFT / 3 * math.sqrt(first[0].size)))
+    return camera.inverse(centre) if _SHAKE[0] < camera.reach(centre, sampled.shape) < furthest else camera.STILL
 
 
 def _follow(sampled: SampledClip, start: int, motion: np.ndarray, checkpoint: Callable[[int], None]) -> Shot:
@@ -187,7 +195,7 @@ def _follow(sampled: SampledClip, start: int, motion: np.ndarray, checkpoint: Ca
         if k % _REFRESH == _REFRESH // 2 - 1:
             steadier.refresh()
         fit = steadier.fit(smooth, registration)
-        strayed = camera.reach(fit.registration.motion, sampled.shape) > limit
+        strayed = k > 0 and camera.reach(fit.registration.motion, sampled.shape) > limit
         if k - length > min(_PATIENCE, _PATIENCE_PER_SAMPLE * length) or (fit.recognised and strayed):
             break
         if fit.recognised:

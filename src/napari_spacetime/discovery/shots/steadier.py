@@ -8,9 +8,12 @@ from napari_spacetime.core.box import Box
 from napari_spacetime.core.jit import kernel
 from napari_spacetime.discovery.images.planes import DARK, Photometry, texture_plane, without_fringes
 from napari_spacetime.discovery.shots.light import CellComparison, Light
+from napari_spacetime.discovery.shots.shake import Aligner
 from napari_spacetime.settings.discovery import DiscoverySettings
 from napari_spacetime.signals.steadying import camera
 
+_PATCHES = 220
+"""Patches by which a sample is aligned."""
 _RELIT = 0.02
 """The change of light from which clipped values would pass for a change of the scene."""
 
@@ -54,12 +57,11 @@ class Steadier:
 
     def refresh(self) -> None:
         """Choose the patches to align by."""
-        self.anchors = camera.Anchors(texture_plane(self.scene), self.photometry.texture_floor)
+        self.aligner = Aligner(texture_plane(self.scene), self.photometry.texture_floor, _PATCHES)
 
     def fit(self, smooth: np.ndarray, guess: Registration) -> Steadied:
         """Steady a smoothed frame. What cannot be measured in it is taken from `guess`."""
-        motion = self.anchors.align(texture_plane(smooth), guess.motion) if self.settings.steady_camera else None
-        motion = guess.motion if motion is None else motion
+        motion = self.aligner.align(smooth[None], guess.motion)[0] if self.settings.steady_camera else guess.motion
         aligned = camera.warp(smooth, motion)
         comparison = CellComparison(aligned, self.scene, self.photometry, guess.light.gain.shape[1:])
         recognised = comparison.recognised

@@ -62,6 +62,12 @@ def between_shots(sampled: SampledClip, frames: Volume, shots: list[ShotModel]) 
     return found
 
 
+def hidden_view(shape: tuple[int, int, int]) -> Violation:
+    """That the view of a whole clip of this `shape` is known only from glimpses."""
+    reason = "moving things hide most of the view, so its background is pieced together and no objects were looked for"
+    return Violation("blocked view", 0, shape[0], Box(0, 0, *shape[1:]), reason)
+
+
 def within_shot(shot: Shot, frames: Volume, shot_model: ShotModel, contents: ShotContents) -> list[Violation]:
     """A long loss of the view, a camera that has moved, regions that are never still, and changes left unexplained."""
     sampled, step = shot.sampled, shot.sampled.sampling.step

@@ -1,0 +1,132 @@
+"""A shaking camera: finding where a frame lies, and allowing for what no alignment can cancel."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from napari_spacetime.core.jit import kernel
+from napari_spacetime.core.planes import blur, dilate, erode, quantile
+from napari_spacetime.core.pyramid import pool
+from napari_spacetime.discovery.images.planes import texture_plane
+from napari_spacetime.signals.steadying import camera
+
+_COARSE_SIDE = 56
+"""The coarse picture has at least about so many pixels across,"""
+_SEARCH = 6
+"""and is tried at every shift of up to so many of them."""
+_DISTINCT = 0.9
+"""The best shift counts if its misfit is under this share of the median one."""
+_JOLT = 0.4
+"""Pixels by which a calm camera has to seem to have moved for that search to be made."""
+_EDGE = 1.5
+"""The tolerances by which a cell differs from a neighbour if it lies on an edge."""
+_USUAL_SLIP, _SLIP_REACH, _MOST_SLIP = 0.5, 3.5, 1.0
+"""An edge may differ by the second number times what the first share of all edges do, up to the third, in its steps."""
+_MARGIN = 5
+"""Cells beyond the known scene into which things are continued."""
+
+
+class Aligner:
+    """Aligns frames to a (y, x) `plane` of the scene.
+
+    Fine patches tell a motion exactly, but only from a pixel or two away, and from further they settle on a wrong one.
+    So after a jolt the shift is first searched for in a coarse picture.
+    """
+
+    def __init__(self, plane: np.ndarray, grain: float, patches: int) -> None:
+        self._plane, self._grain, self._fine = plane, grain, camera.Anchors(plane, grain, patches)
+        self._factor = max(int(math.sqrt(plane.size) / _COARSE_SIDE), 1)
+
+    def align(self, frames: np.ndarray, guess: np.ndarray, slack: float = 0.0, shaky: bool = False) -> list[np.ndarray]:
+        """The motion of each of some (n, c, y, x) `frames`. It is `guess` itself if that is within `slack`, or if unknown.
+
+        If the camera is known to be `shaky`, the guess is not even tried.
+        """
+        if not self._fine.usable:
+            return [guess] * len(frames)
+        if shaky:
+            return [self._searched(texture_plane(planes), guess, None, shaky) for planes in frames]
+        return [
+            motion
+            if motion is guess or (motion is not None and camera.reach(motion - guess, planes.shape[1:]) < _JOLT)
+            else self._searched(texture_plane(planes), guess, motion, shaky)
+            for planes, motion in zip(frames, self._fine.align_all(frames, guess, slack), strict=True)
+        ]
+
+    def _searched(self, plane: np.ndarray, guess: np.ndarray, tried: np.ndarray | None, shaky: bool) -> np.ndarray:
+        """The motion from the best coarse shift. `tried` is what the fine patches made of the `guess`, if anything."""
+        middle = (plane.shape[0] / 2, plane.shape[1] / 2, 1)
+        shift = self._best_shift(plane, guess @ middle)
+        if shift is None:
+            tried = self._fine.align(plane, guess) if shaky else tried
+            return guess if tried is None else tried
+        rough = np.c_[np.zeros((2, 2)), shift]
+        if (fine := self._fine.align(plane, rough)) is not None and np.abs(fine @ middle - shift).max() < self._factor:
+            return fine
+        return rough if shaky else guess if tried is None else tried
+
+    def _best_shift(self, plane: np.ndarray, near: np.ndarray) -> np.ndarray | None:
+        """The (y, x) shift under which most of the coarse detail fits, or None if none stands out."""
+        first, misfits = (
+            np.rint(near / self._factor).astype(int) - _SEARCH,
+            np.empty((2 * _SEARCH + 1,) * 2, np.float32),
+        )
+        _misfits(self._scene_detail, self._detail(plane), *first.tolist(), np.float32(2 * self._grain), misfits)
+        y, x = np.unravel_index(misfits.argmin(), misfits.shape)
+        if not (min(y, x) > 0 and max(y, x) < 2 * _SEARCH and misfits[y, x] < _DISTINCT * quantile(misfits, 0.5)):
+            return None
+        before, after = misfits[[y - 1, y], [x, x - 1]], misfits[[y + 1, y], [x, x + 1]]
+        between = (before - after) / (2 * (np.maximum(before, after) - misfits[y, x]) + 1e-12)  # the tip of a V
+        return (first + np.array([y, x]) + between) * self._factor
+
+    @cached_property
+    def _scene_detail(self) -> np.ndarray:
+        return self._detail(self._plane)
+
+    def _detail(self, plane: np.ndarray) -> np.ndarray:
+        """A coarse picture without its broad shading, so that light changes it little."""
+        coarse = blur(pool(plane, self._factor))
+        return coarse - blur(coarse, 4)
+
+
+@kernel
+def _misfits(scene: np.ndarray, frame: np.ndarray, top: int, left: int, cap: np.float32, out: np.ndarray) -> None:
+    """The mean difference, each at most `cap`, with the `frame` shifted by `top` and `left` plus each index of `out`."""
+    height, width = scene.shape
+    for k in range(out.size):
+        i, j = divmod(k, out.shape[1])
+        down, right = top + i, left + j
+        start, stop, total, count = max(-right, 0), min(width, width - right), np.float32(0), 0
+        for y in range(max(-down, 0), min(height, height - down) if start < stop else 0, 2):
+            known, seen = scene[y, start:stop], frame[y + down, start + right :]
+            for x in range(len(known)):
+                gap = abs(known[x] - seen[x])
+                total += gap if gap < cap else cap
+            count += len(known)
+        out[i, j] = total / count if count else cap
+
+
+def smear(cells: np.ndarray, differences: np.ndarray, tolerance: np.ndarray) -> np.ndarray:
+    """For each of some frames, the difference from the scene's `cells` that shake explains.
+
+    Motion blur, a rolling shutter, interlacing and parallax all smear the scene's edges, by more in one frame than in
+    the next. The edges that nothing covers tell by how much. `differences` are (n, rows, columns).
+    """
+    steps = np.nan_to_num(np.maximum(dilate(cells) - cells, cells - erode(cells)).max(0))
+    edges = steps > _EDGE * tolerance
+    slips = [quantile(difference[edges] / steps[edges], _USUAL_SLIP) for difference in differences]
+    return np.minimum(_SLIP_REACH * np.array(slips, np.float32), _MOST_SLIP)[:, None, None] * steps
+
+
+def extend_over_margin(kinds: np.ndarray, scene: np.ndarray) -> None:
+    """Continue (n, rows, columns) `kinds` a little way into the margin that shake brings into view, in place.
+
+    There the `scene`, a plane of cells, is NaN. A thing that reaches the margin most likely goes on in it.
+    """
+    for values, known in ((kinds, ~np.isnan(scene)), (kinds.swapaxes(1, 2), ~np.isnan(scene.T))):
+        first, last = known.argmax(0), len(known) - 1 - known[::-1].argmax(0)
+        for step in range(1, _MARGIN + 1):
+            for edge, row in ((first, first - step), (last, last + step)):
+                columns = np.flatnonzero((row >= 0) & (row < len(known)))
+                values[:, row[columns], columns] = values[:, edge[columns], columns]

@@ -29,6 +29,8 @@ _EXPORTS = {
     "cutouts": "Export objects as PNG cut-outs…",
     "movers": "Export movers as PNG sequence…",
     "dataset": "Export frames and {} as a data set…",
+    "geff": "Export tracks as GEFF…",
+    "spots": "Export positions as CSV…",
     "mot": "Export {} as MOT boxes…",
     "ctc": "Export {} for the Cell Tracking Challenge…",
 }

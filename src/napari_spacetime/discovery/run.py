@@ -11,7 +11,6 @@ from napari_spacetime.core.arguments import public
 from napari_spacetime.core.clip import Clip, as_clip, read_frames
 from napari_spacetime.core.progress import Progress, silent, span
 from napari_spacetime.discovery.background.glimpses import HiddenView, find_hidden_view
-from napari_spacetime.discovery.shots.light import Light
 from napari_spacetime.discovery.events.continuity import across_cuts, under_covers
 from napari_spacetime.discovery.events.identity import identify
 from napari_spacetime.discovery.events.timing import timed
@@ -26,6 +25,7 @@ from napari_spacetime.discovery.result import Discovery
 from napari_spacetime.discovery.sampling.calibration import measure_photometry
 from napari_spacetime.discovery.sampling.repair import Repair
 from napari_spacetime.discovery.sampling.samples import Sampling, read_samples
+from napari_spacetime.discovery.shots.light import Light
 from napari_spacetime.discovery.shots.shot import SampledClip, Shot, next_shot
 from napari_spacetime.discovery.shots.steadier import Registration
 from napari_spacetime.discovery.shots.violations import Violation, between_shots, hidden_view, within_shot
@@ -148,7 +148,9 @@ def _explain(clip: Clip, sampled: SampledClip, progress: Progress) -> tuple[Mode
         if stop == frames:
             break
     if not objects and recognised < _MOSTLY_LOST * count:
-        view = find_hidden_view(clip.data, sampled.samples, sampled.photometry, lambda: progress("Finding objects", done))
+        view = find_hidden_view(
+            clip.data, sampled.samples, sampled.photometry, lambda: progress("Finding objects", done)
+        )
         if view is not None:
             return _without_shots(clip, sampling, view), np.zeros_like(clusters), [hidden_view(clip.shape)]
     violations += between_shots(sampled, clip.data, shots)

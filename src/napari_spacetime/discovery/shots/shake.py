@@ -39,7 +39,7 @@ class Aligner:
         self._factor = max(int(math.sqrt(plane.size) / _COARSE_SIDE), 1)
 
     def align(self, frames: np.ndarray, guess: np.ndarray, slack: float = 0.0, shaky: bool = False) -> list[np.ndarray]:
-        """The motion of each of some (n, c, y, x) `frames`. It is `guess` itself if that is within `slack`, or if unknown.
+        """The motion of each of some (n, c, y, x) `frames`. It is `guess` itself if within `slack` or unknown.
 
         If the camera is known to be `shaky`, the guess is not even tried.
         """
@@ -92,7 +92,7 @@ class Aligner:
 
 @kernel
 def _misfits(scene: np.ndarray, frame: np.ndarray, top: int, left: int, cap: np.float32, out: np.ndarray) -> None:
-    """The mean difference, each at most `cap`, with the `frame` shifted by `top` and `left` plus each index of `out`."""
+    """The mean difference, each at most `cap`, with the `frame` shifted by `top` and `left` plus `out`'s index."""
     height, width = scene.shape
     for k in range(out.size):
         i, j = divmod(k, out.shape[1])

@@ -60,9 +60,10 @@ def main() -> None:
     click(viewer, grouping.labels[viewer.dims.current_step[0]] == fastest)
     save(viewer, "viewer")
 
-    run(viewer, "garden", "Energy")
+    widget = run(viewer, "garden", "Energy")
     garden = scenes.make("garden")
     click(viewer, garden.truth[viewer.dims.current_step[0]] == garden.names.index("walker") + 1)
+    widget.side_by_side.value = True
     save(viewer, "energy")
 
     viewer.theme = "light"

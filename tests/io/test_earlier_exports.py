@@ -9,7 +9,6 @@ import roifile
 import tifffile
 
 import napari_spacetime as st
-from napari_spacetime.io.exports.earlier import spare_other_files
 
 LABELS = np.zeros((3, 16, 24), np.uint8)
 LABELS[:, 4:9, 4:9] = 1
@@ -36,10 +35,12 @@ OWN = {
 @pytest.mark.parametrize("name", OWN)
 def test_only_an_earlier_export_is_replaced(tmp_path, name):
     result = st.Annotation.from_labels(LABELS) if name.endswith("json") else st.measure(LABELS, LABELS)
-    spare_other_files(path := st.export(result, tmp_path / name, clip=LABELS))
+    path = st.export(result, st.export(result, tmp_path / name, clip=LABELS), clip=LABELS)
     OWN[name](path)
+    own = path.read_bytes()
     with pytest.raises(st.SpacetimeError, match=f"{name} is not an earlier export"):
-        spare_other_files(path)
+        st.export(result, path, clip=LABELS)
+    assert path.read_bytes() == own
 
 
 @pytest.mark.parametrize(("plane", "z"), [(2, 3), ("max", 0)])

@@ -49,7 +49,7 @@ def test_a_result_keeps_its_well_channel_and_plane_through_the_viewer(tmp_path, 
 
 def test_other_footage_under_the_same_name_is_left_out(tmp_path):
     plate = write_plate(tmp_path / "plate.ome.tif")
-    path = st.Annotation.empty(st.open_clip(plate)).save(tmp_path / "out/a")
+    path = st.Annotation.empty(st.open_clip(plate, plane=1)).save(tmp_path / "out/a")
     write_plate(plate, WELLS[::-1])
     with pytest.warns(UserWarning, match="plate.ome.tif is not the footage that a was made from"):
         viewer, clip = reopened_clip(path)

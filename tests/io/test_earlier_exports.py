@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import roifile
 import tifffile
+from PIL import Image
 
 import napari_spacetime as st
 
@@ -41,6 +42,13 @@ def test_only_an_earlier_export_is_replaced(tmp_path, name):
     with pytest.raises(st.SpacetimeError, match=f"{name} is not an earlier export"):
         st.export(result, path, clip=LABELS)
     assert path.read_bytes() == own
+
+
+def test_exported_frames_follow_the_chosen_time_axis(tmp_path):
+    np.save(tmp_path / "a.npy", np.moveaxis(np.concatenate([LABELS] * 2) * 200, 0, 2))
+    clip = st.open_clip(tmp_path / "a.npy", time_axis="last")
+    st.export(st.Annotation.from_labels(clip.data[:], clip.geometry), tmp_path / "a.json")
+    assert [Image.open(file).convert("L").size for file in sorted(tmp_path.glob("a_frames/0*"))] == [(24, 16)] * 6
 
 
 @pytest.mark.parametrize(("plane", "z"), [(2, 3), ("max", 0)])

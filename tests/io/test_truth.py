@@ -59,6 +59,16 @@ def test_255_is_void_only_in_the_masks_of_davis(tmp_path, form, read_as):
     np.testing.assert_array_equal(st.read_truth(tmp_path).labels, np.where(LABELS == 2, read_as, LABELS))
 
 
+def test_the_cell_tracking_challenges_lineage_comes_along(tmp_path):
+    write(tmp_path, np.uint8([1, 1, 2, 2, 2])[:, None, None] * (LABELS > 0), range(5), "man_track{:03}.tif")
+    (tmp_path / "man_track.txt").write_bytes(b"1 0 1 0\r\n2\t2 4 1 \r\n\r\n")
+    truth = st.read_truth(tmp_path)
+    assert (truth.parents, truth.annotation().lineage["parent"].tolist()) == ({2: 1}, [0, 1])
+    (tmp_path / "man_track.txt").write_text("1 0 4 0\n2 2 4\n")
+    with pytest.raises(st.SpacetimeError, match=r"Line 2 of man_track\.txt is not four whole numbers"):
+        st.read_truth(tmp_path)
+
+
 def test_in_a_plain_tiff_only_frames_with_labels_count(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", (LABELS == 2).astype(np.float32))
     assert st.read_truth(tmp_path / "a.tif").annotation().annotated.tolist() == [False, False, True, True, True]

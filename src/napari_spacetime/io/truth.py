@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -35,6 +35,8 @@ if TYPE_CHECKING:
 _LOSSY = (".jpg", ".jpeg")
 _MAX_COLOURS = 1024
 _MAX_FRAMES = 10**7
+_LINEAGES = ("man_track.txt", "res_track.txt")
+"""The Cell Tracking Challenge's, of ground truth and of results."""
 _VOID = 255
 """In DAVIS's palette, pixels that nobody annotated. Its semi-supervised scores count them as background."""
 _EXPORT_DEPTH = 4
@@ -66,6 +68,8 @@ class Truth:
     """For each frame, whether our own PNG export holds it. The others are unknown, not empty."""
     reviewed: bool = False
     """Whether `checked` holds a person's marks, and not merely the frames that had a picture."""
+    parents: dict[int, int] = field(default_factory=dict)
+    """The mother of each label that has one, from a folder in the Cell Tracking Challenge's format."""
 
     @property
     def annotated(self) -> np.ndarray | None:
@@ -100,7 +104,9 @@ class Truth:
         from napari_spacetime.annotation import Annotation
 
         place = geometry or self.geometry
-        return Annotation.from_labels(self.labels, place, self.names, self.checked, progress, name=self.name)
+        return Annotation.from_labels(
+            self.labels, place, self.names, self.checked, progress, name=self.name, parents=self.parents
+        )
 
     def proposals(self, stack: Any = None, progress: Progress = silent) -> "Annotation":
         """An editable copy whose masks Follow may repair. Masks in at most half of the frames count as drawn.
@@ -133,6 +139,7 @@ class Truth:
             stack=stack,
             drawn=not self.reviewed and 0 < self.checked.mean() <= 0.5,
             covered=self.checked,
+            parents=self.parents,
         )
 
 
@@ -210,9 +217,22 @@ def read_truth(
         raise SpacetimeError(f"{place.name} has the shape {tuple(labels.shape)}, and the clip has {tuple(shape)}.")
     marks = np.isin(np.arange(labels.shape[0]), checked)
     names = {int(label): str(name) for label, name in about.get("names", {}).items()}
-    return Truth(
-        labels, marks, names, clip_name(place), geometry, marks if pictures and about else None, not (pictures or coco)
-    )
+    covered, reviewed = marks if pictures and about else None, not (pictures or coco)
+    return Truth(labels, marks, names, clip_name(place), geometry, covered, reviewed, _read_parents(place))
+
+
+def _read_parents(folder: Path) -> dict[int, int]:
+    file = next((folder / name for name in _LINEAGES if (folder / name).is_file()), None)
+    if file is None:
+        return {}
+    with reading(file):
+        rows = [line.split() for line in file.read_text(encoding="utf-8-sig").splitlines()]
+    for number, row in enumerate(rows, 1):
+        if row and not re.fullmatch(r"([0-9]{1,10} ){4}", " ".join(row) + " "):
+            raise SpacetimeError(
+                f"Line {number} of {file.name} is not four whole numbers: label, first frame, last frame and parent."
+            )
+    return {int(label): int(parent) for label, _, _, parent in filter(None, rows) if int(parent)}
 
 
 def _read_stack(path: Path) -> tuple[Volume, list[int], dict[str, Any]]:

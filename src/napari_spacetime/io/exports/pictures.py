@@ -45,7 +45,7 @@ class Pictures:
         source = self._geometry.source
         if source and source.path:
             with suppress(SpacetimeError):
-                clip = open_clip(source.path, series=source.series, channel=source.channel, plane=source.plane)
+                clip = open_clip(source.path, **source.keywords())
                 return clip if source.same_footage(clip.geometry.source) is not False else None
         return None
 

@@ -55,7 +55,7 @@ class _Frames:
             if (frame.width, frame.height) != self.size or not _has_luma_plane(frame):  # recordings were joined
                 return self._upright(self._converted(frame, "gray"))
             plane, is_full = frame.planes[0], frame.color_range == ColorRange.JPEG
-        rows = np.frombuffer(plane, np.uint8).reshape(plane.height, plane.line_size)
+        rows = np.frombuffer(plane, np.uint8).reshape(plane.height, plane.line_size)  # type: ignore[call-overload]
         return self._upright((rows if is_full else to_full_range(rows))[:, : plane.width])
 
     def _converted(self, frame: Any, format: str) -> np.ndarray:

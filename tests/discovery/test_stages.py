@@ -105,8 +105,8 @@ def test_what_the_camera_and_the_light_do_between_samples_is_no_foreground(name)
 def test_what_differs_only_within_the_sway_of_an_object_is_its_rim():
     grid = Grid(Photometry(black=0, span=1, white=1, floor=0.05, noise=(0, 0), passes=1, min_area=16), SHAPE)
     rim = (disc(45, 60, 18) & ~disc(45, 60, 15) & (ROWS < 45))[None]
-    assert np.array_equal(clean_masks(grid, np.uint8(STRONG) * rim, np.zeros_like(rim)), rim)
-    assert not clean_masks(grid, np.uint8(STRONG) * rim, disc(45, 60, 20)[None]).any()
+    assert np.array_equal(clean_masks(grid, np.uint8(STRONG) * rim, np.float32(1) * rim, np.zeros_like(rim)), rim)
+    assert not clean_masks(grid, np.uint8(STRONG) * rim, np.float32(1) * rim, disc(45, 60, 20)[None]).any()
 
 
 def test_a_mover_that_vanishes_for_three_frames_keeps_its_label():

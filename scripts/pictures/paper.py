@@ -1,6 +1,5 @@
 """Figs. 3, 6, 7 and 8 of the grouping paper: its method on the whole samples, beside the default."""
 
-import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 from skimage.color import label2rgb

@@ -5,6 +5,7 @@ foreground depends on no other frame, so any of them is computed at once.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -23,7 +24,7 @@ from napari_spacetime.discovery.images.planes import texture_plane, without_frin
 from napari_spacetime.discovery.model.scene import Model, ShotModel
 from napari_spacetime.discovery.outlines.creep import REACH
 from napari_spacetime.discovery.shots.light import CellComparison, Light
-from napari_spacetime.discovery.shots.shake import Aligner, extend_over_margin, smear
+from napari_spacetime.discovery.shots.shake import Aligner, edge_steps, extend_over_margin, smear
 from napari_spacetime.settings.discovery import DiscoverySettings
 from napari_spacetime.signals.steadying import camera
 
@@ -35,7 +36,7 @@ _PATCHES = 110
 """Patches by which a frame is aligned. One of cells holds more of the scene than one of pixels."""
 _CAMERA_SLACK = 0.35
 """Pixels by which a frame may be off from the nearest sample before it is aligned anew. The tolerance allows more."""
-_SHAKY, _SHAKE_SAMPLES = 1.0, 3
+_SHAKY, _SHAKE_SAMPLES = 0.8, 3
 """The camera shakes if it usually moves by this many pixels between samples, within so many of them on each side."""
 _WIDE_CHANGE = 0.35
 """When this share of a frame differs, the light may have changed since the nearest sample, and is measured anew."""
@@ -64,13 +65,16 @@ class _Scene:
         self.aligner = Aligner(texture_plane(self.cells), model.photometry.texture_floor, _PATCHES)
         self._grid = grid
 
-    def seen_with(self, motion: np.ndarray) -> np.ndarray:
-        """Its cells in a frame with this motion, in cells. Cells themselves are too coarse to be shifted."""
-        return (
-            self._grid.pool_planes(camera.unwarp(self.pixels, motion * (1, 1, self._grid.side)))
-            if motion.any()
-            else self.cells
-        )
+    @cached_property
+    def steps(self) -> np.ndarray:
+        """(1, rows, columns): its `edge_steps`."""
+        return edge_steps(self.cells)[None]
+
+    def seen_with(self, motion: np.ndarray, shaky: bool) -> np.ndarray:
+        """Its cells in a frame with this motion, in cells. Under shake, cells are too coarse to be shifted."""
+        if not (shaky and motion.any()):
+            return camera.unwarp(self.cells, motion)
+        return self._grid.pool_planes(camera.unwarp(self.pixels, motion * (1, 1, self._grid.side)))
 
 
 class _Expectation:
@@ -80,13 +84,12 @@ class _Expectation:
         shot = scene.shot
         motion, light = grid.motion(shot.motions[sample]), Light(shot.gains[sample], float(shot.offsets[sample]))
         self.scene, self.sample = scene, sample
-        self.view = _View(motion, scene.seen_with(motion), light, light.factors(grid.shape))
         drift = np.rint(shot.drift[sample] / grid.side).astype(int)
         self.sway = np.roll(scene.sway, drift, (0, 1)) if drift.any() else scene.sway
-        path = camera.corner_shifts(
-            shot.motions[max(sample - _SHAKE_SAMPLES, 0) : sample + _SHAKE_SAMPLES + 1], scene.pixels.shape[1:]
-        )
-        self.shaky = quantile(np.abs(np.diff(path, axis=0)).max((1, 2)), 0.5) > _SHAKY
+        middle = (scene.pixels.shape[1] / 2, scene.pixels.shape[2] / 2, 1)
+        path = shot.motions[max(sample - _SHAKE_SAMPLES, 0) : sample + _SHAKE_SAMPLES + 1] @ middle
+        self.shaky = quantile(np.abs(np.diff(path, axis=0)).max(1), 0.5) > _SHAKY
+        self.view = _View(motion, scene.seen_with(motion, self.shaky), light, light.factors(grid.shape))
         neighbours = shot.gains[[max(sample - 1, 0), sample, min(sample + 1, len(shot.gains) - 1)]]
         self.light_changes = (
             (np.abs(neighbours / light.gain - 1) > _LIGHT_STEP).mean((1, 2, 3)) > _LIGHT_AREA
@@ -139,7 +142,7 @@ class _Reader:
             for run, expectation in _runs(expectations):
                 batch.sway[run] = expectation.sway
                 for part, view in self._compare_run(batch, run, start + first, expectation):
-                    self._classify(batch, part, view, expectation.scene.shot)
+                    self._classify(batch, part, view, expectation)
                     parts.append((part, view, expectation.scene))
             masks = clean_masks(grid, batch.kinds, batch.differences, batch.sway)
             cells = (
@@ -175,7 +178,7 @@ class _Reader:
             )
             for i, motion in enumerate(motions):
                 if motion is not usual.motion:
-                    views[i] = replace(usual, motion=motion, cells=scene.seen_with(motion))
+                    views[i] = replace(usual, motion=motion, cells=scene.seen_with(motion, expectation.shaky))
         shares = np.concatenate([self._compare(batch, part, view) for part, view in _runs(views, run.start)])
         sampled = (scene.shot.first_sample + expectation.sample) * self.model.step
         for i, share in enumerate(shares.tolist() if self.settings.steady_light else ()):
@@ -204,17 +207,17 @@ class _Reader:
             self._compare(batch, frame, view)
         return view
 
-    def _classify(self, batch: _Batch, part: slice, view: _View, shot: ShotModel) -> None:
+    def _classify(self, batch: _Batch, part: slice, view: _View, expectation: _Expectation) -> None:
+        scene, shot = expectation.scene, expectation.scene.shot
         cells, differences, tolerances = batch.cells[part], batch.differences[part], batch.tolerances[part]
-        if view.motion.any():
-            np.maximum(
-                tolerances, smear(view.cells, differences, self.grid.photometry.typical_tolerance), out=tolerances
-            )
+        if shaken := expectation.shaky or view.motion is not expectation.view.motion:
+            steps = camera.unwarp(scene.steps, view.motion)[0]
+            np.fmax(tolerances, smear(steps, differences, self.grid.photometry.typical_tolerance), out=tolerances)
         if shot.restless is not None:
             shot.restless.raise_tolerance(cells, view.cells, view.motion, differences, tolerances)
         shadow = shot.shadow if self.settings.steady_light else None
         classify(self.grid, cells, view.cells, differences, tolerances, shadow, batch.kinds[part])
-        if view.motion.any():
+        if shaken:
             extend_over_margin(batch.kinds[part], view.cells[0])
 
 

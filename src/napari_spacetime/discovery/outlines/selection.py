@@ -15,7 +15,7 @@ from napari_spacetime.discovery.clusters.propagation import find_candidates
 from napari_spacetime.discovery.images.masks import BoxIndex, shared_area
 from napari_spacetime.discovery.outlines.creep import Behaviour, behaviour
 from napari_spacetime.discovery.outlines.detection import Detection, detect, is_ghost
-from napari_spacetime.discovery.shots.shake import smear
+from napari_spacetime.discovery.shots.shake import edge_steps, smear
 from napari_spacetime.discovery.shots.shot import Shot
 from napari_spacetime.discovery.signatures.intervals import Signatures
 
@@ -104,7 +104,7 @@ def _shadow_and_ripples(
     residuals = cells - bare
     np.copyto(residuals, 0, where=~known[:, None])
     if any(shaken := [shot.registrations[k].motion.any() for k in samples]):
-        explained = smear(bare, np.abs(residuals[shaken]).max(1), grid.photometry.typical_tolerance)
+        explained = smear(edge_steps(bare), np.abs(residuals[shaken]).max(1), grid.photometry.typical_tolerance)
         residuals[shaken] *= (np.abs(residuals[shaken]).max(1) > explained)[:, None]
     restless = find_restless(grid, bare, residuals, known) if shot.sampled.settings.ignore_ripples else None
     passing = np.abs(residuals, out=residuals).max(1) > grid.tolerance(bare)

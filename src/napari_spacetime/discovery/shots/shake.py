@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from napari_spacetime.core.jit import kernel
+from napari_spacetime.core.jit import kernel, subroutine
 from napari_spacetime.core.planes import blur, dilate, erode, quantile
 from napari_spacetime.core.pyramid import pool
 from napari_spacetime.discovery.images.planes import texture_plane
@@ -21,6 +21,8 @@ _JOLT = 0.4
 """Pixels by which a calm camera has to seem to have moved for that search to be made."""
 _EDGE = 1.5
 """The tolerances by which a cell differs from a neighbour if it lies on an edge."""
+_EDGE_CELLS = 3000
+"""Cells among which such edges are looked for."""
 _USUAL_SLIP, _SLIP_REACH, _MOST_SLIP = 0.5, 3.5, 1.0
 """An edge may differ by the second number times what the first share of all edges do, up to the third, in its steps."""
 _MARGIN = 5
@@ -107,26 +109,44 @@ def _misfits(scene: np.ndarray, frame: np.ndarray, top: int, left: int, cap: np.
         out[i, j] = total / count if count else cap
 
 
-def smear(cells: np.ndarray, differences: np.ndarray, tolerance: np.ndarray) -> np.ndarray:
-    """For each of some frames, the difference from the scene's `cells` that shake explains.
+def edge_steps(cells: np.ndarray) -> np.ndarray:
+    """(rows, columns): the largest difference of each of a scene's `cells` from a neighbour."""
+    return np.maximum(dilate(cells) - cells, cells - erode(cells)).max(0)
+
+
+def smear(steps: np.ndarray, differences: np.ndarray, tolerance: float) -> np.ndarray:
+    """For each of some frames, the difference that shake explains, from the scene's `edge_steps`.
 
     Motion blur, a rolling shutter, interlacing and parallax all smear the scene's edges, by more in one frame than in
     the next. The edges that nothing covers tell by how much. `differences` are (n, rows, columns).
     """
-    steps = np.nan_to_num(np.maximum(dilate(cells) - cells, cells - erode(cells)).max(0))
-    edges = steps > _EDGE * tolerance
-    slips = [quantile(difference[edges] / steps[edges], _USUAL_SLIP) for difference in differences]
+    stride = max(steps.size // _EDGE_CELLS, 1) | 1
+    edges = stride * np.flatnonzero(steps.ravel()[::stride] > _EDGE * tolerance)
+    slips = [quantile(difference.take(edges) / steps.take(edges), _USUAL_SLIP) for difference in differences]
     return np.minimum(_SLIP_REACH * np.array(slips, np.float32), _MOST_SLIP)[:, None, None] * steps
 
 
+@kernel
 def extend_over_margin(kinds: np.ndarray, scene: np.ndarray) -> None:
     """Continue (n, rows, columns) `kinds` a little way into the margin that shake brings into view, in place.
 
     There the `scene`, a plane of cells, is NaN. A thing that reaches the margin most likely goes on in it.
     """
-    for values, known in ((kinds, ~np.isnan(scene)), (kinds.swapaxes(1, 2), ~np.isnan(scene.T))):
-        first, last = known.argmax(0), len(known) - 1 - known[::-1].argmax(0)
-        for step in range(1, _MARGIN + 1):
-            for edge, row in ((first, first - step), (last, last + step)):
-                columns = np.flatnonzero((row >= 0) & (row < len(known)))
-                values[:, row[columns], columns] = values[:, edge[columns], columns]
+    for frame in kinds:
+        for y in range(len(scene)):
+            _extend(frame[y, ::1], scene[y, ::1])
+        for x in range(scene.shape[1]):
+            _extend(frame[:, x], scene[:, x])
+
+
+@subroutine
+def _extend(line: np.ndarray, scene: np.ndarray) -> None:
+    first, last = 0, len(line) - 1
+    while first < last and np.isnan(scene[first]):
+        first += 1
+    while last > first and np.isnan(scene[last]):
+        last -= 1
+    for i in range(max(first - _MARGIN, 0), first if first < last else 0):
+        line[i] = line[first]
+    for i in range(last + 1, min(last + 1 + _MARGIN, len(line))):
+        line[i] = line[last]

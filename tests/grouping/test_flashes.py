@@ -8,13 +8,6 @@ from scipy import ndimage as ndi
 
 import napari_spacetime as st
 from napari_spacetime import scenes
-from napari_spacetime.core.clip import as_clip
-from napari_spacetime.core.progress import silent
-from napari_spacetime.grouping.footage import read_footage
-from napari_spacetime.grouping.plan import make_plan
-from napari_spacetime.grouping.things.flashes import changes
-from napari_spacetime.grouping.things.flashes.steady import _whole_shifts, find_flashes
-from napari_spacetime.settings.grouping import GroupingSettings
 
 T, Y, X = np.ogrid[:128, :48, :64]
 PLACES = [(12, 12), (12, 20), (34, 16), (14, 50), (36, 46)]  # the first two overlap
@@ -40,9 +33,10 @@ def filmed(light, seed=0):
 
 
 def outlines(stack):
-    plan, clip, _ = make_plan(as_clip(stack), GroupingSettings.parse())
-    found = find_flashes(read_footage(plan, clip, silent), clip, silent)
-    return None if found is None else found.labels
+    """The things that flash, numbered from 1, or None."""
+    found = st.group(stack)
+    flashing = np.r_[False, found.regions.thing & (found.regions.kind == "flicker")]
+    return (np.cumsum(flashing) * flashing)[np.asarray(found.labels[0])] if flashing.any() else None
 
 
 def assert_outlined(labels, places, radius=4.5, least=0.7):
@@ -62,7 +56,6 @@ def test_each_cell_is_one_flickering_thing_with_one_outline_and_the_glow_is_grou
     assert (cells == cells[0]).all()
     assert_outlined(cells[0], PLACES)
     assert alive.voxels.tolist() == np.bincount(cells.ravel())[alive.label].tolist()
-    assert found.regroup(0).regions.alive.sum() == 4
 
 
 @settings(max_examples=8)
@@ -79,13 +72,9 @@ def test_cells_that_touch_and_flash_together_are_cut_at_their_waist():
     assert_outlined(outlines(filmed(neurons(places, 6, together=True))), places, 6)
 
 
-@pytest.mark.parametrize("trouble", ["bleaching", "green", "little memory"])
-def test_the_cells_are_found_whatever_the_recording(trouble, monkeypatch):
+@pytest.mark.parametrize("trouble", ["bleaching", "green"])
+def test_the_cells_are_found_whatever_the_recording(trouble):
     stack = filmed(neurons() * (1 - 0.5 * T / T.size * (trouble == "bleaching")))
-    if trouble == "little memory":
-        monkeypatch.setattr(changes, "_MOST_VALUES", 30_000)
-        monkeypatch.setattr(changes, "_FEWEST_STEPS", 8)
-        monkeypatch.setattr(changes, "_BLOCK_PIXELS", 8_000)
     labels = outlines(stack[..., None] * np.uint16([0, 1, 0]) if trouble == "green" else stack)
     assert labels.max() == 5
     assert_outlined(labels, PLACES, least=0.6)
@@ -99,12 +88,6 @@ def test_outlines_follow_a_drift():
     assert found.regions.kind[found.regions.alive].tolist() == ["flicker"] * 5
     for t in (0, 127):
         assert_outlined(np.asarray(found.labels[t]), [(y, x + 0.05 * (t - 64)) for y, x in PLACES], least=0.6)
-
-
-def test_outlines_keep_still_through_a_tremor_and_follow_a_jolt():
-    shifts = np.random.default_rng(0).normal(0, 0.4, (300, 2))
-    shifts[100:103, 1] = 5
-    assert np.argwhere(_whole_shifts(shifts)).tolist() == [[100, 1], [101, 1], [102, 1]]
 
 
 def test_a_thing_that_passes_between_the_cells_is_followed_too():

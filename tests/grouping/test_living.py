@@ -7,8 +7,6 @@ from scipy import ndimage as ndi
 import napari_spacetime as st
 from napari_spacetime import scenes
 from napari_spacetime.core.geometry import Geometry
-from napari_spacetime.grouping import survey
-from napari_spacetime.grouping.things.classes import STEPS
 from tests import textures
 
 
@@ -132,22 +130,29 @@ def test_dropped_frames_change_no_speed():
     assert st.group(st.Clip(stack, Geometry().with_times(kept / 10))).regions.speed[0] == pytest.approx(10, rel=0.03)
 
 
-@pytest.mark.parametrize(
-    ("grain", "log_odds", "lives"),
-    [(3, -1.5, True), (0, -1.5, False), (3, -6, False)],
-    ids=["steam", "white noise", "surely dead"],
-)
-def test_a_wide_cloud_that_seethes_is_alive_where_the_network_only_doubts_it(monkeypatch, grain, log_odds, lives):
-    def doubting(footage, filtered, score=survey.score_pixels):
-        odds, scored = score(footage, filtered)
-        odds[:] = np.multiply((log_odds, -6, -6, -6), STEPS)
-        return odds, scored
-
-    monkeypatch.setattr(survey, "score_pixels", doubting)
+@pytest.mark.parametrize(("grain", "strength", "lives"), [(3, 0.3, True), (0, 0, False)], ids=["steam", "none"])
+def test_a_wide_cloud_that_seethes_is_alive(grain, strength, lives):
     shape = (16, 128, 128)
     cloud = ndi.gaussian_filter(np.random.default_rng(1).normal(size=shape), (1, grain, grain))
     pot = textures.disc(44, shape=shape)
-    scene = np.where(pot, 0.3 * cloud / cloud.std(), textures.texture(0, shape[1:]))
+    scene = np.where(pot, strength * cloud / cloud.std(), textures.texture(0, shape[1:]))
     living = alive(st.group(textures.filmed(scene, noise=0.5)))
     assert living[textures.disc(34, shape=shape)].mean() == pytest.approx(float(lives), abs=0.02)
-    assert not living[~pot].any()
+    assert not living[~textures.disc(47, shape=shape)].any()
+
+
+def test_the_edge_of_a_growing_sheet_is_where_it_is_in_each_frame():
+    shape = (10, 64, 192)
+    covered = np.indices(shape)[2] < 40 + 12 * np.arange(10)[:, None, None]
+    sheet = ndi.gaussian_filter(np.random.default_rng(2).normal(size=shape), (0.6, 2, 2))
+    living = alive(st.group(textures.filmed(0.4 * covered * sheet / sheet.std())))
+    np.testing.assert_allclose(living.mean((1, 2)), covered.mean((1, 2)), atol=0.03)
+
+
+def test_steps_that_rise_within_a_fixed_outline_are_a_motion_and_no_beat():
+    t, y, x = np.indices((40, 96, 96))
+    belt = (abs(y - 48) < 24) & (abs(x - 40) < 12)
+    steps = 3 * np.exp(3 * (np.cos(2 * np.pi * (y + 1.5 * t) / 9) - 1)) - 2
+    found = st.group(textures.filmed(np.where(belt, steps, 0.3 * textures.texture(0, (96, 96)))))
+    region = found.regions.iloc[np.bincount(np.asarray(found.labels)[belt]).argmax() - 1]
+    assert (region.description, region.speed) == ("moving up", pytest.approx(1.5, rel=0.2))

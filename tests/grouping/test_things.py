@@ -1,87 +1,98 @@
-"""Single things: finding them, and keeping their labels."""
+"""Single things: finding them, parting them, and keeping their labels."""
 
 import numpy as np
 import pytest
-from hypothesis import example, given
+from hypothesis import given
 from hypothesis import strategies as some
 from scipy import ndimage as ndi
 
 import napari_spacetime as st
-from napari_spacetime.core.lanes import LANES
-from napari_spacetime.grouping.fitted import WEIGHTS
-from napari_spacetime.grouping.things import inputs, network
-from napari_spacetime.grouping.things.classes import CONTACT, THING
-from napari_spacetime.grouping.things.detection import detect
-from napari_spacetime.grouping.things.joining import join_tracklets
-from napari_spacetime.grouping.things.tracking import Tracker
+from napari_spacetime.grouping.pixels import answers
+from napari_spacetime.grouping.things.clearance import clearance_and_radius
+from napari_spacetime.grouping.things.parting import part
 from tests import textures
 
 Y, X = np.indices((64, 128))
+T = np.arange(40)
 
 
 def discs(places, radius):
     return np.any([np.hypot(Y - y, X - x) < radius for y, x in places], 0) if len(places) else Y < 0
 
 
-def detected(classes):
-    flow, values = (np.zeros((16, 32, n), np.float32) for n in (4, LANES))
-    return detect(classes.astype(np.uint8), np.full((*Y.shape, 4), 50, np.int8), flow, values)
-
-
-def followed(masks):
-    """The labels that the tracker gives to frames of classes, with no flow to help it."""
-    tracker, labels = Tracker(Y.shape), np.zeros((len(masks), *Y.shape), int)
-    found = [detected(np.uint8(THING) * mask) for mask in masks]
-    tracklets = [tracker.step(things, np.zeros((2, 3))) for things in found]
-    tree, kept = join_tracklets(tracker.found, 10)
-    lookup = (tree.cut(len(kept), 0.5) + 1) * kept
-    for frame, things, numbers in zip(labels, found, tracklets, strict=True):
-        frame.put(things.pixels, lookup[numbers])
-    return labels
+def lit(masks):
+    """Bright things on a dark ground, in shot noise."""
+    return np.random.default_rng(0).poisson(60 + 300 * ndi.gaussian_filter(np.float32(masks), (0, 0.7, 0.7)))
 
 
 def along(labels, path):
     return set(labels[np.arange(len(path)), *np.rint(path).astype(int).T].tolist())
 
 
-T = np.arange(40)
+def iou(first, second):
+    return (first & second).sum() / (first | second).sum()
 
 
-@given(speed=some.floats(0.8, 2.4), gap=some.floats(5, 9))
-def test_things_that_brush_past_each_other_keep_their_labels(speed, gap):
-    first, second = (np.c_[0 * T + 30 + way * gap / 2, 64 + way * speed * (T - 20)] for way in (-1, 1))
-    labels = followed([discs(places, 5) for places in zip(first, second, strict=True)])
-    assert len(along(labels, first)) == len(along(labels, second)) == 1
-    assert along(labels, first) != along(labels, second)
+@given(seed=some.integers(0, 1000), density=some.floats(0.1, 0.7))
+def test_things_with_full_clearance_are_the_connected_parts(seed, density):
+    mask = np.random.default_rng(seed).random(Y.shape) < density
+    pixels, (parts, count) = np.flatnonzero(mask), ndi.label(mask, np.ones((3, 3)))
+    numbers = part(pixels, np.ones(len(pixels)), mask.shape)
+    assert len(set(zip(numbers, parts.take(pixels), strict=True))) == numbers.max() + 1 == count
 
 
-def test_a_thing_keeps_its_label_behind_a_post():
-    path = np.c_[0 * T + 30, 10 + 2.7 * T]
-    labels = followed([discs([place], 4) & (np.abs(X - 64) > 14) for place in path])
-    assert len(np.unique(labels)) == 2
-    assert labels[0].any() and labels[-1].any() and not labels[20].any()
+@given(seed=some.integers(0, 1000))
+def test_true_clearance_parts_a_sheet_into_its_cells(seed):
+    rng = np.random.default_rng(seed)
+    centres = np.indices((3, 6)).reshape(2, -1).T * 21 + 11 + rng.uniform(-5, 5, (18, 2))
+    cells = np.argmin([np.hypot(Y - y, X - x) for y, x in centres], 0)
+    numbers = part(np.arange(Y.size), clearance_and_radius(cells + 1)[0].ravel(), Y.shape)
+    shared = np.bincount(18 * numbers + cells.ravel(), minlength=18 * 18).reshape(-1, 18)
+    assert len(shared) == 18
+    assert shared.max(1).sum() > 0.9 * Y.size
 
 
-def test_a_cell_that_divides_gives_two_new_labels():
-    apart = np.maximum(T - 15, 0) * 1.0
-    labels = followed([discs([(30, 64 - d), (30, 64 + d)], 7 - min(d, 2)) for d in apart])
-    assert len({labels[0, 30, 64], labels[-1, 30, 40], labels[-1, 30, 88]} - {0}) == 3
+def test_a_lone_thing_has_full_clearance_and_the_radius_of_its_widest_part():
+    things = (discs([(30, 30)], 10) | ((abs(Y - 30) < 2) & (X > 30) & (X < 90))).astype(int)
+    clearance, radius = clearance_and_radius(things)
+    assert (clearance[things > 0] == 1).all()
+    assert radius[30, 80] == pytest.approx(10, abs=1)
+    assert np.isnan([clearance[0, 0], radius[0, 0]]).all()
 
 
-def test_a_thing_that_falls_apart_for_a_moment_is_one_thing_and_a_blip_is_none():
-    masks = [discs([(30, 30 + t)], 12) & ((np.abs(X - 30 - t) > 1) | (t not in (18, 19))) for t in T]
-    masks[5] = masks[5] | discs([(30, 110)], 5)
-    labels = followed(masks)
-    assert len(np.unique(labels)) == 2
-    assert not labels[5, 30, 110]
+def test_cells_that_touch_throughout_are_parted():
+    t = np.arange(16)[:, None, None]
+    depths = [13 - np.hypot(Y - y - 0.3 * t, X - x - 0.6 * t) for y, x in ((28, 36), (30, 58), (27, 80))]
+    found = st.group(lit(np.clip(np.max(depths, 0) / 4, 0, 1) ** 0.5))
+    labels, cells = np.asarray(found.labels), (1 + np.argmax(depths, 0)) * (np.max(depths, 0) > 0)
+    assert found.regions.thing.sum() == 3
+    assert all(iou(labels == np.bincount(labels[cells == n]).argmax(), cells == n) > 0.8 for n in (1, 2, 3))
 
 
-def test_contacts_part_things_and_are_shared_between_them():
-    mask = discs([(30, 50), (30, 64)], 8)
-    classes = np.where(mask, np.where(np.abs(X - 57) < 3, CONTACT, THING), 0)
-    things = detected(classes)
-    assert len(things.pixels) == mask.sum()
-    np.testing.assert_allclose(np.bincount(things.numbers), mask.sum() / 2, rtol=0.05)
+def test_a_cell_that_divides_gives_two_new_labels_with_a_parent(tmp_path):
+    apart = np.where(T < 18, 0, 8 + 0.5 * (T - 18))
+    masks = [discs([(22 + t / 2, 64 - d), (22 + t / 2, 64 + d)], 6.4 if d else 9) for t, d in enumerate(apart)]
+    found = st.group(lit(masks))
+    lineage = found.lineage.sort_values("first_frame")
+    assert lineage.parent.tolist() == [0, lineage.label.iloc[0], lineage.label.iloc[0]]
+    assert (lineage.first_frame.tolist(), lineage.last_frame.tolist()) == ([0, 18, 18], [17, 39, 39])
+    assert st.load(found.save(tmp_path / "cells.zarr")).lineage.equals(found.lineage)
+    assert found.regroup(0).lineage.parent.tolist() == [0]
+
+
+def test_a_known_count_gives_so_many_things_in_every_frame():
+    paths = [np.c_[0 * T + 30 + way * 3, 64 + way * 2.2 * (T - 20)] for way in (-1, 1)]
+    found = st.group(lit([discs(places, 5) for places in zip(*paths, strict=True)]), count=2)
+    assert found.lineage[["first_frame", "last_frame"]].to_numpy().tolist() == [[0, 39]] * 2
+    assert [len(along(np.asarray(found.labels), path)) for path in paths] == [1, 1]
+
+
+def test_an_animal_keeps_its_outline_through_a_long_rest():
+    path = np.c_[np.full(120, 30), 20 + 2 * np.clip(np.arange(120) - 90, 0, None)]
+    bodies = np.array([discs([place], 5) for place in path])
+    stack = textures.filmed(0.2 * textures.texture(0, Y.shape) - 2.5 * ndi.gaussian_filter(1.0 * bodies, (0, 0.7, 0.7)))
+    labels = np.asarray(st.group(stack).labels)
+    assert min(iou(frame == labels[0, 30, 20], body) for frame, body in zip(labels, bodies, strict=True)) > 0.7
 
 
 @pytest.mark.parametrize("ground", ["blank", "textured", "passing"])
@@ -99,48 +110,6 @@ def test_a_small_or_thin_thing_is_outlined_at_its_edge(ground, height, length, s
     assert found.regions.velocity_x[1] == pytest.approx(speed, rel=0.15)
 
 
-def plain_network(fine, coarse):
-    """The network on (y, x, channels) arrays, in SciPy's terms."""
-
-    def layer(name, values):
-        if f"{name}.taps" in WEIGHTS:
-            taps = WEIGHTS[f"{name}.taps"].T.reshape(-1, 3, 3)
-            mode = "nearest" if int(name[-3]) >= network.FIRST_REPEATING else "constant"
-            values = np.dstack([ndi.correlate(values[..., c], k, mode=mode) for c, k in enumerate(taps)])
-        values = values @ WEIGHTS[f"{name}.mix"] + WEIGHTS[f"{name}.bias"]
-        return values if name == "head" else values.clip(0)
-
-    def level(n, values):
-        for k in range(network.DOWN[n]):
-            values = values + layer(f"down{n}_{k}", values)
-        if n + 1 < len(network.WIDTHS):
-            below = layer(f"enter{n + 1}", ndi.maximum_filter(values, (2, 2, 1), origin=(-1, -1, 0))[::2, ::2])
-            below = layer(f"leave{n + 1}", level(n + 1, below if n else below + layer("coarse", coarse)))
-            values = values + below.repeat(2, 0).repeat(2, 1)[: len(values), : values.shape[1]]
-        for k in range(network.UP[n]):
-            values = values + layer(f"up{n}_{k}", values)
-        return values
-
-    return layer("head", level(0, layer("fine", fine)))
-
-
-@example(height=45, width=101)  # in several bands
-@given(height=some.integers(3, 20), width=some.integers(3, 20))
-def test_the_kernels_compute_the_network_at_any_size(height, width):
-    rng = np.random.default_rng(0)
-    fine = rng.random((inputs.FINE_PLANES, 2 * height, 2 * width), np.float32)
-    coarse = rng.random((inputs.COARSE_PLANES, height, width), np.float32)
-    run = network.Network(fine.shape[1:])
-    run.fine[:], run.coarse[:] = fine[::-1], coarse
-    list(run())  # its memory is reused
-    run.fine[:] = fine
-    expected = plain_network(np.moveaxis(fine, 0, -1), np.moveaxis(coarse, 0, -1))
-    scores = np.full_like(expected, np.nan)
-    for top, band in run():
-        scores[top : top + len(band)] = band[:, 1:-1]
-    np.testing.assert_allclose(scores, expected, atol=2e-3, rtol=1e-3)
-
-
 def test_a_thing_that_comes_back_the_way_it_went_leaves_no_ghost_on_its_path():
     places = np.c_[32 + 8 * np.sin(np.arange(36) / 7), 40 + 1.2 * np.arange(36)]
     there = np.array([60 + 400 * np.clip(10 - np.hypot(Y - y, X - x), 0, 1) for y, x in places])
@@ -149,33 +118,6 @@ def test_a_thing_that_comes_back_the_way_it_went_leaves_no_ghost_on_its_path():
     thing, body = np.asarray(found.labels) > 1, light > 260
     assert found.regions.kind.tolist()[1:] == ["motion"]
     assert (thing & body).sum() / (thing | body).sum() > 0.85
-
-
-@given(seed=some.integers(0, 1000), density=some.floats(0.1, 0.7))
-def test_things_without_contacts_are_the_connected_parts_of_four_pixels_or_more(seed, density):
-    mask = np.random.default_rng(seed).random(Y.shape) < density
-    parts = ndi.label(mask)[0].ravel()
-    parts *= np.bincount(parts)[parts] >= 4
-    things = detected(THING * mask)
-    np.testing.assert_array_equal(things.pixels, np.flatnonzero(parts))
-    np.testing.assert_array_equal(things.numbers, np.unique(parts[things.pixels], return_inverse=True)[1])
-
-
-def frames_seen(monkeypatch, stack):
-    """The grouping of a clip, and the share of its frames that the network saw."""
-    calls, call = [], network.Network.__call__
-    monkeypatch.setattr(network.Network, "__call__", lambda self: (calls.append(1), call(self))[1])
-    return st.group(stack), len(calls) / len(stack)
-
-
-def test_a_steady_thing_is_carried_between_the_frames_that_the_network_sees(monkeypatch):
-    """It has all the texture in the view, and is still not the ground."""
-    shape = (16, *Y.shape)
-    body = textures.disc(10, 0, 3, shape)
-    found, seen = frames_seen(monkeypatch, textures.filmed(np.where(body, 2 + textures.moving(1, 0, 3, shape) / 2, 0)))
-    own = np.asarray(found.labels) == 2
-    assert seen < 0.6
-    assert ((own & body).sum((1, 2)) / (own | body).sum((1, 2))).min() > 0.8
 
 
 def test_a_small_thing_that_darts_about_is_found_in_each_frame_beside_a_large_one():
@@ -187,10 +129,17 @@ def test_a_small_thing_that_darts_about_is_found_in_each_frame_beside_a_large_on
     assert not along(labels, path) & {labels[0, 0, 64], labels[8, 32, 29]}
 
 
-@pytest.mark.parametrize(("radius", "kept"), [(4, False), (28, True)])
-def test_a_doubtful_thing_is_kept_only_if_it_is_large_and_lasting(radius, kept):
-    tracker, flow, values = Tracker(Y.shape), *(np.zeros((16, 32, n), np.float32) for n in (4, LANES))
-    things = detect(np.uint8(THING) * discs([(32, 64)], radius), np.full((*Y.shape, 4), 10, np.int8), flow, values)
-    for _ in T:
-        tracker.step(things, np.zeros((2, 3)))
-    assert join_tracklets(tracker.found, 10)[1].tolist() == [kept]
+def test_tiles_of_what_changed_give_the_answer_of_whole_frames_for_less_work(monkeypatch):
+    t, y, x = np.indices((32, 160, 200))
+    bodies = (np.hypot(y - 40, x - 30 - t) < 6) | (np.hypot(y - 130 + t / 2, x - 170) < 5)
+    stack = textures.filmed(0.2 * textures.texture(0, y.shape[1:]) - 2.5 * ndi.gaussian_filter(1.0 * bodies, (0, 1, 1)))
+    seen, run = [], answers.run_network
+    monkeypatch.setattr(
+        answers, "run_network", lambda fine, coarse: (seen.append(fine[:, 0].size), run(fine, coarse))[1]
+    )
+    tiled, work = np.asarray(st.group(stack).labels), sum(seen)
+    monkeypatch.setattr(answers, "_WORTH_TILING", 0)
+    whole = np.asarray(st.group(stack).labels)
+    assert work < 0.6 * (sum(seen) - work)
+    assert tiled.max() == whole.max()
+    assert iou(tiled > tiled.max() - 2, whole > whole.max() - 2) > 0.93

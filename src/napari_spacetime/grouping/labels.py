@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from napari_spacetime.core.blocks import frame_ranges, map_blocks
+from napari_spacetime.core.box import Box
 from napari_spacetime.core.lazy import LazyVolume, Volume, fetch, window
 from napari_spacetime.core.progress import Progress
 
@@ -30,56 +31,87 @@ def _rounded_corners(pieces: np.ndarray, binning: int) -> tuple[np.ndarray, np.n
     return y, x, winners
 
 
-def _widths(bins: int, binning: int, pixels: int) -> np.ndarray:
-    """The pixels in each of the `bins` along one axis. The last also has those that were left over."""
-    return np.diff(np.arange(bins) * binning, append=pixels)
+def _edges(bins: int, binning: int, pixels: int) -> np.ndarray:
+    """Where each of the `bins` along one axis begins, and the last ends. It also has the pixels that were left over."""
+    return np.r_[np.arange(bins) * binning, pixels]
+
+
+def _runs(frame: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The piece, the row, and the first and the last column plus one, of each run of one piece in a row."""
+    flat, width = frame.ravel(), frame.shape[1]
+    changes = np.empty(len(flat) + 1, bool)
+    np.not_equal(flat[1:], flat[:-1], out=changes[1:-1])
+    changes[::width] = True
+    starts = np.flatnonzero(changes)
+    rows, columns = np.divmod(starts[:-1], width)
+    return flat[starts[:-1]], rows, columns, columns + np.diff(starts)
 
 
 @dataclass(frozen=True, eq=False)
 class _Reader:
-    """Reads `lookup[pieces]`, on frames of `size` if the pieces are given for bins of pixels."""
+    """Reads `lookup[pieces]` on frames of `size`. The pieces are given for bins of pixels, which fill the `box`."""
 
     pieces: Volume
     lookup: np.ndarray
     binning: int
     size: tuple[int, ...]
+    box: Box
+    outside: int
+    """The piece of the rest of the frame."""
 
     def __call__(self, start: int, stop: int) -> np.ndarray:
         frames = fetch(self.pieces, slice(start, stop))
         out = np.empty((len(frames), *self.size), self.lookup.dtype)
-        for frame, to in zip(frames, out, strict=True):  # `take` widens its indices, so a frame at a time
+        if self.box.shape != self.size:
+            out[:] = self.lookup[self.outside]
+        edges = _edges(frames.shape[2], self.binning, self.box.shape[1])
+        for frame, to in zip(frames, out[:, *self.box.slices], strict=True):  # `take` widens its indices
             if self.binning == 1:
                 self.lookup.take(frame, out=to, mode="clip")
                 continue
-            wide = self.lookup.take(frame).repeat(_widths(frame.shape[1], self.binning, self.size[1]), 1)
+            pieces, _, lefts, rights = _runs(frame)
+            wide = self.lookup.take(pieces).repeat(edges[rights] - edges[lefts]).reshape(len(frame), -1)
             wide.take(np.arange(len(to)) // self.binning, 0, to, "clip")
             y, x, winners = _rounded_corners(frame, self.binning)
             to[y, x] = self.lookup.take(winners)
         return out
 
 
-def relabelled(pieces: Volume, lookup: np.ndarray, binning: int = 1, size: tuple[int, ...] = ()) -> Volume:
-    """`lookup[pieces]`, computed when it is indexed. Pieces of bins of pixels are enlarged to frames of `size`."""
-    earlier = pieces.read if isinstance(pieces, LazyVolume) and binning == 1 else None
+def relabelled(
+    pieces: Volume, lookup: np.ndarray, binning: int = 1, size: tuple[int, ...] = (), box: Box | None = None,
+    outside: int = 0,
+) -> Volume:  # fmt: skip
+    """`lookup[pieces]`, computed when it is indexed.
+
+    Pieces of bins are enlarged to frames of `size`, or to a `box` in them, with the piece `outside` around it.
+    """
+    earlier = pieces.read if isinstance(pieces, LazyVolume) and not size else None
     if isinstance(earlier, _Reader):
         read = replace(earlier, lookup=lookup.take(earlier.lookup, mode="clip"))
     else:
-        read = _Reader(pieces, lookup, binning, size or tuple(pieces.shape[1:]))
+        size = tuple(size or pieces.shape[1:])
+        read = _Reader(pieces, lookup, binning, size, box or Box(0, 0, *size), outside)
     return LazyVolume(read, (pieces.shape[0], *read.size), lookup.dtype)
 
 
-def _count(source: Volume, start: int, binning: int, size: tuple[int, ...]) -> np.ndarray:
-    rows = []
-    areas = np.outer(*(_widths(bins, binning, n) for bins, n in zip(source.shape[1:], size, strict=True))).ravel()
+def _tally(source: Volume, start: int, binning: int, size: tuple[int, ...]) -> np.ndarray:
+    found = []
+    tops, lefts = (_edges(bins, binning, pixels) for bins, pixels in zip(source.shape[1:], size, strict=True))
     for t, frame in enumerate(fetch(source), start):
-        pixels, (y, x, winners) = np.bincount(frame.ravel(), areas), _rounded_corners(frame, binning)
-        pixels += np.bincount(winners, minlength=len(pixels))
-        pixels -= np.bincount(frame[y // binning, x // binning], minlength=len(pixels))
-        rows.append(np.stack(np.broadcast_arrays(np.flatnonzero(pixels), t, pixels[pixels > 0]), 1))
-    return np.concatenate(rows).astype(np.int32)
+        pieces, row, first, last = _runs(frame)
+        areas = np.diff(tops)[row] * (lefts[last] - lefts[first])
+        y, x = (tops[row] + tops[row + 1] - 1) / 2, (lefts[first] + lefts[last] - 1) / 2
+        if binning > 1:
+            rows, columns, winners = _rounded_corners(frame, binning)
+            pieces = np.r_[pieces, winners, frame[rows // binning, columns // binning]]
+            areas, y, x = np.r_[areas, np.repeat([1, -1], len(rows))], np.r_[y, rows, rows], np.r_[x, columns, columns]
+        present, where = np.unique(pieces, return_inverse=True)
+        sums = (np.bincount(where, values) for values in (areas, areas * y, areas * x))
+        found.append(np.stack([present, np.full(len(present), t), *sums], 1))
+    return np.concatenate(found)
 
 
-def enlarged_presence(pieces: Volume, binning: int, size: tuple[int, ...], progress: Progress) -> np.ndarray:
-    """Rows of (piece, frame, pixels), once `relabelled` has enlarged the `pieces` of bins to frames of `size`."""
+def tally(pieces: Volume, binning: int, size: tuple[int, ...], progress: Progress) -> np.ndarray:
+    """Rows of (piece, frame, pixels, sum of y, sum of x), once `relabelled` has enlarged the `pieces` to `size`."""
     blocks = [(window(pieces, a, b), a, binning, size) for a, b in frame_ranges(pieces.shape[0], 8)]
-    return np.concatenate(list(map_blocks(_count, blocks, progress, "Measuring regions")))
+    return np.concatenate(list(map_blocks(_tally, blocks, progress, "Measuring regions", local=True)))

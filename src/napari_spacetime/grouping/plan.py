@@ -1,6 +1,5 @@
 """What is decided once for a whole clip, so that every window of frames is treated alike."""
 
-import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import pairwise
@@ -9,19 +8,25 @@ import numpy as np
 
 from napari_spacetime.core.clip import Clip, read_frames, to_grey
 from napari_spacetime.core.lazy import LazyVolume, Volume, fetch
+from napari_spacetime.core.planes import blur
 from napari_spacetime.core.progress import Progress, silent
-from napari_spacetime.core.pyramid import pyramid
+from napari_spacetime.core.pyramid import pool, pyramid
 from napari_spacetime.settings.grouping import GroupingSettings
 from napari_spacetime.signals.energy.channels import Recipe
 from napari_spacetime.signals.energy.filters import MIN_FRAMES
-from napari_spacetime.signals.energy.raw import raw_energy
 from napari_spacetime.signals.levels import Levels, calm_variance, measure_levels, sample_starts
 from napari_spacetime.signals.motion.patches import MIN_SIDE, STRIDE, cell_flow, flow_levels
 from napari_spacetime.signals.steadying import Steadying, measure_steadying
-from napari_spacetime.signals.steadying.drift import sways
+from napari_spacetime.signals.steadying.drift import FASTEST_DRIFT, sways
 
-CELL = (2, STRIDE, STRIDE)
-"""The frames, rows and columns of the cells on which motion is measured, whatever the preset."""
+SQUARE = STRIDE
+"""The pixels along each side of the squares on which motion is measured and fields are described."""
+CELL = (2, SQUARE, SQUARE)
+"""The frames, rows and columns of a square in one time step."""
+SLOW_DRIFT = 0.125
+"""Pixels a frame. A view that travels faster, and in which nothing else happens, is a flow."""
+WHITE_RESIDUAL = 0.28
+"""The residual between two blurred frames of white noise of unit variance."""
 
 _WINDOW_FRAMES = 16
 _WINDOW_CELLS = 2**19
@@ -35,12 +40,10 @@ _SHORTEST_LIFE = 10
 """The paper's clips have ten frames, so its smallest region has ten frames' worth of pixels."""
 _BRIGHTEST = 300
 """Standard deviations. A stray value beyond this would overflow the sums of squares."""
+_SURE_DRIFT, _TEXTURED_VIEW = 0.1, 0.25
+"""A drift of over so many pixels a frame is believed only if this share of the view has texture to show it."""
 _COLOUR_DIFFERENCES = ((1, -1, 0), (-0.5, -0.5, 1))
 """Red against green, and blue against yellow."""
-_FAINTEST = 0.004
-"""The share of the contrast below which no change counts, however clean the clip."""
-_WHITE_RESIDUAL = 0.28
-"""The residual between two blurred frames of white noise of unit variance."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,36 +67,28 @@ class GroupingPlan:
     floor: float = 1.0
     """Epsilon of equation 5."""
 
-    @property
-    def auto(self) -> bool:
-        """Whether the steps beyond the paper run."""
-        return self.settings.preset == "auto"
-
-    @property
-    def cell(self) -> tuple[int, int, int]:
-        """A cell's frames, rows and columns."""
-        size = self.settings.cell_size
-        return (max(size // 2, 1), size, size)
-
     @cached_property
     def frame(self) -> tuple[int, int]:
-        """The size of a frame once it is filled out to whole cells and patches."""
-        step = math.lcm(self.cell[1], STRIDE)
-        height, width = (-(-max(n, MIN_SIDE) // step) * step for n in self.shape[1:])
+        """The size of a frame once it is filled out to whole squares, and to a patch at half size."""
+        height, width = (-(-max(n, 2 * MIN_SIDE) // SQUARE) * SQUARE for n in self.shape[1:])
         return height, width
 
     @property
+    def squares(self) -> tuple[int, int]:
+        """Squares along (y, x)."""
+        return self.frame[0] // SQUARE, self.frame[1] // SQUARE
+
+    @property
     def lattice(self) -> tuple[int, int, int]:
-        """Cells along (t, y, x)."""
-        t, y, x = (-(-n // size) for n, size in zip((self.shape[0], *self.frame), self.cell, strict=True))
-        return (t, y, x)
+        """Time steps, and squares along (y, x)."""
+        return (-(-self.shape[0] // CELL[0]), *self.squares)
 
     @cached_property
     def windows(self) -> list[tuple[int, int]]:
         """The time steps of the lattice in near-equal (start, stop) ranges."""
         steps, height, width = self.lattice
-        longest = max(min(_WINDOW_FRAMES // self.cell[0], _WINDOW_CELLS // (height * width)), 1)
-        unit = 2 if self.auto and longest > 1 else 1  # calm windows take their time steps in pairs
+        longest = max(min(_WINDOW_FRAMES // CELL[0], _WINDOW_CELLS // (height * width)), 1)
+        unit = 2 if longest > 1 else 1  # calm windows take their time steps in pairs
         units = -(-steps // unit)
         count = -(-units // (longest // unit))
         count += count % 2 and 1 < count < units  # the last of an odd number would leave a core idle
@@ -103,7 +98,7 @@ class GroupingPlan:
     @property
     def window_frames(self) -> int:
         """Frames in the longest window."""
-        return max(stop - start for start, stop in self.windows) * self.cell[0]
+        return max(stop - start for start, stop in self.windows) * CELL[0]
 
     @property
     def window_bytes(self) -> int:
@@ -118,7 +113,7 @@ class GroupingPlan:
     @property
     def least_area(self) -> float:
         """The pixels a frame below which a field's region joins a neighbour."""
-        return max(self.settings.min_size or 0, _LEAST_FIELD if self.auto else 0)
+        return max(self.settings.min_size or 0, _LEAST_FIELD)
 
     @property
     def least_voxels(self) -> float:
@@ -135,35 +130,22 @@ class GroupingPlan:
         """(t, 2): the part of each step's displacement that is vibration or drift."""
         return np.diff(self.steadying.shifts, axis=0)[np.arange(self.shape[0]).clip(max=self.shape[0] - 2)]
 
-    @property
-    def margin(self) -> int:
-        """Time steps on either side of a window that mean shift sees."""
-        return 0 if self.auto else math.ceil(self.reach[0])
-
-    @property
-    def reach(self) -> tuple[float, ...]:
-        """The bandwidths of mean shift along (t, y, x), in cells."""
-        time, space = self.settings.time_bandwidth or 0, self.settings.space_bandwidth or 0
-        return tuple(width / size for width, size in zip((time, space, space), self.cell, strict=True))
-
     def frames(self, window: tuple[int, int]) -> tuple[int, int]:
         """The (start, stop) frames of a range of time steps."""
-        return max(window[0], 0) * self.cell[0], min(window[1] * self.cell[0], self.shape[0])
-
-    @property
-    def least_noise(self) -> float:
-        """The standardised variance that is added to the noise, so that a clip with none has finite ratios."""
-        return _FAINTEST**2
+        return max(window[0], 0) * CELL[0], min(window[1] * CELL[0], self.shape[0])
 
     def grey(self, frames: np.ndarray, start: int) -> np.ndarray:
         """Standardised (t, y, x) brightness in even light, of frames that begin at `start`."""
+        frames = read_frames(frames)
         return self._capped(self.steadying.relight(self.levels.standardise(frames, self.frame), start), frames)
 
     def chroma(self, frames: np.ndarray) -> np.ndarray:
         """(t, c, y, x) at half size: two colour differences on the scale of `grey`, or none."""
         differences, gain = _COLOUR_DIFFERENCES if frames.ndim == 4 else (), 1 / (2 * self.levels.contrast)
         chroma = np.empty((len(frames), len(differences), *(side // 2 for side in self.frame)), np.float32)
-        for planes, frame in zip(chroma, self.levels.defects.repair(frames) if differences else (), strict=False):
+        for planes, frame in zip(
+            chroma, self.levels.defects.repair(read_frames(frames)) if differences else (), strict=False
+        ):
             rows, size = np.ascontiguousarray(frame[None, ::2]), (self.frame[0] // 2, self.frame[1])
             for plane, weights in zip(planes, differences, strict=True):
                 plane[:] = to_grey(rows, 0, gain, size, weights)[0, :, ::2]
@@ -179,15 +161,15 @@ def _read_distinct(data: Volume, distinct: np.ndarray, start: int, stop: int) ->
 
 
 def make_plan(
-    clip: Clip, settings: GroupingSettings, progress: Progress = silent
-) -> tuple[GroupingPlan, Clip, np.ndarray]:
-    """Measure a clip's levels, noise and steadiness.
+    clip: Clip, settings: GroupingSettings, progress: Progress = silent, quick_drift: bool = True
+) -> tuple[GroupingPlan, Volume, np.ndarray]:
+    """Measure a clip's levels, noise and steadiness. Drift is cancelled, but a quick one only with `quick_drift`.
 
-    Also returns the clip without its repeated frames, which is what the plan describes, and the frames that it keeps.
+    Also returns the frames that are no repeats, which are what the plan describes, and their numbers in the clip.
     """
     levels, frames = measure_levels(clip), clip.shape[0]
-    steadying = measure_steadying(clip, levels, progress) if settings.preset == "auto" else Steadying.none(frames)
-    if sways(steadying.shifts):
+    steadying = measure_steadying(clip, levels, progress, FASTEST_DRIFT if quick_drift else SLOW_DRIFT)
+    if sways(steadying.shifts) or _things_travel(clip, levels, steadying.shifts):
         steadying = replace(steadying, shifts=0 * steadying.shifts, fixed_view=False)
     distinct = np.flatnonzero(~steadying.repeats)
     if len(distinct) < MIN_FRAMES:
@@ -202,24 +184,25 @@ def make_plan(
         clip = Clip(LazyVolume(partial(_read_distinct, clip.data, distinct), shape, clip.data.dtype))
     height, width = geometry.units.pixel
     plan = GroupingPlan(settings.resolved(), clip.shape, levels, steadying[distinct], steps, gaps, height / width)
-    floor = Recipe(plan.levels, 0, 1).floor if plan.auto else _paper_floor(clip, plan)
     noise, coarse_noise = _residual_noise(clip, plan)
-    return replace(plan, noise=noise, coarse_noise=coarse_noise, floor=floor), clip, distinct
+    return replace(plan, noise=noise, coarse_noise=coarse_noise, floor=Recipe(levels, 0, 1).floor), clip.data, distinct
 
 
-def _paper_floor(clip: Clip, plan: GroupingPlan) -> float:
-    """One per cent of the greatest response, in the middle of the clip."""
-    first = (clip.shape[0] - MIN_FRAMES) // 2
-    grey = plan.grey(read_frames(clip.data, slice(first, first + MIN_FRAMES)), first)
-    return max(0.01 * float(raw_energy(grey, 2, 3).max()), 1e-8)
+def _things_travel(clip: Clip, levels: Levels, shifts: np.ndarray) -> bool:
+    """Whether what looks like a quick drift may be a few things that go the same way, over a blank background."""
+    if np.hypot(*np.polyfit(np.arange(len(shifts)), shifts, 1)[0]) < _SURE_DRIFT:
+        return False
+    half = blur(pool(levels.standardise(read_frames(clip.data, clip.shape[0] // 2)[None])[0], 2))
+    slope = sum(np.square(along) for along in np.gradient(half))
+    return bool(np.mean(slope > 0.1 * levels.noise_variance(half)) < _TEXTURED_VIEW)
 
 
 def _residual_noise(clip: Clip, plan: GroupingPlan) -> tuple[float, float]:
     """What the best-aligned cells leave. Unlike the noise of single pixels, it sees a codec's, and ignores motion."""
-    white = _WHITE_RESIDUAL * (plan.levels.noise / plan.levels.contrast) ** 2
-    least = _WHITE_RESIDUAL * 0.01**2  # nobody means a change of under a hundredth of the clip's contrast
+    white = WHITE_RESIDUAL * (plan.levels.noise / plan.levels.contrast) ** 2
+    least = WHITE_RESIDUAL * 0.01**2  # nobody means a change of under a hundredth of the clip's contrast
     # Where everything scintillates no cell aligns, so there is a limit: what a camera or a codec can plausibly add.
-    most = max(9 * white, _WHITE_RESIDUAL * 0.04**2)
+    most = max(9 * white, WHITE_RESIDUAL * 0.04**2)
     flows = []
     for start in sample_starts(clip.shape[0]):
         grey = plan.grey(read_frames(clip.data, slice(start, start + 2)), start)

@@ -10,8 +10,8 @@ from napari_spacetime.core.geometry import Geometry
 from napari_spacetime.core.lazy import Volume
 from napari_spacetime.core.result import Array, History, Record, Result
 from napari_spacetime.errors import SpacetimeError
+from napari_spacetime.grouping.fields.merging.tree import Tree
 from napari_spacetime.grouping.labels import relabelled
-from napari_spacetime.grouping.merging.tree import Tree
 from napari_spacetime.grouping.table.regions import PROPERTIES, merged_presence, region_table
 from napari_spacetime.grouping.table.version1 import properties_from_sums
 from napari_spacetime.settings.grouping import GroupingSettings
@@ -54,6 +54,8 @@ class Grouping(Result):
     """Rows of a piece, counted from zero, a frame, and its pixels in that frame."""
     binning: int = 1
     """The side of the squares of pixels that were averaged first. All else is in the clip's own pixels."""
+    _mothers: np.ndarray = field(default_factory=lambda: np.zeros((0, 2), np.int32))
+    """Rows of a piece that came from a division, and its mother, both counted from zero."""
     history: History = field(default_factory=History, repr=False, kw_only=True)
 
     @property
@@ -93,6 +95,23 @@ class Grouping(Result):
         region = self.lookup[1:] - 1
         properties = self._properties[self._tree.nodes(region)]
         return region_table(properties, merged_presence(self._presence, region), self.geometry)
+
+    @cached_property
+    def lineage(self) -> "pd.DataFrame":
+        """One row for each thing: its `label`, its `parent` or 0, and its `first_frame` and `last_frame`.
+
+        Examples
+        --------
+        >>> grouping = st.group(scenes.make("nuclei", size=0.4, frames=8).clip)
+        >>> grouping.lineage.loc[0, ["parent", "first_frame", "last_frame"]].tolist()
+        [0, 0, 7]
+        """
+        daughters, mothers = self.lookup[1:][self._mothers].T
+        parents, apart = np.zeros(self.lookup.max() + 1, np.int64), daughters != mothers
+        parents[daughters[apart]] = mothers[apart]
+        table = self.regions.loc[self.regions.thing, ["label", "first_frame", "last_frame"]].reset_index(drop=True)
+        table.insert(1, "parent", parents[table.label])
+        return table
 
     @property
     def _voxels(self) -> np.ndarray:
@@ -161,6 +180,7 @@ class Grouping(Result):
         """The labels and their table, and all that `regroup` needs."""
         arrays = {"labels": Array(self.labels, "tyx", labels=True), "pieces": Array(self.pieces, "tyx", labels=True)}
         plain = {"lookup": self.lookup, **vars(self._tree), "properties": self._properties, "presence": self._presence}
+        plain |= {"mothers": self._mothers} if len(self._mothers) else {}
         arrays |= {name: Array(values) for name, values in plain.items()}
         values = {"settings": self.settings.model_dump(), "property_names": list(PROPERTIES), "binning": self.binning}
         return Record(self.kind, self.geometry, arrays, {"regions": self.regions}, values)
@@ -183,4 +203,6 @@ class Grouping(Result):
             )
         result = cls(record.arrays["pieces"].data, lookup, settings, record.geometry, tree, properties, presence)
         result.regions, result.binning = record.tables["regions"], record.values.get("binning", 1)
+        if "mothers" in record.arrays:
+            (result._mothers,) = read("mothers")
         return result

@@ -1,43 +1,32 @@
-"""Grouping a whole clip: read it, survey its windows, follow the things, merge the fields, and outline them all."""
+"""Grouping a whole clip: bring it to the working scale, sort its pixels, track the things, and merge the fields."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from napari_spacetime.core import scratch
 from napari_spacetime.core.arguments import public
-from napari_spacetime.core.blocks import map_blocks, thread_count
+from napari_spacetime.core.blocks import thread_count
 from napari_spacetime.core.clip import Clip, as_clip
-from napari_spacetime.core.lazy import LazyVolume, Volume, window
 from napari_spacetime.core.progress import Progress, silent, span
-from napari_spacetime.errors import SpacetimeError
-from napari_spacetime.grouping import survey
 from napari_spacetime.grouping.assembly import Assembly
-from napari_spacetime.grouping.binning import binned, choose_binning
-from napari_spacetime.grouping.borders import outline
-from napari_spacetime.grouping.features.periods import find_periods
-from napari_spacetime.grouping.footage import Footage, read_footage
-from napari_spacetime.grouping.labels import enlarged_presence, relabelled
-from napari_spacetime.grouping.merging.pieces import WindowPieces, link_windows
+from napari_spacetime.grouping.fields.run import find_fields
+from napari_spacetime.grouping.ground import ground_pieces, ground_sums, middle_energies
+from napari_spacetime.grouping.labels import relabelled, tally
 from napari_spacetime.grouping.paper import run as paper
-from napari_spacetime.grouping.paper.pieces import link_modes
-from napari_spacetime.grouping.plan import GroupingPlan, make_plan
+from napari_spacetime.grouping.pixels.answers import shipped
+from napari_spacetime.grouping.pixels.footage import prepare
+from napari_spacetime.grouping.pixels.scale import Scale, choose_scale, read_once
 from napari_spacetime.grouping.result import Grouping, labels_by_size
+from napari_spacetime.grouping.sorting import sort_pixels
 from napari_spacetime.grouping.table.regions import merged_presence, unbinned
-from napari_spacetime.grouping.things.flashes.steady import Flashes, find_flashes
-from napari_spacetime.grouping.things.tracking import Tracker
+from napari_spacetime.grouping.things.tracks import find_things, thing_sums
 from napari_spacetime.settings.grouping import GroupingSettings
 from napari_spacetime.signals.energy.filters import MIN_FRAMES
-from napari_spacetime.signals.motion.patches import STRIDE
 
-_SECONDS_PER_VOXEL = {"auto": 1.2e-7, "paper": 1.5e-6}
-_SCRATCH_BYTES_PER_VOXEL = 2
-_MAX_PAPER_WORK = 1e13
-"""Cells times the cells within their reach: about a day of mean shift."""
+_SECONDS_PER_VOXEL = 1.2e-7
+_SCRATCH_BYTES_PER_VOXEL = 3
 
 
 @public
@@ -65,12 +54,12 @@ def group(
     progress : callable, optional
         Called with a stage and the share that is done. It may raise `Cancelled`.
     **settings
-        Those of `GroupingSettings`, such as `granularity`.
+        Those of `GroupingSettings`, such as `granularity`, or the `count` of animals.
 
     Returns
     -------
     Grouping
-        `labels`, and a row of `regions` for each.
+        `labels`, a row of `regions` for each, and the `lineage` of the things.
 
     Notes
     -----
@@ -87,109 +76,44 @@ def group(
     source = as_clip(stack, fps=fps, pixel_size=pixel_size, min_frames=MIN_FRAMES)
     if chosen.preset == "paper":
         return paper.run(source, chosen, progress)
-    progress("Measuring noise", 0.0)
-    binning = chosen.binning or (choose_binning(source, span(progress, 0, 0.01)) if chosen.preset == "auto" else 1)
-    small = binned(source, binning, span(progress, 0.01, 0.03))
-    plan, clip, distinct = make_plan(small, chosen.for_bins(binning), span(progress, 0.03, 0.05))
-    if math.prod(plan.lattice) * math.prod(np.minimum(2 * np.array(plan.reach), plan.lattice)) > _MAX_PAPER_WORK:
-        raise SpacetimeError("Mean shift would take days on this clip; use larger cells or smaller bandwidths.")
-    footage = read_footage(plan, clip, span(progress, 0.05, 0.13))
-    passes = _Passes(footage, clip, find_flashes(footage, clip, span(progress, 0.13, 0.15)))
-    windows = passes.survey(span(progress, 0.15, 0.85))
-    graph, starts, numbers = (*link_windows(windows), None) if plan.auto else link_modes(plan, windows)
-    assembly = Assembly(
-        plan, graph, starts, numbers, passes.sums, passes.tracker.found, lambda: progress("Merging", 0.85)
-    )
-    # A cluster may run a block twice, so only in memory do the pieces overwrite what they are made from.
-    pieces = passes.marks if isinstance(passes.marks, np.ndarray) else scratch.allocate(plan.shape, np.int32)
-    outlines = passes.outline(assembly, pieces, span(progress, 0.85, 0.98))
-    leaves, tree, properties, presence = assembly.finish(outlines, lambda: progress("Merging", 0.98))
-    if binning > 1:
-        presence = enlarged_presence(pieces, binning, source.shape[1:], span(progress, 0.98, 1))
-        presence, properties = merged_presence(presence, leaves), unbinned(properties, binning)
-    progress("Merging", 1.0)
-    pieces = relabelled(pieces, leaves + 1, binning, source.shape[1:])
-    if len(distinct) < source.shape[0]:
-        pieces, presence = _with_repeats(pieces, presence, distinct, source.shape[0])
+    progress("Measuring the scale", 0.0)
+    scale = choose_scale(source, chosen.binning, span(progress, 0, 0.03))
+    small = read_once(scale.view(source), span(progress, 0.03, 0.1))
+    footage, distinct = prepare(small, chosen.for_bins(scale.binning), span(progress, 0.1, 0.2))
+    found, sorts = sort_pixels(footage, shipped, span(progress, 0.2, 0.7))
+    things = find_things(footage.plan, found, span(progress, 0.7, 0.73))
+    fields = find_fields(footage, sorts, np.array(found.has_field), span(progress, 0.73, 0.97))
+    ground, energies = ground_pieces(footage, found.alive), middle_energies(footage)
+    sums = ground_sums(ground, found.alive, energies), fields.sums, thing_sums(footage, found, things, energies)
+    shown = np.arange(len(distinct)).repeat(np.diff(distinct, append=source.shape[0]))
+    return _result(Assembly(ground, fields, things, shown), np.concatenate(sums), source, scale, chosen, progress)
+
+
+def _result(
+    assembly: Assembly, sums: np.ndarray, source: Clip, scale: Scale, settings: GroupingSettings, progress: Progress
+) -> Grouping:
+    """The grouping in the source's own pixels. A border around the picture is a part of its commonest ground."""
+    (frames, *size), box = source.shape, scale.box
+    tallies = tally(assembly.pieces, scale.binning, box.shape, span(progress, 0.97, 1))
+    tallies[:, 3:] += tallies[:, 2, None] * (box.top, box.left)
+    outside = round(assembly.ground.mean())
+    if border := math.prod(size) - math.prod(box.shape):
+        places = math.prod(size) * (np.array(size) - 1) / 2 - math.prod(box.shape) * (np.add(box[:2], box[2:]) - 1) / 2
+        tallies = np.r_[tallies, [(outside, t, border, *places) for t in range(frames)]]
+    leaves, tree, properties = assembly.describe(sums, tallies)
+    presence = merged_presence(tallies[:, :3].astype(np.int32), leaves)
+    pieces = relabelled(assembly.pieces, leaves + 1, scale.binning, tuple(size), box, outside)
     voxels = np.bincount(presence[:, 0], presence[:, 2])
-    lookup = labels_by_size(tree.cut(len(voxels), chosen.granularity), voxels)
-    return Grouping(pieces, lookup, chosen, source.geometry, tree, properties, presence, binning)
-
-
-@dataclass
-class _Passes:
-    """The two passes over the windows of a clip, and what the first leaves for the second."""
-
-    footage: Footage
-    clip: Clip
-    flashes: Flashes | None
-    sums: list[np.ndarray] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
-        self.plan: GroupingPlan = self.footage.plan
-        flow = scratch.allocate((self.plan.shape[0], *(side // STRIDE for side in self.plan.frame), 3), np.float32)
-        self.lattices = survey.Lattices(scratch.allocate(self.plan.lattice, np.int32), flow)
-        self.marks = scratch.allocate(self.plan.shape, np.int32)
-        self.tracker = Tracker(self.plan.shape[1:], self.flashes.tracks() if self.flashes else None)
-
-    def survey(self, progress: Progress) -> Iterator[WindowPieces]:
-        """Yield each window's fields. Its things are followed here, in order, while later windows are surveyed."""
-        plan, footage = self.plan, self.footage
-        periods = find_periods(plan, footage.pictures, span(progress, 0, 0.05))
-        blocks = [
-            (
-                footage,
-                periods,
-                window(self.clip.data, *survey.frames_needed(plan, steps)),
-                steps,
-                self.lattices,
-                self.flashes,
-            )
-            for steps in plan.windows
-        ]
-        surveys = map_blocks(survey.survey, blocks, span(progress, 0.05, 1), "Measuring dynamics", plan.window_bytes)
-        for found, (start, _) in zip(surveys, map(plan.frames, plan.windows), strict=True):
-            for t, things in enumerate(found.things, start):
-                marks = found.alive[t - start].astype(np.int32)
-                marks.put(
-                    things.pixels, self.tracker.step(things, footage.ground[max(t - 1, 0)]) + outline.FIRST_TRACKLET
-                )
-                if self.flashes:
-                    self.flashes.mark(marks, t, outline.FIRST_TRACKLET)
-                self.marks[t] = marks
-            self.tracker.found.flashing_rows += found.flashing_rows
-            self.sums.append(found.sums)
-            yield found.fields
-
-    def outline(self, assembly: Assembly, out: Volume, progress: Progress) -> list[tuple[np.ndarray, ...]]:
-        """Write each pixel's piece to `out`."""
-        plan, numberings = self.plan, assembly.numberings()
-        blocks = []
-        for n, steps in enumerate(plan.windows):
-            source = window(self.clip.data, *outline.frames_needed(plan, steps))
-            both = numberings[max(n - 1, 0)], numberings[n]
-            blocks.append((plan, source, steps, self.lattices, self.marks, *both, assembly.tracklet_pieces, out))
-        return list(map_blocks(outline.outline, blocks, progress, "Outlining regions", plan.window_bytes))
-
-
-def _read_repeated(pieces: Volume, shown: np.ndarray, start: int, stop: int) -> np.ndarray:
-    return pieces[shown[start:stop]]
-
-
-def _with_repeats(pieces: Volume, presence: np.ndarray, distinct: np.ndarray, frames: int) -> tuple[Volume, np.ndarray]:
-    """The pieces and their presence in all `frames`, from those in the `distinct` ones."""
-    lasts = np.diff(distinct, append=frames)
-    shown, times = np.arange(len(distinct)).repeat(lasts), lasts[presence[:, 1]]
-    presence = presence.repeat(times, 0)
-    presence[:, 1] = distinct[presence[:, 1]] + np.arange(len(presence)) - (np.cumsum(times) - times).repeat(times)
-    return LazyVolume(partial(_read_repeated, pieces, shown), (frames, *pieces.shape[1:]), pieces.dtype), presence
+    lookup = labels_by_size(tree.cut(len(voxels), settings.granularity), voxels)
+    properties, mothers = unbinned(properties, scale.binning), assembly.mothers(leaves)
+    return Grouping(pieces, lookup, settings, source.geometry, tree, properties, presence, scale.binning, mothers)
 
 
 def estimate(clip: Clip, **settings: Any) -> tuple[float, int]:
     """Rough seconds, and bytes of temporary disk space."""
-    chosen, voxels = GroupingSettings.parse(**settings), math.prod(clip.shape)
+    chosen = GroupingSettings.parse(**settings)
     if chosen.preset == "paper":
         return paper.estimate(clip, chosen)
-    voxels //= (chosen.binning or 1) ** 2
-    seconds = voxels * _SECONDS_PER_VOXEL[chosen.preset] * (4 / chosen.cell_size) ** 6 / thread_count()
-    return seconds, 0 if scratch.fits_in_memory(clip.shape, np.int32) else voxels * _SCRATCH_BYTES_PER_VOXEL
+    voxels = math.prod(clip.shape) // (chosen.binning or 1) ** 2
+    disk = 0 if scratch.fits_in_memory(clip.shape, np.int32) else voxels * _SCRATCH_BYTES_PER_VOXEL
+    return voxels * _SECONDS_PER_VOXEL / thread_count(), disk

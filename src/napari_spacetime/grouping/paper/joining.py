@@ -14,9 +14,9 @@ from napari_spacetime.core.blocks import map_blocks
 from napari_spacetime.core.lanes import LANES
 from napari_spacetime.core.lazy import Volume, fetch, window
 from napari_spacetime.core.progress import Progress
-from napari_spacetime.grouping.merging.graph import Graph, join_borders
-from napari_spacetime.grouping.merging.merger import Merger
-from napari_spacetime.grouping.merging.tree import Tree, cost_limit, grow_tree
+from napari_spacetime.grouping.fields.merging.graph import Graph, join_borders
+from napari_spacetime.grouping.fields.merging.merger import Merger
+from napari_spacetime.grouping.fields.merging.tree import Tree, cost_limit, grow_tree
 from napari_spacetime.grouping.paper.lattice import Lattice
 from napari_spacetime.grouping.paper.meanshift import find_modes
 from napari_spacetime.grouping.paper.table import square_sums

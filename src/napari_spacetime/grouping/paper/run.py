@@ -11,8 +11,8 @@ from napari_spacetime.core.geometry import Geometry
 from napari_spacetime.core.lazy import Volume
 from napari_spacetime.core.progress import Progress, silent, span
 from napari_spacetime.errors import SpacetimeError
-from napari_spacetime.grouping.labels import enlarged_presence, relabelled
-from napari_spacetime.grouping.merging.graph import add_rows
+from napari_spacetime.grouping.fields.merging.graph import add_rows
+from napari_spacetime.grouping.labels import relabelled, tally
 from napari_spacetime.grouping.paper.joining import find_pieces, merge_pieces
 from napari_spacetime.grouping.paper.lattice import Lattice, measure_squares
 from napari_spacetime.grouping.paper.table import describe
@@ -42,7 +42,7 @@ def group_squares(
     """Group squares by their (steps, c, y, x) `features`. Without `velocities`, only the labels mean anything."""
     side, frame = lattice.square[1], lattice.pixels[1:]
     graph, pieces = find_pieces(lattice, features, velocities, span(progress, 0, 0.9))
-    presence = enlarged_presence(pieces, side, frame, span(progress, 0.9, 0.95))
+    presence = tally(pieces, side, frame, span(progress, 0.9, 0.95))[:, :3].astype(np.int32)
     tree, leaves = merge_pieces(lattice, graph, presence, lambda: progress("Merging", 0.95))
     count, presence, settings = int(leaves.max()) + 1, merged_presence(presence, leaves), lattice.settings
     properties = describe(lattice, tree.totals(add_rows(graph.sums, leaves, count).astype(float)))

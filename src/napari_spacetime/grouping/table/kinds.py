@@ -52,7 +52,7 @@ def describe_regions(sums: np.ndarray) -> np.ndarray:
         ("motion", thing & (mean[column.TRAVELS] > 0.5)),
         ("flicker", thing & (mean[column.FLASHES] > 0.5)),
         ("flicker", ~thing & flickers & (repeats | (unexplained > _COHERENT))),
-        ("beating", beats | (repeats & ~one_way)),
+        ("beating", (beats | repeats) & ~(one_way & ~thing)),
         ("scintillation", thing),
         ("transparency", (unexplained > _LAYERED) & two_layers),
         ("motion", one_way | ((unexplained < _COHERENT) & (mean[column.STEADY] > compressed(2 * _SLOWEST)))),

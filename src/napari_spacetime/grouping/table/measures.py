@@ -4,18 +4,16 @@ import numpy as np
 
 from napari_spacetime.core.lanes import LANES
 from napari_spacetime.core.planes import blur, dilate, erode
-from napari_spacetime.core.pyramid import pool
-from napari_spacetime.grouping.features.motion import CellMotion
-from napari_spacetime.grouping.filtering import FilteredWindow
-from napari_spacetime.grouping.footage import Footage
-from napari_spacetime.grouping.merging.graph import add_rows
+from napari_spacetime.grouping.fields.features.motion import CellMotion
+from napari_spacetime.grouping.fields.filtering import FilteredWindow
+from napari_spacetime.grouping.fields.merging.graph import add_rows
 from napari_spacetime.grouping.plan import CELL, GroupingPlan
 from napari_spacetime.grouping.table.transparency import MOMENTS
 
 # The values of a cell, and the first columns of the sums. The logarithm UNEXPLAINED is weighted by STRUCTURE.
 # CHANGE is the squared step in brightness over the noise, and EVEN_CHANGE that of the mean of the cells around.
 CELLS, ENERGIES, STRUCTURE, UNEXPLAINED, EVEN_CHANGE, CHANGE = 0, slice(1, 7), 7, 8, 9, 10
-ALIVE, BEATING, BRIGHTNESS, VARIANCE, FREQUENCY = 11, 12, 13, 14, 15
+ALIVE, BEATING, FREQUENCY = 11, 12, 13
 CURVATURE = slice(LANES, LANES + MOMENTS)
 # Sums over each frame's cells, weighted by FIT. A few fast cells sway the mean VELOCITY and SPEED, so kinds go by
 # `compressed` ones: the LOG_VELOCITY, its length the LOG_SPEED, and the STEADY length of its mean over time.
@@ -32,38 +30,23 @@ COLUMNS = 8 * LANES
 
 LEAST_UNEXPLAINED = 0.01
 """Added before the logarithm is taken."""
-_PATH_FRAMES = 2
-"""A thing's velocity is taken over this many frames either way, since its outline jitters."""
-_JITTER, _JITTER_SHARE = 0.6, 0.05
-"""A thing stays in place if its centre's standard deviation is under so many pixels plus this share of its width."""
-_FLASH, _FLASH_JITTER = 0.4, 0.3
-"""It flashes if its mean brightness has this share of its pixels' variance in time. Its outline then jitters more."""
 
 
 def cell_values(
-    footage: Footage,
-    filtered: FilteredWindow,
-    motion: CellMotion,
-    alive: np.ndarray,
-    beating: np.ndarray,
-    frequency: np.ndarray,
+    plan: GroupingPlan, filtered: FilteredWindow, motion: CellMotion, beating: np.ndarray, frequency: np.ndarray
 ) -> np.ndarray:
-    """(t, y, x, LANES) for the cells of a window, given the chance that each is `alive` and its `beating` share."""
-    plan, rows = footage.plan, np.empty((LANES, *alive.shape), np.float32)
+    """(t, y, x, LANES) for the squares of a window, given the `beating` share of each."""
+    rows = np.zeros((LANES, *beating.shape), np.float32)
     rows[CELLS], rows[STRUCTURE] = 1, motion.structure
     rows[ENERGIES] = filtered.energies[0] / (filtered.energies[0].sum(0) + np.float32(plan.floor))
     rows[UNEXPLAINED] = motion.structure * np.log(motion.unexplained + np.float32(LEAST_UNEXPLAINED))
     rows[CHANGE] = filtered.change_power / np.float32(plan.noise)
     rows[EVEN_CHANGE] = filtered.even_change_power / np.float32(plan.noise)
-    rows[ALIVE], rows[BEATING], rows[FREQUENCY] = alive, beating, np.nan_to_num(frequency)
-    rows[BRIGHTNESS], rows[VARIANCE] = (
-        filtered.quarter[filtered.lead + filtered.middles],
-        pool(footage.variation.smooth_variance, 2),
-    )
+    rows[ALIVE], rows[BEATING], rows[FREQUENCY] = 1, beating, np.nan_to_num(frequency)
     return np.ascontiguousarray(np.moveaxis(rows, 0, -1))
 
 
-def _add_frequencies(sums: np.ndarray, pieces: np.ndarray, frequency: np.ndarray, weights: np.ndarray | None) -> None:
+def add_frequencies(sums: np.ndarray, pieces: np.ndarray, frequency: np.ndarray, weights: np.ndarray | None) -> None:
     """Count the known, positive `frequency` of each cell in the histogram of its piece."""
     known = frequency > 0
     octaves, weights = -np.log2(frequency[known]), np.ones(known.sum()) if weights is None else weights[known]
@@ -77,7 +60,7 @@ def cell_sums(pieces: np.ndarray, count: int, values: np.ndarray, filtered: Filt
     sums, sparse = np.zeros((count, COLUMNS), np.float32), pieces[:, ::2, ::2]
     sums[:, :LANES] = add_rows(values.reshape(-1, LANES), pieces, count)
     sums[:, LANES : 3 * LANES] = add_rows(filtered.curvature, sparse, count)
-    _add_frequencies(sums, pieces, values[..., FREQUENCY], None)
+    add_frequencies(sums, pieces, values[..., FREQUENCY], None)
     return sums * np.float32(filtered.cell[0] / CELL[0])
 
 
@@ -116,48 +99,6 @@ def motion_sums(
     runs = np.flatnonzero(np.diff(pieces.ravel(), prepend=-1))
     sums = (np.add.reduceat(term.ravel(), runs) for term in terms)
     return np.stack([np.bincount(pieces.take(runs), term, len(regions) + 1)[:-1] for term in sums], 1)
-
-
-def thing_sums(plan: GroupingPlan, rows: np.ndarray, tracks: np.ndarray, flashing: int) -> np.ndarray:
-    """(tracklets, COLUMNS), from the rows that the tracker wrote and the track of each tracklet.
-
-    A thing's velocity is that of its centre: it may have no texture to follow, or many velocities. The first
-    tracklets, of which there are `flashing`, are known to flash in place.
-    """
-    sums = np.zeros((len(tracks), COLUMNS), np.float32)
-    rows = rows[np.lexsort((rows[:, 1], tracks[rows[:, 0].astype(int)]))]
-    tracklet, frame = rows[:, :2].T.astype(int)
-    area, values, track = rows[:, 2], rows[:, 6:], tracks[tracklet]
-    place, cells = rows[:, 3:5] - plan.steadying.shifts[frame], area / np.prod(CELL)
-    sums[:, :LANES] = add_rows(values * cells[:, None], tracklet, len(sums))
-    sums[:, ALIVE] = sums[:, CELLS]
-
-    # No step spans a pause in the recording. Nor does one use the clip's two first or last frames, if it has enough:
-    # outlines there lean inwards in time, for want of frames on their other side.
-    breaks = plan.gaps.copy()
-    breaks[[0, 1, -3, -2]] |= len(breaks) >= 8
-    run = np.cumsum(np.diff(track * (plan.shape[0] + 1) + np.r_[0, np.cumsum(breaks)][frame], prepend=-1) != 0)
-    index = np.arange(len(rows))
-    before = np.maximum(index - _PATH_FRAMES, np.searchsorted(run, run))
-    after = np.minimum(index + _PATH_FRAMES, np.searchsorted(run, run, "right") - 1)
-    lasted = plan.clock[frame[after]] - plan.clock[frame[before]]
-    terms = _motion_sums(plan, ((place[after] - place[before]) / lasted.clip(1e-6)[:, None]).T, cells * (lasted > 0))
-    terms[2:2] = [np.hypot(*terms[-2:])] * 2
-    sums[:, FIT : LOG_VELOCITY.stop] = np.stack([np.bincount(tracklet, term, len(sums)) for term in terms], 1)
-
-    def mean(values: np.ndarray) -> np.ndarray:
-        return (np.bincount(track, values) / np.bincount(track).clip(1))[track]
-
-    def variance(values: np.ndarray) -> np.ndarray:
-        return mean(np.square(values - mean(values)))
-
-    flashes = (track < flashing) | (variance(values[:, BRIGHTNESS]) > _FLASH * mean(values[:, VARIANCE]))
-    jitter = _JITTER + np.where(flashes, _FLASH_JITTER, _JITTER_SHARE) * np.sqrt(mean(area))
-    travels = (track >= flashing) & (np.sqrt(variance(place[:, 0]) + variance(place[:, 1])) > jitter)
-    for column, flag in ((THING, True), (TRAVELS, travels), (FLASHES, flashes)):
-        sums[:, column] = np.bincount(tracklet, area * flag, len(sums))
-    _add_frequencies(sums, tracklet, values[:, FREQUENCY] * ~travels, cells)
-    return sums
 
 
 def means(sums: np.ndarray) -> np.ndarray:

@@ -33,10 +33,9 @@ def _description(kind: str, direction: float, second: float) -> str:
 
 
 def unbinned(properties: np.ndarray, binning: int) -> np.ndarray:
-    """The (n, PROPERTIES) of regions that were measured on bins of pixels, in pixels."""
-    lengths = np.isin(PROPERTIES, ("velocity_y", "velocity_x", "speed", "second_y", "second_x", "y", "x"))
-    scale, offset = np.where(lengths, binning, 1), np.isin(PROPERTIES, ("y", "x")) * (binning - 1) / 2
-    return (properties * scale + offset).astype(np.float32)
+    """The (n, PROPERTIES) of regions whose velocities were measured on bins of pixels, in pixels."""
+    velocities = np.isin(PROPERTIES, ("velocity_y", "velocity_x", "speed", "second_y", "second_x"))
+    return (properties * np.where(velocities, binning, 1)).astype(np.float32)
 
 
 def merged_presence(presence: np.ndarray, numbers: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from napari_spacetime.grouping.merging.tree import Tree
+from napari_spacetime.grouping.fields.merging.tree import Tree
 from napari_spacetime.grouping.table.regions import KINDS, PROPERTIES
 
 if TYPE_CHECKING:

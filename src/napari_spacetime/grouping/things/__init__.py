@@ -1,1 +1,1 @@
-"""Telling what is alive, and following single things."""
+"""Single things: parting those that touch, and describing their tracks."""

@@ -14,8 +14,6 @@ _TOLERANCE, _RELATIVE_TOLERANCE = 0.1, 0.1
 """A patch follows a motion if it keeps within so many pixels of it, plus this share of the displacement."""
 _LEAST_SUPPORT = 0.12
 """The share of the frame that has to follow. A few things on a blank ground are not the ground."""
-_FIXED_SUPPORT = 0.35
-"""The same, to overrule a view that is known to be fixed."""
 _LEAST_PATCHES = 20
 """An affine motion fits fewer clear patches by chance."""
 _LEAST_SPREAD = 0.06
@@ -25,7 +23,7 @@ _RIM = 3.0
 """What patches near the frame's edge count for: what is filmed tends to be in the middle."""
 
 
-def ground_motions(flow: np.ndarray, pixel: float, noise: float, known: np.ndarray, fixed: bool) -> np.ndarray:
+def ground_motions(flow: np.ndarray, pixel: float, noise: float, known: np.ndarray) -> np.ndarray:
     """(t, 2, 3): the affine motion of the ground in each step.
 
     Parameters
@@ -36,8 +34,6 @@ def ground_motions(flow: np.ndarray, pixel: float, noise: float, known: np.ndarr
         The variance of those frames' noise.
     known : (t, 2) array
         The shifts that steadying found, which stand unless much more of the view follows another motion.
-    fixed : bool
-        Whether steadying recognised one view throughout.
     """
     rows, columns = flow.shape[1:3]
     step = max(round(math.sqrt(rows * columns / _PATCHES)), 1)
@@ -66,9 +62,7 @@ def ground_motions(flow: np.ndarray, pixel: float, noise: float, known: np.ndarr
         ridge = np.diag([1e-3, 1e-3, 0]) * normal[:, 2:, 2:] + 1e-9 * np.eye(3)
         fit = np.linalg.solve(normal + ridge, weighted @ moved).astype(np.float32)
     share, known_share = ((clear * support(expected, 1.5)).mean(1) for expected in (basis @ fit, known[:, None]))
-    follows = share > (
-        np.maximum(3 * known_share, _FIXED_SUPPORT) if fixed else np.maximum(1.3 * known_share, _LEAST_SUPPORT)
-    )
+    follows = share > np.maximum(1.3 * known_share, _LEAST_SUPPORT)
     follows &= (known_share < _LEAST_SUPPORT) | (share > 3 * known_share)  # beside a flow, a still part is the ground
     follows &= clear.sum(1) > _LEAST_PATCHES
     following = clear * support(basis @ fit, 1.5) + 1e-9

@@ -1,0 +1,1 @@
+"""Areas that are alive as a whole: their features, their merging and their borders."""

@@ -1,0 +1,1 @@
+"""What each pixel is: the working scale, the network's inputs, and the network."""

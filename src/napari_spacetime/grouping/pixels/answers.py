@@ -1,0 +1,102 @@
+"""The network's answers for successive frames. Where a fixed view is as it was, so is the answer."""
+
+import itertools
+import math
+from collections.abc import Callable
+
+import numpy as np
+from scipy import ndimage as ndi
+
+from napari_spacetime.core.pyramid import pool
+from napari_spacetime.grouping.pixels.footage import Footage
+from napari_spacetime.grouping.pixels.inputs import COARSE, ENERGY_GAIN, network_inputs
+from napari_spacetime.grouping.pixels.network import run_network
+from napari_spacetime.grouping.pixels.views import View, Viewer
+from napari_spacetime.grouping.plan import SQUARE
+
+Judge = Callable[[np.ndarray, np.ndarray], np.ndarray]
+"""Gives the (tiles, OUTPUTS, y, x) outputs for the fine and the coarse inputs of some tiles."""
+
+_CHANGED, _SHIMMER = 12.0, 0.15
+"""A square has changed if its mean squared difference is so many times the noise's variance, and more than a shift of
+so many half-size pixels would make: a codec shimmers along still edges."""
+_TILES = ((64, 40), (112, 80))
+"""The sides of the tiles that the network sees, and of their middles, where its answer is taken. The small ones serve
+while all that changed fits in them."""
+_WORTH_TILING = 0.6
+"""The share of a frame from which it is quicker to see all of it."""
+
+
+def shipped(fine: np.ndarray, coarse: np.ndarray) -> np.ndarray:
+    """The `Judge` that is the network alone."""
+    return run_network(fine, coarse)[0]
+
+
+def _middles(changed: np.ndarray) -> tuple[int, int, np.ndarray]:
+    """The sides of tiles and of their middles, and the (n, 2) corners of middles that cover the `changed` squares."""
+    boxes = ndi.find_objects(ndi.label(changed, np.ones((3, 3)))[0])
+    spans = SQUARE * (np.array([[(part.start, part.stop) for part in box] for box in boxes]) + np.array([-1, 1]))
+    side, middle = _TILES[int(np.ptp(spans, axis=2).max() > 2 * _TILES[0][1])]
+    corners: list[tuple[int, ...]] = []
+    for span in spans.tolist():
+        if any(all(at <= a and b <= at + middle for at, (a, b) in zip(c, span, strict=True)) for c in corners[-8:]):
+            continue
+        lengths = [math.ceil((stop - start) / middle) * middle for start, stop in span]
+        firsts = [(start + stop - n) // (2 * SQUARE) * SQUARE for (start, stop), n in zip(span, lengths, strict=True)]
+        corners += itertools.product(*(range(at, at + n, middle) for at, n in zip(firsts, lengths, strict=True)))
+    return side, middle, np.array(corners)
+
+
+class Answers:
+    """Holds the `outputs` and the `energies` of the frame that it was last moved to."""
+
+    outputs: np.ndarray
+    """(OUTPUTS, y, x) at half size."""
+    energies: np.ndarray
+    """(6, y, x) on squares: those among the network's inputs."""
+
+    def __init__(self, footage: Footage, judge: Judge = shipped) -> None:
+        self.footage, self.judge, self.viewer = footage, judge, Viewer(footage)
+        self._seen: np.ndarray | None = None
+        self._least_change: np.ndarray | None = None
+        if footage.variation and not footage.plan.steadying.shifts.any():
+            mean = footage.variation.mean
+            shimmer = _SHIMMER**2 * sum(np.square(slope) for slope in np.gradient(mean))
+            self._least_change = pool(_CHANGED * np.square(footage.noise(mean)) + shimmer, 2)
+
+    def _ask(self, view: View, tiles: int) -> tuple[np.ndarray, np.ndarray]:
+        """The outputs and the energies, tile by tile, of a view of so many tiles."""
+        given = (
+            planes.reshape(len(planes), tiles, -1, planes.shape[2]) for planes in network_inputs(self.footage, view)
+        )
+        fine, coarse = (planes.swapaxes(0, 1) for planes in given)
+        return self.judge(fine, coarse), coarse[:, COARSE["energies"]] / np.float32(ENERGY_GAIN)
+
+    def move_to(self, t: int) -> bool:
+        """Bring the answers up to frame `t`, and say whether any was renewed."""
+        half, frame = self.viewer.half(t), self.footage.plan.frame
+        if self._seen is not None and self._least_change is not None:
+            changed = pool(np.square(half - self._seen), 2) > self._least_change
+            if not changed.any():
+                return False
+            if np.count_nonzero(changed) < _WORTH_TILING / 4 * changed.size:
+                side, middle, corners = _middles(changed)
+                if side <= min(frame) and len(corners) * side**2 < _WORTH_TILING * math.prod(frame):
+                    self._renew(self.viewer.view(t), self._seen, side, middle, corners)
+                    return True
+        (self.outputs,), (self.energies,) = self._ask(self.viewer.view(t), 1)
+        self._seen = half.copy()
+        return True
+
+    def _renew(self, view: View, seen: np.ndarray, side: int, middle: int, corners: np.ndarray) -> None:
+        """Take new answers in the squares of `middle` pixels at these `corners`, from tiles of `side` around them."""
+        frame = np.array(self.footage.plan.frame)
+        tiles = (corners - (side - middle) // 2).clip(0, frame - side)
+        outputs, energies = self._ask(view.tiles(tiles, side), len(tiles))
+        starts, stops = corners.clip(0, frame), (corners + middle).clip(0, frame)
+        for n, tile in enumerate(tiles):
+            for kept, new, pixel in ((self.outputs, outputs[n], 2), (self.energies, energies[n], SQUARE)):
+                (top, left), (bottom, right), (y, x) = (at // pixel for at in (starts[n], stops[n], tile))
+                kept[:, top:bottom, left:right] = new[:, top - y : bottom - y, left - x : right - x]
+            box = np.s_[starts[n, 0] // 2 : stops[n, 0] // 2, starts[n, 1] // 2 : stops[n, 1] // 2]
+            seen[box] = view.half[box]

@@ -1,0 +1,172 @@
+"""The working scale: the part of the frame, the bins of pixels and the colours that Grouping works on."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from napari_spacetime.core import scratch
+from napari_spacetime.core.blocks import active_client, frame_ranges, map_blocks, run_blocks
+from napari_spacetime.core.box import Box
+from napari_spacetime.core.clip import Clip, brightness, read_frames, to_grey
+from napari_spacetime.core.lazy import Volume, fetch, window
+from napari_spacetime.core.planes import quantile
+from napari_spacetime.core.progress import Progress, silent
+from napari_spacetime.core.pyramid import pool
+from napari_spacetime.grouping.pixels.answers import Answers
+from napari_spacetime.grouping.pixels.footage import prepare
+from napari_spacetime.grouping.pixels.network import SINGLE
+from napari_spacetime.grouping.things.detection import detect
+from napari_spacetime.settings.grouping import GroupingSettings
+from napari_spacetime.signals.energy.filters import MIN_FRAMES
+from napari_spacetime.signals.levels import sample_starts
+
+_FEW_PIXELS = 25_000
+"""Frames of this size take little time, so none is binned to fewer unless its things are too large for the network."""
+_LEAST_RADIUS, _GOOD_RADIUS, _GREATEST_RADIUS = 2.2, 7.0, 28.0
+"""In bins: the radius that things need, with which they lose nothing, and up to which they are outlined whole."""
+_USUAL_PIXELS = 100_000
+"""Soft frames of over so many bins take long enough to be binned until their things are under the good radius."""
+_STEP_BACK = 4
+"""Where no things show, or only large ones, the network looks again at bins this many times as wide."""
+_SMALLER = 0.2
+"""The share of things, by their outlines' length, that count as the smaller ones."""
+_CRISP = 3.6
+"""How much more a crisp picture may bend over two steps than over one: noise has 1, an edge 2, and a blur 16."""
+_TILE = 32
+_MOST_BINNING = 16
+_COLOURFUL = 0.3
+"""The share of the contrast by which some colours must differ from the usual one of their brightness."""
+_TONES = 128
+
+
+@dataclass(frozen=True)
+class Scale:
+    """How a clip is read."""
+
+    box: Box
+    """The frame without a plain border."""
+    binning: int
+    colour: bool
+    """Whether colour tells more than brightness does. In a grey clip that is shown in a colour table, it does not."""
+
+    def view(self, clip: Clip) -> Clip:
+        """The clip at this scale, still unread."""
+        clip = clip if self.colour else replace(clip, data=brightness(clip.data))
+        crop = self.box.top, self.box.bottom, self.box.left, self.box.right
+        return replace(clip, channel_data={}).select(crop=crop, downscale=self.binning)
+
+
+def _inside_border(samples: np.ndarray) -> Box:
+    """The frame within any border of one value. A blank background is none: a picture begins all along a border."""
+    whole = Box(0, 0, *samples.shape[1:])
+    plain = [np.ptp(samples, axis=(0, axis)) == 0 for axis in (2, 1)]
+    if any(lines.all() for lines in plain):
+        return whole
+    (top, left), (bottom, right) = [p.argmin() for p in plain], [len(p) - p[::-1].argmin() for p in plain]
+    inner = samples[:, top:bottom, left:right]
+    first_lines = inner[:, 0], inner[:, :, 0], inner[:, -1], inner[:, :, -1]
+    values = samples[0, 0, left], samples[0, top, 0], samples[0, -1, left], samples[0, top, -1]
+    begins = [np.mean(line != value) > 0.9 for line, value in zip(first_lines, values, strict=True)]
+    return Box(*np.where(begins, (top, left, bottom, right), whole).tolist())
+
+
+def _colourful(frames: np.ndarray, grey: np.ndarray) -> bool:
+    if frames.ndim == 3:
+        return False
+    step = max(int(math.sqrt(grey[0].size / _FEW_PIXELS)), 1)
+    frames, grey = frames[:, ::step, ::step].astype(np.float32), grey[:, ::step, ::step]
+    tones = ((grey - grey.min()) * ((_TONES - 1) / (np.ptp(grey) + 1e-30))).astype(int).ravel()
+    counts = np.bincount(tones).clip(1)
+    for channel in (0, 2):
+        hue = (frames[..., channel] - grey).ravel()
+        hue -= (hue @ (centred := grey.ravel() - grey.mean())) / (centred @ centred + 1e-30) * centred
+        odd = (hue - (np.bincount(tones, hue) / counts)[tones]).reshape(grey.shape)
+        if quantile(np.abs(pool(odd, min(2, *odd.shape[1:]))), 0.9995) > _COLOURFUL * grey.std():
+            return True
+    return False
+
+
+def _bending(grey: np.ndarray, step: int) -> np.ndarray:
+    """The mean squared second difference over `step` pixels, in each tile of the (n, y, x) pictures."""
+    ways = []
+    for lines in (grey[:, ::4], grey[:, :, ::4].swapaxes(1, 2)):  # every fourth row, and then column
+        wide = np.pad(lines, ((0, 0), (0, 0), (step, step)), "reflect")
+        squares = np.square(wide[..., 2 * step :] + wide[..., : -2 * step] - 2 * lines)
+        ways.append(squares.reshape(len(grey), -1, _TILE // 4, lines.shape[2] // _TILE, _TILE).mean((2, 4)))
+    return ways[0] + ways[1].swapaxes(1, 2)
+
+
+def _spare_pixels(grey: np.ndarray, most: int, whole_levels: bool) -> int:
+    """The bins, up to `most` pixels wide, in which a soft or enlarged picture becomes crisp."""
+    grey, rounding = grey[:, : grey.shape[1] // _TILE * _TILE, : grey.shape[2] // _TILE * _TILE], float(whole_levels)
+    for binning in range(1, most):
+        near, far = (_bending(grey, step) - rounding for step in (binning, 2 * binning))
+        strong = far >= quantile(far, 0.75)
+        if quantile(far[strong] / near[strong].clip(1e-30), 0.25) < _CRISP:
+            return binning
+    return most
+
+
+def _probe(source: Volume, times: np.ndarray) -> np.ndarray:
+    """The radius, and how much it counts, of each thing in the middle one of a few frames."""
+    clip = Clip(np.array([fetch(source, t) for t in times.tolist()]))
+    footage = prepare(clip, GroupingSettings.parse(), silent)[0]
+    answers = Answers(footage)
+    answers.move_to(footage.plan.shape[0] // 2)
+    things = detect(answers.outputs, clip.shape[1:], 0)
+    return np.array([things.radii, np.sqrt(np.bincount(things.numbers)) * things.means(things.chances(SINGLE)) ** 4])
+
+
+def _smaller_radius(clip: Clip, progress: Progress) -> float:
+    """That of the smaller things, in a run of near frames and one of far ones. 0 if neither has any."""
+    frames, run = clip.shape[0], np.arange(MIN_FRAMES)
+    near, far = (min(stride, (frames - 1) // run[-1]) * run for stride in (2, 16))
+    runs = [times + int((frames - 1 - times[-1]) * at) for times, at in ((near, 0.3), (far, 0.6))]
+    blocks = [(clip.data, times) for times in runs]
+    found = map_blocks(_probe, blocks, progress, "Measuring the scale", 400 * math.prod(clip.shape[1:]), local=True)
+    radii, weights = np.concatenate(list(found), 1)
+    return float(np.quantile(radii, _SMALLER, weights=weights, method="inverted_cdf")) if len(radii) else 0.0
+
+
+def _binning(clip: Clip, scale: Scale, grey: np.ndarray, progress: Progress) -> int:
+    """The coarsest bins that keep the detail of a few `grey` frames, or else the clip's things."""
+    pixels, most = math.prod(scale.box.shape), min(_MOST_BINNING, min(scale.box.shape) // (2 * _TILE))
+    if most < 3 and pixels < _USUAL_PIXELS:
+        return 1
+    quickest = max(min(int(math.sqrt(pixels / _FEW_PIXELS)), most), 1)
+    soft = _spare_pixels(grey, quickest, clip.data.dtype.kind in "ui")
+    radius = soft * _smaller_radius(replace(scale, binning=soft).view(clip), progress)
+    if not 0 < radius < 0.7 * _GREATEST_RADIUS * soft and (far := min(_STEP_BACK * soft, most)) > soft:
+        larger = far * _smaller_radius(replace(scale, binning=far).view(clip), progress)
+        radius = max(radius, larger) if larger > _GREATEST_RADIUS * soft else radius
+    if not radius:
+        return soft
+    needed = np.clip(_GOOD_RADIUS * math.sqrt(_USUAL_PIXELS / pixels) * np.arange(soft), _LEAST_RADIUS, _GOOD_RADIUS)
+    for_detail = np.count_nonzero(radius / np.arange(1, soft + 1) >= needed)
+    for_speed, for_size = min(quickest, int(radius / _GOOD_RADIUS)), min(most, round(radius / _GREATEST_RADIUS))
+    return int(max(for_detail, for_speed, for_size, 1))
+
+
+def choose_scale(clip: Clip, binning: int | None, progress: Progress) -> Scale:
+    """Measure a few frames. The `binning` is chosen unless it is given."""
+    frames = np.array([read_frames(clip.data, t) for t in sample_starts(clip.shape[0])])
+    grey = to_grey(frames, float(frames[0, 0, 0].mean()))
+    box = _inside_border(grey)
+    frames, grey = (pictures[:, *box.slices] for pictures in (frames, grey))
+    scale = Scale(box, 1, _colourful(frames, grey))
+    return replace(scale, binning=binning or _binning(clip, scale, grey, progress))
+
+
+def _copy(source: Volume, start: int, out: Volume) -> None:
+    out[start : start + source.shape[0]] = fetch(source)
+
+
+def read_once(clip: Clip, progress: Progress) -> Clip:
+    """The clip with its frames where all passes can reach them quickly, so that a file is decoded only once."""
+    if isinstance(clip.data, np.ndarray) and active_client() is None:
+        return clip
+    out = scratch.allocate(clip.data.shape, clip.data.dtype)
+    blocks = [(window(clip.data, start, stop), start, out) for start, stop in frame_ranges(clip.shape[0], 8)]
+    run_blocks(_copy, blocks, progress, "Reading")
+    return replace(clip, data=out)

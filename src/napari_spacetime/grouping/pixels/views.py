@@ -1,0 +1,131 @@
+"""A frame, with the earlier and later frames that it is compared with brought to its place."""
+
+from dataclasses import dataclass, fields, replace
+from functools import lru_cache
+
+import numpy as np
+
+from napari_spacetime.core.lazy import fetch
+from napari_spacetime.core.planes import quantile, shift
+from napari_spacetime.core.pyramid import enlarge, pool
+from napari_spacetime.grouping.pixels.footage import Footage
+from napari_spacetime.signals.steadying.camera import warp
+
+LAGS = (1, 4, 16)
+"""Strides between a frame and those that it is compared with. `Variation` covers what is slower."""
+
+_FILTER_FRAMES = 5
+"""The fewest that the filters of the oriented energies take."""
+_LEVEL_TILE, _LEVEL_FRAMES = 16, 8
+"""The brightness of the surroundings is the median of 5 × 5 tiles of so many half-size pixels, which few things fill.
+It changes slowly, so this many frames share one."""
+_KEPT_BYTES = 2**26
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """All that the network's inputs are made from. Pictures are standardised, and NaN where a frame does not reach."""
+
+    grey: np.ndarray
+    """(y, x) at full size, as are the next two."""
+    nearest: list[np.ndarray]
+    """The frames one stride before and after."""
+    background: np.ndarray | None
+    half: np.ndarray
+    """(y, x) at half size, as are the next six."""
+    others: list[np.ndarray]
+    """The frames before and after, for each of the LAGS in turn."""
+    run: list[np.ndarray]
+    """Five frames, a stride apart, that include this one."""
+    unaligned: np.ndarray
+    """The next frame as the camera saw it."""
+    level: np.ndarray
+    chroma: list[np.ndarray]
+    variation: list[np.ndarray]
+    """The planes of `Variation`, or none."""
+    beat: np.ndarray
+    """(y, x) at quarter size: the confidence that each place repeats itself."""
+    salience: np.ndarray
+    """At that size: the `smooth_spread` as a share of nearly the greatest, or zeros."""
+    pan: np.ndarray
+    """(2, 3): the camera's motion in one stride, without vibration and drift."""
+    spans: tuple[float, ...]
+    """The strides from this frame to each of the `others`."""
+
+    def tiles(self, corners: np.ndarray, side: int) -> "View":
+        """The view of square tiles at these (y, x) `corners`, set one below the other."""
+
+        def cut(picture: np.ndarray) -> np.ndarray:
+            pixel = len(self.grey) // len(picture)
+            size = side // pixel
+            return np.concatenate([picture[y : y + size, x : x + size] for y, x in (corners // pixel).tolist()])
+
+        names = [field.name for field in fields(self) if field.name not in ("pan", "spans")]
+        pictures = {name: value for name in names if (value := getattr(self, name)) is not None}
+        return replace(self, **{n: list(map(cut, p)) if isinstance(p, list) else cut(p) for n, p in pictures.items()})
+
+
+def _surrounding_level(half: np.ndarray) -> np.ndarray:
+    tiles = pool(half, min(_LEVEL_TILE, *half.shape))
+    around = np.lib.stride_tricks.sliding_window_view(np.pad(tiles, 2, "symmetric"), (5, 5))
+    return enlarge(np.partition(around.reshape(*tiles.shape, 25), 12)[..., 12], half.shape)
+
+
+def _partners(t: int, lag: int, frames: int) -> tuple[int, int]:
+    """The frames `lag` before and after `t`. Near an end of the clip, one twice as far the other way stands in."""
+    before, after, far_before, far_after = np.clip(t + lag * np.array([-1, 1, -2, 2]), 0, frames - 1).tolist()
+    if 2 * (t - before) < min(lag, far_after - t):
+        return far_after, after
+    return (before, far_before) if 2 * (after - t) < min(lag, t - far_before) else (before, after)
+
+
+class Viewer:
+    """Gives the views of a clip's frames, quickest in order. It keeps the last frames that it read."""
+
+    def __init__(self, footage: Footage) -> None:
+        self.footage, plan = footage, footage.plan
+        kept = max(_KEPT_BYTES // (4 * plan.frame[0] * plan.frame[1]), 3)
+        self._raw = lru_cache(kept)(lambda t: fetch(footage.frames, slice(t, t + 1)))
+        self.grey = lru_cache(kept)(lambda t: plan.grey(self._raw(t), t)[0])
+        self.half = lru_cache(5 * kept)(lambda t: fetch(footage.halves, t))
+        self._level = lru_cache(1)(lambda t: _surrounding_level(self.half(t)))
+        self._variation = list(vars(footage.variation).values()) if footage.variation else []
+        spread = pool(footage.variation.smooth_spread, 2) if footage.variation else np.zeros(plan.squares, np.float32)
+        self._salience = spread / np.float32(quantile(spread, 0.998) + 1e-12)
+        self._beat = lru_cache(1)(lambda n: footage.periods.on_squares(footage.periods.confidence[n], plan.squares))
+
+    def _moved(self, picture: np.ndarray, source: int, target: int) -> np.ndarray:
+        """A `picture` of frame `source`, of any size, with its background where frame `target` has it."""
+        poses, pixel = self.footage.poses, self.footage.plan.frame[0] // len(picture)
+        if (poses[source] == poses[target]).all():
+            return picture
+        motion = (poses[source] @ np.linalg.inv(poses[target]) - np.eye(3))[:2] / (1, 1, pixel)
+        if self.footage.variation:  # vibration is a fraction of a pixel, for which bilinear warping is too rough
+            return shift(picture, motion[:, 2].round(6))
+        return warp(picture[None], motion)[0]
+
+    def view(self, t: int) -> View:
+        """The view of frame `t`."""
+        footage, plan, stride = self.footage, self.footage.plan, self.footage.stride
+        frames, middle = plan.shape[0], plan.shape[0] // 2
+        partners = [other for lag in LAGS for other in _partners(t, lag * stride, frames)]
+        first = min(max(t - _FILTER_FRAMES // 2 * stride, 0), frames - 1 - (_FILTER_FRAMES - 1) * stride)
+        run = range(first, first + _FILTER_FRAMES * stride, stride)
+        halves = {other: self._moved(self.half(other), other, t) for other in {*partners, *run}}
+        pan = footage.camera[t] - np.c_[np.zeros((2, 2)), plan.shake[t]]
+        return View(
+            grey=self.grey(t),
+            nearest=[self._moved(self.grey(other), other, t) for other in partners[:2]],
+            background=None if footage.background is None else self._moved(footage.background, middle, t),
+            half=self.half(t),
+            others=[halves[other] for other in partners],
+            run=[halves[other] for other in run],
+            unaligned=halves[partners[1]] if footage.variation else self.half(partners[1]),
+            level=self._level(min(t - t % _LEVEL_FRAMES + _LEVEL_FRAMES // 2, frames - 1)),
+            chroma=list(plan.chroma(self._raw(t))[0]),
+            variation=[self._moved(plane, middle, t) for plane in self._variation],
+            beat=self._beat(footage.periods.segment(t)),
+            salience=self._moved(self._salience, middle, t) if footage.variation else self._salience,
+            pan=stride * pan,
+            spans=tuple((other - t) / stride for other in partners),
+        )

@@ -1,88 +1,101 @@
-"""The network's inputs for frames of labelled clips, kept on disk so that they are computed once."""
+"""The network's inputs and wanted answers for frames of labelled clips, kept on disk so that they are computed once."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from napari_spacetime.core.clip import as_clip
 from napari_spacetime.core.progress import silent
-from napari_spacetime.grouping.filtering import filter_window, frames_needed
-from napari_spacetime.grouping.footage import read_footage
+from napari_spacetime.grouping.pixels import inputs
+from napari_spacetime.grouping.pixels.footage import read_footage
+from napari_spacetime.grouping.pixels.views import Viewer
 from napari_spacetime.grouping.plan import make_plan
-from napari_spacetime.grouping.things import inputs
+from napari_spacetime.grouping.things.clearance import clearance_and_radius
 from napari_spacetime.settings.grouping import GroupingSettings
 from scripts.fit_grouping import generated, real
 from scripts.fit_grouping.generated.chance import SIDE, Chance
-from scripts.fit_grouping.labelled import ANY, DEAD, FIELD, THING, UNKNOWN, Labelled
+from scripts.fit_grouping.labelled import ANY, DEAD, FIELD, THING, Labelled
+from scripts.fit_grouping.varying import varied
 
+INPUT_STEPS, CLEARANCE_STEPS, RADIUS_STEPS = 48, 254, 24
+"""Whole numbers for each unit of an input, for full clearance, and for each doubling of a radius."""
+UNKNOWN = 255
+"""In `clearance` and `radius`."""
 EXAMPLE = np.dtype(
     [
-        ("fine", np.float16, (SIDE // 2, SIDE // 2, inputs.FINE_PLANES)),
-        ("coarse", np.float16, (SIDE // 4, SIDE // 4, inputs.COARSE_PLANES)),
-        ("allowed", np.uint8, (SIDE, SIDE)),
-        ("contact", np.uint8, (SIDE, SIDE)),
+        ("fine", np.int8, (SIDE // 2, SIDE // 2, inputs.FINE_PLANES)),
+        ("coarse", np.int8, (SIDE // 4, SIDE // 4, inputs.COARSE_PLANES)),
+        ("wanted", np.uint8, (SIDE, SIDE, 3)),  # the allowed sorts, the clearance and the radius
     ]
 )
 _PANNING = 0.4
-"""Pixels a frame above which the ground of a real video is taken to be a field."""
+"""Pixels a frame above which the background of a real video is taken to be a field."""
+_DRIFTING = 0.08
+"""Pixels a frame above which a drift that was cancelled may have been a field's whole motion."""
 
 
 def _examples(chance: Chance, clip: Labelled, count: int) -> Iterator[np.ndarray]:
-    """Squares of up to `count` frames of one window, most of them with something in them."""
-    plan, source, distinct = make_plan(as_clip(clip.stack), GroupingSettings.parse())
-    known = np.flatnonzero(np.isin(distinct, clip.times))
-    if not len(known):
-        return
-    footage, first = read_footage(plan, source, silent), chance.pick(*known)
-    frames = next(frames for frames in map(plan.frames, plan.windows) if frames[1] > first)
-    planes = inputs.Inputs(footage, filter_window(plan, source.data[slice(*frames_needed(plan, frames))], frames))
-    fine = np.empty((inputs.FINE_PLANES, *(side // 2 for side in plan.frame)), np.float32)
-    coarse = np.empty((inputs.COARSE_PLANES, *(side // 4 for side in plan.frame)), np.float32)
-    times = chance.rng.permutation(known[(known >= frames[0]) & (known < frames[1])])
-    for t in np.resize(times, min(count, len(times) * (1 + (max(plan.frame) > 1.2 * SIDE)))):
-        planes.fill(t, fine, coarse)
+    """Squares of up to `count` frames, most of them with something in them."""
+    plan, frames, distinct = make_plan(as_clip(clip.stack), GroupingSettings.parse(), silent, clip.steady)
+    # No estimate is exact on real footage, so the network learns not to lean on them.
+    plan = replace(plan, levels=replace(plan.levels, noise=plan.levels.noise * chance.scale(0.75, 1.35)))
+    footage = read_footage(plan, frames, silent)
+    viewer, known = Viewer(footage), np.flatnonzero(np.isin(distinct, clip.times))
+    drifts = np.ptp(plan.steadying.shifts, axis=0).max() > _DRIFTING * plan.shape[0]
+    for t in chance.rng.permutation(known)[:count].tolist():
         truth = clip.truth(distinct[t])
-        if np.hypot(*footage.pan[t]) > _PANNING:
-            truth.allowed[truth.allowed == DEAD | FIELD] = FIELD
-        things = np.argwhere(truth.allowed == THING)
-        middle = chance.rng.uniform(0, plan.frame)
+        clearance, radius = clearance_and_radius(truth.things)
+        pans = np.hypot(*footage.pan[t]) > _PANNING
+        allowed = np.where(pans & (truth.allowed == DEAD | FIELD), FIELD, truth.allowed)
+        allowed = np.where(drifts & (allowed == FIELD), DEAD | FIELD, allowed)
+        wanted = [allowed, CLEARANCE_STEPS * clearance, RADIUS_STEPS * np.log2(radius.clip(1))]
+        planes = [INPUT_STEPS * part for part in inputs.network_inputs(footage, viewer.view(t))]
+        planes = [np.rint(part).clip(-127, 127) for part in planes] + [np.nan_to_num(wanted, nan=UNKNOWN)]
+        things, middle = np.argwhere(allowed == THING), chance.rng.uniform(0, plan.frame)
         if len(things) and chance.odds(0.75):
-            middle = chance.pick(*things[:: len(things) // 50 + 1]) + chance.rng.uniform(-0.35, 0.35, 2) * SIDE
-        corner = (middle - SIDE / 2).clip(0, np.maximum(np.subtract(truth.allowed.shape, SIDE), 0)).astype(int) // 4 * 4
+            middle = things[chance.rng.integers(len(things))] + chance.rng.uniform(-0.35, 0.35, 2) * SIDE
+        corner = (middle - SIDE / 2).clip(0, np.maximum(np.subtract(allowed.shape, SIDE), 0)).astype(int) // 4 * 4
         example = np.zeros((), EXAMPLE)
-        example["allowed"], example["contact"] = ANY, UNKNOWN
-        for name, values in zip(EXAMPLE.names, (fine, coarse, truth.allowed, truth.contact), strict=True):
+        example["wanted"] = ANY, UNKNOWN, UNKNOWN
+        for name, values in zip(EXAMPLE.names, planes, strict=True):
             side = len(example[name])
             top, left = corner * side // SIDE
-            part = (np.moveaxis(values, 0, -1) if values.ndim == 3 else values)[top : top + side, left : left + side]
+            part = np.moveaxis(values[:, top : top + side, left : left + side], 0, -1)
             example[name][: part.shape[0], : part.shape[1]] = part
         yield example
 
 
-def _kept(path: Path, examples: Iterator[np.ndarray]) -> np.ndarray:
-    """The examples in `path`, which are only computed if it does not exist."""
+def _keep(path: Path, examples: Iterator[np.ndarray]) -> Path:
+    """Write the `examples` to `path`, unless it exists."""
     if not path.exists():
         with path.with_suffix(".part").open("wb") as file:
             file.writelines(example.tobytes() for example in examples)
         path.with_suffix(".part").rename(path)
-    return np.memmap(path, EXAMPLE, "r")
+    return path
 
 
-def generated_examples(folder: Path, seeds: range) -> np.ndarray:
-    """Three frames of each generated scene."""
-    examples = (example for seed in seeds for example in _examples(Chance(seed), generated.draw(seed), 3))
-    return _kept(folder / f"generated-{seeds.start}-{seeds.stop}.examples", examples)
+def generated_examples(folder: Path, mixture: str, seeds: range) -> Path:
+    """The file with three frames of each scene."""
+    scenes = ((chance, generated.draw(chance, mixture)) for chance in map(Chance, seeds))
+    examples = (example for chance, scene in scenes for example in _examples(chance, scene, 3))
+    return _keep(folder / f"{mixture}-{seeds.start}-{seeds.stop}.examples", examples)
 
 
-def real_examples(folder: Path, recording: real.Recording) -> np.ndarray:
-    """Frames of many variations of one clip. Laboratory clips are fewer, so each is varied more often."""
-    laboratory = recording.laboratory
+def real_examples(folder: Path, recording: real.Recording, variations: int) -> Path:
+    """The file with frames of so many variations of one clip."""
 
     def examples() -> Iterator[np.ndarray]:
-        forms = [real.labelled(recording, points) for points in (False, False, True)]
-        for seed in range(48 if laboratory else 16):
+        clip, laboratory = real.labelled(recording), recording.laboratory
+        shortest = int(recording.source.get("shortest", 0))
+        for seed in range(variations):
             chance = Chance(seed + sum(recording.name.encode()) * 1000)
-            yield from _examples(chance, real.varied(chance, forms[seed % 3], laboratory), 4 if laboratory else 7)
+            yield from _examples(chance, varied(chance, clip, laboratory, shortest), 4 if laboratory else 6)
 
-    return _kept(folder / f"{recording.name}.examples", examples())
+    return _keep(folder / f"{recording.name}-{variations}.examples", examples())
+
+
+def load(path: Path) -> np.ndarray:
+    """The examples of a file, unread."""
+    return np.memmap(path, EXAMPLE, "r")

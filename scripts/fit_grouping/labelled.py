@@ -3,43 +3,34 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
-DEAD, FIELD, THING, BEATING = 1, 2, 4, 8
-"""Bits of `Truth.allowed`, in the order of the network's classes."""
-ANY = DEAD | FIELD | THING | BEATING
-UNKNOWN = 2
-"""In `Truth.contact`."""
+DEAD, FIELD, BEATING, THING, FLASHING = 1, 2, 4, 8, 16
+"""Bits of `Truth.allowed`."""
+ANY = DEAD | FIELD | BEATING | THING | FLASHING
 
 
 @dataclass
 class Truth:
-    """Of one frame; both are (y, x) uint8."""
+    """Of one frame; both are (y, x)."""
 
     allowed: np.ndarray
-    """The classes that each pixel may have."""
-    contact: np.ndarray
-    """For the pixels of things: 1 where another thing is near, 0 where none is, or UNKNOWN."""
+    """The sorts that each pixel may have."""
+    things: np.ndarray
+    """A number for each thing whose own outline is known, and 0 elsewhere."""
 
 
 @dataclass
 class Labelled:
-    """Frames, and the truth of some of them."""
+    """Frames, and the truth of those at the `times`."""
 
     stack: np.ndarray
     times: np.ndarray
     truth: Callable[[int], Truth]
+    steady: bool = True
+    """False if a quick drift of the whole view is the scene's own motion."""
 
 
-def truth_of_things(things: np.ndarray, ground: np.ndarray | int) -> Truth:
-    """From a picture of numbered things, and the classes that the other pixels may have."""
-    things, contact = things.astype(np.float32), np.zeros(things.shape, bool)
-    areas = np.bincount(things.astype(int).ravel())
-    depth = np.clip(0.17 * np.sqrt(areas), 1, 4).round()[things.astype(int)]  # a third of the radius
-    for reach in range(1, 5):
-        disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * reach + 3,) * 2)
-        other = (cv2.dilate(things, disc) != things) | (cv2.erode(np.where(things > 0, things, 1e6), disc) != things)
-        contact |= other & (depth == reach)
-    allowed = np.where(things > 0, THING, ground).astype(np.uint8)
-    return Truth(allowed, np.where(things > 0, contact, UNKNOWN).astype(np.uint8))
+def truth_of_things(things: np.ndarray, background: np.ndarray | int, sort: int = THING) -> Truth:
+    """From a picture of numbered things of one `sort`, and the sorts that the other pixels may have."""
+    return Truth(np.where(things > 0, sort, background).astype(np.uint8), things.astype(np.uint16))

@@ -1,147 +1,162 @@
-"""Real clips with labels, and variations of them.
+"""Real clips with labels.
 
-A clip is an .npz file. Its name up to the first "-" is its family: clips of one family are left out together.
+`sources.toml` has a table for each source. Its `files` are .npz files, with the frames in `stack` or in the .mp4 of the
+same name. `truth` has a picture for each of the frames `annotated`, `tracks` has rows of (thing, t, y, x), and
+`centres` rows of (y, x). A file of `masks` has numbered things for every frame. Clips of one `family`, by default the
+table's name, are left out together. `weight`, by default 1, sets a table's share of the examples, and `shortest` the
+frames that it takes to see what is labelled. `meaning` says what that is:
 
-`stack`
-    The frames.
-`meaning`, `truth`, `annotated`
-    A picture for each of the frames `annotated`, in which -1 is unknown. `meaning` says what it shows: "cells",
-    each with a number, on a dead ground; "figures", the moving things of ordinary video; "tissue" that beats in
-    every frame, on a dead ground; or "textures" that are all alive, each with a number.
-`tracks`
-    Rows of (thing, t, y, x), with a point in every thing of every frame.
-`centres`
-    Rows of (y, x), with a point in every neuron, whether it flashes or not.
+things, colony
+    Outlines on a dead background. Those of a colony are not told apart.
+sheet, flow, tissue
+    An area of cells, of a flow, or that beats, on a dead background.
+animals, points
+    A point in every thing. Animals are outlined here, by their difference from the median frame.
+neurons
+    A point in every neuron, whether it flashes or not.
+figures, traffic
+    The moving things of ordinary video, from any camera or a fixed one. In traffic, 2 is unknown.
+textures, dead
+    All is alive, or nothing.
 """
 
+import tomllib
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
 from scipy import ndimage as ndi
 
-from scripts.fit_grouping.generated.camera import with_faults
-from scripts.fit_grouping.generated.chance import SIDE, Chance
-from scripts.fit_grouping.labelled import ANY, BEATING, DEAD, FIELD, THING, UNKNOWN, Labelled, Truth, truth_of_things
+import napari_spacetime as st
+from scripts.fit_grouping.labelled import (
+    ANY,
+    BEATING,
+    DEAD,
+    FIELD,
+    FLASHING,
+    THING,
+    Labelled,
+    Truth,
+    truth_of_things,
+)
 
-_USUAL_REACH = 24
-"""Pixels from its point within which a tracked thing lies, where no outline tells."""
+SOURCES = Path(__file__).with_name("sources.toml")
+_AREAS = {"colony": THING, "sheet": FIELD | THING, "flow": FIELD, "tissue": BEATING}
+_REACH = 24
+"""Pixels from its point within which a thing lies, where no outline tells."""
 _NEURON = 4.5
 """A neuron's radius in pixels."""
 
 
 @dataclass
 class Recording:
-    """The contents of one file."""
+    """One file, and its table of `sources.toml`."""
 
-    name: str
-    arrays: dict[str, np.ndarray]
-
-    @property
-    def family(self) -> str:
-        """The clips that it is too much like to be judged after a fit to them."""
-        return self.name.partition("-")[0]
+    path: Path
+    source: dict[str, Any]
+    masks: Path | None
 
     @property
-    def meaning(self) -> str:
-        """What `truth` shows, or else the kind of points that it has."""
-        return str(self.arrays.get("meaning", "tracks" if "tracks" in self.arrays else "centres"))
+    def name(self) -> str:
+        """That of its file."""
+        return self.path.stem
 
     @property
     def laboratory(self) -> bool:
-        """Whether it shows a sample on a dead ground."""
-        return self.meaning not in ("figures", "textures")
+        """Whether it shows a sample on a dead background."""
+        return self.source["meaning"] not in ("figures", "traffic", "textures")
+
+    @cached_property
+    def arrays(self) -> dict[str, np.ndarray]:
+        """The contents of its files."""
+        arrays = dict(np.load(self.path))
+        if "stack" not in arrays:
+            arrays["stack"] = np.asarray(st.open_clip(self.path.with_suffix(".mp4")).data)
+        if self.masks:
+            arrays["truth"] = np.load(self.masks)["masks"]
+        if "truth" in arrays and len(arrays["truth"]) == len(arrays["stack"]):
+            arrays["annotated"] = np.arange(len(arrays["stack"]))
+        return arrays
 
 
-def recordings(folder: Path) -> list[Recording]:
-    """All clips of a folder."""
-    return [Recording(path.stem, dict(np.load(path))) for path in sorted(folder.glob("*.npz"))]
+def recordings(folder: Path, sources: Path = SOURCES) -> list[Recording]:
+    """The clips that `sources` lists. All of its tables must have some."""
+    found = []
+    for name, source in tomllib.loads(sources.read_text("utf-8")).items():
+        if not (paths := sorted(folder.glob(source["files"]))):
+            raise SystemExit(f"{folder} has no {source['files']}, which {sources.name} lists.")
+        masks = folder / source["masks"] if "masks" in source else None
+        source = {"family": name} | source | {"weight": source.get("weight", 1) / len(paths)}
+        found += [Recording(path, source, masks) for path in paths]
+    return found
 
 
-def _distance_to(points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    clear = np.ones(shape, np.uint8)
-    clear[*points.round().astype(int).clip(0, np.array(shape) - 1).T] = 0
-    return cv2.distanceTransform(clear, cv2.DIST_L2, 5)
+def _nearest(points: np.ndarray, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """Each pixel's distance from the nearest of the (y, x) `points`, and that point's number from 1."""
+    numbers = np.zeros(shape, np.uint16)
+    numbers[*points.round().astype(int).clip(0, np.array(shape) - 1).T] = np.arange(1, len(points) + 1)
+    distance, nearest = ndi.distance_transform_edt(numbers == 0, return_indices=True)
+    return distance, numbers[*nearest]
 
 
-def _flashing(stack: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    """Which neurons vary more, over a few frames, than most of the tissue of their brightness."""
-    rows, columns = centres.round().astype(int).clip(0, np.array(stack.shape[1:]) - 1).T
+def _neurons(stack: np.ndarray, centres: np.ndarray) -> Truth:
+    """Those flash that vary more, over a few frames, than most of the tissue."""
     traces = ndi.gaussian_filter(stack.astype(np.float32), (0, 2, 2))
     traces -= traces.mean((1, 2), keepdims=True)
     slow = ndi.uniform_filter1d(traces, 4, 0).var(0) / np.diff(traces, axis=0).var(0)
-    return slow[rows, columns] > np.quantile(slow, 0.85)
+    flashes = slow[*centres.round().astype(int).clip(0, np.array(slow.shape) - 1).T] > np.quantile(slow, 0.85)
+    distance, numbers = _nearest(centres, slow.shape)
+    things = numbers * np.r_[False, flashes][numbers] * (distance < _NEURON)
+    return truth_of_things(things, np.where(distance < _NEURON + 2, DEAD | FLASHING, DEAD), FLASHING)
 
 
-def labelled(recording: Recording, points: bool) -> Labelled:
-    """What is known of each pixel: from its outlines or, with `points`, from its tracks or centres."""
-    arrays, meaning = recording.arrays, recording.meaning
+def _animals(frame: np.ndarray, median: np.ndarray, points: np.ndarray) -> Truth:
+    """Each animal is what differs from the `median` frame, next to its point, by half as much as it does."""
+    (distance, numbers), change = _nearest(points, frame.shape), frame - median
+    peaks = ndi.maximum(np.abs(change), numbers * (distance < 3), np.arange(1, len(points) + 1))
+    shown = np.r_[False, peaks > 0.5 * peaks.max()][numbers]  # one that mostly rests is in the median itself
+    change *= np.sign(change[distance < 2].sum()) / np.r_[1, peaks.clip(1e-6)][numbers]
+    parts = ndi.label((change > 0.45) & shown & (distance < _REACH))[0]
+    bodies = np.isin(parts, parts[distance < 3]) & (parts > 0)
+    unsure = (distance < _REACH) & ((change > 0.2) | (~shown & (distance < _REACH / 3)))
+    return truth_of_things(numbers * bodies, np.select([distance < 1, unsure], [THING, DEAD | THING], DEAD))
+
+
+def _outlined(meaning: str, seen: np.ndarray) -> Truth:
+    if meaning in _AREAS:
+        return truth_of_things(0 * seen, np.where(seen > 0, _AREAS[meaning], DEAD))
+    if meaning == "things":
+        return truth_of_things(ndi.label(seen)[0] if seen.dtype == bool else seen, DEAD)
+    figures = cv2.morphologyEx((seen == 1).astype(np.uint8), cv2.MORPH_CLOSE, np.ones((7, 7), np.uint8))
+    return truth_of_things(ndi.label(figures)[0] * (seen == 1), np.where(seen == 2, ANY, DEAD | FIELD))
+
+
+def labelled(recording: Recording) -> Labelled:
+    """What is known of each pixel."""
+    arrays, meaning = recording.arrays, recording.source["meaning"]
     stack = arrays["stack"]
-    shape, every = stack.shape[1:3], np.arange(len(stack))
-    outlines = dict(zip(arrays.get("annotated", ()), arrays.get("truth", ()), strict=True))
-    if meaning == "centres":
-        near, active = (
-            _distance_to(some, shape)
-            for some in (arrays["centres"], arrays["centres"][_flashing(stack, arrays["centres"])])
-        )
-        allowed = np.select([active < _NEURON, near < _NEURON + 2], [THING, DEAD | THING], DEAD).astype(np.uint8)
-        return Labelled(stack, every, lambda t: Truth(allowed, np.where(near < 2, 0, UNKNOWN).astype(np.uint8)))
-    if meaning == "tracks" or (points and "tracks" in arrays):
-        tracks = arrays["tracks"]
-
-        def distance(t: int) -> np.ndarray:
-            return _distance_to(tracks[tracks[:, 1] == t, 2:], shape)
-
-        reach = max((np.quantile(distance(t)[seen > 0], 0.995) for t, seen in outlines.items()), default=_USUAL_REACH)
+    every, nothing = np.arange(len(stack)), np.zeros(stack.shape[1:3], np.uint16)
+    if meaning in ("animals", "points"):
+        tracks, median = arrays["tracks"], np.median(stack[:: len(stack) // 25 + 1], 0).astype(np.float32)
 
         def around(t: int) -> Truth:
-            near = distance(t)
-            allowed = np.select([near < 1.5, near < reach], [THING, DEAD | THING], DEAD)
-            return Truth(allowed.astype(np.uint8), np.where(near < 1.5, 0, UNKNOWN).astype(np.uint8))
+            points = tracks[tracks[:, 1] == t, 2:]
+            if meaning == "animals":
+                return _animals(stack[t], median, points)
+            distance = _nearest(points, nothing.shape)[0]
+            return truth_of_things(nothing, np.select([distance < 2.5, distance < _REACH], [THING, DEAD | THING], DEAD))
 
-        return Labelled(stack, every, around)
-
-    def outlined(t: int) -> Truth:
-        seen = outlines.get(t, arrays["truth"][0])
-        if meaning in ("tissue", "textures"):
-            return truth_of_things(0 * seen, FIELD if meaning == "textures" else np.where(seen > 0, BEATING, DEAD))
-        return truth_of_things(seen.clip(0), np.where(seen < 0, ANY, DEAD if meaning == "cells" else DEAD | FIELD))
-
-    return Labelled(stack, every if meaning == "tissue" else arrays["annotated"], outlined)
-
-
-def varied(chance: Chance, clip: Labelled, laboratory: bool) -> Labelled:
-    """A stretch of `clip` at another size and pace, perhaps backwards, inverted, noisier, faulty or dead."""
-    step, middle = chance.pick(1, 1, 1, 2, 3 if laboratory else 1) * chance.pick(-1, 1), chance.pick(*clip.times)
-    step = step if len(clip.stack) > 12 * abs(step) else int(np.sign(step))
-    length = int(chance.scale(32, 200) if laboratory else chance.scale(16, 40))
-    if laboratory and chance.odds(0.3):  # the whole clip, as users will give it
-        step, length = int(np.sign(step)), len(clip.stack)
-    chosen = middle + step * np.arange(-length, length)
-    chosen = chosen[(chosen >= 0) & (chosen < len(clip.stack))]
-    chosen = chosen[np.sort(np.abs(chosen - middle + chance.between(-0.4, 0.4) * length).argsort()[:length])]
-    height, width = clip.stack.shape[1:3]
-    zoom = chance.pick(1, chance.scale(0.5, 1.5)) if laboratory else chance.scale(0.55, 1.15)
-    size = [round(side * zoom / 8) * 8 if zoom != 1 else side for side in (width, height)]
-    resample = cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC
-    stack = np.array([cv2.resize(clip.stack[t].astype(np.float32), size, interpolation=resample) for t in chosen])
-    if laboratory:  # a smaller field is as good a sample, and quicker
-        rows, columns = (chance.rng.integers(max(side - 1.4 * SIDE, 0) + 1) for side in stack.shape[1:3])
-    box = np.s_[rows : rows + int(1.4 * SIDE), columns : columns + int(1.4 * SIDE)] if laboratory else np.s_[:, :]
-    stack, dead = stack[:, *box], laboratory and chance.odds(0.12)
-    if stack.ndim == 4:
-        stack = stack.mean(3) if chance.odds(0.25) else stack[..., chance.rng.permutation(3)]
-    if dead:
-        stack = stack[:1].repeat(min(len(stack), 40), 0)
-    if dead or chance.odds(0.25):
-        stack = stack + chance.white(*stack.shape) * np.ptp(stack[0]) * chance.scale(0.002, 0.012)
-    stack = stack * (-1 if chance.odds(0.2) else 1)
-
-    def truth(t: int) -> Truth:
-        known = clip.truth(chosen[t]) if not dead else truth_of_things(np.zeros((height, width)), DEAD)
-        planes = (cv2.resize(plane, size, interpolation=cv2.INTER_NEAREST_EXACT) for plane in vars(known).values())
-        return Truth(*(plane[box] for plane in planes))
-
-    times = np.arange(len(stack)) if dead else np.flatnonzero(np.isin(chosen, clip.times))
-    return with_faults(chance, Labelled(np.ascontiguousarray(stack), times, truth), 3 if dead else 1.3 * laboratory)
+        return Labelled(stack, np.unique(tracks[:, 1]).astype(int), around)
+    if meaning == "neurons":
+        lasting = _neurons(stack, arrays["centres"])
+    elif meaning in ("textures", "dead"):
+        lasting = truth_of_things(nothing, DEAD if meaning == "dead" else FIELD)
+    elif meaning in ("tissue", "flow"):
+        lasting = _outlined(meaning, arrays["truth"][0])
+    else:
+        outlines = dict(zip(arrays["annotated"].tolist(), arrays["truth"], strict=True))
+        return Labelled(stack, arrays["annotated"], lambda t: _outlined(meaning, outlines[t]))
+    return Labelled(stack, every, lambda t: lasting)

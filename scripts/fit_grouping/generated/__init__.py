@@ -2,23 +2,34 @@
 
 import numpy as np
 
-from scripts.fit_grouping.generated import cells, fields, street
+from scripts.fit_grouping.generated import animals, cells, crowds, fields, outdoors, plain, street
 from scripts.fit_grouping.generated.chance import Chance
 from scripts.fit_grouping.labelled import Labelled
 
-_KINDS = {
-    cells.culture: 0.32,
-    cells.swimmers: 0.08,
-    cells.neurons: 0.04,
-    fields.tissue: 0.14,
-    fields.dead_tissue: 0.04,
-    fields.patches: 0.06,
-    fields.mosaic: 0.13,
-    street.street: 0.19,
+REALISTIC = {
+    cells.culture: 16,
+    cells.swimmers: 4,
+    cells.neurons: 4,
+    crowds.crowd: 24,
+    crowds.wound: 4,
+    animals.arena: 15,
+    animals.droplets: 1.5,
+    fields.tissue: 7,
+    fields.dead_tissue: 2.5,
+    fields.patches: 2.5,
+    fields.mosaic: 9,
+    street.street: 10,
+    outdoors.plume: 2,
+    outdoors.belt: 1,
+    outdoors.lamps: 1.5,
 }
+"""Kinds of scene, and how often each is drawn."""
+PLAIN = {plain.even: 34, plain.discs: 32, plain.flashes: 16, crowds.wound: 9, outdoors.belt: 5, outdoors.lamps: 4}
+"""The same for scenes that each show one thing purely."""
+MIXTURES = {"realistic": REALISTIC, "plain": PLAIN}
 
 
-def draw(seed: int) -> Labelled:
+def draw(chance: Chance, mixture: str) -> Labelled:
     """One scene. Brightness is in units of the noise until the camera records it."""
-    chance = Chance(seed)
-    return list(_KINDS)[chance.rng.choice(len(_KINDS), p=np.array(list(_KINDS.values())))](chance)
+    kinds, shares = list(MIXTURES[mixture]), np.array(list(MIXTURES[mixture].values()))
+    return kinds[chance.rng.choice(len(kinds), p=shares / shares.sum())](chance)

@@ -8,7 +8,7 @@ import numpy as np
 from scripts.fit_grouping.generated.camera import record
 from scripts.fit_grouping.generated.chance import SIDE, Chance, blurred, displaced
 from scripts.fit_grouping.generated.sprites import body, limb, paths, placed
-from scripts.fit_grouping.labelled import ANY, DEAD, FIELD, Labelled, truth_of_things
+from scripts.fit_grouping.labelled import ANY, DEAD, FIELD, FLASHING, Labelled, truth_of_things
 
 
 @dataclass
@@ -63,6 +63,8 @@ def ground(chance: Chance, contrast: float, frames: int, side: int = SIDE) -> np
     plane = contrast * chance.scale(0.01, 1) * chance.grain(chance.between(25, 60), side)
     if chance.odds(0.45):
         plane += contrast * chance.scale(0.02, 0.5) * chance.texture(side)
+    if chance.odds(0.12):  # agar, or the fixed pattern of a sensor
+        plane += min(contrast * 0.15, chance.scale(0.5, 4)) * chance.grain(chance.scale(0.3, 1.5), side)
     if chance.odds(0.15):  # the wall of a well
         plane += contrast * chance.between(-1.5, 1.5) * (chance.grain(50, side) * chance.scale(5, 60)).clip(-1, 1)
     stack = np.repeat(plane[None], frames, 0)
@@ -83,8 +85,8 @@ def ground(chance: Chance, contrast: float, frames: int, side: int = SIDE) -> np
 
 def culture(chance: Chance) -> Labelled:
     """Round, spread or thin bodies that creep, swim or only churn. Some or all may be dead."""
-    frames, optics = int(chance.scale(12, 70)), _optics(chance)
-    radius = chance.scale(9, 32) if optics.relief.any() else chance.scale(2.4, chance.pick(7, 18))
+    frames, optics = int(chance.scale(6, 44)), _optics(chance)
+    radius = chance.scale(5, 32) if optics.relief.any() else chance.scale(2.2, chance.pick(7, 24))
     arms = chance.pick(0, 0, 0, 1, 2, 2, 2, 4) if radius < 10 and optics.texture else 0
     length, reach = (
         chance.pick(1, 1.3, 1.5, chance.between(1, 4 if radius < 7 else 2)),
@@ -96,22 +98,22 @@ def culture(chance: Chance) -> Labelled:
             * SIDE**2
             / (4 * radius**2 * length),
             1,
-            55,
+            36,
         )
     )
     count = min(count, int(2 + 1.2e4 / (radius * reach) ** 2)) if arms else count
     radii = radius * np.exp(chance.between(0, 0.25) * chance.white(count))
-    dead = chance.rng.random(count) < chance.pick(0, 0, 0, 0.15, 0.15, 0.5, 1)
+    dead = chance.rng.random(count) < chance.pick(0, 0, 0, 0, 0, 0, 0, 0.15, 0.15, 0.4, 1)
     speed, churn = chance.scale(chance.pick(1.5 / frames, 0.5), 6), chance.pick(0, 1, 1) * chance.scale(0.03, 2)
     churn = chance.scale(0.3, 2.5) if optics.relief.any() else churn
     speeds = speed * np.exp(chance.between(0, 0.7) * chance.white(count)) * ~dead
     places, angles = paths(chance, frames, radii * length**0.5, speeds)
     contrast, spread = chance.scale(3, chance.pick(15, 40, 300)), chance.pick(0, 0.3, chance.between(0, 1.2))
     contrasts = np.maximum(contrast * np.exp(spread * chance.white(count)), 2.5)
-    travel = chance.heading(chance.scale(0.3, 3)) * chance.odds(0.1)
+    travel = chance.heading(chance.scale(0.45, 3)) * chance.odds(0.06)
     stack = ground(chance, min(contrast, 3 * contrasts.min()), frames)
     if travel.any():
-        texture = chance.texture(2 * SIDE) * contrast * chance.between(0.08, 0.35)
+        texture = chance.texture(2 * SIDE) * contrast * chance.between(0.13, 0.35)
         stack = np.array([displaced(texture, *(SIDE / 2 - travel * (t - frames / 2))) for t in range(frames)])
         dead[:] = False
     things, front = np.zeros(stack.shape, np.int16), np.zeros(stack.shape, np.float32)
@@ -144,7 +146,9 @@ def culture(chance: Chance) -> Labelled:
     def truth(t: int):
         return truth_of_things(things[t].clip(0), FIELD if travel.any() else DEAD)
 
-    return record(chance, Labelled(stack, np.arange(frames), truth), codec=0.2, faults=3 if dead.all() else 1)
+    return record(
+        chance, Labelled(stack, np.arange(frames), truth), codec=0.2, faults=3 if dead.all() else 1, stage=True
+    )
 
 
 def swimmers(chance: Chance) -> Labelled:
@@ -157,8 +161,8 @@ def swimmers(chance: Chance) -> Labelled:
     radii = np.full(count, chance.scale(1.2, 2.5) if chance.odds(0.55) else chance.scale(2.2, 7))
     length = chance.scale(5, 22) if radii[0] < 2.2 or chance.odds(0.2) else 0
     places, angles = paths(chance, frames, radii + length / 2, np.full(count, chance.scale(0.15, 5)))
-    travel, texture = chance.heading(chance.scale(0.3, 2)) * chance.odds(0.45), chance.texture(2 * SIDE)
-    texture *= abs(contrast) * chance.between(0.05 * travel.any(), 0.3)
+    travel, texture = chance.heading(chance.scale(0.45, 2)) * chance.odds(0.45), chance.texture(2 * SIDE)
+    texture *= abs(contrast) * chance.between(0.12 * travel.any(), 0.3)
     stack = np.array([displaced(texture, *(SIDE / 2 - travel * (t - frames / 2))) for t in range(frames)])
     half, things = int(length + radii[0]) + 3, np.zeros(stack.shape, np.int16)
     grid = np.indices((2 * half + 1,) * 2, np.float32) - half
@@ -175,10 +179,10 @@ def swimmers(chance: Chance) -> Labelled:
 
 def neurons(chance: Chance) -> Labelled:
     """Still cells in heavy noise, of which some flash. Those are things throughout, also while they rest."""
-    frames, radius = int(chance.scale(70, 240)), chance.scale(2.8, 9)
+    frames, radius = int(chance.scale(30, 170)), chance.scale(2.8, 13)
     count, level, ring = (
         int(chance.scale(0.03, 0.3) * SIDE**2 / (4 * radius**2)) + 1,
-        chance.scale(0.5, 6),
+        chance.scale(0.5, chance.pick(5, 30)),
         chance.odds(0.5),
     )
     radii = radius * np.exp(0.12 * chance.white(count))
@@ -200,6 +204,7 @@ def neurons(chance: Chance) -> Labelled:
         glow = (np.exp(-since.clip(0) / 4) * (since >= 0)).sum(1).astype(np.float32) * chance.scale(1, 12)
         stack[:, y : y + 9, x : x + 9] += glow[:, None, None] * blurred(twig, 0.8)
     things, unsure = np.zeros((SIDE, SIDE), np.int16), np.zeros((SIDE, SIDE), bool)
+    focus = chance.scale(0.7, 0.5 + radius / 3)
     decay, active, times = chance.scale(1.5, 15), chance.between(0.1, 1), np.arange(frames)[:, None]
     for n in range(count):
         if not (
@@ -207,8 +212,8 @@ def neurons(chance: Chance) -> Labelled:
         ):
             continue
         box, depth = found[0], found[1][..., 0]
-        boost = chance.scale(1, 3) * 3 / level if crowded else 1
-        shape = blurred((depth + 0.5).clip(0, 1) * (1 - ring * 0.7 * (depth / radii[n] * 3 - 1).clip(0, 1)), 0.8)
+        boost = max(chance.scale(1, 3) * 3 / level, 1) if crowded else 1
+        shape = blurred((depth + 0.5).clip(0, 1) * (1 - ring * 0.7 * (depth / radii[n] * 3 - 1).clip(0, 1)), focus)
         since = times - chance.rng.uniform(0, frames - 2, 1 + chance.rng.poisson(frames / 50))
         glow = (
             (np.exp(-since.clip(0) / decay) * (since >= 0)).sum(1) * level * chance.scale(0.5, 4) * chance.odds(active)
@@ -218,5 +223,5 @@ def neurons(chance: Chance) -> Labelled:
         strength = glow.std() * radii[n] * frames**0.25
         things[box][depth > 0] = (n + 1) * (strength > 8 * (1 + crowded))
         unsure[box] |= (depth > 0) & (3 + 4 * crowded < strength <= 8 * (1 + crowded))
-    truth = truth_of_things(things, np.where(unsure, ANY, DEAD))
+    truth = truth_of_things(things, np.where(unsure, ANY, DEAD), FLASHING)
     return record(chance, Labelled(stack, np.arange(frames), lambda t: truth), codec=0, faults=0.5)

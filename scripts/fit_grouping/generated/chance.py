@@ -12,10 +12,12 @@ def blurred(picture: np.ndarray, sigma: float) -> np.ndarray:
     return cv2.GaussianBlur(picture, (0, 0), sigma) if sigma > 0.3 else picture
 
 
-def displaced(picture: np.ndarray, dy: np.ndarray | float, dx: np.ndarray | float) -> np.ndarray:
+def displaced(
+    picture: np.ndarray, dy: np.ndarray | float, dx: np.ndarray | float, order: int = cv2.INTER_CUBIC
+) -> np.ndarray:
     """A frame's worth of `picture`, read at each pixel plus (dy, dx) and repeated beyond its edges."""
     rows, columns = (Y + dy).astype(np.float32), (X + dx).astype(np.float32)
-    return cv2.remap(picture, columns, rows, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT)
+    return cv2.remap(picture, columns, rows, order, borderMode=cv2.BORDER_REFLECT)
 
 
 class Chance:

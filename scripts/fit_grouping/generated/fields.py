@@ -90,7 +90,7 @@ def mosaic(chance: Chance) -> Labelled:
     kinds, where = [chance.pick(*names) for _ in range(count)], parts(chance, count)
     if count == 1 and kinds[0] == "sway":  # a whole view that sways is a vibration
         kinds = ["flow"]
-    if shared is not None and chance.odds(0.15):  # a thing that nothing shows until it moves
+    if shared is not None and chance.odds(0.12):  # a thing that nothing shows until it moves
         kinds, where, count = ["still"], 0 * where, 1
     if count == 2 and chance.odds(0.4):
         where = (np.hypot(Y - SIDE / 2, X - SIDE / 2) < chance.between(22, 75)).astype(int)
@@ -122,16 +122,18 @@ def mosaic(chance: Chance) -> Labelled:
 
 
 def dead_tissue(chance: Chance) -> Labelled:
-    """One frame of a tissue, in a recording with many faults. Steadying leaves a little of each at sharp edges."""
-    picture, frames = tissue(chance).stack[0].astype(np.float32), int(chance.scale(16, 60))
-    picture *= chance.scale(40, 400) / np.ptp(picture)
+    """A still tissue, in a recording with many faults. Steadying leaves a little of each at sharp edges."""
+    height, frames = chance.grain(chance.scale(14, 50)) + chance.between(-1, 2.5), int(chance.scale(8, 50))
+    inside = blurred((height * 20).clip(0, 1), chance.between(0, 1.5))
+    picture = ground(chance, 1, 1)[0] + inside * (chance.between(-4, 4) + chance.scale(0.15, 1) * chance.texture())
+    picture *= chance.scale(5, 400) / np.ptp(picture)
     truth = truth_of_things(np.zeros(picture.shape), DEAD)
-    return record(chance, Labelled(picture[None].repeat(frames, 0), np.arange(frames), lambda t: truth), 0.05, 3.5)
+    return record(chance, Labelled(picture[None].repeat(frames, 0), np.arange(frames), lambda t: truth), 0.25, 3.5)
 
 
 def patches(chance: Chance) -> Labelled:
     """A long clip in which a few sharply bounded areas sway, twitch or flicker, perhaps very slowly."""
-    frames, contrast, picture = int(chance.scale(40, 260)), chance.scale(5, 80), chance.texture(2 * SIDE)
+    frames, contrast, picture = int(chance.scale(24, 170)), chance.scale(5, 80), chance.texture(2 * SIDE)
     stack = np.repeat(contrast * picture[None, SIDE // 2 : -SIDE // 2, SIDE // 2 : -SIDE // 2], frames, 0)
     classes = np.full((SIDE, SIDE), DEAD)
     for _ in range(chance.pick(1, 2)):
@@ -164,7 +166,7 @@ def _cilia(chance: Chance, frames: int, depth: np.ndarray) -> Iterator[np.ndarra
 
 def tissue(chance: Chance) -> Labelled:
     """A strip or sheet that contracts, a fringe of cilia on a still body, or vessels with blood in them."""
-    frames, contrast = int(chance.scale(20, 120)), chance.scale(5, 200)
+    frames, contrast = int(chance.scale(14, 90)), chance.scale(5, 200)
     height = chance.grain(chance.scale(14, 50)) + chance.pick(0, 0, 0, 1.2) + chance.between(-1, 0.4)
     depth = height / np.hypot(*np.gradient(height)).mean()
     inside = blurred((depth + 0.5).clip(0, 1), chance.between(0, 1.5))

@@ -10,7 +10,7 @@ from scripts.fit_grouping.generated.sprites import body, placed
 from scripts.fit_grouping.labelled import DEAD, FIELD, Labelled, truth_of_things
 
 
-def _surface(chance: Chance, side: int, colours: int, smallest: float) -> np.ndarray:
+def surface(chance: Chance, side: int, colours: int, smallest: float) -> np.ndarray:
     """Patches of colour, with fine texture on some of them."""
     rough = (chance.grain(side / 8, side) + chance.between(-0.5, 1.5)).clip(0.05, 1) * chance.scale(0.1, 0.7)
     return chance.leaves(side, colours, smallest) + (rough * chance.texture(side))[..., None]
@@ -22,14 +22,14 @@ def _read(picture: np.ndarray, dy: np.ndarray, dx: np.ndarray) -> np.ndarray:
 
 def street(chance: Chance) -> Labelled:
     """People, animals and cars, with their shadows, behind posts and before water or leaves."""
-    frames, colours, contrast = int(chance.scale(10, 36)), chance.pick(1, 3, 3), chance.scale(12, 70)
+    frames, colours, contrast = int(chance.scale(8, 26)), chance.pick(1, 3, 3), chance.scale(12, 70)
     times, moving = np.arange(frames) - frames / 2, chance.odds(0.65)
-    pan = chance.heading(chance.scale(0.4, 12)) * (chance.between(0.1, 1), 1) * moving
+    pan = chance.heading(chance.scale(0.4, 9)) * (chance.between(0.1, 1), 1) * moving
     view = np.cumsum(pan + moving * chance.scale(0.05, 1) * chance.wander(frames, chance.scale(1, 8), 2), 0)
     view -= view[frames // 2]
     zoom = moving * chance.pick(0, chance.between(-0.01, 0.01))
     nearness = 1 + chance.pick(0, 0.05, chance.between(0, 0.3)) * (chance.grain(45) + 3 * (Y / SIDE - 0.5).clip(0))
-    far = _surface(chance, 2 * SIDE, colours, chance.scale(2, 8))
+    far = surface(chance, 2 * SIDE, colours, chance.scale(2, 8))
 
     def offsets(t: int, near: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
         dy, dx = (SIDE / 2 + near * view[t, k] + zoom * times[t] * (axis - SIDE / 2) for k, axis in enumerate((Y, X)))
@@ -53,7 +53,7 @@ def street(chance: Chance) -> Labelled:
         poses = body(
             chance, radius, chance.between(1, 2.4), arms, chance.between(1.7, 3), chance.between(0.2, 0.6), 0.5
         )
-        coat = _surface(chance, max(len(poses), 24), colours, chance.scale(1.5, 8))[: len(poses), : len(poses)]
+        coat = surface(chance, max(len(poses), 24), colours, chance.scale(1.5, 8))[: len(poses), : len(poses)]
         coat = coat * chance.scale(0.2, 1.2) + chance.rng.normal() + 0.4 * chance.white(colours)
         sprite, followed = np.dstack([poses, coat.astype(np.float32)]), moving and chance.odds(0.6)
         own = chance.heading(chance.scale(0.25, 6))
@@ -80,7 +80,7 @@ def street(chance: Chance) -> Labelled:
             cv2.line(posts, (x, 2 * SIDE), top, 1, int(chance.scale(2, 16)))
         bushes = chance.grain(chance.scale(8, 25), 2 * SIDE) + 0.2 * chance.grain(2, 2 * SIDE)
         posts = np.maximum(posts, bushes + np.linspace(-1, 1, 2 * SIDE)[:, None] > 1.4)
-        sprite = np.dstack([blurred(posts, 0.7), _surface(chance, 2 * SIDE, colours, 3)])
+        sprite = np.dstack([blurred(posts, 0.7), surface(chance, 2 * SIDE, colours, 3)])
         for t in range(frames):
             values = _read(sprite, *offsets(t, near))
             stack[t] += values[..., :1] * (values[..., 1:] - stack[t])

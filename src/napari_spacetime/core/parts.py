@@ -1,7 +1,8 @@
 """Matching a clip with a result or labels that cover only a part of it, or cover it more coarsely."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,8 @@ class Placed:
     geometry: Geometry
     ignored: tuple[int, ...] = ()
     """Labels that count as 0."""
+    result: Any = field(default=None, kw_only=True)
+    """The result that they belong to, if any."""
 
     def on(self, clip: Clip) -> tuple[Clip, Volume]:
         """The part of `clip` that the labels cover, and the label at the centre of each of its pixels."""

@@ -36,14 +36,16 @@ def give_pixels(masks: Masks, spots: Spots, rows: Rows, fill: int, whole: bool) 
     """The runs and the pieces of some rows. Gaps of up to `fill` frames are filled, and if `whole`, every frame."""
     track, spot, confidence, frame = _with_gaps(rows, spots.frame[rows.spot], fill, len(masks.counts) * whole)
     alone = (spot >= 0) & (np.bincount(rows.spot, minlength=len(spots.frame))[spot] == 1)
-    others = np.flatnonzero(~alone)
+    others, starts = np.flatnonzero(~alone), offsets(masks.run_counts)
+    if not len(others):
+        spans, measures = np.c_[starts[spot], starts[spot + 1]], masks.measures[:, : X + 1][spot]
+        return masks.runs, Pieces(track, frame, spot, confidence, spans, measures)
     expected, source, distance = _expected(spots, track, spot, frame, alone, others)
     missing = np.flatnonzero(spot[others] < 0)
     lost = expected.take(missing)
     host = nearest(spots, lost.frame, lost.y, lost.x, 1)[:, 0]
     spot[others[missing]] = np.where((host >= 0) & (separation(lost, spots.take(host)) < _INSIDE), host, -1)
 
-    starts = offsets(masks.run_counts)
     spans, measures = np.c_[starts[spot], starts[spot + 1]], masks.measures[:, : X + 1][spot]
     filled = spot[others] < 0
     moved = _moved(masks, spots, starts, source[filled], expected.take(filled))
@@ -64,8 +66,6 @@ def give_pixels(masks: Masks, spots: Spots, rows: Rows, fill: int, whole: bool) 
         measures[changed[counts > 0]] = measure(new, counts[counts > 0], masks.shape[1])[:, : X + 1]
         runs.append(new)
     pieces = Pieces(track, frame, spot, confidence, spans, measures)
-    if not len(others):
-        return masks.runs, pieces
     return np.concatenate(runs), Pieces(*(values[measures[:, AREA] > 0] for values in pieces))
 
 

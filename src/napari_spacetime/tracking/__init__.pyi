@@ -1,0 +1,2 @@
+from .result import Tracks as Tracks
+from .run import track as track

@@ -61,6 +61,7 @@ nav:
   - Methods:
       - methods/energy.md
       - methods/grouping.md
+      - The published grouping: methods/paper.md
       - methods/discovery.md
       - methods/measuring.md
       - methods/follow.md

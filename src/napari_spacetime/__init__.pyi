@@ -29,3 +29,5 @@ from .measuring import velocity as velocity
 from .signals.energy import CHANNELS as CHANNELS
 from .signals.energy import Energy as Energy
 from .signals.energy import oriented_energy as oriented_energy
+from .tracking import Tracks as Tracks
+from .tracking import track as track

@@ -14,6 +14,9 @@ contributions:
     - id: napari-spacetime.discovery
       title: Discover objects
       python_name: napari_spacetime.widgets.discovery:DiscoveryWidget
+    - id: napari-spacetime.tracking
+      title: Track cells and animals
+      python_name: napari_spacetime.widgets.tracking:TrackingWidget
     - id: napari-spacetime.measure
       title: Measure beats, flow and tracks
       python_name: napari_spacetime.widgets.measure:MeasureWidget
@@ -70,6 +73,7 @@ contributions:
     - {command: napari-spacetime.energy, display_name: Energy, tabify: true}
     - {command: napari-spacetime.grouping, display_name: Grouping, tabify: true}
     - {command: napari-spacetime.discovery, display_name: Discovery, tabify: true}
+    - {command: napari-spacetime.tracking, display_name: Track cells, tabify: true}
     - {command: napari-spacetime.measure, display_name: Measure, tabify: true}
     - {command: napari-spacetime.annotate, display_name: Annotate, tabify: true}
     - {command: napari-spacetime.score, display_name: Score, tabify: true}
@@ -80,6 +84,8 @@ contributions:
     napari/layers/segment:
       - command: napari-spacetime.grouping
       - command: napari-spacetime.discovery
+    napari/layers/track:
+      - command: napari-spacetime.tracking
     napari/layers/annotate:
       - command: napari-spacetime.annotate
     napari/layers/measure:

@@ -56,8 +56,8 @@ class Tool:
     """The share of a command's time that passes before saving starts, for the progress bar."""
     needs_fps: bool = False
     """Whether it cannot run without a frame rate."""
-    takes_labels: bool = False
-    """Whether its function is told what to measure, as `labels`."""
+    takes_labels: str = ""
+    """The keyword by which its function is given labels, if it is."""
 
 
 @dataclass(frozen=True)
@@ -85,12 +85,13 @@ class Kind:
 
 EXPORT_FORMATS = {
     **dict.fromkeys(("png", "cutouts", "movers", "dataset", "mot", "ctc"), ""),
+    "geff": ".geff",
     **dict.fromkeys(("tiff", "mean", "steadied"), ".tif"),
-    **dict.fromkeys(("csv", "traces", "beats"), ".csv"),
+    **dict.fromkeys(("csv", "spots", "traces", "beats"), ".csv"),
     **{"coco": ".json", "rois": ".zip", "mp4": ".mp4", "figure": ".png", "svg": ".svg"},
 }
-"""Each format's suffix. Those without one are folders. A suffix alone means the first format that has it."""
-_PLAINLY_NAMED = ("tiff", "csv", "coco", "mp4", "svg")
+"""Each format's suffix. Those without one are folders, as GEFF is. A suffix alone means the first format that has it."""
+_PLAINLY_NAMED = ("tiff", "csv", "coco", "mp4", "svg", "geff")
 _SHOWS = ("figure", "svg", "mp4")
 
 KINDS = {
@@ -118,7 +119,7 @@ KINDS = {
         result="grouping:Grouping",
         report="io.showing.reports:GroupingReport",
         contents="io.exports.contents:of_grouping",
-        exports=("tiff", "png", "coco", "csv", "dataset", "mot", "ctc", "rois", *_SHOWS),
+        exports=("tiff", "png", "coco", "csv", "dataset", "mot", "ctc", "geff", "rois", *_SHOWS),
         layers="actions.appearance:grouping_layers",
         nouns=("labels", "regions table"),
         tool=Tool(
@@ -211,14 +212,35 @@ KINDS = {
             stored_bytes=0.1,
             saving_seconds=1e-8,
             finding_share=0.85,
-            takes_labels=True,
+            takes_labels="labels",
+        ),
+    ),
+    "tracks": Kind(
+        result="tracking:Tracks",
+        report="io.showing.tracks:TracksReport",
+        layers="actions.tracking:tracks_layers",
+        contents="io.exports.contents:of_tracks",
+        exports=("tiff", "png", "coco", "csv", "spots", "dataset", "mot", "ctc", "geff", "rois", *_SHOWS),
+        usual_exports=("csv", "spots"),
+        nouns=("labels", "lineage"),
+        tool=Tool(
+            function="tracking:track",
+            settings="settings.tracking:TrackingSettings",
+            estimate="tracking.run:estimate",
+            action="track_masks",
+            command="track",
+            purpose="Link masks into tracks, with their divisions.",
+            stored_bytes=0.3,
+            saving_seconds=5e-9,
+            finding_share=0.7,
+            takes_labels="masks",
         ),
     ),
     "annotation": Kind(
         result="annotation:Annotation",
         report="io.showing.reports:AnnotationReport",
         contents="io.exports.contents:of_annotation",
-        exports=("tiff", "png", "coco", "csv", "dataset", "mot", "ctc", "rois", *_SHOWS),
+        exports=("tiff", "png", "coco", "csv", "dataset", "mot", "ctc", "geff", "rois", *_SHOWS),
     ),
     "layer": Kind(result="io.store.layer:SavedLayer"),
 }

@@ -13,3 +13,4 @@ from .tools import compute_energy as compute_energy
 from .tools import discover_objects as discover_objects
 from .tools import group_regions as group_regions
 from .tools import set_granularity as set_granularity
+from .tracking import track_masks as track_masks

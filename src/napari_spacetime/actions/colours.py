@@ -1,6 +1,11 @@
 """One colour code for the energy layers, the overview and the charts: hue is direction, and other kinds are pale."""
 
-from napari_spacetime.io.showing.colours import heading_colours, to_hex
+from typing import Any
+
+import numpy as np
+from napari.utils.colormaps import Colormap
+
+from napari_spacetime.io.showing.colours import REGION_COLOURS, heading_colours, to_hex
 
 _PALE = {
     "static": "#505a66",
@@ -23,3 +28,13 @@ def direction_colour(degrees: float) -> str:
 def colour_of(name: str) -> str:
     """The colour of a channel, or of a kind of region other than motion."""
     return direction_colour(DIRECTIONS[name]) if name in DIRECTIONS else _PALE[name]
+
+
+def track_colours(labels: np.ndarray) -> dict[str, Any]:
+    """Keywords of a Tracks layer that give each vertex the colour that its label has in a Labels layer."""
+    cycle = list(REGION_COLOURS[1:])
+    features, colormaps = (
+        {"colour": ((labels - 1) % len(cycle) + 0.5) / len(cycle)},
+        {"colour": Colormap(cycle, interpolation="zero")},
+    )
+    return {"features": features, "color_by": "colour", "colormaps_dict": colormaps, "blending": "translucent"}

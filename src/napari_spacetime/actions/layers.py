@@ -117,6 +117,21 @@ def layer_data(
     return data, keywords, layer_type
 
 
+def marks_data(
+    make: Make, layer_type: str, points: np.ndarray, role: str, shape: tuple[int, ...], **style: Any
+) -> LayerData:
+    """A Vectors or Tracks layer. `points` ends in (t, y, x), and goes onto the axes that the clip's layer has."""
+    _, keywords, _ = spec = make(layer_type, np.broadcast_to(np.uint8(0), shape), role=role, **style)
+    del keywords["multiscale"]
+    tag = spec_tag(spec)
+    if len(keywords["scale"]) == 2:  # the same in every frame
+        tag.data = data = points[points[:, 0, 0] == 0, :, 1:]
+        return data, keywords, layer_type
+    data = np.stack(tag.axes.index(*np.moveaxis(points[..., -3:], -1, 0)), -1)
+    tag.data = data = np.concatenate([points[..., :-3], data], -1)
+    return data, keywords, layer_type
+
+
 def tag_in(data: Any, metadata: dict[str, Any]) -> Tag | None:
     """`tag_of`, for a layer that is given as data and metadata."""
     tag = metadata.get(_KEY)

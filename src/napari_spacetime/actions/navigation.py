@@ -11,6 +11,9 @@ from napari_spacetime.actions.layers import tag_of
 from napari_spacetime.actions.source import unwrap
 from napari_spacetime.core.clip import Geometry
 
+_IN_VIEW = 0.45
+"""A point within this share of the canvas from its middle is in plain view."""
+
 
 def _axes(layer: Layer, axes: Axes | None) -> Axes:
     tag = tag_of(layer)
@@ -57,6 +60,16 @@ def go_to_frame(viewer: ViewerModel, layer: Layer, frame: int, axes: Axes | None
     axes = _axes(layer, axes)
     within = int(np.clip(frame, 0, layer_shape(layer)[axes.time] - 1))
     go_to_index(viewer, layer, {**dict(axes.fixed), axes.time: within})
+
+
+def centre_on(viewer: ViewerModel, layer: Layer, place: Sequence[float] | np.ndarray) -> None:
+    """Go to the frame of a layer's (t, y, x), and put that point in the middle of the view, unless it is near that."""
+    axes, camera = _axes(layer, None), viewer.scene.camera
+    go_to_frame(viewer, layer, round(place[0]))
+    world = np.array(layer.data_to_world(axes.index(*place))) * world_per_unit(viewer, layer)
+    point = world[np.array(viewer.dims.displayed[-2:]) - viewer.dims.ndim]
+    if (np.abs(point - camera.center[-2:]) * camera.zoom > _IN_VIEW * np.array(viewer.canvas.size)).any():
+        camera.center = (*camera.center[:-2], *point)
 
 
 def index_in_view(viewer: ViewerModel, layer: Layer) -> np.ndarray:

@@ -33,7 +33,7 @@ _PAINTING = ".painting"
 
 def is_correctable(result: Any) -> bool:
     """Whether users correct this kind of result by hand, which no rerun would bring back."""
-    return result.kind == "discovery"
+    return result.kind in ("discovery", "tracks")
 
 
 def view_of(source: LayerSource) -> dict[str, Any]:
@@ -111,12 +111,14 @@ class _Snapshot(Result):
     def __init__(self, result: Result, source: LayerSource) -> None:
         self.result, self.geometry = result, result.geometry
         vars(self)["kind"] = result.kind
-        self.needs_clip = is_correctable(result) and source.path is not None and source.channel is not None
+        self.needs_clip = result.kind == "discovery" and source.path is not None and source.channel is not None
         self.history = History(edited=result.history.edited, view=view_of(source))
 
     def to_record(self) -> Record:
         """A discovery's series of frames take long to write, so they are left blank if its clip can bring them back."""
         record = self.result.to_record()
+        if self.kind == "tracks":  # its labels are there only for other programs
+            return replace(record, arrays={name: array for name, array in record.arrays.items() if not array.labels})
         if not self.needs_clip:
             return record
         arrays = {

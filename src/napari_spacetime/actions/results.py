@@ -94,7 +94,7 @@ def _shown(viewer: ViewerModel, result: Any) -> tuple[dict[str, Layer], LayerSou
 def replace_result(viewer: ViewerModel, old: Any, new: Result) -> list[Layer]:
     """Show one result in the layers of another. Layers that were painted on are kept, and hidden.
 
-    From then on, a rerun leaves the layers of a discovery alone, and it survives a crash until it is saved.
+    From then on, a rerun leaves the layers of a discovery or of tracks alone, and they survive a crash until saved.
 
     Parameters
     ----------

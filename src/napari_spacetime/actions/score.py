@@ -18,6 +18,7 @@ from napari_spacetime.core.clip import Clip, as_clip
 from napari_spacetime.core.progress import Progress, silent
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.evaluation.labelling import Labelling, as_labelling
+from napari_spacetime.tracking.given import parents_in
 
 BOUNDARY_COLOURS = {"matched": "#35e0a1", "missed": "#ffd21f", "spurious": "#ff4fd8"}
 """In the order of the boundary map's values."""
@@ -45,7 +46,7 @@ def _read(layer: Layer, role: str) -> tuple[Labelling, LayerSource]:
     kind = getattr(tag.result, "kind", None)
     if kind == "annotation" or (kind == "discovery" and tag.role == "objects" and not is_painted(tag)):
         return as_labelling(tag.result, role), tag.source
-    return Labelling(tag.volume, tag.geometry), tag.source
+    return Labelling(tag.volume, tag.geometry, parents=parents_in(tag.result)), tag.source
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,6 +9,7 @@ import numpy as np
 from napari_spacetime.core.clip import Geometry
 from napari_spacetime.core.lazy import Volume
 from napari_spacetime.errors import SpacetimeError
+from napari_spacetime.tracking.given import parents_in
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,8 @@ class Labelling:
     present: np.ndarray | None = None
     covered: np.ndarray | None = None
     """(t,) bool: the frames that it says anything about. None means all."""
+    parents: Mapping[int, int] = field(default_factory=dict)
+    """The mother of each label that has one."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -68,7 +71,8 @@ def _convert(thing: Any, role: str) -> Labelling:
         annotated = np.ones(present.shape[1], bool)
     names = names if isinstance(names, Mapping) else dict(enumerate(names, 1))
     geometry, masks, covered = (_first(thing, name) for name in ("geometry", "masks", "covered"))
-    return Labelling(labels, geometry, annotated, names, masks, present, covered)
+    parents = _first(thing, "parents") or parents_in(thing)
+    return Labelling(labels, geometry, annotated, names, masks, present, covered, parents)
 
 
 def _first(thing: Any, *names: str) -> Any:

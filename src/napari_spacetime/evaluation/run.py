@@ -110,7 +110,7 @@ def score(
     shared: overlap.Overlap = Counter()
     identities = tracking.Identities()
     for (frame, labels, true_labels), matches, voxels in _measure(pair, radius, span(progress, 0, 0.7)):
-        identities.add(voxels)
+        identities.add(voxels, frame)
         total += matches
         shared.update(voxels)
         rows.append((frame, matches.precision, matches.recall, matches.f, overlap.adjusted_rand_index(voxels)))
@@ -129,6 +129,8 @@ def score(
     tables["frames"][["davis_j", "davis_f"]] = [values for block in blocks for values in block]
     summary |= {name: float(tables["frames"][name].mean()) for name in ("davis_j", "davis_f")}
     summary["idf1"] = identities.idf1
+    if pair.truth.labelling.parents:
+        summary["division_f1"] = identities.division_f1(pair.result.labelling.parents, pair.truth.labelling.parents)
     scored = tables["frames"].frame.to_numpy()
     if has_objects:
         if true_masks:

@@ -20,6 +20,7 @@ TITLES = {
     "davis_j": "DAVIS J",
     "davis_f": "DAVIS F",
     "idf1": "IDF1",
+    "division_f1": "Division F1",
     "objects_found": "Objects found",
     "objects_missed": "Objects missed",
     "objects_spurious": "Objects spurious",
@@ -46,8 +47,8 @@ class Scores:
     """
 
     summary: dict[str, float]
-    """frames, precision, recall, f, ari, mean_iou, davis_j, davis_f and idf1; for a discovery also the counts of
-    objects, mask_iou and timing_error."""
+    """frames, precision, recall, f, ari, mean_iou, davis_j, davis_f and idf1; division_f1 if the truth has a lineage
+    with divisions; for a discovery also the counts of objects, mask_iou and timing_error."""
     tables: "dict[str, pd.DataFrame]"
     """"labels" has a row per true label, "frames" one per annotated frame, and "objects" one per true object."""
     boundaries: Volume

@@ -1,10 +1,11 @@
-"""The scores that video segmentation and tracking quote: DAVIS's J and F, and IDF1.
+"""The scores that video segmentation and tracking quote: DAVIS's J and F, IDF1, and the F1 of divisions.
 
 J and F are those of Perazzi et al. (2016), and IDF1 is that of Ristani et al. (2016), on masks.
 """
 
 import math
 from collections import Counter
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -15,6 +16,8 @@ _TOLERANCE = 0.008
 """DAVIS's matching distance for contours, as a share of the frame's diagonal."""
 _DETECTED = 0.5
 """The IoU from which a found mask is the true one of its frame."""
+_DIVISION_FRAMES = 2
+"""How early or late a division may be found. People, too, disagree on the frame in which one cell becomes two."""
 
 
 def _assigned(worth: Counter[tuple[int, int]]) -> dict[int, int]:
@@ -47,9 +50,12 @@ class Identities:
         self._found: Counter[int] = Counter()
         self._ious: Counter[tuple[int, int]] = Counter()
         self._hits: Counter[tuple[int, int]] = Counter()
+        self._firsts: tuple[dict[int, int], dict[int, int]] = {}, {}
+        self._matched: dict[tuple[int, int], int] = {}
+        """The first frame in which a true and a found label match."""
 
-    def add(self, overlap: Overlap) -> None:
-        """Count one frame."""
+    def add(self, overlap: Overlap, frame: int = 0) -> None:
+        """Count one frame. Frames come in order."""
         true: Counter[int] = Counter()
         found: Counter[int] = Counter()
         for (label, match), pixels in overlap.items():
@@ -61,6 +67,9 @@ class Identities:
                 self._ious[label, match] += iou  # type: ignore[assignment]
                 if iou >= _DETECTED:
                     self._hits[label, match] += 1
+                    self._matched.setdefault((label, match), frame)
+        for firsts, labels in zip(self._firsts, (true, found), strict=True):
+            firsts.update(dict.fromkeys(labels.keys() - firsts.keys(), frame))
         self._true.update(true.keys() - {0})
         self._found.update(found.keys() - {0})
 
@@ -70,10 +79,36 @@ class Identities:
         masks = self._true.total() + self._found.total()
         return 2 * sum(self._hits[pair] for pair in _assigned(self._hits).items()) / masks if masks else math.nan
 
+    def division_f1(self, parents: Mapping[int, int], true_parents: Mapping[int, int]) -> float:
+        """The share of all true and found divisions that match: in time, in the mother, and in both daughters."""
+        true, found = _divisions(true_parents, self._firsts[0]), _divisions(parents, self._firsts[1])
+        hits: Counter[tuple[int, int]] = Counter()
+        for mother, match in self._matched:
+            if mother in true and match in found:
+                (frame, a, b), (found_frame, c, d) = true[mother], found[match]
+                pairings = [[(a, c), (b, d)], [(a, d), (b, c)]]
+                if abs(frame - found_frame) <= _DIVISION_FRAMES and any(map(self._start_together, pairings)):
+                    hits[mother, match] = 1
+        return 2 * len(_assigned(hits)) / (len(true) + len(found)) if true or found else math.nan
+
+    def _start_together(self, pairs: list[tuple[int, int]]) -> bool:
+        """Whether each true and found label match soon after both have started."""
+        starts = (max(self._firsts[0][label], self._firsts[1][match]) + _DIVISION_FRAMES for label, match in pairs)
+        return all(self._matched.get(pair, math.inf) <= start for pair, start in zip(pairs, starts, strict=True))
+
     @property
     def partners(self) -> dict[int, int | None]:
         """For each true label, the found one that it is scored against."""
         return dict.fromkeys(self._true) | _assigned(self._ious)
+
+
+def _divisions(parents: Mapping[int, int], firsts: dict[int, int]) -> dict[int, tuple[int, ...]]:
+    """For each mother that was seen with two daughters: the frame in which the first of them is, and they."""
+    daughters: dict[int, list[int]] = {}
+    for label, mother in parents.items():
+        if label in firsts and mother in firsts:
+            daughters.setdefault(mother, []).append(label)
+    return {mother: (min(firsts[one] for one in two), *two) for mother, two in daughters.items() if len(two) == 2}
 
 
 def _contour(mask: np.ndarray) -> np.ndarray:

@@ -8,9 +8,7 @@ from napari_spacetime.tracking.identities import Chains
 from napari_spacetime.tracking.linking import Linked
 
 
-def relink(
-    linked: Linked, names: np.ndarray, changes: dict[int, int], keep_others: bool
-) -> tuple[Linked, np.ndarray]:
+def relink(linked: Linked, names: np.ndarray, changes: dict[int, int], keep_others: bool) -> tuple[Linked, np.ndarray]:
     """The tracks, and the label of each, once each row in `changes` follows another row, or none for -1.
 
     Other rows that followed those are left loose, with no confidence, unless `keep_others`. `names` are the labels so

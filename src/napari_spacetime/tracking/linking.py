@@ -83,8 +83,12 @@ class Linked:
     def check(self) -> None:
         """Refuse arrays from a file that point outside each other, or outside the frame: kernels do not look."""
         spans, pixels = self.pieces.spans, self.shape[1] * self.shape[2]
-        fits = self.runs.shape[1:] == (2,) and spans.shape == (len(self.pieces.track), 2) and self.runs.dtype == np.uint32
-        if not (fits and ((spans >= 0) & (spans <= len(self.runs))).all() and (self.runs.sum(1, np.int64) <= pixels).all()):
+        fits = (
+            self.runs.shape[1:] == (2,) and spans.shape == (len(self.pieces.track), 2) and self.runs.dtype == np.uint32
+        )
+        if not (
+            fits and ((spans >= 0) & (spans <= len(self.runs))).all() and (self.runs.sum(1, np.int64) <= pixels).all()
+        ):
             raise SpacetimeError("The stored tracks are damaged: their pixels do not fit their frames.")
 
     def draw(self, t: int, out: np.ndarray, lookup: np.ndarray | None = None) -> None:
@@ -171,7 +175,9 @@ def assemble(
     return Linked((frames, *masks.shape), runs, pieces, np.r_[0, labels[parents[tracks]]])
 
 
-def as_numbered(masks: Masks, parents: dict[int, int], confidence: np.ndarray | None = None) -> tuple[Linked, np.ndarray]:
+def as_numbered(
+    masks: Masks, parents: dict[int, int], confidence: np.ndarray | None = None
+) -> tuple[Linked, np.ndarray]:
     """Masks whose numbers are tracks already, and the number of each track. A mother must end before her daughters."""
     spot, frames, starts = np.arange(len(masks.numbers), dtype=np.int32), masks.frames, offsets(masks.run_counts)
     names, first, track = np.unique(np.r_[0, masks.numbers.astype(np.int64)], return_index=True, return_inverse=True)

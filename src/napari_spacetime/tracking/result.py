@@ -115,7 +115,11 @@ class Tracks(Result):
         ['label', 'frame', 'area', 'y', 'x', 'confidence', 'previous']
         """
         doubtful = self.spots["confidence"].to_numpy() < DOUBTFUL
-        return self.spots[doubtful].assign(previous=self._linked.previous[doubtful]).sort_values("confidence", kind="stable")
+        return (
+            self.spots[doubtful]
+            .assign(previous=self._linked.previous[doubtful])
+            .sort_values("confidence", kind="stable")
+        )
 
     @property
     def notes(self) -> list[str]:

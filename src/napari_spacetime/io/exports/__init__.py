@@ -12,6 +12,7 @@ from napari_spacetime.io.exports.contents import exportable
 from napari_spacetime.io.exports.dataset import LAYOUTS, export_dataset
 from napari_spacetime.io.exports.earlier import spare_other_files
 from napari_spacetime.io.exports.figure import export_figure
+from napari_spacetime.io.exports.geff import export_geff
 from napari_spacetime.io.exports.movie import export_movie
 from napari_spacetime.io.exports.png import export_cutouts, export_png
 from napari_spacetime.io.exports.rois import export_rois
@@ -82,6 +83,8 @@ def export(
     contents = exportable(result, format)
     if format in LAYOUTS:
         return export_dataset(result, path, format, clips=clip, progress=progress)
+    if format == "geff":
+        return export_geff(result, contents, path, progress)
     if format == "movers":
         movers = result.track_movers(span(progress, 0, 0.5))
         return export_png(movers, path, geometry=result.geometry, progress=span(progress, 0.5, 1))

@@ -77,6 +77,12 @@ def of_annotation(truth: Any) -> Exportable:
     return Exportable(truth.labels, table=truth.table, names=truth.classes, checked=checked, frames=frames)
 
 
+def of_tracks(tracks: Any) -> Exportable:
+    """The labels, the lineage and the spots."""
+    spots = {"spots": lambda: Exportable(table=lambda: tracks.spots)}
+    return Exportable(tracks.labels, table=lambda: tracks.lineage, others=spots)
+
+
 def of_rhythm(rhythm: Any) -> Exportable:
     """The four maps as channels, the histogram, and the beating area for outlines."""
     maps = np.stack([getattr(rhythm, name) for name in rhythm.units])[:, None]

@@ -23,6 +23,7 @@ from napari_spacetime.io.exports.folders import export_folder
 from napari_spacetime.io.exports.frames import check_labels, each_frame
 from napari_spacetime.io.exports.pictures import Pictures
 from napari_spacetime.io.exports.png import label_picture
+from napari_spacetime.tracking.given import parents_in
 
 _CTC_TOP = 2**16 - 1
 
@@ -34,6 +35,7 @@ class _Entry(NamedTuple):
     contents: Exportable
     pictures: Pictures
     progress: Progress
+    parents: dict[int, int]
 
     def frames(self) -> Iterator[tuple[int, np.ndarray]]:
         return each_frame(self.contents.volume, self.contents.frames, self.progress)
@@ -53,7 +55,7 @@ def export_dataset(
     Parameters
     ----------
     results
-        An annotation, a grouping or a discovery, or a list of them. A discovery gives its objects and its movers.
+        An annotation, tracks, a grouping or a discovery, or a list of them. A discovery gives its objects and its movers.
     folder
         A new folder, or an earlier export that nobody has changed.
     layout
@@ -94,7 +96,7 @@ def export_dataset(
         if pictures.clip is None:
             raise SpacetimeError("A data set needs the frames, whose file is unknown, gone or changed; pass the clip.")
         name = _unused(_title(result, pictures.clip), {entry.name.casefold() for entry in entries})
-        entries.append(_Entry(name, contents, pictures, span(part, 0.1, 1)))
+        entries.append(_Entry(name, contents, pictures, span(part, 0.1, 1), parents_in(result)))
     with export_folder(folder, {"layout": layout, "clips": [entry.name for entry in entries]}) as draft:
         _LAYOUTS[layout](entries, draft)
     return Path(folder)
@@ -194,13 +196,16 @@ def _write_ctc(entries: Sequence[_Entry], folder: Path) -> None:
                 if label not in latest or latest[label][2] < at - 1:
                     if len(tracks) == _CTC_TOP:
                         raise SpacetimeError(f"The Cell Tracking Challenge's files hold {_CTC_TOP} tracks at most.")
-                    latest[label] = [len(tracks) + 1, at, at, latest[label][0] if label in latest else 0]
+                    parent = latest.get(label) or latest.get(entry.parents.get(label, 0))
+                    latest[label] = [len(tracks) + 1, at, at, parent[0] if parent else 0]
                     tracks.append(latest[label])
                 renumbered[rows, columns], latest[label][2] = latest[label][0], at
             digits = f"{at:0{max(len(str(len(frames))), 3)}}"
             tifffile.imwrite(images / f"t{digits}.tif", entry.pictures.read(t))
             for file in (outlines / f"man_seg{digits}.tif", markers / f"man_track{digits}.tif"):
                 tifffile.imwrite(file, renumbered, compression="lzw")
+        for track in tracks:  # painting may have made a mother outlast her daughter's start
+            track[3] *= tracks[track[3] - 1][2] < track[1]
         (markers / "man_track.txt").write_text("".join(" ".join(map(str, row)) + "\n" for row in tracks), "utf-8")
 
 

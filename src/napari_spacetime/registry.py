@@ -90,7 +90,7 @@ EXPORT_FORMATS = {
     **dict.fromkeys(("csv", "spots", "traces", "beats"), ".csv"),
     **{"coco": ".json", "rois": ".zip", "mp4": ".mp4", "figure": ".png", "svg": ".svg"},
 }
-"""Each format's suffix. Those without one are folders, as GEFF is. A suffix alone means the first format that has it."""
+"""Each format's suffix. GEFF, and those without one, are folders. A suffix alone means the first that has it."""
 _PLAINLY_NAMED = ("tiff", "csv", "coco", "mp4", "svg", "geff")
 _SHOWS = ("figure", "svg", "mp4")
 

@@ -169,7 +169,8 @@ def assemble(
     order = np.argsort(2 * pieces.frame + (pieces.spot >= 0), kind="stable")  # what was filled in lies underneath
     pieces = Pieces(*(values[order] for values in pieces))
     tracks, firsts = np.unique(pieces.track, return_index=True)
-    tracks, labels = tracks[np.argsort(firsts)], np.zeros(len(parents) + 1, np.int32)  # the last is that of parent -1
+    tracks = tracks[np.lexsort((*pieces.measures[firsts, :0:-1].T, pieces.frame[firsts]))]
+    labels = np.zeros(len(parents) + 1, np.int32)  # the last is that of parent -1
     labels[tracks] = np.arange(1, len(tracks) + 1)
     pieces = pieces._replace(track=labels[pieces.track])
     return Linked((frames, *masks.shape), runs, pieces, np.r_[0, labels[parents[tracks]]])

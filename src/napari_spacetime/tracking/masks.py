@@ -52,13 +52,23 @@ def describe(masks: np.ndarray, image: np.ndarray | None = None) -> Masks:
     numbers, run_counts = np.unique(flat[edges[inside]], return_counts=True)
     runs = np.empty((len(inside), 2), np.uint32)
     runs[:, 0], runs[:, 1] = edges[inside], edges[inside + 1] - edges[inside]
-    measures = measure(runs, run_counts, width, image)
-    order = np.argsort(measures[:, Y], kind="stable")
+    return from_runs(masks.shape, runs, run_counts, numbers, np.array([len(numbers)]), image)
+
+
+def from_runs(
+    shape: tuple[int, ...],
+    runs: np.ndarray,
+    run_counts: np.ndarray,
+    numbers: np.ndarray,
+    counts: np.ndarray,
+    image: np.ndarray | None = None,
+) -> Masks:
+    """Measure and sort masks that are given as the fields of `Masks`. With an `image`, they are of one frame."""
+    measures = measure(runs, run_counts, shape[1], image)
+    order = np.lexsort((measures[:, Y], np.arange(len(counts)).repeat(counts)))
     runs = runs[ranges((np.cumsum(run_counts) - run_counts)[order], run_counts[order])]
     numbers = numbers[order].astype(np.uint32)
-    return Masks(
-        masks.shape, runs, run_counts[order].astype(np.int32), numbers, measures[order], np.array([len(order)])
-    )
+    return Masks(shape, runs, run_counts[order].astype(np.int32), numbers, measures[order], counts)
 
 
 def measure(runs: np.ndarray, run_counts: np.ndarray, width: int, image: np.ndarray | None = None) -> np.ndarray:

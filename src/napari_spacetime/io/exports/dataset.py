@@ -55,7 +55,7 @@ def export_dataset(
     Parameters
     ----------
     results
-        An annotation, tracks, a grouping or a discovery, or a list of them. A discovery gives its objects and its movers.
+        An annotation, tracks, a grouping or a discovery, or a list of them. A discovery gives objects and movers.
     folder
         A new folder, or an earlier export that nobody has changed.
     layout

@@ -41,6 +41,7 @@ def export_geff(result: Any, contents: Exportable, path: str | os.PathLike[str],
     metadata = GeffMetadata(directed=True, node_props_metadata={}, edge_props_metadata={}, **about)
     ids, pairs = np.arange(len(rows), dtype=np.uint64), np.c_[previous[later], later].astype(np.uint64)
     with export_folder(path, {"layout": "geff"}) as draft:
+        draft.rmdir()  # the library makes it, and takes any folder that is there for an earlier graph
         write_arrays(draft, ids, _properties(nodes), pairs, _properties(edges), metadata)
     return Path(path)
 

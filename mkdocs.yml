@@ -46,6 +46,7 @@ nav:
       - tutorials/annotation.md
   - Guides:
       - settings.md
+      - tracking.md
       - measuring.md
       - scoring.md
       - files.md
@@ -63,6 +64,7 @@ nav:
       - methods/grouping.md
       - The published grouping: methods/paper.md
       - methods/discovery.md
+      - methods/tracking.md
       - methods/measuring.md
       - methods/follow.md
   - Contributing:

@@ -1,4 +1,4 @@
-"""What a segmenter does to true lives: it misses, merges and breaks masks, and sees specks. The truth is kept."""
+"""What a segmenter does to true lives: it misses, merges, breaks and bites masks, and sees specks. The truth is kept."""
 
 from dataclasses import dataclass
 
@@ -44,11 +44,15 @@ def spells(lives: Lives, rng, rate, length):
     return out
 
 
-def spoil(lives: Lives, rng, missed=0.0, merged=0.0, broken=0.0, specks=0.0, length=1.0) -> Example:
+def spoil(lives: Lives, rng, missed=0.0, merged=0.0, broken=0.0, ragged=0.0, specks=0.0, length=1.0) -> Example:
     """The example that a segmenter with these rates of flaws would make. Flaws last about `length` frames."""
     seen = ~spells(lives, rng, missed, length)
     sticky, cracked = spells(lives, rng, merged**0.5, 3 * length)[seen], spells(lives, rng, broken, length)[seen]
     things, frames, measures = lives.things[seen], lives.frames[seen], lives.measures[seen].copy()
+    bitten = np.flatnonzero(spells(lives, rng, ragged, length)[seen] & (measures[:, 0] > 20))
+    measures[bitten] = _piece(
+        measures[bitten], 1 - 0.7 * rng.random(len(bitten)) ** 2, rng.choice([-1, 1], len(bitten)), rng
+    )
     owners = np.tile(np.arange(len(things)), (2, 1))  # the mask that holds each half of each thing
     for t in np.unique(frames[sticky]):
         rows = np.flatnonzero(sticky & (frames == t))
@@ -84,7 +88,13 @@ def random_flaws(rng):
     kind = rng.random()
     if kind < 0.5:
         return {"missed": spread(rng, 0.02, 0.35) * (kind < 0.28), "length": rng.choice([1, 1, 2, 4])}
-    rates = {"missed": (0.005, 0.12), "merged": (0.1, 1), "broken": (0.003, 0.06), "specks": (0.005, 0.2)}
+    rates = {
+        "missed": (0.005, 0.12),
+        "merged": (0.1, 1),
+        "broken": (0.003, 0.15),
+        "ragged": (0.03, 0.9),
+        "specks": (0.005, 1.5),
+    }
     flaws = {name: spread(rng, *limits) * (rng.random() < 0.75) for name, limits in rates.items()}
     return {**flaws, "length": spread(rng, 1, 6)}
 
@@ -112,7 +122,10 @@ def _piece(measures, share, side, rng):
 def _specks(lives, rng, rate):
     """The frames and the measures of false masks, which are mostly small and faint, and last a frame or two."""
     rows = rng.integers(len(lives.frames), size=rng.poisson(rate * len(lives.frames)))
-    out, shrunk = lives.measures[rows].copy(), np.exp(rng.uniform(-3, 0, (len(rows), 1)))
+    out, shrunk = (
+        lives.measures[rows].copy(),
+        np.exp(rng.uniform(-3 - 4 * min(rate, 1), -2 * min(rate, 1), (len(rows), 1))),
+    )
     out[:, [0, 3, 4, 5]] = out[:, [0, 3, 4, 5]] * shrunk + [2, 0.1, 0.1, 0]
     beside = out[:, 1:3] + rng.normal(0, 2, (len(rows), 2)) * np.sqrt(lives.measures[rows, :1])
     out[:, 1:3] = np.where(rng.random((len(rows), 1)) < 0.3, beside, rng.random((len(rows), 2)) * lives.shape)

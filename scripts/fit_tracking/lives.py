@@ -31,13 +31,14 @@ class World:
     def __init__(self, family, rng):
         self.family, self.rng = family, rng
         self.cells = family in ("nuclei", "crawlers", "rods")
-        self.width = spread(rng, 5, 45) if self.cells or family == "traffic" else spread(rng, 4, 20)
+        self.width = spread(rng, 5, 45) if self.cells else spread(rng, 4, 20)
+        self.width = spread(rng, 8, 90) if family == "traffic" else self.width
         count = int(
             spread(rng, 3, 35) if self.cells else spread(rng, 1, 14 if family in ("animals", "traffic") else 70)
         )
         cover = spread(rng, 0.02, 0.55) if self.cells else spread(rng, 0.002, 0.1)
         self.side = max(self.width * (count / cover) ** 0.5, 4 * self.width)
-        speeds = {"nuclei": (0.02, 0.3), "crawlers": (0.03, 0.35), "rods": (0.003, 0.06), "traffic": (0.03, 0.6)}
+        speeds = {"nuclei": (0.02, 0.3), "crawlers": (0.03, 0.35), "rods": (0.003, 0.06), "traffic": (0.015, 0.6)}
         self.speed = self.width * spread(rng, *speeds.get(family, (0.08, 2.5)))
         self.speed = min(self.speed, rng.choice([0.2, 0.3, 0.45]) * self.side / count**0.5)
         self.memory = rng.uniform(0, 0.8) if self.cells or rng.random() < 0.2 else 1 - spread(rng, 0.001, 0.4)
@@ -47,7 +48,7 @@ class World:
         self.resting = spread(rng, 0.02, 0.3) * (family == "animals" or rng.random() < 0.25)
         self.solid = self.cells or rng.random() < 0.5
         self.variety = spread(rng, 0.4, 1.1) if family == "traffic" else spread(rng, 0.05, 0.5)
-        self.wobble = spread(rng, 0.04, 0.25) if family == "crawlers" else spread(rng, 0.01, 0.15)
+        self.wobble = spread(rng, 0.04, 0.25) if family in ("crawlers", "traffic") else spread(rng, 0.01, 0.15)
         self.stretch = {"nuclei": 0.3, "rods": 1.0}.get(family) or rng.uniform(0.1, 1.4)
         self.flicker, self.tints = spread(rng, 0.01, 0.25), spread(rng, 0.03, 0.6)
         if rng.random() < (0.08 if self.cells else 0.2):  # a simulation, or beads: nothing changes by chance
@@ -204,10 +205,10 @@ def generate(family, rng):
     things, measures = (np.concatenate(values) for values in zip(*frames, strict=True))
     measures[:, 1:3] += rng.normal(size=(len(things), 2)) * (0.1 + 0.15 * world.wobble * np.sqrt(measures[:, :1]))
     measures[:, 0] += rng.normal(size=len(things)) * 0.3 * measures[:, 0] ** 0.25
-    if not world.cells and rng.random() < 0.35:  # a detector that gives only centres
+    if family in ("swimmers", "animals", "flow") and rng.random() < 0.35:  # a detector that gives only centres
         measures[:, 0], measures[:, 1:3] = 29, measures[:, 1:3].round()
         measures[:, 3:6] = 2.4, 2.4, 0
-    if rng.random() < 0.1:
+    if rng.random() < (0.5 if family == "traffic" else 0.1):
         measures[:, 6:] = 0
     times = np.arange(len(frames)).repeat([len(things) for things, _ in frames])
     return Lives((int(world.side) + 1,) * 2, things, times, measures, world.parents)

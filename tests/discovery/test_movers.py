@@ -8,8 +8,9 @@ from hypothesis.extra.numpy import arrays
 from scipy import ndimage
 
 import napari_spacetime as st
-from napari_spacetime.discovery.images.runs import find_blobs, paint
-from napari_spacetime.discovery.movers.linking import Linker
+from napari_spacetime.core.progress import silent
+from napari_spacetime.discovery.images.runs import find_blobs
+from napari_spacetime.discovery.movers.tracking import Movers
 from tests.discovery.studio import COLOURS, FPS, block, disc, shoot
 
 
@@ -29,9 +30,11 @@ def labels_along(movers, path, frames):
 @given(arrays(bool, some.tuples(some.integers(1, 3), some.integers(1, 9), some.integers(1, 9))))
 def test_blobs_are_the_connected_parts(masks):
     blobs = find_blobs(masks)
-    owners = np.c_[np.arange(len(blobs.boxes)) + 1, blobs.boxes[:, :4]].astype(float)
     drawn = np.zeros(masks.shape, np.uint16)
-    paint(blobs, 0, np.arange(len(owners) + 1), owners, drawn)
+    for t, (y, start, stop, blob) in zip(
+        np.arange(len(masks)).repeat(np.diff(blobs.run_offsets)), blobs.runs, strict=True
+    ):
+        drawn[t, y, start:stop] = blob + 1
     expected = ndimage.label(masks, np.pad(np.ones((1, 3, 3)), [(1, 1), (0, 0), (0, 0)]))[0]
     assert np.array_equal(drawn, expected)
     boxes = [[y.start, x.start, y.stop, x.stop] for _, y, x in ndimage.find_objects(expected)]
@@ -57,28 +60,43 @@ def test_a_thing_that_outruns_its_own_length_is_one_mover():
     assert st.discover(film([lambda t: (48, 16 * t - 300)], radius=5), fps=FPS).movers.max() == 1
 
 
+def followed(boxes, frames):
+    """The movers of a foreground with these (top, left, bottom, right) boxes in each frame."""
+    foreground = np.zeros((frames, 70, 140), bool)
+    for t, frame in enumerate(foreground):
+        for top, left, bottom, right in boxes(t):
+            frame[top:bottom, left:right] = True
+    movers = np.asarray(Movers(None, foreground).track(silent))
+    assert np.array_equal(movers > 0, foreground)
+    return movers
+
+
 def test_a_thing_that_passes_behind_a_post_is_one_mover():
-    linker = Linker(patience=5)
-    for left in range(0, 100, 4):
-        parts = [(left, min(left + 16, 50)), (max(left, 54), left + 16)]
-        linker.add([[10, a, 40, b, 30 * (b - a)] for a, b in parts if a < b])
-    assert set(linker.labels()) == {1}
+    def parts(t):
+        return [(10, 4 * t, 40, min(4 * t + 16, 50)), (10, max(4 * t, 54), 40, 4 * t + 16)]
+
+    assert followed(parts, 25).max() == 1
+
+
+def test_crumbs_belong_to_their_thing():
+    def crumbling(t):
+        return [(10, 3 * t, 50, 3 * t + 20), (53, 3 * t + t % 9, 55, 3 * t + t % 9 + 3), (t % 7, 3 * t, 8, 3 * t + 1)]
+
+    assert followed(crumbling, 25).max() == 1
 
 
 def test_things_that_enter_touching_and_then_keep_a_small_gap_become_two():
-    linker = Linker(patience=3)
-    linker.add([[0, 0, 20, 42, 840]])
-    for t in range(1, 9):
-        (first,), (second,) = linker.add([[t, 0, t + 20, 20, 400], [t, 22, t + 20, 42, 400]])
-    assert {linker.labels()[int(row[0])] for row in (first, second)} == {1, 2}
+    movers = followed(lambda t: [(t, 0, t + 20, 20 + 2 * (t == 0)), (t, 22, t + 20, 42)], 20)
+    assert [np.unique(movers[1:, :, side]).tolist() for side in (np.s_[:21], np.s_[21:])] in (
+        [[0, 1], [0, 2]],
+        [[0, 2], [0, 1]],
+    )
 
 
 def test_a_distant_walker_keeps_its_label_when_a_near_one_passes():
-    linker = Linker(patience=6)
-    for left in range(0, 120, 4):
-        near, far = [0, left, 60, left + 20, 1200], [10, 90, 20, 94, 40]
-        linker.add([near] if left <= 90 < left + 20 else [near, far])
-    assert linker.labels() == [1, 2]
+    movers = followed(lambda t: [(0, 4 * t, 60, 4 * t + 20), (10, 70, 20, 74)], 30)
+    assert movers.max() == 2
+    assert movers[0, 15, 72] == movers[-1, 15, 72]
 
 
 @pytest.fixture(scope="module")

@@ -80,7 +80,7 @@ def test_a_movie_shows_every_frame_and_replaces_only_its_like(tmp_path, tracked,
     outline = np.abs(frames[-1][120:180, 50:110] - label_colours(900)).max(2) < 70
     assert outline.sum() > 30
     (tmp_path / "footage.mp4").write_bytes(b"a recording")
-    with pytest.raises(st.SpacetimeError, match="may be footage"):
+    with pytest.raises(st.SpacetimeError, match="export under another name"):
         st.export(tracked, tmp_path / "footage.mp4", clip=walkers()[0])
     with pytest.raises(st.SpacetimeError, match="pass its frames"):
         st.export(tracked, tmp_path / "other.mp4")

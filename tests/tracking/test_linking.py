@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as some
 from hypothesis.extra.numpy import arrays
+from scipy import ndimage
 from skimage.measure import regionprops
 
 from napari_spacetime.tracking.linking import link
@@ -50,7 +51,13 @@ def test_rivals_for_one_place_share_its_probability():
     np.testing.assert_allclose(probabilities(np.array([3.0, 6.0]), np.arange(2), np.zeros(2, int)), [0.3, 0.6])
 
 
-@given(any_masks)
+def seething(seed):
+    """Blobs that keep merging and breaking."""
+    field = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=(16, 60, 60)), (1.5, 2, 2))
+    return blobs(field > field.std())
+
+
+@given(any_masks | some.integers(0, 999).map(seething))
 def test_no_pixel_is_lost_and_the_tables_describe_the_labels(masks):
     found = linked(masks)
     labels, lineage = np.asarray(found.labels), found.lineage.set_index("label")
@@ -62,7 +69,7 @@ def test_no_pixel_is_lost_and_the_tables_describe_the_labels(masks):
     assert (daughters.first_frame.to_numpy() > lineage.last_frame[daughters.parent].to_numpy()).all()
 
 
-@given(any_masks, some.integers(1, 4))
+@given(any_masks | some.integers(0, 999).map(seething), some.integers(1, 4))
 def test_a_count_is_never_exceeded(masks, count):
     found = linked(masks, count=count)
     assert bool(masks.any()) <= len(found.lineage) <= count

@@ -23,9 +23,9 @@ from napari_spacetime.core.lazy import LazyVolume, Volume, fetch
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.io.showing.colours import OBJECT_COLOURS, REGION_COLOURS, label_colours
 from napari_spacetime.io.showing.energy import energy_overlay
-from napari_spacetime.measuring.traces.labels import ground_labels
 from napari_spacetime.registry import KINDS, load_code
 from napari_spacetime.settings.energy import CHANNELS
+from napari_spacetime.tracking.given import ground_labels
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -68,14 +68,21 @@ class History(NamedTuple):
 
 def habits(spots: Spots, earlier: np.ndarray, later: np.ndarray) -> Habits:
     """The habits that some likely links show. `earlier` is sorted."""
-    every = len(earlier) // _SAMPLE + 1
-    a, b = spots.take(earlier[::every]), spots.take(later[::every])
+    # Links count by the width of their masks, so that a cloud of specks does not hide what the things do.
+    widths = np.cumsum(np.sqrt(np.minimum(spots.area[earlier], spots.area[later])), dtype=float)
+    count = min(2 * len(earlier), _SAMPLE)
+    sample = np.searchsorted(widths, (np.arange(count) + 0.5) * widths[-1:].sum() / max(count, 1))
+    a, b = spots.take(earlier[sample]), spots.take(later[sample])
     dy, dx = b.y - a.y, b.x - a.x
-    area, distance, growth = float(np.median(spots.area[::every])), np.hypot(dy, dx), np.log(b.area / a.area)
+    area, distance, growth = (
+        float(np.median(a.area if count else spots.area)),
+        np.hypot(dy, dx),
+        np.log(b.area / a.area),
+    )
     step = _usual(distance) + _LEAST_STEP
     area_change, level_change = (_usual(np.abs(change)) + _LEAST_CHANGE for change in (growth, b.level - a.level))
-    onward = np.searchsorted(earlier, later[::every]).clip(max=len(earlier) - 1)
-    goes_on = earlier[onward] == later[::every]
+    onward = np.searchsorted(earlier, later[sample]).clip(max=len(earlier) - 1)
+    goes_on = earlier[onward] == later[sample]
     c = spots.take(later[onward])
     turn = _usual(np.hypot(c.y - b.y - dy, c.x - b.x - dx)[goes_on]) + _LEAST_STEP + step / _OLD
     counts = np.bincount(spots.frame)
@@ -88,7 +95,7 @@ def habits(spots: Spots, earlier: np.ndarray, later: np.ndarray) -> Habits:
         np.log(level_change) + 3,
         np.log(_usual(np.abs(np.log(a.area / area))) + _LEAST_CHANGE) + 2,
         np.log((len(spots.frame) - counts[-1] - len(earlier) + 1) / (len(spots.frame) + 10)) + 3,
-        np.arcsinh(growth.clip(-0.3, 0.3).sum() / (len(growth) + 50) * 50),
+        np.arcsinh(growth.clip(-0.3, 0.3).sum() / (count + 100) * 50),
         np.arcsinh(4 * np.log((counts[-third:].mean() + 2) / (counts[:third].mean() + 2))),
     )
     return Habits(area, step, turn, area_change, level_change, tuple(map(float, summary)))

@@ -175,11 +175,13 @@ class _Sweep:
 
     def _end(self, inside: list[_Thing]) -> _Thing:
         """End things that never parted. The largest keeps their mask, since the others may really be gone."""
-        keeper = max(inside, key=lambda thing: self.spots.area[self.chains.last[thing.alone]])
-        keeper.confirm()
+        inside = sorted(inside, key=lambda thing: -self.spots.area[self.chains.last[thing.alone]])
+        kept: set[int] = set()
         for thing in inside:
-            thing.guessed += thing.entered
-        return keeper
+            thing.chains += [chain for chain in thing.entered if chain not in kept]
+            thing.guessed += [chain for chain in thing.entered if chain in kept]
+            kept.update(thing.entered)
+        return inside[0]
 
     def _part(self, inside: list[_Thing], chain: int, two: list[int]) -> list[list[_Thing]]:
         """The things that go to each of two chains, of which the first has the larger mask."""

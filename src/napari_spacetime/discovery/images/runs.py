@@ -55,15 +55,6 @@ def find_blobs(masks: np.ndarray, diagonal: bool = True) -> Blobs:
     return Blobs(runs[: run_offsets[-1]], run_offsets, boxes[: blob_offsets[-1]].copy(), blob_offsets)
 
 
-def paint(blobs: Blobs, first: int, offsets: np.ndarray, owners: np.ndarray, out: np.ndarray) -> None:
-    """Draw the movers' labels of the frames from `first` on into `out`, which holds zeros. In a mask, all are True.
-
-    Blob i belongs to `owners[offsets[i] : offsets[i + 1]]`, rows of label, top, left, bottom and right. Where there are
-    several, each pixel goes to the one whose box it is most central in.
-    """
-    _paint(blobs.runs, blobs.run_offsets[first:], offsets, owners, out)
-
-
 @kernel
 def _find_blobs(
     edges: np.ndarray,
@@ -119,28 +110,6 @@ def _find_blobs(
             )
             boxes[blob, 4] += stop - start
         run_offsets[t + 1], blob_offsets[t + 1] = count, blobs
-
-
-@kernel
-def _paint(runs: np.ndarray, run_offsets: np.ndarray, offsets: np.ndarray, owners: np.ndarray, out: np.ndarray) -> None:
-    """The arguments are those of `paint`. Every blob must have an owner, and every owner a box with an area."""
-    for t in range(len(out)):
-        for i in range(run_offsets[t], run_offsets[t + 1]):
-            y, first, last = runs[i, 0], offsets[runs[i, 3]], offsets[runs[i, 3] + 1]
-            row = out[t, y, runs[i, 1] : runs[i, 2]]
-            if last - first == 1 or out.itemsize == 1:
-                label = np.uint32(owners[first, 0])
-                for j in range(len(row)):
-                    row[j] = label
-                continue
-            for x in range(runs[i, 1], runs[i, 2]):
-                best, least = first, np.inf
-                for k in range(first, last):
-                    down = (2 * y + 1 - owners[k, 1] - owners[k, 3]) / (owners[k, 3] - owners[k, 1])
-                    right = (2 * x + 1 - owners[k, 2] - owners[k, 4]) / (owners[k, 4] - owners[k, 2])
-                    if down * down + right * right < least:
-                        best, least = k, down * down + right * right
-                out[t, y, x] = owners[best, 0]
 
 
 @kernel

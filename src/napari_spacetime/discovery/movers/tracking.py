@@ -13,14 +13,15 @@ from napari_spacetime.core.box import Box
 from napari_spacetime.core.lazy import LazyVolume, Volume, fetch, window
 from napari_spacetime.core.progress import Progress
 from napari_spacetime.discovery.images.drawn import DrawnVolume
-from napari_spacetime.discovery.images.runs import Blobs, find_blobs, paint
+from napari_spacetime.discovery.images.runs import Blobs, find_blobs
 from napari_spacetime.discovery.model.scene import EARLIEST, FRAME, LATEST, Model
-from napari_spacetime.discovery.movers.linking import Linker
+from napari_spacetime.tracking.linking import Linked, link
+from napari_spacetime.tracking.masks import Masks, from_runs, ranges
 
 _BLOCK_PIXELS = 2**22
 _BLOCK_FRAMES = 64
-_PATIENCE = 3
-"""Samples for which a mover that is out of sight is awaited: about half of the time at rest."""
+_CRUMB_SHARE, _CRUMB_GAP, _LARGEST_BLOBS = 0.25, 0.4, 32
+"""A blob is a crumb of one of its frame's largest if it has under this share of its area, within so many widths."""
 _CONTACT_FRAMES = 7
 """Frames around an event in which its mover is looked for."""
 _CONTACT_MARGIN = 3
@@ -46,7 +47,7 @@ class Movers:
     def track(self, progress: Progress) -> Volume:
         """The labels. The first call reads every frame of the foreground."""
         if self.labels is None:
-            labels, self.count = _track(self.foreground, _PATIENCE * self.model.step, progress)
+            labels, self.count = _track(self.foreground, progress)
             self.labels = labels
         return self.labels
 
@@ -108,34 +109,47 @@ def _label_type(highest: int) -> type:
     return np.uint16 if highest < 2**16 else np.uint32
 
 
-def _find_blobs(foreground: Volume) -> Blobs:
-    return find_blobs(fetch(foreground))
+def _find_masks(foreground: Volume) -> Masks:
+    blobs, shape = find_blobs(fetch(foreground)), foreground.shape[1:]
+    wholes, mask = np.unique(_wholes(blobs), return_inverse=True)
+    mask = mask[blobs.runs[:, 3]]
+    row, start, stop, _ = blobs.runs[np.argsort(mask, kind="stable")].T
+    runs = np.c_[row * shape[1] + start, stop - start].astype(np.uint32)
+    return from_runs(shape, runs, np.bincount(mask), wholes + 1, np.diff(np.searchsorted(wholes, blobs.blob_offsets)))
 
 
-def _track(foreground: Volume, patience: int, progress: Progress) -> tuple[Volume, int]:
+def _wholes(blobs: Blobs) -> np.ndarray:
+    """For each blob, the one that it is a crumb of, or itself. Things shed crumbs where they match the scene."""
+    counts, own = np.diff(blobs.blob_offsets), np.arange(len(blobs.boxes))
+    frame = np.arange(len(counts)).repeat(counts)
+    by_size, choices = np.lexsort((-blobs.areas, frame)), np.minimum(counts, _LARGEST_BLOBS)[frame]
+    crumb, whole = own.repeat(choices), by_size[ranges(blobs.blob_offsets[frame], choices)]
+    small, large = blobs.boxes[crumb], blobs.boxes[whole]
+    gap = np.hypot(*np.maximum(small[:, :2] - large[:, 2:4], large[:, :2] - small[:, 2:4]).clip(0).T) / np.sqrt(
+        large[:, 4]
+    )
+    near = np.flatnonzero((gap < _CRUMB_GAP) & (small[:, 4] < _CRUMB_SHARE * large[:, 4]))
+    near = near[np.argsort(gap[near], kind="stable")]
+    crumbs, nearest = np.unique(crumb[near], return_index=True)
+    own[crumbs] = whole[near[nearest]]
+    while not np.array_equal(own, own[own]):
+        own = own[own]
+    return own
+
+
+def _track(foreground: Volume, progress: Progress) -> tuple[Volume, int]:
     frames, height, width = foreground.shape
     length = min(max(_BLOCK_PIXELS // (height * width), 4), _BLOCK_FRAMES)
     tasks = [(window(foreground, start, stop),) for start, stop in frame_ranges(frames, length)]
-    linker, blocks = Linker(patience), []
-    for blobs in map_blocks(_find_blobs, tasks, progress, "Following movers"):
-        boxes, ends = blobs.boxes.tolist(), blobs.blob_offsets.tolist()
-        owners = [rows for t in range(len(ends) - 1) for rows in linker.add(boxes[ends[t] : ends[t + 1]])]
-        table = np.array([row for rows in owners for row in rows], float).reshape(-1, 5)
-        blocks.append((blobs, np.cumsum([0, *map(len, owners)]), table))
-    labels = np.array(linker.labels(), int)
-    for *_, table in blocks:
-        table[:, 0] = labels[table[:, 0].astype(int)]
-    count = int(labels.max(initial=0))
-    dtype = _label_type(count)
-    return DrawnVolume(partial(_draw, blocks, length), foreground.shape, dtype), count
+    linked = link(map_blocks(_find_masks, tasks, progress, "Following movers"), divisions=False)
+    count = len(linked.parents) - 1
+    return DrawnVolume(partial(_draw, linked), foreground.shape, _label_type(count)), count
 
 
-def _draw(blocks: list[tuple[Blobs, np.ndarray, np.ndarray]], length: int, start: int, out: np.ndarray) -> None:
-    stop = start + len(out)
-    for block in range(start // length, -(-stop // length)):
-        first, last = max(block * length, start), min((block + 1) * length, stop)
-        blobs, offsets, owners = blocks[block]
-        paint(blobs, first - block * length, offsets, owners, out[first - start : last - start])
+def _draw(linked: Linked, start: int, out: np.ndarray) -> None:
+    """In a mask, all labels become True."""
+    for t, frame in enumerate(out, start):
+        linked.draw(t, frame)
 
 
 def _read_corrected(labels: Volume, count: int, old: Model, foreground: Volume, start: int, stop: int) -> np.ndarray:

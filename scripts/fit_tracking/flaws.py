@@ -1,4 +1,4 @@
-"""What a segmenter does to true lives: it misses, merges, breaks and bites masks, and sees specks. The truth is kept."""
+"""What a segmenter does to true lives: it misses, merges, breaks and bites masks, and sees specks."""
 
 from dataclasses import dataclass
 

@@ -10,6 +10,7 @@ from scipy import ndimage
 import napari_spacetime as st
 from napari_spacetime.discovery.images.cells import Grid, dilate_square, erode_square
 from napari_spacetime.discovery.images.planes import Photometry
+from napari_spacetime.discovery.shots.shake import Aligner
 from tests.discovery.studio import COLUMNS, FPS, ROWS, SHAPE, assert_solved, block, disc, iou, shoot, surface
 
 PROP = (disc(30, 40, 14), 20, 65)
@@ -140,3 +141,53 @@ def test_cells_are_the_means_of_their_pixels(frame, area):
     np.testing.assert_allclose(
         grid.pool(*grid.pixels(frame[None]))[0], grid.pool_planes(photometry.planes(frame)), atol=1e-3
     )
+
+
+def shaken(frame, path, t):
+    """The frame, blurred along the camera's path while the shutter is open."""
+    shifts = (path[t] + share * (path[t + 1] - path[t]) for share in (-0.1, 0, 0.1))
+    return np.mean([np.roll(frame, np.rint(shift).astype(int), (0, 1)) for shift in shifts], 0)
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_jolts_with_motion_blur_are_no_foreground_and_hide_nobody(seed):
+    path, room = np.random.default_rng(seed).normal(0, 1.8, (62, 2)), surface(seed, contrast=35)
+    take = shoot([], frames=60, room=room, walks=(30,), alter=lambda frame, t: shaken(frame, path, t))
+    found = st.discover(take.stack, fps=FPS)
+    assert np.mean(found.foreground[:24]) < 0.001
+    for t in range(28, 33):
+        assert iou(found.foreground[t], np.roll(take.foreground[t], np.rint(path[t]).astype(int), (0, 1))) > 0.8
+
+
+@given(some.tuples(some.integers(-5, 5), some.integers(-5, 5)), some.booleans())
+def test_a_jolt_is_measured_in_fine_texture(shift, shaky):
+    scene = ndimage.gaussian_filter(RIPPLES[0] / RIPPLES[0].std(), 0.5)
+    (motion,) = Aligner(scene, 0.05, 100).align(
+        np.roll(scene, shift, (0, 1))[None, None], np.zeros((2, 3)), shaky=shaky
+    )
+    np.testing.assert_allclose(motion @ (48, 64, 1), shift, atol=0.2)
+
+
+def test_a_view_that_leaves_mostly_hide_is_pieced_together():
+    canopy = ndimage.gaussian_filter(np.random.default_rng(0).standard_normal(SHAPE), 5, mode="wrap")
+    sways, green = np.random.default_rng(1).integers(-40, 40, (64, 2)), surface(3, (60, 120, 40), 20)
+    leaves = [np.roll(canopy > np.quantile(canopy, 0.35), sway, (0, 1)) for sway in sways]
+
+    def foliage(frame, t):
+        return np.where(leaves[t][..., None], np.roll(green, sways[t], (0, 1)), frame) * (1 + 0.08 * np.sin(t))
+
+    take = shoot([], frames=64, alter=foliage)
+    found = st.discover(take.stack, fps=FPS)
+    assert found.violations.kind.tolist() == ["blocked view"]
+    assert np.abs(found.background / found.background.mean() - take.room / take.room.mean()).mean() < 0.02
+    assert iou(found.foreground[:], np.array(leaves)) > 0.9
+    assert np.array_equal(st.Discovery.from_record(found.to_record()).background, found.background)
+
+
+def test_a_plain_coat_before_water_does_not_become_background():
+    stack = water(ROWS > 40)
+    for t in range(10, 100, 18):
+        stack[t : t + 3, 60:90, 70:100] = 15
+    found = st.discover(stack, fps=FPS)
+    assert found.background[60:90, 70:100].min() > 40
+    assert found.foreground[29][60:90, 70:100].mean() > 0.9

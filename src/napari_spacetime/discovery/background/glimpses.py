@@ -62,7 +62,7 @@ def find_hidden_view(
 
     cells = np.stack([pooled(source, t) for t in times.tolist()])
     bare, picture = _glimpses(grid, cells)
-    if bare.any(0).mean() < _TRACED:
+    if bare.any(0).mean() < _TRACED / 3:  # too little even to tell the exposure
         return None
     # What covers the view changes the exposure, which the first glimpses now tell.
     gains = np.array([_exposure(grid, one, picture) for one in cells])

@@ -26,8 +26,8 @@ _HEAD_START = 4
 """In those steps, what the background found so far is given over its rivals."""
 _REACH = 2
 """Cells from the middle of a patch to its edge."""
-_FULL_TEXTURE = 8.0
-"""A patch whose levels range over so many times the difference that is allowed has all the texture that counts."""
+_TEXTURE = 2.5
+"""A patch has texture if its levels range over so many times the difference that two samples are allowed."""
 
 
 def showing(cells: np.ndarray, picture: np.ndarray, tolerance: np.ndarray) -> np.ndarray:
@@ -67,7 +67,7 @@ def _seeds(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The flat places and the sets from which tracing may start anew, the best first.
 
-    There a whole patch comes back. The more often, and the more texture it has, the less that can be chance or a coat.
+    There a whole patch with texture comes back again and again, which is neither chance, a coat nor someone's pause.
     """
     y, x = _REACH * np.array(np.nonzero(row[::_REACH, ::_REACH] >= 0))
     down, right = np.mgrid[-_REACH : _REACH + 1 : _REACH, -_REACH : _REACH + 1 : _REACH].reshape(2, -1, 1)
@@ -76,8 +76,8 @@ def _seeds(
     places, patches = (y * row.shape[1] + x)[whole], patches[:, whole]
     sets = np.bitwise_and.reduce(rivals[patches, :-1])
     texture = np.ptp(values[:, values.shape[1] // 2, patches], axis=1).T / limits[patches[0], None]
-    sizes = np.bitwise_count(sets)
-    merit = np.where(sizes >= _AGREEING, sizes * np.fmin(1 + texture, _FULL_TEXTURE), 0)
+    visits = np.bitwise_count(sets & ~(sets << uint64(1)))
+    merit = np.where((visits >= _AGREEING) & (texture > _TEXTURE), np.bitwise_count(sets).astype(int), 0)
     order = np.argsort(-merit.max(1), kind="stable")[: np.count_nonzero(merit.any(1))]
     return places[order], sets[order, merit.argmax(1)[order]]
 

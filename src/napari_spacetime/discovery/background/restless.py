@@ -44,16 +44,17 @@ _ABRUPT = 0.45
 # What lies outside its scatter. Distances are Mahalanobis distances.
 _CELL_DISTANCE = 4.0
 """From here a cell differs on its own evidence."""
-_PATCH_DISTANCE, _SUPPORTED_DISTANCE = 4.5, 2.5
+_PATCH_DISTANCE, _SUPPORTED_DISTANCE = 4.5, 2.0
 """It differs from the second distance if its patch is beyond the first."""
-_PATCH_PASSES, _COVARIANCE_PASSES = 4, 3
+_PATCH_PASSES, _COVARIANCE_PASSES = 4, 8
 """The blur that makes a patch of cells, and the one by which neighbours share their samples."""
 _LEAST_SCATTER = 0.25
 """The least standard deviation in any direction of colour, in tolerances. Codecs bleed colour by about as much."""
 _HALO = 0.35
 """A cell with less than this share of the score of one nearby is only that one's halo."""
-_MOVER_MARGIN = 3
-"""Cells around a mover that are not learnt from."""
+_SUSPECT, _MOVER_MARGIN = 0.6, 3
+"""From this score a solid patch is not learnt from, nor so many cells around it. It is less than a mover needs, since
+movers have widened the first fit."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,7 +175,7 @@ def _learn(grid: Grid, residuals: np.ndarray, clean: np.ndarray, known: np.ndarr
     """Fit the scatter to the `clean` cells, and then to all `known` ones that this fit does not take for a mover."""
     scales, least = (residuals, blur(residuals, _PATCH_PASSES)), _LEAST_SCATTER * grid.photometry.typical_tolerance
     scatter = np.stack([_fit(values, clean, least) for values in scales])
-    movers = erode_square((_score(residuals, scatter) > 1) & differs, 1)
+    movers = erode_square((_score(residuals, scatter) > _SUSPECT) & differs, 1)
     scatter = np.stack([_fit(values, known & ~dilate_square(movers, _MOVER_MARGIN), least) for values in scales])
     scatter[:, residuals.shape[1] :] *= grid.photometry.sensitivity**2
     return scatter

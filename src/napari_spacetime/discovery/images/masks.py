@@ -105,13 +105,6 @@ def filled(mask: np.ndarray) -> np.ndarray:
     return out
 
 
-def select(labels: np.ndarray, mask: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    """The parts of `mask` whose number is `chosen`."""
-    out = np.zeros_like(mask)
-    out[mask] = chosen[labels[mask]]
-    return out
-
-
 def count_walls(solid: np.ndarray, passable: np.ndarray) -> np.ndarray:
     """For each passable pixel, in how many of four directions a line through passable ones ends on a solid one.
 

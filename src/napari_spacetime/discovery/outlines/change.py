@@ -8,7 +8,7 @@ import numpy as np
 from napari_spacetime.core.jit import kernel
 from napari_spacetime.core.planes import blur, dilate, erode, quantile
 from napari_spacetime.discovery.images.masks import close, count_walls, without_specks
-from napari_spacetime.discovery.images.planes import DARK, Photometry, texture_plane
+from napari_spacetime.discovery.images.planes import DARK, Photometry, distance, texture_plane
 from napari_spacetime.discovery.images.runs import find_blobs
 
 SHADE_GAINS = (0.52, 3.0)
@@ -49,7 +49,7 @@ def changed(
     Where `retextured`, even a faint difference counts. "all light" is whatever has the colour of a shadow, a
     reflection or a glow, however sharp its edges.
     """
-    apart, shade = difference(picture, ground), np.zeros(tolerance.shape, bool)
+    apart, shade = np.fmax(distance(picture, ground), 0), np.zeros(tolerance.shape, bool)
     differs = apart > tolerance
     if not differs.any():
         return differs
@@ -90,13 +90,6 @@ def changed(
     return mask & (dilate(erode(mask, 2), 3) | dilate(plain, 1))
 
 
-def difference(picture: np.ndarray, ground: np.ndarray) -> np.ndarray:
-    """`distance` for whole pictures, in one pass; 0 where either is NaN."""
-    apart = np.zeros(picture.shape[1:], np.float32)
-    _apart(picture, ground, apart)
-    return apart
-
-
 def new_texture(picture: np.ndarray, ground: np.ndarray, photometry: Photometry) -> np.ndarray:
     """Where both pictures have fine texture and it is not the same, which no light brings about."""
     planes = np.stack([texture_plane(picture), texture_plane(ground)])
@@ -112,17 +105,6 @@ def texture_kept(picture: np.ndarray, ground: np.ndarray, mask: np.ndarray) -> f
     """The correlation of two pictures' slopes within a mask: near 1 under a shadow or a lamp."""
     one, other = (np.array(np.gradient(texture_plane(planes)))[:, mask] for planes in (picture, ground))
     return float(np.sum(one * other) / (np.sum(np.hypot(*one) * np.hypot(*other)) + 1e-12))
-
-
-@kernel
-def _apart(picture: np.ndarray, ground: np.ndarray, apart: np.ndarray) -> None:
-    """Raise `apart`, which holds zeros, to the largest difference between the (c, y, x) planes."""
-    for c in range(len(picture)):
-        for y in range(len(apart)):
-            one, other, row = picture[c, y], ground[c, y], apart[y]
-            for x in range(len(row)):
-                gap = abs(one[x] - other[x])
-                row[x] = gap if gap > row[x] else row[x]
 
 
 @kernel

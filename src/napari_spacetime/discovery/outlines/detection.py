@@ -7,7 +7,7 @@ import numpy as np
 from napari_spacetime.core.box import Box
 from napari_spacetime.core.planes import dilate, erode, quantile
 from napari_spacetime.discovery.clusters.candidate import Candidate, overlap
-from napari_spacetime.discovery.images.masks import across_outline, close, components, filled, reframe, select, union
+from napari_spacetime.discovery.images.masks import across_outline, close, components, filled, reframe, union
 from napari_spacetime.discovery.images.planes import Photometry, distance, median
 from napari_spacetime.discovery.outlines.change import changed, new_texture, texture_kept
 from napari_spacetime.discovery.outlines.evidence import Evidence
@@ -101,7 +101,7 @@ def detect(shot: Shot, candidate: Candidate, competitors: list[Candidate], backg
         found = _without_light(found, dilate(core, 1) & found, picture, ground, photometry)
     labels, areas = components(found)
     vouched = np.bincount(labels[own & found], contrast[own & found], len(areas))
-    mask = select(labels, found, vouched > _PART * vouched.max())
+    mask = found & (vouched > _PART * vouched.max())[labels]
     if mask.sum() < photometry.min_area:
         return None
 

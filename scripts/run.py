@@ -25,6 +25,8 @@ QT_LIBRARIES = [
     *(f"libxcb-{name}" for name in _XCB.split()),
 ]
 VIRTUAL_DISPLAY = ["xvfb", "xauth", "xdotool"]
+TORCH = "torch==2.13.0"
+"""The release that Grouping's network was fitted with."""
 
 
 def call(*command: str | Path, **options: object) -> None:
@@ -57,8 +59,8 @@ def install_system_packages(packages: list[str]) -> None:
     call(*apt, "-o", "DPkg::Lock::Timeout=120", "install", "--yes", "--no-install-recommends", *missing)
 
 
-def install_python_packages(*groups: str) -> None:
-    """Bring .venv up to date with the project, PyQt6 and the dependency `groups` of pyproject.toml."""
+def install_python_packages(*groups: str, extras: str = "pyqt6") -> None:
+    """Bring .venv up to date with the project, its `extras` and the dependency `groups` of pyproject.toml."""
     if not program("python").exists():
         print(f"Setting up {ENVIRONMENT}; this takes a minute or two, once.", flush=True)
         if importlib.util.find_spec("ensurepip") is None:  # Debian packages it apart
@@ -67,7 +69,7 @@ def install_python_packages(*groups: str) -> None:
     if not program("uv").exists():
         call(program("python"), "-m", "ensurepip", stdout=subprocess.DEVNULL)
         call(program("python"), "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "uv>=0.7")
-    wanted = ["--compile-bytecode", "--editable", ".[pyqt6]", *(f"--group={group}" for group in groups)]
+    wanted = ["--compile-bytecode", "--editable", f".[{extras}]", *(f"--group={group}" for group in groups)]
     call(program("uv"), "pip", "install", "--quiet", "--python", program("python"), *wanted, cwd=ROOT)
 
 
@@ -93,6 +95,20 @@ def test(arguments: list[str]) -> None:
     """Run the tests. Arguments go to pytest."""
     install_python_packages("test")
     call(*on_virtual_display(), program("python"), "-m", "pytest", *arguments, cwd=ROOT)
+
+
+def install_torch() -> None:
+    """Have pip install PyTorch, unless it is there. Unlike uv, pip takes a small CPU build where one is configured."""
+    install_python_packages()
+    if subprocess.run([program("uv"), "pip", "show", "--quiet", "--python", program("python"), "torch"]).returncode:
+        call(program("python"), "-m", "pip", "install", "--quiet", "--disable-pip-version-check", TORCH)
+
+
+def torch(arguments: list[str]) -> None:
+    """Run the tests that need PyTorch: SAM 2, and a tiny fit. Arguments go to pytest."""
+    install_torch()
+    install_python_packages("test", "fit", extras="pyqt6,sam")
+    call(*on_virtual_display(), program("python"), "-m", "pytest", "tests/torch", *arguments, cwd=ROOT)
 
 
 def lint(arguments: list[str]) -> None:
@@ -121,7 +137,8 @@ def benchmark(arguments: list[str]) -> None:
 
 
 def fit(arguments: list[str]) -> None:
-    """Refit Grouping to generated scenes and a folder of labelled clips, and score it on clips left out."""
+    """Fit Grouping's network to generated scenes and a folder of labelled clips, and write its card."""
+    install_torch()
     install_python_packages("fit")
     call(program("python"), "-m", "scripts.fit_grouping", *arguments, cwd=ROOT)
 
@@ -133,14 +150,15 @@ def installs(arguments: list[str]) -> None:
 
 
 def setup(arguments: list[str]) -> None:
-    """Install all that test, lint and docs need, and run nothing."""
+    """Install all that test, torch, lint and docs need, and run nothing."""
     install_system_packages(QT_LIBRARIES + VIRTUAL_DISPLAY)
-    install_python_packages("test", "lint", "docs")
+    install_torch()
+    install_python_packages("test", "fit", "lint", "docs", extras="pyqt6,sam")
 
 
 def main() -> None:
     """Run the job named on the command line."""
-    jobs = {job.__name__: job for job in (demo, test, lint, docs, pictures, benchmark, fit, installs, setup)}
+    jobs = {job.__name__: job for job in (demo, test, torch, lint, docs, pictures, benchmark, fit, installs, setup)}
     listing = "\n".join(f"  {name:10} {job.__doc__}" for name, job in jobs.items())
     parser = argparse.ArgumentParser(
         description=__doc__, epilog=f"jobs:\n{listing}", formatter_class=argparse.RawDescriptionHelpFormatter

@@ -37,3 +37,15 @@ jobs:
           python-version: "3.11"
       - run: python scripts/run.py lint
       - run: python scripts/run.py docs
+
+  torch:
+    runs-on: ubuntu-latest
+    timeout-minutes: 20
+    env:
+      PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: python scripts/run.py torch

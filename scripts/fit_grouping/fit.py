@@ -6,6 +6,7 @@ network whose scores on them tell how the first will do on new footage.
 """
 
 import argparse
+import shutil
 import time
 from collections.abc import Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor
@@ -18,6 +19,7 @@ import torch
 
 from napari_spacetime.grouping.pixels.network import FOLDER
 from scripts.fit_grouping import examples, generated, training
+from scripts.fit_grouping.card import card
 from scripts.fit_grouping.real import SOURCES, Recording, recordings
 
 Files = list[tuple[Path, float]]
@@ -43,9 +45,7 @@ def _arguments(words: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument("--sources", type=Path, default=SOURCES, help="the list of those clips")
     parser.add_argument("--work", type=Path, default=Path("build/fit"), help="keeps the examples and the fit's state")
     parser.add_argument("--output", type=Path, default=FOLDER, help="gets the network and its card")
-    parser.add_argument(
-        "--scenes", type=int, nargs=2, default=(7500, 1500), help="realistic and plain ones; each takes 1 MB"
-    )
+    parser.add_argument("--scenes", type=int, nargs=2, default=(7500, 1500), help="realistic and plain; 1 MB each")
     parser.add_argument("--variations", type=int, default=50, help="of the real clips of a source of weight 1")
     parser.add_argument(
         "--steps", type=int, nargs=2, default=(26000, 18000), help="of the first fit and of each finish"
@@ -95,3 +95,9 @@ def main(words: Sequence[str] | None = None) -> None:
         first, finishes = work / "first.pt", [work / "left_out.pt", work / "all.pt"]
         pool.submit(_fit, first, None, without, chosen.steps[0]).result()
         list(pool.map(_fit, finishes, [first] * 2, [without, everything], [chosen.steps[1]] * 2))
+    report("Scoring the clips that were left out")
+    networks = {"Left out": finishes[0].with_suffix(".onnx"), "Fitted": finishes[1].with_suffix(".onnx")}
+    text = card(chosen, clips, networks)
+    shutil.copyfile(networks["Fitted"], chosen.output / "network.onnx")
+    (chosen.output / "card.md").write_text(text, "utf-8")
+    report(f"Wrote the network and its card to {chosen.output}")

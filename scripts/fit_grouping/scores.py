@@ -3,14 +3,16 @@
 import numpy as np
 from scipy import ndimage as ndi
 from scipy.optimize import linear_sum_assignment
-from sklearn.metrics import rand_score
+from skimage.filters import threshold_otsu
 
+import napari_spacetime as st
+from napari_spacetime.core.clip import to_grey
 from scripts.fit_grouping.real import Recording
 
 _LARGEST_THING = 0.08
 """The share of a frame above which a region is no candidate for a tracked thing."""
-_NEAR = 5
-"""Pixels within which a region's centre matches a neuron's, as in the Neurofinder benchmark."""
+_SCORED_FRAMES, _LEAST_PART = 12, 10
+ALIVE, SINGLE, IDENTITY, THREE = "IoU of what is alive", "F1 of single things", "IDF1", "IoU of three regions"
 
 
 def _best_three(labels: np.ndarray, wanted: np.ndarray) -> float:
@@ -36,26 +38,55 @@ def _identity_f1(labels: np.ndarray, tracks: np.ndarray) -> float:
     return 2 * counts[linear_sum_assignment(-counts)].sum() / (len(tracks) + small.sum())
 
 
-def _centre_f1(labels: np.ndarray, centres: np.ndarray) -> float:
-    found = np.array(ndi.center_of_mass(labels > 0, labels, np.unique(labels[labels > 0]))).reshape(-1, 3)
-    near = np.hypot(*(centres[:, None] - found[:, 1:]).transpose(2, 0, 1)) < _NEAR
-    return 2 * near[linear_sum_assignment(~near)].sum() / (len(centres) + len(found))
+def _single_f1(labels: np.ndarray, truth: np.ndarray) -> float:
+    """F1 of the things of some frames. One is found if a label covers it with an IoU of over a half."""
+    hits = things = 0
+    for found, true in zip(labels, truth, strict=True):
+        pairs, shared = np.unique([found.ravel(), true.ravel()], axis=1, return_counts=True)
+        unions = np.bincount(found.ravel())[pairs[0]] + np.bincount(true.ravel())[pairs[1]] - shared
+        hits += np.count_nonzero(pairs.all(0) & (2 * shared > unions))
+        things += sum(np.count_nonzero(np.unique(side)) for side in pairs)
+    return 2 * hits / max(things, 1)
 
 
 def scores(recording: Recording, labels: np.ndarray, alive: np.ndarray) -> dict[str, float]:
     """Each score that the clip has the truth for. `alive` says for each label, from 0, whether it is."""
     arrays, found = recording.arrays, {}
-    if "truth" in arrays:
-        known, shown = arrays["truth"] >= 0, labels[arrays["annotated"]]
-        shown, truth = shown[known], arrays["truth"][known]
-        if recording.meaning == "figures":
-            found["IoU of three regions"] = _best_three(shown, truth > 0)
-        elif recording.meaning == "textures":
-            found["Rand index"] = rand_score(truth, shown)
+    if "truth" in arrays and recording.source["meaning"] != "textures":
+        shown, truth = labels[arrays["annotated"]], arrays["truth"]
+        if recording.laboratory:
+            found[ALIVE] = (alive[shown] & (truth > 0)).sum() / (alive[shown] | (truth > 0)).sum()
         else:
-            found["IoU of what is alive"] = (alive[shown] & (truth > 0)).sum() / (alive[shown] | (truth > 0)).sum()
+            found[THREE] = _best_three(shown.ravel(), truth.ravel() == 1)
+        if recording.source["meaning"] == "things" and truth.dtype != bool:
+            some = np.s_[:: len(truth) // _SCORED_FRAMES + 1]
+            found[SINGLE] = _single_f1((shown * alive[shown])[some], truth[some])
     if "tracks" in arrays:
-        found["IDF1"] = _identity_f1(labels, arrays["tracks"])
-    if "centres" in arrays:
-        found["F1 of centres"] = _centre_f1(labels * alive[labels], arrays["centres"])
+        found[IDENTITY] = _identity_f1(labels, arrays["tracks"])
     return found
+
+
+def grouping_scores(recording: Recording) -> dict[str, float]:
+    """Those of `group` at its defaults."""
+    found = st.group(recording.arrays["stack"])
+    return scores(recording, np.asarray(found.labels), np.r_[False, found.regions.alive])
+
+
+def _parts(mask: np.ndarray) -> np.ndarray:
+    parts = ndi.label(mask)[0]
+    return parts * (np.bincount(parts.ravel()) >= _LEAST_PART)[parts]
+
+
+def threshold_scores(recording: Recording) -> dict[str, float]:
+    """The peer's: Otsu's threshold on the frames, their negative, or their difference from the median frame.
+
+    Its connected parts are linked by `track`. Each score is the best of the three, which flatters it.
+    """
+    stack, best = recording.arrays["stack"], {}
+    grey = ndi.gaussian_filter(to_grey(stack) if stack.ndim == 4 else stack.astype(np.float32), (0, 1, 1))
+    for pictures in (grey, -grey, np.abs(grey - np.median(grey[:: len(grey) // 25 + 1], 0))):
+        masks = np.array([_parts(frame) for frame in pictures > threshold_otsu(pictures)])
+        labels = np.asarray(st.track(stack, masks).labels) if "tracks" in recording.arrays else masks
+        for name, score in scores(recording, labels, np.arange(labels.max() + 1) > 0).items():
+            best[name] = max(best.get(name, 0), score)
+    return best

@@ -29,9 +29,9 @@ labels = "Exact"
 """
 
 
-def inputs_of(stack):
+def inputs_of(stack, t=5):
     footage = prepare(st.Clip(np.ascontiguousarray(stack)), GroupingSettings.parse(), silent)[0]
-    return network_inputs(footage, Viewer(footage).view(len(stack) // 2))
+    return network_inputs(footage, Viewer(footage).view(t))
 
 
 def test_a_tiny_fit_writes_a_network_and_its_card_and_is_not_done_twice(tmp_path, monkeypatch):
@@ -64,7 +64,7 @@ def test_the_shipped_network_has_the_scripts_inputs_and_outputs():
 @settings(max_examples=8)
 @given(changes=some.tuples(*[some.booleans()] * 5))
 def test_the_symmetries_of_the_inputs_are_those_of_the_clip(changes):
-    shape = (9, 64, 64)
+    shape = (12, 64, 64)
     scene = np.where(textures.disc(14, 0.5, 1, shape), textures.moving(1, 0.5, 1, shape), textures.texture(0, (64, 64)))
     stack = 100 + 30 * scene + np.random.default_rng(0).normal(size=shape)
     flip_y, flip_x, transposed, inverted, reverse = changes
@@ -73,7 +73,7 @@ def test_the_symmetries_of_the_inputs_are_those_of_the_clip(changes):
         planes = planes[:, :: -1 if flip_y else 1, :: -1 if flip_x else 1]
         return planes.swapaxes(1, 2) if transposed else planes
 
-    fine, coarse = inputs_of(turned(stack)[:: -1 if reverse else 1] * (-1 if inverted else 1))
+    fine, coarse = inputs_of(turned(stack)[:: -1 if reverse else 1] * (-1 if inverted else 1), 6 if reverse else 5)
     pairs = zip(inputs_of(stack), training._symmetry(*changes), strict=True)
     mixed = [np.einsum("pyx,pq->qyx", turned(planes), matrix) for planes, matrix in pairs]
     assert np.abs(mixed[0] - fine).mean((1, 2)).max() < 0.05

@@ -70,7 +70,7 @@ def compressed(chance: Chance, stack: np.ndarray) -> np.ndarray:
     options = {"crf": str(int(chance.between(14, 29))), "g": chance.pick("8", "12", "30", "250"), "threads": "1"}
     with av.open(file, "w", "h264") as container:
         stream = container.add_stream("libx264", 25, options | {"preset": "veryfast"})
-        stream.height, stream.width = stack.shape[1:3]
+        stream.codec_context.height, stream.codec_context.width = stack.shape[1:3]
         for frame in (*(av.VideoFrame.from_ndarray(np.ascontiguousarray(f), layout) for f in stack), None):
             container.mux(stream.encode(frame))
     with av.open(io.BytesIO(file.getvalue()), format="h264") as container:

@@ -44,18 +44,44 @@ def weigh_colours(frames: np.ndarray, weights: tuple, out: np.ndarray) -> None:
                 to[x] = red * r + green * g + blue * b + constant
 
 
+@kernel
+def _shift(
+    planes: np.ndarray, rows: np.ndarray, left: int, taps: np.ndarray, out: np.ndarray, line: np.ndarray
+) -> None:
+    """Each row of `out` mixes four `rows` of `planes`, and then four columns that begin `left` of its own."""
+    width = planes.shape[2]
+    start = min(max(-left, 0), width + 3)
+    stop = max(min(width - left, width + 3), start)
+    for n in range(len(planes)):
+        for y in range(planes.shape[1]):
+            a, b, c, d = planes[n, rows[y]], planes[n, rows[y + 1]], planes[n, rows[y + 2]], planes[n, rows[y + 3]]
+            w0, w1, w2, w3 = taps[0, 0], taps[0, 1], taps[0, 2], taps[0, 3]
+            for x in range(start, stop):
+                k = uint64(x + left)
+                line[uint64(x)] = w0 * a[k] + w1 * b[k] + w2 * c[k] + w3 * d[k]
+            for x in range(start):
+                line[x] = w0 * a[0] + w1 * b[0] + w2 * c[0] + w3 * d[0]
+            for x in range(stop, width + 3):
+                line[x] = w0 * a[-1] + w1 * b[-1] + w2 * c[-1] + w3 * d[-1]
+            w0, w1, w2, w3 = taps[1, 0], taps[1, 1], taps[1, 2], taps[1, 3]
+            for x in range(width):
+                out[n, y, x] = w0 * line[x] + w1 * line[x + 1] + w2 * line[x + 2] + w3 * line[x + 3]
+
+
 def shift(planes: np.ndarray, offset: np.ndarray) -> np.ndarray:
-    """`planes` read at each pixel plus the (y, x) `offset`, by cubic interpolation, with edges repeated."""
-    for axis, distance in zip((-2, -1), offset, strict=True):
-        if not distance:
-            continue
-        whole, f = divmod(float(distance), 1)
-        taps = np.array([-f * (1 - f) ** 2, 2 - f * f * (5 - 3 * f), f * (1 + f * (4 - 3 * f)), -f * f * (1 - f)]) / 2
-        length = planes.shape[axis]
-        padded = np.moveaxis(planes.take(np.arange(-1, length + 2) + int(whole), axis, mode="clip"), axis, 0)
-        a, b, c, d = (np.float32(tap) * padded[k : k + length] for k, tap in enumerate(taps))
-        planes = np.moveaxis(a + b + c + d, 0, axis)
-    return np.ascontiguousarray(planes)
+    """float32 `planes` read at each pixel plus the (y, x) `offset`, by cubic interpolation, with edges repeated."""
+    flat = np.require(planes, np.float32, "CW").reshape(-1, *planes.shape[-2:])
+    if not (offset[0] or offset[1]):
+        return flat.reshape(planes.shape)
+    (top, down), (left, across) = (divmod(float(distance), 1) for distance in offset)
+    taps = [
+        (-f * (1 - f) ** 2, 2 - f * f * (5 - 3 * f), f * (1 + f * (4 - 3 * f)), -f * f * (1 - f))
+        for f in (down, across)
+    ]
+    (height, width), out = flat.shape[1:], np.empty_like(flat)
+    rows = np.minimum(np.maximum(np.arange(int(top) - 1, int(top) + height + 2), 0), height - 1)
+    _shift(flat, rows, int(left) - 1, np.array(taps, np.float32) / 2, out, np.empty(width + 3, np.float32))
+    return out.reshape(planes.shape)
 
 
 def _spread(planes: np.ndarray, radius: int, pick: np.ufunc) -> np.ndarray:

@@ -11,7 +11,7 @@ from napari_spacetime.core.pyramid import pool
 from napari_spacetime.grouping.pixels.footage import Footage
 from napari_spacetime.grouping.pixels.inputs import COARSE, ENERGY_GAIN, network_inputs
 from napari_spacetime.grouping.pixels.network import run_network
-from napari_spacetime.grouping.pixels.views import View, Viewer
+from napari_spacetime.grouping.pixels.views import Tiles, View, Viewer
 from napari_spacetime.grouping.plan import SQUARE
 
 Judge = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -19,7 +19,7 @@ Judge = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 _CHANGED, _SHIMMER = 12.0, 0.15
 """A square has changed if its mean squared difference is so many times the noise's variance, and more than a shift of
-so many half-size pixels would make: a codec shimmers along still edges."""
+so many half-size pixels would make: a codec, or a slight tremor, makes still edges shimmer."""
 _TILES = ((64, 40), (112, 80))
 """The sides of the tiles that the network sees, and of their middles, where its answer is taken. The small ones serve
 while all that changed fits in them."""
@@ -59,7 +59,7 @@ class Answers:
         self.footage, self.judge, self.viewer = footage, judge, Viewer(footage)
         self._seen: np.ndarray | None = None
         self._least_change: np.ndarray | None = None
-        if footage.variation and not footage.plan.steadying.shifts.any():
+        if footage.variation:
             mean = footage.variation.mean
             shimmer = _SHIMMER**2 * sum(np.square(slope) for slope in np.gradient(mean))
             self._least_change = pool(_CHANGED * np.square(footage.noise(mean)) + shimmer, 2)
@@ -82,21 +82,21 @@ class Answers:
             if np.count_nonzero(changed) < _WORTH_TILING / 4 * changed.size:
                 side, middle, corners = _middles(changed)
                 if side <= min(frame) and len(corners) * side**2 < _WORTH_TILING * math.prod(frame):
-                    self._renew(self.viewer.view(t), self._seen, side, middle, corners)
+                    self._renew(t, self._seen, side, middle, corners)
                     return True
         (self.outputs,), (self.energies,) = self._ask(self.viewer.view(t), 1)
         self._seen = half.copy()
         return True
 
-    def _renew(self, view: View, seen: np.ndarray, side: int, middle: int, corners: np.ndarray) -> None:
+    def _renew(self, t: int, seen: np.ndarray, side: int, middle: int, corners: np.ndarray) -> None:
         """Take new answers in the squares of `middle` pixels at these `corners`, from tiles of `side` around them."""
         frame = np.array(self.footage.plan.frame)
         tiles = (corners - (side - middle) // 2).clip(0, frame - side)
-        outputs, energies = self._ask(view.tiles(tiles, side), len(tiles))
+        outputs, energies = self._ask(self.viewer.view(t, Tiles(tiles, side)), len(tiles))
         starts, stops = corners.clip(0, frame), (corners + middle).clip(0, frame)
         for n, tile in enumerate(tiles):
             for kept, new, pixel in ((self.outputs, outputs[n], 2), (self.energies, energies[n], SQUARE)):
                 (top, left), (bottom, right), (y, x) = (at // pixel for at in (starts[n], stops[n], tile))
                 kept[:, top:bottom, left:right] = new[:, top - y : bottom - y, left - x : right - x]
             box = np.s_[starts[n, 0] // 2 : stops[n, 0] // 2, starts[n, 1] // 2 : stops[n, 1] // 2]
-            seen[box] = view.half[box]
+            seen[box] = self.viewer.half(t)[box]

@@ -23,10 +23,12 @@ from napari_spacetime.signals.levels import sample_starts
 
 _FEW_PIXELS = 25_000
 """Frames of this size take little time, so none is binned to fewer unless its things are too large for the network."""
-_LEAST_RADIUS, _GOOD_RADIUS, _GREATEST_RADIUS = 2.2, 7.0, 28.0
-"""In bins: the radius that things need, with which they lose nothing, and up to which they are outlined whole."""
+_SOFT_RADIUS, _CRISP_RADIUS, _GOOD_RADIUS = 2.2, 4.5, 7.0
+"""In bins: the radius that things need in a soft picture and in a crisp one, and that with which they lose nothing."""
 _USUAL_PIXELS = 100_000
-"""Soft frames of over so many bins take long enough to be binned until their things are under the good radius."""
+"""Frames of over so many bins take long enough to be binned until their things are under the good radius."""
+_GREATEST_RADIUS = 28.0
+"""In bins: the radius up to which the network outlines a thing whole."""
 _STEP_BACK = 4
 """Where no things show, or only large ones, the network looks again at bins this many times as wide."""
 _SMALLER = 0.2
@@ -142,10 +144,12 @@ def _binning(clip: Clip, scale: Scale, grey: np.ndarray, progress: Progress) -> 
         radius = max(radius, larger) if larger > _GREATEST_RADIUS * soft else radius
     if not radius:
         return soft
-    needed = np.clip(_GOOD_RADIUS * math.sqrt(_USUAL_PIXELS / pixels) * np.arange(soft), _LEAST_RADIUS, _GOOD_RADIUS)
-    for_detail = np.count_nonzero(radius / np.arange(1, soft + 1) >= needed)
-    for_speed, for_size = min(quickest, int(radius / _GOOD_RADIUS)), min(most, round(radius / _GREATEST_RADIUS))
-    return int(max(for_detail, for_speed, for_size, 1))
+    bins = np.arange(1, quickest + 1)
+    wanted = _GOOD_RADIUS * np.minimum(math.sqrt(_USUAL_PIXELS / pixels) * (bins - 1), 1)
+    for_speed = np.count_nonzero(
+        radius / bins >= np.maximum(wanted, np.where(bins > soft, _CRISP_RADIUS, _SOFT_RADIUS))
+    )
+    return int(max(for_speed, min(most, round(radius / _GREATEST_RADIUS)), 1))
 
 
 def choose_scale(clip: Clip, binning: int | None, progress: Progress) -> Scale:

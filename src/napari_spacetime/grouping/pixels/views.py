@@ -1,7 +1,8 @@
 """A frame, with the earlier and later frames that it is compared with brought to its place."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +21,14 @@ _LEVEL_TILE, _LEVEL_FRAMES = 16, 8
 """The brightness of the surroundings is the median of 5 × 5 tiles of so many half-size pixels, which few things fill.
 It changes slowly, so this many frames share one."""
 _KEPT_BYTES = 2**26
+
+
+class Tiles(NamedTuple):
+    """Square parts of a frame."""
+
+    corners: np.ndarray
+    """(n, 2): (y, x), on the lattice of squares."""
+    side: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,18 +61,6 @@ class View:
     spans: tuple[float, ...]
     """The strides from this frame to each of the `others`."""
 
-    def tiles(self, corners: np.ndarray, side: int) -> "View":
-        """The view of square tiles at these (y, x) `corners`, set one below the other."""
-
-        def cut(picture: np.ndarray) -> np.ndarray:
-            pixel = len(self.grey) // len(picture)
-            size = side // pixel
-            return np.concatenate([picture[y : y + size, x : x + size] for y, x in (corners // pixel).tolist()])
-
-        names = [field.name for field in fields(self) if field.name not in ("pan", "spans")]
-        pictures = {name: value for name in names if (value := getattr(self, name)) is not None}
-        return replace(self, **{n: list(map(cut, p)) if isinstance(p, list) else cut(p) for n, p in pictures.items()})
-
 
 def _surrounding_level(half: np.ndarray) -> np.ndarray:
     tiles = pool(half, min(_LEVEL_TILE, *half.shape))
@@ -89,43 +86,51 @@ class Viewer:
         self.grey = lru_cache(kept)(lambda t: plan.grey(self._raw(t), t)[0])
         self.half = lru_cache(5 * kept)(lambda t: fetch(footage.halves, t))
         self._level = lru_cache(1)(lambda t: _surrounding_level(self.half(t)))
+        self._fixed = not footage.camera.any()
         self._variation = list(vars(footage.variation).values()) if footage.variation else []
         spread = pool(footage.variation.smooth_spread, 2) if footage.variation else np.zeros(plan.squares, np.float32)
         self._salience = spread / np.float32(quantile(spread, 0.998) + 1e-12)
         self._beat = lru_cache(1)(lambda n: footage.periods.on_squares(footage.periods.confidence[n], plan.squares))
 
-    def _moved(self, picture: np.ndarray, source: int, target: int) -> np.ndarray:
+    def _moved(self, picture: np.ndarray, source: int, target: int, tiles: Tiles | None) -> np.ndarray:
         """A `picture` of frame `source`, of any size, with its background where frame `target` has it."""
         poses, pixel = self.footage.poses, self.footage.plan.frame[0] // len(picture)
-        if (poses[source] == poses[target]).all():
+        if tiles:
+            side = tiles.side // pixel
+            picture = np.concatenate(
+                [picture[y : y + side, x : x + side] for y, x in (tiles.corners // pixel).tolist()]
+            )
+        if source == target or self._fixed:
             return picture
-        motion = (poses[source] @ np.linalg.inv(poses[target]) - np.eye(3))[:2] / (1, 1, pixel)
         if self.footage.variation:  # vibration is a fraction of a pixel, for which bilinear warping is too rough
-            return shift(picture, motion[:, 2].round(6))
-        return warp(picture[None], motion)[0]
+            return shift(picture, ((poses[source, :2, 2] - poses[target, :2, 2]) / pixel).round(6))
+        return warp(picture[None], (poses[source] @ np.linalg.inv(poses[target]) - np.eye(3))[:2] / (1, 1, pixel))[0]
 
-    def view(self, t: int) -> View:
-        """The view of frame `t`."""
+    def view(self, t: int, tiles: Tiles | None = None) -> View:
+        """The view of frame `t`, or of some `tiles` of a fixed view, set one below the other."""
         footage, plan, stride = self.footage, self.footage.plan, self.footage.stride
         frames, middle = plan.shape[0], plan.shape[0] // 2
+
+        def moved(picture: np.ndarray, source: int = t) -> np.ndarray:
+            return self._moved(picture, source, t, tiles)
+
         partners = [other for lag in LAGS for other in _partners(t, lag * stride, frames)]
         first = min(max(t - _FILTER_FRAMES // 2 * stride, 0), frames - 1 - (_FILTER_FRAMES - 1) * stride)
         run = range(first, first + _FILTER_FRAMES * stride, stride)
-        halves = {other: self._moved(self.half(other), other, t) for other in {*partners, *run}}
-        pan = footage.camera[t] - np.c_[np.zeros((2, 2)), plan.shake[t]]
+        halves = {other: moved(self.half(other), other) for other in {t, *partners, *run}}
         return View(
-            grey=self.grey(t),
-            nearest=[self._moved(self.grey(other), other, t) for other in partners[:2]],
-            background=None if footage.background is None else self._moved(footage.background, middle, t),
-            half=self.half(t),
+            grey=moved(self.grey(t)),
+            nearest=[moved(self.grey(other), other) for other in partners[:2]],
+            background=None if footage.background is None else moved(footage.background, middle),
+            half=halves[t],
             others=[halves[other] for other in partners],
             run=[halves[other] for other in run],
             unaligned=halves[partners[1]] if footage.variation else self.half(partners[1]),
-            level=self._level(min(t - t % _LEVEL_FRAMES + _LEVEL_FRAMES // 2, frames - 1)),
-            chroma=list(plan.chroma(self._raw(t))[0]),
-            variation=[self._moved(plane, middle, t) for plane in self._variation],
-            beat=self._beat(footage.periods.segment(t)),
-            salience=self._moved(self._salience, middle, t) if footage.variation else self._salience,
-            pan=stride * pan,
+            level=moved(self._level(min(t - t % _LEVEL_FRAMES + _LEVEL_FRAMES // 2, frames - 1))),
+            chroma=[moved(plane) for plane in plan.chroma(self._raw(t))[0]],
+            variation=[moved(plane, middle) for plane in self._variation],
+            beat=moved(self._beat(footage.periods.segment(t))),
+            salience=moved(self._salience, middle if footage.variation else t),
+            pan=stride * (footage.camera[t] - np.c_[np.zeros((2, 2)), plan.shake[t]]),
             spans=tuple((other - t) / stride for other in partners),
         )

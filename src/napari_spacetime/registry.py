@@ -86,8 +86,8 @@ class Kind:
 EXPORT_FORMATS = {
     **dict.fromkeys(("png", "cutouts", "movers", "dataset", "mot", "ctc"), ""),
     "geff": ".geff",
-    **dict.fromkeys(("tiff", "mean", "steadied"), ".tif"),
-    **dict.fromkeys(("csv", "spots", "traces", "beats"), ".csv"),
+    **dict.fromkeys(("tiff", "mean", "steadied", "activation"), ".tif"),
+    **dict.fromkeys(("csv", "spots", "traces", "beats", "msd", "coverage"), ".csv"),
     **{"coco": ".json", "rois": ".zip", "mp4": ".mp4", "figure": ".png", "svg": ".svg"},
 }
 """Each format's suffix. GEFF, and those without one, are folders. A suffix alone means the first that has it."""
@@ -196,10 +196,10 @@ KINDS = {
     ),
     "measurement": Kind(
         result="measuring:Measurement",
-        report="io.showing.measurements:MeasurementReport",
+        report="io.showing.analyses:MeasurementReport",
         layers="actions.measure_layers:measurement_layers",
         contents="io.exports.contents:of_measurement",
-        exports=("csv", "traces", "beats", "rois", "tiff", *_SHOWS),
+        exports=("csv", "traces", "beats", "msd", "coverage", "activation", "rois", "tiff", *_SHOWS),
         usual_exports=("csv", "traces", "beats", "figure"),
         nouns=("labels", "summary"),
         tool=Tool(
@@ -208,7 +208,7 @@ KINDS = {
             estimate="measuring.traces.run:estimate",
             action="measure_regions",
             command="measure",
-            purpose="Measure the traces, beats and tracks of labels, or of the whole frame.",
+            purpose="Measure the migration, area, beats or flashes of labels, or of the whole frame.",
             stored_bytes=0.1,
             saving_seconds=1e-8,
             finding_share=0.85,

@@ -38,6 +38,10 @@ def tissue(peaks, frames, strengths=1.0):
     return noisy([ndimage.map_coordinates(picture, [y, x + 0.05 * s * (x - 32)], mode="wrap") for s in squeeze])
 
 
+def glowing(trace):
+    return noisy(np.asarray(trace, float)[:, None, None] * np.ones((6, 6)))
+
+
 def walkers(frames=12):
     """A disc that goes right at 3 pixels a frame, and one that goes down at 1: the frames and their labels."""
     t, y, x = np.ogrid[:frames, :48, :64]

@@ -51,6 +51,14 @@ def test_shapes_and_labels_of_one_frame_hold_in_all(model):
         actions.measure_regions(model, clip, model.add_shapes())
 
 
+def test_shapes_are_zones_by_their_names(model):
+    stack, labels = walkers()
+    boxes = [[[0, 0], [47, 20]], [[0, 0], [15, 63]]]
+    zones = model.add_shapes(boxes, shape_type="rectangle", features={"name": ["left", ""]})
+    layers = actions.measure_regions(model, model.add_image(stack), model.add_labels(labels), zones=zones)
+    assert actions.result_of(layers[0]).summary.loc[0, ["time_in_left", "time_in_zone_2"]].tolist() == [4, 12]
+
+
 def test_the_ground_of_a_grouping_is_neither_drawn_nor_measured(model):
     stack = shifted(texture(), np.outer(np.arange(12), [1, 0]))
     stack[:, :, 32:] = texture()[:, 32:]
@@ -69,7 +77,7 @@ def test_the_widget_plots_a_trace_that_is_tied_to_the_slider(user, viewer, qtbot
     page = widget.traces
     user.run(page, page.run_button)
     qtbot.waitUntil(lambda: page.view.trace.axes is not None)
-    assert "3 beats or flashes, at 0.5 Hz" in page.headline.text() and "labels=" not in page.as_python()
+    assert "Beats: 3 beats, at 0.5 Hz" in page.headline.text() and "labels=" not in page.as_python()
     assert page.view.trace.axes.lines[1].get_xdata().tolist() == [1, 3, 5]
     page.view.trace.clicked.emit(4.2, 0.0)
     assert (viewer.dims.current_step[0], page.view.trace._cursor_x) == (42, 4.2)

@@ -29,7 +29,9 @@ def maps():
 
 @pytest.fixture(scope="module")
 def flow():
-    return st.velocity(noisy(shifted(texture(), np.outer(np.arange(4), [0, 2]))), steady=True, **KNOWN)
+    stack = shifted(texture(), np.outer(np.arange(4), [0, 2]))
+    stack[:, :16] = stack[0, :16]  # a still bank, without which the flow would be drift
+    return st.velocity(noisy(stack), steady=True, **KNOWN)
 
 
 @pytest.fixture(scope="module")

@@ -10,11 +10,7 @@ import napari_spacetime as st
 from napari_spacetime.core import scratch
 from napari_spacetime.core.parts import Placed
 from napari_spacetime.measuring.traces import run
-from tests.measuring.samples import fringe, lazy, noisy, tissue, walkers, with_pause
-
-
-def glowing(trace):
-    return noisy(np.asarray(trace, float)[:, None, None] * np.ones((6, 6)))
+from tests.measuring.samples import fringe, glowing, lazy, noisy, tissue, walkers, with_pause
 
 
 @settings(max_examples=5, deadline=None, derandomize=True)
@@ -38,23 +34,6 @@ def test_a_tissue_that_never_rests_peaks_where_it_is_shortest():
 def test_a_dead_tissue_has_no_beat():
     summary = st.measure(tissue([], 60)).summary.iloc[0]
     assert summary["beats"] == 0 and np.isnan(summary["rate"])
-
-
-def test_a_flash_is_timed_and_sized_through_bleaching():
-    t = np.arange(200)
-    flashes = sum(np.interp(t, [start, start + 5, start + 25], [0, 0.6, 0]) for start in (30, 120))
-    measured = st.measure(glowing(400 * np.exp(-t / 300) * (1 + flashes)), fps=10)
-    np.testing.assert_allclose(measured.traces["dff"], flashes, atol=0.01)
-    expected = {"frame": [35, 125], "amplitude": 0.6, "rise_time": 0.4, "fall_time": 1.6, "half_width": 1.25}
-    for name, value in (expected | {"interval": [np.nan, 9]}).items():
-        np.testing.assert_allclose(measured.beats[name], value, rtol=0.03)
-
-
-def test_neither_a_lasting_response_nor_a_dark_frame_moves_the_baseline():
-    trace = np.where(np.arange(90) < 30, 100.0, 180.0)
-    trace[10] = 0
-    dff = st.measure(glowing(trace)).traces["dff"]
-    np.testing.assert_allclose(dff, trace / 100 - 1, atol=0.02)
 
 
 def test_a_pause_makes_no_interval_and_no_beat():

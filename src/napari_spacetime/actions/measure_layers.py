@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from napari.utils.colormaps import CyclicLabelColormap
 
-from napari_spacetime.actions.layers import LayerData, Make, spec_tag
+from napari_spacetime.actions.colours import track_colours
+from napari_spacetime.actions.layers import LayerData, Make, marks_data, spec_tag
 from napari_spacetime.actions.paintable import paintable
+from napari_spacetime.io.showing.analyses import activation_map, travelled_tracks
 from napari_spacetime.io.showing.colours import REGION_COLOURS, ColourBar
-from napari_spacetime.io.showing.measurements import MAP_OPACITY, rhythm_bars, speed_bar, travelled_tracks
+from napari_spacetime.io.showing.measurements import MAP_OPACITY, rhythm_bars, speed_bar
 
 if TYPE_CHECKING:
     from napari_spacetime.measuring import Measurement, Rhythm, Velocity
@@ -24,21 +26,6 @@ def _map(make: Make, values: Any, role: str, bar: ColourBar, **style: Any) -> La
     style = {"opacity": MAP_OPACITY, "picture": True, "blending": "translucent_no_depth"} | style
     look = {"colormap": bar.colormap, "contrast_limits": (bar.low, bar.high), "rgb": False, "projection_mode": "none"}
     return make("image", values, role=role, title=bar.title, **look, **style)
-
-
-def _marks(
-    make: Make, layer_type: str, points: np.ndarray, role: str, shape: tuple[int, ...], **style: Any
-) -> LayerData:
-    """A Vectors or Tracks layer. `points` ends in (t, y, x), and goes onto the axes that the clip's layer has."""
-    _, keywords, _ = spec = make(layer_type, np.broadcast_to(np.uint8(0), shape), role=role, **style)
-    del keywords["multiscale"]
-    tag = spec_tag(spec)
-    if len(keywords["scale"]) == 2:  # the same in every frame
-        tag.data = data = points[points[:, 0, 0] == 0, :, 1:]
-        return data, keywords, layer_type
-    data = np.stack(tag.axes.index(*np.moveaxis(points[..., -3:], -1, 0)), -1)
-    tag.data = data = np.concatenate([points[..., :-3], data], -1)
-    return data, keywords, layer_type
 
 
 def rhythm_layers(make: Make, rhythm: "Rhythm", extras: set[str]) -> list[LayerData]:
@@ -77,13 +64,13 @@ def velocity_layers(make: Make, flow: "Velocity", extras: set[str]) -> list[Laye
         style |= {"length": lengthened * spacing / flow.arrow_spacing(), "projection_mode": "none"}
         if len(arrows):
             layers.append(
-                _marks(make, "vectors", arrows, f"{prefix}velocity", flow.shape[mean:], picture=mean, **style)
+                marks_data(make, "vectors", arrows, f"{prefix}velocity", flow.shape[mean:], picture=mean, **style)
             )
     return layers
 
 
 def measurement_layers(make: Make, measured: "Measurement", extras: set[str]) -> list[LayerData]:
-    """The outlines of what was measured, and the tracks if anything travels."""
+    """The outlines of what was measured, the tracks if anything travels, and when each place contracts."""
     still = len(measured.labels.shape) == 2
     labels = paintable(measured.labels, int(measured.tracks[:, 0].max(initial=0)))
     colours = CyclicLabelColormap(colors=list(REGION_COLOURS))
@@ -104,6 +91,12 @@ def measurement_layers(make: Make, measured: "Measurement", extras: set[str]) ->
     tracks, axes = travelled_tracks(measured), spec_tag(layers[0]).axes
     if len(tracks) and axes.time == 0:  # napari's tracks run along the first axis
         speeds = measured.summary.set_index("label")["mean_speed"].fillna(0).loc[tracks[:, 0]].to_numpy()
-        style = {"features": {"mean_speed": speeds}, "tail_length": measured.shape[0], "blending": "translucent"}
-        layers.append(_marks(make, "tracks", tracks, "tracks", measured.shape, **style))
+        style = track_colours(tracks[:, 0]) | {"tail_length": measured.shape[0]}
+        style["features"]["mean_speed"] = speeds
+        daughters = measured.summary.query("parent > 0").set_index("label")["parent"]
+        shown = daughters.index.isin(tracks[:, 0]) & daughters.isin(tracks[:, 0])
+        style["graph"] = {int(label): [int(parent)] for label, parent in daughters[shown].items()}
+        layers.append(marks_data(make, "tracks", tracks, "tracks", measured.shape, **style))
+    if activation := activation_map(measured):
+        layers.append(_map(make, activation[0], "activation", activation[1]))
     return layers

@@ -17,7 +17,7 @@ from napari_spacetime.core.arguments import public
 from napari_spacetime.core.geometry import Geometry
 from napari_spacetime.core.parts import Placed
 from napari_spacetime.errors import SpacetimeError
-from napari_spacetime.measuring.traces.labels import ground_labels
+from napari_spacetime.tracking.given import ground_labels
 
 
 @public
@@ -72,7 +72,9 @@ def compute_velocity(viewer: ViewerModel, layer: Layer, **options: Any) -> list[
 
 
 @public
-def measure_regions(viewer: ViewerModel, layer: Layer, labels: Layer | None = None, **options: Any) -> list[Layer]:
+def measure_regions(
+    viewer: ViewerModel, layer: Layer, labels: Layer | None = None, *, zones: Layer | None = None, **options: Any
+) -> list[Layer]:
     """Run `measure` on an image layer. `result_of` the first new layer has the tables.
 
     Parameters
@@ -82,13 +84,15 @@ def measure_regions(viewer: ViewerModel, layer: Layer, labels: Layer | None = No
     labels : Labels or Shapes layer, optional
         What to measure, with any painted corrections. By default, the whole frame. Shapes are numbered from 1, and
         hold in every frame. So do labels that were painted in only one.
+    zones : Shapes layer, optional
+        Places in which each label's time is counted. They may overlap, and go by a feature "name", or else by number.
     **options
         As for `compute_energy`.
 
     Returns
     -------
     list of Layer
-        The outlines of what was measured and, if anything travels, its tracks.
+        The outlines of what was measured and, if anything travels, its tracks; if anything contracts, a map of when.
 
     Examples
     --------
@@ -97,12 +101,13 @@ def measure_regions(viewer: ViewerModel, layer: Layer, labels: Layer | None = No
     >>> measure_regions(viewer, clip, box)[0].features["index"].tolist()
     [1]
     """
-    return run_tool("measurement", viewer, layer, finish=partial(with_labels, layer=labels), **options)
+    return run_tool("measurement", viewer, layer, finish=partial(with_labels, layer=labels, zones=zones), **options)
 
 
-def with_labels(job: Job, layer: Layer | None) -> Job:
-    """A measurement's `job`, on the regions of a layer."""
-    return job if layer is None else replace(job, inputs={"labels": LayerLabels.of(unwrap(layer), job.source)})
+def with_labels(job: Job, layer: Layer | None, zones: Layer | None = None) -> Job:
+    """A measurement's `job`, on the regions of a layer, and with the shapes of another as its zones."""
+    inputs: dict[str, Any] = {} if layer is None else {"labels": LayerLabels.of(unwrap(layer), job.source)}
+    return replace(job, inputs=inputs | ({} if zones is None else {"zones": LayerZones(unwrap(zones), job.source)}))
 
 
 def has_regions(layer: Layer) -> bool:
@@ -124,13 +129,13 @@ class LayerLabels(Placed):
     def of(cls, layer: Layer, source: LayerSource) -> "LayerLabels":
         """Take the regions of a Labels or Shapes layer."""
         if isinstance(layer, Shapes):
-            return cls(_filled(layer, source), Geometry(), name=layer.name)
+            return cls(_flat(layer, source).to_labels(_size(source)[1:]), Geometry(), name=layer.name)
         if not isinstance(layer, Labels):
             raise SpacetimeError(f"“{layer.name}” is neither a Labels nor a Shapes layer.")
         if tag := tag_of(layer):
             if None not in (tag.source.clip, source.clip) and _size(tag.source) != _size(source):
                 raise SpacetimeError(f"“{layer.name}” was made from a clip of another size than “{source.name}”.")
-            return cls(tag.volume, tag.geometry, ground_labels(tag.result), layer.name)
+            return cls(tag.volume, tag.geometry, ground_labels(tag.result), layer.name, result=tag.result)
         return cls(_own_labels(layer, source), Geometry(), name=layer.name)
 
 
@@ -152,8 +157,24 @@ def _own_labels(layer: Labels, source: LayerSource) -> Any:
     return data
 
 
-def _filled(shapes: Shapes, source: LayerSource) -> np.ndarray:
-    """(y, x) labels of the shapes, whatever frame each was drawn in."""
+class LayerZones(dict[str, Placed]):
+    """A mask for each shape of a layer, by its name. It reads as the layer, for a script."""
+
+    def __init__(self, layer: Layer, source: LayerSource) -> None:
+        if not isinstance(layer, Shapes):
+            raise SpacetimeError(f"Zones are drawn in a Shapes layer, which “{layer.name}” is not.")
+        self.name, numbers = layer.name, range(1, len(layer.data) + 1)
+        names = layer.features["name"].fillna("") if "name" in layer.features else [""] * len(numbers)
+        for number, name, mask in zip(numbers, names, _flat(layer, source).to_masks(_size(source)[1:]), strict=True):
+            name = str(name) or f"zone_{number}"  # shapes that share a name are one zone
+            self[name] = Placed(mask | self[name].volume if name in self else mask, Geometry())
+
+    def __repr__(self) -> str:
+        return f"viewer.layers[{self.name!r}]"
+
+
+def _flat(shapes: Shapes, source: LayerSource) -> Shapes:
+    """The shapes on the (y, x) pixels of the source, whatever frame each was drawn in."""
     image, axes = source.layer(), source.placement.axes
     if image is None or not len(shapes.data):
         raise SpacetimeError(f"“{shapes.name}” holds no shape; draw around what is to be measured.")
@@ -163,4 +184,4 @@ def _filled(shapes: Shapes, source: LayerSource) -> np.ndarray:
         return np.asarray(image.world_to_data(world[-image.ndim :]))[[axes.y, axes.x]]
 
     flat = [np.array([on_image(vertex) for vertex in shape]) for shape in shapes.data]
-    return Shapes(flat, shape_type=shapes.shape_type, z_index=shapes.z_index).to_labels(_size(source)[1:])
+    return Shapes(flat, shape_type=shapes.shape_type, z_index=shapes.z_index)

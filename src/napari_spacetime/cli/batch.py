@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from napari_spacetime import io
+from napari_spacetime.cli.conditions import table_conditions
 from napari_spacetime.cli.flags import read_flags
 from napari_spacetime.cli.inputs import find_clips
 from napari_spacetime.cli.output import (
@@ -21,13 +22,14 @@ from napari_spacetime.cli.output import (
     own_revision,
     renew,
 )
-from napari_spacetime.cli.regions import Regions
+from napari_spacetime.cli.regions import Regions, without_masks
 from napari_spacetime.cli.sheet import write_sheet
 from napari_spacetime.cli.terminal import complain, explain, progress_bar, say, stopping_on_terminate
 from napari_spacetime.cli.workers import workers
 from napari_spacetime.core.clip import Clip, as_clip
 from napari_spacetime.core.progress import Progress, span
 from napari_spacetime.errors import SpacetimeError
+from napari_spacetime.io.atomic import exclusive, resolve
 from napari_spacetime.io.settings_file import SECTIONS
 from napari_spacetime.io.showing.reports import report_of
 from napari_spacetime.registry import EXPORT_FORMATS, KINDS, TOOLS, export_ending, load_code
@@ -45,8 +47,14 @@ def run_batch(arguments: argparse.Namespace) -> int:
                 batch.run_file(path)
         finally:
             if not arguments.dry_run:
-                batch.output.write_summary(batch.outdated)
+                rows = batch.output.write_summary(batch.outdated, batch.conditions)
     if not arguments.dry_run:
+        if TOOLS[batch.kind].function.startswith("measuring:"):
+            from napari_spacetime.cli.pooling import write_pooled
+
+            with exclusive(resolve(batch.output.summary)):
+                if pooled := write_pooled(batch.output.folder, batch.kind, rows):
+                    say(f"Tables and plots by condition: {pooled}")
         say(f"{batch.succeeded} done, {batch.failed} failed. Summary: {batch.output.summary}")
     return 1 if batch.failed else 0
 
@@ -103,7 +111,8 @@ class _Batch:
         self.arguments, self.kind = arguments, arguments.kind
         self.settings = read_flags(arguments, self.kind)
         self.part = ClipSettings.parse(**read_flags(arguments, "clip"))
-        self.clips = find_clips(arguments.inputs, arguments.output)
+        self.clips = without_masks(arguments, find_clips(arguments.inputs, arguments.output))
+        self.conditions = table_conditions(arguments.conditions, self.clips) if arguments.conditions else {}
         self.output = OutputFolder(arguments.output, self.kind, self.clips)
         self.succeeded = self.failed = 0
         self.outdated: set[Path] = set()
@@ -148,7 +157,7 @@ class _Batch:
         with self.output.claim(origin, tags["series"], image, several, dry) as place:
             self.outdated.add(place)  # until it is known to be what this command asks for
             model = SECTIONS[self.kind].parse(**self.settings)
-            regions = Regions(self.arguments, place.name.removesuffix(f".{self.kind}{SUFFIX}"), whole)
+            regions = Regions(self.arguments, place.name.removesuffix(f".{self.kind}{SUFFIX}"), whole, self.output)
             wanted = fingerprint(files, model.model_dump(), self.part.model_dump() | chosen, *regions.fingerprint())
             self._run_clip(self._select(whole), regions, place, {"source": origin, "fingerprint": wanted})
             self.outdated.discard(place)

@@ -10,7 +10,8 @@ from pathlib import Path
 from natsort import natsorted
 
 from napari_spacetime.cli.terminal import say
-from napari_spacetime.io.formats.pictures import is_picture, name_some, sort_out
+from napari_spacetime.io.faults import name_some
+from napari_spacetime.io.formats.pictures import is_picture, sort_out
 from napari_spacetime.io.suffixes import format_of, is_pattern
 from napari_spacetime.registry import TOOLS
 

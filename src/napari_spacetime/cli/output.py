@@ -16,7 +16,9 @@ from typing import Any
 from filelock import FileLock, Timeout
 from natsort import natsorted
 
+from napari_spacetime.cli.conditions import folder_conditions
 from napari_spacetime.cli.terminal import say
+from napari_spacetime.core.clip import Clip
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.io.atomic import contents, exclusive, resolve
 from napari_spacetime.io.faults import writing
@@ -28,6 +30,8 @@ from napari_spacetime.io.store.plain import to_plain
 from napari_spacetime.io.suffixes import clip_name, format_of
 
 SUFFIX = ".ome.zarr"
+CHECKSUM_LETTERS = 8
+"""Of its path, in the name of a clip that shares its own with another."""
 _COLUMNS = ["input", "tool", "status", "result", "message"]
 _BOOKKEEPING = ".napari-spacetime"
 """The hidden folder with a lock for each result's name, and a receipt for each other file that a batch wrote."""
@@ -69,7 +73,7 @@ class OutputFolder:
         clip = Path(source["path"])
         if clip.resolve() == self.folder.resolve():
             raise SpacetimeError(f"Results in {clip} would be taken for frames of it; give another folder to -o.")
-        name, digest = clip_name(clip), hashlib.sha256(os.fsencode(clip.resolve())).hexdigest()[:8]
+        name, digest = clip_name(clip), hashlib.sha256(os.fsencode(clip.resolve())).hexdigest()[:CHECKSUM_LETTERS]
         choices = [(stem, tag) for stem in (name, f"{name}-{clip.parent.name[:40]}-{digest}") for tag in ("", image)]
         places = {self.folder / f"{stem}{series}{tag}.{self.kind}{SUFFIX}": (stem, tag) for stem, tag in choices}
         shared = self._names[name.casefold()] > 1
@@ -91,8 +95,11 @@ class OutputFolder:
         """Add a row to the summary."""
         self._failures.append({"input": str(clip), "tool": self.kind, "status": "failed", "message": message})
 
-    def write_summary(self, outdated: set[Path]) -> None:
-        """A row for each result in the folder, but for those that a failure left `outdated`, and for each failure."""
+    def write_summary(self, outdated: set[Path], conditions: dict[Path, str]) -> list[dict[str, Any]]:
+        """A row for each result in the folder, but for those that a failure left `outdated`, and for each failure.
+
+        `conditions` are those of a table, and other clips go by their folders. Returns the rows of this command's kind.
+        """
         import pandas as pd
 
         from napari_spacetime.io.exports.table import export_csv
@@ -101,9 +108,30 @@ class OutputFolder:
             places = sorted(set(self.folder.glob(f"*{SUFFIX}")) - outdated)
             rows = [row | {"result": place.name} for place in places if (row := _notes(place).get("summary"))]
             rows = natsorted(rows + self._failures, key=lambda row: (row["input"], row["tool"]))
-            columns = list(dict.fromkeys(_COLUMNS + [key for row in rows for key in row]))
+            conditions = folder_conditions(sorted({Path(row["input"]) for row in rows})) | conditions
+            rows = [row | {"condition": conditions[Path(row["input"])]} for row in rows]
+            columns = list(dict.fromkeys([*_COLUMNS, "condition"] + [key for row in rows for key in row]))
             table = pd.DataFrame([[row.get(column) for column in columns] for row in rows], None, columns, object)
             renew(self.summary, lambda: export_csv(table, self.summary))
+        return [row for row in rows if (row["tool"], row["status"]) == (self.kind, "done")]
+
+    def earlier_labels(self, clip: Clip) -> Path | None:
+        """The folder in which a batch has put the regions of this clip."""
+        source: dict[str, Any] = {
+            "path": clip.path or "",
+            "series": clip.series,
+            "channel": clip.channel,
+            "plane": clip.plane,
+        }
+        places = (place for kind in ("tracks", "grouping") for place in sorted(self.folder.glob(f"*.{kind}{SUFFIX}")))
+        return next(
+            (
+                place
+                for place in places
+                if place.name.startswith(clip_name(Path(source["path"]))) and _made_from(place, source)
+            ),
+            None,
+        )
 
 
 def renew(file: Path, write: Callable[[], object], revision: str | None = None) -> None:
@@ -126,6 +154,13 @@ def renew(file: Path, write: Callable[[], object], revision: str | None = None) 
         write()
         receipt.parent.mkdir(exist_ok=True)
         receipt.write_text(json.dumps({"revision": revision, "digest": _digest(file)}), encoding="utf-8")
+
+
+def forget(file: Path) -> None:
+    """Delete a file that a batch wrote and no longer would, unless someone has edited it."""
+    with suppress(FileNotFoundError, ValueError):
+        if json.loads(_bookkeeping(file, ".json").read_bytes()).get("digest") == _digest(file):
+            file.unlink()
 
 
 def _take(lock: FileLock) -> bool:

@@ -75,11 +75,18 @@ def _add_batch_arguments(tool: argparse.ArgumentParser, kind: str) -> None:
     formats = [name for name in KINDS[kind].exports if name not in KINDS[kind].usual_exports]
     text = "also write this format; may be repeated"
     tool.add_argument("--export", action="append", default=[], choices=formats, help=text)
+    text = "a CSV with the columns clip and condition (default: each clip's folder is its condition)"
+    tool.add_argument("--conditions", type=Path, metavar="FILE", help=text)
     if TOOLS[kind].takes_labels:
-        what = tool.add_mutually_exclusive_group()
-        text = "a saved result, or a picture, stack or folder of labels; {name} in it stands for each clip's name"
-        what.add_argument("--labels", metavar="PATH", help=f"what to measure (default: the whole frame): {text}")
-        what.add_argument("--group", action="store_true", help="measure what Grouping finds alive, at its defaults")
+        what = tool.add_mutually_exclusive_group(required=kind == "tracks")
+        text = "a saved result, or a picture, stack or folder of labels; {name} and {folder} are each clip's"
+        what.add_argument("--labels", metavar="PATH", help=f"the labels or masks: {text}")
+        what.add_argument("--group", action="store_true", help="take what Grouping finds alive, at its defaults")
+    if kind == "measurement":
+        text = "measure the whole frame, even if a batch has put a clip's grouping or tracks in the output folder"
+        what.add_argument("--whole-frame", action="store_true", help=text)
+        text = "a picture of labels, in each of which time is counted; it may have {name} and {folder} too"
+        tool.add_argument("--zones", metavar="PATH", help=text)
     tool.add_argument("--force", action="store_true", help="also run the clips that are finished")
     tool.add_argument("--dry-run", action="store_true", help="only show the time and disk space that each clip needs")
     where = tool.add_mutually_exclusive_group()

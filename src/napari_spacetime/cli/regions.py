@@ -1,4 +1,4 @@
-"""What the `measure` command is to measure in each clip."""
+"""What the `measure` and `track` commands are given in each clip."""
 
 import argparse
 from pathlib import Path
@@ -7,42 +7,69 @@ from typing import Any
 import numpy as np
 
 from napari_spacetime import io
-from napari_spacetime.cli.output import digest_files
+from napari_spacetime.cli.output import CHECKSUM_LETTERS, OutputFolder, digest_files
+from napari_spacetime.cli.terminal import say
 from napari_spacetime.core.clip import Clip
 from napari_spacetime.core.geometry import Geometry
 from napari_spacetime.core.parts import Placed
 from napari_spacetime.core.progress import Progress
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.io.faults import reading
-from napari_spacetime.io.suffixes import TIFF_SUFFIXES
+from napari_spacetime.io.suffixes import TIFF_SUFFIXES, clip_name
+from napari_spacetime.registry import TOOLS
 
-_LABELLED = ("annotation", "grouping", "discovery", "rhythm", "measurement")
+_LABELLED = ("tracks", "annotation", "grouping", "discovery", "rhythm", "measurement")
 """The kinds of result that have labels. Of several in one folder, the first of these is taken."""
 
 
-class Regions:
-    """The `--labels` or `--group` of one clip. With neither, there is nothing to pass on."""
+def _filled(pattern: str, clip: Path, name: str) -> Path:
+    """The path that a `pattern` gives for a clip whose results have this `name`.
 
-    def __init__(self, arguments: argparse.Namespace, name: str, whole: Clip) -> None:
+    Clips of one name in several folders have longer names. Beside the folder, the clip's own is what is meant.
+    """
+    if "{folder}" in pattern and f"-{clip.parent.name[:40]}-" in name:
+        name = clip_name(clip) + name.rpartition(f"-{clip.parent.name[:40]}-")[2][CHECKSUM_LETTERS:]
+    return Path(pattern.replace("{name}", name).replace("{folder}", str(clip.parent))).expanduser()
+
+
+def without_masks(arguments: argparse.Namespace, clips: list[Path]) -> list[Path]:
+    """The `clips`, less the files among them that are the labels or zones of another."""
+    patterns = [pattern for name in ("labels", "zones") if (pattern := getattr(arguments, name, None))]
+    pairs = ((clip, _filled(pattern, clip, clip_name(clip))) for clip in clips for pattern in patterns)
+    masks = {mask.resolve() for clip, mask in pairs if mask.resolve() != clip.resolve()}
+    return [clip for clip in clips if clip.resolve() not in masks]
+
+
+class Regions:
+    """The `--labels` or `--group` of one clip, and its `--zones`. With none, there is nothing to pass on."""
+
+    def __init__(self, arguments: argparse.Namespace, name: str, whole: Clip, output: OutputFolder) -> None:
         """`name` is that of the clip's results, and `whole` is the clip before any part is cut from it."""
-        pattern, self._whole = getattr(arguments, "labels", None), whole
-        self._path = Path(pattern.replace("{name}", name)).expanduser() if pattern else None
-        self._group = getattr(arguments, "group", False)
+        self._whole, self._group = whole, getattr(arguments, "group", False)
+        self._keyword = str(TOOLS[arguments.kind].takes_labels)
+        patterns = {key: getattr(arguments, key, None) for key in ("labels", "zones")}
+        self._paths = {key: _filled(text, Path(whole.path or ""), name) for key, text in patterns.items() if text}
+        unsaid = not (patterns["labels"] or self._group or getattr(arguments, "whole_frame", True))
+        if unsaid and (earlier := output.earlier_labels(whole)):
+            self._paths["labels"] = earlier
+            say(f"  Measuring the labels of {earlier.name}.")
 
     def fingerprint(self) -> list[dict[str, Any]]:
         """What a result then depends on besides its clip and its settings."""
-        if self._path is None:
-            return [{"group": True}] * self._group
-        with reading(self._path):
-            return [{"labels": digest_files(self._path)}]
+        found: list[dict[str, Any]] = [{"group": True}] * self._group
+        for key, path in self._paths.items():
+            with reading(path):
+                found.append({key: digest_files(path)})
+        return found
 
     def keywords(self, clip: Clip, progress: Progress) -> dict[str, Any]:
         """The tool's keywords for the part `clip`."""
+        keywords = {key: self._read(path) for key, path in self._paths.items()}
         if self._group:
             from napari_spacetime.grouping import group
 
-            return {"labels": group(clip, progress=progress)}
-        return {} if self._path is None else {"labels": self._read(self._path)}
+            keywords["labels"] = group(clip, progress=progress)
+        return {self._keyword if key == "labels" else key: value for key, value in keywords.items()}
 
     def _read(self, path: Path) -> Any:
         if io.is_result(path):

@@ -13,14 +13,25 @@ _PAUSE = 6
 """Usual steps. A longer gap ends a segment, and a shorter one is filled with the frames on either side."""
 
 
+def ticks_of(geometry: Geometry, frames: np.ndarray) -> np.ndarray:
+    """When frames of the source were taken, in usual steps."""
+    return geometry.seconds(frames) * (geometry.fps or 1)
+
+
 def even_runs(geometry: Geometry, frames: int) -> list[np.ndarray]:
     """For each stretch between pauses, the clip's frame that is nearest to each tick of an even clock."""
     if geometry.times is None:
         return [np.arange(frames)]
-    ticks = geometry.seconds(np.arange(frames) + geometry.origin[0]) * (geometry.fps or 1)
+    ticks = ticks_of(geometry, np.arange(frames) + geometry.origin[0])
     runs = np.split(np.arange(frames), np.flatnonzero(np.diff(ticks) > _PAUSE) + 1)
     clocks = (np.arange(ticks[run[0]], ticks[run[-1]] + 0.5) for run in runs)
     return [np.rint(np.interp(clock, ticks[run], run)).astype(int) for run, clock in zip(runs, clocks, strict=True)]
+
+
+def evenly_timed(values: np.ndarray, ticks: np.ndarray) -> np.ndarray:
+    """The longest stretch between pauses of `values` that were taken at `ticks`, with a value for each usual step."""
+    run = max(np.split(np.arange(len(ticks)), np.flatnonzero(np.diff(ticks) > _PAUSE) + 1), key=len)
+    return np.interp(np.arange(ticks[run[0]], ticks[run[-1]] + 0.5), ticks[run], values[run])
 
 
 def time_scales(geometry: Geometry, frames: int) -> list[np.ndarray]:

@@ -75,31 +75,26 @@ class VelocitySettings(Settings):
 class MeasureSettings(Settings):
     """Settings of `measure`."""
 
+    analysis: Literal["auto", "migration", "area", "beats", "flashes"] = setting(
+        "auto",
+        "Analysis",
+        "Migration is for things that travel, area for a sheet, colony or wound, beats for contractions, and flashes "
+        "for ΔF/F. With auto, it is chosen by what most of the labels do.",
+        advanced=False,
+    )
     signal: Literal["auto", "intensity", "displacement"] = setting(
         "auto",
         "Find beats in",
         "Flashes show in intensity (ΔF/F), and contractions in displacement from rest. "
         "With auto, each label uses the one that it changes by.",
-        advanced=False,
     )
     threshold: float = setting(
         5.0,
         "Beat threshold",
-        "How far a beat must rise above rest. Lower it to find fainter beats, and more false ones.",
+        "How far a beat or flash must rise above rest. Lower it to find fainter ones, and more false ones.",
         unit="× noise",
         low=1,
         high=1000,
-        advanced=False,
-    )
-    baseline_seconds: float | None = setting(
-        None,
-        "Baseline window",
-        "The stretch over which the resting level, such as F0, is taken. It must be several times as long as a beat "
-        "or flash. When unset, it is a minute or 200 frames, whichever is longer. It is in frames if the frame rate "
-        "is not known.",
-        unit="s",
-        low=1e-6,
-        high=1e9,
     )
     background: float | None = setting(
         None,
@@ -109,16 +104,58 @@ class MeasureSettings(Settings):
         unit="grey levels",
         low=-1e9,
         high=1e9,
-        advanced=False,
+    )
+    baseline_start: int | None = setting(
+        None, "Baseline from frame", "The first baseline frame. When unset, it is the clip's first.", low=0
+    )
+    baseline_stop: int | None = setting(
+        None,
+        "Baseline up to frame",
+        "F0 is the mean of the baseline frames, which end before this one. "
+        "When unset, F0 is a curve through all frames at rest, which follows bleaching.",
+        low=1,
+    )
+    baseline_seconds: float | None = setting(
+        None,
+        "Baseline window",
+        "Let the resting level follow any change that is slower than this. It must be several times as long as a beat "
+        "or flash. It is in frames if the frame rate is not known.",
+        unit="s",
+        low=1e-6,
+        high=1e9,
+    )
+    polarity: Literal["auto", "brightens", "dims"] = setting(
+        "auto", "The dye", "Whether activity brightens or dims it. With auto, the shape of each trace decides."
+    )
+    surround: float | None = setting(
+        None,
+        "Surrounding glow",
+        "The share of the changes in a ring around each label (neuropil) that is taken from it before ΔF/F. "
+        "When unset, it is fitted to each label, unless the labels only do what their rings do.",
+        low=0,
+        high=2,
+    )
+    ratio_to: int | None = setting(
+        None,
+        "Ratio to channel",
+        "Find ΔF/F and flashes in the ratio of the clip's channel to this one of its file, counted from 0.",
+        low=0,
     )
     link: bool | None = setting(
         None,
         "Link labels",
-        "Number the labels anew, so that a thing keeps its number from frame to frame, by its overlap. "
-        "When unset, this is done if the numbers do not already follow the things, as in masks made frame by frame.",
+        "Track the labels, so that a thing keeps its number from frame to frame. When unset, masks that were made "
+        "frame by frame are numbered anew, and tracks are left as they are.",
     )
     steady: bool = setting(
         False,
         "Subtract drift",
-        "Take the vibration and slow drift of the whole view out of velocities and displacements.",
+        "Take the vibration and drift of the whole view out of velocities and displacements.",
+        advanced=False,
     )
+
+    @model_validator(mode="after")
+    def _check_baseline(self) -> Self:
+        if self.baseline_start is not None and (self.baseline_stop or 0) <= self.baseline_start:
+            raise ValueError("The baseline frames need an end, after their start.")
+        return self

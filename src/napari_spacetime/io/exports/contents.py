@@ -114,11 +114,14 @@ def of_velocity(flow: Any) -> Exportable:
 
 
 def of_measurement(measured: Any) -> Exportable:
-    """The labels, and the three tables."""
+    """The labels, the tables, and when each place contracts."""
     labels = measured.labels
     others = {
         "traces": lambda: Exportable(table=lambda: measured.traces),
         "beats": lambda: Exportable(table=lambda: measured.beats),
+        "msd": lambda: Exportable(table=lambda: measured.msd),
+        "coverage": lambda: Exportable(table=lambda: measured.coverage),
+        "activation": lambda: Exportable(measured.activation[None, None], [f"delay ({measured.geometry.units.time})"]),
         "rois": lambda: Exportable(labels),
     }
     return Exportable(labels[None] if len(labels.shape) == 2 else labels, table=lambda: measured.summary, others=others)

@@ -9,7 +9,6 @@ from napari_spacetime.core.geometry import Geometry
 from napari_spacetime.io.showing.colours import ColourBar, label_colours
 
 ACCENT = "#f0a000"
-MOST_TRACES = 24
 _CLOCKS = (("h", 3600.0, 3 * 3600), ("min", 60.0, 600), ("s", 1.0, 0))
 """A unit of time, its seconds, and the least time that is counted in it."""
 
@@ -60,14 +59,15 @@ def trace_title(column: str, geometry: Geometry) -> str:
     units = geometry.units
     unit = {"displacement": units.length, "y": units.length, "x": units.length, "area": units.area}.get(column)
     unit = units.speed if column.startswith(("speed", "velocity")) else unit
+    unit = "grey levels" if column.startswith(("intensity", "surround", "baseline")) else unit
     return "ΔF/F" if column == "dff" else column.replace("_", " ") + (f" ({unit})" if unit else "")
 
 
 def main_column(measured: Any, label: int) -> str:
-    """The column of the traces that says most of a label: the one with its beats, or else its speed if it travels."""
+    """The column of the traces that says most of a label: the one with its beats, or else that of the analysis."""
     row = measured.summary.set_index("label").loc[label]
-    if row["followed_by"] == "outline" and row["beats"] < 2:
-        return "speed"
+    if not row["beats"] and measured.analysis != "flashes":
+        return {"migration": "speed", "area": "area", "beats": "displacement"}[measured.analysis]
     return "dff" if row["signal"] == "intensity" else "displacement"
 
 
@@ -78,14 +78,14 @@ def label_trace(measured: Any, label: int, column: str) -> tuple[np.ndarray, np.
     return frames, rows[column].to_numpy(), np.isin(frames, beats["frame"][beats["label"] == label])
 
 
-def stacked_traces(axes: Any, measured: Any, labels: list[int], column: str) -> None:
+def stacked_traces(axes: Any, measured: Any, labels: list[int], column: str, ink: str) -> None:
     """The traces of several labels, one under another, each in its label's colour."""
     geometry = measured.geometry
     unit, size = clock(geometry, geometry.origin[0] + measured.shape[0] - 1)
     traces = [label_trace(measured, label, column) for label in labels]
-    spacing = float(np.quantile([np.ptp(np.nan_to_num(values)) for _, values, _ in traces], 0.8)) or 1.0
+    spacing = float(f"{np.quantile([np.ptp(np.nan_to_num(values)) for _, values, _ in traces], 0.8):.2g}") or 1.0
     for row, (label, (frames, values, marked)) in enumerate(zip(labels, traces, strict=True)):
-        ink = 0.8 * label_colours(label) / 255 if len(labels) > 1 else "black"
+        colour = 0.8 * label_colours(label) / 255 if len(labels) > 1 else ink
         trace(
             axes,
             geometry.seconds(frames) / size,
@@ -93,8 +93,8 @@ def stacked_traces(axes: Any, measured: Any, labels: list[int], column: str) -> 
             unit,
             trace_title(column, geometry),
             marked,
-            ink,
+            colour,
         )
     if len(labels) > 1:
         axes.set_yticks(-spacing * np.arange(len(labels)), list(map(str, labels)))
-        axes.set_ylabel(f"{trace_title(column, geometry)} of each label, {spacing:.2g} apart")
+        axes.set_ylabel(f"{trace_title(column, geometry)} by label,\n{spacing:.2g} apart")

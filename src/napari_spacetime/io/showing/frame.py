@@ -10,7 +10,7 @@ from napari_spacetime.core.geometry import Geometry
 from napari_spacetime.core.parts import part_under
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.io.showing.charts import clock
-from napari_spacetime.io.showing.reports import Report, resized
+from napari_spacetime.io.showing.reports import Legend, Report, resized
 
 STYLE: Any = {
     "text.parse_math": False,  # names are users' text
@@ -22,7 +22,7 @@ STYLE: Any = {
 }
 _TAIL = 0.2  # percent of the pixels that may be black, and white
 _SCALE_SHARE = 0.25  # of the width, at most
-_LONGEST_ENTRY = 34
+_LONGEST_ENTRY, _MOST_ENTRIES = 34, 24
 _BOX = {"facecolor": "black", "alpha": 0.55, "linewidth": 0, "pad": 2.5}
 
 
@@ -108,6 +108,12 @@ def stamp(axes: Any, text: str) -> Any:
     return axes.annotate(text, (0, 1), color="white", bbox=_BOX, **place)
 
 
+def _legend(report: Report) -> Legend:
+    """A longer one helps nobody, since its colours cannot be told apart."""
+    entries = report.legend()
+    return entries if len(entries) <= _MOST_ENTRIES else []
+
+
 def draw_key(axes: Any, report: Report, rows: int) -> None:
     """Fill the `axes` beside a picture with its colour bar, or with up to so many `rows` of its legend."""
     from matplotlib.cm import ScalarMappable
@@ -118,7 +124,7 @@ def draw_key(axes: Any, report: Report, rows: int) -> None:
     if (bar := report.bar) is not None:
         scale = ScalarMappable(Normalize(bar.low, bar.high), bar.colormap)
         axes.figure.colorbar(scale, cax=axes.inset_axes((0.12, 0.08, 0.16, 0.84)), label=bar.title)
-    elif entries := report.legend():
+    elif entries := _legend(report):
         shown = entries if len(entries) <= rows else entries[: rows - 1]
         swatches = [Patch(facecolor=np.divide(colour, 255), edgecolor="grey", linewidth=0.5) for colour, _ in shown]
         texts = [text if len(text) <= _LONGEST_ENTRY else text[: _LONGEST_ENTRY - 1] + "…" for _, text in shown]
@@ -136,5 +142,5 @@ def draw_key(axes: Any, report: Report, rows: int) -> None:
 
 def key_inches(report: Report) -> float:
     """The width that `draw_key` needs in 10-point type."""
-    longest = max((len(text) for _, text in report.legend()), default=0)
+    longest = max((len(text) for _, text in _legend(report)), default=0)
     return 1.2 if report.bar else (0.55 + 0.08 * min(max(longest, 12), _LONGEST_ENTRY)) if longest else 0.01

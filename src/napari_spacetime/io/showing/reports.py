@@ -19,8 +19,8 @@ from napari_spacetime.io.showing.colours import (
     label_colours,
 )
 from napari_spacetime.io.showing.energy import FLICKER, energy_overlay
-from napari_spacetime.measuring.traces.labels import ground_labels
 from napari_spacetime.registry import KINDS, load_code
+from napari_spacetime.tracking.given import ground_labels
 
 Legend = list[tuple[Any, str]]
 """An 8-bit RGB colour and a text for each entry."""
@@ -38,6 +38,8 @@ class Report(ABC):
 
     bar: ColourBar | None = None
     """What the colours of `draw` mean, if they stand for values."""
+    title = ""
+    """A word or two over a figure. By default, the result's kind."""
 
     def __init__(self, result: Any, whole: bool = False) -> None:
         """With `whole`, one picture stands for the clip, so it shows means and whole tracks."""
@@ -67,9 +69,21 @@ class Report(ABC):
         """Its own columns of summary.csv."""
         return {}
 
+    def figures(self) -> dict[str, tuple[float, str]]:
+        """The headline's numbers, each with its unit, which a batch plots by condition."""
+        return {}
+
+    def tables(self) -> dict[str, Any]:
+        """The tables that a batch pools over its clips, by name."""
+        return {}
+
     def warnings(self) -> list[str]:
         """Sentences on what to be wary of."""
         return []
+
+    def middle_frame(self) -> int:
+        """The frame that stands for the whole clip."""
+        return self.result.shape[0] // 2
 
     def frames(self, length: int) -> list[int]:
         """Which of the `length` frames the contact sheet shows."""
@@ -86,6 +100,16 @@ def report_of(result: Any, whole: bool = False) -> Report:
 def counted(number: int, thing: str) -> str:
     """Such as "1 region" and "2 regions"."""
     return f"{number} {thing}{'' if number == 1 else 's'}"
+
+
+def sentence(words: str) -> str:
+    """A headline with a capital and a full stop."""
+    return f"{words[:1].upper()}{words[1:]}."
+
+
+def quantity(value: float, unit: str = "") -> str:
+    """A number to three figures, and its unit."""
+    return f"{float(f'{value:.3g}'):,g} {unit}".strip()
 
 
 def resized(frame: np.ndarray, size: tuple[int, int]) -> np.ndarray:

@@ -1,102 +1,103 @@
-"""The resting level of one trace, and each beat or flash that rises from it. No rhythm is assumed."""
+"""Each beat or flash that rises from a trace, and its shape. No rhythm is assumed."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
+from napari_spacetime.measuring.segments import evenly_timed
+from napari_spacetime.measuring.traces.rest import running_level
 from napari_spacetime.signals.periodicity import fundamentals, power_spectra
 
-_FEWEST = 12  # samples in which rest can be told from a beat
-_RESTING = 2.0  # noise deviations above the baseline up to which a sample counts as rest
-_AWAY_WEIGHT = 1e-3
-_ROUNDS = 25
+FEWEST = 12
+"""Samples in which rest can be told from a beat."""
+NO_PEAKS = np.zeros(0, int)
 _SURE = 0.2  # the confidence at which a trace counts as periodic, and so may never come to rest
-_LEAST_SHARE = 0.15  # of a strong beat; smaller bumps are its after-ripples
 _LEAST_RETURN = 0.3  # of its height that a beat falls on both sides; less is a notch in another beat
+_LEAST_RIDER, _CLEAR = 0.1, 2.0  # the same for a flash that rides on another, if it has so many times the threshold
+_RIPPLE = 0.15  # of the beat beside it: a smaller twitch is its after-ripple, unless there is a rest between them
 _LOW, _HIGH = 0.1, 0.9  # of the amplitude, between which rise and fall are timed
+
+
+class Signal(NamedTuple):
+    """A trace in which beats were looked for."""
+
+    name: str
+    raised: np.ndarray
+    """How far it is from rest, in the direction of its beats."""
+    peaks: np.ndarray
+    frequency: float
+    """Cycles a usual step by its spectrum, or NaN."""
 
 
 class TraceParts(NamedTuple):
     """One trace, taken apart."""
 
-    baseline: np.ndarray
+    level: np.ndarray
+    """Its `running_level`."""
     noise: float
     """The standard deviation of the trace at rest, slow wandering included."""
     frequency: float
-    """Cycles a sample by its spectrum, or NaN."""
 
 
-def fit_baseline(values: np.ndarray, window: float, noise: float, fading: bool) -> np.ndarray:
-    """A broken line, with a corner about every `window` samples, through the values that are not raised above it.
-
-    A `fading` trace is one of light. Its line is straight in the logarithm, as bleaching is, and within one window it
-    does not rise: a response that lasts to the end of the clip is no baseline.
-    """
-    low, typical = np.quantile(values, [0.05, 0.5])
-    values = np.where(
-        values < 2 * low - typical - 3 * noise, typical, values
-    )  # such as a frame with the shutter closed
-    if fading and values.min() > 0.2 * typical > 0:
-        return np.exp(_lower_line(np.log(values), window, noise / typical, may_rise=False))
-    return _lower_line(values, window, noise, may_rise=not fading)
-
-
-def _lower_line(values: np.ndarray, window: float, noise: float, may_rise: bool) -> np.ndarray:
-    from scipy.linalg import solveh_banded
-
-    pieces = max(round(len(values) / window), 1)
-    place = np.linspace(0, pieces, len(values))
-    left = np.minimum(place.astype(int), pieces - 1)
-    after, mean = place - left, values.mean()
-    before, values, resting = 1 - after, values - mean, np.ones(len(values), bool)
-
-    def at_corners(on_left: np.ndarray, on_right: np.ndarray) -> np.ndarray:
-        return np.bincount(left, on_left, pieces + 1) + np.bincount(left + 1, on_right, pieces + 1)
-
-    for _ in range(_ROUNDS):
-        weights = np.where(resting, 1, _AWAY_WEIGHT)
-        diagonal = at_corners(weights * before**2, weights * after**2) + 1e-9
-        matrix = [np.bincount(left + 1, weights * before * after, pieces + 1), diagonal]
-        corners = solveh_banded(matrix, at_corners(weights * before * values, weights * after * values))
-        if not may_rise and pieces == 1 and corners[1] > corners[0]:
-            corners[:] = np.average(values, weights=weights)
-        line = corners[left] * before + corners[left + 1] * after
-        if (resting == (resting := values - line <= _RESTING * noise)).all():
-            break
-    return line + mean
-
-
-def take_apart(values: np.ndarray, window: float, fading: bool) -> TraceParts:
-    """The baseline, noise and frequency of finite `values`. The other arguments are those of `fit_baseline`."""
-    if len(values) < _FEWEST or not np.ptp(values):
-        return TraceParts(np.full(len(values), np.quantile(values, 0.25)), math.inf, math.nan)
-    spectrum = power_spectra(values[:, None] / np.ptp(values))
-    rate = fundamentals(spectrum, len(values))
+def white_noise(values: np.ndarray) -> float:
+    """The standard deviation of the noise of finite `values`, which is infinite if there are too few to tell."""
+    if len(values) < FEWEST or not np.ptp(values):
+        return math.inf
     # Steps overstate the noise of a quick beat, and the spectrum that of a sharp flash. Both suit white noise.
     by_steps = np.median(np.abs(np.diff(values, 2))) / 1.652
-    by_spectrum = math.sqrt(np.quantile(spectrum, 0.25) / 0.288) * np.ptp(values)
-    noise = max(min(by_steps or by_spectrum, by_spectrum), 1e-6 * np.abs(values).max())
-    baseline = fit_baseline(values, window, noise, fading)
+    by_spectrum = math.sqrt(np.quantile(power_spectra(values[:, None] / np.ptp(values)), 0.25) / 0.288) * np.ptp(values)
+    return float(max(min(by_steps or by_spectrum, by_spectrum), 1e-6 * np.abs(values).max()))
+
+
+def skew(values: np.ndarray) -> float:
+    """Positive for values that mostly lie low, and now and then high."""
+    centred = values - values.mean()
+    return float(np.mean(centred**3) / (centred.std() ** 3 or 1))
+
+
+def take_apart(values: np.ndarray, ticks: np.ndarray, window: float) -> TraceParts:
+    """The level, noise and frequency of finite `values`, which were taken at `ticks` of usual steps."""
+    if math.isinf(noise := white_noise(values)):
+        return TraceParts(np.full(len(values), np.quantile(values, 0.25)), noise, math.nan)
+    even = evenly_timed(values / np.ptp(values), ticks)
+    rate, level = fundamentals(power_spectra(even[:, None]), len(even)), running_level(values, window, noise)
     if rate.confidence[0] < _SURE:
-        low, high = np.quantile(values - baseline, [0.05, 0.3])
+        low, high = np.quantile(values - level, [0.05, 0.3])
         if (wander := (high - low) / 1.12) > noise:  # for normal noise, those quantiles lie 1.12 deviations apart
-            noise, baseline = wander, fit_baseline(values, window, wander, fading)
-    return TraceParts(baseline, float(noise), float(rate.frequency[0]))
+            noise, level = wander, running_level(values, window, wander)
+    return TraceParts(level, float(noise), float(rate.frequency[0]))
 
 
-def find_beats(raised: np.ndarray, least: float) -> np.ndarray:
-    """The samples at which a trace, less its baseline, peaks by `least` or more."""
+def _peaks(raised: np.ndarray, height: float | np.ndarray, least: float) -> tuple[np.ndarray, np.ndarray]:
     from scipy.signal import find_peaks
 
-    if not raised.max() > least:
-        return np.zeros(0, int)
-    peaks, found = find_peaks(raised, height=least, prominence=least)
-    if not len(peaks):
-        return peaks
-    prominence = found["prominences"]
-    strong = np.sort(prominence)[-1 - len(peaks) // 10]  # one jolt in a long recording does not set the scale
-    return peaks[prominence >= np.maximum(_LEAST_SHARE * strong, _LEAST_RETURN * raised[peaks])]
+    if math.isinf(least):
+        return NO_PEAKS, np.zeros(0)
+    peaks, found = find_peaks(raised, height=height, prominence=least)
+    return peaks, found["prominences"]
+
+
+def find_flashes(raised: np.ndarray, level: np.ndarray, least: float) -> np.ndarray:
+    """The samples at which light peaks by `least` or more, over rest and over its running `level`. Flashes add up."""
+    peaks, prominence = _peaks(raised, np.maximum(level, 0) + least, least)
+    return peaks[prominence >= np.where(prominence > _CLEAR * least, _LEAST_RIDER, _LEAST_RETURN) * raised[peaks]]
+
+
+def find_twitches(raised: np.ndarray, least: float) -> np.ndarray:
+    """The samples at which a displacement peaks by `least` or more. A muscle relaxes before it twitches again."""
+    from scipy.signal import peak_widths
+
+    peaks, prominence = _peaks(raised, least, least)
+    whole = prominence >= _LEAST_RETURN * raised[peaks]
+    peaks, prominence = peaks[whole], prominence[whole]
+    shaken = np.zeros(len(raised))  # the largest twitch that each sample is within two widths of
+    for peak, size, width in zip(peaks, prominence, peak_widths(raised, peaks)[0], strict=True):
+        near = shaken[max(peak - math.ceil(2 * width), 0) : peak + math.ceil(2 * width) + 1]
+        np.maximum(near, size, out=near)
+    # Each twitch leaves errors in the sum of the steps, which the noise at rest does not show.
+    clear = prominence >= min(_RIPPLE * prominence.max(initial=0), _CLEAR * least)
+    return peaks[clear & (prominence >= _RIPPLE * shaken[peaks])]
 
 
 def _crossing(raised: np.ndarray, frames: np.ndarray, level: float) -> float:

@@ -1,7 +1,8 @@
 """One pass over a block of frames: what each label holds in each of them, and how that moves."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,42 +11,50 @@ from napari_spacetime.core.jit import kernel
 from napari_spacetime.core.lazy import Volume, fetch
 from napari_spacetime.core.planes import blur
 from napari_spacetime.measuring.flow.steps import step_cells
-from napari_spacetime.measuring.traces.labels import number_pixels, successors, whole_numbers
+from napari_spacetime.measuring.traces.labels import number_pixels
 from napari_spacetime.settings.measuring import VelocitySettings
 from napari_spacetime.signals.levels import Levels
 from napari_spacetime.signals.motion.dense import cells_to_field
+from napari_spacetime.signals.motion.patches import STRIDE
+from napari_spacetime.tracking.given import whole_numbers
 
 SIDE = 5
 """A label is cut into this many parts each way, so that its ends can move against each other without cancelling."""
 _SPAN = 3.5  # standard deviations of its pixels' places that a label spans: 3.46 for a rectangle, 4 for a disc
+_GAP, _RING = 3, 6  # pixels from a label to its ring, beyond its own blurred light, and the width of the ring
 _MIN_TEXTURE = VelocitySettings().min_texture
 
 
 class Rows(NamedTuple):
-    """A row for each label in each frame. Motion leads to the next frame, and is NaN where none could be seen."""
+    """A row for each label in each frame. Motion leads to the next frame, and is NaN where none could be seen.
+
+    From `surround` on, the columns are empty unless the clip was followed.
+    """
 
     frame: np.ndarray
     label: np.ndarray
-    following: np.ndarray
-    """The label that it overlaps best in the next frame, or 0."""
     area: np.ndarray
     centre: np.ndarray
     """(n, 2) pixels."""
+    size: np.ndarray
+    """(n, 2): about the height and width, from the spread of the pixels."""
     intensity: np.ndarray
     """(n, channels), the clip's own first."""
+    surround: np.ndarray
+    """The brightness of a ring around the label, without any label's pixels."""
     step: np.ndarray
     """(n, 2): the mean (dy, dx) in pixels."""
     distance: np.ndarray
     """The mean length of those steps, in sides of a square with a pixel's area."""
     parts: np.ndarray
-    """(n, 2 * SIDE**2) float32: the mean step of each part in that unit, times the root of its share of the label."""
+    """(n, SIDE**2, 3) float32: for each part, its share of the pixels that were followed, and their mean step."""
     change: np.ndarray
     """(n, 2): the sum of the squared change of brightness, with and without its sign."""
 
 
 @dataclass(frozen=True)
 class Block:
-    """The input of `measure_block`. `frames` and changing `labels` have one more frame, if the clip has."""
+    """The input of `measure_block`. `frames` has one more frame, if the clip has and it is followed."""
 
     start: int
     count: int
@@ -56,11 +65,14 @@ class Block:
     shifts: np.ndarray
     """(t, 2) drift to subtract."""
     paused: np.ndarray
-    levels: Levels
+    levels: Levels | None
+    """With None, nothing is followed."""
     pixel: np.ndarray
     """A pixel's height and width, in the unit of `Rows.distance`."""
     copy: Volume | None
     """Where changing labels are kept for the result, so that later painting does not alter it."""
+    cells: Volume
+    """Where the steps and the change of brightness go, as (t, 3, rows, columns)."""
 
 
 @kernel
@@ -119,49 +131,69 @@ def _mean(total: np.ndarray, count: np.ndarray) -> np.ndarray:
     return total / np.where(count > 0, count, np.nan)
 
 
+def _rings(places: np.ndarray) -> np.ndarray:
+    """`places` for the ring around each label. A pixel goes to the nearest."""
+    from scipy.ndimage import distance_transform_edt
+
+    distance, nearest = distance_transform_edt(places < 0, return_indices=True)
+    return np.where((distance > _GAP) & (distance <= _GAP + _RING), places[tuple(nearest)], np.int32(-1))
+
+
+def _steps(block: Block, levels: Levels, raw: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The field and the change of brightness from each frame to the next. They are also kept in `block.cells`."""
+    grey = levels.standardise(read_frames(raw))
+    for t, cells in enumerate(step_cells(grey, levels, _MIN_TEXTURE, block.paused)):
+        cells = (cells - (block.shifts[t + 1] - block.shifts[t])[:, None, None]) * block.pixel[:, None, None]
+        change = blur(grey[t + 1] - grey[t], 2)
+        block.cells[block.start + t] = np.array([*cells, change[::STRIDE, ::STRIDE]])
+        yield cells_to_field(cells, change.shape), change
+
+
+def _motion(places: np.ndarray, centre: np.ndarray, size: np.ndarray, step: Any, pixel: np.ndarray) -> tuple:
+    """The columns of `Rows` from `step` on. `step` is one of `_steps`, or None in the last frame."""
+    whole, parts = np.zeros((len(centre), 3)), np.zeros((len(centre), SIDE**2, 3))
+    if step is not None:
+        _add_motion(places, *step, np.c_[centre - size / 2, SIDE / size], whole, parts)
+    counts, seen = parts[..., :1], parts[..., :1].sum(1)
+    means = np.concatenate([_mean(counts, seen[:, None]), _mean(parts[..., 1:], counts)], 2, dtype=np.float32)
+    return _mean(parts[..., 1:].sum(1), seen) / pixel, _mean(whole[:, 0], seen[:, 0]), means, whole[:, 1:]
+
+
 def measure_block(block: Block) -> Rows:
     """The rows of one block, by frame and then by label."""
     raw = read_frames(block.frames, keep_nan=True)
     channels = [raw, *(read_frames(channel, keep_nan=True) for channel in block.channels)]
-    grey = block.levels.standardise(read_frames(raw))
-    flows, pixel = step_cells(grey, block.levels, _MIN_TEXTURE, block.paused), block.pixel
-    if block.copy is None:
-        numbered = [number_pixels(block.labels)] * len(raw)
+    if len(block.labels.shape) == 2:
+        labels = [block.labels] * block.count
     else:
         labels = whole_numbers(fetch(block.labels))
-        block.copy[block.start : block.start + block.count] = labels[: block.count]
-        numbered = list(map(number_pixels, labels))
-    rows = []
-    for t, (present, places) in enumerate(numbered[: block.count]):
-        count, following = len(present), present.astype(np.int64)
+        if block.copy is not None:
+            block.copy[block.start : block.start + block.count] = labels
+    steps, rows = block.levels and _steps(block, block.levels, raw), []
+    for t, frame in enumerate(labels):
+        if not t or not (frame is labels[0] or np.array_equal(frame, labels[t - 1])):
+            present, places = number_pixels(frame)
+            rings = _rings(places) if steps else places
+        count = len(present)
         sums = [_values(places, count, channel[t]) for channel in channels]
         area, (centre, square) = sums[0][:, 0], np.split(sums[0][:, 1:5] / sums[0][:, :1], 2, 1)
-        whole, parts = np.zeros((count, 3)), np.zeros((count, SIDE**2, 3))
-        if t + 1 < len(raw):
-            cells = (next(flows) - (block.shifts[t + 1] - block.shifts[t])[:, None, None]) * pixel[:, None, None]
-            size = _SPAN * np.sqrt(np.maximum(square - centre**2, 1))
-            field, change = cells_to_field(cells, places.shape), blur(grey[t + 1] - grey[t], 2)
-            _add_motion(places, field, change, np.c_[centre - size / 2, SIDE / size], whole, parts)
-            if block.copy is not None:
-                following = successors(places, numbered[t + 1][1], numbered[t + 1][0])
-        else:
-            following[:] = 0
-        seen = parts[..., :1].sum(1)
-        weighted = np.nan_to_num(_mean(parts[..., 1:], np.sqrt(parts[..., :1] * seen[:, None])))
-        row = Rows(
-            frame=np.full(count, block.start + t),
-            label=present.astype(np.int64),
-            following=following,
-            area=area,
-            centre=centre,
-            intensity=np.stack([_mean(one[:, 6], one[:, 5]) for one in sums], 1),
-            step=_mean(parts[..., 1:].sum(1), seen) / pixel,
-            distance=_mean(whole[:, 0], seen[:, 0]),
-            parts=weighted.reshape(count, 2 * SIDE**2).astype(np.float32),
-            change=whole[:, 1:],
+        size = _SPAN * np.sqrt(np.maximum(square - centre**2, 1))
+        intensity = np.stack([_mean(one[:, 6], one[:, 5]) for one in sums], 1)
+        followed: Any = [np.empty((count, 0))] * 5
+        if steps:
+            ring = _values(rings, count, raw[t])
+            followed = _mean(ring[:, 6], ring[:, 5]), *_motion(places, centre, size, next(steps, None), block.pixel)
+        rows.append(
+            Rows(np.full(count, block.start + t), present.astype(int), area, centre, size, intensity, *followed)
         )
-        rows.append(row)
     return join(rows)
+
+
+def by_label(rows: Rows) -> list[Rows]:
+    """The rows of each label in order of frame, for the labels in rising order."""
+    order = np.lexsort((rows.frame, rows.label))
+    groups = np.split(order, np.flatnonzero(np.diff(rows.label[order])) + 1) if len(order) else []
+    return [Rows(*(column[group] for column in rows)) for group in groups]
 
 
 def join(rows: list[Rows]) -> Rows:

@@ -36,10 +36,9 @@ class MeasurePage(ToolPanel):
 
     def show_result(self) -> None:
         """Say what was found."""
-        from napari_spacetime.io.showing.reports import report_of
+        from napari_spacetime.io.showing.reports import report_of, sentence
 
-        text = report_of(self.result).headline()
-        self.headline.setText(f"{text[:1].upper()}{text[1:]}.")
+        self.headline.setText(sentence(report_of(self.result).headline()))
         self._forget()
 
     def figure_frame(self) -> int | None:

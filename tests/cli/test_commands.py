@@ -43,7 +43,8 @@ def test_group_then_score(run):
     assert run("group", "clip.tif", "-o", "out", "--granularity", 0.4, "--export", "png", "--export", "coco")[0] == 0
     stored, expected = st.load("out/clip.grouping.ome.zarr"), st.group(scene.clip, granularity=0.4)
     np.testing.assert_array_equal(stored.labels, expected.labels)
-    np.testing.assert_array_equal(st.read_truth("out/clip.grouping-png").labels, expected.labels)
+    living = np.asarray(expected.labels) * np.isin(expected.labels, expected.regions.query("alive")["label"])
+    np.testing.assert_array_equal(st.read_truth("out/clip.grouping-png").labels, living)
     assert pd.read_csv("out/clip.grouping.csv")["kind"].tolist() == expected.regions["kind"].tolist()
     assert pd.read_csv("out/summary.csv")["regions"].tolist() == [len(expected.regions)]
     with Image.open("out/clip.grouping.png") as sheet:
@@ -52,12 +53,12 @@ def test_group_then_score(run):
     io.export_png(scene.truth, "sparse", frames=[1, 2])
     (Path("sparse") / "napari-spacetime.json").unlink()
     st.save([stored, st.Annotation.from_labels(scene.truth, checked=[1, 2])], "both")
-    wanted = st.score(expected, scene.truth, radius=3, frames=[1, 2]).summary
-    for result, truth in [
-        ("out/clip.grouping.ome.zarr", "sparse"),
-        ("both", "both"),
-        ("out/clip.grouping-png", "sparse"),
+    for result, truth, labels in [
+        ("out/clip.grouping.ome.zarr", "sparse", expected),
+        ("both", "both", expected),
+        ("out/clip.grouping-png", "sparse", living),
     ]:
+        wanted = st.score(labels, scene.truth, radius=3, frames=[1, 2]).summary
         status, output = run("score", result, truth, "--radius", 3, "--json", "-q")
         assert (status, json.loads(output)) == (0, pytest.approx(wanted))
     assert "Boundary F" in run("score", "both", "both", "-o", "scores")[1]

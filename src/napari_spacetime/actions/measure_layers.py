@@ -91,7 +91,7 @@ def measurement_layers(make: Make, measured: "Measurement", extras: set[str]) ->
     tracks, axes = travelled_tracks(measured), spec_tag(layers[0]).axes
     if len(tracks) and axes.time == 0:  # napari's tracks run along the first axis
         speeds = measured.summary.set_index("label")["mean_speed"].fillna(0).loc[tracks[:, 0]].to_numpy()
-        style = track_colours(tracks[:, 0]) | {"tail_length": measured.shape[0]}
+        style: dict[str, Any] = track_colours(tracks[:, 0]) | {"tail_length": measured.shape[0]}
         style["features"]["mean_speed"] = speeds
         daughters = measured.summary.query("parent > 0").set_index("label")["parent"]
         shown = daughters.index.isin(tracks[:, 0]) & daughters.isin(tracks[:, 0])

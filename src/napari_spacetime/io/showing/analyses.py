@@ -10,8 +10,7 @@ from napari_spacetime.io.showing import analysis_charts, charts
 from napari_spacetime.io.showing.colours import ColourBar, colour_bar, label_colours
 from napari_spacetime.io.showing.measurements import MAP_OPACITY
 from napari_spacetime.io.showing.reports import Chart, Report, blend, counted, nearest, overlay, quantity
-from napari_spacetime.measuring.analyses.figures import Figures
-from napari_spacetime.measuring.traces.tables import DFF
+from napari_spacetime.measuring.analyses.figures import DFF, Figures
 
 _MOST_NUMBERS = 30  # labels that are numbered in the picture
 _MOST_TRACES = 10

@@ -23,7 +23,8 @@ def edge_length(covered: np.ndarray, pixel: tuple[float, float]) -> float:
 
 def coverage_table(rows: pd.DataFrame, labels: Volume, geometry: Geometry, progress: Progress) -> pd.DataFrame:
     """A row for each frame that has labels: the area and the share of the field that they cover, and their edge."""
-    units, pixels, edges = geometry.units, rows.groupby("frame")["area"].sum(), []
+    units, pixels = geometry.units, rows.groupby("frame")["area"].sum()
+    edges: list[float] = []
     for frame in pixels.index if len(labels.shape) == 3 else pixels.index[:1]:
         progress("Measuring edges", len(edges) / len(pixels))
         covered = fetch(labels, frame - geometry.origin[0] if len(labels.shape) == 3 else ...) > 0

@@ -3,8 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from napari_spacetime.measuring.traces.analysis import Findings
-
 _GROWTH, _FIELD_GROWTH = 0.25, 0.02  # of its own area or of the field, by which a label must grow or shrink
 _STEADY = 0.8  # the correlation of its area with time
 _SPREADS = 0.7  # of the range of its centre, by which the root of its area changes
@@ -22,11 +20,11 @@ def _spreads(rows: pd.DataFrame, shape: tuple[int, int, int]) -> pd.Series:
     return steady & far & (2 * ranges["frame"] >= shape[0]) & (edge > _SPREADS * np.hypot(ranges["y"], ranges["x"]))
 
 
-def choose_analysis(found: Findings, shape: tuple[int, int, int]) -> str:
-    """Each label that does something has a vote, by its width and the time that it is there."""
-    rows, labels = found.rows, found.labels.set_index("label")
+def choose_analysis(rows: pd.DataFrame, peaks: pd.DataFrame, labels: pd.DataFrame, shape: tuple[int, int, int]) -> str:
+    """From the `Findings`. Each label that does something has a vote, by its width and the time that it is there."""
+    labels = labels.set_index("label")
     weights = (rows["area"] ** 0.5).groupby(rows["label"]).sum()
-    active, travels = labels.index.isin(found.peaks["label"]), labels["followed_by"] == "outline"
+    active, travels = labels.index.isin(peaks["label"]), labels["followed_by"] == "outline"
     votes = {  # a label gives its vote to the first that fits
         "area": _spreads(rows, shape),
         "beats": (labels["signal"] == "displacement") & active,

@@ -7,8 +7,8 @@ import pandas as pd
 
 from napari_spacetime.measuring.analyses.area import area_figures
 from napari_spacetime.measuring.analyses.migration import msd_exponent, observed_times
-from napari_spacetime.measuring.traces.tables import DFF
 
+DFF = "ΔF/F"
 Figures = dict[str, tuple[float, str]]
 """A value and its unit, by name."""
 

@@ -50,7 +50,8 @@ def division_columns(rows: pd.DataFrame, parents: pd.Series, geometry: Geometry)
     """
     appears = rows.groupby("label")["frame"].min()
     children = appears.groupby(parents).agg(["size", "min"]).reindex(parents.index)
-    divides, born = children["size"] > 1, {}
+    divides = children["size"] > 1
+    born: dict[int, float] = {}
     mothers = set(divides.index[divides])
     for label in appears.sort_values().index:
         parent = parents[label]

@@ -27,7 +27,7 @@ _OWN_SHARE = 0.25  # of the power of a beat nearby: a cell with less, and with o
 _OWN_NOISE = 3.5  # what noise alone reaches in one cell, over its mean
 _NARROW_SHARE, _NARROW_NOISE = 0.4, 2.0  # the same for a small pool within a wide one
 _NEIGHBOUR_SHARE = 0.4  # of a beating neighbour's power, for a cell on the border between two beats to join it
-_SLOW_POWER = 12  # times that of the noise
+_SLOW_POWER = 12  # times that of the noise, and of quicker changes
 _BLACK_FRAMES = 0.1  # up to this share, frames of zeros are taken for lost, and the nearest stands in
 _SURE = 0.3  # the confidence at which a slow beat overrules a quick one, which is then its harmonic
 
@@ -70,11 +70,12 @@ def map_band(recipe: BeatRecipe, band: Band) -> np.ndarray:
 
 
 def _changes_slowly(cells: np.ndarray, samples: int) -> np.ndarray:
-    """The cells with much power at too few periods to be known as a beat."""
+    """The cells with much power at too few periods to be known as a beat. A flow has much at more periods too."""
     per_bin = 2 * (len(cells) - 1) / samples
-    slowest = int(MIN_PERIODS * per_bin) + 1
-    slow, noise = blur(np.stack([cells[:slowest].max(0), cells[len(cells) // 2 :].mean(0)]))
-    return slow > _SLOW_POWER * noise
+    slowest = min(int(MIN_PERIODS * per_bin) + 1, len(cells) // 2)
+    bands = [cells[:slowest].max(0), cells[3 * slowest // 2 : 3 * slowest].mean(0), cells[len(cells) // 2 :].mean(0)]
+    slow, quicker, noise = blur(np.stack(bands), 2)
+    return (slow > _SLOW_POWER * noise) & (slow > _SLOW_POWER * quicker)
 
 
 def _spread(cells: np.ndarray, height: int, width: int) -> np.ndarray:

@@ -90,8 +90,10 @@ def _changes(own: Rows) -> bool:
 
 def _persistence(steps: np.ndarray) -> float:
     """The correlation of each of (n, ...) steps with the next, or 1 if there are too few to tell."""
-    steps = np.nan_to_num(steps).reshape(len(steps), -1) if len(steps) >= FEWEST else None
-    return 1.0 if steps is None else float((steps[1:] * steps[:-1]).sum() / (np.square(steps).sum() or np.inf))
+    if len(steps) < FEWEST:
+        return 1.0
+    steps = np.nan_to_num(steps)
+    return float((steps[1:] * steps[:-1]).sum() / (np.square(steps).sum() or np.inf))
 
 
 class _Label:

@@ -151,7 +151,9 @@ def measure_flashes(
     # A shape that was drawn within a flashing sheet does just what its ring does, and that is no stray light.
     stray = sum(light.has_own for light in lights) >= _SOME * sum(light.share > 0 for light in lights)
     shares = [light.share * stray if chosen.surround is None else chosen.surround for light in lights]
-    found = [light.flashes(*own, window, chosen) for light, *own in zip(lights, shares, faintest, strict=True)]
+    found = [
+        one.flashes(share, least, window, chosen) for one, share, least in zip(lights, shares, faintest, strict=True)
+    ]
     if sum(one.sign for one in found if len(one.signal.peaks)) > 0:  # one clip has one dye
         found = [one if one.sign > 0 else one._replace(signal=one.signal._replace(peaks=NO_PEAKS)) for one in found]
     return found

@@ -75,7 +75,7 @@ class Measurement(Result):
         'migration'
         """
         return (
-            choose_analysis(self.findings, self.shape) if self.settings.analysis == "auto" else self.settings.analysis
+            choose_analysis(*self.findings, self.shape) if self.settings.analysis == "auto" else self.settings.analysis
         )
 
     @cached_property

@@ -153,7 +153,7 @@ def _motion(places: np.ndarray, centre: np.ndarray, size: np.ndarray, step: Any,
     """The columns of `Rows` from `step` on. `step` is one of `_steps`, or None in the last frame."""
     whole, parts = np.zeros((len(centre), 3)), np.zeros((len(centre), SIDE**2, 3))
     if step is not None:
-        _add_motion(places, *step, np.c_[centre - size / 2, SIDE / size], whole, parts)
+        _add_motion(places, step[0], step[1], np.c_[centre - size / 2, SIDE / size], whole, parts)
     counts, seen = parts[..., :1], parts[..., :1].sum(1)
     means = np.concatenate([_mean(counts, seen[:, None]), _mean(parts[..., 1:], counts)], 2, dtype=np.float32)
     return _mean(parts[..., 1:].sum(1), seen) / pixel, _mean(whole[:, 0], seen[:, 0]), means, whole[:, 1:]
@@ -164,7 +164,7 @@ def measure_block(block: Block) -> Rows:
     raw = read_frames(block.frames, keep_nan=True)
     channels = [raw, *(read_frames(channel, keep_nan=True) for channel in block.channels)]
     if len(block.labels.shape) == 2:
-        labels = [block.labels] * block.count
+        labels: Any = [block.labels] * block.count
     else:
         labels = whole_numbers(fetch(block.labels))
         if block.copy is not None:

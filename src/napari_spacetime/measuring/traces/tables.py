@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from napari_spacetime.core.geometry import Geometry
+from napari_spacetime.measuring.analyses.figures import DFF
 from napari_spacetime.measuring.analyses.migration import division_columns, observed_times, path_columns, zone_columns
 from napari_spacetime.measuring.traces.analysis import Findings
 
-DFF = "ΔF/F"
 _SHAPE = ["amplitude", "rise_time", "fall_time", "half_width", "time_to_peak", "relaxation_50", "relaxation_90"]
 _LIGHT = ("surround", "baseline", "ratio", "dff")
 _REGULAR = 0.2  # the intervals' coefficient of variation up to which flashes are a rhythm

@@ -58,7 +58,7 @@ def trace_background(cells: np.ndarray, tolerance: np.ndarray, bare: np.ndarray,
     row.flat[doubtful] = np.arange(len(doubtful))
     row, traced = np.pad(row, _REACH, constant_values=-1), np.pad(np.where(known, bare, uint64(0)), _REACH)
     seeds, queue = _seeds(rivals, row, values, limits), np.empty((4 * len(doubtful), 2), np.int64)
-    _trace(rivals, row.ravel(), row.shape[1], *seeds, queue, traced.ravel())
+    _trace(rivals, row.ravel(), known.shape[1] + 2 * _REACH, *seeds, queue, traced.ravel())
     return traced[_REACH:-_REACH, _REACH:-_REACH]
 
 
@@ -73,7 +73,7 @@ def _seeds(
     down, right = np.mgrid[-_REACH : _REACH + 1 : _REACH, -_REACH : _REACH + 1 : _REACH].reshape(2, -1, 1)
     patches = row[y + down, x + right]
     whole = (patches >= 0).all(0)
-    places, patches = (y * row.shape[1] + x)[whole], patches[:, whole]
+    places, patches = np.ravel_multi_index((y, x), row.shape)[whole], patches[:, whole]
     sets = np.bitwise_and.reduce(rivals[patches, :-1])
     texture = np.ptp(values[:, values.shape[1] // 2, patches], axis=1).T / limits[patches[0], None]
     visits = np.bitwise_count(sets & ~(sets << uint64(1)))

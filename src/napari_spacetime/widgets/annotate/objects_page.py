@@ -70,7 +70,7 @@ class ObjectsPage(QWidget):
 
     def _source_frame(self) -> int | None:
         found, frame = objects.discovery_of(self.toolbox.layer), current_frame(self.panel.viewer, self.toolbox.layer)
-        return found and found.geometry.origin[0] + min(max(frame, 0), found.shape[0] - 1)
+        return None if found is None else found.geometry.origin[0] + min(max(frame, 0), found.shape[0] - 1)
 
     def _label_at(self, gesture: Gesture) -> int:
         found = objects.discovery_of(self.toolbox.layer)

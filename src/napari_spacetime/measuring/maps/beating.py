@@ -75,7 +75,7 @@ def _changes_slowly(cells: np.ndarray, samples: int) -> np.ndarray:
     slowest = min(int(MIN_PERIODS * per_bin) + 1, len(cells) // 2)
     bands = [cells[:slowest].max(0), cells[3 * slowest // 2 : 3 * slowest].mean(0), cells[len(cells) // 2 :].mean(0)]
     slow, quicker, noise = blur(np.stack(bands), 2)
-    return (slow > _SLOW_POWER * noise) & (slow > _SLOW_POWER * quicker)
+    return (slow > _SLOW_POWER * np.maximum(noise, quicker)) & (bands[0] > _OWN_SHARE * slow)
 
 
 def _spread(cells: np.ndarray, height: int, width: int) -> np.ndarray:

@@ -7,6 +7,7 @@ from typing import Any, Literal, get_args, get_origin
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # mkdocs loads a hook by its path, not as a package
 
 from napari_spacetime import scenes
+from napari_spacetime.grouping.pixels.network import FOLDER
 from napari_spacetime.io.settings_file import SECTIONS
 from napari_spacetime.settings.base import Settings
 from scripts.pages import DOCS, fill, table
@@ -26,8 +27,10 @@ def settings_table(model: type[Settings]) -> str:
 
 
 def on_pre_build(**_: Any) -> None:
-    """Write the tables of settings and the list of scenes."""
+    """Write the tables of settings, the scores on the network's card, and the list of scenes."""
     for section, model in SECTIONS.items():
         fill(DOCS / "settings.md", section, settings_table(model))
+    card = (FOLDER / "card.md").read_text("utf-8")
+    fill(DOCS / "methods/grouping.md", "card", "\n\n".join(card.partition("## Scores")[2].strip().split("\n\n")[:2]))
     rows = [(f"`{name}`", s.tool.capitalize(), s.frames, s.description) for name, s in scenes.SAMPLES.items()]
     fill(DOCS / "reference.md", "samples", table(["Name", "For", "Frames", "What happens"], rows))

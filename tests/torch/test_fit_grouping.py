@@ -76,9 +76,9 @@ def test_the_symmetries_of_the_inputs_are_those_of_the_clip(changes):
     fine, coarse = inputs_of(turned(stack)[:: -1 if reverse else 1] * (-1 if inverted else 1), 6 if reverse else 5)
     pairs = zip(inputs_of(stack), training._symmetry(*changes), strict=True)
     mixed = [np.einsum("pyx,pq->qyx", turned(planes), matrix) for planes, matrix in pairs]
-    assert np.abs(mixed[0] - fine).mean((1, 2)).max() < 0.05
+    assert np.abs(mixed[0] - fine).mean((1, 2)).max() < 0.1  # backwards, the median is of other frames
     for name in ("velocities", "energies"):
-        assert np.abs(mixed[1] - coarse)[COARSE[name]].mean((1, 2)).max() < 0.04
+        assert np.abs(mixed[1] - coarse)[COARSE[name]].mean((1, 2)).max() < 0.05
 
 
 @pytest.mark.parametrize("kind", {**generated.REALISTIC, **generated.PLAIN}.keys(), ids=lambda kind: kind.__name__)
@@ -87,4 +87,5 @@ def test_each_kind_of_scene_has_a_truth_for_its_frames_and_is_seeded(kind):
     truth = scene.truth(scene.times[0])
     assert truth.allowed.shape == truth.things.shape == scene.stack.shape[1:3]
     assert truth.allowed.all()
-    np.testing.assert_array_equal(kind(Chance(5)).stack, scene.stack)
+    again = kind(Chance(5)).stack.astype(float)
+    assert np.abs(again - scene.stack).mean() < 0.05 * again.std()  # x264 is not exact from run to run

@@ -70,7 +70,7 @@ def _shift(
 
 def shift(planes: np.ndarray, offset: np.ndarray) -> np.ndarray:
     """float32 `planes` read at each pixel plus the (y, x) `offset`, by cubic interpolation, with edges repeated."""
-    flat = np.require(planes, np.float32, "CW").reshape(-1, *planes.shape[-2:])
+    flat = np.require(planes, np.float32, ["C", "W"]).reshape(-1, *planes.shape[-2:])
     if not (offset[0] or offset[1]):
         return flat.reshape(planes.shape)
     (top, down), (left, across) = (divmod(float(distance), 1) for distance in offset)
@@ -108,6 +108,14 @@ def dilate(planes: np.ndarray, radius: int = 1) -> np.ndarray:
 def erode(planes: np.ndarray, radius: int = 1) -> np.ndarray:
     """The least value within `radius`. The frame's edge erodes nothing."""
     return _spread(planes, radius, np.minimum)
+
+
+def squared_gradient(planes: np.ndarray) -> np.ndarray:
+    """By central differences. A plane of one row or column has none."""
+    if min(planes.shape[-2:]) < 2:
+        return np.zeros_like(planes)
+    down, across = np.gradient(planes, axis=(-2, -1))
+    return down * down + across * across
 
 
 def quantile(values: np.ndarray, share: float) -> float:

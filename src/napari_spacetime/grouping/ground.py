@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage as ndi
 
 from napari_spacetime.core.lazy import fetch
-from napari_spacetime.core.planes import blur, dilate, erode
+from napari_spacetime.core.planes import blur, dilate, erode, squared_gradient
 from napari_spacetime.core.pyramid import enlarge
 from napari_spacetime.grouping.fields.filtering import cell_energies
 from napari_spacetime.grouping.pixels.footage import Footage
@@ -27,7 +27,7 @@ def ground_pieces(footage: Footage, alive: np.ndarray) -> np.ndarray:
     """(y, x) int32: the piece of each pixel while it is dead. `alive` counts the frames in which a square is not."""
     plan = footage.plan
     picture = footage.variation.mean if footage.variation else fetch(footage.halves, plan.shape[0] // 2)
-    slope = sum(np.square(along) for along in np.gradient(picture)) / np.square(footage.noise(picture))
+    slope = squared_gradient(picture) / np.square(footage.noise(picture))
     # Life lends texture to the places around it, so those are like the nearest that is clear of it.
     hidden = dilate(enlarge(alive / plan.shape[0], picture.shape) > 0.3, 2)
     textured = (blur(slope) > _TEXTURED) & ~hidden

@@ -8,7 +8,7 @@ import numpy as np
 
 from napari_spacetime.core.clip import Clip, read_frames, to_grey
 from napari_spacetime.core.lazy import LazyVolume, Volume, fetch
-from napari_spacetime.core.planes import blur
+from napari_spacetime.core.planes import blur, squared_gradient
 from napari_spacetime.core.progress import Progress, silent
 from napari_spacetime.core.pyramid import pool, pyramid
 from napari_spacetime.settings.grouping import GroupingSettings
@@ -193,8 +193,7 @@ def _things_travel(clip: Clip, levels: Levels, shifts: np.ndarray) -> bool:
     if np.hypot(*np.polyfit(np.arange(len(shifts)), shifts, 1)[0]) < _SURE_DRIFT:
         return False
     half = blur(pool(levels.standardise(read_frames(clip.data, clip.shape[0] // 2)[None])[0], 2))
-    slope = sum(np.square(along) for along in np.gradient(half))
-    return bool(np.mean(slope > 0.1 * levels.noise_variance(half)) < _TEXTURED_VIEW)
+    return bool(np.mean(squared_gradient(half) > 0.1 * levels.noise_variance(half)) < _TEXTURED_VIEW)
 
 
 def _residual_noise(clip: Clip, plan: GroupingPlan) -> tuple[float, float]:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import ndimage as ndi
 
+from napari_spacetime.core.planes import squared_gradient
 from napari_spacetime.core.pyramid import pool
 from napari_spacetime.grouping.pixels.footage import Footage
 from napari_spacetime.grouping.pixels.inputs import COARSE, ENERGY_GAIN, network_inputs
@@ -61,7 +62,7 @@ class Answers:
         self._least_change: np.ndarray | None = None
         if footage.variation:
             mean = footage.variation.mean
-            shimmer = _SHIMMER**2 * sum(np.square(slope) for slope in np.gradient(mean))
+            shimmer = _SHIMMER**2 * squared_gradient(mean)
             self._least_change = pool(_CHANGED * np.square(footage.noise(mean)) + shimmer, 2)
 
     def _ask(self, view: View, tiles: int) -> tuple[np.ndarray, np.ndarray]:

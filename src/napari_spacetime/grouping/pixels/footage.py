@@ -9,7 +9,7 @@ from napari_spacetime.core import scratch
 from napari_spacetime.core.blocks import frame_ranges, map_blocks
 from napari_spacetime.core.clip import Clip
 from napari_spacetime.core.lazy import Volume, fetch, window
-from napari_spacetime.core.planes import blur, quantile
+from napari_spacetime.core.planes import blur, quantile, squared_gradient
 from napari_spacetime.core.progress import Progress, span
 from napari_spacetime.core.pyramid import pool, pyramid
 from napari_spacetime.grouping.pixels.periods import Periods, find_periods
@@ -109,7 +109,7 @@ def _stride(footage: Footage) -> int:
     starts = [min(start, frames - longest - 1) for start in sample_starts(frames)]
     runs = [footage.plan.steadying.align(fetch(footage.halves, slice(t, t + longest + 1)), t, 2) for t in starts]
     first = np.array([run[0] for run in runs])
-    slope = pool(sum(np.square(along) for along in np.gradient(first, axis=(1, 2))), 4)
+    slope = pool(squared_gradient(first), 4)
     clear = slope * (_CLEAR_STEP / 2) ** 2 / 2 + 8 * pool(np.square(footage.noise(first)), 4)
     for stride in range(1, longest):
         change = pool(np.square(np.array([run[stride] for run in runs]) - first), 4)
@@ -142,7 +142,7 @@ def _only_travels(footage: Footage) -> bool:
     if variation is None or np.hypot(*np.polyfit(np.arange(len(shifts)), shifts, 1)[0]) < SLOW_DRIFT:
         return False
     margin = int(np.abs(shifts).max() / 2) + 2  # there the sample enters and leaves
-    inexact = _INEXACT * np.hypot(*np.gradient(variation.mean))
+    inexact = _INEXACT * np.sqrt(squared_gradient(variation.mean))
     changes = blur(variation.spread > 2 * footage.noise(variation.mean) + blur(inexact), 2) > 0.5
     return not changes[margin:-margin, margin:-margin].any()
 

@@ -140,7 +140,7 @@ def _flow(now: np.ndarray, pair: list[np.ndarray], spans: tuple[float, ...], noi
     """(2, 4, y, x): velocity, residual and squared gradient, towards each of a `pair` of other frames."""
     smooth = pyramid(_seen([now, *pair], now), flow_levels(now.shape))[1]
     flow = np.ascontiguousarray(np.moveaxis(patch_flow(smooth, np.array([0, 0]), np.array([1, 2]), noise)[0], -1, 1))
-    flow[:, :2] /= np.float32(spans)[:, None, None, None] * _SLOW
+    flow[:, :2] /= np.array(spans, np.float32)[:, None, None, None] * _SLOW
     flow[:, 2:] = np.sqrt(flow[:, 2:].clip(0) / np.float32(noise))
     return flow
 

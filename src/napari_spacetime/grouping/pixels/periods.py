@@ -81,4 +81,5 @@ def find_periods(plan: GroupingPlan, pictures: Volume, progress: Progress) -> Pe
     step = max(math.ceil(math.sqrt(math.prod(pictures.shape[1:]) * max(bounds[1], 128) / _VALUES)), 2)
     blocks = [(plan, pictures, even[a:b], step) for a, b in pairwise(bounds)]
     maps = list(map_blocks(_frequencies, blocks, progress, "Finding beats", 16 * _VALUES))
-    return Periods(*np.stack(maps, 1), even[bounds[:-1]], 2 * step * _POOL)
+    frequencies, confidence = np.stack(maps, 1)
+    return Periods(frequencies, confidence, even[bounds[:-1]], 2 * step * _POOL)

@@ -149,7 +149,7 @@ def _binning(clip: Clip, scale: Scale, grey: np.ndarray, progress: Progress) -> 
     for_speed = np.count_nonzero(
         radius / bins >= np.maximum(wanted, np.where(bins > soft, _CRISP_RADIUS, _SOFT_RADIUS))
     )
-    return int(max(for_speed, min(most, round(radius / _GREATEST_RADIUS)), 1))
+    return max(int(for_speed), min(most, round(radius / _GREATEST_RADIUS)), 1)
 
 
 def choose_scale(clip: Clip, binning: int | None, progress: Progress) -> Scale:

@@ -83,8 +83,7 @@ def measure_variation(halves: Volume, median: np.ndarray, steadying: Steadying, 
     change, smooth, squares, step_squares, smooth_squares, travel = sums
     bursts = -(-frames // _BURST)
     mean, smooth_mean = change / frames, smooth / bursts
-    variances = squares / frames - mean**2, step_squares / (2 * (frames - len(ranges)))
-    variances += (smooth_squares / bursts - smooth_mean**2,)
-    spreads = np.sqrt(np.clip(variances, 0, None))
+    variance, smooth_variance = squares / frames - mean**2, smooth_squares / bursts - smooth_mean**2
+    spreads = np.sqrt(np.clip([variance, step_squares / (2 * (frames - len(ranges))), smooth_variance], 0, None))
     planes = median + mean, *spreads, peaks[0] - smooth_mean, peaks[1] + smooth_mean, np.sqrt(travel / frames)
     return Variation(*np.array(planes, np.float32))

@@ -17,7 +17,7 @@ _TEXT = """\
 
 `network.onnx` is a U-Net of {weights:,} weights. For each pixel it gives the odds of belonging to a single thing or to
 a living area, and the clearance from other things. `python scripts/run.py fit` wrote it and this card, with
-`--scenes {scenes[0]} {scenes[1]} --variations {variations} --steps {steps[0]} {steps[1]}`.
+`--scenes {scenes[0]} {scenes[1]} {scenes[2]} --variations {variations} --steps {steps[0]} {steps[1]}`.
 
 ## Scores
 

@@ -83,17 +83,17 @@ def generated_examples(folder: Path, mixture: str, seeds: range) -> Path:
     return _keep(folder / f"{mixture}-{seeds.start}-{seeds.stop}.examples", examples)
 
 
-def real_examples(folder: Path, recording: real.Recording, variations: int) -> Path:
-    """The file with frames of so many variations of one clip."""
+def real_examples(folder: Path, recording: real.Recording, seeds: range) -> Path:
+    """The file with frames of some variations of one clip."""
 
     def examples() -> Iterator[np.ndarray]:
         clip, laboratory = real.labelled(recording), recording.laboratory
         shortest = int(recording.source.get("shortest", 0))
-        for seed in range(variations):
+        for seed in seeds:
             chance = Chance(seed + sum(recording.name.encode()) * 1000)
             yield from _examples(chance, varied(chance, clip, laboratory, shortest), 4 if laboratory else 6)
 
-    return _keep(folder / f"{recording.name}-{variations}.examples", examples())
+    return _keep(folder / f"{recording.name}-{seeds.start}-{seeds.stop}.examples", examples())
 
 
 def load(path: Path) -> np.ndarray:

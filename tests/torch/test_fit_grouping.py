@@ -40,7 +40,7 @@ def test_a_tiny_fit_writes_a_network_and_its_card_and_is_not_done_twice(tmp_path
         np.savez(tmp_path / name, stack=scene.stack, truth=scene.truth - 1)
     (tmp_path / "sources.toml").write_text(SOURCE.format("kept") + SOURCE.format("unseen"))
     words = [tmp_path, "--sources", tmp_path / "sources.toml", "--work", tmp_path / "work", "--output", tmp_path]
-    words += ["--scenes", 4, 2, "--variations", 2, "--steps", 3, 2, "--left-out", "unseen"]
+    words += ["--scenes", 3, 1, 1, "--variations", 2, "--steps", 3, 2, "--left-out", "unseen"]
     fit.main(list(map(str, words)))
 
     text = (tmp_path / "card.md").read_text("utf-8")
@@ -81,7 +81,7 @@ def test_the_symmetries_of_the_inputs_are_those_of_the_clip(changes):
         assert np.abs(mixed[1] - coarse)[COARSE[name]].mean((1, 2)).max() < 0.05
 
 
-@pytest.mark.parametrize("kind", {**generated.REALISTIC, **generated.PLAIN}.keys(), ids=lambda kind: kind.__name__)
+@pytest.mark.parametrize("kind", list(generated.REALISTIC | generated.PLAIN | generated.CONFUSING), ids=lambda kind: kind.__name__)
 def test_each_kind_of_scene_has_a_truth_for_its_frames_and_is_seeded(kind):
     scene = kind(Chance(5))
     truth = scene.truth(scene.times[0])

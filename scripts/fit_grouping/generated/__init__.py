@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from scripts.fit_grouping.generated import animals, cells, crowds, fields, outdoors, plain, street
+from scripts.fit_grouping.generated import animals, cells, confusing, crowds, fields, outdoors, plain, street
 from scripts.fit_grouping.generated.chance import Chance
 from scripts.fit_grouping.labelled import Labelled
 
@@ -26,7 +26,17 @@ REALISTIC = {
 """Kinds of scene, and how often each is drawn."""
 PLAIN = {plain.even: 34, plain.discs: 32, plain.flashes: 16, crowds.wound: 9, outdoors.belt: 5, outdoors.lamps: 4}
 """The same for scenes that each show one thing purely."""
-MIXTURES = {"realistic": REALISTIC, "plain": PLAIN}
+CONFUSING = {
+    confusing.streams: 36,
+    confusing.waking: 11,
+    confusing.sitters: 17,
+    confusing.neighbours: 16,
+    crowds.wound: 8,
+    fields.dead_tissue: 5,
+    outdoors.lamps: 7,
+}
+"""The same for scenes that a network gets wrong until it is nearly fitted, and that only the finish has."""
+MIXTURES = {"realistic": REALISTIC, "plain": PLAIN, "confusing": CONFUSING}
 
 
 def draw(chance: Chance, mixture: str) -> Labelled:

@@ -48,7 +48,7 @@ def _arguments(words: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument("--scenes", type=int, nargs=3, default=(7500, 1500, 1500), help="of each mixture; 1 MB each")
     parser.add_argument("--variations", type=int, default=50, help="of the real clips of a source of weight 1")
     parser.add_argument(
-        "--steps", type=int, nargs=2, default=(22000, 24000), help="of the first fit and of each finish"
+        "--steps", type=int, nargs=2, default=(20000, 24000), help="of the first fit and of each finish"
     )
     parser.add_argument("--left-out", default=_LEFT_OUT, help="families of clips")
     return parser.parse_args(words)

@@ -112,7 +112,7 @@ def neighbours(chance: Chance) -> Labelled:
     stack = np.tensordot(glows.T + chance.between(0.3, 2), np.array(shapes), 1) + 0.4 * glows.mean(0)[:, None, None]
     truth = truth_of_things(things, DEAD, FLASHING)
     if chance.odds(0.2):
-        side, shimmer = X > chance.between(90, 120), dynamics(chance, "ripples", frames, lambda: _texture(chance))
+        side, shimmer = chance.between(90, 120) < X, dynamics(chance, "ripples", frames, lambda: _texture(chance))
         stack[:, side] = 2 + 3 * np.array([shimmer(t)[side] for t in range(frames)])
         truth.allowed[side], truth.things[side] = ANY & ~(DEAD | FLASHING), 0
     return _filmed(chance, level * stack, [truth], faults=0.6)

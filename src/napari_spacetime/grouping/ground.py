@@ -30,12 +30,15 @@ def ground_pieces(footage: Footage, alive: np.ndarray) -> np.ndarray:
     slope = squared_gradient(picture) / np.square(footage.noise(picture))
     # Life lends texture to the places around it, so those are like the nearest that is clear of it.
     hidden = dilate(enlarge(alive / plan.shape[0], picture.shape) > 0.3, 2)
-    textured = (blur(slope) > _TEXTURED) & ~hidden
-    textured = dilate(erode(dilate(textured, _GRAIN // 2), _GRAIN + 1), _GRAIN // 2) & ~hidden
-    shares = np.mean(textured), np.mean(~textured & ~hidden)
+    if hidden.all():
+        return np.zeros(plan.shape[1:], np.int32)
+    textured = (blur(slope) > _TEXTURED)[
+        *ndi.distance_transform_edt(hidden, return_distances=False, return_indices=True)
+    ]
+    textured = dilate(erode(dilate(textured, _GRAIN // 2), _GRAIN + 1), _GRAIN // 2)
+    shares = np.mean(textured & ~hidden), np.mean(~textured & ~hidden)
     if min(shares) < _LEAST_SHARE:
         return np.full(plan.shape[1:], np.argmax(shares), np.int32)
-    textured = textured[*ndi.distance_transform_edt(hidden, return_distances=False, return_indices=True)]
     smooth = enlarge(blur(textured, 4 * _GRAIN), plan.frame)[: plan.shape[1], : plan.shape[2]]
     return np.where(smooth > 0.5, np.int32(STATIC), np.int32(UNSTRUCTURED))
 

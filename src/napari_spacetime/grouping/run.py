@@ -15,7 +15,7 @@ from napari_spacetime.grouping.fields.run import find_fields
 from napari_spacetime.grouping.ground import ground_pieces, ground_sums, middle_energies
 from napari_spacetime.grouping.labels import relabelled, tally
 from napari_spacetime.grouping.paper import run as paper
-from napari_spacetime.grouping.pixels.answers import shipped
+from napari_spacetime.grouping.pixels.answers import Answers
 from napari_spacetime.grouping.pixels.footage import prepare
 from napari_spacetime.grouping.pixels.scale import Scale, choose_scale, read_once
 from napari_spacetime.grouping.result import Grouping, labels_by_size
@@ -80,7 +80,7 @@ def group(
     scale = choose_scale(source, chosen.binning, span(progress, 0, 0.03))
     small = read_once(scale.view(source), span(progress, 0.03, 0.1))
     footage, distinct = prepare(small, chosen.for_bins(scale.binning), span(progress, 0.1, 0.2))
-    found, sorts = sort_pixels(footage, shipped, span(progress, 0.2, 0.7))
+    found, sorts = sort_pixels(footage, Answers, span(progress, 0.2, 0.7))
     things = find_things(footage.plan, found, span(progress, 0.7, 0.73))
     fields = find_fields(footage, sorts, np.array(found.has_field), span(progress, 0.73, 0.97))
     ground, energies = ground_pieces(footage, found.alive), middle_energies(footage)

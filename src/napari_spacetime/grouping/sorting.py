@@ -1,7 +1,8 @@
 """The pass over all frames in which each pixel gets its sort, and each thing its mask."""
 
 import math
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy import ndimage as ndi
@@ -10,7 +11,7 @@ from napari_spacetime.core import scratch
 from napari_spacetime.core.blocks import frame_ranges, map_blocks
 from napari_spacetime.core.lazy import Volume
 from napari_spacetime.core.progress import Progress
-from napari_spacetime.grouping.pixels.answers import Answers, Judge
+from napari_spacetime.grouping.pixels.answers import Answers
 from napari_spacetime.grouping.pixels.footage import Footage
 from napari_spacetime.grouping.pixels.network import AREA, BEATS, CLEARANCE, SINGLE, at_full_size
 from napari_spacetime.grouping.plan import SQUARE, GroupingPlan
@@ -26,17 +27,23 @@ _BLOCKS, _LONGEST_BLOCK = 8, 64
 """The network sees the first frame of each block whole, so a long clip has long blocks."""
 _BYTES_PER_PIXEL = 300
 
+Asking = Callable[[Footage], Answers]
+"""Gives the answers for a block of frames: the shipped network's, or a taught model's."""
+
 
 @dataclass(eq=False)
 class Sorted:
     """What some frames hand on. Lists have an item for each frame."""
 
+    sorts: Volume
+    """(t, y, x) for the whole clip. Only the frames that have a field are written."""
     alive: np.ndarray
     """(y, x) on squares: in how many frames each is a field or a thing."""
     flashes: np.ndarray | None = None
-    """(2, y, x), as in the middle frame: how often each pixel is in a thing that flashes, and its summed clearance."""
+    """(2, y, x), as in the middle frame: how often each pixel is in a mask that flashes, and its summed clearance."""
     masks: list[Masks] = field(default_factory=list)
-    """The other things."""
+    odds: list[np.ndarray] = field(default_factory=list)
+    """(masks, 4): the fields of `Odds`."""
     energies: list[np.ndarray] = field(default_factory=list)
     """(masks, 6)."""
     has_field: list[bool] = field(default_factory=list)
@@ -47,22 +54,24 @@ class Sorted:
         if later.flashes is not None:
             self.flashes = later.flashes if self.flashes is None else self.flashes + later.flashes
         self.masks += later.masks
+        self.odds += later.odds
         self.energies += later.energies
         self.has_field += later.has_field
 
 
 def _fields(plan: GroupingPlan, outputs: np.ndarray, things: np.ndarray) -> np.ndarray | None:
     """The sort of each pixel, or None if the frame has no field. `things` is a frame of their numbers."""
-    odds = np.where(outputs[SINGLE.start] > 0, 0, outputs[AREA.start])
+    odds = outputs[AREA.start, : -(-len(things) // 2), : -(-things.shape[1] // 2)] * (things[::2, ::2] == 0)
     sure, least = odds > _SURE_FIELD, plan.least_area / 4
     if np.count_nonzero(sure) < least:
         return None
-    areas, count = ndi.label((outputs[AREA] > 0).any(0))
-    kept = np.bincount(areas[sure], minlength=count + 1) >= least
+    alive = np.maximum(outputs[AREA], outputs[SINGLE]) > 0  # beside a sure field, what is no sure thing is a field too
+    areas, count = ndi.label(alive.any(0))
+    kept = np.bincount(areas[: len(sure), : sure.shape[1]][sure], minlength=count + 1) >= least
     if not kept.any():
         return None
     sorts = kept.take(areas) * np.where(outputs[BEATS] > 0, np.uint8(BEATING), np.uint8(FIELD))
-    sorts = at_full_size(sorts * (outputs[AREA] > 0), things.shape)
+    sorts = at_full_size(sorts * alive, things.shape)
     np.putmask(sorts, things, THING)
     return sorts
 
@@ -76,16 +85,16 @@ def _add_flashes(found: Sorted, plan: GroupingPlan, t: int, flashing: Detections
     found.flashes[1, *places[inside].T] += flashing.chances(CLEARANCE)[inside]
 
 
-def _sort_block(footage: Footage, judge: Judge, start: int, stop: int, sorts: Volume) -> Sorted:
+def _sort_block(footage: Footage, asking: Asking, start: int, stop: int, sorts: Volume) -> Sorted:
     """Write the `sorts` of those frames from `start` to `stop` that have a field."""
-    plan, answers = footage.plan, Answers(footage, judge)
+    plan, answers = footage.plan, asking(footage)
     shape, corners = plan.shape[1:], np.s_[::SQUARE, ::SQUARE]
-    found = Sorted(np.zeros(np.empty(shape, bool)[corners].shape, np.int32))
+    found = Sorted(sorts, np.zeros(np.empty(shape, bool)[corners].shape, np.int32))
     for t in range(start, stop):
         if answers.move_to(t):
             things = detect(answers.outputs, shape, plan.settings.min_size or 0)
-            in_place = things.flashing & (footage.variation is not None)
-            things, flashing = things.among(~in_place), things.among(in_place)
+            odds = things.odds
+            flashing = things.among((odds.flash > 0) & (footage.variation is not None))
             numbers = np.zeros(shape, np.int32)
             numbers[things.rows, things.columns] = things.numbers + 1
             masks = describe(numbers, answers.viewer.grey(t)[: shape[0], : shape[1]])
@@ -97,19 +106,20 @@ def _sort_block(footage: Footage, judge: Judge, start: int, stop: int, sorts: Vo
             sorts[t] = frame
         found.alive += (numbers if frame is None else frame)[corners] > 0
         found.masks.append(masks)
+        found.odds.append(np.array(odds, np.float32).T[masks.numbers - 1])
         found.energies.append(energies.T[masks.numbers - 1])
         found.has_field.append(frame is not None)
     return found
 
 
-def sort_pixels(footage: Footage, judge: Judge, progress: Progress) -> tuple[Sorted, Volume]:
+def sort_pixels(footage: Footage, asking: Asking, progress: Progress) -> tuple[Sorted, Volume]:
     """All that the network finds, and the (t, y, x) sorts of the frames that have a field."""
     frames, *shape = footage.plan.shape
     sorts = scratch.allocate(footage.plan.shape, np.uint8)
     length = int(np.clip(-(-frames // _BLOCKS), 4, _LONGEST_BLOCK))
-    blocks = [(footage, judge, start, stop, sorts) for start, stop in frame_ranges(frames, length)]
+    blocks = [(footage, asking, start, stop, sorts) for start, stop in frame_ranges(frames, length)]
     parts = map_blocks(_sort_block, blocks, progress, "Finding what is alive", _BYTES_PER_PIXEL * math.prod(shape))
     found = next(parts)
     for part in parts:
         found.extend(part)
-    return found, sorts
+    return replace(found, sorts=sorts), sorts

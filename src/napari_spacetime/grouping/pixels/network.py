@@ -35,14 +35,16 @@ def _session(path: Path) -> Any:
 PATH = FOLDER / "network.onnx"
 
 
-def run_network(fine: np.ndarray, coarse: np.ndarray, names: tuple[str, ...] = ("outputs",)) -> list[np.ndarray]:
+def run_network(
+    fine: np.ndarray, coarse: np.ndarray, names: tuple[str, ...] = ("outputs",), path: Path | None = None
+) -> list[np.ndarray]:
     """The (tiles, planes, y, x) layers of these `names`, from `network_inputs` of that form."""
     height, width = fine.shape[2:]
     given, spare = {}, (-height % SMALLEST, -width % SMALLEST)
     for name, planes, pixel in (("fine", fine, 1), ("coarse", coarse, 2)):
         padding = (0, 0), (0, 0), (0, spare[0] // pixel), (0, spare[1] // pixel)
         given[name] = np.pad(planes, padding) if any(spare) else np.ascontiguousarray(planes)
-    layers = _session(PATH).run(list(names), given)
+    layers = _session(path or PATH).run(list(names), given)
     pixels = [(height + spare[0]) // layer.shape[2] for layer in layers]
     return [layer[..., : -(-height // k), : -(-width // k)] for layer, k in zip(layers, pixels, strict=True)]
 

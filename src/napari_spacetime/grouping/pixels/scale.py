@@ -15,7 +15,6 @@ from napari_spacetime.core.progress import Progress, silent
 from napari_spacetime.core.pyramid import pool
 from napari_spacetime.grouping.pixels.answers import Answers
 from napari_spacetime.grouping.pixels.footage import prepare
-from napari_spacetime.grouping.pixels.network import SINGLE
 from napari_spacetime.grouping.things.detection import detect
 from napari_spacetime.settings.grouping import GroupingSettings
 from napari_spacetime.signals.energy.filters import MIN_FRAMES
@@ -27,8 +26,10 @@ _SOFT_RADIUS, _CRISP_RADIUS, _GOOD_RADIUS = 2.2, 4.5, 7.0
 """In bins: the radius that things need in a soft picture and in a crisp one, and that with which they lose nothing."""
 _USUAL_PIXELS = 100_000
 """Frames of over so many bins take long enough to be binned until their things are under the good radius."""
-_GREATEST_RADIUS = 28.0
-"""In bins: the radius up to which the network outlines a thing whole."""
+_LARGE_RADIUS, _GREATEST_RADIUS = 20.0, 28.0
+"""In bins: the radius from which the network may underrate a thing, and that to which a larger one is brought."""
+_SURE, _SURE_IN_FIELD = 0.7, 0.8
+"""The chance that a thing needs in order to count."""
 _STEP_BACK = 4
 """Where no things show, or only large ones, the network looks again at bins this many times as wide."""
 _SMALLER = 0.2
@@ -117,7 +118,10 @@ def _probe(source: Volume, times: np.ndarray) -> np.ndarray:
     answers = Answers(footage)
     answers.move_to(footage.plan.shape[0] // 2)
     things = detect(answers.outputs, clip.shape[1:], 0)
-    return np.array([things.radii, np.sqrt(np.bincount(things.numbers)) * things.means(things.chances(SINGLE)) ** 4])
+    odds, areas = things.odds, np.bincount(things.numbers)
+    # The radius of a thing that is outlined whole is bounded by its area, and the network overrates it in a crowd.
+    radii = np.where(odds.radius < _LARGE_RADIUS, np.minimum(odds.radius, np.sqrt(areas / np.pi)), odds.radius)
+    return np.array([radii, np.sqrt(areas)])[:, odds.thing > np.where(odds.field > 0.5, _SURE_IN_FIELD, _SURE)]
 
 
 def _smaller_radius(clip: Clip, progress: Progress) -> float:
@@ -139,7 +143,7 @@ def _binning(clip: Clip, scale: Scale, grey: np.ndarray, progress: Progress) -> 
     quickest = max(min(int(math.sqrt(pixels / _FEW_PIXELS)), most), 1)
     soft = _spare_pixels(grey, quickest, clip.data.dtype.kind in "ui")
     radius = soft * _smaller_radius(replace(scale, binning=soft).view(clip), progress)
-    if not 0 < radius < 0.7 * _GREATEST_RADIUS * soft and (far := min(_STEP_BACK * soft, most)) > soft:
+    if not 0 < radius < _LARGE_RADIUS * soft and (far := min(_STEP_BACK * soft, most)) > soft:
         larger = far * _smaller_radius(replace(scale, binning=far).view(clip), progress)
         radius = max(radius, larger) if larger > _GREATEST_RADIUS * soft else radius
     if not radius:

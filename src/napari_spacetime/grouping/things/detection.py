@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from napari_spacetime.grouping.pixels.network import CLEARANCE, FLASHES, RADIUS, SINGLE, at_full_size
+from napari_spacetime.grouping.pixels.network import AREA, CLEARANCE, FLASHES, RADIUS, SINGLE, at_full_size
+from napari_spacetime.grouping.things.evidence import Odds
 from napari_spacetime.grouping.things.parting import part
 
-_LIKELY = 0.68
-"""The least mean chance of a thing's pixels. The rims of any thing have about a half, and so do noise's specks."""
+_LIKELY = 0.6
+"""The least mean chance of a thing's pixels. Less likely ones are nearly all noise, and tracking them takes time."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,14 +45,10 @@ class Detections:
         return Detections(self.rows[own], self.columns[own], (np.cumsum(kept) - 1)[self.numbers[own]], self.outputs)
 
     @property
-    def flashing(self) -> np.ndarray:
-        """Which things only flash."""
-        return self.means_under(self.outputs[FLASHES], 2) > 0
-
-    @property
-    def radii(self) -> np.ndarray:
-        """As the network judges them, which it can for a thing too large to be outlined whole."""
-        return 2 ** self.means_under(self.outputs[RADIUS], 2)
+    def odds(self) -> Odds:
+        """The network can judge the radius even of a thing that is too large for it to outline whole."""
+        flash, radius = (self.means_under(self.outputs[plane], 2) for plane in (FLASHES, RADIUS))
+        return Odds(self.means(self.chances(SINGLE)), self.means(self.chances(AREA)), flash, 2**radius)
 
 
 def detect(outputs: np.ndarray, shape: tuple[int, ...], least_area: float) -> Detections:

@@ -5,15 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_spacetime.core.geometry import Geometry
-from napari_spacetime.core.progress import Progress
+from napari_spacetime.core.lazy import fetch
+from napari_spacetime.core.progress import Progress, span
 from napari_spacetime.grouping.fields.merging.tree import Tree
 from napari_spacetime.grouping.pixels.footage import Footage
 from napari_spacetime.grouping.plan import SQUARE, GroupingPlan
-from napari_spacetime.grouping.sorting import Sorted
+from napari_spacetime.grouping.sorting import FIELD, THING, Sorted
 from napari_spacetime.grouping.table import measures as column
+from napari_spacetime.grouping.things.evidence import Odds, among, judge, pixels, travels
 from napari_spacetime.grouping.things.parting import part
 from napari_spacetime.signals.motion.paths import track_paths
 from napari_spacetime.tracking.linking import Linked, link
+from napari_spacetime.tracking.masks import AREA, concatenate
 
 _MISSED_FRAMES = 3
 """A thing that the network misses for up to so many frames keeps its outline in them."""
@@ -21,8 +24,8 @@ _OFTEN_FLASHING = 0.4
 """The share of the frames in which a pixel must belong to a thing that flashes."""
 _DAUGHTERS = 1.5
 """The level in the merge tree at which a cell and its daughters join."""
-_JITTER, _JITTER_SHARE = 0.6, 0.05
-"""A thing stays in place if its centre's standard deviation is under so many pixels plus this share of its width."""
+_FLASH_FRAMES = 200
+"""So many frames, all through the clip, give the outlines of the things that flash."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +37,8 @@ class Things:
     """(3, n): the row and the column in the middle frame, and the thing, of each pixel of those that flash."""
     shifts: np.ndarray
     """(t, 2): the whole pixels by which those lie off that place."""
+    energies: np.ndarray
+    """(masks, 6): those of the masks that were linked."""
 
     def __len__(self) -> int:
         return int(self.flashing[2].max(initial=self.tracks - 1)) + 1
@@ -63,45 +68,62 @@ class Things:
         self.linked.draw(t, out, numbers)
 
 
-def _flashing(plan: GroupingPlan, flashes: np.ndarray | None) -> np.ndarray:
-    """The rows of `Things.flashing`, with the things counted from zero. Each has one outline for the whole clip."""
-    if flashes is None or plan.settings.count:
+def _flashing(plan: GroupingPlan, found: Sorted, flash: list[np.ndarray]) -> np.ndarray:
+    """The rows of `Things.flashing`, with the things counted from zero. Each has one outline for the whole clip.
+
+    `flash` says for each frame which of its masks only flash.
+    """
+    if found.flashes is None:
         return np.zeros((3, 0), int)
-    often, clearance = flashes
-    pixels = np.flatnonzero(often > _OFTEN_FLASHING * plan.shape[0])
-    numbers = part(pixels, clearance.take(pixels) / often.take(pixels), often.shape)
+    often, times = np.zeros(plan.shape[1:]), range(0, plan.shape[0], -(-plan.shape[0] // _FLASH_FRAMES))
+    for t in times:
+        places = np.transpose(np.divmod(pixels(among(found.masks[t], flash[t])), plan.shape[2]))
+        places -= np.rint(plan.steadying.shifts[t]).astype(int)
+        often[*places[((places >= 0) & (places < often.shape)).all(1)].T] += 1 / len(times)
+    lasting, (seen, clearance) = np.flatnonzero(often > _OFTEN_FLASHING), found.flashes
+    numbers = part(lasting, clearance.take(lasting) / seen.take(lasting).clip(1), often.shape)
     large = np.bincount(numbers) >= (plan.settings.min_size or 0)
-    return np.array([*np.divmod(pixels, often.shape[1]), (np.cumsum(large) - 1)[numbers]])[:, large[numbers]]
+    return np.array([*np.divmod(lasting, often.shape[1]), (np.cumsum(large) - 1)[numbers]])[:, large[numbers]]
+
+
+def _give_to_fields(plan: GroupingPlan, found: Sorted, field: list[np.ndarray], thing: list[np.ndarray]) -> None:
+    """Mark in `found` the masks of each frame that turned out to be a `field`, and those that are still a `thing`."""
+    for t, masks in enumerate(found.masks):
+        if field[t].any() and (found.has_field[t] or masks.measures[field[t], AREA].sum() > plan.least_area):
+            sorts = np.array(fetch(found.sorts, t))
+            for sort, which in ((FIELD, field[t]), (THING, thing[t])):
+                sorts.put(pixels(among(masks, which)), sort)
+            found.sorts[t], found.has_field[t] = sorts, True
 
 
 def find_things(plan: GroupingPlan, found: Sorted, progress: Progress) -> Things:
-    """Link the masks of all frames."""
-    linked = link(found.masks, plan.settings.count, progress, drop_specks=True, fill_gaps=_MISSED_FRAMES)
-    flashing = _flashing(plan, found.flashes)
+    """Link the masks of all frames. Those that are no things are given back to the fields, or to the ground."""
+    masks, shifts = concatenate(found.masks), np.rint(plan.steadying.shifts).astype(int)
+    energies, odds = np.concatenate(found.energies), Odds(*np.concatenate(found.odds).T)
+    linked = link([masks], plan.settings.count, span(progress, 0, 0.5), fill_gaps=_MISSED_FRAMES)
+    if plan.settings.count or not len(masks.numbers):
+        return Things(linked, np.zeros((3, 0), int), shifts, energies)
+    verdict = judge(plan, linked, odds, found.flashes is not None)
+    if not verdict.thing.all():
+        linked = link([among(masks, verdict.thing)], None, span(progress, 0.5, 1), fill_gaps=_MISSED_FRAMES)
+    thing, flash, field = (np.split(flags, np.cumsum(masks.counts)[:-1]) for flags in vars(verdict).values())
+    _give_to_fields(plan, found, field, thing)
+    flashing = _flashing(plan, found, flash)
     flashing[2] += len(linked.parents) - 1
-    return Things(linked, flashing, np.rint(plan.steadying.shifts).astype(int))
+    return Things(linked, flashing, shifts, energies[verdict.thing])
 
 
 def _add_paths(sums: np.ndarray, plan: GroupingPlan, linked: Linked) -> None:
     """A thing's velocity is that of its centre: it may have no texture to follow, or many velocities."""
     track, frame, area = (linked.rows[name].to_numpy() for name in ("label", "frame", "area"))
     track, places = track - 1, linked.rows[["y", "x"]].to_numpy() - plan.steadying.shifts[frame]
-    lives, stretch = np.bincount(track), np.array([plan.aspect**0.5, plan.aspect**-0.5])
-
-    def mean(values: np.ndarray) -> np.ndarray:
-        return np.bincount(track, values) / lives
-
-    spread = np.sqrt(sum(mean(np.square(along - mean(along)[track])) for along in places.T))
+    stretch = np.array([plan.aspect**0.5, plan.aspect**-0.5])
     paths = track_paths(track, np.r_[0, np.cumsum(plan.steps)][frame], places * stretch, Geometry())
     speed, *velocity = np.nan_to_num([paths.speed, paths.velocity_y / stretch[0], paths.velocity_x / stretch[1]])
-    # Whether a thing goes one way is judged by its net distance against its range, which jitter does not lengthen.
-    net = np.hypot(*velocity) + 1e-9
-    wandering = np.maximum(np.minimum(speed, 12**0.5 * spread / lives), net)
     sums[:, column.FIT] = weight = np.bincount(track, area)
     sums[:, column.SPEED], sums[:, column.VELOCITY] = weight * speed, (weight * np.array(velocity)).T
-    sums[:, column.LOG_SPEED] = weight
-    sums[:, column.LOG_VELOCITY] = sums[:, column.VELOCITY] / np.sqrt(wandering * np.maximum(speed, net))[:, None]
-    sums[:, column.TRAVELS] = spread > _JITTER + _JITTER_SHARE * np.sqrt(mean(area))
+    sums[:, column.LOG_SPEED], sums[:, column.LOG_VELOCITY] = sums[:, column.SPEED], sums[:, column.VELOCITY]
+    sums[:, column.TRAVELS] = travels(plan, linked)
 
 
 def thing_sums(footage: Footage, found: Sorted, things: Things, energies: np.ndarray) -> np.ndarray:
@@ -120,7 +142,7 @@ def thing_sums(footage: Footage, found: Sorted, things: Things, energies: np.nda
     area, y, x = pieces.measures[seen].T
     rows, columns, numbers = things.flashing
     thing, weight = np.r_[pieces.track[seen] - 1, numbers], np.r_[area, np.full(len(numbers), plan.shape[0])]
-    values = np.r_[np.concatenate(found.energies)[pieces.spot[seen]], energies[:, rows // SQUARE, columns // SQUARE].T]
+    values = np.r_[things.energies[pieces.spot[seen]], energies[:, rows // SQUARE, columns // SQUARE].T]
     sums[:, column.CELLS] = sums[:, column.ALIVE] = np.bincount(thing, weight, len(sums))
     sums[:, column.ENERGIES] = np.transpose([np.bincount(thing, weight * value, len(sums)) for value in values.T])
     frames = np.r_[pieces.frame[seen], np.full(len(numbers), plan.shape[0] // 2)]

@@ -16,19 +16,20 @@ def _rounded_corners(pieces: np.ndarray, binning: int) -> tuple[np.ndarray, np.n
     A pixel goes to the piece with the most weight in a linear interpolation between the four nearest bins. That is its
     own bin's, except where the three others agree against it.
     """
-    a, b, c, d = pieces[:-1, :-1], pieces[:-1, 1:], pieces[1:, :-1], pieces[1:, 1:]
-    rows, columns = np.divmod(np.flatnonzero((a != d) ^ (b != c)), a.shape[1])
+    flat, width = pieces.ravel(), pieces.shape[1]
+    junctions = np.flatnonzero((flat[: -width - 1] != flat[width + 1 :]) ^ (flat[1:-width] != flat[width:-1]))
+    junctions = junctions[junctions % width < width - 1]
+    around = flat[junctions[:, None] + np.array([0, 1, width, width + 1])]
+    junction, corner = np.nonzero((around != around[:, ::-1]) & (around[:, [1, 0, 3, 2]] == around[:, ::-1]))
     nearness = 0.5 + (np.arange(binning // 2) + 0.5) / binning
-    down, across = np.nonzero(np.outer(nearness, nearness) < 0.5)
-    found = []
-    for i, j in np.ndindex(2, 2):
-        own, other = pieces[rows + i, columns + j], pieces[rows + 1 - i, columns + 1 - j]
-        outvoted = (own != other) & (pieces[rows + i, columns + 1 - j] == other)
-        y = (rows[outvoted, None] + 1) * binning + (down if i else -1 - down)
-        x = (columns[outvoted, None] + 1) * binning + (across if j else -1 - across)
-        found.append([y.ravel(), x.ravel(), other[outvoted].repeat(len(down))])
-    y, x, winners = (np.concatenate(part) for part in zip(*found, strict=True))
-    return y, x, winners
+    offsets = np.nonzero(np.outer(nearness, nearness) < 0.5)
+    y, x = (
+        ((first + 1) * binning)[:, None] + np.where(later[:, None], offset, -1 - offset)
+        for first, later, offset in zip(
+            np.divmod(junctions[junction], width), np.divmod(corner, 2), offsets, strict=True
+        )
+    )
+    return y.ravel(), x.ravel(), around[junction, 3 - corner].repeat(len(offsets[0]))
 
 
 def _edges(bins: int, binning: int, pixels: int) -> np.ndarray:
@@ -72,8 +73,9 @@ class _Reader:
             pieces, _, lefts, rights = _runs(frame)
             wide = self.lookup.take(pieces).repeat(edges[rights] - edges[lefts]).reshape(len(frame), -1)
             wide.take(np.arange(len(to)) // self.binning, 0, to, "clip")
-            y, x, winners = _rounded_corners(frame, self.binning)
-            to[y, x] = self.lookup.take(winners)
+            if self.binning > 2:  # in narrower bins no pixel is outvoted
+                y, x, winners = _rounded_corners(frame, self.binning)
+                to[y, x] = self.lookup.take(winners)
         return out
 
 
@@ -101,7 +103,7 @@ def _tally(source: Volume, start: int, binning: int, size: tuple[int, ...]) -> n
         pieces, row, first, last = _runs(frame)
         areas = np.diff(tops)[row] * (lefts[last] - lefts[first])
         y, x = (tops[row] + tops[row + 1] - 1) / 2, (lefts[first] + lefts[last] - 1) / 2
-        if binning > 1:
+        if binning > 2:
             rows, columns, winners = _rounded_corners(frame, binning)
             pieces = np.r_[pieces, winners, frame[rows // binning, columns // binning]]
             areas, y, x = np.r_[areas, np.repeat([1, -1], len(rows))], np.r_[y, rows, rows], np.r_[x, columns, columns]

@@ -1,17 +1,16 @@
 """The network's answers for successive frames. Where a fixed view is as it was, so is the answer."""
 
-import itertools
 import math
 from collections.abc import Callable
 
 import numpy as np
 from scipy import ndimage as ndi
 
-from napari_spacetime.core.planes import squared_gradient
+from napari_spacetime.core.planes import quantile, squared_gradient
 from napari_spacetime.core.pyramid import pool
 from napari_spacetime.grouping.pixels.footage import Footage
 from napari_spacetime.grouping.pixels.inputs import COARSE, ENERGY_GAIN, network_inputs
-from napari_spacetime.grouping.pixels.network import run_network
+from napari_spacetime.grouping.pixels.network import AREA, SINGLE, run_network
 from napari_spacetime.grouping.pixels.views import Tiles, View, Viewer
 from napari_spacetime.grouping.plan import SQUARE
 
@@ -21,6 +20,8 @@ Judge = Callable[[np.ndarray, np.ndarray], np.ndarray]
 _CHANGED, _SHIMMER = 12.0, 0.15
 """A square has changed if its mean squared difference is so many times the noise's variance, and more than a shift of
 so many half-size pixels would make: a codec, or a slight tremor, makes still edges shimmer."""
+_SLIGHT, _FAINTER = 0.2, 0.2
+"""Nor does a change count under this share of that which the fainter living pixels make, at this quantile."""
 _TILES = ((64, 40), (112, 80))
 """The sides of the tiles that the network sees, and of their middles, where its answer is taken. The small ones serve
 while all that changed fits in them."""
@@ -36,16 +37,15 @@ def shipped(fine: np.ndarray, coarse: np.ndarray) -> np.ndarray:
 def _middles(changed: np.ndarray) -> tuple[int, int, np.ndarray]:
     """The sides of tiles and of their middles, and the (n, 2) corners of middles that cover the `changed` squares."""
     boxes = ndi.find_objects(ndi.label(changed, np.ones((3, 3)))[0])
-    spans = SQUARE * (np.array([[(part.start, part.stop) for part in box] for box in boxes]) + np.array([-1, 1]))
-    side, middle = _TILES[int(np.ptp(spans, axis=2).max() > 2 * _TILES[0][1])]
-    corners: list[tuple[int, ...]] = []
-    for span in spans.tolist():
-        if any(all(at <= a and b <= at + middle for at, (a, b) in zip(c, span, strict=True)) for c in corners[-8:]):
-            continue
-        lengths = [math.ceil((stop - start) / middle) * middle for start, stop in span]
-        firsts = [(start + stop - n) // (2 * SQUARE) * SQUARE for (start, stop), n in zip(span, lengths, strict=True)]
-        corners += itertools.product(*(range(at, at + n, middle) for at, n in zip(firsts, lengths, strict=True)))
-    return side, middle, np.array(corners)
+    spans = np.array([[(part.start - 1, part.stop + 1) for part in box] for box in boxes])
+    side, middle = _TILES[int(SQUARE * np.ptp(spans, axis=2).max() > 2 * _TILES[0][1])]
+    lengths = -(-np.ptp(spans, axis=2) // (step := middle // SQUARE)) * step
+    firsts, left, corners = (spans.sum(2) - lengths) // 2, changed.copy(), []
+    for box, (top, start), (height, width) in zip(boxes, firsts.tolist(), lengths.tolist(), strict=True):
+        if left[box].any():
+            left[max(top, 0) : top + height, max(start, 0) : start + width] = False
+            corners.append(np.mgrid[top : top + height : step, start : start + width : step].reshape(2, -1).T)
+    return side, middle, SQUARE * np.concatenate(corners)
 
 
 class Answers:
@@ -60,10 +60,15 @@ class Answers:
         self.footage, self.judge, self.viewer = footage, judge, Viewer(footage)
         self._seen: np.ndarray | None = None
         self._least_change: np.ndarray | None = None
-        if footage.variation:
-            mean = footage.variation.mean
-            shimmer = _SHIMMER**2 * squared_gradient(mean)
-            self._least_change = pool(_CHANGED * np.square(footage.noise(mean)) + shimmer, 2)
+
+    def _noticed(self) -> np.ndarray | None:
+        """The mean squared difference from which each square has changed. None under a moving camera, where all do."""
+        if not (variation := self.footage.variation):
+            return None
+        alive = np.maximum(self.outputs[SINGLE.start], self.outputs[AREA.start]) > 0
+        faint = quantile(np.maximum(variation.rise[alive], variation.fall[alive]), _FAINTER)
+        least = _CHANGED * np.square(self.footage.noise(variation.mean)) + np.float32((_SLIGHT * faint) ** 2)
+        return pool(least + _SHIMMER**2 * squared_gradient(variation.mean), 2)
 
     def _ask(self, view: View, tiles: int) -> tuple[np.ndarray, np.ndarray]:
         """The outputs and the energies, tile by tile, of a view of so many tiles."""
@@ -86,7 +91,7 @@ class Answers:
                     self._renew(t, self._seen, side, middle, corners)
                     return True
         (self.outputs,), (self.energies,) = self._ask(self.viewer.view(t), 1)
-        self._seen = half.copy()
+        self._seen, self._least_change = half.copy(), self._noticed()
         return True
 
     def _renew(self, t: int, seen: np.ndarray, side: int, middle: int, corners: np.ndarray) -> None:

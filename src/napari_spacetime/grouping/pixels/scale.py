@@ -22,7 +22,7 @@ from napari_spacetime.signals.levels import sample_starts
 
 _FEW_PIXELS = 25_000
 """Frames of this size take little time, so none is binned to fewer unless its things are too large for the network."""
-_SOFT_RADIUS, _CRISP_RADIUS, _GOOD_RADIUS = 2.2, 4.5, 7.0
+_SOFT_RADIUS, _CRISP_RADIUS, _GOOD_RADIUS = 1.8, 4.5, 7.0
 """In bins: the radius that things need in a soft picture and in a crisp one, and that with which they lose nothing."""
 _USUAL_PIXELS = 100_000
 """Frames of over so many bins take long enough to be binned until their things are under the good radius."""

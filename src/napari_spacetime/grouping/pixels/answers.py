@@ -34,13 +34,18 @@ def shipped(fine: np.ndarray, coarse: np.ndarray) -> np.ndarray:
     return run_network(fine, coarse)[0]
 
 
-def _middles(changed: np.ndarray) -> tuple[int, int, np.ndarray]:
-    """The sides of tiles and of their middles, and the (n, 2) corners of middles that cover the `changed` squares."""
-    boxes = ndi.find_objects(ndi.label(changed, np.ones((3, 3)))[0])
+def _middles(changed: np.ndarray, alive: np.ndarray) -> tuple[int, int, np.ndarray]:
+    """The sides of tiles and of their middles, and the (n, 2) corners of middles that cover the `changed` squares.
+
+    They also cover all of anything `alive` that changed in part, or its fainter parts would be left behind.
+    """
+    parts = ndi.label(changed | alive, np.ones((3, 3)))[0]
+    found = ndi.find_objects(parts)
+    boxes = [found[part - 1] for part in np.unique(parts[changed]).tolist()]
     spans = np.array([[(part.start - 1, part.stop + 1) for part in box] for box in boxes])
     side, middle = _TILES[int(SQUARE * np.ptp(spans, axis=2).max() > 2 * _TILES[0][1])]
     lengths = -(-np.ptp(spans, axis=2) // (step := middle // SQUARE)) * step
-    firsts, left, corners = (spans.sum(2) - lengths) // 2, changed.copy(), []
+    firsts, left, corners = (spans.sum(2) - lengths) // 2, changed | alive, []
     for box, (top, start), (height, width) in zip(boxes, firsts.tolist(), lengths.tolist(), strict=True):
         if left[box].any():
             left[max(top, 0) : top + height, max(start, 0) : start + width] = False
@@ -61,11 +66,14 @@ class Answers:
         self._seen: np.ndarray | None = None
         self._least_change: np.ndarray | None = None
 
+    def _alive(self) -> np.ndarray:
+        return np.maximum(self.outputs[SINGLE.start], self.outputs[AREA.start]) > 0
+
     def _noticed(self) -> np.ndarray | None:
         """The mean squared difference from which each square has changed. None under a moving camera, where all do."""
         if not (variation := self.footage.variation):
             return None
-        alive = np.maximum(self.outputs[SINGLE.start], self.outputs[AREA.start]) > 0
+        alive = self._alive()
         faint = quantile(np.maximum(variation.rise[alive], variation.fall[alive]), _FAINTER)
         least = _CHANGED * np.square(self.footage.noise(variation.mean)) + np.float32((_SLIGHT * faint) ** 2)
         return pool(least + _SHIMMER**2 * squared_gradient(variation.mean), 2)
@@ -86,7 +94,7 @@ class Answers:
             if not changed.any():
                 return False
             if np.count_nonzero(changed) < _WORTH_TILING / 4 * changed.size:
-                side, middle, corners = _middles(changed)
+                side, middle, corners = _middles(changed, pool(self._alive().astype(np.float32), 2) > 0)
                 if side <= min(frame) and len(corners) * side**2 < _WORTH_TILING * math.prod(frame):
                     self._renew(t, self._seen, side, middle, corners)
                     return True

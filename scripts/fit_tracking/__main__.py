@@ -18,7 +18,8 @@ from .training import fit
 
 def generated(family, count, rng):
     scenes = (lives.generate(family, rng) for _ in range(count))
-    return [spoil(scene, rng, **random_flaws(rng)) for scene in scenes if len(scene.things) > 10]
+    examples = (spoil(scene, rng, **random_flaws(rng)) for scene in scenes if len(scene.things) > 10)
+    return [example for example in examples if len(example.earlier) > 3]
 
 
 def report(name, examples, weights):
@@ -41,7 +42,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--clips", type=Path, help="the folder of real recordings")
     parser.add_argument("--leave-out", nargs="+", default=[], choices=[*lives.FAMILIES, *real.FAMILIES])
-    parser.add_argument("--scenes", type=int, default=150, help="generated scenes of each family")
+    parser.add_argument("--scenes", type=int, default=170, help="generated scenes of each family")
+    parser.add_argument("--output", type=Path, help="where the weights go, if not into the package")
     parser.add_argument("--epochs", type=int, default=8)
     args, rng = parser.parse_args(), np.random.default_rng(0)
     recordings = {
@@ -54,12 +56,14 @@ def main():
         for recording in recordings[family] * (args.scenes // 20):
             examples.append(spoil(real.excerpt(recording, rng), rng, **random_flaws(rng)))
     weights = fit(examples, args.epochs, rng)
-    if not args.leave_out:
-        np.savez(Path(odds.__file__).with_name("weights.npz"), **weights)
+    if args.output or not args.leave_out:
+        np.savez(args.output or Path(odds.__file__).with_name("weights.npz"), **weights)
     rng = np.random.default_rng(1)
-    for family in lives.FAMILIES:
-        report(family, generated(family, 12, rng), weights)
-    for family, clips in recordings.items():
+    scored = args.leave_out or [*lives.FAMILIES, *recordings]
+    for family in filter(scored.__contains__, lives.FAMILIES):
+        report(family, generated(family, 40, rng), weights)
+    for family in filter(scored.__contains__, recordings):
+        clips = recordings[family]
         trials = [
             (real.thinned(clip, every), missed) for clip in clips for every, missed in ((1, 0), (1, 0.05), (3, 0))
         ]

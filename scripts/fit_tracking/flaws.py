@@ -25,6 +25,7 @@ class Example:
         count = len(self.spots.frame)
         keys = np.r_[self.earlier * count + self.later, count**2]
         fates, origins = (np.bincount(side, minlength=count) for side in (self.earlier, self.later))
+        rows = rows.astype(np.int64)
         pairs = [(rows[0], other) if kind != "join" else (other, rows[0]) for other in rows[1:]]
         at = [np.searchsorted(keys, a * count + b) for a, b in pairs]
         linked = np.all([keys[i] == a * count + b for i, (a, b) in zip(at, pairs, strict=True)], axis=0)
@@ -79,6 +80,7 @@ def spoil(lives: Lives, rng, missed=0.0, merged=0.0, broken=0.0, ragged=0.0, spe
     number[used] = np.arange(len(used))
     spots = find_spots(measures[used].astype(np.float32), all_frames[used].astype(np.int32), lives.shape)
     a, b, divides = _true_links(things, frames, lives.parents)
+    divides |= _unparted(things, frames, owners[0], lives.parents)[a]
     keys, first = np.unique((number[owners[:, a]] * len(used) + number[owners[:, b]]).ravel(), return_index=True)
     return Example(spots, *np.divmod(keys, len(used)), np.tile(things[b], 2)[first], np.tile(divides, 2)[first])
 
@@ -131,6 +133,18 @@ def _specks(lives, rng, rate):
     out[:, 1:3] = np.where(rng.random((len(rows), 1)) < 0.3, beside, rng.random((len(rows), 2)) * lives.shape)
     out[:, 6:] *= rng.uniform(0.1, 1, (len(rows), 1))
     return lives.frames[rows], out
+
+
+def _unparted(things, frames, masks, parents):
+    """Whether each row is of a daughter that has so far always shared a mask with her sister."""
+    mothers = np.array([parents.get(thing, -1) for thing in things.tolist()], int)
+    _, pair, counts = np.unique(
+        masks * (mothers.max(initial=0) + 2) + mothers + 1, return_inverse=True, return_counts=True
+    )
+    apart = (mothers < 0) | (counts[pair] < 2)
+    first_apart = np.full(things.max(initial=0) + 1, np.inf)
+    np.minimum.at(first_apart, things[apart], frames[apart].astype(float))
+    return frames < first_apart[things]
 
 
 def _true_links(things, frames, parents):

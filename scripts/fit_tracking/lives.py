@@ -46,6 +46,7 @@ class World:
         self.walled = family == "animals" or rng.random() < 0.2
         self.turnover = spread(rng, 0.001, 0.05 if family == "swimmers" else 0.008) * (rng.random() < 0.6)
         self.resting = spread(rng, 0.02, 0.3) * (family == "animals" or rng.random() < 0.25)
+        self.sliver = spread(rng, 0.01, 0.3)
         self.solid = self.cells or rng.random() < 0.5
         self.variety = spread(rng, 0.4, 1.1) if family == "traffic" else spread(rng, 0.05, 0.5)
         self.wobble = spread(rng, 0.04, 0.25) if family in ("crawlers", "traffic") else spread(rng, 0.01, 0.15)
@@ -58,10 +59,13 @@ class World:
         self.current = rng.normal(size=(3, 2)) * self.speed * (family == "flow" or rng.random() < 0.15)
         self.speed *= spread(rng, 0.05, 0.5) if family == "flow" else 1
         # In mitosis a cell shrinks and brightens, to a degree that depends on the stain and the optics.
-        self.mitosis = spread(rng, 1, 6)
-        self.shrinking = rng.uniform(-0.15, 0.8) * (family != "rods")
-        self.glow = rng.uniform(-0.6, 0.9) * (family != "rods")
+        self.mitosis, self.abruptness = spread(rng, 1, 6), spread(rng, 2, 20)
+        self.recovery, self.newborn = spread(rng, 0.7, 8), rng.uniform(0.3, 1.3)
+        self.shrinking = rng.uniform(-0.15, 1.1) * (family != "rods")
+        self.glow = rng.uniform(-0.6, 1.0) * (family != "rods")
         self.leap = 0.0 if family == "rods" else rng.uniform(0.35, 1.1 if family == "nuclei" else 0.7)
+        # A segmenter may lose it then, for up to so many frames on each side of the division.
+        self.unseen = spread(rng, 0.5, 9) * (family != "rods" and np.isfinite(self.cycle) and rng.random() < 0.3)
         self.parents, self.born = {}, 0
         self.state = self.newcomers(count)
         if family == "rods" or rng.random() < 0.2:
@@ -86,22 +90,25 @@ class World:
             "stretch": self.stretch * rng.uniform(*((0.9, 1.1) if self.family == "rods" else (0.3, 1.5)), count),
             "tint": rng.normal(0, self.tints, count),
             "grain": rng.normal(0, 0.25, count),
+            "degree": rng.uniform(0.5, 1.4, count),
+            "shy": rng.uniform(-0.7, 1, (count, 2)),
             "noise": rng.normal(size=(count, 4)),
         }
 
     def looks(self):
         """The area, the logarithm of length over width, and the brightness of each thing."""
         s = self.state
-        near = np.exp(-s["age"] / (1.5 * self.mitosis))
+        near = np.exp(-s["age"] / self.recovery) * self.newborn
         if np.isfinite(self.cycle):
-            near = np.maximum(near, np.exp(-(((1 - s["phase"]) * self.cycle / self.mitosis) ** 2)))
+            near = np.maximum(near, 1 / (1 + ((1 - s["phase"]) * self.cycle / self.mitosis) ** self.abruptness))
+        near = near * s["degree"]
         growth = np.log(2) * (s["phase"] - 0.5) * self.cells
         area = self.width**2 * np.exp(s["size"] + growth - self.shrinking * near + self.wobble * s["noise"][:, 0])
         stretch = s["stretch"] + self.wobble * s["noise"][:, 1] * 1.5
         if self.family == "rods":
             stretch = stretch + growth
         else:
-            stretch = stretch + near * ((0.7 if self.family == "nuclei" else 0.15) - stretch) * 0.8
+            stretch = stretch + near * ((0.7 if self.family == "nuclei" else 0.15) - stretch) * 0.8 / near.clip(1)
         return area, stretch, np.exp(s["tint"] + self.glow * near + self.flicker * s["noise"][:, 2])
 
     def push(self):
@@ -125,6 +132,11 @@ class World:
         s["velocity"] = self.memory * s["velocity"] + (1 - self.memory**2) ** 0.5 * kick
         s["awake"] = np.where(rng.random(count) < self.resting, rng.choice([0.03, 0.03, 1, 2], count), s["awake"])
         step = s["velocity"] * s["awake"][:, None] * self.speed * 0.7
+        if self.family != "rods":  # a cell that rounds up, or a metaphase plate, is jolted about
+            step += (
+                rng.normal(0, 0.2 * self.width, (count, 2))
+                * (1.01 - s["phase"] < 1.3 * self.mitosis / self.cycle)[:, None]
+            )
         step += self.current[0] + np.sin(s["place"][:, ::-1] * 3 / self.side + self.current[2]) * self.current[1]
         s["place"] += step
         if self.cells:
@@ -162,6 +174,7 @@ class World:
             angle = s["angle"][ripe] + np.pi / 2 * (self.family == "nuclei") + rng.normal(0, 0.6, count)
             leap = np.sqrt(area) * self.leap * np.exp(rng.normal(0, 0.25, count))
             s["noise"][both] += rng.normal(0, 0.8, (2 * count, 4))
+            s["degree"][both] = np.tile(rng.uniform(0.3, 1.4, count), 2)
             s["tint"][both] += rng.normal(0, 0.08, 2 * count)
             s["place"][both] += np.tile(rng.normal(0, 0.12, (count, 2)) * np.sqrt(area)[:, None], (2, 1))
         direction = np.tile(np.c_[np.sin(angle), np.cos(angle)], (2, 1)) * sign[:, None]
@@ -169,6 +182,7 @@ class World:
         s["velocity"][both] += direction * rng.uniform(0, 2)
         s["size"][both] += sign * np.tile(rng.normal(0, 0.07 if self.family == "rods" else 0.13, count), 2)
         s["phase"][both], s["age"][both] = rng.uniform(0, 0.1, 2 * count), 0
+        s["shy"][both] += rng.normal(0, 0.2, (2 * count, 2))
         daughters = self.born + np.arange(2 * count)
         self.parents |= dict(zip(daughters.tolist(), s["thing"][both].tolist(), strict=True))
         s["thing"][both], self.born = daughters, self.born + 2 * count
@@ -187,8 +201,21 @@ class World:
         texture = 0.3 * light * np.exp(s["grain"] + self.flicker * s["noise"][:, 3])
         yx = (along - across) * sin * cos * inside
         measures = np.c_[area * inside, (low + high) / 2, moments * share**2 + 1 / 12, yx, light, texture]
-        visible = (inside > 0.15) & (measures[:, 0] > 2)
+        visible = (inside > self.sliver) & (measures[:, 0] > 2)
+        if self.unseen:
+            visible &= (np.c_[s["age"] + 0.5, (1 - s["phase"]) * self.cycle] >= self.unseen * s["shy"]).all(axis=1)
         return s["thing"][visible], measures[visible]
+
+
+def _as_discs(measures, times):
+    """Make each mask a disc of three pixels' radius, which gives way where another is nearer."""
+    measures[:, 0], measures[:, 1:3], measures[:, 3:6] = 29, measures[:, 1:3].round(), (2.4, 2.4, 0)
+    for t in np.unique(times):
+        rows = np.flatnonzero(times == t)
+        apart = measures[rows, None, 1:3] - measures[rows, 1:3]
+        lost = 0.5 * (1 - np.hypot(*apart.T) / 6.5).clip(0) ** 1.5 * (1 - np.eye(len(rows)))
+        measures[rows, 0] *= (1 - lost).prod(axis=1)
+        measures[rows, 1:3] += (apart * lost[..., None]).sum(axis=1)
 
 
 def generate(family, rng):
@@ -203,12 +230,11 @@ def generate(family, rng):
         world.state["place"] += rng.normal(size=2) * shake * (4 if rng.random() < 0.05 else 1) * (not world.walled)
         frames.append(world.seen())
     things, measures = (np.concatenate(values) for values in zip(*frames, strict=True))
+    times = np.arange(len(frames)).repeat([len(things) for things, _ in frames])
     measures[:, 1:3] += rng.normal(size=(len(things), 2)) * (0.1 + 0.15 * world.wobble * np.sqrt(measures[:, :1]))
     measures[:, 0] += rng.normal(size=len(things)) * 0.3 * measures[:, 0] ** 0.25
     if family in ("swimmers", "animals", "flow") and rng.random() < 0.35:  # a detector that gives only centres
-        measures[:, 0], measures[:, 1:3] = 29, measures[:, 1:3].round()
-        measures[:, 3:6] = 2.4, 2.4, 0
+        _as_discs(measures, times)
     if rng.random() < (0.5 if family == "traffic" else 0.1):
         measures[:, 6:] = 0
-    times = np.arange(len(frames)).repeat([len(things) for things, _ in frames])
     return Lives((int(world.side) + 1,) * 2, things, times, measures, world.parents)

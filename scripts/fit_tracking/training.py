@@ -24,7 +24,7 @@ def fit(examples, epochs, rng):
     rounds = [Rounds(example.spots, _weights(networks)) for example in examples]
     problems = []
     for done in range(ROUNDS):
-        kinds = [state.candidates() for state in rounds]
+        kinds = [list(state.candidates()) for state in rounds]
         problems += map(_open, examples, kinds)
         _train(networks, ["link", "fork"], problems, epochs if done else max(epochs // 3, 1), rng)
         for state, open_kinds in zip(rounds, kinds if done < ROUNDS - 1 else (), strict=False):

@@ -57,6 +57,7 @@ def test_mending_by_keys_and_clicks_with_undo_and_recovery(viewer, user, qtbot):
     assert len(parents(panel)) == 4
     assert not panel.message.is_warning, panel.message.text()
 
+    assert not tracked.editable
     mended = panel.result
     measured = actions.result_of(actions.measure_regions(viewer, image, tracked)[0])
     assert np.array_equal(measured.labels, mended.labels)

@@ -324,6 +324,7 @@ def _update(layer: Layer, data: Volume, keywords: dict[str, Any]) -> None:
         now = layer.affine.affine_matrix if name == "affine" else getattr(layer, name)
         if name == "features" or not np.array_equal(list(map(str, now)) if name == "units" else now, value):
             setattr(layer, name, value)
+    layer.editable = keywords["metadata"][_KEY].attributes.get("editable", layer.editable)  # new data resets it
 
 
 def put_layers(viewer: ViewerModel, specs: Iterable[LayerData], old: dict[str, Layer] | None = None) -> Iterator[Layer]:

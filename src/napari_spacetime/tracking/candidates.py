@@ -16,12 +16,14 @@ _STEPS = 3
 _BLOCK_SPOTS = 2**14
 _LINKS = (4, 2, 2, 1, 1, 1)
 """The number of candidates one frame away, two frames away, and so on."""
-_LONGEST_REST, _REST_REACH = 250, 2.0
+_LONGEST_REST, _REST_REACH = 250, 2.5
 """A thing may also come back after up to so many frames, within so many widths of where it was lost."""
 _REACH_WIDTHS, _REACH_PACES = 4.0, 4.0
 """How far from where it is expected a thing may come back after a gap: widths, and paces for each frame."""
-_BRANCHES, _FORK_FRAMES, _FORK_REACH = 4, 4, 3.5
-"""A fork is any two of a spot's nearest few, within so many frames and this `separation` beyond its own pace."""
+_BRANCHES, _FORK_REACH = 4, 3.5
+"""A fork is any two of a spot's nearest few, within this `separation` beyond its own pace."""
+_FORK_FRAMES, _JOIN_FRAMES = 25, 3
+"""The longest gaps in a fork and in a join. Segmenters often lose a cell for the whole of its mitosis."""
 
 
 def guess_habits(spots: Spots) -> Habits:
@@ -62,10 +64,10 @@ def returns(ends: Spots, starts: Spots, usual: Habits) -> tuple[np.ndarray, np.n
     from scipy.spatial import KDTree
 
     if not len(ends.frame) or not len(starts.frame):
-        return np.zeros(0, np.int64), np.zeros(0, np.int64)
+        return np.zeros(0, np.int32), np.zeros(0, np.int32)
     reach = _REST_REACH * usual.area**0.5
     places = [np.c_[spots.y, spots.x, spots.frame * (reach / _LONGEST_REST)] for spots in (starts, ends)]
-    near = KDTree(places[0]).query(places[1], k=4, distance_upper_bound=reach)[1]
+    near = KDTree(places[0]).query(places[1], k=_BRANCHES, distance_upper_bound=reach)[1]
     a, b = _pairs(np.where(near < len(starts.frame), near, -1))
     late = starts.frame[b] - ends.frame[a] > len(_LINKS)
     return a[late], b[late]
@@ -73,11 +75,16 @@ def returns(ends: Spots, starts: Spots, usual: Habits) -> tuple[np.ndarray, np.n
 
 def forks(one: Spots, past: History, others: Spots, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """(3, forks): a row of `one` and two of `others`, the larger first. They are made of candidate links `a` to `b`."""
-    source, goal = one.take(a), others.take(b)
-    frames = np.abs(goal.frame - source.frame)
-    far = separation(source, goal) / (_FORK_REACH + past.pace[a] * frames / source.width)
-    order = np.flatnonzero((far < 1) & (frames <= _FORK_FRAMES))
-    order = order[np.argsort(a[order] + (far[order] + frames[order] / _FORK_FRAMES / 2) / 2)]
+    remoteness = np.empty(len(a), np.float32)
+    for start in range(0, len(a), _BLOCK_SPOTS):
+        part = slice(start, start + _BLOCK_SPOTS)
+        source, goal = one.take(a[part]), others.take(b[part])
+        frames = np.abs(goal.frame - source.frame)
+        soon = frames <= np.where(goal.frame > source.frame, _FORK_FRAMES, _JOIN_FRAMES)
+        far = separation(source, goal) / (_FORK_REACH + past.pace[a[part]] * np.sqrt(frames) / source.width)
+        remoteness[part] = np.where((far < 1) & soon, far + np.log(frames) / 6, np.inf)
+    order = np.flatnonzero(np.isfinite(remoteness))
+    order = order[np.lexsort((remoteness[order], a[order]))]
     a, b = a[order], b[order]
     rank = np.arange(len(a)) - np.searchsorted(a, a)
     found = []
@@ -102,14 +109,15 @@ def _ahead(spots: Spots, known: History, among: Spots, way: int) -> Iterator[tup
 
 def _pairs(near: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     found = near >= 0
-    return np.nonzero(found)[0], near[found].astype(np.int64)
+    return np.nonzero(found)[0].astype(np.int32), near[found].astype(np.int32)
 
 
 def _distinct(pairs: list[tuple[np.ndarray, ...]]) -> tuple[np.ndarray, np.ndarray]:
     """Each pair once, sorted."""
-    keys = np.sort(np.concatenate([a << 32 | b for a, b in pairs]))
-    keys = keys[np.diff(keys, prepend=-1) > 0]
-    return keys >> 32, keys & (2**32 - 1)
+    keys = np.concatenate([a.astype(np.int64) << 32 | b for a, b in pairs])
+    keys.sort()
+    keys = keys[np.r_[True, keys[1:] != keys[:-1]][: len(keys)]]
+    return (keys >> 32).astype(np.int32), keys.astype(np.int32)
 
 
 @kernel

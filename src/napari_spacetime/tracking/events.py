@@ -1,6 +1,6 @@
 """What becomes of each mask: the plain steps are settled first, and what they tell decides the rest."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,7 +16,9 @@ DIVIDES, PARTS, BREAKS = range(3)
 ROUNDS = 2
 SURE = 0.95
 """A link with this probability is taken as known in the rounds that follow."""
-_NEGLIGIBLE_ODDS, _LEAST_PROBABILITY = 1e-3, 0.2
+_NEGLIGIBLE = 1e-4
+"""A candidate is dropped if its odds are this small, outright or beside a rival's at each of its places."""
+_LEAST_PROBABILITY = 0.2
 _BATCH = 2**13
 """Candidates whose cues are held at once."""
 _DISTURBED = 2.5
@@ -84,31 +86,31 @@ class Rounds:
         self.ahead[self.behind[doubted]], self.behind[doubted] = -1, -1
         self.weighed: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
 
-    def candidates(self) -> list[Candidates]:
+    def candidates(self) -> Iterator[Candidates]:
         """The links, the forks and the joins that are still open."""
         spots, usual = self.spots, self.usual._replace(summary=self.usual.summary + self.rates)
-        end_rows, start_rows = np.flatnonzero(self.open_ends), np.flatnonzero(self.open_starts)
+        end_rows, start_rows = (np.flatnonzero(side).astype(np.int32) for side in (self.open_ends, self.open_starts))
         ends, past = spots.take(end_rows), cues.history(spots, end_rows, self.behind, self.ahead, usual)
         starts, future = spots.take(start_rows), cues.history(spots, start_rows, self.ahead, self.behind, usual)
         near = candidates.links(ends, past, starts, future)
         lost, found = np.flatnonzero(self.ahead[end_rows] < 0), np.flatnonzero(self.behind[start_rows] < 0)
         rested = candidates.returns(ends.take(lost), starts.take(found), usual)
-        a, b = np.r_[near[0], lost[rested[0]]], np.r_[near[1], found[rested[1]]]
+        a, b = np.r_[near[0], lost[rested[0]].astype(np.int32)], np.r_[near[1], found[rested[1]].astype(np.int32)]
+        del near
 
         def link_cues(part: slice) -> np.ndarray:
             return cues.link_cues(
                 ends.take(a[part]), past.take(a[part]), starts.take(b[part]), future.take(b[part]), usual
             )
 
-        return [
-            Candidates(np.array([end_rows[a], start_rows[b]]), link_cues),
-            _forks((end_rows, ends, past), (start_rows, starts, future), near, usual),
-            _forks((start_rows, starts, future), (end_rows, ends, past), near[::-1], usual),
-        ]
+        yield Candidates(np.array([end_rows[a], start_rows[b]]), link_cues)
+        yield _forks((end_rows, ends, past), (start_rows, starts, future), (a, b), usual)
+        yield _forks((start_rows, starts, future), (end_rows, ends, past), (b, a), usual)
 
-    def weigh(self, kinds: list[Candidates]) -> None:
+    def weigh(self, kinds: Iterable[Candidates]) -> None:
         """Find the probabilities of the open candidates, and close the links that have become sure."""
         kept = [self._plausible(kind, name) for kind, name in zip(kinds, ("link", "fork", "join"), strict=True)]
+        kept = _contenders(kept, len(self.ahead))
         totals = [reasons.sum(axis=0) for _, reasons in kept]
         chances = probabilities(np.concatenate(totals), *claims([rows for rows, _ in kept]))
         split = np.split(chances, np.cumsum([len(total) for total in totals[:2]]))
@@ -185,7 +187,7 @@ class Rounds:
             reasons = odds(self.weights, "link" if name == "link" else "fork", kind.cues(part))
             if name == "join":
                 reasons[DIVIDES] = 0
-            plausible = reasons.sum(axis=0) > _NEGLIGIBLE_ODDS
+            plausible = reasons.sum(axis=0) > _NEGLIGIBLE
             rows.append(kind.spots[:, part][:, plausible])
             found.append(reasons[:, plausible])
         return np.concatenate(rows, axis=1), np.concatenate(found, axis=1)
@@ -197,11 +199,27 @@ def claims(kinds: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     The end of spot i is place 2 i, and its start is 2 i + 1.
     """
     numbers, places, first = [], [], 0
-    for rows, is_start in zip(kinds, ([0, 1], [0, 1, 1], [1, 0, 0]), strict=True):
+    for rows in _places(kinds):
         numbers.append(np.tile(np.arange(first, first + rows.shape[1]), len(rows)))
-        places.append((2 * rows + np.array(is_start)[:, None]).ravel())
+        places.append(rows.ravel())
         first += rows.shape[1]
-    return np.concatenate(numbers), np.concatenate(places)
+    return np.concatenate(numbers), np.concatenate(places, dtype=np.int64)
+
+
+def _places(kinds: list[np.ndarray]) -> list[np.ndarray]:
+    are_starts = [0, 1], [0, 1, 1], [1, 0, 0]
+    return [2 * rows + np.array(starts, np.int32)[:, None] for rows, starts in zip(kinds, are_starts, strict=True)]
+
+
+def _contenders(kinds: list[tuple[np.ndarray, np.ndarray]], spots: int) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The `spots` and the odds of those candidates that are not negligible beside their rivals."""
+    best, places = np.zeros(2 * spots, np.float32), _places([rows for rows, _ in kinds])
+    totals = [reasons.sum(axis=0) for _, reasons in kinds]
+    for rows, total in zip(places, totals, strict=True):
+        for row in rows:
+            np.maximum.at(best, row, total)
+    kept = (total > _NEGLIGIBLE * best[rows].min(axis=0) for rows, total in zip(places, totals, strict=True))
+    return [(rows[:, keep], reasons[:, keep]) for (rows, reasons), keep in zip(kinds, kept, strict=True)]
 
 
 _Side = tuple[np.ndarray, Spots, cues.History]

@@ -37,6 +37,8 @@ def probabilities(candidate_odds: np.ndarray, candidates: np.ndarray, places: np
     log_odds = np.log(candidate_odds.astype(float))
     taken = np.zeros(len(places))  # the log of the odds against each place being free for its candidate
     for _ in range(ITERATIONS):
-        claims = np.exp((log_odds - np.bincount(candidates, taken, len(log_odds)))[candidates] + taken)
-        taken = np.log1p(np.abs(np.bincount(places, claims)[places] - claims))
+        taken += (log_odds - np.bincount(candidates, taken, len(log_odds)))[candidates]
+        claims = np.exp(taken, out=taken)
+        claims -= np.bincount(places, claims)[places]
+        taken = np.log1p(np.abs(claims, out=claims), out=claims)
     return 1 / (1 + np.exp(np.bincount(candidates, taken, len(log_odds)) - log_odds))

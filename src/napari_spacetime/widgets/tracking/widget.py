@@ -63,7 +63,7 @@ class TrackingWidget(ToolPanel):
         }
         for key in _CLICK_TOOLS:
             self.buttons[key].native.setCheckable(True)
-        self.summary, self.status, self.tree = TextLabel(), TextLabel(), Plot(self.viewer, 240)
+        self.summary, self.status, self.tree = TextLabel(), TextLabel(), Plot(self.viewer, 330)
         self.tree.setToolTip(tooltip("The lineage, with a line for each track. Click one to go to that cell."))
         buttons = list(self.buttons.values())
         self.add_details(self.summary, row(*buttons[:2]), row(*buttons[2:6]), row(*buttons[6:]), self.status, self.tree)

@@ -45,9 +45,11 @@ def spells(lives: Lives, rng, rate, length):
     return out
 
 
-def spoil(lives: Lives, rng, missed=0.0, merged=0.0, broken=0.0, ragged=0.0, specks=0.0, length=1.0) -> Example:
+def spoil(
+    lives: Lives, rng, missed=0.0, merged=0.0, broken=0.0, ragged=0.0, specks=0.0, hidden=0.0, length=1.0
+) -> Example:
     """The example that a segmenter with these rates of flaws would make. Flaws last about `length` frames."""
-    seen = ~spells(lives, rng, missed, length)
+    seen = ~spells(lives, rng, missed, length) & ~_lost_at_rest(lives, rng, hidden)
     sticky, cracked = spells(lives, rng, merged**0.5, 3 * length)[seen], spells(lives, rng, broken, length)[seen]
     things, frames, measures = lives.things[seen], lives.frames[seen], lives.measures[seen].copy()
     bitten = np.flatnonzero(spells(lives, rng, ragged, length)[seen] & (measures[:, 0] > 20))
@@ -88,8 +90,9 @@ def spoil(lives: Lives, rng, missed=0.0, merged=0.0, broken=0.0, ragged=0.0, spe
 def random_flaws(rng):
     """Arguments for `spoil`: perfect masks, a few missed, or every flaw at some rate."""
     kind = rng.random()
+    hidden = {"hidden": rng.uniform(0.1, 1) * (rng.random() < 0.25)}
     if kind < 0.5:
-        return {"missed": spread(rng, 0.02, 0.35) * (kind < 0.28), "length": rng.choice([1, 1, 2, 4])}
+        return hidden | {"missed": spread(rng, 0.02, 0.35) * (kind < 0.28), "length": rng.choice([1, 1, 2, 4])}
     rates = {
         "missed": (0.005, 0.12),
         "merged": (0.1, 1),
@@ -98,7 +101,19 @@ def random_flaws(rng):
         "specks": (0.005, 1.5),
     }
     flaws = {name: spread(rng, *limits) * (rng.random() < 0.75) for name, limits in rates.items()}
-    return {**flaws, "length": spread(rng, 1, 6)}
+    return {**flaws, **hidden, "length": spread(rng, 1, 6)}
+
+
+def _lost_at_rest(lives, rng, rate):
+    """Whether each row is in a long spell that its thing ends near where it began, as when it fades into a background."""
+    lost, order = np.zeros(len(lives.things), bool), np.lexsort((lives.frames, lives.things))
+    for rows in np.split(order, np.flatnonzero(np.diff(lives.things[order])) + 1):
+        if len(rows) > 8 and rng.random() < rate:
+            first = rng.integers(len(rows) - 8)
+            area, y, x = lives.measures[rows[first:], :3].T
+            near = np.flatnonzero(np.hypot(y - y[0], x - x[0]) < rng.uniform(0.3, 1.5) * area[0] ** 0.5)
+            lost[rows[first + 1 : first + rng.choice(near[len(near) // 2 :])]] = True
+    return lost
 
 
 def _spots(measures):

@@ -41,6 +41,7 @@ class World:
         speeds = {"nuclei": (0.02, 0.3), "crawlers": (0.03, 0.35), "rods": (0.003, 0.06), "traffic": (0.015, 0.6)}
         self.speed = self.width * spread(rng, *speeds.get(family, (0.08, 2.5)))
         self.speed = min(self.speed, rng.choice([0.2, 0.3, 0.45]) * self.side / count**0.5)
+        self.still = rng.uniform(0.1, 0.6) * (not self.cells and rng.random() < 0.3)  # the share that never moves
         self.memory = rng.uniform(0, 0.8) if self.cells or rng.random() < 0.2 else 1 - spread(rng, 0.001, 0.4)
         self.cycle = spread(rng, 12 if family == "rods" else 25, 150) if self.cells and rng.random() < 0.9 else np.inf
         self.walled = family == "animals" or rng.random() < 0.2
@@ -76,7 +77,7 @@ class World:
     def newcomers(self, count):
         rng = self.rng
         self.born += count
-        pace = np.exp(rng.normal(0, 0.5, count))
+        pace = np.exp(rng.normal(0, 0.5, count)) * (rng.random(count) >= self.still)
         return {
             "thing": np.arange(self.born - count, self.born),
             "place": rng.uniform(0, self.side, (count, 2)),
@@ -222,7 +223,10 @@ def generate(family, rng):
     """The lives of one scene, filmed at some interval by a camera that may move."""
     world = World(family, rng)
     interval, frames = rng.choice([1, 1, 1, 2, 3]), []
-    length, shake = rng.integers(8, 45), world.width * spread(rng, 0.05, 1) * (rng.random() < 0.15)
+    length, shake = (
+        rng.integers(8, 45 if world.cells else 70),
+        world.width * spread(rng, 0.05, 1) * (rng.random() < 0.15),
+    )
     most = spread(rng, 120, 1000) * (1.5 if world.cells else 1)
     while len(frames) < 6 or (len(frames) < length and sum(len(things) for things, _ in frames) < most):
         for _ in range(interval):

@@ -3,15 +3,22 @@
 import numpy as np
 
 from napari_spacetime.tracking.cues import Habits
+from napari_spacetime.tracking.events import SURE, Events
 from napari_spacetime.tracking.identities import Identities, Rows
 from napari_spacetime.tracking.spots import Spots
 
-_JUMP_COST = 2.0
-"""Costs are in frames of track. This many are worth a jump, or a late start, that is e times as unlikely."""
+_JUMP_COST = 4.0
+"""Costs are in frames of track. The least jump costs so many, and so does each factor of e in its odds."""
 _WINDOW, _CHOICES, _BATCH = 1500, 6, 256
 """A piece may go on in the best few of the next so many pieces. Those of a batch are weighed at once."""
 _RESOLUTION = 16
 """Costs are rounded to this part of a frame, since SciPy's solver may never end on fractions."""
+
+
+def reopen(events: Events, spots: Spots) -> None:
+    """Cut the doubtful links across gaps. Knowing the count, `stitch` judges those better."""
+    cut = (events.behind >= 0) & (spots.frame - spots.frame[events.behind] > 1) & (events.confidence < SURE)
+    events.ahead[events.behind[cut]], events.behind[cut] = -1, -1
 
 
 def stitch(found: Identities, spots: Spots, usual: Habits, count: int, frames: int) -> Rows:
@@ -25,14 +32,16 @@ def stitch(found: Identities, spots: Spots, usual: Habits, count: int, frames: i
     areas = np.bincount(piece, spots.area[rows.spot]) / lengths
     typical = np.median(areas[np.argsort(-lengths * areas**0.5)[:count]])
     worth = lengths * np.minimum(2 * areas / typical, 1)
-    order = np.argsort(first)
+    # A piece that is worth less than any jump to it is of use only if there are too few others.
+    order = np.argsort(-worth, kind="stable")[: max(np.count_nonzero(worth > _JUMP_COST), count)]
+    order = order[np.argsort(first[order])]
     onward, costs, heads = _cover(spots.take(first[order]), spots.take(last[order]), worth[order], usual, count, frames)
     track, confidence = np.full(len(found.parents), -1), np.ones(len(spots.frame), np.float32)
     for number, at in enumerate(heads):
         while at < len(order):
             track[numbers[order[at]]] = number
             if onward[at] < len(order):
-                confidence[first[order[onward[at]]]] = np.exp(-costs[at] / (4 * _JUMP_COST))
+                confidence[first[order[onward[at]]]] = np.exp(-costs[at] / (6 * _JUMP_COST))
             at = onward[at]
     stitched = np.isin(rows.spot, first)
     rows = rows._replace(confidence=np.where(stitched, confidence[rows.spot], rows.confidence))
@@ -76,8 +85,9 @@ def _jumps(starts: Spots, ends: Spots, pieces: np.ndarray, usual: Habits) -> tup
     exists, later, end = later < len(starts.frame), later.clip(max=len(starts.frame) - 1), ends.take(pieces[:, None])
     gap = starts.frame[later] - end.frame
     squares = (starts.y[later] - end.y) ** 2 + (starts.x[later] - end.x) ** 2
-    reach = usual.area + usual.step**2 * np.abs(gap).clip(max=usual.straight_frames * 10) * usual.straight_frames
-    costs = _JUMP_COST * np.log1p(squares / reach) + (1 - gap).clip(0) * (1 + squares / reach)
+    # What is lost for long is mostly at rest, so the reach grows only for as long as things keep their course.
+    reach = usual.area + usual.step**2 * np.abs(gap).clip(max=usual.straight_frames) ** 2
+    costs = _JUMP_COST * (1 + np.log1p(squares / reach)) + (1 - gap).clip(0) * (1 + squares / reach)
     costs[~exists | (ends.frame[later] <= end.frame)] = np.inf
     chosen = np.zeros(costs.shape, bool)
     for ranking in (costs + _JUMP_COST * np.log1p(gap.clip(0)), costs + gap.clip(0)):

@@ -17,6 +17,8 @@ _LEAST_STEP, _LEAST_CHANGE = 0.3, 0.01
 """The jitter that pixels alone cause: of a centre, in pixels, and of area or brightness, as a share."""
 _SAMPLE = 20_000
 """Links that are enough to tell a clip's habits."""
+_LONG_GAP = 30
+"""Frames beyond which the length of a gap no longer matters."""
 _LIMIT = 8.0
 """No cue is larger, so that a freak mask cannot overrule the rest."""
 
@@ -158,7 +160,7 @@ def step_cues(a: Spots, b: Spots, turns: np.ndarray, spacings: np.ndarray, usual
 
 def link_cues(a: Spots, past: History, b: Spots, future: History, usual: Habits) -> np.ndarray:
     """Of links across any number of frames."""
-    frames = (b.frame - a.frame).astype(np.float32)
+    frames = np.minimum(b.frame - a.frame, _LONG_GAP).astype(np.float32)
     dy, dx = b.y - a.y, b.x - a.x
     misses = [
         np.hypot(dy - frames * vy, dx - frames * vx)

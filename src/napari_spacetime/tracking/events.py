@@ -78,7 +78,7 @@ class Rounds:
                 self._link(a, b, chance, 0.5)
         likely = np.flatnonzero(self.ahead >= 0)
         self.usual = cues.habits(spots, likely, self.ahead[likely])
-        self.rates = (0.0, 0.0, 0.0, 0.0)
+        self.rates: tuple[float, ...] = (0.0, 0.0, 0.0, 0.0)
         leap = np.hypot(spots.y - spots.y[self.behind], spots.x - spots.x[self.behind]) > _LEAP * self.usual.step
         leap[leap] = separation(spots.take(leap), spots.take(self.behind[leap])) > 1
         doubted = ((self.confidence < SURE) | leap) & (self.behind >= 0)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ _LONGEST_PART = 12
 """Frames for which a piece that breaks off, and never comes back, can be a part of its thing."""
 _MEMORY = 3
 """Frames on each side of a huddle that tell a thing's looks and its velocity."""
+_LAGS, _SAMPLE, _LEAST_SAMPLE = (1, 2, 4, 8, 16, 32, 64), 5000, 10
+"""How well velocity foretells a place so many frames later is measured on a sample of the clip's spots."""
 
 
 class Rows(NamedTuple):
@@ -82,7 +85,7 @@ class Identities(NamedTuple):
 
 def identify(spots: Spots, events: Events, divisions: bool, join_parts: bool) -> Identities:
     """Follow each thing through the events, which this changes."""
-    parts = _mend_breaks(events) if join_parts else []
+    parts = _mend_breaks(events, divisions) if join_parts else []
     chains = Chains(events.behind)
     sweep = _Sweep(spots, events, chains, divisions)
     pairs = [(thing.number, chain) for thing in sweep.things for chain in thing.chains]
@@ -103,12 +106,13 @@ def identify(spots: Spots, events: Events, divisions: bool, join_parts: bool) ->
     return Identities(chains.rows(pairs, events.confidence), chains.rows(guessed, events.confidence / 2), parents)
 
 
-def _mend_breaks(events: Events) -> list[tuple[int, int]]:
+def _mend_breaks(events: Events, divisions: bool) -> list[tuple[int, int]]:
     """Turn the forks and joins that are breaks into plain links. Returns a spot of each piece, and one of its thing."""
     chains, parts = Chains(events.behind), []
     forks, joins = chains.of[events.forks], chains.of[events.joins]
     join_of = {frozenset(pair): index for index, pair in enumerate(joins[1:].T.tolist())}
     busy = {*forks[0].tolist(), *joins[1:].ravel().tolist()}, {*joins[0].tolist(), *forks[1:].ravel().tolist()}
+    # `busy` holds the chains that end in an event, and those that start with one.
     kept_forks, kept_joins = np.ones(forks.shape[1], bool), np.ones(joins.shape[1], bool)
 
     def mend(index: int, main: int, is_join: bool) -> None:
@@ -120,7 +124,10 @@ def _mend_breaks(events: Events) -> list[tuple[int, int]]:
     for index, (main, piece) in enumerate(forks[1:].T.tolist()):
         if (join := join_of.get(frozenset((main, piece)))) is not None:
             opening, closing = events.fork_reasons[BREAKS, index], events.join_reasons[BREAKS, join]
-            if opening + closing > 1:
+            # Pieces that soon meet again are one thing, unless they are seen apart before or after, or are sisters.
+            only_here = forks[0, index] not in busy[1] and joins[0, join] not in busy[0]
+            sisters = divisions and events.fork_reasons[DIVIDES, index] > _DIVISION
+            if opening + closing > 1 or (only_here and not sisters and chains.lengths[piece] <= _LONGEST_PART):
                 mend(index, main, False)
                 mend(join, main, True)
                 parts.append((chains.first[piece], chains.first[main]))
@@ -128,7 +135,7 @@ def _mend_breaks(events: Events) -> list[tuple[int, int]]:
         (False, forks, events.fork_reasons, kept_forks),
         (True, joins, events.join_reasons, kept_joins),
     ):
-        for index in np.flatnonzero(kept & (reasons[BREAKS] > 0.5)):
+        for index in np.flatnonzero(kept & (reasons[BREAKS] > 0.5)).tolist():
             piece, main = sorted(found[:0:-1, index].tolist(), key=chains.lengths.__getitem__)
             if piece not in busy[is_join] and chains.lengths[piece] <= _LONGEST_PART:
                 mend(index, main, is_join)
@@ -200,15 +207,34 @@ class _Sweep:
         self.events.confidence[self.chains.first[two]] /= 1 + math.exp(-lead)
         return [inside[:cut], inside[cut:]]
 
+    @cached_property
+    def _momentum(self) -> tuple[list[float], list[float]]:
+        """For each of `_LAGS`: the frames for which velocity carries things on in this clip, and the variance left."""
+        order, of = self.chains.order, self.chains.of
+        at = np.arange(_MEMORY - 1, len(order), len(order) // _SAMPLE + 1)
+        carried, variances = [0.0], [self.events.usual.step**2]
+        for lag in _LAGS:
+            at = at[at + lag < len(order)]
+            at = at[of[order[at - _MEMORY + 1]] == of[order[at + lag]]]
+            if len(at) < _LEAST_SAMPLE:
+                carried.append(carried[-1])
+                variances.append(2 * variances[-1])
+                continue
+            before, now, after = (
+                self.spots.y[rows] + 1j * self.spots.x[rows] for rows in order[at + np.c_[[1 - _MEMORY, 0, lag]]]
+            )
+            velocity, way = (now - before) / (_MEMORY - 1), after - now
+            carried.append(max(np.vdot(velocity, way).real / (np.vdot(velocity, velocity).real + 1), 0.0))
+            variances.append(float(np.mean(np.abs(way - carried[-1] * velocity) ** 2)) / 2)
+        return carried[1:], variances[1:]
+
     def _leaning(self, thing: _Thing, two: list[int], looks: bool) -> float:
         """The logarithm of the odds that a thing is in the first of two chains, up to a constant of the huddle."""
         spots, usual, past = self.spots, self.events.usual, self.chains.spots(thing.alone)[-_MEMORY:]
         (a, b), last = self.chains.first[two], past[-1]
-        hidden = float(spots.frame[a] - spots.frame[last])
-        # Its velocity carries it on for as long as velocities last in this clip.
-        carried = usual.straight_frames * -math.expm1(-hidden / usual.straight_frames)
+        carried, variance = (np.interp(spots.frame[a] - spots.frame[last], _LAGS, values) for values in self._momentum)
         carried /= max(spots.frame[last] - spots.frame[past[0]], 1)
-        variance = spots.area[last] / 8 + hidden * usual.step**2
+        variance += spots.area[last] / 8
         leaning = sum(
             (axis[last] + carried * (axis[last] - axis[past[0]]) - axis[a]) * (axis[a] - axis[b]) / variance
             for axis in (spots.y, spots.x)

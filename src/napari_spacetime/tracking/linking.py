@@ -10,7 +10,7 @@ import numpy as np
 from napari_spacetime.core.lazy import LazyVolume
 from napari_spacetime.core.progress import Progress, silent
 from napari_spacetime.errors import SpacetimeError
-from napari_spacetime.tracking.counting import stitch
+from napari_spacetime.tracking.counting import reopen, stitch
 from napari_spacetime.tracking.events import Events, find_events
 from napari_spacetime.tracking.identities import Identities, Rows, identify
 from napari_spacetime.tracking.masks import Masks, X, concatenate, offsets, paint
@@ -160,6 +160,8 @@ def assemble(
     fill_gaps: int = 0,
 ) -> Linked:
     """The second half of `link`."""
+    if count is not None:
+        reopen(events, spots)
     frames, found = len(masks.counts), identify(spots, events, divisions and count is None, join_parts)
     if count is not None:
         rows, parents = stitch(found, spots, events.usual, count, frames), np.full(count, -1)

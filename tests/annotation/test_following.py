@@ -10,6 +10,7 @@ from benchmarks import annotator
 from napari_spacetime import scenes
 from napari_spacetime.annotation.following.model import Perceptron, load_model
 from napari_spacetime.annotation.following.track import Track
+from napari_spacetime.annotation.sam import loading
 from tests.annotation.pictures import SHAPE, circle, disc, iou, streams, swinging, texture
 
 SWING = [(32 + round(14 * np.sin(t / 2)), 18 + 5 * t) for t in range(12)]
@@ -285,3 +286,82 @@ def test_appearance_is_learnt_from_followed_frames_and_from_other_drawn_ones(mon
     unlike.clear()
     started(stack, labels, 0, 7).follow(stack)
     assert max(recent, unlike[6][0]) < drawn_once - 1
+
+
+def test_a_cancelled_follow_keeps_its_frames_as_one_step_and_can_go_on():
+    stack, labels = glowing([(32, 20 + 4 * t) for t in range(10)])
+    truth, filled = started(stack, labels), []
+
+    def cancel(stage, done):
+        if len(filled) == 4:
+            raise st.Cancelled
+
+    with pytest.raises(st.Cancelled):
+        truth.follow(stack, on_frame=filled.append, progress=cancel)
+    assert filled == [1, 2, 3, 4] and truth.exported.tolist() == [True] * 5 + [False] * 5
+    assert iou(truth.labels[:5] == 1, labels[:5] == 1) > 0.9
+    assert truth.to_follow() == [1]
+    assert (truth.undo(), truth.frames_with(1), truth.redo(), truth.follow(stack)) == ("Follow", [0], "Follow", 5)
+
+
+def with_confidence(sure):
+    """One label, drawn in the first frame and followed with this confidence in each of the others."""
+    truth = st.Annotation.from_labels(np.ones((len(sure) + 1, 1, 1), int))
+    with truth.step("Follow"):
+        for t, value in enumerate(sure, 1):
+            truth.ledger.write(t, truth.labels[t], (), {1: value})
+    return truth
+
+
+def test_the_review_takes_one_frame_of_a_doubtful_stretch_and_then_spreads():
+    truth = with_confidence([0.8] * 40 + [0.6] * 8 + [0.8] * 42)
+    first, *others = (t for t, _ in truth.least_certain(4))
+    assert 41 <= first <= 48 and np.diff(sorted([0, first, *others])).min() > 10
+    assert truth.least_certain(1, seen=[(first, 1)]) == [(others[0], 1)]
+
+
+@given(some.lists(some.floats(0, 1), min_size=1, max_size=12), some.sets(some.integers(0, 12)))
+def test_the_review_comes_to_each_unchecked_mask_once(sure, checked):
+    truth = with_confidence(sure)
+    for t in checked.intersection(range(len(sure) + 1)):
+        truth.check(t)
+    assert sorted(truth.least_certain()) == [(t, 1) for t in range(1, len(sure) + 1) if t not in checked]
+
+
+def test_daughters_get_new_labels_a_parent_and_their_mothers_class(tmp_path):
+    apart = [(8 + t, 7) if t >= 0 else (0, 10) for t in range(-7, 7)]
+    labels = np.array([disc(32, 48 - x, radius) | disc(32, 48 + x, radius) for x, radius in apart])
+    stack = labels + np.random.default_rng(0).normal(0, 0.05, labels.shape)
+    truth = started(stack, labels)
+    truth.name_label(1, "cell")
+    truth.follow(stack, divisions=True)
+    truth = st.load(truth.save(tmp_path / "truth.ome.zarr"))
+    assert truth.lineage.values.tolist() == [[1, 0, 0, 6], [2, 1, 7, 13], [3, 1, 7, 13]]
+    assert set(truth.classes.items()) == {(1, "cell"), (2, "cell"), (3, "cell")}
+    assert iou(np.asarray(truth.labels) > 0, labels) > 0.85
+    truth.follow(stack, divisions=True)
+    assert len(truth.lineage) == 3 and truth.frames_with(1)[-1] == 6
+    truth.delete(1)
+    assert truth.lineage["parent"].tolist() == [0, 0]
+
+
+def test_a_mother_that_is_drawn_later_cannot_have_divided():
+    truth = st.Annotation.from_labels(np.ones((3, 4, 4), int))
+    with pytest.raises(st.SpacetimeError, match="cannot be the mother"):
+        truth.add_daughter(1, 2)
+
+
+def test_a_box_round_a_cell_with_no_contrast_gives_more_than_specks():
+    random, cell = np.random.default_rng(0), disc(32, 48, 22)
+    stack = random.normal(size=(5, *cell.shape)) + 8 * cell * (random.random((5, *cell.shape)) < 0.01)
+    truth = st.Annotation.empty(stack)
+    truth.select(stack, 2, [(10, 26), (54, 70)], 1)
+    assert iou(truth.labels[2] == 1, cell) > cell.sum() / 45**2
+
+
+def test_sam_needs_its_extra_and_other_methods_are_refused(monkeypatch):
+    truth = st.Annotation.from_labels(np.ones((2, 4, 4), int))
+    monkeypatch.setattr(loading, "find_spec", lambda name: None)
+    for options, message in [({"method": "sam2"}, r"\[sam\]"), ({"method": "sam"}, "sam2"), ({"model": "a"}, "sam2")]:
+        with pytest.raises(st.SpacetimeError, match=message):
+            truth.follow(np.zeros((2, 4, 4)), **options)

@@ -1,6 +1,6 @@
 """The Annotate widget, worked with real mouse and key events."""
 
-from functools import partial
+import threading
 
 import numpy as np
 import pytest
@@ -9,7 +9,10 @@ from qtpy.QtWidgets import QMessageBox
 
 import napari_spacetime as st
 from napari_spacetime import actions
-from tests.annotation.pictures import SHAPE, circle, disc, iou, streams, swinging, two_parcels
+from napari_spacetime.annotation import sam
+from napari_spacetime.annotation.following.track import Track
+from napari_spacetime.widgets.common import dialogs
+from tests.annotation.pictures import SHAPE, circle, disc, iou, streams, swinging
 
 Key, SHIFT, CONTROL = Qt.Key, Qt.KeyboardModifier.ShiftModifier, Qt.KeyboardModifier.ControlModifier
 REGIONS = np.broadcast_to(1 + np.arange(SHAPE[2], dtype=np.uint8) // 32, SHAPE).copy()
@@ -244,49 +247,6 @@ def test_mistakes_get_a_sentence_and_closing_gives_napari_its_keys_back(user):
     assert layer.mouse_pan
 
 
-def test_a_discovery_is_corrected_one_undo_step_at_a_time(user):
-    viewer = user.viewer
-    layer = actions.discover_objects(viewer, viewer.add_image(two_parcels()), fps=2)[0]
-    panel = user.open("Annotate")
-    panel.tabs.setCurrentIndex(1)
-    found = partial(actions.result_of, layer)
-    versions = [found()]
-
-    def corrected():
-        assert not panel.message.is_warning, panel.message.text()
-        versions.append(found())
-        return found()
-
-    viewer.dims.set_current_step(0, 50)
-    user.key(Key.Key_S)
-    user.click(layer, 32, 70)
-    user.key(Key.Key_A)
-    assert corrected().stays.values.tolist() == [[1, 20, 70], [2, 50, 70]]
-    viewer.dims.set_current_step(0, 60)
-    user.key(Key.Key_G)
-    assert corrected().stays.values.tolist() == [[1, 20, 70], [2, 50, 60]]
-    assert panel.objects.explanation.text() == str(found().explain(60)) != str(versions[0].explain(60))
-    assert layer.get_value((60, 32, 70)) == 0
-    viewer.dims.set_current_step(0, 55)
-    user.key(Key.Key_O)
-    user.drag(layer, circle(32, 70, 17.3, 16))
-    assert iou(corrected().masks[1], disc(32, 70, 17)) > 0.9
-    user.key(Key.Key_J)
-    user.click(layer, 32, 25)
-    assert len(corrected().masks) == 1
-    user.key(Key.Key_D)
-    user.click(layer, 32, 25)
-    assert len(corrected().masks) == 0
-    user.key(Key.Key_N)
-    user.drag(layer, circle(32, 25, 8, 16))
-    assert np.abs(corrected().stays.values - [[1, 20, 70]]).max() <= 1
-    for version in versions[-2::-1]:
-        user.key(Key.Key_Z, CONTROL)
-        assert found() is version
-    user.key(Key.Key_Z, CONTROL | SHIFT)
-    assert found() is versions[1]
-
-
 def test_clicks_and_boxes_select_things_that_one_key_follows_and_others_review(user):
     sides = np.array([disc(20, 20 + 2 * t, 9) + 2 * disc(44, 70 - t, 9) for t in range(6)])
     desk = Desk(user, (sides > 0) + np.random.default_rng(0).normal(0, 0.05, sides.shape))
@@ -300,6 +260,53 @@ def test_clicks_and_boxes_select_things_that_one_key_follows_and_others_review(u
     desk.go(3)
     desk.key(Key.Key_H)
     assert desk.truth.frames_with(desk.layer.selected_label) == [0, 1, 2, 3]
+
+
+def test_masks_show_as_they_come_and_stay_on_cancel(user, monkeypatch):
+    stack, masks = swinging([(32, 18 + 5 * t) for t in range(12)])
+    desk, go_on, judge = Desk(user, stack), threading.Event(), Track.judge
+
+    def held_up(track, moment):
+        assert moment.frame.t < 5 or go_on.wait(60)
+        return judge(track, moment)
+
+    monkeypatch.setattr(Track, "judge", held_up)
+    desk.truth.labels[0] = masks[0]
+    user.key(Key.Key_W)
+    user.qtbot.waitUntil(lambda: user.viewer.dims.current_step[0] == 4, timeout=60_000)
+    assert desk.panel.runner.busy and desk.shown(32, 38) == 1
+    user.press(desk.panel.runner.cancel_button)
+    with user.qtbot.waitSignal(desk.page._changed):
+        go_on.set()
+    assert desk.truth.frames_with(1) == [0, 1, 2, 3, 4, 5]
+
+
+def test_the_usual_path_is_in_view_and_the_rest_is_folded_away(user):
+    page = Desk(user, streams()[0]).page
+    assert {key for key, button in page.toolbox.buttons.items() if button.isVisible()} == {*"GOWNUK", "Control-Z"}
+
+
+def test_sam_is_not_downloaded_without_a_yes(user, monkeypatch):
+    choices = Desk(user, streams()[0]).page.choices
+    monkeypatch.setattr(sam, "require", lambda: None)
+    monkeypatch.setattr(sam, "is_stored", lambda: False)
+    for answer, model, shown in ((None, {}, "built in"), ("Download", {"method": "sam2"}, "SAM 2")):
+        monkeypatch.setattr(dialogs, "ask", lambda *_, answer=answer: answer)
+        user.qtbot.keyClick(choices.method, Key.Key_Down)
+        assert (choices.model, choices.method.currentText()) == (model, shown)
+
+
+def test_two_clicks_mark_a_division(user):
+    cells = np.array([disc(32, 48, 11)] * 2 + [2 * disc(32, 34, 8) + 3 * disc(32, 62, 8)] * 3)
+    desk = Desk(user, (cells > 0) + np.random.default_rng(0).normal(0, 0.05, cells.shape))
+    desk.truth.labels[0] = cells[0]
+    desk.key(Key.Key_W)
+    desk.go(2)
+    desk.key(Key.Key_Q)
+    desk.click(32, 34)
+    desk.click(32, 62)
+    desk.key(Key.Key_W)
+    assert desk.truth.lineage.values.tolist() == [[1, 0, 0, 1], [2, 1, 2, 4], [3, 1, 2, 4]]
 
 
 def test_drawing_goes_into_the_ground_truth_of_the_clip_in_view(user):

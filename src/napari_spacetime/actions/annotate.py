@@ -17,13 +17,14 @@ from napari_spacetime.actions.colours import direction_colour
 from napari_spacetime.actions.layers import LayerData, layer_data, layers_of, put_layer, result_of, tag_of
 from napari_spacetime.actions.source import LayerSource, find_source, read_source, source_layer, unwrap
 from napari_spacetime.actions.volume_view import guard_volume_view, make_room
-from napari_spacetime.annotation.proposals import parents_in, without_background
+from napari_spacetime.annotation.proposals import without_background
 from napari_spacetime.annotation.strokes import paint_strokes
 from napari_spacetime.core.arguments import public
 from napari_spacetime.core.clip import Clip
 from napari_spacetime.core.lazy import LazyVolume
 from napari_spacetime.core.progress import Progress, silent
 from napari_spacetime.errors import SpacetimeError
+from napari_spacetime.tracking.given import parents_in
 
 if TYPE_CHECKING:
     from napari_spacetime.annotation import Annotation

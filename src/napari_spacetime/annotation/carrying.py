@@ -1,12 +1,14 @@
 """The tools that carry a label to other frames."""
 
+import os
 import zlib
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import ndimage as ndi
 
+from napari_spacetime.annotation.divisions import first_divisions
 from napari_spacetime.annotation.document import Document, Frames
 from napari_spacetime.annotation.editing import (
     counted,
@@ -19,10 +21,16 @@ from napari_spacetime.annotation.editing import (
     valid_label,
     valid_labels,
 )
-from napari_spacetime.annotation.following.sweeps import Follower, Route
+from napari_spacetime.annotation.following.sweeps import Followed, Follower, Route
+from napari_spacetime.annotation.relabelling import name_label
+from napari_spacetime.annotation.sam import load_method
 from napari_spacetime.annotation.shapes import interpolated, overlap
+from napari_spacetime.core.clip import Clip
 from napari_spacetime.core.progress import Progress, silent
-from napari_spacetime.errors import SpacetimeError
+from napari_spacetime.errors import Cancelled, SpacetimeError
+
+if TYPE_CHECKING:
+    from napari_spacetime.annotation.sam.crops import Sam
 
 _AGREES, _OVERRULES = 0.8, 0.5
 """A mask from elsewhere stays if Follow's overlaps it this much, or if Follow's confidence is under this."""
@@ -36,13 +44,17 @@ def follow(
     *,
     start: int | None = None,
     overwrite: bool = False,
+    divisions: bool = False,
+    method: str = "builtin",
+    model: str | os.PathLike[str] | None = None,
+    on_frame: Callable[[int], Any] | None = None,
     progress: Progress = silent,
 ) -> int:
     """Track labels through the clip, both ways, from each frame in which they were drawn or checked.
 
     The labels compete for pixels. Where a thing is hidden or lost, its label is left out, and it is looked for in
     the frames that follow. `confidence` then says how sure each frame is. A mask that was imported or accepted is
-    replaced only where Follow is sure of another.
+    replaced only where Follow is sure of another. If it is cancelled, the frames so far stay, as one undo step.
 
     Parameters
     ----------
@@ -56,6 +68,13 @@ def follow(
         A label that is drawn or checked nowhere starts from its mask in this frame.
     overwrite
         Whether to cover labels that are not being followed.
+    divisions
+        Whether the things are cells that may divide. A mother then ends where the tracker sees her divide, after her
+        last drawn frame. Her daughters get new labels, which are followed on, and a parent in `lineage`.
+    method, model
+        "builtin", or "sam2" and the model to use, as for `select`.
+    on_frame
+        Called with each frame whose masks have just been written, while it is under way.
     progress
         Called with a stage and the share done.
 
@@ -74,7 +93,112 @@ def follow(
     >>> truth.follow(stack)
     3
     """
-    clip, span, checked = matching_clip(truth, stack), truth.frame_range(frames), truth.checked
+    clip, span = matching_clip(truth, stack), truth.frame_range(frames)
+    routes, sam = _routes(truth, label, start), load_method(method, model, progress)
+    before, cancelled = [truth.ledger.checksum(t) for t in span], None
+    with truth.step("Follow"):
+        try:
+            while routes:
+                for t in _followed(truth, clip, routes, span, overwrite, sam, progress):
+                    if on_frame:
+                        on_frame(t)
+                routes = _divide(truth, clip, routes, span, progress) if divisions else {}
+        except Cancelled as error:
+            cancelled = error
+    if cancelled:
+        raise cancelled
+    return sum(truth.ledger.checksum(t) != old for t, old in zip(span, before, strict=True))
+
+
+def _followed(
+    truth: Document,
+    clip: Clip,
+    routes: dict[int, Route],
+    span: range,
+    overwrite: bool,
+    sam: "Sam | None",
+    progress: Progress,
+) -> Iterator[int]:
+    """Follow and write, and yield each frame that a sweep has filled."""
+
+    def labels_at(t: int) -> np.ndarray:
+        labels = truth.ledger.read(t)
+        return labels * np.isin(labels, list(routes)) if overwrite else labels
+
+    if sam is None:
+        follower = Follower(clip.data, labels_at, routes)
+    else:
+        from napari_spacetime.annotation.sam.guide import GuidedFollower
+
+        follower = GuidedFollower(clip.data, labels_at, routes, sam)
+    checked = truth.checked
+    _note_followed(truth, routes, finished=False)
+    for found in follower.follow(span, progress):
+        if not checked[found.t]:
+            _put_followed(truth, found, routes, overwrite)
+        if found.passing:
+            yield found.t
+    _note_followed(truth, routes)
+    note_filled(truth, span)
+
+
+def _divide(truth: Document, clip: Clip, routes: dict[int, Route], span: range, progress: Progress) -> dict[int, Route]:
+    """Record the first division of each followed label. Returns the routes of the daughters."""
+    spans = {label: range(max(route.keys[-1], span.start), span.stop) for label, route in routes.items()}
+    daughters, checked = {}, truth.checked
+    for mother, pair in first_divisions(clip, truth.ledger.read, spans, progress):
+        if any(checked[t] for t, _ in pair):
+            continue
+        for t, mask in sorted(pair, key=lambda daughter: daughter[0]):
+            daughter = add_daughter(truth, mother, t)
+            put_mask(truth, t, daughter, mask, overwrite=False, drawn=True)
+            if daughter in truth.ledger.contents(t).labels:
+                daughters[daughter] = Route([t], [t - 1])
+    return daughters
+
+
+def add_daughter(truth: Document, mother: int, frame: int) -> int:
+    """Say that `mother` has divided by `frame`. She ends before it, and a new label starts there with her as parent.
+
+    Select or outline the daughter with that label in `frame`, and do the same for her sister.
+
+    Parameters
+    ----------
+    mother
+        A label that is in some earlier frame, and is drawn or checked in no later one.
+    frame
+        The first frame that shows the daughter.
+
+    Returns
+    -------
+    int
+        The daughter's label. She has her mother's class.
+
+    Examples
+    --------
+    >>> truth = st.Annotation.from_labels(np.ones((3, 8, 8), int), drawn=False)
+    >>> truth.labels[2, :4] = truth.add_daughter(1, frame=2)
+    >>> truth.lineage.values.tolist()
+    [[1, 0, 0, 1], [2, 1, 2, 2]]
+    """
+    mother, t, daughter = valid_label(truth, mother), truth.frame_range(frame)[0], valid_label(truth, truth.new_label())
+    if min(truth.frames_with(mother), default=t) >= t or max(key_frames(truth, mother), default=-1) >= t:
+        raise SpacetimeError(
+            f"Label {mother} cannot be the mother: she must be in an earlier frame, and drawn or checked only there."
+        )
+    with truth.step("Divide"):
+        if truth.frames_with(mother)[-1] >= t or all(mark > t for mark in truth.ends.get(mother, [])):
+            end(truth, mother, t - 1)
+        state = truth.ledger.state
+        truth.ledger.update(
+            ends=state.get("ends", {}) | {str(daughter): [t - 1]},
+            parents=state.get("parents", {}) | {str(daughter): mother},
+        )
+        name_label(truth, daughter, truth.classes.get(mother, ""))
+    return daughter
+
+
+def _routes(truth: Document, label: int | Iterable[int] | None, start: int | None) -> dict[int, Route]:
     routes, wanted = {}, truth.used_labels() if label is None else valid_labels(truth, label)
     all_keys = {one: key_frames(truth, one) for one in wanted}
     for one, keys in all_keys.items():
@@ -87,35 +211,22 @@ def follow(
             raise SpacetimeError(f"Outline or paint label {one} in a frame first, to follow it from there.")
     if not routes:
         raise SpacetimeError("Outline or paint a label in a frame first, to follow it from there.")
-
-    def labels_at(t: int) -> np.ndarray:
-        labels = truth.ledger.read(t)
-        return labels * np.isin(labels, list(routes)) if overwrite else labels
-
-    with truth.step("Follow"):
-        _note_followed(truth, routes)
-        note_filled(truth, span)
-        followed = Follower(clip.data, labels_at, routes).follow(span, progress)
-        return sum(
-            _put_followed(truth, t, new, sure, [one for one in routes if t not in routes[one].keys], overwrite)
-            for t, new, sure in followed
-            if not checked[t]
-        )
+    return routes
 
 
-def _put_followed(
-    truth: Document, t: int, new: np.ndarray, confidence: dict[int, float], followed: list[int], overwrite: bool
-) -> bool:
+def _put_followed(truth: Document, found: Followed, routes: dict[int, Route], overwrite: bool) -> None:
+    t, new, confidence, passing = found
     frame, held = truth.ledger.read(t), truth.ledger.contents(t)
+    followed = passing[:] if passing else [label for label, route in routes.items() if t not in route.keys]
     for label in held.labels.intersection(followed) - held.confidence.keys():  # imported or accepted
-        if confidence.get(label, 0) < _OVERRULES or overlap(frame == label, new == label) > _AGREES:
+        if passing or confidence.get(label, 0) < _OVERRULES or overlap(frame == label, new == label) > _AGREES:
             followed.remove(label)
             confidence.pop(label, None)
             new[new == label] = 0
     frame[np.isin(frame, followed)] = 0
     np.copyto(frame, new, "unsafe", (new > 0) & (overwrite | (frame == 0)))
     kept = {label: value for label, value in held.confidence.items() if label not in followed}
-    return truth.ledger.write(t, frame, held.drawn, kept | confidence)
+    truth.ledger.write(t, frame, held.drawn, kept | confidence)
 
 
 def _drawings(truth: Document) -> dict[int, int]:
@@ -129,10 +240,12 @@ def _drawings(truth: Document) -> dict[int, int]:
     return sums
 
 
-def _note_followed(truth: Document, labels: Iterable[int], by_follow: bool = True) -> None:
+def _note_followed(truth: Document, labels: Iterable[int], by_follow: bool = True, finished: bool = True) -> None:
+    """Keep a checksum of the drawings that `labels` were followed from. Until it is `finished`, one that fits none."""
     notes, wanted = dict(truth.ledger.state.get("followed", {})), set(labels)
     if by_follow:
-        truth.ledger.update(followed=notes | {str(k): value for k, value in _drawings(truth).items() if k in wanted})
+        sums = _drawings(truth)
+        truth.ledger.update(followed=notes | {str(label): sums[label] if finished else -1 for label in wanted & sums.keys()})
     elif not wanted.isdisjoint(map(int, notes)):
         truth.ledger.update(followed={key: value for key, value in notes.items() if int(key) not in wanted})
 

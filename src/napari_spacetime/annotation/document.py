@@ -177,7 +177,7 @@ class Document(Result):
         return sorted(set().union(*(self.ledger.contents(t).labels for t in range(self.shape[0]))))
 
     def new_label(self) -> int:
-        """A label that no voxel, name or stroke has.
+        """A label that no voxel, name, end, parent or stroke has.
 
         Returns
         -------
@@ -190,7 +190,8 @@ class Document(Result):
         >>> truth.new_label()
         6
         """
-        return max([0, *self.used_labels(), *self.classes, *(stroke.label for stroke in self.strokes)]) + 1
+        marked = (*self.classes, *self.ends, *map(int, self.ledger.state.get("parents", {})))
+        return max([0, *self.used_labels(), *marked, *(stroke.label for stroke in self.strokes)]) + 1
 
     def frames_with(self, label: int, *, drawn: bool = False) -> list[int]:
         """The frames that hold `label`; with `drawn`, only those in which it was placed directly.

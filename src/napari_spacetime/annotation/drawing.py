@@ -1,5 +1,6 @@
 """The tools that draw a thing in one frame."""
 
+import os
 from typing import Any
 
 import numpy as np
@@ -8,14 +9,14 @@ from scipy import ndimage as ndi
 
 from napari_spacetime.annotation.document import Document
 from napari_spacetime.annotation.editing import key_frames, mask_reader, matching_clip, put_mask, valid_label
-from napari_spacetime.annotation.following.footage import levels_of, moments
-from napari_spacetime.annotation.following.model import load_model
-from napari_spacetime.annotation.following.prompts import Prompt, selected
+from napari_spacetime.annotation.following.prompts import Prompt
 from napari_spacetime.annotation.following.sweeps import Follower, Route
+from napari_spacetime.annotation.sam import load_method
+from napari_spacetime.annotation.selecting import meant
 from napari_spacetime.annotation.shapes import corrected, redrawn
 from napari_spacetime.annotation.strokes import as_points, outline_mask
 from napari_spacetime.core.box import Box
-from napari_spacetime.core.clip import read_frames
+from napari_spacetime.core.clip import as_clip, read_frames
 from napari_spacetime.core.progress import Progress, silent
 from napari_spacetime.errors import SpacetimeError
 
@@ -68,6 +69,8 @@ def select(
     *,
     erase: bool = False,
     overwrite: bool = False,
+    method: str = "builtin",
+    model: str | os.PathLike[str] | None = None,
     progress: Progress = silent,
 ) -> int:
     """Add to `label` the thing at a click or within a box, by how it looks and moves.
@@ -89,6 +92,11 @@ def select(
         Whether to cut. A box cuts away all that is in it.
     overwrite
         Whether to cover other labels.
+    method
+        "builtin", or "sam2", which needs the extra `sam`.
+    model
+        For SAM 2, a folder with `config.json` and `model.safetensors`, or a name on the Hugging Face hub. By default
+        it is facebook/sam2.1-hiera-tiny, whose 156 MB are downloaded on first use.
     progress
         Called with a stage and the share done.
 
@@ -110,6 +118,7 @@ def select(
     box = Box.around(*corners.T).grown(0, truth.shape[1:])
     if 0 in box.shape:
         raise SpacetimeError("That place lies outside the frame.")
+    sam = load_method(method, model, progress)
     with truth.step("Select"):
         progress("Selecting", 0.0)
         labels, clicked = truth.ledger.read(t), box.shape == (1, 1)
@@ -120,9 +129,10 @@ def select(
         elif clicked and held[box[:2]] != erase:
             return 0
         else:
-            moment = next(moments(clip.data, t, t, levels_of(read_frames(clip.data, t))))
             prompt = Prompt(box, held & clicked, (labels > 0) & ~held & (not overwrite), erase)
-            mask = selected(moment, prompt, load_model())
+            mask = meant(clip, t, prompt, progress)
+            if sam:
+                mask = sam.outline(np.atleast_3d(read_frames(clip.data, t)), prompt, mask)
             new = held & ~mask if erase else _with(truth, t, label, mask, adds=clicked)
         progress("Selecting", 1.0)
         return int(not np.array_equal(new, held) and put_mask(truth, t, label, new, overwrite, drawn=True))

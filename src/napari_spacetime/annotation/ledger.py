@@ -171,6 +171,10 @@ class Ledger:
         """A copy of frame `t`."""
         return decode(self._row(t)[2], self.shape[1:], self.dtype)
 
+    def checksum(self, t: int) -> int:
+        """A number that changes with the pixels of frame `t`."""
+        return zlib.crc32(self._row(t)[2] or b"")
+
     def write(
         self, t: int, frame: np.ndarray, drawn: Iterable[int] | None, confidence: Mapping[int, float] | None = None
     ) -> bool:

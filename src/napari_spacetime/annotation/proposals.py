@@ -11,6 +11,7 @@ from napari_spacetime.core.lazy import LazyVolume, Volume, fetch
 from napari_spacetime.core.regrid import Regridding
 from napari_spacetime.core.result import Result
 from napari_spacetime.errors import SpacetimeError
+from napari_spacetime.tracking.given import ground_labels
 
 
 def label_volume(source: Any) -> tuple[Volume, Geometry | None]:
@@ -28,29 +29,16 @@ def label_volume(source: Any) -> tuple[Volume, Geometry | None]:
     return volume, source.geometry if isinstance(source, Result | Clip) else None
 
 
-def background_of(result: Any) -> list[int]:
-    """The labels of a grouping's regions in which nothing happens. Other results have none."""
-    return result.regions.query("not alive")["label"].tolist() if getattr(result, "kind", None) == "grouping" else []
-
-
 def without_background(volume: Volume, result: Any) -> Volume:
     """The labels of `result`, perhaps as the user has painted them since, with 0 for its background."""
-    if not (background := background_of(result)):
+    if not (background := ground_labels(result)):
         return volume
     return LazyVolume(partial(_read_without, volume, background), volume.shape, volume.dtype)
 
 
-def _read_without(volume: Volume, background: list[int], start: int, stop: int) -> np.ndarray:
+def _read_without(volume: Volume, background: tuple[int, ...], start: int, stop: int) -> np.ndarray:
     labels = fetch(volume, slice(start, stop))
     return labels * ~np.isin(labels, background)
-
-
-def parents_in(result: Any) -> dict[int, int]:
-    """The mother of each label that has one in the `lineage` of a result, if it has that."""
-    if (lineage := getattr(result, "lineage", None)) is None:
-        return {}
-    daughters = lineage[lineage["parent"] > 0]
-    return dict(zip(daughters["label"].tolist(), daughters["parent"].tolist(), strict=True))
 
 
 def frame_reader(

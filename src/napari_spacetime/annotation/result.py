@@ -15,13 +15,14 @@ from napari_spacetime.annotation import carrying, drawing, recovery, relabelling
 from napari_spacetime.annotation.document import Document
 from napari_spacetime.annotation.editing import runs_of
 from napari_spacetime.annotation.ledger import Ledger, decode
-from napari_spacetime.annotation.proposals import frame_reader, label_volume, parents_in, without_background
+from napari_spacetime.annotation.proposals import frame_reader, label_volume, without_background
 from napari_spacetime.annotation.strokes import Stroke
 from napari_spacetime.core.clip import Clip, Geometry, as_clip
 from napari_spacetime.core.lazy import LazyVolume, fetch
 from napari_spacetime.core.progress import Progress, silent
 from napari_spacetime.core.result import Array, Record
 from napari_spacetime.errors import SpacetimeError
+from napari_spacetime.tracking.given import parents_in
 
 _CONFIDENCE = TypeAdapter(dict[int, float])
 _NOTES: dict[str, TypeAdapter[Any]] = {
@@ -43,7 +44,8 @@ def _read_snapshot(
 class Annotation(Document):
     """Ground truth for a clip. Start one with `empty` or `from_labels`.
 
-    Each tool is one undo step, changes nothing if it fails or is cancelled, and returns how many frames it changed.
+    Each tool is one undo step, changes nothing if it fails, and returns how many frames it changed. Only `follow`
+    keeps what it has done when it is cancelled.
     `frames` is one frame, a (start, stop) or None for all. A label covers only the background unless `overwrite` is
     set. Tools that fill many frames skip the checked ones.
 
@@ -68,6 +70,7 @@ class Annotation(Document):
     can_follow = carrying.can_follow
     to_follow = carrying.to_follow
     end = carrying.end
+    add_daughter = carrying.add_daughter
     copy = carrying.copy
     interpolate = carrying.interpolate
     name_label = relabelling.name_label

@@ -1,6 +1,7 @@
 """The frames round the one that is being labelled, and how the camera moved between them."""
 
 from collections.abc import Iterator
+from copy import copy
 from itertools import islice
 
 import numpy as np
@@ -46,16 +47,16 @@ class Frame:
         self.t, self.shape = t, pixels.shape[:2]
         self.camera = np.eye(3)
         """The map from this frame's pixels to where the same scenery is in the first frame of the sweep."""
-        self._pixels, self._levels = pixels.reshape(*self.shape, -1), levels
+        self.pixels, self._levels = pixels.reshape(*self.shape, -1), levels
         self._halvings: dict[int, np.ndarray] = {}
 
     def _halving(self, count: int) -> np.ndarray:
         if count not in self._halvings:
-            if count > 1 or (count and (0 in self._halvings or self._pixels.itemsize > 2)):
+            if count > 1 or (count and (0 in self._halvings or self.pixels.itemsize > 2)):
                 picture = _halved(self._halving(count - 1)) / 4
             else:  # a large thing in a large frame never needs the full size as floats
                 offset, spread = self._levels
-                values = _halved(self._pixels) / 4 if count else self._pixels
+                values = _halved(self.pixels) / 4 if count else self.pixels
                 exact = np.float64 if values.itemsize > 2 and not count else np.float32
                 picture = (np.subtract(values, offset, dtype=exact) / exact(spread)).astype(np.float32, copy=False)
                 if picture.shape[2] == 3:
@@ -120,6 +121,13 @@ class Moment:
         self.earlier, self.later = (
             [held[far] for far in (side if side[0] != t else other)] for side, other in (sides, sides[::-1])
         )
+
+    def turned(self) -> "Moment":
+        """The same frame in a sweep that goes the other way."""
+        other = copy(self)
+        other.preceding, other.following = self.following, self.preceding
+        other.earlier, other.later = self.later, self.earlier
+        return other
 
 
 def moments(video: Volume, first: int, last: int, levels: tuple[float, float]) -> Iterator[Moment]:

@@ -68,12 +68,13 @@ def candidates(moment: Moment, prompt: Prompt, model: Model) -> list[Selection]:
     return [_judge(moment, window, prompt, model, _NARROWEST * 2**i) for i, window in enumerate(windows) if window]
 
 
-def selected(moment: Moment, prompt: Prompt, model: Model) -> np.ndarray:
-    """The (y, x) mask that a prompt most likely means. It has at least the pixel that was clicked."""
-    mask = max(candidates(moment, prompt, model), key=lambda one: one.confidence).mask(moment.frame.shape)
+def selected(moment: Moment, prompt: Prompt, model: Model) -> tuple[np.ndarray, float]:
+    """The (y, x) mask that a prompt most likely means, with at least the pixel that was clicked, and the confidence."""
+    best = max(candidates(moment, prompt, model), key=lambda one: one.confidence)
+    mask = best.mask(moment.frame.shape)
     if prompt.box.shape == (1, 1):
         mask[prompt.box.slices] = True
-    return mask & prompt.held if prompt.cut else mask
+    return mask & prompt.held if prompt.cut else mask, best.confidence
 
 
 def _judge(moment: Moment, window: SearchWindow, prompt: Prompt, model: Model, pixels_wide: float) -> Selection:

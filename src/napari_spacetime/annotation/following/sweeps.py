@@ -1,19 +1,19 @@
 """Sweeping forwards and backwards through a clip with all labels at once, and reconciling the two."""
 
 import bisect
-import zlib
+import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from napari_spacetime.annotation.following.footage import Frame, Moment, levels_of, moments
 from napari_spacetime.annotation.following.model import Model, load_model
+from napari_spacetime.annotation.following.sightings import ALIKE, Detection, Leg, Shelf, Sighting, agreed
 from napari_spacetime.annotation.following.track import SHOWN, Prediction, Track
-from napari_spacetime.annotation.following.windows import SearchWindow
 from napari_spacetime.annotation.shapes import Morph, overlap, things
 from napari_spacetime.core.box import Box
 from napari_spacetime.core.clip import read_frames
@@ -21,8 +21,6 @@ from napari_spacetime.core.lazy import Volume
 from napari_spacetime.core.progress import Progress
 from napari_spacetime.core.progress import span as part_of
 
-_ALIKE = 0.3
-"""Two masks that overlap less than this are of different things."""
 _LEAST_KEPT = 0.3
 """A track that keeps less than this share of its pixels from the other tracks was on one of their things."""
 _TEACHERS = 3
@@ -60,32 +58,21 @@ class Route:
         return legs
 
 
-class _Detection(NamedTuple):
-    """One thing in one frame. A sweep keeps these until the other is done, so the chances are compressed."""
+class Followed(NamedTuple):
+    """The followed labels in one frame."""
 
-    window: SearchWindow
-    chances: bytes
-    confidence: float
-
-    def chance(self, box: Box) -> np.ndarray:
-        cells = np.frombuffer(zlib.decompress(self.chances), np.uint8).reshape(self.window.shape)
-        own, out = self.window.box((box.bottom, box.right)), np.zeros(box.shape, np.float32)
-        out[own.within(box)] = self.window.spread(cells * np.float32(1 / 32), own)
-        return out
+    t: int
+    labels: np.ndarray
+    confidence: dict[int, float]
+    """For each label that was found or lost."""
+    passing: list[int] | None
+    """While a sweep is under way, the labels that it speaks of. None in the last word on the frame."""
 
 
-class _Leg:
-    """One label on its way from a key."""
-
-    def __init__(self, key: int, end: int, tracks: list[Track]) -> None:
-        self.key, self.end, self.tracks = key, end, tracks
-        self.detections: dict[int, list[_Detection]] = {}
-        self.doubt = {key: 0.0}
-        """For each frame, the sum of what the confidence has fallen short of 1 since the key."""
-        self.losses: set[int] = set()
-        """The frames in which a thing was lost."""
-        self.arrival = 1.0
-        """Its overlap with the drawn mask, if it ends on another key."""
+class _Claim(NamedTuple):
+    label: int
+    track: Track
+    prediction: Prediction | None
 
 
 class Follower:
@@ -107,73 +94,119 @@ class Follower:
         self._model: Model = load_model()
         self._key_frames: dict[int, Frame] = {}
         self._morphs: dict[tuple[int, int], Morph | None] = {}
+        self._legs: dict[int, dict[int, list[Leg]]] = {1: defaultdict(list), -1: defaultdict(list)}
+        """For each way and label, the legs that have been started, in the order of the sweep."""
+        self._way = 1
+        self._revised: list[tuple[int, dict[int, Sighting]]] = []
+        """Earlier frames of which a step has changed the sightings."""
         self._levels = levels_of(read_frames(video, min(route.keys[0] for route in routes.values())))
 
-    def follow(self, span: range, progress: Progress) -> Iterator[tuple[int, np.ndarray, dict[int, float]]]:
-        """Yield each frame of `span`, the followed labels in it, and the confidence in each that was found or lost."""
-        plans = [{label: route.legs(span, way) for label, route in self._routes.items()} for way in (1, -1)]
-        work = [sum(abs(end - key) for legs in plan.values() for key, end in legs.items()) for plan in plans]
+    def follow(self, span: range, progress: Progress) -> Iterator[Followed]:
+        """Yield the frames of `span` as each sweep passes them, and at the end all of them, reconciled."""
+        plans = {way: {label: route.legs(span, way) for label, route in self._routes.items()} for way in (1, -1)}
+        work = [sum(abs(end - key) for legs in plan.values() for key, end in legs.items()) for plan in plans.values()]
         middle = 0.95 * work[0] / max(sum(work), 1)
-        legs = self._sweep(plans[0], 1, part_of(progress, 0, middle))
-        legs += self._sweep(plans[1], -1, part_of(progress, middle, 0.95))
-        passing = defaultdict(list)
-        for label, leg in legs:
-            for t in range(min(leg.key, leg.end), max(leg.key, leg.end) + 1):
-                passing[t].append((label, leg))
-        for t in span:
-            progress("Following", 0.95 + 0.05 * (t - span.start) / len(span))
-            by_label = defaultdict(list)
-            for label, leg in passing.pop(t, ()):
-                if t not in self._routes[label].keys:
-                    by_label[label].append(leg)
-            yield t, *self._reconcile(t, by_label)
+        with tempfile.TemporaryFile() as file:
+            shelf = Shelf(file)
+            for way, part in ((1, part_of(progress, 0, middle)), (-1, part_of(progress, middle, 0.95))):
+                for t, sightings in self._sweep(plans[way], way, part):
+                    shelf.put(way, t, sightings)
+                    if t in span and sightings:
+                        yield self._reconcile(t, shelf, list(sightings))
+            for t in span:
+                progress("Following", 0.95 + 0.05 * (t - span.start) / len(span))
+                yield self._reconcile(t, shelf)
 
-    def _sweep(self, plan: dict[int, dict[int, int]], way: int, progress: Progress) -> list[tuple[int, _Leg]]:
+    def _sweep(
+        self, plan: dict[int, dict[int, int]], way: int, progress: Progress
+    ) -> Iterator[tuple[int, dict[int, Sighting]]]:
         """Run every leg that goes one way. Stretches of the clip in which nothing is followed are not read."""
-        starts = defaultdict(list)
+        starts, self._way = defaultdict(list), way
         for label, legs in plan.items():
             for key, end in legs.items():
                 starts[key].append((label, end))
         ends = [end for legs in plan.values() for end in legs.values()]
         first, last = min(starts, key=lambda t: way * t, default=0), max(ends, key=lambda t: way * t, default=0)
-        done: list[tuple[int, _Leg]] = []
         while starts:
-            active: dict[int, _Leg] = {}
+            active: dict[int, list[Track]] = {}
+            doubts: dict[int, float] = {}
             for moment in moments(self._video, min(starts, key=lambda t: way * t), last, self._levels):
                 t = moment.frame.t
-                labels = self._labels_at(t)
-                self._step(moment, labels, active, partial(progress, "Following", (t - first) / (last - first)))
-                active = {label: leg for label, leg in active.items() if leg.end != t and leg.tracks}
+                labels, report = self._labels_at(t), partial(progress, "Following", (t - first) / (last - first))
+                sightings = self._step(moment, labels, active, report)
+                for label, sighting in list(sightings.items()):
+                    sighting.doubt = doubts[label] = doubts[label] + 1 - sighting.confidence
+                    leg = self._leg(label)
+                    if t in self._routes[label].keys:
+                        leg.arrival = overlap(
+                            sightings.pop(label).chance(Box(0, 0, *self._shape)) > 0.5, labels == label
+                        )
+                    active[label] = [track for track in active[label] if not track.given_up]
+                    if leg.end == t or not active[label]:
+                        del active[label]
+                while self._revised:
+                    yield self._revised.pop()
+                yield t, sightings
                 for label, end in starts.pop(t, ()):
-                    active[label] = self._start(moment.frame, labels, label, end)
-                    done.append((label, active[label]))
+                    report()
+                    active[label], doubts[label] = self._start(moment.frame, labels, label, end), 0.0
+                    self._legs[way][label].append(Leg(t, end, float(end not in self._routes[label].keys)))
                 if not active and min((abs(key - t) for key in starts), default=np.inf) > _WORTH_READING:
                     break
-        return done
 
-    def _start(self, frame: Frame, labels: np.ndarray, label: int, end: int) -> _Leg:
-        labelled, masks = labels > 0, things(labels == label)
-        tracks = [Track(frame, mask, labelled & ~mask, self._model) for mask in masks]
+    def _leg(self, label: int) -> Leg:
+        """The one that a label is on."""
+        return self._legs[self._way][label][-1]
+
+    def _tracks(self, frame: Frame, labels: np.ndarray, label: int) -> list[Track]:
+        return [Track(frame, mask, (labels > 0) & ~mask, self._model) for mask in things(labels == label)]
+
+    def _fixed(self, t: int, labels: np.ndarray) -> list[int]:
+        """The labels of frame `t` that keep their pixels."""
+        present = np.unique(labels[labels > 0]).tolist()
+        return [label for label in present if label not in self._routes or t in self._routes[label].keys]
+
+    def _start(self, frame: Frame, labels: np.ndarray, label: int, end: int) -> list[Track]:
+        tracks = self._tracks(frame, labels, label)
         if len(tracks) == 1:
             for t in sorted(self._routes[label].keys, key=lambda t: abs(t - end))[: _TEACHERS + 1]:
                 if t != frame.t and len(drawn := list(things(self._labels_at(t) == label))) == 1:
                     tracks[0].learn(self._key_frame(t), drawn[0])
-        leg = _Leg(frame.t, end, tracks)
-        leg.arrival = float(end not in self._routes[label].keys)
-        return leg
+        return tracks
 
-    def _step(self, moment: Moment, labels: np.ndarray, active: dict[int, _Leg], report: Callable[[], None]) -> None:
+    def _step(
+        self, moment: Moment, labels: np.ndarray, active: dict[int, list[Track]], report: Callable[[], None]
+    ) -> dict[int, Sighting]:
         """Advance every track by a frame. A pixel goes to the track that is surest of it, unless it is labelled."""
-        t = moment.frame.t
-        claims: list[tuple[int, _Leg, Track, Prediction | None]] = []
-        fixed = [
-            label
-            for label in np.unique(labels[labels > 0]).tolist()
-            if label not in self._routes or t in self._routes[label].keys
-        ]
+        fixed = self._fixed(moment.frame.t, labels)
+        claims, owner = self._compete(moment, active, report)
+        sightings = {label: Sighting([]) for label in active}
+        for i, (label, track, prediction) in enumerate(claims):
+            others, was_held = None, not track.missed
+            if prediction is not None:
+                window = prediction.window
+                box = window.box(self._shape)
+                held, won = labels[box.slices], owner[box.slices]
+                taken, claimed = (won >= 0) & (won != i), (prediction.chance > 0.5).sum() * window.step**2
+                if (won == i).sum() < _LEAST_KEPT * claimed and taken.any():
+                    prediction = None
+                else:
+                    taken |= (held != label) & np.isin(held, fixed)
+                    others = window.read(taken, box) if taken.any() else None
+            if track.advance(moment.frame, prediction, others) and prediction and prediction.confidence >= SHOWN:
+                sightings[label].detections.append(Detection.of(window, prediction.chance, prediction.confidence))
+            elif was_held:
+                sightings[label].lost = True
+        return sightings
+
+    def _compete(
+        self, moment: Moment, active: dict[int, list[Track]], report: Callable[[], None]
+    ) -> tuple[list[_Claim], np.ndarray]:
+        """What each track claims, and for each pixel the index of the claim that wins it, or -1."""
+        claims: list[_Claim] = []
         best, owner = np.full(self._shape, 0.5, np.float32), np.full(self._shape, -1, np.int32)
-        for label, leg in active.items():
-            for track in leg.tracks:
+        for label, tracks in active.items():
+            for track in tracks:
                 report()
                 prediction = track.judge(moment)
                 if prediction is not None and track.accepts(prediction):
@@ -186,35 +219,8 @@ class Follower:
                     prediction.cues = {}  # hundreds of things' cues would fill the memory
                 else:
                     prediction = None
-                claims.append((label, leg, track, prediction))
-        for i, (label, leg, track, prediction) in enumerate(claims):
-            others, was_held = None, not track.missed
-            if prediction is not None:
-                box = prediction.window.box(self._shape)
-                held, won = labels[box.slices], owner[box.slices]
-                taken = (won >= 0) & (won != i)
-                if (won == i).sum() < _LEAST_KEPT * (
-                    prediction.chance > 0.5
-                ).sum() * prediction.window.step**2 and taken.any():
-                    prediction = None
-                else:
-                    taken |= (held != label) & np.isin(held, fixed)
-                    others = prediction.window.read(taken, box) if taken.any() else None
-            if (
-                track.advance(moment.frame, prediction, others)
-                and prediction is not None
-                and prediction.confidence >= SHOWN
-            ):
-                chances = zlib.compress(np.rint(32 * prediction.chance).astype(np.uint8).tobytes(), 1)
-                leg.detections.setdefault(t, []).append(_Detection(prediction.window, chances, prediction.confidence))
-            elif was_held:
-                leg.losses.add(t)
-        whole = Box(0, 0, *self._shape)
-        for label, leg in active.items():
-            leg.tracks = [track for track in leg.tracks if not track.given_up]
-            leg.doubt[t] = next(reversed(leg.doubt.values())) + 1 - _confidence(leg.detections.get(t, []))
-            if t in self._routes[label].keys:
-                leg.arrival = overlap(_chance(leg.detections.get(t, []), whole) > 0.5, labels == label)
+                claims.append(_Claim(label, track, prediction))
+        return claims, owner
 
     def _key_frame(self, t: int) -> Frame:
         if t not in self._key_frames:
@@ -223,57 +229,41 @@ class Follower:
             self._key_frames[t] = Frame(t, read_frames(self._video, t), self._levels)
         return self._key_frames[t]
 
-    def _reconcile(self, t: int, legs: dict[int, list[_Leg]]) -> tuple[np.ndarray, dict[int, float]]:
-        """The labels of a frame from the one or two legs of each that pass it, and the confidence in each."""
+    def _leg_through(self, way: int, label: int, t: int) -> Leg | None:
+        legs = self._legs[way][label]
+        started = bisect.bisect_left(legs, way * t, key=lambda leg: way * leg.key)
+        return legs[started - 1] if started and way * t <= way * legs[started - 1].end else None
+
+    def _reconcile(self, t: int, shelf: Shelf, passing: list[int] | None = None) -> Followed:
+        """The labels of a frame, from the one or two legs of each that have passed it."""
         best, labels, confidence = np.full(self._shape, 0.5, np.float32), np.zeros(self._shape, np.uint32), {}
-        for label, passing in legs.items():
-            seeing = [leg for leg in passing if t in leg.detections]
-            if any(t in leg.losses for leg in passing) and not seeing:
-                confidence[label] = 0.0
-            if not seeing and not self._stands(label, passing):
+        sweeps = {way: shelf.get(way, t) for way in self._legs}
+        for label in self._routes if passing is None else passing:
+            if t in self._routes[label].keys:
                 continue
-            box, chance, confidence[label] = self._agreed(t, label, passing, seeing)
+            legs = {way: leg for way in sweeps if (leg := self._leg_through(way, label, t))}
+            sighted = [(leg, sweeps[way][label]) for way, leg in legs.items() if label in sweeps[way]]
+            if passing is None and (morph := self._stands(label, list(legs.values()))):
+                box, confidence[label] = Box(0, 0, *self._shape), _STANDING_CONFIDENCE
+                chance = np.float32(0.75) * morph.at((t - legs[1].key) / (legs[-1].key - legs[1].key))
+            elif seen := [(leg, sighting) for leg, sighting in sighted if sighting.detections]:
+                box, chance, confidence[label] = agreed(seen, len(legs), self._shape)
+            else:
+                if any(sighting.lost for _, sighting in sighted):
+                    confidence[label] = 0.0
+                continue
             labels[box.slices][chance > best[box.slices]] = label
             np.maximum(best[box.slices], chance, out=best[box.slices])
-        return labels, confidence
+        return Followed(t, labels, confidence, passing)
 
-    def _stands(self, label: int, legs: list[_Leg]) -> Morph | None:
+    def _stands(self, label: int, legs: list[Leg]) -> Morph | None:
         """The shapes between two keys, if they mark a place that things pass through, such as a stream.
 
         That is so if they lie in one place, and yet from both of them something was followed away.
         """
-        if len(legs) < 2 or max(leg.arrival for leg in legs) >= _ALIKE:
+        if len(legs) < 2 or max(leg.arrival for leg in legs) >= ALIKE:
             return None
         if (place := (label, legs[0].key)) not in self._morphs:
             masks = [self._labels_at(leg.key) == label for leg in legs]
-            self._morphs[place] = Morph(*masks) if overlap(*masks) > 2 * _ALIKE else None
+            self._morphs[place] = Morph(*masks) if overlap(*masks) > 2 * ALIKE else None
         return self._morphs[place]
-
-    def _agreed(self, t: int, label: int, legs: list[_Leg], seeing: list[_Leg]) -> tuple[Box, np.ndarray, float]:
-        """A box, the label's chances in it, and the confidence in them."""
-        if morph := self._stands(label, legs):
-            mask = morph.at((t - legs[0].key) / (legs[1].key - legs[0].key))
-            return Box(0, 0, *self._shape), np.float32(0.75) * mask, _STANDING_CONFIDENCE
-        boxes = [one.window.box(self._shape) for leg in seeing for one in leg.detections[t]]
-        box = reduce(Box.join, boxes)
-        chances = [_chance(leg.detections[t], box) for leg in seeing]
-        sure = [_confidence(leg.detections[t]) for leg in seeing]
-        if len(seeing) == 1:
-            return box, chances[0], sure[0] * (1 if len(legs) == 1 else 0.5 + 0.5 * seeing[0].arrival)
-        # A sweep counts for more the less doubt it has gathered, and the better it arrives at the other key.
-        weights = np.array(
-            [(leg.arrival + 0.1) * own / (leg.doubt[t] + 0.3) for leg, own in zip(seeing, sure, strict=True)]
-        )
-        agreement, share = overlap(*(chance > 0.5 for chance in chances)), weights[1] / weights.sum()
-        share = float(share if agreement > _ALIKE else share > 0.5)
-        confidence = sure[0] + share * (sure[1] - sure[0])
-        trust = max(agreement, 2 * abs(weights[1] / weights.sum() - 0.5))
-        return box, chances[0] + share * (chances[1] - chances[0]), confidence * (0.5 + 0.5 * trust)
-
-
-def _chance(detections: list[_Detection], box: Box) -> np.ndarray:
-    return reduce(np.maximum, (one.chance(box) for one in detections), np.zeros(box.shape, np.float32))
-
-
-def _confidence(detections: list[_Detection]) -> float:
-    return min((one.confidence for one in detections), default=0.0)

@@ -14,6 +14,7 @@ from napari_spacetime.core.clip import Geometry
 from napari_spacetime.core.lazy import Volume
 from napari_spacetime.core.progress import Progress, silent
 from napari_spacetime.io.atomic import replacing_file
+from napari_spacetime.io.exports.earlier import spare_other_files
 from napari_spacetime.io.exports.folders import export_folder
 from napari_spacetime.io.exports.frames import check_labels, each_frame
 from napari_spacetime.io.exports.pictures import Pictures
@@ -111,6 +112,7 @@ def export_coco(
     [0, 0, 3, 2]
     """
     check_labels(labels)
+    spare_other_files(path, geometry)
     pictures, beside = Pictures(geometry, labels.shape, clip), Path(path).with_name(f"{Path(path).stem}_frames")
     own = bool(pictures.files) and all(map(pictures.is_as_stored, range(labels.shape[0])))
     with (

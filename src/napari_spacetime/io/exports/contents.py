@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from napari_spacetime.annotation.proposals import background_of, without_background
+from napari_spacetime.annotation.proposals import without_background
 from napari_spacetime.core.lazy import LazyVolume, Volume, fetch
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.registry import KINDS, load_code
+from napari_spacetime.tracking.given import ground_labels
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -54,15 +55,12 @@ def of_energy(energy: Any) -> Exportable:
 
 
 def of_grouping(grouping: Any) -> Exportable:
-    """The regions, named by their kind. Only the TIFF, which is `grouping.labels`, holds the background."""
-    regions, background = grouping.regions, background_of(grouping)
+    """The regions, named by their kind. Only the label images, TIFF and PNG, number the background."""
+    regions, background = grouping.regions, ground_labels(grouping)
     names = dict(zip(regions["label"].tolist(), map(str, regions["kind"]), strict=True))
-    return Exportable(
-        without_background(grouping.labels, grouping),
-        table=lambda: regions,
-        names={label: name for label, name in names.items() if label not in background},
-        others={"tiff": lambda: Exportable(grouping.labels, names=names)},
-    )
+    names = {label: name for label, name in names.items() if label not in background}
+    images = dict.fromkeys(("tiff", "png"), lambda: Exportable(grouping.labels, names=names))
+    return Exportable(without_background(grouping.labels, grouping), table=lambda: regions, names=names, others=images)
 
 
 def of_discovery(found: Any) -> Exportable:

@@ -1,15 +1,18 @@
-"""The controls that say how the ground-truth tools work: on which frames, from which proposals, covering what."""
+"""The controls that say how the ground-truth tools work: by which method, on which frames, covering what."""
 
-from napari.components import ViewerModel
+from typing import Any
+
 from napari.layers import Labels, Layer
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QCheckBox, QComboBox, QSpinBox
 
 from napari_spacetime.actions.layers import tag_of
+from napari_spacetime.annotation import sam
 from napari_spacetime.errors import SpacetimeError
-from napari_spacetime.widgets.common import LayerChooser, row, tooltip
+from napari_spacetime.widgets.common import LayerChooser, Panel, dialogs, row, tooltip
 
 ALL, THIS, RANGE = SCOPES = ("all frames", "this frame", "a range")
+BUILT_IN, SAM, SAM_FOLDER = METHODS = ("built in", "SAM 2", "SAM 2 from a folder")
 
 
 def _is_proposals(layer: Layer) -> bool:
@@ -22,8 +25,18 @@ def _is_proposals(layer: Layer) -> bool:
 class Choices:
     """Makes the controls, for the page to place, and reads them."""
 
-    def __init__(self, viewer: ViewerModel) -> None:
-        self.proposals = LayerChooser(viewer, _is_proposals, "no regions or objects", follow=True)
+    def __init__(self, panel: Panel) -> None:
+        self._panel = panel
+        self.model: dict[str, Any] = {}
+        """The keywords that give `select` and `follow` the chosen method."""
+        self.method = QComboBox()
+        self.method.addItems(METHODS)
+        self.method.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.method.setToolTip(tooltip("What Select and Follow use. SAM 2 is more accurate, and slower without a GPU."))
+        self.method.activated.connect(lambda _: self._choose_method())
+        self.divisions = QCheckBox("Cells divide")
+        self.divisions.setToolTip(tooltip("Let Follow look for divisions, and give daughters new labels and a parent."))
+        self.proposals = LayerChooser(panel.viewer, _is_proposals, "no regions or objects", follow=True)
         self.proposals.setToolTip(tooltip("The regions, objects, movers or labels that Accept and Split take from."))
         self.scope = QComboBox()
         self.scope.addItems(SCOPES)
@@ -40,6 +53,24 @@ class Choices:
         self.appearance = QCheckBox("Use appearance")
         self.appearance.setChecked(True)
         self.appearance.setToolTip(tooltip("Let colour and contrast count in labelling by example, beside behaviour."))
+
+    def _choose_method(self) -> None:
+        self.model = self._panel.guarded(self._ask_for_model) or {}
+        if not self.model:
+            self.method.setCurrentText(BUILT_IN)
+
+    def _ask_for_model(self) -> dict[str, Any]:
+        """Nothing is downloaded without a yes."""
+        self._panel.message.say("")
+        if self.method.currentText() == BUILT_IN:
+            return {}
+        sam.require()
+        if self.method.currentText() == SAM_FOLDER:
+            folder = self._panel.ask_path("The folder with config.json and model.safetensors", mode="folder")
+            return {"method": "sam2", "model": folder} if folder else {}
+        text = f"SAM 2 is downloaded once, at its first use: {sam.MODEL}, {sam.DOWNLOAD_MB} MB from huggingface.co."
+        agreed = sam.is_stored() or dialogs.ask(self._panel.native, "SAM 2", text, "Download")
+        return {"method": "sam2"} if agreed else {}
 
     @property
     def proposals_layer(self) -> Layer:

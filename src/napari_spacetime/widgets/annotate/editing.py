@@ -14,6 +14,7 @@ from napari_spacetime.core.progress import Progress
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.registry import load_code
 from napari_spacetime.widgets.annotate.choices import Choices
+from napari_spacetime.widgets.annotate.playhead import Playhead
 from napari_spacetime.widgets.annotate.strip import DOUBTFUL
 from napari_spacetime.widgets.annotate.toolbox import Gesture, Toolbox
 from napari_spacetime.widgets.common import Panel
@@ -23,13 +24,11 @@ if TYPE_CHECKING:
 
 _EXAMPLES = "Examples (*.json)"
 _COVERED = "To take pixels from another label, tick Cover other labels."
-_NEARBY = 5
-"""The review passes over this many frames on either side of one that it has shown, since they share its fault."""
 _KEPT = "Frames that are checked, or in which the label was drawn, stay as they are."
 
 
 @cache
-def _warm_up(module: str) -> None:
+def warm_up(module: str) -> None:
     """Load a tool's libraries and kernels in the background, while the user is still drawing."""
     threading.Thread(target=lambda: load_code(f"annotation.{module}:warm_up")(), name="spacetime imports").start()
 
@@ -37,8 +36,8 @@ def _warm_up(module: str) -> None:
 class Gestures:
     """Turns gestures and the page's choices into calls of the annotation's tools."""
 
-    def __init__(self, panel: Panel, tools: Toolbox, choices: Choices) -> None:
-        self._panel, self._tools, self._choices = panel, tools, choices
+    def __init__(self, panel: Panel, tools: Toolbox, choices: Choices, playhead: Playhead) -> None:
+        self._panel, self._tools, self._choices, self._playhead = panel, tools, choices, playhead
         self._reviewed: dict[Any, set[tuple[int, int]]] = {}
         """For the annotation under review, each (frame, label) that has been shown since the last Follow."""
 
@@ -92,7 +91,7 @@ class Gestures:
     def outline(self, gesture: Gesture) -> None:
         """Drag round a thing to add it to the current label in this frame. Shift cuts out; Ctrl starts a new label."""
         if len(gesture.points) > 3:
-            _warm_up("drawing")
+            warm_up("drawing")
             if gesture.control:
                 self.new_label()
             options = {"erase": gesture.shift, "overwrite": self._choices.overwrite.isChecked()}
@@ -108,9 +107,23 @@ class Gestures:
             self.new_label()
         points = gesture.points[[0, -1] if gesture.dragged else [0]]
         hint = "Click on the label to cut it." if gesture.shift else f"That place is labelled already. {_COVERED}"
-        self._fill(
-            "Select", self._truth.select, self._clip, gesture.frame, points, self._label, erase=gesture.shift, hint=hint
-        )
+        options = {"erase": gesture.shift, "hint": hint, **self._choices.model}
+        self._fill("Select", self._truth.select, self._clip, gesture.frame, points, self._label, **options)
+
+    def daughter(self, gesture: Gesture) -> None:
+        """In the first frame after the current label has divided, click or box each of her daughters."""
+        truth, clip, mother, model = self._truth, self._clip, self._label, self._choices.model
+        points = gesture.points[[0, -1] if gesture.dragged else [0]]
+
+        def job(progress: Progress) -> int:
+            with truth.step("Divide"):
+                label = truth.add_daughter(mother, gesture.frame)
+                if not truth.select(clip, gesture.frame, points, label, progress=progress, **model):
+                    raise SpacetimeError("Another label covers that place; delete it there first.")
+            return label
+
+        text = "Label {} is a daughter of " + f"{mother}. Follow (W) carries the daughters on."
+        self._panel.runner.start(job, lambda label: self._panel.message.say(text.format(label)), "Select")
 
     def accept(self, gesture: Gesture) -> None:
         """Click a region or an object among the proposals to add it to the current label."""
@@ -125,7 +138,7 @@ class Gestures:
         tool = self._tools.chosen
         annotate.show_strokes(self._panel.viewer, self._tools.layer)
         self._tools.choose(tool)  # a new layer is selected for a moment, which takes the mouse away
-        _warm_up("examples")
+        warm_up("examples")
 
     def merge(self, gesture: Gesture) -> None:
         """Click a label to merge it into the current one."""
@@ -145,25 +158,30 @@ class Gestures:
     def follow(self, every: bool = False) -> None:
         """Track the current label through the clip, with all that were drawn or corrected since they were followed."""
         truth, clip, label, frames = self._truth, self._clip, self._label, self._choices.frames()
-        start, overwrite = self._tools.frame, self._choices.overwrite.isChecked()
+        choices, start, born = self._choices, self._tools.frame, truth.lineage["parent"].astype(bool).sum()
+        options = {"overwrite": choices.overwrite.isChecked(), "divisions": choices.divisions.isChecked()}
+        options |= {"on_frame": self._playhead.reach, **choices.model}
 
         def job(progress: Progress) -> int:
             labels = {*truth.to_follow(), *[label] * truth.can_follow(label, start)} or {label}
             return truth.follow(
-                clip, None if every else sorted(labels), frames, start=start, overwrite=overwrite, progress=progress
+                clip, None if every else sorted(labels), frames, start=start, progress=progress, **options
             )
 
         def done(changed: int) -> None:
+            self._playhead.go_home()
             self._reviewed = {}
-            doubtful = int((truth.confidence() < DOUBTFUL).sum())
             if not changed:
                 self._panel.message.warn(f"Follow changed nothing. {_KEPT}")
                 return
             text = f"Follow changed {changed} frame{'s' * (changed > 1)}."
-            self._panel.message.say(
-                text + f" It is unsure of {doubtful}; U goes to the least certain." * bool(doubtful)
-            )
+            if (divisions := (truth.lineage["parent"].astype(bool).sum() - born) // 2) > 0:
+                text += f" It found {divisions} division{'s' * (divisions > 1)}."
+            if doubtful := int((truth.confidence() < DOUBTFUL).sum()):
+                text += f" It is unsure of {doubtful} frame{'s' * (doubtful > 1)}; U goes to the least certain."
+            self._panel.message.say(text)
 
+        self._playhead.start(self._tools.layer)
         self._panel.runner.start(job, done, "Follow")
 
     def follow_all(self) -> None:
@@ -183,16 +201,17 @@ class Gestures:
         self._panel.runner.start(lambda progress: truth.end(label, frame, progress=progress), done, "Ending")
 
     def least_certain(self) -> None:
-        """Go to the frame and label that Follow is least sure of; again, to the next. Checked frames are skipped."""
+        """Go to the frame and label where a correction would gain most; again, to the next, elsewhere in the clip."""
         truth = self._truth
         self._reviewed = {truth: self._reviewed.get(truth, set())}
-        shown, ranked = self._reviewed[truth], truth.least_certain()
+        shown = self._reviewed[truth]
+        if not (ranked := truth.least_certain(1, seen=shown)):
+            shown.clear()
+            ranked = truth.least_certain(1)
         if not ranked:
             raise SpacetimeError("No unchecked frame has a followed label; Follow (W) first.")
-        if shown.issuperset(ranked):
-            shown.clear()
-        frame, label = next(pair for pair in ranked if pair not in shown)
-        shown.update((t, label) for t in range(frame - _NEARBY, frame + _NEARBY + 1))
+        frame, label = ranked[0]
+        shown.add((frame, label))
         self._tools.layer.selected_label = label
         go_to_frame(self._panel.viewer, self._tools.layer, frame)
         sure = truth.confidence(label)[frame]

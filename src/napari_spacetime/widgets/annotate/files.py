@@ -124,7 +124,7 @@ class Starter:
     def _show(self, source: LayerSource | None, annotation: "Annotation") -> None:
         annotate.add_annotation(self._panel.viewer, annotation, source)
         self._panel.message.say(
-            "Select (G) or outline (O) a thing and follow it (W), accept a region (A), or draw example strokes (S)."
+            "Select (G) or outline (O) each thing, with Ctrl held for a new label. Then follow them (W)."
         )
 
     def _start(self, from_proposals: bool) -> None:

@@ -16,21 +16,22 @@ from napari_spacetime.actions import annotate
 from napari_spacetime.actions.navigation import current_frame, go_to_frame
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.widgets.annotate.choices import Choices
-from napari_spacetime.widgets.annotate.editing import Gestures
+from napari_spacetime.widgets.annotate.editing import Gestures, warm_up
 from napari_spacetime.widgets.annotate.files import Starter, export_button, menu_button
+from napari_spacetime.widgets.annotate.playhead import Playhead
 from napari_spacetime.widgets.annotate.strip import FrameStrip
 from napari_spacetime.widgets.annotate.toolbox import Toolbox
-from napari_spacetime.widgets.common import LayerChooser, Panel, Table, TextLabel, row, tooltip
+from napari_spacetime.widgets.common import LayerChooser, Panel, Table, TextLabel, fold, row, tooltip
 from napari_spacetime.widgets.common.layout import column, labelled
 
 if TYPE_CHECKING:
     from napari_spacetime.annotation import Annotation
 
 
-def _heading(text: str) -> QWidget:
-    label = TextLabel(text)
-    label.setStyleSheet("font-weight: bold; padding-top: 4px")
-    return label
+def _tall(buttons: QWidget) -> QWidget:
+    """Set the steps of the usual path apart."""
+    buttons.setStyleSheet("QPushButton { font-weight: bold; padding: 8px 0 }")
+    return buttons
 
 
 class TruthPage(QWidget):
@@ -50,17 +51,20 @@ class TruthPage(QWidget):
         self._named = 0
         self.chooser = LayerChooser(viewer, lambda layer: bool(annotate.annotation_of(layer)), "none yet", follow=True)
         self.chooser.setToolTip(tooltip("The ground truth that the tools change. No run of another tool touches it."))
-        self.choices = Choices(viewer)
+        self.choices = Choices(panel)
         self.toolbox = Toolbox(panel, self.chooser, "Start ground truth first.")
         self.toolbox.prepare = self._turn_to_clip_in_view
         self.starter = Starter(panel, self.choices)
-        self.edit = Gestures(panel, self.toolbox, self.choices)
+        self.edit = Gestures(panel, self.toolbox, self.choices, Playhead(panel, self._show_arrivals))
         self._body = column(*self._label_controls(), *self._tool_controls())
         self.review = column(*self._frame_controls())
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.setSpacing(4)
         choosers = labelled({"Ground truth": self.chooser, "Proposals": self.choices.proposals})
+        self._form = choosers.layout()
+        self.choices.proposals.changed.connect(self._show_proposals)
+        self._show_proposals()
         for part in (self.starter.recovery, self.starter.section, choosers, self._body):
             layout.addWidget(part)
         self._changed.connect(self._after_change, Qt.ConnectionType.QueuedConnection)
@@ -72,6 +76,10 @@ class TruthPage(QWidget):
         panel.listen(viewer.layers.events.removed, self._on_removal)
         self.starter.look_for_unsaved()
         self._choose()
+
+    def _show_proposals(self) -> None:
+        for widget in (self.choices.proposals, self._form.labelForField(self.choices.proposals)):
+            widget.setVisible(self.choices.proposals.layer is not None)
 
     def _command(self, text: str, key: str, action: Callable[[], Any]) -> QWidget:
         return self.toolbox.command(text, key, action, action.__doc__ or "")
@@ -92,33 +100,36 @@ class TruthPage(QWidget):
         def tool(text: str, key: str, action: Any, **manner: bool) -> QWidget:
             return self.toolbox.tool(text, key, action, action.__doc__, **manner)
 
-        entries = {"Save examples…": edit.save_examples, "Apply saved examples…": edit.apply_examples}
-        self.examples = menu_button(self.panel, "Examples", "Use these strokes' examples on other clips.", entries)
-        return [
+        select = tool("Select", "G", edit.select, boxes=True)
+        select.toggled.connect(lambda _: warm_up("selecting"))
+        self.more = fold(
+            "More tools",
             row(command("Frames to change", "R", choices.next_scope), choices.scope),
             choices.range,
             choices.overwrite,
-            _heading("Click or draw on the clip"),
-            row(
-                tool("Select", "G", edit.select, boxes=True),
-                tool("Outline", "O", edit.outline, draws=True),
-                tool("Accept", "A", edit.accept),
-            ),
+            row(tool("Accept", "A", edit.accept), tool("Daughter", "Q", edit.daughter, boxes=True)),
             row(tool("Merge", "J", edit.merge), tool("Split", "T", edit.split), tool("Delete", "D", edit.delete)),
-            _heading("Fill other frames"),
-            row(
-                command("Follow", "W", edit.follow),
-                command("Follow all", "Shift-W", edit.follow_all),
-                command("Ends here", "H", edit.end),
-            ),
+            row(command("Follow all", "Shift-W", edit.follow_all), command("Ends here", "H", edit.end)),
             row(command("Interpolate", "I", edit.interpolate), command("Copy", "C", edit.copy)),
-            _heading("Learn from strokes"),
+            row(command("Check all", "Shift-K", edit.check_many), command("Redo", "Control-Shift-Z", edit.redo)),
+            self.panel.button("Save as…", partial(self._save, ask=True), "Save to another folder."),
+        )
+        entries = {"Save examples…": edit.save_examples, "Apply saved examples…": edit.apply_examples}
+        self.examples = menu_button(self.panel, "Examples", "Use these strokes' examples on other clips.", entries)
+        strokes = fold(
+            "Learn from strokes",
             row(tool("Stroke", "S", edit.stroke, draws=True), command("Label by example", "Y", edit.label_by_example)),
             row(
                 command("Split by strokes", "Shift-T", edit.split_by_strokes),
                 command("Clear strokes", "Shift-S", edit.clear_strokes),
             ),
             row(choices.appearance, self.examples),
+        )
+        return [
+            _tall(row(select, tool("Outline", "O", edit.outline, draws=True), command("Follow", "W", edit.follow))),
+            row(labelled({"Method": choices.method}), choices.divisions),
+            self.more,
+            strokes,
         ]
 
     def _frame_controls(self) -> list[QWidget]:
@@ -129,22 +140,15 @@ class TruthPage(QWidget):
         )
         self.strip.picked.connect(lambda frame: go_to_frame(self.panel.viewer, self.toolbox.layer, frame))
         self.status = TextLabel()
+        undo = command("Undo", "Control-Z", edit.undo)
+        undo.setSizePolicy(QSizePolicy.Policy.Minimum, QSizePolicy.Policy.Fixed)
         self.save = self.panel.button("Save", self._save, "Save the ground truth, with the clip's other results.")
-        save_as = self.panel.button("Save as…", partial(self._save, ask=True), "Save to another folder.")
         self.export = export_button(self.panel, lambda: self.toolbox.layer)
         return [
             self.strip,
             self.status,
-            row(
-                command("Least certain", "U", edit.least_certain),
-                command("Check", "K", edit.check),
-                command("Check all", "Shift-K", edit.check_many),
-            ),
-            row(
-                command("Undo", "Control-Z", edit.undo),
-                command("Redo", "Control-Shift-Z", edit.redo),
-            ),
-            row(self.save, save_as, self.export),
+            _tall(row(command("Least certain", "U", edit.least_certain), command("Check", "K", edit.check))),
+            row(undo, self.save, self.export),
         ]
 
     @property
@@ -242,6 +246,12 @@ class TruthPage(QWidget):
             annotate.refresh(self.panel.viewer, self._watched[1])
             self._show_label()
 
+    def _show_arrivals(self) -> None:
+        """Show what a job has written so far. The table waits, since it takes long to make."""
+        if self._watched is not None:
+            annotate.refresh(self.panel.viewer, self._watched[1])
+            self._show_strip(*self._watched)
+
     def _show_label(self) -> None:
         if self._watched is None:
             return
@@ -257,7 +267,10 @@ class TruthPage(QWidget):
         self.class_name.setPlaceholderText(f"class of label {label}" if label else "background")
         if not self.class_name.isModified():
             self.class_name.setText(annotation.classes.get(label, ""))
-        marks = partial(np.isin, np.arange(annotation.shape[0]))
+        self._show_strip(layer, annotation)
+
+    def _show_strip(self, layer: Layer, annotation: "Annotation") -> None:
+        label, marks = int(layer.selected_label), partial(np.isin, np.arange(annotation.shape[0]))
         colour = QColor.fromRgbF(*map(float, layer.get_color(label)[:3])) if label else QColor()
         held, drawn = marks(annotation.frames_with(label)), marks(annotation.frames_with(label, drawn=True))
         self.strip.show_frames(

@@ -45,6 +45,11 @@ def test_a_zigzag_has_its_persistence_direction_and_msd():
     assert report_of(measured).headline().startswith("migration: 1 track, a speed of 0.721 µm/min")
 
 
+def test_a_mask_that_leaps_brings_a_warning():
+    labels = squares([(10, 4 + abs(t % 20 - 10)) for t in range(201)] + [(10, 58)])
+    assert "make up 18% of the paths" in st.measure(labels, labels).notes[0]
+
+
 def test_time_is_counted_in_zones_that_overlap_and_comes_back_from_a_folder(tmp_path):
     labels, x = squares([(10, x) for x in (5, 15, 25, 35, 25, 15, 25, 35)]), np.indices((48, 64))[1]
     measured = st.measure(labels, labels, zones={"right": x > 20, "far": x > 30}, fps=2, link=False)

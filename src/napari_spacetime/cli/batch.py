@@ -157,7 +157,7 @@ class _Batch:
         with self.output.claim(origin, tags["series"], image, several, dry) as place:
             self.outdated.add(place)  # until it is known to be what this command asks for
             model = SECTIONS[self.kind].parse(**self.settings)
-            regions = Regions(self.arguments, place.name.removesuffix(f".{self.kind}{SUFFIX}"), whole, self.output)
+            regions = Regions(self.arguments, place.name.removesuffix(f".{self.kind}{SUFFIX}"), whole)
             wanted = fingerprint(files, model.model_dump(), self.part.model_dump() | chosen, *regions.fingerprint())
             self._run_clip(self._select(whole), regions, place, {"source": origin, "fingerprint": wanted})
             self.outdated.discard(place)

@@ -18,7 +18,6 @@ from natsort import natsorted
 
 from napari_spacetime.cli.conditions import folder_conditions
 from napari_spacetime.cli.terminal import say
-from napari_spacetime.core.clip import Clip
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.io.atomic import contents, exclusive, resolve
 from napari_spacetime.io.faults import writing
@@ -114,24 +113,6 @@ class OutputFolder:
             table = pd.DataFrame([[row.get(column) for column in columns] for row in rows], None, columns, object)
             renew(self.summary, lambda: export_csv(table, self.summary))
         return [row for row in rows if (row["tool"], row["status"]) == (self.kind, "done")]
-
-    def earlier_labels(self, clip: Clip) -> Path | None:
-        """The folder in which a batch has put the regions of this clip."""
-        source: dict[str, Any] = {
-            "path": clip.path or "",
-            "series": clip.series,
-            "channel": clip.channel,
-            "plane": clip.plane,
-        }
-        places = (place for kind in ("tracks", "grouping") for place in sorted(self.folder.glob(f"*.{kind}{SUFFIX}")))
-        return next(
-            (
-                place
-                for place in places
-                if place.name.startswith(clip_name(Path(source["path"]))) and _made_from(place, source)
-            ),
-            None,
-        )
 
 
 def renew(file: Path, write: Callable[[], object], revision: str | None = None) -> None:

@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,16 @@ from napari_spacetime.io.showing.reports import Report, report_of
 
 _SPREAD = 0.3  # of the room between conditions, over which their points lie side by side
 _DOTS = 300
+_LETTERS, _WIDEST = 11, 50  # of a condition's name in the inch that it gets; and the inches of a plot
+_NAMES = {
+    "frequency_median": "beat frequency",
+    "mean_speed": "speed",
+    "msd_exponent": "MSD exponent",
+    "interval_cv": "CV of the intervals",
+    "relaxation_50": "time to 50% relaxation",
+    "relaxation_90": "time to 90% relaxation",
+    "max_dff": "peak",
+}
 
 
 def _report(place: Path, analysis: str | None) -> Report:
@@ -83,21 +94,18 @@ def _plot(values: pd.DataFrame, conditions: list[str], path: Path) -> None:
     import matplotlib
     from matplotlib.figure import Figure
 
-    name, by_unit = values["figure"].iloc[0].replace("_", " "), values.groupby("unit", sort=False)
-    slanted = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if max(map(len, conditions)) > 8 else {}
+    key, by_unit = values["figure"].iloc[0], values.groupby("unit", sort=False)
+    name = _NAMES.get(key, key.replace("_", " "))
     with matplotlib.rc_context(STYLE):
-        figure = Figure((len(by_unit) * min(1.5 + 0.75 * len(conditions), 20), 3.2))
+        figure = Figure((len(by_unit) * min(1.2 + len(conditions), _WIDEST), 3.2))
         for axes, (unit, own) in zip(figure.subplots(1, len(by_unit), squeeze=False)[0], by_unit, strict=True):
             points = [own["value"][own["condition"] == condition] for condition in conditions]
             for x, value in enumerate(points):
                 beside = np.linspace(-_SPREAD, _SPREAD, len(value) + 2)[1:-1]
                 axes.plot(x + beside, value, "o", color="black", alpha=0.7, markersize=4, clip_on=False)
                 axes.errorbar(x, value.mean(), value.std(), fmt="_", color=ACCENT, markersize=26, capsize=4, zorder=1)
-            axes.set_xticks(
-                range(len(points)),
-                [f"{text}\nn = {len(v)}" for text, v in zip(conditions, points, strict=True)],
-                **slanted,
-            )
+            names = [f"{fill(text, _LETTERS)}\nn = {len(v)}" for text, v in zip(conditions, points, strict=True)]
+            axes.set_xticks(range(len(points)), names)
             axes.set(xlim=(-0.6, len(points) - 0.4), ylabel=name + f" ({unit})" * bool(unit))
             axes.update_datalim([(0, 0)])
             axes.autoscale(axis="y")
@@ -107,7 +115,7 @@ def _plot(values: pd.DataFrame, conditions: list[str], path: Path) -> None:
             "A point for each clip; mean ± SD."
             + f"\nNote: {warned} of them have warnings, in figures.csv." * bool(warned)
         )
-        figure.suptitle(name.capitalize(), weight="bold")
+        figure.suptitle(name[:1].upper() + name[1:], weight="bold")
         figure.set_layout_engine("constrained")
         figure.supxlabel(caption, size="x-small")
         with replacing_file(path) as draft:

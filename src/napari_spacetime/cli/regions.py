@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from napari_spacetime import io
-from napari_spacetime.cli.output import CHECKSUM_LETTERS, OutputFolder, digest_files
+from napari_spacetime.cli.output import CHECKSUM_LETTERS, SUFFIX, digest_files
 from napari_spacetime.cli.terminal import say
 from napari_spacetime.core.clip import Clip
 from napari_spacetime.core.geometry import Geometry
@@ -43,14 +43,15 @@ def without_masks(arguments: argparse.Namespace, clips: list[Path]) -> list[Path
 class Regions:
     """The `--labels` or `--group` of one clip, and its `--zones`. With none, there is nothing to pass on."""
 
-    def __init__(self, arguments: argparse.Namespace, name: str, whole: Clip, output: OutputFolder) -> None:
+    def __init__(self, arguments: argparse.Namespace, name: str, whole: Clip) -> None:
         """`name` is that of the clip's results, and `whole` is the clip before any part is cut from it."""
         self._whole, self._group = whole, getattr(arguments, "group", False)
         self._keyword = str(TOOLS[arguments.kind].takes_labels)
         patterns = {key: getattr(arguments, key, None) for key in ("labels", "zones")}
         self._paths = {key: _filled(text, Path(whole.path or ""), name) for key, text in patterns.items() if text}
         unsaid = not (patterns["labels"] or self._group or getattr(arguments, "whole_frame", True))
-        if unsaid and (earlier := output.earlier_labels(whole)):
+        saved = (arguments.output.expanduser() / f"{name}.{kind}{SUFFIX}" for kind in ("tracks", "grouping"))
+        if unsaid and (earlier := next(filter(Path.exists, saved), None)):
             self._paths["labels"] = earlier
             say(f"  Measuring the labels of {earlier.name}.")
 

@@ -11,6 +11,7 @@ from napari_spacetime.measuring.analyses.area import while_open
 _PETALS = 16
 _FEWEST_TRACKS = 8  # for a chart of tracks; with fewer, it is of their steps
 _RASTER_PIXELS = 1500  # along either axis, which is more than a page resolves
+_OUTLYING = 2  # times the 99th percentile: a few such values would squeeze the rest into one bar
 _MOST_TICKS = 12
 
 
@@ -21,8 +22,10 @@ def _clock(measured: Any) -> tuple[str, float]:
 def _histogram(axes: Any, values: Any, title: str, counted: str, ink: str) -> None:
     values = values.dropna()
     bins = int(np.clip(2 * len(values) ** 0.5, 5, 40))
-    axes.hist(values, bins, range=(0, 1.05 * values.to_numpy().max(initial=0) or 1), color=ink, alpha=0.55, rwidth=0.9)
-    axes.set(xlabel=title, ylabel=f"number of {counted}")
+    top = 1.05 * min(values.max(), _OUTLYING * values.quantile(0.99)) if values.any() else 1
+    axes.hist(values, bins, range=(0, top or 1), color=ink, alpha=0.55, rwidth=0.9)
+    beyond = np.count_nonzero(values > (top or 1))
+    axes.set(xlabel=title + f"; {beyond} lie beyond" * bool(beyond), ylabel=f"number of {counted}")
     axes.locator_params(axis="y", integer=True, nbins=4)
 
 

@@ -66,7 +66,7 @@ def trace_title(column: str, geometry: Geometry) -> str:
 def main_column(measured: Any, label: int) -> str:
     """The column of the traces that says most of a label: the one with its beats, or else that of the analysis."""
     row = measured.summary.set_index("label").loc[label]
-    if not row["beats"] and measured.analysis != "flashes":
+    if row["beats"] < 1 + (row["followed_by"] == "outline") and measured.analysis != "flashes":
         return {"migration": "speed", "area": "area", "beats": "displacement"}[measured.analysis]
     return "dff" if row["signal"] == "intensity" else "displacement"
 

@@ -8,6 +8,7 @@ from napari_spacetime.measuring.segments import ticks_of
 from napari_spacetime.signals.motion.paths import LONGEST_STEP, track_paths
 
 _LAGS = 40
+_JUMP = 10  # times the 99th percentile of the steps
 _LAG_SHARE = 0.25  # of the longest track: longer lags have too few independent pairs
 _FITTED_LAGS = 10  # the first ones, to which the exponent is fitted
 
@@ -41,6 +42,12 @@ def path_columns(rows: pd.DataFrame, geometry: Geometry) -> pd.DataFrame:
         "direction": np.where(moved, np.degrees(np.arctan2(-paths.velocity_y, paths.velocity_x)) % 360, np.nan),
     }
     return pd.DataFrame(columns, paths.label).where(rows["distance"].notna().groupby(rows["label"]).any(), axis=0)
+
+
+def jump_share(rows: pd.DataFrame) -> float:
+    """The share of all paths that lies in rare steps, far longer than the rest, as where a mask jumps."""
+    steps = (rows["distance"] / (rows["until"] - rows["frame"])).dropna()
+    return float(steps[steps > _JUMP * steps.quantile(0.99)].sum() / steps.sum()) if steps.any() else 0.0
 
 
 def division_columns(rows: pd.DataFrame, parents: pd.Series, geometry: Geometry) -> pd.DataFrame:

@@ -112,6 +112,8 @@ class _Label:
 
     def find_beats(self, flashes: Flashes, chosen: MeasureSettings) -> None:
         """Motion darkens as much as it brightens, and a flash does only one of the two."""
+        if self.travels and flashes.sign < 0 and not _flashes_asked(chosen):  # it has passed through a shadow
+            flashes = flashes._replace(signal=flashes.signal._replace(peaks=NO_PEAKS))
         own, asked, self.flashes = self.own, _beats_asked(chosen), flashes
         self.twitches = Signal("displacement", np.zeros(len(own.frame)), NO_PEAKS, np.nan)
         if self.followed and ((may_beat := _may_beat(own)) or asked):

@@ -14,7 +14,7 @@ from napari_spacetime.core.result import Array, Record, Result
 from napari_spacetime.measuring.analyses.area import coverage_table
 from napari_spacetime.measuring.analyses.choice import choose_analysis
 from napari_spacetime.measuring.analyses.figures import Figures, amplitude, figures_of, median
-from napari_spacetime.measuring.analyses.migration import msd_table
+from napari_spacetime.measuring.analyses.migration import jump_share, msd_table
 from napari_spacetime.measuring.traces.analysis import Findings, pixel_shape
 from napari_spacetime.measuring.traces.tables import beats_table, summary_table, traces_table, unit_columns
 from napari_spacetime.settings.measuring import MeasureSettings
@@ -24,6 +24,8 @@ _LINKED = "The labels were numbered frame by frame, so they have been linked and
 _DARK = "Some labels rest at or below the background ({:g}), so they have no ΔF/F; give a lower background."
 _NO_BASELINE = "Some labels are not there in the baseline frames, so they have no ΔF/F."
 _DIMS = "Activity dims this dye, so its events are dips, with negative amplitudes."
+_JUMPS = "A few jumps make up {:.0%} of the paths, and so of the speeds; check the masks where the tracks leap."
+_MANY_JUMPS = 0.05
 _NO_LABELS = "The whole frame was measured as one region. For tracks, areas or single cells, give labels."
 _RESHAPED = "The pixels' proportions have changed since the run; measure again for exact speeds and displacements."
 
@@ -190,6 +192,7 @@ class Measurement(Result):
         lacking = (rows["dff"].isna() & rows["intensity"].notna()) & (self.analysis == "flashes")
         unnamed = lacking & rows.get("baseline", rows["intensity"]).isna()
         whole = peaks.empty and len(self.labels.shape) == 2 and len(rows) == self.shape[0] and self.labels_at(0).all()
+        jumps = jump_share(rows) if self.analysis == "migration" else 0.0
         notes = {
             _LINKED: self.linked and self.settings.link is None,
             _RESHAPED: not np.isclose(pixel_shape(self.geometry)[0], self.pixel_height, rtol=1e-3),
@@ -197,6 +200,7 @@ class Measurement(Result):
             _NO_BASELINE: unnamed.any(),
             _DIMS: (peaks["amplitude"] < 0).any() and self.settings.polarity == "auto",
             _NO_LABELS: whole,
+            _JUMPS.format(jumps): jumps > _MANY_JUMPS,
         }
         return [*self.remarks, *(note for note, holds in notes.items() if holds)]
 

@@ -134,7 +134,7 @@ class TracesPage(MeasurePage):
         self._charts = [name for name in self._named_charts() if name != "traces" or len(summary) > 1]
         self.chart.reset_choices()
         self._chart_row.setVisible(len(self._charts) > 1)
-        self.soon(self._draw_chart)
+        self._draw_chart()
         self.selected = None
         if len(summary):
             self.select(int(summary.sort_values(["beats", "path_length"], na_position="first")["label"].iloc[-1]))
@@ -147,8 +147,6 @@ class TracesPage(MeasurePage):
     def _draw_chart(self) -> None:
         name = self.chart.value
         self.plot.draw((lambda axes: self._named_charts().get(name, id)(axes)) if name in self._charts else None)
-        # Qt leaves the wrapped lines of the headline out of the least height, and would squeeze the chart.
-        self.details.setMinimumHeight(self.details.heightForWidth(self.details.width()))
 
     def clicked(self, source: Any, voxel: tuple[int, int, int]) -> None:
         """Show the label at a voxel or, where there is none or only the whole frame, the point."""

@@ -5,8 +5,8 @@ import numpy as np
 from napari_spacetime.core.jit import inlined, kernel
 
 _LEVELS = 255
-_CLEAR, _SHALLOW = 0.62, 0.14
-"""Two basins are one thing if they meet at this clearance or more, or if either rises less than this above there."""
+_SADDLE, _SHALLOW = 0.5, 0.06
+"""Two basins are one thing if they meet above this share of the lower one's peak, or less than this far below it."""
 _LEAST_BASIN = 3
 """Pixels."""
 
@@ -27,7 +27,7 @@ def _flood(
 
     `ranks` is a (y, x) frame of -1, in which each pixel gets its place in that order.
     """
-    (height, width), (clear, shallow) = ranks.shape, limits
+    (height, width), (saddle, shallow, least) = ranks.shape, limits
     for k in range(len(pixels)):
         y, x = divmod(pixels[k], width)
         highest = k
@@ -41,8 +41,8 @@ def _flood(
             for j in range(max(x - 1, 0), min(x + 2, width)):
                 other = _root(basins, ranks[i, j]) if ranks[i, j] >= 0 else own
                 upper, lower = min(own, other), max(own, other)
-                slight = levels[lower] - levels[k] < shallow or min(sizes[upper], sizes[lower]) < _LEAST_BASIN
-                if upper != lower and (levels[k] >= clear or slight):
+                slight = levels[k] > min(saddle * levels[lower], levels[lower] - shallow)
+                if upper != lower and (slight or min(sizes[upper], sizes[lower]) < least):
                     own = basins[lower] = upper
                     sizes[upper] += sizes[lower]
         ranks[y, x] = k
@@ -55,7 +55,7 @@ def part(pixels: np.ndarray, clearance: np.ndarray, shape: tuple[int, ...]) -> n
     levels = (clearance * _LEVELS).astype(np.uint8)
     order = np.argsort(~levels, kind="stable")
     basins, sizes, numbers = np.zeros((3, len(pixels)), np.int64)
-    ranks, limits = np.full(shape, -1, np.int32), (int(_CLEAR * _LEVELS), int(_SHALLOW * _LEVELS))
+    ranks, limits = np.full(shape, -1, np.int32), (_SADDLE, _SHALLOW * _LEVELS, float(_LEAST_BASIN))
     _flood(pixels[order], levels[order].astype(np.int64), ranks, limits, basins, sizes)
     numbers[order] = (np.cumsum(basins == np.arange(len(basins))) - 1)[basins]
     return numbers

@@ -8,6 +8,7 @@ from .errors import SpacetimeError as SpacetimeError
 from .evaluation import boundary_scores as boundary_scores
 from .evaluation import score as score
 from .grouping import Grouping as Grouping
+from .grouping import Model as Model
 from .grouping import group as group
 from .io.examples import load_examples as load_examples
 from .io.examples import save_examples as save_examples
@@ -29,5 +30,6 @@ from .measuring import velocity as velocity
 from .signals.energy import CHANNELS as CHANNELS
 from .signals.energy import Energy as Energy
 from .signals.energy import oriented_energy as oriented_energy
+from .teaching import teach as teach
 from .tracking import Tracks as Tracks
 from .tracking import track as track

@@ -1,5 +1,4 @@
-import json
-import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -32,9 +31,9 @@ def test_two_strokes_label_the_whole_clip_in_one_step(taught):
 
 def test_labels_do_not_depend_on_the_blocks(taught, monkeypatch):
     truth, stack, _ = taught
-    truth.label_by_example(stack)
+    truth.label_by_example(stack, appearance=False)
     monkeypatch.setattr(module, "block_frames", lambda shape: 12)
-    assert truth.label_by_example(stack) == 0
+    assert truth.label_by_example(stack, appearance=False) == 0
 
 
 def test_other_labels_and_frames_that_are_drawn_or_checked_stay(taught):
@@ -69,13 +68,27 @@ def test_saved_examples_label_another_clip_from_another_camera(taught, tmp_path)
     assert second.classes == {2: "rightward"}
 
 
-def test_grey_examples_serve_a_colour_clip_only_by_behaviour(taught):
+def test_a_model_from_grey_serves_a_colour_clip_with_or_without_appearance(taught):
     truth, stack, sides = taught
-    colour, examples = np.stack([stack] * 3, -1), truth.examples(stack)
+    colour, model = np.stack([stack] * 3, -1), truth.examples(stack)
+    for appearance in (True, False):
+        other = st.Annotation.empty(colour)
+        other.label_by_example(colour, model, appearance=appearance)
+        assert (np.asarray(other.labels) == sides).mean() > 0.96
+
+
+def test_a_file_of_examples_from_the_first_release_still_labels_and_can_be_saved_again(tmp_path):
+    stack, sides = streams(seed=5, border=30)
+    old = st.load_examples(Path(__file__).parents[1] / "teaching" / "examples_version1.json")
+    for model in (old, st.load_examples(st.save_examples(old, tmp_path / "again.json"))):
+        truth = st.Annotation.empty(stack)
+        truth.label_by_example(stack, model)
+        assert (np.asarray(truth.labels) == sides).mean() > 0.94
+        assert truth.classes == {2: "rightward"}
     with pytest.raises(st.SpacetimeError, match="turn appearance off"):
-        truth.label_by_example(colour, examples)
-    truth.label_by_example(colour, examples, appearance=False)
-    assert (np.asarray(truth.labels) == sides).mean() > 0.96
+        truth.label_by_example(np.stack([stack] * 3, -1), old)
+    with pytest.raises(st.SpacetimeError, match="serve only Label by example"):
+        st.group(stack, model=old)
 
 
 @pytest.mark.parametrize("shape", [(5, 2, 7), (5, 9, 1), SHAPE])
@@ -92,23 +105,6 @@ def test_warming_up_runs_the_whole_path():
     from napari_spacetime.annotation.classifying import _spread
 
     assert len(_spread.signatures) == 1
-
-
-@pytest.mark.parametrize(
-    ("spoil", "cause"),
-    [
-        (lambda held: pickle.dumps(held), "another format"),
-        (lambda held: b"{}", "not a file of examples"),
-        (lambda held: json.dumps(held).encode()[:500], "not a file of examples"),
-        (lambda held: json.dumps(held | {"version": 0}).encode(), "another version"),
-        (lambda held: json.dumps(held | {"classes": [{"label": 1, "name": "", "cells": [[1]]}]}).encode(), "classes"),
-    ],
-)
-def test_other_files_are_refused(taught, tmp_path, spoil, cause):
-    path = st.save_examples(taught[0].examples(taught[1]), tmp_path / "examples.json")
-    path.write_bytes(spoil(json.loads(path.read_text())))
-    with pytest.raises(st.SpacetimeError, match=cause):
-        st.load_examples(path)
 
 
 def test_a_background_stroke_mends_an_accepted_label_and_spares_the_rest():
@@ -134,14 +130,13 @@ def test_contrast_tells_apart_textures_that_behave_alike():
 
 
 def test_a_border_between_squares_moves_to_the_edge_in_the_picture():
-    class ByBrightness:
-        def predict_proba(self, table):
-            brightness = table[:, COUNT - 6]
-            return np.eye(2)[1 * (brightness > (brightness.min() + brightness.max()) / 2)]
+    def by_brightness(table):
+        brightness = table[:, COUNT - 6]
+        return 40 * np.eye(2)[1 * (brightness > (brightness.min() + brightness.max()) / 2)] - 20
 
     bright = disc(32, 90, 45)
     frames = bright + np.random.default_rng(0).normal(0, 0.02, (5, *bright.shape))
-    labels = Classifier(ByBrightness(), COUNT, True).label(frames, 0, 5, measure_levels(st.Clip(frames)))
+    labels = Classifier(by_brightness, COUNT, True).label(frames, 0, 5, measure_levels(st.Clip(frames)))
     assert (labels != bright).sum() < 0.2 * 5 * 64  # of the border's length
 
 
@@ -157,10 +152,9 @@ def test_a_stroke_of_a_label_adds_only_what_adjoins_it():
 
 
 def test_one_doubtful_frame_takes_the_label_of_its_neighbours():
-    class OneMistake:
-        def predict_proba(self, table):
-            return np.repeat([(1, 0), (1, 0), (0.4, 0.6), (1, 0), (1, 0)], len(table) // 5, axis=0)
+    def one_mistake(table):
+        return np.repeat([(9, -9), (9, -9), (-0.1, 0.1), (9, -9), (9, -9)], len(table) // 5, axis=0)
 
     frames = np.random.default_rng(0).normal(size=(5, 20, 20))
-    labels = Classifier(OneMistake(), 1, False).label(frames, 0, 5, measure_levels(st.Clip(frames)))
+    labels = Classifier(one_mistake, 1, False).label(frames, 0, 5, measure_levels(st.Clip(frames)))
     assert not labels.any()

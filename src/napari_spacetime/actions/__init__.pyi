@@ -9,6 +9,7 @@ from .results import show_result as show_result
 from .saving import save_layers as save_layers
 from .score import score_layer as score_layer
 from .source import read_source as read_source
+from .teaching import teach_grouping as teach_grouping
 from .tools import compute_energy as compute_energy
 from .tools import discover_objects as discover_objects
 from .tools import group_regions as group_regions

@@ -1,9 +1,10 @@
 """From a classifier's prediction on cells to labels on pixels: the per-block function of labelling by example."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
 from napari_spacetime.annotation.features import CELL, cell_features
 from napari_spacetime.core.jit import kernel
@@ -12,17 +13,19 @@ from napari_spacetime.core.planes import blur
 from napari_spacetime.core.pyramid import pool
 from napari_spacetime.signals.levels import Levels
 
-_ROWS = 2**14
-"""Cells classified at once: few enough to stay in the cache while every tree reads them."""
+_ROWS = 2**11
+"""Cells classified at once: few enough to stay in the cache."""
+_SHARPER = 2
+"""A head is fitted on noisy features, which leaves it less sure than it should be of clean ones."""
 REACH = 1
 """Frames on either side whose predictions steady a frame's."""
 
 
 @dataclass(frozen=True)
 class Classifier:
-    """A fitted scikit-learn model, and what it was fitted on."""
+    """A fitted `Head`, and what it was fitted on."""
 
-    model: Any
+    head: Callable[[np.ndarray], np.ndarray]
     columns: int
     """How many of the features it uses."""
     by_colour: bool
@@ -32,7 +35,7 @@ class Classifier:
         first, last = max(start - REACH, 0), min(stop + REACH, frames.shape[0])
         features, colours = cell_features(frames, first, last, levels)
         table = features[: self.columns].reshape(self.columns, -1).T
-        parts = [self.model.predict_proba(table[at : at + _ROWS].copy()) for at in range(0, len(table), _ROWS)]
+        parts = [softmax(_SHARPER * self.head(table[at : at + _ROWS]), 1) for at in range(0, len(table), _ROWS)]
         scores = np.concatenate(parts, dtype=np.float32).T.reshape(-1, *features.shape[1:])
         out = np.empty((stop - start, *colours.shape[2:]), np.uint8)
         for t in range(start - first, stop - first):

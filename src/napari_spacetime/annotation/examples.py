@@ -1,9 +1,12 @@
-"""Examples of each class, which label any clip."""
+"""Labelling by example. Strokes teach a `Model`, just as `teach` does.
+
+Its learner can also be fitted on the energies alone, which is quick and ignores appearance if asked to. That serves to
+mend and to split labels, and for the files of examples from before there was Teach.
+"""
 
 import math
-import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self
 
@@ -13,29 +16,31 @@ from napari_spacetime.annotation.classifying import REACH, Classifier
 from napari_spacetime.annotation.features import BEHAVIOUR, CELL, COUNT, cell_features
 from napari_spacetime.annotation.strokes import Stroke, paint_strokes
 from napari_spacetime.core.blocks import frame_ranges, map_blocks
-from napari_spacetime.core.clip import as_clip
+from napari_spacetime.core.clip import Clip, as_clip
 from napari_spacetime.core.lazy import window
-from napari_spacetime.core.progress import Progress, silent
+from napari_spacetime.core.progress import Progress, silent, span
 from napari_spacetime.errors import SpacetimeError
+from napari_spacetime.grouping.model.applying import label_frames
+from napari_spacetime.grouping.model.fitting import fit
+from napari_spacetime.grouping.model.head import Head, Learner, Rows
+from napari_spacetime.grouping.model.lessons import UNSAID, Lesson, Shown
+from napari_spacetime.grouping.model.model import MAX_CLASSES, Class, Model
+from napari_spacetime.grouping.model.reading import TaughtScale
 from napari_spacetime.signals.energy.channels import block_frames
 from napari_spacetime.signals.energy.filters import MIN_FRAMES
 from napari_spacetime.signals.energy.raw import halo
 from napari_spacetime.signals.levels import measure_levels
 
-MAX_CLASSES = 64
 _PER_CLASS = 1000
 _STROKE_WEIGHT = 0.5
 """How much the strokes of a label count beside the whole area of one."""
-_LEAST_LEAF = 0.02
-"""Beside whole areas, a leaf holds this share of the weight, or a stroke would change its own pixels and no more."""
+_STEPS, _ROWS, _JITTER = 200, 2**13, 1.2
 _BYTES_PER_VOXEL = 32
-_IMPORTING = threading.Lock()
-"""`warm_up` may run beside a real use, and two threads cannot safely import scikit-learn at once."""
 
 
 @dataclass(frozen=True, eq=False)
 class Examples:
-    """The features under the strokes of each label. Nothing else is kept: the classifier is fitted on each use."""
+    """The energies under the strokes of each label. The learner is fitted to them on each use."""
 
     cells: dict[int, np.ndarray]
     """For each label, (n, features) float32."""
@@ -95,10 +100,7 @@ class Examples:
 
         The labels below `plentiful` cover whole areas, and count for more than the others.
         """
-        if not 2 <= len(self.cells) <= MAX_CLASSES:
-            raise SpacetimeError(
-                f"Strokes are needed for 2 to {MAX_CLASSES} labels, the background among them, not {len(self.cells)}."
-            )
+        _check_count(len(self.cells))
         clip = as_clip(stack, min_frames=MIN_FRAMES)
         if appearance and self.colour != (clip.data.ndim == 4):
             raise SpacetimeError(
@@ -117,28 +119,51 @@ class Examples:
             yield from ((t, labels[classes]) for t, classes in zip(frames[a:b], block, strict=True))
 
     def _fit(self, appearance: bool, plentiful: int = 0) -> Classifier:
-        with _IMPORTING:
-            from sklearn.ensemble import ExtraTreesClassifier
+        columns, random, count = COUNT if appearance else BEHAVIOUR, np.random.default_rng(0), len(self.cells)
+        shares = [1 if label < plentiful or not plentiful else _STROKE_WEIGHT for label in self.cells]
+        sizes = [int(_ROWS / count * share) for share in shares]
+        drawn = list(map(random.choice, self.cells.values(), sizes))
+        wanted = np.eye(count, dtype=np.float32).repeat(sizes, 0)
+        rows = Rows(np.concatenate(drawn)[:, :columns], np.zeros_like(wanted), wanted, np.ones_like(wanted))
+        learner = Learner(rows, _STEPS, _JITTER)
+        learner.learn(rows, _STEPS)
+        return Classifier(learner.head, columns, appearance)
 
-        columns = COUNT if appearance else BEHAVIOUR
-        table = np.concatenate(list(self.cells.values()))[:, :columns]
-        classes = np.repeat(np.arange(len(self.cells)), [len(cells) for cells in self.cells.values()])
-        weights = {
-            index: (1 if label < plentiful or not plentiful else _STROKE_WEIGHT) * _PER_CLASS / len(cells)
-            for index, (label, cells) in enumerate(self.cells.items())
-        }
-        forest = ExtraTreesClassifier(
-            16,
-            min_samples_leaf=3,
-            min_weight_fraction_leaf=_LEAST_LEAF * bool(plentiful),
-            class_weight=weights,
-            random_state=0,
+
+def _check_count(labels: int) -> None:
+    if not 2 <= labels <= MAX_CLASSES:
+        raise SpacetimeError(
+            f"Strokes are needed for 2 to {MAX_CLASSES} labels, the background among them, not {labels}."
         )
-        return Classifier(forest.fit(table, classes), columns, appearance)
+
+
+def learn(
+    clip: Clip, strokes: Sequence[Stroke], names: Mapping[int, str], appearance: bool, progress: Progress
+) -> Model:
+    """A model with a class for each label of the `strokes`. Without `appearance` it has only their energies."""
+    examples = Examples.gather(clip, strokes, names, span(progress, 0, 0.1))
+    _check_count(len(examples.cells))
+    if not appearance:
+        classes = tuple(Class(names.get(label, ""), False, label) for label in examples.cells)
+        return Model(classes, TaughtScale(1, examples.colour, None), behaviour=examples.cells)
+    painted = {t: paint_strokes(strokes, t, clip.shape[1:]) for t in sorted({stroke.frame for stroke in strokes})}
+    lesson = Lesson(clip, [Shown(t, labels, labels != UNSAID) for t, labels in painted.items()], names)
+    return replace(fit([lesson], span(progress, 0.1, 1), by_label=True)[0], behaviour=examples.cells)
+
+
+def labelled(
+    model: Model, clip: Clip, frames: range, appearance: bool, progress: Progress
+) -> Iterator[tuple[int, np.ndarray]]:
+    """Yield each of `frames` with the label of its every pixel."""
+    if appearance and model.head.layers:
+        return label_frames(model, as_clip(clip, min_frames=MIN_FRAMES), frames, progress)
+    if not model.behaviour:
+        raise SpacetimeError("This model comes from Teach, which always uses appearance; turn appearance on.")
+    return Examples(model.behaviour, colour=model.scale.colour).classify(clip, frames, appearance, progress)
 
 
 def warm_up() -> None:
-    """Load the libraries and kernels of labelling by example, so that its first use is as quick as later ones."""
+    """Load the kernels of labelling by example, so that its first use is nearly as quick as later ones."""
     frames = np.arange(MIN_FRAMES * 16 * 16).reshape(-1, 16, 16) % 7
-    examples = Examples({label: np.full((1, COUNT), label, np.float32) for label in (0, 1)})
-    examples._fit(True).label(frames, 0, 1, measure_levels(as_clip(frames)))
+    head = Head([np.zeros((COUNT + 1, 2), np.float32)])
+    Classifier(head, COUNT, True).label(frames, 0, 1, measure_levels(as_clip(frames)))

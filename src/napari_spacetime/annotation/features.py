@@ -1,4 +1,4 @@
-"""What the classifier sees of each cell of 4 × 4 pixels. Saved examples hold these numbers."""
+"""What the classifier sees of each cell of 4 × 4 pixels. Saved models hold these numbers, so they cannot change."""
 
 import numpy as np
 
@@ -9,8 +9,6 @@ from napari_spacetime.core.pyramid import pool, pyramid
 from napari_spacetime.signals.energy.raw import noise_gain, raw_energy
 from napari_spacetime.signals.levels import Levels
 
-VERSION = 1
-"""Raise it with any change to the features, which makes saved examples meaningless."""
 CELL = 4
 _SCALES = 3
 BEHAVIOUR = 2 * _SCALES * 6

@@ -16,7 +16,7 @@ from napari_spacetime.annotation.editing import (
     undrawn_labels,
     valid_label,
 )
-from napari_spacetime.annotation.examples import Examples
+from napari_spacetime.annotation.examples import labelled, learn
 from napari_spacetime.annotation.mending import mended
 from napari_spacetime.annotation.relabelling import name_label
 from napari_spacetime.annotation.splitting import divided
@@ -24,6 +24,7 @@ from napari_spacetime.annotation.strokes import as_points, stroke_mask
 from napari_spacetime.core.progress import Progress, silent
 from napari_spacetime.core.progress import span as part_of
 from napari_spacetime.errors import SpacetimeError
+from napari_spacetime.grouping.model.model import Model
 
 
 def add_stroke(truth: Document, frame: int, points: ArrayLike, label: int, width: float = 5.0) -> None:
@@ -78,8 +79,8 @@ def clear_strokes(truth: Document, frames: Frames = None) -> None:
         truth.ledger.update(strokes=[list(stroke) for stroke in truth.strokes if stroke.frame not in span])
 
 
-def examples(truth: Document, stack: Any, *, progress: Progress = silent) -> Examples:
-    """What the strokes show of each label, in a form that can be saved and can label other clips.
+def examples(truth: Document, stack: Any, *, progress: Progress = silent) -> Model:
+    """A model with a class for each label of the strokes, which can be saved, and can label or group other clips.
 
     Parameters
     ----------
@@ -90,7 +91,7 @@ def examples(truth: Document, stack: Any, *, progress: Progress = silent) -> Exa
 
     Returns
     -------
-    Examples
+    Model
 
     Examples
     --------
@@ -98,22 +99,22 @@ def examples(truth: Document, stack: Any, *, progress: Progress = silent) -> Exa
     >>> truth = st.Annotation.empty(stack)
     >>> truth.add_stroke(2, [(4, 10), (28, 10)], 1)
     >>> truth.add_stroke(2, [(4, 54), (28, 54)], 2)
-    >>> list(truth.examples(stack).cells)
+    >>> [one.label for one in truth.examples(stack).classes]
     [1, 2]
     """
-    return _gathered(truth, stack, progress)
+    return _learned(truth, stack, True, progress)
 
 
-def _gathered(truth: Document, stack: Any, progress: Progress) -> Examples:
+def _learned(truth: Document, stack: Any, appearance: bool, progress: Progress) -> Model:
     if len({stroke.label for stroke in truth.strokes}) < 2:
         raise SpacetimeError("Draw strokes for two labels or more first; the background counts as one.")
-    return Examples.gather(matching_clip(truth, stack), truth.strokes, truth.classes, progress)
+    return learn(matching_clip(truth, stack), truth.strokes, truth.classes, appearance, progress)
 
 
 def label_by_example(
     truth: Document,
     stack: Any,
-    examples: Examples | None = None,
+    examples: Model | None = None,
     frames: Frames = None,
     *,
     appearance: bool = True,
@@ -130,7 +131,7 @@ def label_by_example(
     stack
         The clip.
     examples
-        Saved examples, or None for this annotation's strokes.
+        A model from `examples`, `teach` or `load_examples`, or None for this annotation's strokes.
     frames
         One frame, a (start, stop), or None for all.
     appearance
@@ -167,15 +168,16 @@ def label_by_example(
                     changed.add(t)
         if afresh:
             part = part_of(progress, 0.5 if settled else 0, 1)
-            own = _gathered(truth, clip, part_of(part, 0, 0.1)) if examples is None else examples
-            taught = {valid_label(truth, label, 0) for label in own.cells} - set(settled)
-            for t, new in own.classify(clip, span, appearance, part_of(part, 0.1, 1)):
+            own = _learned(truth, clip, appearance, part_of(part, 0, 0.4)) if examples is None else examples
+            taught = {valid_label(truth, one.label, 0) for one in own.classes} - set(settled)
+            for t, new in labelled(own, clip, span, appearance, part_of(part, 0.4, 1)):
                 if t in wanted and _put_classes(truth, t, new * ~np.isin(new, settled), taught, overwrite):
                     changed.add(t)
             note_filled(truth, wanted)
             truth.ledger.update(by_example=sorted(taught.union(truth.ledger.state.get("by_example", [])) - {0}))
-            for label in own.names.keys() - truth.classes.keys() - {0}:
-                name_label(truth, label, own.names[label])
+            for name, _, label in own.classes:
+                if name and label and label not in truth.classes:
+                    name_label(truth, label, name)
     return len(changed)
 
 

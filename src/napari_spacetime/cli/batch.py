@@ -72,7 +72,9 @@ def run_tool(
     row: dict[str, Any] = {"input": clip.path or clip.name, "tool": kind, "status": "done"}
     row |= {"series": clip.series, "channel": clip.channel, "plane": clip.plane}
     row |= dict(zip(("frames", "height", "width"), clip.shape, strict=True)) | {"fps": clip.fps}
-    row |= {"message": " ".join([*clip.notes, *report.warnings()])} | report.columns()
+    groupings = [report_of(one) for one in settings.values() if getattr(one, "kind", None) == "grouping"]
+    warnings = [text for one in (*groupings, report) for text in one.warnings()]
+    row |= {"message": " ".join([*clip.notes, *warnings])} | report.columns()
     io.save(result, place, notes=notes | {"summary": row}, progress=span(progress, prepared, 1))
     return result
 
@@ -110,6 +112,10 @@ class _Batch:
     def __init__(self, arguments: argparse.Namespace) -> None:
         self.arguments, self.kind = arguments, arguments.kind
         self.settings = read_flags(arguments, self.kind)
+        if model := getattr(arguments, "model", None):
+            if getattr(arguments, "labels", None) or getattr(arguments, "whole_frame", False):
+                raise SpacetimeError("--model finds the labels itself; leave out --labels and --whole-frame.")
+            load_code("grouping.run:as_model")(model)  # one error now, and not one for each clip
         self.part = ClipSettings.parse(**read_flags(arguments, "clip"))
         self.clips = without_masks(arguments, find_clips(arguments.inputs, arguments.output))
         self.conditions = table_conditions(arguments.conditions, self.clips) if arguments.conditions else {}

@@ -87,6 +87,9 @@ def _add_batch_arguments(tool: argparse.ArgumentParser, kind: str) -> None:
         what.add_argument("--whole-frame", action="store_true", help=text)
         text = "a picture of labels, in each of which time is counted; it may have {name} and {folder} too"
         tool.add_argument("--zones", metavar="PATH", help=text)
+    if kind == "grouping" or TOOLS[kind].takes_labels:
+        text = "the file of a taught model, with which Grouping finds what is alive"
+        tool.add_argument("--model", type=Path, metavar="FILE", help=text)
     tool.add_argument("--force", action="store_true", help="also run the clips that are finished")
     tool.add_argument("--dry-run", action="store_true", help="only show the time and disk space that each clip needs")
     where = tool.add_mutually_exclusive_group()

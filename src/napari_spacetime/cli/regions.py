@@ -41,11 +41,13 @@ def without_masks(arguments: argparse.Namespace, clips: list[Path]) -> list[Path
 
 
 class Regions:
-    """The `--labels` or `--group` of one clip, and its `--zones`. With none, there is nothing to pass on."""
+    """The `--labels`, `--group` or `--model` of one clip, and its `--zones`. With none, there is nothing to pass on."""
 
     def __init__(self, arguments: argparse.Namespace, name: str, whole: Clip) -> None:
         """`name` is that of the clip's results, and `whole` is the clip before any part is cut from it."""
         self._whole, self._group = whole, getattr(arguments, "group", False)
+        self._model = {"model": arguments.model} if getattr(arguments, "model", None) else {}
+        self._group |= bool(self._model) and arguments.kind != "grouping"
         self._keyword = str(TOOLS[arguments.kind].takes_labels)
         patterns = {key: getattr(arguments, key, None) for key in ("labels", "zones")}
         self._paths = {key: _filled(text, Path(whole.path or ""), name) for key, text in patterns.items() if text}
@@ -58,7 +60,7 @@ class Regions:
     def fingerprint(self) -> list[dict[str, Any]]:
         """What a result then depends on besides its clip and its settings."""
         found: list[dict[str, Any]] = [{"group": True}] * self._group
-        for key, path in self._paths.items():
+        for key, path in (self._paths | self._model).items():
             with reading(path):
                 found.append({key: digest_files(path)})
         return found
@@ -69,7 +71,9 @@ class Regions:
         if self._group:
             from napari_spacetime.grouping import group
 
-            keywords["labels"] = group(clip, progress=progress)
+            keywords["labels"] = group(clip, progress=progress, **self._model)
+        else:
+            keywords |= self._model
         return {self._keyword if key == "labels" else key: value for key, value in keywords.items()}
 
     def _read(self, path: Path) -> Any:

@@ -1,5 +1,6 @@
 """The result of `group`."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar, Self
@@ -12,12 +13,17 @@ from napari_spacetime.core.result import Array, History, Record, Result
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.grouping.fields.merging.tree import Tree
 from napari_spacetime.grouping.labels import relabelled
+from napari_spacetime.grouping.model.model import Model
+from napari_spacetime.grouping.model.record import UNLIKE, Teaching
 from napari_spacetime.grouping.table.regions import PROPERTIES, merged_presence, region_table
 from napari_spacetime.grouping.table.version1 import properties_from_sums
 from napari_spacetime.settings.grouping import GroupingSettings
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_NEAR = 0.15
+"""The share of a clip within which a frame is near one that was taught."""
 
 
 def labels_by_size(regions: np.ndarray, voxels: np.ndarray) -> np.ndarray:
@@ -56,6 +62,7 @@ class Grouping(Result):
     """The side of the squares of pixels that were averaged first. All else is in the clip's own pixels."""
     _mothers: np.ndarray = field(default_factory=lambda: np.zeros((0, 2), np.int32))
     """Rows of a piece that came from a division, and its mother, both counted from zero."""
+    _teaching: Teaching | None = None
     history: History = field(default_factory=History, repr=False, kw_only=True)
 
     @property
@@ -86,6 +93,8 @@ class Grouping(Result):
     def regions(self) -> "pd.DataFrame":
         """One row for each label: its kind, direction, mean energies, velocity, frequency, size and frames.
 
+        With a model whose classes have names, it also has the `class` that it was given most. The ground has none.
+
         Examples
         --------
         >>> grouping = st.group(scenes.make("currents", size=0.2, frames=8).clip)
@@ -94,7 +103,58 @@ class Grouping(Result):
         """
         region = self.lookup[1:] - 1
         properties = self._properties[self._tree.nodes(region)]
-        return region_table(properties, merged_presence(self._presence, region), self.geometry)
+        table = region_table(properties, merged_presence(self._presence, region), self.geometry)
+        if self._teaching and any(one.name for one in self._teaching.model.classes):
+            names = self._teaching.class_names(region, table["thing"].to_numpy())
+            table.insert(4, "class", np.where(table["alive"], names, ""))
+        return table
+
+    @property
+    def model(self) -> Model | None:
+        """The taught model that made it, which is saved with it.
+
+        Examples
+        --------
+        >>> st.group(scenes.make("currents", size=0.2, frames=8).clip).model is None
+        True
+        """
+        return self._teaching.model if self._teaching else None
+
+    @property
+    def unlike_taught(self) -> bool:
+        """Whether most frames are so unlike those that its model was taught on that the result needs a look.
+
+        Examples
+        --------
+        >>> st.group(scenes.make("currents", size=0.2, frames=8).clip).unlike_taught
+        False
+        """
+        return bool(self._teaching and np.median(self._teaching.review[:, 1]) > UNLIKE)
+
+    def frame_to_teach(self, taught: Iterable[int] = ()) -> int | None:
+        """The frame that its model would learn most from: where it is least sure, and which is least like its lessons.
+
+        Parameters
+        ----------
+        taught : iterable of int
+            The frames of this clip that were taught. Those near them have less to add.
+
+        Returns
+        -------
+        int or None
+            Counted as in `regions`. None if there is no model, or every frame was taught.
+
+        Examples
+        --------
+        >>> st.group(scenes.make("currents", size=0.2, frames=8).clip).frame_to_teach() is None
+        True
+        """
+        if self._teaching is None:
+            return None
+        frames = np.arange(self.shape[0]) + self.geometry.origin[0]
+        apart = np.abs(frames[:, None] - np.fromiter(taught, float)).min(1, initial=_NEAR * len(frames))
+        worth = (self._teaching.review.prod(1) + 1e-9) * apart
+        return int(frames[worth.argmax()]) if worth.any() else None
 
     @cached_property
     def lineage(self) -> "pd.DataFrame":
@@ -181,6 +241,7 @@ class Grouping(Result):
         arrays = {"labels": Array(self.labels, "tyx", labels=True), "pieces": Array(self.pieces, "tyx", labels=True)}
         plain = {"lookup": self.lookup, **vars(self._tree), "properties": self._properties, "presence": self._presence}
         plain |= {"mothers": self._mothers} if len(self._mothers) else {}
+        plain |= self._teaching.arrays() if self._teaching else {}
         arrays |= {name: Array(values) for name, values in plain.items()}
         values = {"settings": self.settings.model_dump(), "property_names": list(PROPERTIES), "binning": self.binning}
         return Record(self.kind, self.geometry, arrays, {"regions": self.regions}, values)
@@ -205,4 +266,6 @@ class Grouping(Result):
         result.regions, result.binning = record.tables["regions"], record.values.get("binning", 1)
         if "mothers" in record.arrays:
             (result._mothers,) = read("mothers")
+        if "model" in record.arrays:
+            result._teaching = Teaching.from_arrays(*read("model", "review", "votes"))
         return result

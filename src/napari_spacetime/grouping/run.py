@@ -1,23 +1,30 @@
 """Grouping a whole clip: bring it to the working scale, sort its pixels, track the things, and merge the fields."""
 
 import math
+import os
 from typing import Any
 
 import numpy as np
 
+import napari_spacetime
 from napari_spacetime.core import scratch
-from napari_spacetime.core.arguments import public
+from napari_spacetime.core.arguments import public, wrong_type
 from napari_spacetime.core.blocks import thread_count
 from napari_spacetime.core.clip import Clip, as_clip
 from napari_spacetime.core.progress import Progress, silent, span
+from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.grouping.assembly import Assembly
 from napari_spacetime.grouping.fields.run import find_fields
 from napari_spacetime.grouping.ground import ground_pieces, ground_sums, middle_energies
 from napari_spacetime.grouping.labels import relabelled, tally
+from napari_spacetime.grouping.model.applying import Taught
+from napari_spacetime.grouping.model.features import find_network
+from napari_spacetime.grouping.model.model import Model
+from napari_spacetime.grouping.model.reading import Reading, read_clip
+from napari_spacetime.grouping.model.record import Teaching
 from napari_spacetime.grouping.paper import run as paper
 from napari_spacetime.grouping.pixels.answers import Answers
-from napari_spacetime.grouping.pixels.footage import prepare
-from napari_spacetime.grouping.pixels.scale import Scale, choose_scale, read_once
+from napari_spacetime.grouping.pixels.scale import Scale
 from napari_spacetime.grouping.result import Grouping, labels_by_size
 from napari_spacetime.grouping.sorting import sort_pixels
 from napari_spacetime.grouping.table.regions import merged_presence, unbinned
@@ -25,7 +32,7 @@ from napari_spacetime.grouping.things.tracks import find_things, thing_sums
 from napari_spacetime.settings.grouping import GroupingSettings
 from napari_spacetime.signals.energy.filters import MIN_FRAMES
 
-_SECONDS_PER_VOXEL = 1.2e-7
+_SECONDS_PER_VOXEL, _TAUGHT_SECONDS_PER_VOXEL = 1.2e-7, 3e-7
 _SCRATCH_BYTES_PER_VOXEL = 3
 
 
@@ -33,6 +40,7 @@ _SCRATCH_BYTES_PER_VOXEL = 3
 def group(
     stack: Any,
     *,
+    model: Model | str | os.PathLike[str] | None = None,
     fps: float | str | None = None,
     pixel_size: float | str | tuple[float, float] | None = None,
     progress: Progress = silent,
@@ -47,10 +55,12 @@ def group(
     ----------
     stack : Clip or array_like
         (t, y, x) or (t, y, x, 3), of five frames or more.
+    model : Model or path, optional
+        From `teach`. It says what counts as alive, and its classes become a column of the table.
     fps : float or str, optional
-        Frames a second, or a text such as "10 min". It gives the table its units, and changes no label.
+        Frames a second, or a text such as "10 min". It gives the table its units. Without a model it changes no label.
     pixel_size : float, str or (float, float), optional
-        In micrometres, or a text such as "650 nm". It too changes no label.
+        In micrometres, or a text such as "650 nm". The same holds for it.
     progress : callable, optional
         Called with a stage and the share that is done. It may raise `Cancelled`.
     **settings
@@ -75,23 +85,50 @@ def group(
     chosen = GroupingSettings.parse(**settings).resolved()
     source = as_clip(stack, fps=fps, pixel_size=pixel_size, min_frames=MIN_FRAMES)
     if chosen.preset == "paper":
+        if model is not None:
+            raise SpacetimeError("The 'paper' method takes no model; leave out one or the other.")
         return paper.run(source, chosen, progress)
-    progress("Measuring the scale", 0.0)
-    scale = choose_scale(source, chosen.binning, span(progress, 0, 0.03))
-    small = read_once(scale.view(source), span(progress, 0.03, 0.1))
-    footage, distinct = prepare(small, chosen.for_bins(scale.binning), span(progress, 0.1, 0.2))
-    found, sorts = sort_pixels(footage, Answers, span(progress, 0.2, 0.7))
+    reading, taught = _read(source, chosen, model, span(progress, 0, 0.2))
+    footage = reading.footage
+    found, sorts = sort_pixels(footage, taught or Answers, span(progress, 0.2, 0.7))
     things = find_things(footage.plan, found, span(progress, 0.7, 0.73))
     fields = find_fields(footage, sorts, np.array(found.has_field), span(progress, 0.73, 0.97))
     ground, energies = ground_pieces(footage, found.alive), middle_energies(footage)
     sums = ground_sums(ground, found.alive, energies), fields.sums, thing_sums(footage, found, things, energies)
-    shown = np.arange(len(distinct)).repeat(np.diff(distinct, append=source.shape[0]))
-    return _result(Assembly(ground, fields, things, shown), np.concatenate(sums), source, scale, chosen, progress)
+    assembly = Assembly(ground, fields, things, reading.shown)
+    return _result(assembly, np.concatenate(sums), source, reading.scale, chosen, taught, progress)
+
+
+def as_model(model: Model | str | os.PathLike[str]) -> Model:
+    """The `model` of `group`, read if it is a path, and checked."""
+    if isinstance(model, str | os.PathLike):
+        model = napari_spacetime.load_examples(model)
+    if not isinstance(model, Model):
+        raise SpacetimeError(wrong_type("model", "a Model or the path of one", model))
+    if not model.head.layers:
+        raise SpacetimeError("These examples were saved before there was Teach, and serve only Label by example.")
+    find_network(model.network)
+    return model
+
+
+def _read(
+    source: Clip, settings: GroupingSettings, model: Model | str | os.PathLike[str] | None, progress: Progress
+) -> tuple[Reading, Taught | None]:
+    """A model knows the size of its things better than the default `min_size` does."""
+    if model is None:
+        return read_clip(source, settings, None, progress), None
+    model = as_model(model)
+    if settings.min_size == GroupingSettings.parse().resolved().min_size:
+        binning, zoom = model.scale.bins(source, settings.binning)
+        settings = settings.model_copy(update={"min_size": model.least_area * (binning / zoom) ** 2})
+    reading = read_clip(source, settings, model.scale, progress)
+    return reading, Taught.on(model, reading)
 
 
 def _result(
-    assembly: Assembly, sums: np.ndarray, source: Clip, scale: Scale, settings: GroupingSettings, progress: Progress
-) -> Grouping:
+    assembly: Assembly, sums: np.ndarray, source: Clip, scale: Scale, settings: GroupingSettings, taught: Taught | None,
+    progress: Progress,
+) -> Grouping:  # fmt: skip
     """The grouping in the source's own pixels. A border around the picture is a part of its commonest ground."""
     (frames, *size), box = source.shape, scale.box
     tallies = tally(assembly.pieces, scale.binning, box.shape, span(progress, 0.97, 1))
@@ -106,14 +143,17 @@ def _result(
     voxels = np.bincount(presence[:, 0], presence[:, 2])
     lookup = labels_by_size(tree.cut(len(voxels), settings.granularity), voxels)
     properties, mothers = unbinned(properties, scale.binning), assembly.mothers(leaves)
-    return Grouping(pieces, lookup, settings, source.geometry, tree, properties, presence, scale.binning, mothers)
+    teaching = Teaching.gather(taught, assembly.pieces, assembly.shown, leaves) if taught else None
+    return Grouping(
+        pieces, lookup, settings, source.geometry, tree, properties, presence, scale.binning, mothers, teaching
+    )
 
 
-def estimate(clip: Clip, **settings: Any) -> tuple[float, int]:
+def estimate(clip: Clip, model: object = None, **settings: Any) -> tuple[float, int]:
     """Rough seconds, and bytes of temporary disk space."""
     chosen = GroupingSettings.parse(**settings)
     if chosen.preset == "paper":
         return paper.estimate(clip, chosen)
     voxels = math.prod(clip.shape) // (chosen.binning or 1) ** 2
     disk = 0 if scratch.fits_in_memory(clip.shape, np.int32) else voxels * _SCRATCH_BYTES_PER_VOXEL
-    return voxels * _SECONDS_PER_VOXEL / thread_count(), disk
+    return voxels * (_SECONDS_PER_VOXEL + _TAUGHT_SECONDS_PER_VOXEL * (model is not None)) / thread_count(), disk

@@ -1,50 +1,26 @@
-"""Examples for labelling, as a JSON file of plain numbers."""
+"""Reading and writing the file of a model, whether it comes from Teach or from Label by example."""
 
 import os
 from pathlib import Path
-from typing import Annotated, Final, Literal
 
-import numpy as np
-from pydantic import BaseModel, Field, ValidationError
-
-from napari_spacetime.annotation import features
-from napari_spacetime.annotation.examples import Examples
 from napari_spacetime.core.arguments import public
 from napari_spacetime.errors import SpacetimeError
+from napari_spacetime.grouping.model.file import from_text, to_text
+from napari_spacetime.grouping.model.model import Model
 from napari_spacetime.io.atomic import replacing_file
-from napari_spacetime.io.faults import reading
+from napari_spacetime.io.faults import as_path, reading
 
-_FORMAT: Final = "napari-spacetime examples"
 _MAX_BYTES = 128 * 2**20
-
-_Value = Annotated[float, Field(gt=-1e30, lt=1e30)]
-_Cell = Annotated[list[_Value], Field(min_length=features.COUNT, max_length=features.COUNT)]
-
-
-class _Header(BaseModel):
-    format: Literal["napari-spacetime examples"]
-    version: int
-
-
-class _Class(BaseModel):
-    label: int = Field(ge=0, lt=2**32)
-    name: str
-    cells: list[_Cell] = Field(min_length=1)
-
-
-class _File(_Header):
-    colour: bool
-    classes: list[_Class]
 
 
 @public
-def save_examples(examples: Examples, path: str | os.PathLike[str]) -> Path:
-    """Write a file that `load_examples` reads, and return its path.
+def save_examples(examples: Model, path: str | os.PathLike[str]) -> Path:
+    """Write a model's file, as `Model.save` does, and return its path.
 
     Parameters
     ----------
     examples
-        From `Annotation.examples`.
+        From `Annotation.examples` or `teach`.
     path
         The file.
 
@@ -54,26 +30,20 @@ def save_examples(examples: Examples, path: str | os.PathLike[str]) -> Path:
 
     Examples
     --------
-    >>> import tempfile
-    >>> from napari_spacetime.annotation.features import COUNT
-    >>> examples = Examples({label: np.zeros((1, COUNT), np.float32) for label in (0, 1)})
-    >>> with tempfile.TemporaryDirectory() as place:
-    ...     save_examples(examples, Path(place, "examples.json")).name
-    'examples.json'
+    >>> scene = scenes.make("nuclei", size=0.2, frames=6)
+    >>> model = st.teach(scene.clip, st.Annotation.from_labels(scene.truth - 1, checked=[3]))
+    >>> save_examples(model, "nuclei.json").name
+    'nuclei.json'
     """
-    classes = [
-        _Class(label=label, name=examples.names.get(label, ""), cells=cells.tolist())
-        for label, cells in examples.cells.items()
-    ]
-    text = _File(format=_FORMAT, version=features.VERSION, colour=examples.colour, classes=classes).model_dump_json()
-    with replacing_file(Path(path)) as temporary:
+    text, file = to_text(examples), as_path(path)
+    with replacing_file(file) as temporary:
         temporary.write_text(text, encoding="utf-8")
-    return Path(path)
+    return file
 
 
 @public
-def load_examples(path: str | os.PathLike[str]) -> Examples:
-    """Read a file that `save_examples` wrote.
+def load_examples(path: str | os.PathLike[str]) -> Model:
+    """Read a model's file, for `group` or `Annotation.label_by_example`.
 
     Parameters
     ----------
@@ -82,29 +52,17 @@ def load_examples(path: str | os.PathLike[str]) -> Examples:
 
     Returns
     -------
-    Examples
+    Model
 
     Examples
     --------
-    >>> import tempfile
-    >>> from napari_spacetime.annotation.features import COUNT
-    >>> examples = Examples({label: np.zeros((1, COUNT), np.float32) for label in (0, 1)})
-    >>> with tempfile.TemporaryDirectory() as place:
-    ...     list(load_examples(save_examples(examples, Path(place, "examples.json"))).cells)
-    [0, 1]
+    >>> scene = scenes.make("nuclei", size=0.2, frames=6)
+    >>> model = st.teach(scene.clip, st.Annotation.from_labels(scene.truth - 1, checked=[3]))
+    >>> load_examples(save_examples(model, "nuclei.json"))
+    <Model of things, from 1 frame>
     """
-    file = Path(path).expanduser()
+    file = as_path(path)
     with reading(file):
         if file.stat().st_size > _MAX_BYTES:
-            raise SpacetimeError(f"{file.name} is over 128 MiB, which no file of examples is.")
-        text = file.read_text(encoding="utf-8-sig")
-        try:
-            if _Header.model_validate_json(text).version != features.VERSION:
-                raise SpacetimeError(f"{file.name} holds the features of another version; save the examples again.")
-            stored = _File.model_validate_json(text)
-        except ValidationError as error:
-            fault = error.errors()[0]
-            place = "".join(f"{part}: " for part in fault["loc"][:1])
-            raise SpacetimeError(f"{file.name} is not a file of examples ({place}{fault['msg']}).") from None
-    cells = {one.label: np.array(one.cells, np.float32) for one in stored.classes}
-    return Examples(cells, {one.label: one.name for one in stored.classes if one.name}, stored.colour)
+            raise SpacetimeError(f"{file.name} is over 128 MiB, which no model is.")
+        return from_text(file.read_text(encoding="utf-8-sig"), file.name)

@@ -9,6 +9,7 @@ from napari.components import ViewerModel
 
 from napari_spacetime.actions.appearance import label_colour
 from napari_spacetime.actions.colours import DIRECTIONS, OTHER_KINDS
+from napari_spacetime.actions.job import Job
 from napari_spacetime.actions.layers import is_edited, is_painted, painting_state, tag_of
 from napari_spacetime.actions.navigation import go_to_frame, voxel_at
 from napari_spacetime.actions.painted import as_features, as_painted, painted
@@ -16,10 +17,12 @@ from napari_spacetime.actions.results import replace_result, show_extra
 from napari_spacetime.core.clip import Clip
 from napari_spacetime.core.kinds import GROUND_KINDS
 from napari_spacetime.core.lazy import fetch
+from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.settings.grouping import GroupingSettings
 from napari_spacetime.widgets.common import Runner, Table, TextLabel, row, tooltip
 from napari_spacetime.widgets.common.table import format_cell
 from napari_spacetime.widgets.legend import legend
+from napari_spacetime.widgets.teaching import Teacher
 from napari_spacetime.widgets.tool import ToolPanel
 from napari_spacetime.widgets.trace_view import TraceView
 
@@ -38,6 +41,8 @@ def _overview_table(regions: "pd.DataFrame") -> "pd.DataFrame":
     regions = regions.sort_values("kind", key=lambda kinds: kinds.isin(GROUND_KINDS), kind="stable")
     table = regions[["label", "description"]].set_axis(["#", "behaviour"], axis=1)
     table["behaviour"] = table["behaviour"].str.removesuffix(" in many directions")
+    if "class" in regions:
+        table.insert(1, "class", regions["class"].fillna(""))
     for name, title in _QUANTITIES.items():
         if regions[name].notna().any():
             table[f"{title}\n{regions[f'{name}_unit'].iloc[0]}"] = regions[name]
@@ -64,6 +69,9 @@ class GroupingWidget(ToolPanel):
         slider = FloatSlider(min=0, max=1, step=0.01)
         super().__init__(napari_viewer, GroupingSettings, {"preset": ComboBox(choices=_METHODS), "granularity": slider})
         self.granularity = slider
+        self.teacher = Teacher(self)
+        self.below_run.layout().addWidget(self.teacher.widget)
+        self.form.changed.connect(lambda *_: self.teacher.widget.setVisible(self._can_be_taught))
         self.selected: int | None = None
         self.regions: Any = None
         """The table in view: the result's, with any painting counted in."""
@@ -88,10 +96,20 @@ class GroupingWidget(ToolPanel):
         self.table.picked.connect(lambda label: self.guarded(self._visit, int(label)))
         self.on_canvas_click(self._probe)
 
+    @property
+    def _can_be_taught(self) -> bool:
+        return bool(self.form.controls["preset"].value == "auto")
+
+    def job(self, part: dict[str, Any] | None = None) -> Job:
+        """With the taught model, if there is one."""
+        model = self.teacher.model if self._can_be_taught else None
+        return replace(super().job(part), inputs={"model": model} if model else {})
+
     def outcome(self, result: Any) -> str:
         """How many regions there are."""
         count = len(result.regions)
-        return f"Found {count} regions." if count > 1 else "Found one region; raise the granularity to divide it."
+        found = f"Found {count} regions." if count > 1 else "Found one region; raise the granularity to divide it."
+        return found + " This clip is unlike those that were taught; mend a frame of it." * result.unlike_taught
 
     def after_run(self) -> None:
         """Keep the chosen view, and follow a slider that was moved during the run."""
@@ -102,6 +120,10 @@ class GroupingWidget(ToolPanel):
     def as_python(self) -> str:
         """The run, and then the move of the slider, so that the script gives exactly the labels in view."""
         job, now = self.current_job(), round(self.granularity.value, 4)
+        if job.inputs:
+            if self.teacher.path is None:
+                raise SpacetimeError("A script needs the model's file; choose Model > Save model first.")
+            job = replace(job, inputs={}, settings=job.settings | {"model": str(self.teacher.path)})
         if self._ran is None or self.tag is None or self._ran[0] is not self.tag.source or self._ran[1] == now:
             return job.as_python()
         return replace(job, settings=job.settings | {"granularity": self._ran[1]}).as_python(regroup=now)
@@ -109,6 +131,7 @@ class GroupingWidget(ToolPanel):
     def show_result(self) -> None:
         """Fill in the table, and set the slider to the result's granularity."""
         self._follow_settings()
+        self.teacher.follow(self.result)
         self._show_regions(self.result.regions)
         self._counted = None
         if (layer := self.layer("regions")) is not None:
@@ -124,9 +147,10 @@ class GroupingWidget(ToolPanel):
     def _show_regions(self, regions: "pd.DataFrame") -> None:
         self.regions = regions
         self.table.show_frame(_overview_table(regions), self._colour)
-        widest = max(map(self.table.fontMetrics().horizontalAdvance, {"behaviour", *self.table.frame["behaviour"]}))
-        for at, name in enumerate(self.table.frame):
-            self.table.setColumnWidth(at, widest + _PADDING if name == "behaviour" else _NUMBER_WIDTH)
+        for at, (name, cells) in enumerate(self.table.frame.items()):
+            texts = {name, *cells} if name in ("behaviour", "class") else ()
+            widths = [self.table.fontMetrics().horizontalAdvance(text) + _PADDING for text in texts]
+            self.table.setColumnWidth(at, max(widths, default=_NUMBER_WIDTH))
 
     def _recount_soon(self) -> None:
         self.soon(self._recount, _BLINK_MS)

@@ -54,9 +54,9 @@ class ToolPanel(ResultPanel):
         self.part = PartChooser(self, self.clip, self.preview_button)
         self.files = FilesMenu(self)
         self.cost, self.about = TextLabel(), TextLabel(self.purpose)
-        self.details = column()
+        self.below_run, self.details = column(), column()
         self.add(self.clip, self.form, self.part.section, row(self.run_button, self.files), self.cost)
-        self.add(self.runner, self.message, self.about)
+        self.add(self.below_run, self.runner, self.message, self.about)
         self.add(self.details, grow=self.details_grow)
         self.details.hide()
         self.soon(partial(align_labels, self.clip, self.form.basic))  # the dock brings another font

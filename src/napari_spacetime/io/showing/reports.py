@@ -185,6 +185,10 @@ class GroupingReport(Report):
         kinds = ", ".join(f"{count} {kind}" for kind, count in Counter(regions["kind"]).most_common())
         return f"{counted(len(regions), 'region')} ({kinds})"
 
+    def warnings(self) -> list[str]:
+        text = "This clip is unlike those that the model was taught on; look at it, and teach one of its frames."
+        return [text] * self.result.unlike_taught
+
     def draw(self, t: int, source: np.ndarray) -> np.ndarray:
         labels = fetch(self.result.labels, t)
         return overlay(labels * ~np.isin(labels, ground_labels(self.result)), source)

@@ -105,7 +105,7 @@ def random_flaws(rng):
 
 
 def _lost_at_rest(lives, rng, rate):
-    """Whether each row is in a long spell that its thing ends near where it began, as when it fades into a background."""
+    """Whether each row is in a long spell that ends near where it began, as when a thing fades into a background."""
     lost, order = np.zeros(len(lives.things), bool), np.lexsort((lives.frames, lives.things))
     for rows in np.split(order, np.flatnonzero(np.diff(lives.things[order])) + 1):
         if len(rows) > 8 and rng.random() < rate:

@@ -135,5 +135,11 @@ def test_a_count_holds_through_a_rest_and_a_huddle(specks):
     assert not found.labels[:, 74:77, 150:153].any()
 
 
+def test_a_cell_that_is_lost_through_its_mitosis_still_has_its_daughters():
+    truth = dividing()
+    truth[7:12][truth[7:12] == 1] = 0
+    assert linked(blobs(truth)).lineage.parent.tolist() == [0, 0, 2, 2]
+
+
 def test_no_frames_make_no_tracks():
     assert link([]).lineage.empty

@@ -33,7 +33,7 @@ def ground_labels(result: Any) -> tuple[int, ...]:
     """The regions of a grouping in which nothing happens. They are neither measured nor drawn."""
     if getattr(result, "kind", None) != "grouping":
         return ()
-    return tuple(result.regions["label"][~result.regions["alive"]].tolist())
+    return tuple(result.regions["label"][result.regions["alive"].eq(False)].tolist())
 
 
 def place_labels(clip: Clip, labels: Any, things: bool = False) -> tuple[Clip, Volume]:
@@ -53,7 +53,7 @@ def place_labels(clip: Clip, labels: Any, things: bool = False) -> tuple[Clip, V
     if isinstance(labels, Placed):
         if things and getattr(labels.result, "kind", None) == "grouping":
             regions = labels.result.regions
-            labels = replace(labels, ignored=tuple(regions["label"][~regions["thing"]].tolist()))
+            labels = replace(labels, ignored=tuple(regions["label"][regions["thing"].eq(False)].tolist()))
         clip, labels = labels.on(clip)
     elif isinstance(labels, Clip):
         labels = labels.data

@@ -39,11 +39,15 @@ class Sorted:
     """(t, y, x) for the whole clip. Only the frames that have a field are written."""
     alive: np.ndarray
     """(y, x) on squares: in how many frames each is a field or a thing."""
+    fields: np.ndarray
+    """The same for fields alone."""
     flashes: np.ndarray | None = None
     """(2, y, x), as in the middle frame: how often each pixel is in a mask that flashes, and its summed clearance."""
     masks: list[Masks] = field(default_factory=list)
     odds: list[np.ndarray] = field(default_factory=list)
     """(masks, 4): the fields of `Odds`."""
+    contrasts: list[np.ndarray] = field(default_factory=list)
+    """How far each mask stands out from its surroundings, in times the noise."""
     energies: list[np.ndarray] = field(default_factory=list)
     """(masks, 6)."""
     has_field: list[bool] = field(default_factory=list)
@@ -51,10 +55,12 @@ class Sorted:
     def extend(self, later: "Sorted") -> None:
         """Add the frames of the next block."""
         self.alive += later.alive
+        self.fields += later.fields
         if later.flashes is not None:
             self.flashes = later.flashes if self.flashes is None else self.flashes + later.flashes
         self.masks += later.masks
         self.odds += later.odds
+        self.contrasts += later.contrasts
         self.energies += later.energies
         self.has_field += later.has_field
 
@@ -70,7 +76,11 @@ def _fields(plan: GroupingPlan, outputs: np.ndarray, things: np.ndarray) -> np.n
     kept = np.bincount(areas[: len(sure), : sure.shape[1]][sure], minlength=count + 1) >= least
     if not kept.any():
         return None
-    sorts = kept.take(areas) * np.where(outputs[BEATS] > 0, np.uint8(BEATING), np.uint8(FIELD))
+    gaps, count = ndi.label(~kept.take(areas))  # and the reverse: a gap in a field has to be surely dead somewhere
+    filled = np.bincount(gaps[outputs[AREA.start] < -_SURE_FIELD], minlength=count + 1) < least
+    filled[0] = False
+    alive |= filled.take(gaps)
+    sorts = (kept.take(areas) | filled.take(gaps)) * np.where(outputs[BEATS] > 0, np.uint8(BEATING), np.uint8(FIELD))
     sorts = at_full_size(sorts * alive, things.shape)
     np.putmask(sorts, things, THING)
     return sorts
@@ -89,7 +99,7 @@ def _sort_block(footage: Footage, asking: Asking, start: int, stop: int, sorts: 
     """Write the `sorts` of those frames from `start` to `stop` that have a field."""
     plan, answers = footage.plan, asking(footage)
     shape, corners = plan.shape[1:], np.s_[::SQUARE, ::SQUARE]
-    found = Sorted(sorts, np.zeros(np.empty(shape, bool)[corners].shape, np.int32))
+    found = Sorted(sorts, *np.zeros((2, *np.empty(shape, bool)[corners].shape), np.int32))
     for t in range(start, stop):
         if answers.move_to(t):
             things = detect(answers.outputs, shape, plan.settings.min_size or 0)
@@ -99,14 +109,17 @@ def _sort_block(footage: Footage, asking: Asking, start: int, stop: int, sorts: 
             numbers[things.rows, things.columns] = things.numbers + 1
             masks = describe(numbers, answers.viewer.grey(t)[: shape[0], : shape[1]])
             energies = np.array([things.means_under(plane, SQUARE) for plane in answers.energies], np.float32)
+            contrasts = np.abs(things.means(answers.viewer.contrast(t, things.rows, things.columns)))
             frame = _fields(plan, answers.outputs, numbers)
         if len(flashing.numbers):
             _add_flashes(found, plan, t, flashing)
         if frame is not None:
             sorts[t] = frame
+            found.fields += (frame[corners] == FIELD) | (frame[corners] == BEATING)
         found.alive += (numbers if frame is None else frame)[corners] > 0
         found.masks.append(masks)
         found.odds.append(np.array(odds, np.float32).T[masks.numbers - 1])
+        found.contrasts.append(contrasts[masks.numbers - 1])
         found.energies.append(energies.T[masks.numbers - 1])
         found.has_field.append(frame is not None)
     return found

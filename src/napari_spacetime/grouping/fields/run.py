@@ -8,7 +8,7 @@ import numpy as np
 
 from napari_spacetime.core import scratch
 from napari_spacetime.core.blocks import map_blocks
-from napari_spacetime.core.lazy import Volume, window
+from napari_spacetime.core.lazy import Volume, fetch, window
 from napari_spacetime.core.progress import Progress, span
 from napari_spacetime.grouping.fields import filtering
 from napari_spacetime.grouping.fields.borders import outline
@@ -20,7 +20,12 @@ from napari_spacetime.grouping.fields.merging.pieces import WindowPieces, link_w
 from napari_spacetime.grouping.fields.merging.tree import Tree, cost_limit, grow_tree
 from napari_spacetime.grouping.fields.survey import Lattices, Survey, survey
 from napari_spacetime.grouping.pixels.footage import Footage
+from napari_spacetime.grouping.plan import SQUARE
+from napari_spacetime.grouping.sorting import BEATING
 from napari_spacetime.grouping.table import measures as column
+
+_BEAT_SAMPLES, _OFTEN_BEATING = 24, 0.4
+"""So many frames are looked at, and a place has to beat in this share of them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +48,16 @@ class Fields:
         return cls(None, np.zeros(frames, bool), np.array([-1]), np.zeros((0, column.COLUMNS), np.float32), tree)
 
 
+def _beating_places(footage: Footage, sorts: Volume, has_field: np.ndarray) -> np.ndarray:
+    """The squares of a fixed view that often beat. They do so throughout, though one slow stroke looks like a flow."""
+    places = np.zeros(footage.plan.squares, np.float32)
+    if footage.variation:
+        times = np.flatnonzero(has_field)[:: has_field.sum() // _BEAT_SAMPLES + 1].tolist()
+        share = np.mean([fetch(sorts, t)[::SQUARE, ::SQUARE] == BEATING for t in times], 0)
+        places[: share.shape[0], : share.shape[1]] = share > _OFTEN_BEATING
+    return places
+
+
 def _surveys(
     footage: Footage, sorts: Volume, has_field: np.ndarray, lattices: Lattices, sums: list[np.ndarray],
     progress: Progress,
@@ -50,10 +65,10 @@ def _surveys(
     """Yield the pieces of each window, and add their measures to the list of `sums`."""
     plan = footage.plan
     wanted = [has_field[slice(*plan.frames(steps))].any() for steps in plan.windows]
-    blocks = []
+    blocks, beating = [], _beating_places(footage, sorts, has_field)
     for steps in compress(plan.windows, wanted):
         source = window(footage.frames, *filtering.frames_needed(plan, plan.frames(steps)))
-        blocks.append((plan, footage.periods, source, sorts, steps, lattices))
+        blocks.append((plan, footage.periods, beating, source, sorts, steps, lattices))
     done = map_blocks(survey, blocks, progress, "Measuring dynamics", plan.window_bytes)
     for needed in wanted:
         found = next(done) if needed else Survey.empty()

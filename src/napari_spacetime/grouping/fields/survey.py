@@ -58,8 +58,9 @@ def _behind_things(covered: np.ndarray) -> np.ndarray:
 
 
 def survey(
-    plan: GroupingPlan, periods: Periods, source: Volume, sorts: Volume, steps: tuple[int, int], lattices: Lattices
-) -> Survey:
+    plan: GroupingPlan, periods: Periods, beating_places: np.ndarray, source: Volume, sorts: Volume,
+    steps: tuple[int, int], lattices: Lattices,
+) -> Survey:  # fmt: skip
     """Survey the time `steps` of the lattice. `source` holds `filtering.frames_needed`."""
     start, stop = frames = plan.frames(steps)
     filtered = filter_window(plan, source, frames)
@@ -68,9 +69,11 @@ def survey(
     filling = (0, 0), *((0, whole - side) for whole, side in zip(plan.frame, plan.shape[1:], strict=True))
     sample = np.pad(fetch(sorts, slice(start, stop)), filling, "edge")[:, ::2, 1::2]
     things, dead, beating = (_shares(sample == sort, length) for sort in (THING, DEAD, BEATING))
+    beating = np.maximum(beating, beating_places * (1 - things - dead))
     # A square beside a thing measures some of the thing's motion.
     behind = _behind_things(dilate(things) > 0)
-    alive = (2 * dead < 1 - things).take(behind)
+    by_frame = 2 * _shares(sample == DEAD, 1) < 1 - _shares(sample == THING, 1)  # an edge may cross a square in a step
+    alive = (pool_frames(by_frame.astype(np.float32), length) > 0).take(behind)
     if not alive.any():
         return Survey.empty()
     frequency = periods.on_squares(periods.frequencies[periods.segment((start + stop) // 2)], plan.squares)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import ndimage as ndi
 
 from napari_spacetime.core import scratch
 from napari_spacetime.core.blocks import frame_ranges, map_blocks
@@ -26,8 +27,9 @@ _FAINTEST, _NOISIEST = 0.004, 0.03
 """The shares of the contrast below which no change counts, and up to which one that is everywhere is noise."""
 _CAMERA_PIXELS = 2**13
 """The camera's motion is measured on pictures halved to this size at most."""
-_PANS, _PANNING_SHARE = 0.1, 0.15
-"""A camera moves if it goes so many pixels in this share of its steps."""
+_PANS, _PANNING_SHARE, _LASTING_STEPS, _JERKS = 0.1, 0.15, 11, 0.7
+"""A camera moves if it goes so many pixels in this share of its steps, for so many at a time; or if most steps are
+jerks of so many pixels."""
 _INEXACT = 0.1
 """Half-size pixels by which a cancelled drift may be off."""
 _MEDIAN_FRAMES = 9
@@ -90,6 +92,12 @@ def _as_motions(shifts: np.ndarray) -> np.ndarray:
     return np.pad(shifts[..., None], ((0, 0), (0, 0), (2, 0)))
 
 
+def _pans(pan: np.ndarray) -> bool:
+    """Whether a camera with these (t, 2) velocities moves. A flash on a blank background fakes a step or two."""
+    lasting = ndi.median_filter(pan, (_LASTING_STEPS, 1))
+    return bool(np.mean(np.hypot(*lasting.T) > _PANS) > _PANNING_SHARE or np.median(np.hypot(*pan.T)) > _JERKS)
+
+
 def _coarse_noise(plan: GroupingPlan, variation: Variation | None) -> float:
     """A codec repeats a still block exactly and renews it at key frames, so only the whole clip shows its noise."""
     white = _HALF_NOISE * (plan.levels.noise / plan.levels.contrast) ** 2
@@ -127,7 +135,7 @@ def read_footage(plan: GroupingPlan, frames: Volume, progress: Progress) -> Foot
     camera = np.concatenate(list(map_blocks(_read_block, blocks, span(progress, 0, 0.6), "Reading")))
     periods = find_periods(plan, halves, span(progress, 0.6, 0.7))
     footage = Footage(plan, frames, halves, np.concatenate([camera, camera[-1:]]), periods)
-    if np.mean(np.hypot(*footage.pan.T) > _PANS) < _PANNING_SHARE:
+    if not _pans(footage.pan):
         times = np.unique(np.linspace(0, count - 1, _MEDIAN_FRAMES).round().astype(int)).tolist()
         median = median_picture([plan.steadying.align(plan.grey(fetch(frames, t)[None], t), t)[0] for t in times])
         variation = measure_variation(halves, pool(blur(median), 2), plan.steadying, span(progress, 0.7, 1))

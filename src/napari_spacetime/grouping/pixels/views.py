@@ -106,6 +106,14 @@ class Viewer:
             return shift(picture, ((poses[source, :2, 2] - poses[target, :2, 2]) / pixel).round(6))
         return warp(picture[None], (poses[source] @ np.linalg.inv(poses[target]) - np.eye(3))[:2] / (1, 1, pixel))[0]
 
+    def _level_at(self, t: int) -> np.ndarray:
+        return self._level(min(t - t % _LEVEL_FRAMES + _LEVEL_FRAMES // 2, self.footage.plan.shape[0] - 1))
+
+    def contrast(self, t: int, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """How much brighter than their surroundings some pixels of frame `t` are, in times the noise at half size."""
+        level = self._level_at(t)[rows // 2, columns // 2]
+        return (self.half(t)[rows // 2, columns // 2] - level) / self.footage.noise(level)
+
     def view(self, t: int, tiles: Tiles | None = None) -> View:
         """The view of frame `t`, or of some `tiles` of a fixed view, set one below the other."""
         footage, plan, stride = self.footage, self.footage.plan, self.footage.stride
@@ -126,7 +134,7 @@ class Viewer:
             others=[halves[other] for other in partners],
             run=[halves[other] for other in run],
             unaligned=halves[partners[1]] if footage.variation else self.half(partners[1]),
-            level=moved(self._level(min(t - t % _LEVEL_FRAMES + _LEVEL_FRAMES // 2, frames - 1))),
+            level=moved(self._level_at(t)),
             chroma=[moved(plane) for plane in plan.chroma(self._raw(t))[0]],
             variation=[moved(plane, middle) for plane in self._variation],
             beat=moved(self._beat(footage.periods.segment(t))),

@@ -1,6 +1,5 @@
 """Which masks are things. One frame says little, so each track is judged by the network's odds in all of its frames."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -16,9 +15,8 @@ _BRIEF_DOUBT = 0.16
 _BRIEF_IN_FIELD, _WIDEST_IN_FIELD = 8, 42.0
 """A part of a field is no thing if it lasts fewer frames than this, or has a greater radius than the working scale
 leaves to things."""
-_JITTER, _JITTER_SHARE, _FLASH_JITTER_SHARE = 0.6, 0.05, 0.3
-"""A thing stays in place if its centre's standard deviation is under so many pixels plus a share of its width. The
-outline of a flash jitters more."""
+_JITTER, _JITTER_SHARE = 0.6, 0.05
+"""A thing stays in place if its centre's standard deviation is under so many pixels plus this share of its width."""
 
 
 class Odds(NamedTuple):
@@ -33,16 +31,7 @@ class Odds(NamedTuple):
     radius: np.ndarray
 
 
-@dataclass(frozen=True, eq=False)
-class Verdict:
-    """Each has an item for each mask. One that is none of these is ground."""
-
-    thing: np.ndarray
-    flash: np.ndarray
-    field: np.ndarray
-
-
-def travels(plan: GroupingPlan, linked: Linked, flashing: np.ndarray | bool = False) -> np.ndarray:
+def travels(plan: GroupingPlan, linked: Linked) -> np.ndarray:
     """Which tracks do not stay in place."""
     track, frame, area = (linked.rows[name].to_numpy() for name in ("label", "frame", "area"))
     places, lives = linked.rows[["y", "x"]].to_numpy() - plan.steadying.shifts[frame], np.bincount(track - 1)
@@ -51,21 +40,19 @@ def travels(plan: GroupingPlan, linked: Linked, flashing: np.ndarray | bool = Fa
         return np.bincount(track - 1, values) / lives
 
     spread = np.sqrt(sum(mean(np.square(along - mean(along)[track - 1])) for along in places.T))
-    return spread > _JITTER + np.where(flashing, _FLASH_JITTER_SHARE, _JITTER_SHARE) * np.sqrt(mean(area))
+    return spread > _JITTER + _JITTER_SHARE * np.sqrt(mean(area))
 
 
-def judge(plan: GroupingPlan, linked: Linked, odds: Odds, fixed_view: bool) -> Verdict:
-    """From the tracks of all masks, and the `odds` of each mask. Only a `fixed_view` has things that flash in place."""
+def judge(plan: GroupingPlan, linked: Linked, odds: Odds) -> tuple[np.ndarray, np.ndarray]:
+    """Which masks are things, and which are fields, from their `odds` and their tracks. The others are ground."""
     seen = linked.pieces.spot >= 0
     track, mask, area = linked.pieces.track[seen] - 1, linked.pieces.spot[seen], linked.pieces.measures[seen, 0]
     mean = Odds(*(np.bincount(track, area * values[mask]) / np.bincount(track, area) for values in odds))
-    frames = np.bincount(np.unique(np.c_[track, linked.pieces.frame[seen]], axis=0)[:, 0])
-    in_field, flash = mean.field > 0.5, (mean.flash > 0) & fixed_view
-    flash &= ~travels(plan, linked, flash)
-    thing = ~flash & (mean.thing > np.where(in_field, _LIKELY_IN_FIELD, _LIKELY + _BRIEF_DOUBT / frames))
+    frames, in_field = np.bincount(np.unique(np.c_[track, linked.pieces.frame[seen]], axis=0)[:, 0]), mean.field > 0.5
+    thing = mean.thing > np.where(in_field, _LIKELY_IN_FIELD, _LIKELY + _BRIEF_DOUBT / frames)
     thing &= ~in_field | ((frames >= min(_BRIEF_IN_FIELD, plan.shape[0] * 0.7)) & (mean.radius < _WIDEST_IN_FIELD))
-    things, flashes, fields = (np.bincount(mask, flag[track], len(odds.thing)) > 0 for flag in (thing, flash, in_field))
-    return Verdict(things, flashes & ~things, fields & ~things & ~flashes)
+    things, fields = (np.bincount(mask, flag[track], len(odds.thing)) > 0 for flag in (thing, in_field))
+    return things, fields & ~things
 
 
 def among(masks: Masks, kept: np.ndarray) -> Masks:

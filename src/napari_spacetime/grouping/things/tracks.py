@@ -6,6 +6,7 @@ import numpy as np
 
 from napari_spacetime.core.geometry import Geometry
 from napari_spacetime.core.lazy import fetch
+from napari_spacetime.core.planes import dilate
 from napari_spacetime.core.progress import Progress, span
 from napari_spacetime.grouping.fields.merging.tree import Tree
 from napari_spacetime.grouping.pixels.footage import Footage
@@ -13,19 +14,17 @@ from napari_spacetime.grouping.plan import SQUARE, GroupingPlan
 from napari_spacetime.grouping.sorting import FIELD, THING, Sorted
 from napari_spacetime.grouping.table import measures as column
 from napari_spacetime.grouping.things.evidence import Odds, among, judge, pixels, travels
-from napari_spacetime.grouping.things.parting import part
+from napari_spacetime.grouping.things.flashes import find_flashes
 from napari_spacetime.signals.motion.paths import track_paths
 from napari_spacetime.tracking.linking import Linked, link
-from napari_spacetime.tracking.masks import AREA, concatenate
+from napari_spacetime.tracking.masks import AREA, Masks, X, Y, concatenate
 
 _MISSED_FRAMES = 3
 """A thing that the network misses for up to so many frames keeps its outline in them."""
-_OFTEN_FLASHING = 0.4
-"""The share of the frames in which a pixel must belong to a thing that flashes."""
 _DAUGHTERS = 1.5
 """The level in the merge tree at which a cell and its daughters join."""
-_FLASH_FRAMES = 200
-"""So many frames, all through the clip, give the outlines of the things that flash."""
+_SHOWING = 4.0
+"""Times the noise by which a mask must stand out from its surroundings, if it was taken for a flash and is none."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,22 +67,12 @@ class Things:
         self.linked.draw(t, out, numbers)
 
 
-def _flashing(plan: GroupingPlan, found: Sorted, flash: list[np.ndarray]) -> np.ndarray:
-    """The rows of `Things.flashing`, with the things counted from zero. Each has one outline for the whole clip.
-
-    `flash` says for each frame which of its masks only flash.
-    """
-    if found.flashes is None:
-        return np.zeros((3, 0), int)
-    often, times = np.zeros(plan.shape[1:]), range(0, plan.shape[0], -(-plan.shape[0] // _FLASH_FRAMES))
-    for t in times:
-        places = np.transpose(np.divmod(pixels(among(found.masks[t], flash[t])), plan.shape[2]))
-        places -= np.rint(plan.steadying.shifts[t]).astype(int)
-        often[*places[((places >= 0) & (places < often.shape)).all(1)].T] += 1 / len(times)
-    lasting, (seen, clearance) = np.flatnonzero(often > _OFTEN_FLASHING), found.flashes
-    numbers = part(lasting, clearance.take(lasting) / seen.take(lasting).clip(1), often.shape)
-    large = np.bincount(numbers) >= (plan.settings.min_size or 0)
-    return np.array([*np.divmod(lasting, often.shape[1]), (np.cumsum(large) - 1)[numbers]])[:, large[numbers]]
+def _on_flashes(masks: Masks, flashing: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+    """Which masks show a thing that flashes."""
+    outlines = np.zeros(masks.shape, bool)
+    outlines[*flashing[:2]] = True
+    centres = np.rint(masks.measures[:, [Y, X]]).astype(int) - shifts[masks.frames]
+    return dilate(outlines)[*centres.clip(0, np.subtract(masks.shape, 1)).T]
 
 
 def _give_to_fields(plan: GroupingPlan, found: Sorted, field: list[np.ndarray], thing: list[np.ndarray]) -> None:
@@ -96,21 +85,26 @@ def _give_to_fields(plan: GroupingPlan, found: Sorted, field: list[np.ndarray], 
             found.sorts[t], found.has_field[t] = sorts, True
 
 
-def find_things(plan: GroupingPlan, found: Sorted, progress: Progress) -> Things:
+def find_things(footage: Footage, found: Sorted, progress: Progress) -> Things:
     """Link the masks of all frames. Those that are no things are given back to the fields, or to the ground."""
-    masks, shifts = concatenate(found.masks), np.rint(plan.steadying.shifts).astype(int)
-    energies, odds = np.concatenate(found.energies), Odds(*np.concatenate(found.odds).T)
-    linked = link([masks], plan.settings.count, span(progress, 0, 0.5), fill_gaps=_MISSED_FRAMES)
-    if plan.settings.count or not len(masks.numbers):
-        return Things(linked, np.zeros((3, 0), int), shifts, energies)
-    verdict = judge(plan, linked, odds, found.flashes is not None)
-    if not verdict.thing.all():
-        linked = link([among(masks, verdict.thing)], None, span(progress, 0.5, 1), fill_gaps=_MISSED_FRAMES)
-    thing, flash, field = (np.split(flags, np.cumsum(masks.counts)[:-1]) for flags in vars(verdict).values())
-    _give_to_fields(plan, found, field, thing)
-    flashing = _flashing(plan, found, flash)
+    plan, masks, odds = footage.plan, concatenate(found.masks), Odds(*np.concatenate(found.odds).T)
+    shifts, count = np.rint(plan.steadying.shifts).astype(int), plan.settings.count
+    flashing = find_flashes(footage, None if count else found.flashes)
+    thing = left = ~_on_flashes(masks, flashing, shifts)
+    if footage.variation:
+        usual = found.fields[*(masks.measures[:, [Y, X]].T // SQUARE).astype(int)] / plan.shape[0]
+        odds = odds._replace(field=np.maximum(odds.field, usual))
+        thing = left & ((odds.flash < 0) | (np.concatenate(found.contrasts) > _SHOWING))
+    linked = link([among(masks, thing)], count, span(progress, 0, 0.5), fill_gaps=_MISSED_FRAMES)
+    field = left & ~thing & (odds.field > 0.5)
+    if thing.any() and not count:
+        believed, field[thing] = judge(plan, linked, Odds(*(values[thing] for values in odds)))
+        thing[thing.copy()] = believed
+        if not believed.all():
+            linked = link([among(masks, thing)], None, span(progress, 0.5, 1), fill_gaps=_MISSED_FRAMES)
+    _give_to_fields(plan, found, *(np.split(flags, np.cumsum(masks.counts)[:-1]) for flags in (field, thing)))
     flashing[2] += len(linked.parents) - 1
-    return Things(linked, flashing, shifts, energies[verdict.thing])
+    return Things(linked, flashing, shifts, np.concatenate(found.energies)[thing])
 
 
 def _add_paths(sums: np.ndarray, plan: GroupingPlan, linked: Linked) -> None:

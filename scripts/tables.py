@@ -18,7 +18,7 @@ def settings_table(model: type[Settings]) -> str:
     rows = []
     for name, field in model.model_fields.items():
         low, high, unit = (field.json_schema_extra[key] for key in ("low", "high", "unit"))
-        allowed = "" if low is None else f"{low:g} to {high:g} {unit}"
+        allowed = "" if low is None else f"{low:g} {unit} or more" if high is None else f"{low:g} to {high:g} {unit}"
         if get_origin(field.annotation) is Literal:
             allowed = ", ".join(f"`{choice!r}`" for choice in get_args(field.annotation))
         default = "unset" if field.default is None else f"`{field.default!r}`"

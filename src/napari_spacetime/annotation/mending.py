@@ -8,6 +8,7 @@ from scipy import ndimage as ndi
 from napari_spacetime.annotation.examples import Examples
 from napari_spacetime.annotation.strokes import Stroke, paint_strokes
 from napari_spacetime.core.clip import Clip
+from napari_spacetime.core.planes import dilate
 from napari_spacetime.core.progress import Progress
 from napari_spacetime.core.progress import span as part_of
 
@@ -49,6 +50,8 @@ def mended(
         for index, label in enumerate(kinds.tolist(), len(kinds)):
             if label in (stroke.label for stroke in strokes):
                 sure = (labels == label) | (stroked == label)
-                reached = ndi.binary_propagation(sure, mask=sure | ((classes == index) & (stroked < 0)))
+                # The square on a label's border may be classed as the label itself, and must not cut the rest off.
+                like = (classes == index) | ((classes == index - len(kinds)) & dilate(classes == index, 2))
+                reached = ndi.binary_propagation(sure, mask=sure | (like & (stroked < 0)))
                 new[reached & (labels != label) & np.isin(labels, kinds)] = label
         yield t, new

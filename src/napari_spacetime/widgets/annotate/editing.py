@@ -20,7 +20,8 @@ from napari_spacetime.widgets.annotate.toolbox import Gesture, Toolbox
 from napari_spacetime.widgets.common import Panel
 
 if TYPE_CHECKING:
-    from napari_spacetime.annotation import Annotation, Examples
+    from napari_spacetime.annotation import Annotation
+    from napari_spacetime.grouping import Model
 
 _EXAMPLES = "Examples (*.json)"
 _COVERED = "To take pixels from another label, tick Cover other labels."
@@ -229,7 +230,7 @@ class Gestures:
         source = min(others, key=lambda t: abs(t - here), default=here) if frames == here else here
         self._fill("Copy", self._truth.copy, self._label, source, frames)
 
-    def label_by_example(self, examples: "Examples | None" = None) -> None:
+    def label_by_example(self, examples: "Model | None" = None) -> None:
         """Give each pixel the label of the strokes that it behaves most like."""
         tool, appearance = self._truth.label_by_example, self._choices.appearance.isChecked()
         self._fill("Label by example", tool, self._clip, examples, self._frames(), appearance=appearance)

@@ -8,6 +8,7 @@ from hypothesis import strategies as some
 from scipy import ndimage
 
 import napari_spacetime as st
+from napari_spacetime import scenes
 from napari_spacetime.core.geometry import Geometry
 from napari_spacetime.io.showing.reports import report_of
 from napari_spacetime.measuring.analyses.area import edge_length
@@ -115,6 +116,13 @@ def test_a_contraction_keeps_its_size_beside_a_still_dish_and_under_drift(height
         return [y, x - drift * t - 2 * twitch(t, [10, 30, 50]) * (np.abs(y - height / 2) < 20)]
 
     assert st.measure(filmed((height, 48), 60, places)).overall["amplitude"] == pytest.approx(2, rel=0.1)
+
+
+def test_a_noisy_dish_takes_no_part_in_the_heartbeat_sample():
+    scene = scenes.make("heartbeat", size=0.4, frames=100)
+    whole, muscle = st.measure(scene.clip), scene.truth[0] == 2
+    assert whole.overall["amplitude"] == pytest.approx(st.measure(scene.clip, muscle).overall["amplitude"], rel=0.15)
+    assert np.isfinite(whole.activation[~ndimage.binary_dilation(muscle, iterations=12)]).mean() < 0.1
 
 
 def test_the_map_shows_a_wave_at_its_speed():

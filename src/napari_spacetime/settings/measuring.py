@@ -106,7 +106,7 @@ class MeasureSettings(Settings):
         high=1e9,
     )
     baseline_start: int | None = setting(
-        None, "Baseline from frame", "The first baseline frame. When unset, it is the clip's first.", low=0
+        None, "Baseline from frame", "The first baseline frame. When unset, it is the clip's first.", low=0, high=1e9
     )
     baseline_stop: int | None = setting(
         None,
@@ -114,6 +114,7 @@ class MeasureSettings(Settings):
         "F0 is the mean of the baseline frames, which end before this one. "
         "When unset, F0 is a curve through all frames at rest, which follows bleaching.",
         low=1,
+        high=1e9,
     )
     baseline_seconds: float | None = setting(
         None,
@@ -140,6 +141,7 @@ class MeasureSettings(Settings):
         "Ratio to channel",
         "Find ΔF/F and flashes in the ratio of the clip's channel to this one of its file, counted from 0.",
         low=0,
+        high=1000,
     )
     link: bool | None = setting(
         None,

@@ -16,7 +16,7 @@ _MANY, _CLEAR = 3, 3.0  # fewer twitches than this need so many times the thresh
 _LAGS = 48  # the most steps into which a mean beat is cut
 _RISES = 4  # how many of a label's rise times one of its places may be early or late by
 _MOVING = 0.1  # of the usual displacement where a label moves most: a place with less is not part of the beat
-_JITTERS = 6  # nor is one with under this many times the jitter of its place
+_CHANCE = 2.0  # nor is one with under this many times the way that its noise alone would wander
 _EARLIEST = 0.02  # of the places that take part, which may lie before the start of the beat by their error
 
 
@@ -82,21 +82,29 @@ def _windows(beater: Beater, frames: int) -> tuple[np.ndarray, int]:
     return lags, stride
 
 
-def _mean_steps(cells: Volume, beaters: list[Beater]) -> tuple[np.ndarray, np.ndarray]:
-    """(_LAGS, 3, n): the steps of the mean beat in the cells of one beater after another; and each one's stride."""
+def _mean_steps(cells: Volume, beaters: list[Beater]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The mean beat in the cells of one beater after another.
+
+    Returns its (_LAGS, 3, n) steps, the (3, n) variance that noise leaves in their sum, and each beater's stride.
+    """
     frames, owner = cells.shape[0], np.repeat(np.arange(len(beaters)), [len(one.cells) for one in beaters])
     index, columns = np.concatenate([one.cells for one in beaters]), np.arange(len(owner))
     lags, strides = map(np.array, zip(*(_windows(one, frames) for one in beaters), strict=True))
     # From one peak to another a place returns to where it was, so its mean step there is drift.
     first, last = np.array([one.peaks[[0, -1]] if len(one.peaks) > 1 else (0, frames) for one in beaters]).T
     sums, drift = np.zeros((_LAGS + 1, len(owner), 4), np.float32), np.zeros((len(owner), 4))
+    power = np.zeros((len(owner), 3))
     for t in range(frames):
         values = np.c_[np.nan_to_num(fetch(cells, t).reshape(3, -1)[:, index].T), np.ones(len(owner), np.float32)]
         sums[lags[owner, t], columns] += values
+        power += values[:, :3] ** 2
         drift += values * ((first <= t) & (t < last))[owner, None]
     counts = sums[:-1, :, 3:]
     steps = (sums[:-1, :, :3] - counts * drift[:, :3] / drift[:, 3:]) / counts.clip(1) * strides[owner, None]
-    return steps.transpose(0, 2, 1), strides
+    explained = (sums[..., :3] ** 2 / sums[..., 3:].clip(1)).sum(0)
+    noise = (power - explained).clip(0) / (frames - np.count_nonzero(sums[..., 3:], 0)).clip(1)
+    wander = noise * ((counts > 0) / counts.clip(1)).sum(0) * strides[owner, None] ** 2
+    return steps.transpose(0, 2, 1), wander.T, strides
 
 
 def _carried(steps: np.ndarray, cells: np.ndarray, shape: tuple[int, ...], pixel: np.ndarray) -> np.ndarray:
@@ -112,8 +120,8 @@ def _carried(steps: np.ndarray, cells: np.ndarray, shape: tuple[int, ...], pixel
     return path
 
 
-def _size_and_onset(path: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Of each (lags, axes, n) path: its height over its low before, the lag at which it is half there, its jitter."""
+def _size_and_onset(path: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of each (lags, axes, n) path: its height over its low before, and the lag at which it is half there."""
     columns, lags = np.arange(path.shape[2]), np.arange(len(path))[:, None]
     top = np.square(path).sum(1).argmax(0)
     way = path[top, :, columns].T
@@ -122,9 +130,7 @@ def _size_and_onset(path: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarra
     over = along - (along[top, columns] - height / 2)
     last = np.where((lags < top) & (over < 0), lags, 0).max(0)
     below, above = over[last, columns], over[last + 1, columns]
-    moving = np.abs(np.diff(along, 2, 0))
-    jitter = moving.sum(0) / np.count_nonzero(moving, 0).clip(1) / 2
-    return height, last + below / np.minimum(below - above, -1e-9), jitter
+    return height, last + below / np.minimum(below - above, -1e-9)
 
 
 def _smoothed(values: np.ndarray, weights: np.ndarray, cells: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -145,15 +151,17 @@ def mean_beats(cells: Volume, beaters: list[Beater], pixel: np.ndarray) -> tuple
     sizes, delays = [], np.full(math.prod(shape), np.nan, np.float32)
     if not beaters:
         return [], delays.reshape(shape)
-    steps, strides = _mean_steps(cells, beaters)
-    parts = np.split(steps, np.cumsum([len(one.cells) for one in beaters[:-1]]), 2)
-    for beater, own, stride in zip(beaters, parts, strides, strict=True):
-        glow = np.cumsum(np.r_[0 * own[:1, 2:], own[:, 2:]], 0)
-        height, onset, jitter = _size_and_onset(
-            glow if beater.glows else _carried(own[:, :2], beater.cells, shape, pixel)
-        )
+    steps, wanders, strides = _mean_steps(cells, beaters)
+    ends = np.cumsum([len(one.cells) for one in beaters])
+    for beater, end, stride in zip(beaters, ends, strides, strict=True):
+        own, wander = steps[..., end - len(beater.cells) : end], wanders[:, end - len(beater.cells) : end]
+        if beater.glows:
+            path, chance = np.cumsum(np.r_[0 * own[:1, 2:], own[:, 2:]], 0), np.sqrt(wander[2])
+        else:
+            path, chance = _carried(own[:, :2], beater.cells, shape, pixel), np.sqrt(wander[:2].sum(0))
+        height, onset = _size_and_onset(path)
         usual = (height**3).sum() / ((height**2).sum() or 1)  # places that are still have no say in this mean
-        takes_part = height > np.clip(_JITTERS * jitter, _MOVING * usual, usual / 2)
+        takes_part = height > np.clip(_CHANCE * chance, _MOVING * usual, usual)
         sizes.append(float(height[takes_part].mean()) if takes_part.any() else math.nan)
         if takes_part.any():
             onset = _smoothed(onset[takes_part] * stride, height[takes_part] ** 2, beater.cells[takes_part], shape)

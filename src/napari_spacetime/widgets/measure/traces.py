@@ -6,6 +6,7 @@ import numpy as np
 from magicgui.widgets import CheckBox, ComboBox
 from napari.components import ViewerModel
 from napari.layers import Labels, Layer, Shapes
+from qtpy.QtWidgets import QSizePolicy
 
 from napari_spacetime.actions.job import Job
 from napari_spacetime.actions.layers import tag_of
@@ -81,6 +82,7 @@ class TracesPage(MeasurePage):
         self.chart, self.plot = ComboBox(choices=lambda _: self._charts), Plot(self.viewer, 170)
         self._chart_row = labelled({"Chart": self.chart})
         self.add_details(self._chart_row, self.plot, self.table, labelled({"Plot": self.column}))
+        self.table.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)  # or it gets no room
         self.chart.changed.connect(lambda: self.soon(self._draw_chart))
         self.whole.changed.connect(lambda whole: self.regions.setEnabled(not whole))
         self.table.picked.connect(lambda label: self.guarded(self.select, int(label)))

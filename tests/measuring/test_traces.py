@@ -22,8 +22,8 @@ def test_an_irregular_heart_gives_every_beat(intervals):
     assert measured.beats["frame"].tolist() == peaks.tolist() and summary["signal"] == "displacement"
     assert summary["rate"] == pytest.approx(20 / np.mean(intervals[1:]), rel=0.01)
     assert summary["interval_sd"] == pytest.approx(np.std(intervals[1:], ddof=1) / 20, abs=0.01)
-    # The mean pixel is 16 from the middle, and goes a twentieth of the way.
-    assert summary["amplitude"] == pytest.approx(2 * 0.8, rel=0.12) and summary["amplitude_unit"] == "µm"
+    # The pixels that take part are 2.4 to 32 from the middle, and go a twentieth of the way.
+    assert summary["amplitude"] == pytest.approx(2 * 0.86, rel=0.07) and summary["amplitude_unit"] == "µm"
 
 
 def test_a_tissue_that_never_rests_peaks_where_it_is_shortest():

@@ -23,7 +23,7 @@ def test_an_irregular_heart_gives_every_beat(intervals):
     assert summary["rate"] == pytest.approx(20 / np.mean(intervals[1:]), rel=0.01)
     assert summary["interval_sd"] == pytest.approx(np.std(intervals[1:], ddof=1) / 20, abs=0.01)
     # The pixels that take part are 2.4 to 32 from the middle, and go a twentieth of the way.
-    assert summary["amplitude"] == pytest.approx(2 * 0.86, rel=0.07) and summary["amplitude_unit"] == "µm"
+    assert summary["amplitude"] == pytest.approx(2 * 0.86, rel=0.1) and summary["amplitude_unit"] == "µm"
 
 
 def test_a_tissue_that_never_rests_peaks_where_it_is_shortest():

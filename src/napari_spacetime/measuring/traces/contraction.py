@@ -93,15 +93,17 @@ def _mean_steps(cells: Volume, beaters: list[Beater]) -> tuple[np.ndarray, np.nd
     # From one peak to another a place returns to where it was, so its mean step there is drift.
     first, last = np.array([one.peaks[[0, -1]] if len(one.peaks) > 1 else (0, frames) for one in beaters]).T
     sums, drift = np.zeros((_LAGS + 1, len(owner), 4), np.float32), np.zeros((len(owner), 4))
-    power = np.zeros((len(owner), 3))
+    power, previous = np.zeros((len(owner), 3)), np.zeros((len(owner), 3))
     for t in range(frames):
         values = np.c_[np.nan_to_num(fetch(cells, t).reshape(3, -1)[:, index].T), np.ones(len(owner), np.float32)]
         sums[lags[owner, t], columns] += values
-        power += values[:, :3] ** 2
+        power += values[:, :3] * (values[:, :3] + previous)  # an error that the next step undoes leads nowhere
+        previous = values[:, :3]
         drift += values * ((first <= t) & (t < last))[owner, None]
     counts = sums[:-1, :, 3:]
     steps = (sums[:-1, :, :3] - counts * drift[:, :3] / drift[:, 3:]) / counts.clip(1) * strides[owner, None]
-    explained = (sums[..., :3] ** 2 / sums[..., 3:].clip(1)).sum(0)
+    means = sums[:-1, :, :3] / counts.clip(1)
+    explained = (sums[:-1, :, :3] * means).sum(0) + (sums[1:-1, :, :3] * means[:-1]).sum(0)
     noise = (power - explained).clip(0) / (frames - np.count_nonzero(sums[..., 3:], 0)).clip(1)
     wander = noise * ((counts > 0) / counts.clip(1)).sum(0) * strides[owner, None] ** 2
     return steps.transpose(0, 2, 1), wander.T, strides

@@ -88,7 +88,9 @@ class _Expectation:
         self.sway = np.roll(scene.sway, drift, (0, 1)) if drift.any() else scene.sway
         middle = (scene.pixels.shape[1] / 2, scene.pixels.shape[2] / 2, 1)
         path = shot.motions[max(sample - _SHAKE_SAMPLES, 0) : sample + _SHAKE_SAMPLES + 1] @ middle
-        self.shaky = quantile(np.abs(np.diff(path, axis=0)).max(1), 0.5) > _SHAKY
+        step = quantile(np.abs(np.diff(path, axis=0)).max(1), 0.5)
+        self.shaky, self.jolts = step > _SHAKY, step > grid.side
+        """Whether the camera shakes, and whether by more than a cell, beyond which patches cannot follow it."""
         self.view = _View(motion, scene.seen_with(motion, self.shaky), light, light.factors(grid.shape))
         neighbours = shot.gains[[max(sample - 1, 0), sample, min(sample + 1, len(shot.gains) - 1)]]
         self.light_changes = (
@@ -174,7 +176,7 @@ class _Reader:
         views = [usual] * (run.stop - run.start)
         if self.settings.steady_camera:
             motions = scene.aligner.align(
-                batch.cells[run], usual.motion, _CAMERA_SLACK / self.grid.side, expectation.shaky
+                batch.cells[run], usual.motion, _CAMERA_SLACK / self.grid.side, expectation.jolts
             )
             for i, motion in enumerate(motions):
                 if motion is not usual.motion:

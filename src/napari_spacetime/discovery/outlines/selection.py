@@ -103,11 +103,16 @@ def _shadow_and_ripples(
         known[first:stop, top : bottom + 1, left : right + 1] = False
     residuals = cells - bare
     np.copyto(residuals, 0, where=~known[:, None])
-    if any(shaken := [shot.registrations[k].motion.any() for k in samples]):
-        explained = smear(edge_steps(bare), np.abs(residuals[shaken]).max(1), grid.photometry.typical_tolerance)
-        residuals[shaken] *= (np.abs(residuals[shaken]).max(1) > explained)[:, None]
+    steps, tolerance = edge_steps(bare), grid.tolerance(bare)
+    passing = np.empty(known.shape, bool)
+    for k, residual, differs in zip(samples, residuals, passing, strict=True):  # one sample stays in the cache
+        difference = np.abs(residual).max(0)
+        np.greater(difference, tolerance, out=differs)
+        if shot.registrations[k].motion.any():
+            unexplained = difference > smear(steps, difference[None], grid.photometry.typical_tolerance)[0]
+            residual *= unexplained
+            differs &= unexplained
     restless = find_restless(grid, bare, residuals, known) if shot.sampled.settings.ignore_ripples else None
-    passing = np.abs(residuals, out=residuals).max(1) > grid.tolerance(bare)
     return find_shadow(cells, bare, passing), restless
 
 

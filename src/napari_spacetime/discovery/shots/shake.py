@@ -19,6 +19,10 @@ _DISTINCT = 0.9
 """The best shift counts if its misfit is under this share of the median one."""
 _JOLT = 0.4
 """Pixels by which a calm camera has to seem to have moved for that search to be made."""
+_SURE, _MISMATCH = 0.6, 0.2
+"""Nor is it made if the first share of the fine patches already fit, with a correlation within the second of 1."""
+_FINE_REACH = 1.0
+"""Pixels within which the fine patches have tried a shift already."""
 _EDGE = 1.5
 """The tolerances by which a cell differs from a neighbour if it lies on an edge."""
 _EDGE_CELLS = 3000
@@ -39,6 +43,7 @@ class Aligner:
     def __init__(self, plane: np.ndarray, grain: float, patches: int) -> None:
         self._plane, self._grain, self._fine = plane, grain, camera.Anchors(plane, grain, patches)
         self._factor = max(int(math.sqrt(plane.size) / _COARSE_SIDE), 1)
+        self._middle = np.array([plane.shape[0] / 2, plane.shape[1] / 2, 1])
 
     def align(self, frames: np.ndarray, guess: np.ndarray, slack: float = 0.0, shaky: bool = False) -> list[np.ndarray]:
         """The motion of each of some (n, c, y, x) `frames`. It is `guess` itself if within `slack` or unknown.
@@ -51,18 +56,26 @@ class Aligner:
             return [self._searched(texture_plane(planes), guess, None, shaky) for planes in frames]
         return [
             motion
-            if motion is guess or (motion is not None and camera.reach(motion - guess, planes.shape[1:]) < _JOLT)
+            if motion is guess or (motion is not None and self._is_sure(texture_plane(planes), motion, guess))
             else self._searched(texture_plane(planes), guess, motion, shaky)
             for planes, motion in zip(frames, self._fine.align_all(frames, guess, slack), strict=True)
         ]
 
+    def _is_sure(self, plane: np.ndarray, motion: np.ndarray, guess: np.ndarray) -> bool:
+        if camera.reach(motion - guess, plane.shape) < _JOLT:
+            return True
+        fitting = self._fine.mismatch(plane, motion @ self._middle) < _MISMATCH
+        return np.count_nonzero(fitting) > _SURE * len(fitting)
+
     def _searched(self, plane: np.ndarray, guess: np.ndarray, tried: np.ndarray | None, shaky: bool) -> np.ndarray:
         """The motion from the best coarse shift. `tried` is what the fine patches made of the `guess`, if anything."""
-        middle = (plane.shape[0] / 2, plane.shape[1] / 2, 1)
+        middle = self._middle
         shift = self._best_shift(plane, guess @ middle)
         if shift is None:
             tried = self._fine.align(plane, guess) if shaky else tried
             return guess if tried is None else tried
+        if tried is not None and np.abs(tried @ middle - shift).max() < _FINE_REACH:
+            return tried
         rough = np.c_[np.zeros((2, 2)), shift]
         if (fine := self._fine.align(plane, rough)) is not None and np.abs(fine @ middle - shift).max() < self._factor:
             return fine

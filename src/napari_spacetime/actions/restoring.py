@@ -27,6 +27,7 @@ from napari_spacetime.actions.source import LayerSource, match_layer, unwrap
 from napari_spacetime.core.clip import Clip
 from napari_spacetime.core.geometry import Geometry
 from napari_spacetime.core.lazy import fetch
+from napari_spacetime.core.parts import part_under
 from napari_spacetime.core.progress import Progress, silent
 from napari_spacetime.core.provenance import Provenance
 from napari_spacetime.errors import SpacetimeError
@@ -172,11 +173,10 @@ def read_corrections(left: LeftCorrections, progress: Progress = silent) -> Any:
     for painting in left.paintings():
         history.view["layers"][painting.header["role"]] = {"name": painting.header["name"], "visible": True}
     if notes["needs_clip"]:
-        saved, (t, y, x), step, (frames, rows, columns) = place.source, place.origin, place.downscale, found.shape
+        saved = place.source
         if (path := _find_clip(saved, left.path)) is None:
             raise SpacetimeError(f"These corrections need their clip; put it back at {saved.path}.")
-        part = (t, t + frames), (y, y + rows * step, x, x + columns * step), step
-        found = found.with_source(_open(Path(path), saved).select(*part))
+        found = found.with_source(part_under(_open(Path(path), saved), place, found.shape))
         vars(found)["history"] = history
     found.prepare(progress)
     return found

@@ -197,7 +197,7 @@ class Source:
             for c, name in enumerate(self.channels)
         }
         if self._stack.read_luma:
-            luma = LazyVolume(partial(_read_luma, self), self._shape[:3], dtype)
+            luma = LazyVolume(self._read_luma, self._shape[:3], dtype)
             data = {name: Video(colours, luma) for name, colours in data.items()}
         frames, place = data[self.channels[number]], (self.series, number, z if self.planes > 1 else None)
         geometry = replace(self.geometry, source=Provenance.of_file(self.path, *place, frames, self.time_axis))
@@ -415,10 +415,6 @@ def _read_plane(source: Source, channel: int, plane: int | str, planes: int, sta
     if isinstance(plane, str):
         return project((source.read(channel, z, start, stop) for z in range(planes)), plane)
     return source.read(channel, plane, start, stop)
-
-
-def _read_luma(source: Source, start: int, stop: int) -> np.ndarray:
-    return source._read_luma(start, stop)
 
 
 def _read_planes(read_plane: Any, planes: int, start: int, stop: int) -> np.ndarray:

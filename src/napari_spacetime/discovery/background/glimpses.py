@@ -13,8 +13,9 @@ import numpy as np
 from napari_spacetime.core.clip import read_frames
 from napari_spacetime.core.lazy import Volume
 from napari_spacetime.core.planes import dilate, erode, quantile
+from napari_spacetime.core.pyramid import resample
 from napari_spacetime.discovery.background.recurrence import FEWEST_SAMPLES, MOST_SAMPLES, members, trace_background
-from napari_spacetime.discovery.images.cells import Grid, erode_square, upsample_nearest
+from napari_spacetime.discovery.images.cells import Grid, erode_square
 from napari_spacetime.discovery.images.planes import Photometry, evenly_spaced, texture_plane
 
 _MOST_VALUES = 2**24
@@ -72,7 +73,7 @@ def find_hidden_view(
     total, count = np.zeros((len(picture), *frames.shape[1:3]), np.float32), np.zeros(frames.shape[1:3], np.float32)
     for t, gain, shown in zip(times.tolist(), gains, bare | ~bare.any(0), strict=True):
         checkpoint()
-        shown = upsample_nearest(shown, grid.side, count.shape)
+        shown = resample(shown, (grid.side, grid.side), count.shape, (1, 1))
         total += photometry.planes(read_frames(source, t)) * (shown / gain)
         count += shown
     exposures = [_exposure(grid, pooled(samples, k), picture) for k in range(samples.shape[0])]

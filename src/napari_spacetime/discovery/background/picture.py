@@ -6,10 +6,9 @@ import numpy as np
 
 from napari_spacetime.core.box import Box
 from napari_spacetime.core.planes import blur, dilate
-from napari_spacetime.core.pyramid import pool
+from napari_spacetime.core.pyramid import pool, resample
 from napari_spacetime.discovery.background.recurrence import FEWEST_SAMPLES, members, showing, trace_background
 from napari_spacetime.discovery.clusters.candidate import Candidate
-from napari_spacetime.discovery.images.cells import upsample_nearest
 from napari_spacetime.discovery.images.masks import BoxIndex, close, filled, reframe, shared_area, union
 from napari_spacetime.discovery.images.planes import distance, evenly_spaced, median
 from napari_spacetime.discovery.shots.shot import Shot
@@ -52,7 +51,7 @@ def with_bare(shot: Shot, background: np.ndarray, bare: np.ndarray) -> np.ndarra
     total, count = np.zeros((len(background), *box.shape), np.float32), np.zeros(box.shape, np.float32)
     for k in np.flatnonzero(bare.any((1, 2))):
         seen = shot.crops(samples[[k]], box)[0]
-        chosen = upsample_nearest(bare[k], side, shot.sampled.shape)[box.slices] & ~np.isnan(seen[0])
+        chosen = resample(bare[k], (side, side), shot.sampled.shape, (1, 1))[box.slices] & ~np.isnan(seen[0])
         np.add(total, seen, out=total, where=chosen)
         count += chosen
     np.divide(total, count, out=mended[:, *box.slices], where=count > 0)

@@ -14,9 +14,9 @@ from scipy import ndimage
 from napari_spacetime.core.box import Box
 from napari_spacetime.core.jit import kernel
 from napari_spacetime.core.planes import blur, quantile
-from napari_spacetime.core.pyramid import pool
+from napari_spacetime.core.pyramid import pool, resample
 from napari_spacetime.discovery.background.recurrence import FEWEST_SAMPLES
-from napari_spacetime.discovery.images.cells import Grid, dilate_square, erode_square, upsample_nearest
+from napari_spacetime.discovery.images.cells import Grid, dilate_square, erode_square
 from napari_spacetime.discovery.images.masks import across_outline, filled
 from napari_spacetime.discovery.images.planes import distance, larger
 
@@ -122,14 +122,14 @@ def find_restless(grid: Grid, background: np.ndarray, residuals: np.ndarray, kno
     differs = relative.max(1) > 1
     changes, region = blur(differs.mean(0, dtype=np.float32)), np.zeros(grid.shape, bool)
     for number in usual:
-        place = upsample_nearest(dilate_square(places == number, 1), TILE, grid.shape)
+        place = resample(dilate_square(places == number, 1), (TILE, TILE), grid.shape, (1, 1))
         core = place & (changes > quantile(changes[place], 0.9) / 2)
         if not (_is_slow(residuals, core) or _is_thing(core, changes, background, tolerance, grid)):
             region |= place
     if not region.any():
         return None
     box = Box.around(*np.nonzero(region)).slices
-    clean = (known & upsample_nearest(own, TILE, grid.shape))[:, *box]
+    clean = (known & resample(own, (1, TILE, TILE), known.shape, (1, 1, 1)))[:, *box]
     scatter = np.full((2, len(background) * (1 + len(background)), *grid.shape), np.nan, np.float32)
     scatter[..., *box] = _learn(grid, residuals[..., *box].copy(), clean, known[:, *box], differs[:, *box])
     scatter[..., ~region] = np.nan

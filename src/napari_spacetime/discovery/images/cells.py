@@ -57,12 +57,6 @@ class Grid:
         return self.photometry.tolerance(cells, slack=self.photometry.shared_slack / self.side)
 
 
-def upsample_nearest(values: np.ndarray, factor: int, shape: tuple[int, ...]) -> np.ndarray:
-    """Each value in a square of side `factor`, to fill a (y, x) `shape`. The last ones take what is left over."""
-    rows, columns = (np.minimum(np.arange(n) // factor, m - 1) for n, m in zip(shape, values.shape[-2:], strict=True))
-    return values.take(rows, -2).take(columns, -1)
-
-
 def dilate_square(masks: np.ndarray, radius: int) -> np.ndarray:
     """Dilate a stack of masks by a square. On many small masks it is several times quicker than `dilate`."""
     masks = np.ascontiguousarray(masks)

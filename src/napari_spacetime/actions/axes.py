@@ -46,16 +46,7 @@ class Axes:
         return [self.time, self.y, self.x]
 
     def extract(self, data: Volume) -> Volume:
-        """The (t, y, x[, colour]) volume in a layer's `data`, as lazy as that is.
-
-        Parameters
-        ----------
-        data : array
-
-        Returns
-        -------
-        array
-        """
+        """The (t, y, x[, colour]) volume in a layer's `data`, as lazy as that is."""
         if self == Axes():
             return data
         if isinstance(data, np.ndarray) and not self.projection:
@@ -65,16 +56,7 @@ class Axes:
         return LazyVolume(partial(_read_frames, data, self), shape, dtype)
 
     def embed(self, volume: Volume) -> Volume:
-        """A writable view of a (t, y, x[, colour]) volume with the layer's axes; further axes have length 1.
-
-        Parameters
-        ----------
-        volume : array
-
-        Returns
-        -------
-        array
-        """
+        """A writable view of a (t, y, x[, colour]) volume with the layer's axes; further axes have length 1."""
         if self == Axes():
             return volume
         if not isinstance(volume, np.ndarray):
@@ -83,16 +65,7 @@ class Axes:
         return np.expand_dims(ordered, tuple(axis for axis, _ in self.fixed))
 
     def index(self, t: Any, y: Any, x: Any) -> tuple[Any, ...]:
-        """The index, in what `embed` returns, of voxels given as numbers or as equally long arrays.
-
-        Parameters
-        ----------
-        t, y, x : int or ndarray
-
-        Returns
-        -------
-        tuple
-        """
+        """The index, in what `embed` returns, of voxels given as numbers or as equally long arrays."""
         keys = dict(zip(self.kept, (t, y, x), strict=True))
         return tuple(keys.get(axis, t * 0) for axis in range(self.ndim))
 
@@ -151,16 +124,7 @@ class Embedded(Loadable):
 
 
 def layer_shape(layer: Layer) -> tuple[int, ...]:
-    """The lengths of a layer's axes at full resolution, without colour.
-
-    Parameters
-    ----------
-    layer : Layer
-
-    Returns
-    -------
-    tuple of int
-    """
+    """The lengths of a layer's axes at full resolution, without colour."""
     return tuple(int(n) for n in layer.data.shape[: layer.ndim])
 
 
@@ -169,15 +133,9 @@ def choose_axes(layer: Layer, time_axis: int | None = None, indices: Mapping[int
 
     Parameters
     ----------
-    layer : Layer
-    time_axis : int, optional
     indices : mapping, optional
         The index on each further axis, or for one of them "max" or "mean". By default the middle of an axis that is
         named z, as in `open_clip`, and the start of any other.
-
-    Returns
-    -------
-    Axes
     """
     shape, names = layer_shape(layer), [str(name).lower() for name in layer.axis_labels]
     if len(shape) < 3:

@@ -17,19 +17,7 @@ _MOST_LAYERS = 24
 
 
 def clip_layer(clip: Clip, **style: Any) -> LayerData:
-    """Describe a clip as a layer with its calibration.
-
-    Parameters
-    ----------
-    clip : Clip
-    **style
-        Further keywords for napari.
-
-    Returns
-    -------
-    tuple
-        napari's (data, keywords, type).
-    """
+    """Describe a clip as a layer with its calibration. `style` is further keywords for napari."""
     placement = Placement.of_geometry(clip.geometry).part(clip.geometry)
     keywords = {"name": clip.name, "rgb": len(clip.data.shape) == 4, "multiscale": False, **placement.keywords()}
     return clip.data, keywords | {"metadata": {"fps": clip.fps}} | style, "image"
@@ -38,18 +26,7 @@ def clip_layer(clip: Clip, **style: Any) -> LayerData:
 def file_layers(
     path: str | os.PathLike[str], series: int | None = None, time_axis: str | None = None
 ) -> list[LayerData]:
-    """Describe one series of a file as a lazy layer for each channel, with z after time if it has planes.
-
-    Parameters
-    ----------
-    path, series, time_axis
-        As for `open_clip`.
-
-    Returns
-    -------
-    list of tuple
-        napari's (data, keywords, type).
-    """
+    """Describe one series of a file as a lazy layer for each channel, with z after time if it has planes."""
     from napari_spacetime.io import open_source
 
     file = open_source(path, series, time_axis)
@@ -72,14 +49,7 @@ def file_layers(
 def all_layers(path: str | os.PathLike[str]) -> list[LayerData]:
     """Describe a file as File > Open shows it: the first series on top, the others hidden, and its notes as warnings.
 
-    Parameters
-    ----------
-    path : path
-
-    Returns
-    -------
-    list of tuple
-        napari's (data, keywords, type), bottom first. Of a plate, only the first few series.
+    The layers are listed bottom first. Of a plate, they are only the first few series.
     """
     layers = file_layers(path)
     file = layers[0][1]["metadata"][OPENED].file

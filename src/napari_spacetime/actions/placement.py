@@ -26,17 +26,7 @@ class Placement:
 
     @classmethod
     def of_layer(cls, layer: Layer, axes: Axes) -> Self:
-        """The placement that `layer` has now.
-
-        Parameters
-        ----------
-        layer : Layer
-        axes : Axes
-
-        Returns
-        -------
-        Placement
-        """
+        """The placement that `layer` has now."""
         transforms = (layer.scale, layer.translate, layer.rotate, layer.shear, layer.affine.affine_matrix)
         scale, translate, rotate, shear, affine = (np.asarray(part, float).tolist() for part in transforms)
         return cls(axes, list(layer.axis_labels), list(map(str, layer.units)), scale, translate, rotate, shear, affine)
@@ -46,15 +36,6 @@ class Placement:
         """The placement of a clip from a file, with a z axis if it has `planes`.
 
         Time counts frames, as the tables do, so that clips of any frame rates share one slider.
-
-        Parameters
-        ----------
-        geometry : Geometry
-        planes : bool
-
-        Returns
-        -------
-        Placement
         """
         unit = geometry.unit if geometry.pixel_size and geometry.unit else "pixel"
         axes, names = (Axes(0, 2, 3, ((1, 0),)), "tzyx") if planes else (Axes(), "tyx")
@@ -64,16 +45,7 @@ class Placement:
         return cls(axes, list(names), units, scale, [0.0] * n, np.eye(n).tolist(), shear, np.eye(n + 1).tolist())
 
     def part(self, geometry: Geometry) -> Self:
-        """The placement of a volume that was cut from this one at `geometry`, and embedded with `axes`.
-
-        Parameters
-        ----------
-        geometry : Geometry
-
-        Returns
-        -------
-        Placement
-        """
+        """The placement of a volume that was cut from this one at `geometry`, and embedded with `axes`."""
         offset, step = np.zeros(self.axes.ndim), np.ones(self.axes.ndim)
         offset[self.axes.kept], step[self.axes.kept] = geometry.translate, geometry.scale
         for axis, index in self.axes.fixed:
@@ -87,16 +59,7 @@ class Placement:
         )
 
     def keywords(self, picture: bool = False) -> dict[str, Any]:
-        """Keywords for a layer with all the axes or, for a `picture`, with only the last two.
-
-        Parameters
-        ----------
-        picture : bool
-
-        Returns
-        -------
-        dict
-        """
+        """Keywords for a layer with all the axes or, for a `picture`, with only the last two."""
         first = self.axes.ndim - 2 if picture else 0
         shear = np.array(self.shear)
         return {

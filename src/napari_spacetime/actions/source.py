@@ -32,16 +32,7 @@ OPENED = "spacetime_file"
 
 
 def unwrap(thing: T) -> T:
-    """A viewer or layer without the proxy that napari hands to plugins, which defeats `is` and weak references.
-
-    Parameters
-    ----------
-    thing : ViewerModel or Layer
-
-    Returns
-    -------
-    ViewerModel or Layer
-    """
+    """A viewer or layer without the proxy that napari hands to plugins, which defeats `is` and weak references."""
     return getattr(thing, "__wrapped__", thing)
 
 
@@ -62,16 +53,7 @@ class Opened:
 
 
 def opened_file(layer: Layer) -> Opened | None:
-    """Find the file whose frames a layer still shows.
-
-    Parameters
-    ----------
-    layer : Layer
-
-    Returns
-    -------
-    Opened or None
-    """
+    """Find the file whose frames a layer still shows."""
     opened = layer.metadata.get(OPENED)
     return opened if isinstance(opened, Opened) and opened.data is unwrap(layer).data else None
 
@@ -95,17 +77,7 @@ class LayerSource:
 
     @classmethod
     def of_geometry(cls, name: str, geometry: Geometry) -> "LayerSource":
-        """The source of a result of which only the calibration is known.
-
-        Parameters
-        ----------
-        name : str
-        geometry : Geometry
-
-        Returns
-        -------
-        LayerSource
-        """
+        """The source of a result of which only the calibration is known."""
         return cls(name, Placement.of_geometry(geometry))
 
 
@@ -186,16 +158,7 @@ def _channel(layer: Layer) -> int | None:
 
 
 def layer_path(layer: Layer) -> str | None:
-    """The file that a layer was read from.
-
-    Parameters
-    ----------
-    layer : Layer
-
-    Returns
-    -------
-    str or None
-    """
+    """The file that a layer was read from."""
     path = layer.metadata.get("path", layer.source.path)
     return str(Path(path).absolute()) if isinstance(path, str) and "://" not in path else None
 
@@ -225,17 +188,7 @@ _KNOWN: weakref.WeakKeyDictionary[Layer, _Known | None] = weakref.WeakKeyDiction
 
 
 def layer_geometry(layer: Layer, axes: Axes) -> Geometry:
-    """Read the calibration in a layer's scale and units. Where those say nothing, its metadata or its file may.
-
-    Parameters
-    ----------
-    layer : Layer
-    axes : Axes
-
-    Returns
-    -------
-    Geometry
-    """
+    """Read the calibration in a layer's scale and units. Where those say nothing, its metadata or its file may."""
     layer, known = unwrap(layer), Geometry()
     if isinstance(opened := layer.metadata.get(OPENED), Opened):
         known = replace(opened.file.geometry, pixel_size=None, unit=None)  # the reader put those in the layer
@@ -259,16 +212,7 @@ def layer_geometry(layer: Layer, axes: Axes) -> Geometry:
 
 
 def value_range(picture: np.ndarray) -> tuple[float, float]:
-    """Contrast limits as napari would choose them for a picture.
-
-    Parameters
-    ----------
-    picture : ndarray
-
-    Returns
-    -------
-    low, high : float
-    """
+    """Contrast limits as napari would choose them for a picture."""
     finite = picture[np.isfinite(picture)] if picture.dtype.kind == "f" else picture
     finite = finite if finite.size else np.zeros(1)
     low, high = (0.0, 255.0) if picture.dtype == np.uint8 else (float(finite.min()), float(finite.max()))
@@ -279,15 +223,6 @@ def match_layer(layers: Iterable[Layer], source: LayerSource) -> Layer | None:
     """The layer that `source` was read from; failing that, one of its size from its file.
 
     A saved result whose clip had no file, and was not saved with it, goes by the name.
-
-    Parameters
-    ----------
-    layers : iterable of Layer
-    source : LayerSource
-
-    Returns
-    -------
-    Layer or None
     """
     layers = list(layers)
     if (own := source.layer()) is not None and any(layer is own for layer in layers):
@@ -315,17 +250,7 @@ def _may_be(layer: Layer, source: LayerSource) -> bool:
 
 
 def source_layer(viewer: ViewerModel, source: LayerSource) -> Layer | None:
-    """The viewer's layer that holds the frames of `source`, if there is one.
-
-    Parameters
-    ----------
-    viewer : ViewerModel
-    source : LayerSource
-
-    Returns
-    -------
-    Layer or None
-    """
+    """The viewer's layer that holds the frames of `source`, if there is one."""
     layer = match_layer(unwrap(viewer).layers, source)
     if layer is not None and layer is not source.layer():
         source.layer = weakref.ref(layer)  # from now on it may be renamed
@@ -333,17 +258,7 @@ def source_layer(viewer: ViewerModel, source: LayerSource) -> Layer | None:
 
 
 def find_source(viewer: ViewerModel, source: LayerSource) -> LayerSource:
-    """`source` with its frames, if they are to be had.
-
-    Parameters
-    ----------
-    viewer : ViewerModel
-    source : LayerSource
-
-    Returns
-    -------
-    LayerSource
-    """
+    """`source` with its frames, if they are to be had."""
     layer = source_layer(viewer, source)
     if source.clip is not None or layer is None:
         return source

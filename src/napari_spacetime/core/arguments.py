@@ -34,15 +34,6 @@ def public(function: Function) -> Function:
     Arguments are compared with their annotations only after a TypeError or an AttributeError. So whatever works is
     accepted, a call costs no more, and a function's own, more helpful, messages come first.
 
-    Parameters
-    ----------
-    function : callable
-        With annotations.
-
-    Returns
-    -------
-    callable
-
     Examples
     --------
     >>> @public
@@ -71,19 +62,7 @@ def public(function: Function) -> Function:
 
 
 def wrong_type(name: str, wanted: str, value: object) -> str:
-    """The sentence that refuses an argument.
-
-    Parameters
-    ----------
-    name, wanted : str
-        The argument, and what it should be.
-    value : object
-        What it is.
-
-    Returns
-    -------
-    str
-    """
+    """The sentence that refuses the argument `name`, which should be `wanted` and is `value`."""
     is_short = value is None or (isinstance(value, str | Real) and len(repr(value)) < 40)
     return f"`{name}` must be {wanted}, not {repr(value) if is_short else f'a {type(value).__name__}'}."
 

@@ -244,18 +244,7 @@ def _read_part(data: Volume, first: int, box: tuple[slice, slice], factor: int, 
 
 
 def is_opaque(alpha: np.ndarray) -> bool:
-    """Tell an alpha channel from a fourth channel of the microscope.
-
-    Parameters
-    ----------
-    alpha : ndarray
-        The last of four values of each pixel.
-
-    Returns
-    -------
-    bool
-        Whether they are all the same, so that dropping them loses nothing.
-    """
+    """Whether a fourth channel is the same throughout, as alpha is, so that dropping it loses nothing."""
     return not alpha.size or bool(alpha.min() == alpha.max())
 
 
@@ -284,10 +273,6 @@ def as_clip(stack: Any, *, fps: float | str | None = None, pixel_size: Any = Non
         Micrometres, whatever the file's own unit, or text such as "650 nm".
     min_frames : int
         The fewest frames that the caller can use. More than one says that it is about to analyse them all.
-
-    Returns
-    -------
-    Clip
 
     Examples
     --------
@@ -372,10 +357,6 @@ def read_frames(volume: Volume, key: Any = ..., *, keep_nan: bool = False) -> np
     keep_nan : bool
         Give such pixels as NaN, so that they can be left out of a mean.
 
-    Returns
-    -------
-    ndarray
-
     Examples
     --------
     >>> read_frames(np.array([1, np.nan, np.inf])).tolist()
@@ -424,7 +405,6 @@ def to_grey(
     ----------
     frames : ndarray
         (t, y, x) or (t, y, x, 3).
-    offset, gain : float
     shape : (int, int), optional
         A larger size of frame, which is filled out by repeating the last row and column.
     weights : (float, float, float)

@@ -274,14 +274,6 @@ class Geometry:
 def duration_text(seconds: float) -> str:
     """Write a time in the unit that suits it.
 
-    Parameters
-    ----------
-    seconds : float
-
-    Returns
-    -------
-    str
-
     Examples
     --------
     >>> duration_text(600), duration_text(0.04)

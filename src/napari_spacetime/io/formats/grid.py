@@ -33,7 +33,6 @@ class PictureSeries:
     ----------
     pictures : mapping of Place to anything
         What the format needs to read each picture. Series are counted in the order in which they first appear.
-    series : int
     channels : sequence of str
         The names of the channels, by number.
 
@@ -92,10 +91,6 @@ class PictureSeries:
             Gives the time stamp of one of `pictures`, or None. Time stamps win over the stated rate.
         picture_axes : str
             A picture's axes, of which a grey one has the first two.
-
-        Returns
-        -------
-        Stack
         """
         pictures, first = self.pictures, read_picture(self.pictures.flat[0])
         note = f"Time points that lack a channel or a plane are left out: {name_some(self._left_out)}."

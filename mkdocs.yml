@@ -40,6 +40,7 @@ plugins:
 nav:
   - index.md
   - Tutorials:
+      - tutorials/teaching.md
       - tutorials/widgets.md
       - tutorials/measuring.md
       - tutorials/scripting.md
@@ -62,6 +63,7 @@ nav:
   - Methods:
       - methods/energy.md
       - methods/grouping.md
+      - methods/teaching.md
       - The published grouping: methods/paper.md
       - methods/discovery.md
       - methods/tracking.md

@@ -38,6 +38,8 @@ _BLOCK, _BYTES_PER_PIXEL = 8, 500
 _SNAP_SIDE, _FAINT_EDGE = 11, 0.2
 """In pixels, and in standard deviations of the clip."""
 _NEVER = np.float32(-20)
+_SURER = np.float32(1.5)
+"""A head is fitted on noisy features and then blurred, so it is less sure of a thing than the network would be."""
 _UNDECIDED = 1.5
 """Log odds."""
 _MAY_PART = (0.45, 0.7)
@@ -60,10 +62,10 @@ class Answer(NamedTuple):
 
 def odds_of(model: Model, seen: Seen) -> np.ndarray:
     """The head's outputs for a frame, with the network's share added."""
-    odds, untaught = model.head.on_frame(seen), seen.untaught
-    odds[: CLEAR.stop] += TRUST * untaught
+    odds = model.head.on_frame(seen)
+    odds[: CLEAR.stop] += TRUST * seen.untaught
     odds = blur(odds, model.smoothing)
-    odds[: CLEAR.stop] += (1 - model.weight) * (untaught - odds[: CLEAR.stop])
+    odds[CLEAR] += np.float32(model.kept_parting) * (seen.untaught[CLEAR] - odds[CLEAR])
     if not model.background:
         odds[ALIVE] = -_NEVER
     return odds
@@ -72,7 +74,8 @@ def odds_of(model: Model, seen: Seen) -> np.ndarray:
 def outputs_of(model: Model, odds: np.ndarray, untaught: np.ndarray) -> np.ndarray:
     """The `untaught` outputs of the network, with what the model's `odds` say instead."""
     outputs, single = untaught.copy(), np.array([one.thing for one in model.classes])[odds[CLASSES].argmax(0)]
-    outputs[SINGLE], outputs[AREA] = np.where(single, odds[ALIVE], _NEVER), np.where(single, _NEVER, odds[ALIVE])
+    outputs[SINGLE] = np.where(single, _SURER * odds[ALIVE], _NEVER)
+    outputs[AREA] = np.where(single, _NEVER, odds[ALIVE])
     outputs[CLEARANCE] = odds[CLEAR]
     if not model.flashes:
         outputs[FLASHES] = _NEVER

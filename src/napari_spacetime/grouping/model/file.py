@@ -20,7 +20,7 @@ _VERSION = 2
 """Version 1 has no head. A change to `features.see`, or to the network's inputs, needs a new one."""
 SAMPLE_COLUMNS = 48
 """Those of `Model.behaviour`."""
-_PLAIN = ("network", "least_area", "smoothing", "flashes", "background", "weight")
+_PLAIN = ("network", "least_area", "smoothing", "flashes", "background", "kept_parting")
 
 _Label = Annotated[int, Field(ge=0, lt=2**32)]
 _Sample = Annotated[
@@ -84,7 +84,7 @@ class _File(_Header):
     smoothing: int = Field(ge=0, le=100)
     flashes: bool
     background: bool
-    weight: float = Field(ge=0, le=1)
+    kept_parting: float = Field(ge=0, le=1)
     layers: list[_Array]
     profiles: _Array
     spread: _Array

@@ -1,12 +1,13 @@
 """Fitting a model to lessons, in rounds that dwell on what is still wrong."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from importlib.metadata import version
 from itertools import cycle
 
 import numpy as np
 from scipy import ndimage as ndi
+from scipy.special import expit
 
 from napari_spacetime.core.progress import Progress, span
 from napari_spacetime.errors import SpacetimeError
@@ -18,9 +19,11 @@ from napari_spacetime.grouping.model.lessons import LARGE, UNSAID, Key, Lesson, 
 from napari_spacetime.grouping.model.model import MAX_CLASSES, Class, Model
 from napari_spacetime.grouping.model.reading import Reading, TaughtScale, micrometres, read_clip
 from napari_spacetime.grouping.pixels import network
-from napari_spacetime.grouping.pixels.network import FLASHES, SINGLE
+from napari_spacetime.grouping.pixels.network import CLEARANCE, FLASHES, SINGLE, at_full_size
 from napari_spacetime.grouping.pixels.scale import choose_scale
 from napari_spacetime.grouping.pixels.views import Viewer
+from napari_spacetime.grouping.plan import SQUARE
+from napari_spacetime.grouping.things.parting import part
 from napari_spacetime.settings.grouping import GroupingSettings
 from napari_spacetime.signals.energy.filters import MIN_FRAMES
 
@@ -37,15 +40,43 @@ _LEAST_THING, _LEAST_AREA = 0.35, 0.05
 """What is under this share of the smaller taught things, or of the smaller areas, is dropped. Areas grow."""
 _SMOOTHING, _MOST_SMOOTHING = 0.25, 12
 """The standard deviation by which answers are blurred, in radii of what was taught, and the most passes."""
+_PARTS_WELL, _CRUMB = 0.8, 5
+"""The `_parting_skill` from which the network is trusted, and the pixels of a part that is too small to count."""
+_KEPT_PARTING = (0.5, _PARTS_WELL, 0.999, 1), (0, 0.5, 0.5, 0.8)
+"""For some skills, a model's `kept_parting`. One frame has few contacts, and the network has seen thousands; but it
+must not outvote the user on one that it got wrong."""
 _SPREAD_FLOOR = 0.05
+"""Keeps a feature that is even in the taught frames from making every other clip unlike them."""
+_ALL_OUTLINED = 0.85
+"""The share of the places that vary most which must have a label, if things are to flash."""
 _LEAST_STROKED = 10.0
 """Pixels. Strokes say nothing of sizes, so the least thing is as it is untaught."""
 
 
+def _parting_skill(wholes: Iterable[tuple[Seen, Targets]]) -> float:
+    """The F1 with which the network's own clearance parts the pixels of the taught things. 1 if there are none."""
+    hits = total = 0
+    for seen, targets in wholes:
+        pixels = np.flatnonzero((targets.things > 0) & ~np.isnan(targets.clearance))
+        if len(pixels):
+            shape, true = targets.things.shape, targets.things.take(pixels).astype(np.int64)
+            found = part(pixels, expit(at_full_size(seen.outputs[CLEARANCE], shape).take(pixels)), shape)
+            (a, b), shared = np.unique([found, true], axis=1, return_counts=True)
+            hits += np.count_nonzero(3 * shared > np.bincount(found)[a] + np.bincount(true)[b])  # an IoU over a half
+            total += np.count_nonzero(np.bincount(found) > _CRUMB) + len(np.unique(true))
+    return min(2 * hits / total, 1) if total else 1.0
+
+
 def _taught_scale(lesson: Lesson, progress: Progress) -> TaughtScale:
-    clip, untaught = lesson.clip, choose_scale(lesson.clip, None, progress)
-    pixel = working_pixel(lesson, untaught.binning) * clip.geometry.downscale
-    return TaughtScale(pixel, untaught.colour, micrometres(clip), 1 / clip.fps if clip.fps else None)
+    """Large things are binned further than they are untaught only if the network cannot part them as they are."""
+    clip, chosen = lesson.clip, choose_scale(lesson.clip, None, span(progress, 0, 0.5))
+    pixel, interval = working_pixel(lesson, chosen.binning), 1 / clip.fps if clip.fps else None
+    untaught = TaughtScale(chosen.binning * clip.geometry.downscale, chosen.colour, micrometres(clip))
+    if pixel > chosen.binning:
+        reading = read_clip(clip, GroupingSettings.parse(), untaught, span(progress, 0.5, 1))
+        if _parting_skill(frame.whole() for frame in _frames(lesson, reading, {}, False)) >= _PARTS_WELL:
+            pixel = chosen.binning
+    return replace(untaught, pixel=pixel * clip.geometry.downscale, frame_interval=interval)
 
 
 def _frames(lesson: Lesson, reading: Reading, keys: dict[Key, int], by_label: bool) -> list[Frame]:
@@ -109,10 +140,16 @@ def _are_things(model: Model, seen: Seen) -> np.ndarray:
     return np.array([patches.max(initial=0) < LARGE * classes.size for patches in sizes])
 
 
-def _flash(seen: Seen, targets: Targets) -> bool:
-    """Whether the network takes most of the things that were taught for things that flash."""
+def _flash(frame: Frame, seen: Seen, targets: Targets) -> bool:
+    """Whether the network takes most taught things for ones that flash, and the user outlined those that are dark too.
+
+    Such things keep one outline in every frame, which is wrong for things that come and go.
+    """
     found = (targets.classes[::2, ::2] != 0) & (seen.outputs[SINGLE.start] > 0)
-    return bool(found.any() and np.mean(seen.outputs[FLASHES][found] > 0) > 0.5)
+    squares = frame.targets.classes[SQUARE // 2 :: SQUARE, SQUARE // 2 :: SQUARE]
+    varying = squares[frame.view.salience[: len(squares), : squares.shape[1]] > 0.5]
+    outlined = np.count_nonzero(varying) > _ALL_OUTLINED * len(varying)
+    return bool(outlined and found.any() and np.mean(seen.outputs[FLASHES][found] > 0) > 0.5)
 
 
 def fit(lessons: Sequence[Lesson], progress: Progress, by_label: bool = False) -> tuple[Model, Reading]:
@@ -124,9 +161,9 @@ def fit(lessons: Sequence[Lesson], progress: Progress, by_label: bool = False) -
     scale, keys = replace(_taught_scale(lessons[0], span(progress, 0, 0.05)), on_screen=by_label), dict[Key, int]()
     frames: list[Frame] = []
     for n, lesson in enumerate(lessons):
-        part = span(span(progress, 0.05, 0.4), n / len(lessons), (n + 1) / len(lessons))
+        share = span(span(progress, 0.05, 0.4), n / len(lessons), (n + 1) / len(lessons))
         unpaced = scale if n else replace(scale, frame_interval=None)
-        reading = read_clip(lesson.clip, GroupingSettings.parse(), unpaced, part)
+        reading = read_clip(lesson.clip, GroupingSettings.parse(), unpaced, share)
         scale = scale if n else replace(scale, stride=reading.footage.stride)
         frames += _frames(lesson, reading, keys, by_label)
     if not frames:
@@ -145,7 +182,8 @@ def fit(lessons: Sequence[Lesson], progress: Progress, by_label: bool = False) -
         np.array([profile(seen, targets.classes[::2, ::2] > 0) for seen, targets in wholes]),
         np.mean([seen.levels[0].std((1, 2)) for seen, _ in wholes], 0) + np.float32(_SPREAD_FLOOR),
         *_sizes(wholes),
-        flashes=any(_flash(*whole) for whole in wholes),
+        kept_parting=float(np.interp(_parting_skill(wholes), *_KEPT_PARTING)),
+        flashes=all(_flash(frame, *whole) for frame, whole in zip(frames, wholes, strict=True)),
         background=not by_label or any((frame.targets.classes == 0).any() for frame in frames),
     )
     small = np.all([_are_things(model, seen) for seen, _ in wholes], 0).tolist()

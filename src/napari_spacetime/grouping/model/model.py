@@ -58,8 +58,8 @@ class Model:
     """Whether its things flash in place."""
     background: bool = True
     """Whether any pixel may be of no class."""
-    weight: float = 1.0
-    """How much its answer counts beside the untaught one."""
+    kept_parting: float = 0.0
+    """The share that the network's own clearance has in its answer."""
     behaviour: dict[int, np.ndarray] = field(default_factory=dict)
     """For each label, samples of the energies under its strokes, for Label by example without appearance."""
 

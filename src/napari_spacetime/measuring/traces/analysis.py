@@ -99,11 +99,11 @@ def _persistence(steps: np.ndarray) -> float:
 class _Label:
     """One label, as it is being worked out."""
 
-    def __init__(self, own: Rows, shifts: np.ndarray, geometry: Geometry) -> None:
+    def __init__(self, own: Rows, shifts: np.ndarray, geometry: Geometry, is_field: bool) -> None:
         self.own, self.geometry, self.frames = own, geometry, own.frame + geometry.origin[0]
         self.ticks, self.followed = ticks_of(geometry, self.frames), bool(own.parts.size)
         self.path = own.centre - shifts[own.frame] * _changes(own)
-        self.travels = not _is_held(self.path, own.size)
+        self.is_field, self.travels = is_field, not (is_field or _is_held(self.path, own.size))
 
     def faintest_flash(self, chosen: MeasureSettings) -> float:
         if _flashes_asked(chosen):
@@ -139,7 +139,7 @@ class _Label:
             return "texture"
         if self.glows:
             return "texture" if self.twitches.raised.max() > _LEAST_TWITCH and len(self.twitches.peaks) else "still"
-        moves = _changes(own) and _persistence(steps) > _UNDONE
+        moves = not self.is_field and _changes(own) and _persistence(steps) > _UNDONE
         streams = False
         if self.followed and len(steps) and (seen := np.isfinite(own.distance)).any():
             parts = own.parts[..., 1:] * own.parts[..., :1] ** 0.5
@@ -209,6 +209,8 @@ class Inputs(NamedTuple):
     below: int | None
     """The column that the first is divided by."""
     geometry: Geometry
+    fields: frozenset[int]
+    """Labels of areas such as a flow, whose outlines say nothing of their motion."""
 
 
 def analyse(
@@ -217,7 +219,7 @@ def analyse(
     """From the `rows` of each label: the findings and, if anything beats in its place, the delays of `mean_beats`."""
     progress(_STAGE, 0.0)
     geometry, below = inputs.geometry, inputs.below if chosen.ratio_to is not None else None
-    labels = [_Label(own, inputs.shifts, geometry) for own in rows]
+    labels = [_Label(own, inputs.shifts, geometry, own.label[0] in inputs.fields) for own in rows]
     lights = measure_flashes(rows, [one.faintest_flash(chosen) for one in labels], below, geometry, chosen)
     for done, (label, flashes) in enumerate(zip(labels, lights, strict=True)):
         progress(_STAGE, 0.5 + 0.4 * done / len(labels))

@@ -33,6 +33,13 @@ def _is_one_region(labels: Volume) -> bool:
     return bool(unchanging or np.median(list(map(len, sizes))) < 2 or max(map(max, sizes)) > _SHEET * frames[0].size)
 
 
+def field_labels(given: Any) -> frozenset[int]:
+    """The living regions of a grouping that are no single things."""
+    if getattr(result := result_behind(given), "kind", None) != "grouping":
+        return frozenset()
+    return frozenset(result.regions.query("alive and not thing")["label"].tolist())
+
+
 def tracked(
     clip: Clip, labels: Volume, given: Any, chosen: MeasureSettings, progress: Progress
 ) -> tuple[Volume, dict[int, int], bool]:

@@ -14,7 +14,7 @@ from napari_spacetime.core.progress import Progress, silent, span
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.measuring.flow.steps import BYTES_PER_PIXEL, SECONDS_PER_VOXEL, block_length, pauses
 from napari_spacetime.measuring.traces.analysis import Inputs, analyse, needs_following, pixel_shape
-from napari_spacetime.measuring.traces.labels import place_zones, tracked
+from napari_spacetime.measuring.traces.labels import field_labels, place_zones, tracked
 from napari_spacetime.measuring.traces.offset import estimate_offset
 from napari_spacetime.measuring.traces.result import Measurement
 from napari_spacetime.measuring.traces.sums import Block, Rows, by_label, join, measure_block
@@ -85,14 +85,16 @@ def measure(
         steadying = measure_any_drift(clip, levels, span(progress, 0, 0.1))
         shifts, remarks = steadying.shifts, [_NO_DRIFT] * (not (steadying.fixed_view or steadying.shifts.any()))
     labels, parents, linked = tracked(clip, labels, given, chosen, span(progress, 0.1, 0.25))
-    inputs = Inputs(labels, None, shifts, list(channels), below, clip.geometry)
+    inputs = Inputs(
+        labels, None, shifts, list(channels), below, clip.geometry, frozenset() if linked else field_labels(given)
+    )
     others = list(channels.values())[1:]
     if len(labels.shape) == 3:  # outlines alone are quick to measure, and enough for things that travel
         small = np.dtype(labels.dtype).itemsize <= 2 and np.dtype(labels.dtype).kind != "f"
         copy = scratch.allocate(clip.shape, np.uint16 if small else np.uint32)
         rows = _all_rows(clip, others, inputs, None, copy, span(progress, 0.25, 0.4))
         inputs = inputs._replace(labels=copy)
-    if len(labels.shape) == 2 or needs_following(rows, chosen):
+    if len(labels.shape) == 2 or inputs.fields or needs_following(rows, chosen):
         lattice = (clip.shape[0] - 1, 3, *(-(-side // STRIDE) for side in clip.shape[1:]))
         inputs = inputs._replace(cells=scratch.allocate(lattice, np.float32))
         rows = _all_rows(clip, others, inputs, levels, None, span(progress, 0.4, 0.9))

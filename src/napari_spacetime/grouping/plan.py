@@ -8,7 +8,7 @@ import numpy as np
 
 from napari_spacetime.core.clip import Clip, read_frames, to_grey
 from napari_spacetime.core.lazy import LazyVolume, Volume, fetch
-from napari_spacetime.core.planes import blur, squared_gradient
+from napari_spacetime.core.planes import blur, quantile, squared_gradient
 from napari_spacetime.core.progress import Progress, silent
 from napari_spacetime.core.pyramid import pool, pyramid
 from napari_spacetime.settings.grouping import GroupingSettings
@@ -42,6 +42,8 @@ _BRIGHTEST = 300
 """Standard deviations. A stray value beyond this would overflow the sums of squares."""
 _SURE_DRIFT, _TEXTURED_VIEW = 0.1, 0.25
 """A drift of over so many pixels a frame is believed only if this share of the view has texture to show it."""
+_LAMP_SAMPLES, _LAMP_FIT = 8, 0.97
+"""The quartiles of so many frames, which a few cells do not sway, have to follow their offsets this closely."""
 _COLOUR_DIFFERENCES = ((1, -1, 0), (-0.5, -0.5, 1))
 """Red against green, and blue against yellow."""
 
@@ -171,6 +173,7 @@ def make_plan(
     steadying = measure_steadying(clip, levels, progress, FASTEST_DRIFT if quick_drift else SLOW_DRIFT)
     if sways(steadying.shifts) or _things_travel(clip, levels, steadying.shifts):
         steadying = replace(steadying, shifts=0 * steadying.shifts, fixed_view=False)
+    steadying = _with_gains(clip, levels, steadying)
     distinct = np.flatnonzero(~steadying.repeats)
     if len(distinct) < MIN_FRAMES:
         distinct = np.arange(frames)
@@ -186,6 +189,20 @@ def make_plan(
     plan = GroupingPlan(settings.resolved(), clip.shape, levels, steadying[distinct], steps, gaps, height / width)
     noise, coarse_noise = _residual_noise(clip, plan)
     return replace(plan, noise=noise, coarse_noise=coarse_noise, floor=Recipe(levels, 0, 1).floor), clip.data, distinct
+
+
+def _with_gains(clip: Clip, levels: Levels, steadying: Steadying) -> Steadying:
+    """The lamp's gains, where only its offsets showed: a picture of fine detail alone is even from tile to tile."""
+    if np.ptp(steadying.gains) > 1e-4 or not np.ptp(steadying.offsets):
+        return steadying
+    times = np.argsort(steadying.offsets)[np.linspace(0, clip.shape[0] - 1, _LAMP_SAMPLES).astype(int)]
+    pictures = (blur(levels.standardise(read_frames(clip.data, t)[None])) for t in times.tolist())
+    spreads = np.array([quantile(picture, 0.75) - quantile(picture, 0.25) for picture in pictures])
+    textured = spreads.min() > 2 * levels.noise / levels.contrast and np.ptp(spreads)
+    if not textured or np.corrcoef(steadying.offsets[times], spreads)[0, 1] < _LAMP_FIT:
+        return steadying
+    slope, usual = np.polyfit(steadying.offsets[times], spreads, 1)
+    return replace(steadying, gains=(1 + slope / usual * steadying.offsets).clip(0.5, 2))
 
 
 def _things_travel(clip: Clip, levels: Levels, shifts: np.ndarray) -> bool:

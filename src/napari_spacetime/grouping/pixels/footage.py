@@ -21,13 +21,13 @@ from napari_spacetime.signals.levels import calm_variance, sample_starts
 from napari_spacetime.signals.motion.ground import chained, ground_motions
 from napari_spacetime.signals.motion.patches import MIN_SIDE, flow_levels, patch_flow
 
-_HALF_NOISE = (20 / 64) ** 2
+HALF_NOISE = (20 / 64) ** 2
 """What a blur and halving leave of the variance of white noise."""
-_FAINTEST, _NOISIEST = 0.004, 0.03
+FAINTEST, _NOISIEST = 0.004, 0.03
 """The shares of the contrast below which no change counts, and up to which one that is everywhere is noise."""
 _CAMERA_PIXELS = 2**13
 """The camera's motion is measured on pictures halved to this size at most."""
-_PANS, _PANNING_SHARE, _LASTING_STEPS, _JERKS = 0.1, 0.15, 11, 0.7
+_PANS, _PANNING_SHARE, _LASTING_STEPS, _JERKS = 0.11, 0.3, 15, 0.7
 """A camera moves if it goes so many pixels in this share of its steps, for so many at a time; or if most steps are
 jerks of so many pixels."""
 _INEXACT = 0.1
@@ -70,7 +70,7 @@ class Footage:
 
     def noise(self, half: np.ndarray) -> np.ndarray:
         """The standard deviation of the noise in each pixel of a half-size picture."""
-        white = np.float32(_HALF_NOISE) * self.plan.levels.noise_variance(half)
+        white = np.float32(HALF_NOISE) * self.plan.levels.noise_variance(half)
         return np.sqrt(white + np.float32(self.coarse_noise))
 
 
@@ -94,18 +94,18 @@ def _as_motions(shifts: np.ndarray) -> np.ndarray:
 
 def _pans(pan: np.ndarray) -> bool:
     """Whether a camera with these (t, 2) velocities moves. A flash on a blank background fakes a step or two."""
-    lasting = ndi.median_filter(pan, (_LASTING_STEPS, 1))
+    lasting = ndi.uniform_filter1d(pan.clip(-_JERKS, _JERKS), _LASTING_STEPS, 0)
     return bool(np.mean(np.hypot(*lasting.T) > _PANS) > _PANNING_SHARE or np.median(np.hypot(*pan.T)) > _JERKS)
 
 
 def _coarse_noise(plan: GroupingPlan, variation: Variation | None) -> float:
     """A codec repeats a still block exactly and renews it at key frames, so only the whole clip shows its noise."""
-    white = _HALF_NOISE * (plan.levels.noise / plan.levels.contrast) ** 2
+    white = HALF_NOISE * (plan.levels.noise / plan.levels.contrast) ** 2
     if variation is None:
-        found = plan.noise * _HALF_NOISE / WHITE_RESIDUAL
+        found = plan.noise * HALF_NOISE / WHITE_RESIDUAL
     else:
         found = calm_variance(pool(np.square(variation.spread), 4))
-    return float(max(min(found, 4 * white + _HALF_NOISE * _NOISIEST**2) - white, _HALF_NOISE * _FAINTEST**2))
+    return float(max(min(found, 4 * white + HALF_NOISE * _NOISIEST**2) - white, HALF_NOISE * FAINTEST**2))
 
 
 def _stride(footage: Footage) -> int:

@@ -35,9 +35,8 @@ _STEP_BACK = 4
 """Where no things show, or only large ones, the network looks again at bins this many times as wide."""
 _SMALLER = 0.2
 """The share of things, by their outlines' length, that count as the smaller ones."""
-_CRISP, _SHARP = 3.6, 2.5
-"""How much more a picture bends over two steps than over one, where it is crisp and where bins have begun to lose
-detail. Noise has 1, an edge 2, and a blur 16."""
+_CRISP = 3.6
+"""How much more a crisp picture may bend over two steps than over one: noise has 1, an edge 2, and a blur 16."""
 _TILE = 32
 _MOST_BINNING = 16
 _COLOURFUL = 0.3
@@ -102,16 +101,15 @@ def _bending(grey: np.ndarray, step: int) -> np.ndarray:
     return ways[0] + ways[1].swapaxes(1, 2)
 
 
-def _spare_pixels(grey: np.ndarray, most: int, whole_levels: bool, crisper: float) -> int:
-    """The bins, up to `most` pixels wide, that all but a `crisper` share of a soft or enlarged picture can spare."""
+def _crisp_bins(grey: np.ndarray, most: int, whole_levels: bool, share: float) -> int:
+    """The narrowest bins in which this `share` of a soft or enlarged picture is crisp; or `most` and one."""
     grey, rounding = grey[:, : grey.shape[1] // _TILE * _TILE, : grey.shape[2] // _TILE * _TILE], float(whole_levels)
     for binning in range(1, most + 1):
         near, far = (_bending(grey, step) - rounding for step in (binning, 2 * binning))
         strong = far >= quantile(far, 0.75)
-        softness = quantile(far[strong] / near[strong].clip(1e-30), crisper)
-        if softness < _CRISP:
-            return max(binning - (softness < _SHARP), 1)
-    return most
+        if quantile(far[strong] / near[strong].clip(1e-30), share) < _CRISP:
+            return binning
+    return most + 1
 
 
 def _probe(source: Volume, times: np.ndarray) -> np.ndarray:
@@ -144,14 +142,20 @@ def _binning(clip: Clip, scale: Scale, grey: np.ndarray, progress: Progress) -> 
     if most < 3 and pixels < _USUAL_PIXELS:
         return 1
     quickest = max(min(int(math.sqrt(pixels / _FEW_PIXELS)), most), 1)
-    spare = partial(_spare_pixels, grey, quickest, clip.data.dtype.kind in "ui")
-    soft = spare(0.25) if quickest > 1 else 1
-    radius = soft * _smaller_radius(replace(scale, binning=soft).view(clip), progress)
+    crisp = partial(_crisp_bins, grey, quickest, clip.data.dtype.kind in "ui")
+    spare = crisp(0.25) - 1 if quickest > 1 else 0
+    soft = min(spare + 1, quickest)
+
+    def radius_at(binning: int) -> float:
+        return binning * _smaller_radius(replace(scale, binning=binning).view(clip), progress)
+
+    radius = radius_at(soft)
+    if not radius and soft > 1 and (finer := max(crisp(0) - 1, 1)) < soft:  # a crisp spot may be a tiny thing
+        radius = radius_at(soft := finer)
     if not 0 < radius < _LARGE_RADIUS * soft and (far := min(_STEP_BACK * soft, most)) > soft:
-        larger = far * _smaller_radius(replace(scale, binning=far).view(clip), progress)
-        radius = max(radius, larger) if larger > _GREATEST_RADIUS * soft else radius
-    if not radius:  # any crisp spot may be a thing too small to have shown
-        return spare(0) if soft > 1 else 1
+        radius = max(radius, larger) if (larger := radius_at(far)) > _GREATEST_RADIUS * soft else radius
+    if not radius:
+        return max(spare, 1)
     bins = np.arange(1, quickest + 1)
     wanted = _GOOD_RADIUS * np.minimum(math.sqrt(_USUAL_PIXELS / pixels) * (bins - 1), 1)
     for_speed = np.count_nonzero(

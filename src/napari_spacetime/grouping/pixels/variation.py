@@ -48,7 +48,7 @@ def median_picture(pictures: list[np.ndarray]) -> np.ndarray:
 
 
 @kernel
-def _add_travel(change: np.ndarray, out: np.ndarray) -> None:
+def add_travel(change: np.ndarray, out: np.ndarray) -> None:
     """Add to `out` (2, y, x), inside its rim, each step of (t, y, x) `change` times the gradient along y and x."""
     for t in range(len(change) - 1):
         now, later = change[t], change[t + 1]
@@ -66,7 +66,7 @@ def _block_sums(source: Volume, steadying: Steadying, median: np.ndarray) -> tup
     squares = (np.einsum("tyx,tyx->yx", values, values) for values in (change, steps, smooth))
     travel = np.zeros_like(median)
     for start in range(0, len(change) - 1, _LEG):
-        _add_travel(change[start : start + _LEG + 1], leg := np.zeros((2, *median.shape), np.float32))
+        add_travel(change[start : start + _LEG + 1], leg := np.zeros((2, *median.shape), np.float32))
         travel += np.sqrt(np.square(blur(leg)).sum(0))
     return np.array([change.sum(0), smooth.sum(0), *squares, travel]), np.array([smooth.max(0), -smooth.min(0)])
 

@@ -14,17 +14,18 @@ from napari_spacetime.grouping.plan import SQUARE, GroupingPlan
 from napari_spacetime.grouping.sorting import FIELD, THING, Sorted
 from napari_spacetime.grouping.table import measures as column
 from napari_spacetime.grouping.things.evidence import Odds, among, judge, pixels, travels
-from napari_spacetime.grouping.things.flashes import find_flashes
+from napari_spacetime.grouping.things.flashes.run import find_flashes, whole_shifts
 from napari_spacetime.signals.motion.paths import track_paths
 from napari_spacetime.tracking.linking import Linked, link
-from napari_spacetime.tracking.masks import AREA, Masks, X, Y, concatenate
+from napari_spacetime.tracking.masks import AREA, X, Y, concatenate
 
 _MISSED_FRAMES = 3
 """A thing that the network misses for up to so many frames keeps its outline in them."""
 _DAUGHTERS = 1.5
 """The level in the merge tree at which a cell and its daughters join."""
 _SHOWING = 4.0
-"""Times the noise by which a mask must stand out from its surroundings, if it was taken for a flash and is none."""
+"""Times the noise by which a mask must stand out from its surroundings, if it was taken for a flash in a clip
+that has none. In one that has, it is a fainter flash."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,14 +68,6 @@ class Things:
         self.linked.draw(t, out, numbers)
 
 
-def _on_flashes(masks: Masks, flashing: np.ndarray, shifts: np.ndarray) -> np.ndarray:
-    """Which masks show a thing that flashes."""
-    outlines = np.zeros(masks.shape, bool)
-    outlines[*flashing[:2]] = True
-    centres = np.rint(masks.measures[:, [Y, X]]).astype(int) - shifts[masks.frames]
-    return dilate(outlines)[*centres.clip(0, np.subtract(masks.shape, 1)).T]
-
-
 def _give_to_fields(plan: GroupingPlan, found: Sorted, field: list[np.ndarray], thing: list[np.ndarray]) -> None:
     """Mark in `found` the masks of each frame that turned out to be a `field`, and those that are still a `thing`."""
     for t, masks in enumerate(found.masks):
@@ -88,20 +81,23 @@ def _give_to_fields(plan: GroupingPlan, found: Sorted, field: list[np.ndarray], 
 def find_things(footage: Footage, found: Sorted, progress: Progress) -> Things:
     """Link the masks of all frames. Those that are no things are given back to the fields, or to the ground."""
     plan, masks, odds = footage.plan, concatenate(found.masks), Odds(*np.concatenate(found.odds).T)
-    shifts, count = np.rint(plan.steadying.shifts).astype(int), plan.settings.count
-    flashing = find_flashes(footage, None if count else found.flashes)
-    thing = left = ~_on_flashes(masks, flashing, shifts)
+    shifts, count = whole_shifts(plan.steadying.shifts), plan.settings.count
+    flashes = find_flashes(footage, found, span(progress, 0, 0.4))
+    flashing = np.array([*flashes.labels.nonzero(), flashes.labels[flashes.labels > 0] - 1])
+    centres = np.rint(masks.measures[:, [Y, X]]).astype(int) - shifts[masks.frames]
+    free = flashes.others & ~dilate(flashes.labels > 0)
+    thing = left = free[*centres.clip(0, np.subtract(masks.shape, 1)).T]
     if footage.variation:
         usual = found.fields[*(masks.measures[:, [Y, X]].T // SQUARE).astype(int)] / plan.shape[0]
         odds = odds._replace(field=np.maximum(odds.field, usual))
-        thing = left & ((odds.flash < 0) | (np.concatenate(found.contrasts) > _SHOWING))
-    linked = link([among(masks, thing)], count, span(progress, 0, 0.5), fill_gaps=_MISSED_FRAMES)
+        thing = left & ((odds.flash < 0) | ((np.concatenate(found.contrasts) > _SHOWING) & (flashing.size == 0)))
+    linked = link([among(masks, thing)], count, span(progress, 0.4, 0.7), fill_gaps=_MISSED_FRAMES)
     field = left & ~thing & (odds.field > 0.5)
     if thing.any() and not count:
         believed, field[thing] = judge(plan, linked, Odds(*(values[thing] for values in odds)))
         thing[thing.copy()] = believed
         if not believed.all():
-            linked = link([among(masks, thing)], None, span(progress, 0.5, 1), fill_gaps=_MISSED_FRAMES)
+            linked = link([among(masks, thing)], None, span(progress, 0.7, 1), fill_gaps=_MISSED_FRAMES)
     _give_to_fields(plan, found, *(np.split(flags, np.cumsum(masks.counts)[:-1]) for flags in (field, thing)))
     flashing[2] += len(linked.parents) - 1
     return Things(linked, flashing, shifts, np.concatenate(found.energies)[thing])

@@ -3,9 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage as ndi
 
 from napari_spacetime.core.lanes import LANES
-from napari_spacetime.core.planes import blur, erode
+from napari_spacetime.core.planes import blur, dilate, erode
 from napari_spacetime.grouping.fields.features import cells as lane
 from napari_spacetime.grouping.fields.features.cells import Cells, as_lanes
 from napari_spacetime.grouping.fields.features.motion import CellMotion, ramp
@@ -14,6 +15,8 @@ from napari_spacetime.grouping.plan import CELL
 
 _USUAL_PERIOD = 16
 """Frames. A beat whose period is unknown is described as if it had this one."""
+_OTHER_BEAT = 1.05
+"""Octaves, a little more than between a beat and its harmonic. Where periods so far apart meet, motion still counts."""
 _BEAT_APART = 8.0
 """How far, in least differences, any beat lies from what does not beat."""
 
@@ -55,8 +58,12 @@ def _octaves(frequency: np.ndarray) -> np.ndarray:
     """The logarithm of the period near each cell, over `_USUAL_PERIOD`. Where none is near, that of all others."""
     known = np.isfinite(frequency)
     octaves = -np.log2(np.where(known, frequency * _USUAL_PERIOD, 1))
-    usual, say = np.median(octaves[known]) if known.any() else 0, np.float32(0.05)
-    return (blur(octaves, 12) + say * usual) / (blur(known, 12) + say)
+    if not known.any():
+        return octaves
+    # Where two beats meet neither is known, and the nearest keeps the step between them sharp.
+    nearest = ndi.distance_transform_edt(~known, return_distances=False, return_indices=True)
+    near, say = blur(known, 12), np.float32(0.05)
+    return ((blur(octaves, 12) / (near + 1e-9))[*nearest] * near + say * np.median(octaves[known])) / (near + say)
 
 
 def describe(
@@ -88,9 +95,11 @@ def describe(
     weights = np.maximum(motion.structure, np.float32(0.02))
     if beating.any() or np.isfinite(frequency).any():
         # A beat is described by its period, in place of all that varies with its phase.
-        beat, looks = np.maximum(beating, _repeating(motion, gate, frequency)), lanes[lane.CONTRAST :]
+        octaves, looks = _octaves(frequency), lanes[lane.CONTRAST :]
+        one_beat = np.isfinite(frequency) | (dilate(octaves, 2) - erode(octaves, 2) < _OTHER_BEAT)
+        beat = np.maximum(beating * one_beat, _repeating(motion, gate, frequency))
         lanes[: lane.PERIOD] *= 1 - beat
-        lanes[lane.PERIOD], lanes[lane.BEAT] = beat * _octaves(frequency) / unit.period, beat * _BEAT_APART
+        lanes[lane.PERIOD], lanes[lane.BEAT] = beat * octaves / unit.period, beat * _BEAT_APART
         looks += beat * (looks.mean(1, keepdims=True) - looks)
         travel, weights = travel * (1 - beat), np.maximum(weights, beat)
     shifts = np.rint(np.stack([motion.vy * travel, motion.vx * travel], -1)).astype(np.int32)

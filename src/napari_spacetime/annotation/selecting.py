@@ -56,7 +56,8 @@ def _things_near(clip: Clip, t: int, box: Box, progress: Progress) -> np.ndarray
 
 def things_in(clip: Clip, frames: range, crop: Box, progress: Progress) -> tuple[Clip, np.ndarray] | None:
     """A part of a clip, and the (t, y, x) labels of the single things that Grouping finds in it. None if too small."""
-    part = clip.select((frames.start, frames.stop), tuple(map(int, (crop.top, crop.bottom, crop.left, crop.right))))
+    top, left, bottom, right = map(int, crop)
+    part = clip.select((frames.start, frames.stop), (top, bottom, left, right))
     try:
         found = grouping.group(part, progress=progress)
     except SpacetimeError:

@@ -1,6 +1,7 @@
 """SAM 2's network, through `transformers`, on square pictures of any side."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -37,11 +38,11 @@ class Network:
         logging.disable_progress_bar()
         logging.set_verbosity_error()
         try:
-            config = Sam2VideoConfig.from_pretrained(folder, local_files_only=True)
+            config: Any = Sam2VideoConfig.from_pretrained(folder, local_files_only=True)
             config.image_size = config.prompt_encoder_config.image_size = side
             config.vision_config.backbone_feature_sizes = [[side // stride] * 2 for stride in _STRIDES]
             config.memory_attention_rope_feat_sizes = [side // _STRIDES[-1]] * 2
-            model, report = Sam2VideoModel.from_pretrained(
+            loaded: Any = Sam2VideoModel.from_pretrained(
                 folder, config=config, dtype=self.dtype, use_safetensors=True, output_loading_info=True
             )
         except Exception as error:  # JSON, safetensors and the model's own checks each raise their own kind
@@ -50,6 +51,7 @@ class Network:
             logging.set_verbosity(verbosity)
             if had_bars:
                 logging.enable_progress_bar()
+        model, report = loaded
         if report["missing_keys"]:
             raise SpacetimeError(f"The model in {folder} is not SAM 2 for video, since it lacks some of its weights.")
         self.model = model.to(self.device).eval()
@@ -103,7 +105,7 @@ class Memory:
         self._count += 1
         # A session keeps all that it is given. It reads only what is left here, and passes over frames that are gone.
         session.cache.clear_all()
-        session.processed_frames.clear()
+        session.processed_frames = {}
         session.mask_inputs_per_obj[0].clear()
         session.frames_tracked_per_obj[0].clear()
         outputs = session.output_dict_per_obj[0]

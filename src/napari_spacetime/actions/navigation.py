@@ -75,11 +75,6 @@ def centre_on(viewer: ViewerModel, layer: Layer, place: Sequence[float] | np.nda
 def index_in_view(viewer: ViewerModel, layer: Layer) -> np.ndarray:
     """Find where the sliders are.
 
-    Parameters
-    ----------
-    viewer : ViewerModel
-    layer : Layer
-
     Returns
     -------
     ndarray
@@ -94,8 +89,6 @@ def go_to_index(viewer: ViewerModel, layer: Layer, wanted: dict[int, int]) -> No
 
     Parameters
     ----------
-    viewer : ViewerModel
-    layer : Layer
     wanted : dict
         An index for some of the layer's axes.
     """

@@ -9,6 +9,7 @@ import numpy as np
 from napari_spacetime.core.clip import Clip
 from napari_spacetime.core.geometry import Geometry
 from napari_spacetime.core.lazy import LazyVolume, Volume, fetch
+from napari_spacetime.core.regrid import Regridding
 from napari_spacetime.errors import SpacetimeError
 
 
@@ -27,12 +28,8 @@ class Placed:
     def on(self, clip: Clip) -> tuple[Clip, Volume]:
         """The part of `clip` that the labels cover, and the label at the centre of each of its pixels."""
         own, other, still = clip.geometry, self.geometry, len(self.volume.shape) == 2
-        steps = zip(clip.shape, own.scale, own.translate, other.origin, other.scale, strict=True)
-        indices = [
-            ((np.arange(n) * step + at + 0.5 - origin) // size).astype(int) for n, step, at, origin, size in steps
-        ]
-        sizes = (np.inf, *self.volume.shape) if still else self.volume.shape
-        inside = [np.flatnonzero((index >= 0) & (index < size)) for index, size in zip(indices, sizes, strict=True)]
+        grid = Regridding((1, *self.volume.shape) if still else self.volume.shape, other, clip.shape, own)
+        indices, inside = grid.indices, [np.flatnonzero(covered) for covered in grid.covered]
         inside[0] = np.arange(clip.shape[0]) if still else inside[0]
         if not all(map(len, inside)):
             raise SpacetimeError(f"The labels lie outside the frames and pixels of {clip.name} that are measured.")

@@ -77,14 +77,8 @@ def export_rois(
     ----------
     labels : array
         (t, y, x), or (y, x) for outlines that hold in every frame.
-    path : path
     geometry : Geometry, optional
         Where the labels lie in their source, in whose frames and pixels the outlines are.
-    progress : callable, optional
-
-    Returns
-    -------
-    pathlib.Path
     """
     from roifile import roiwrite
 

@@ -71,14 +71,5 @@ class LayerChooser(QComboBox):
 
 
 def is_clip(layer: Layer) -> bool:
-    """Whether a layer can be a tool's input: a series of pictures that is not itself a result.
-
-    Parameters
-    ----------
-    layer : Layer
-
-    Returns
-    -------
-    bool
-    """
+    """Whether a layer can be a tool's input: a series of pictures that is not itself a result."""
     return isinstance(layer, Image) and layer.ndim >= 3 and tag_of(layer) is None

@@ -29,14 +29,20 @@ PUBLIC = {
 }
 GIVEN = {"np": np, "st": st, "actions": actions, "evaluation": evaluation, "io": io, "scenes": scenes}
 """The imports that the reference tells its readers to make."""
+SHARED = "The examples of its members go on from this one."
+"""The sentence by which a class has its own example run before each of theirs."""
 
 
 @pytest.mark.parametrize("name", WITH_EXAMPLES)
 def test_the_examples_run(name, tmp_path_factory, monkeypatch):
     module, report = import_module(name), []
     runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
-    for example in doctest.DocTestFinder().find(module, globs=GIVEN | vars(module)):
+    found = {example.name: example for example in doctest.DocTestFinder().find(module, globs=GIVEN | vars(module))}
+    for example in found.values():
         if example.examples:
+            owner = found.get(example.name.rpartition(".")[0])
+            if owner and SHARED in owner.docstring:
+                example.examples[:0] = owner.examples
             monkeypatch.chdir(tmp_path_factory.mktemp("example"))
             runner.run(example, out=report.append)
     assert runner.tries and not runner.failures, "".join(report)

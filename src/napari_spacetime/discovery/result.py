@@ -35,10 +35,14 @@ class Discovery(Result):
 
     Object i has the label i + 1. Corrections return a new result and leave this one as it is.
 
+    The examples of its members go on from this one.
+
     Examples
     --------
     >>> clip = np.zeros((60, 48, 64), np.uint8)
-    >>> clip[20:45, 10:30, 20:44] = 200
+    >>> clip[20:45, 10:30, 20:44] = 200  # a box at rest
+    >>> for t in range(2, 8):  # and a thing that passes
+    ...     clip[t, 32:46, 8 * t - 14 : 8 * t] = 200
     >>> found = st.discover(clip, fps=2)
     >>> found.objects[["first_frame", "last_frame", "area"]].values.tolist(), int(found.visible[30, 20, 30])
     ([[20.0, 44.0, 480.0]], 1)
@@ -64,7 +68,7 @@ class Discovery(Result):
 
         Examples
         --------
-        >>> st.discover(np.zeros((60, 48, 64), np.uint8), fps=2).shape
+        >>> found.shape
         (60, 48, 64)
         """
         return self._model.shape
@@ -75,9 +79,7 @@ class Discovery(Result):
 
         Examples
         --------
-        >>> clip = np.zeros((60, 48, 64), np.uint8)
-        >>> clip[20:45, 10:30, 20:44] = 200
-        >>> int(st.discover(clip, fps=2).background[20, 30])
+        >>> int(found.background[20, 30])
         0
         """
         return self._model.photometry.frame(self._model.longest_shot.background, self._model.dtype)
@@ -88,10 +90,7 @@ class Discovery(Result):
 
         Examples
         --------
-        >>> clip = np.zeros((60, 48, 64), np.uint8)
-        >>> clip[20:45, 10:30, 20:44] = 200
-        >>> masks = st.discover(clip, fps=2).masks
-        >>> masks.shape, int(masks[0].sum())
+        >>> found.masks.shape, int(found.masks[0].sum())
         ((1, 48, 64), 480)
         """
         return pictures.masks(self._model)
@@ -102,9 +101,7 @@ class Discovery(Result):
 
         Examples
         --------
-        >>> clip = np.zeros((60, 48, 64), np.uint8)
-        >>> clip[20:45, 10:30, 20:44] = 200
-        >>> int(st.discover(clip, fps=2).appearances[0, 20, 30])
+        >>> int(found.appearances[0, 20, 30])
         200
         """
         return pictures.appearances(self._model)
@@ -115,9 +112,7 @@ class Discovery(Result):
 
         Examples
         --------
-        >>> clip = np.zeros((60, 48, 64), np.uint8)
-        >>> clip[20:45, 10:30, 20:44] = 200
-        >>> st.discover(clip, fps=2).present[0, [19, 20, 44, 45]].tolist()
+        >>> found.present[0, [19, 20, 44, 45]].tolist()
         [False, True, True, False]
         """
         present = np.zeros((len(self._model.objects), self.shape[0]), bool)
@@ -132,9 +127,7 @@ class Discovery(Result):
 
         Examples
         --------
-        >>> clip = np.zeros((60, 48, 64), np.uint8)
-        >>> clip[20:45, 10:30, 20:44] = 200
-        >>> st.discover(clip, fps=2).visible[[10, 30], 20, 30].tolist()
+        >>> found.visible[[10, 30], 20, 30].tolist()
         [0, 1]
         """
         return self._model.visible
@@ -145,10 +138,7 @@ class Discovery(Result):
 
         Examples
         --------
-        >>> clip = np.zeros((40, 48, 128), np.uint8)
-        >>> for t in range(10, 20):
-        ...     clip[t, 16:32, 8 * t - 70 : 8 * t - 54] = 200
-        >>> st.discover(clip, fps=2).foreground[[5, 10], 24, 18].tolist()
+        >>> found.foreground[[0, 2], 40, 8].tolist()
         [False, True]
         """
         known = self._movers
@@ -164,10 +154,7 @@ class Discovery(Result):
 
         Examples
         --------
-        >>> clip = np.zeros((40, 48, 128), np.uint8)
-        >>> for t in range(10, 20):
-        ...     clip[t, 16:32, 8 * t - 70 : 8 * t - 54] = 200
-        >>> int(st.discover(clip, fps=2).movers[15].max())
+        >>> int(found.movers[5].max())
         1
         """
         return self.track_movers()
@@ -194,11 +181,8 @@ class Discovery(Result):
 
         Examples
         --------
-        >>> clip = np.zeros((40, 48, 128), np.uint8)
-        >>> for t in range(10, 20):
-        ...     clip[t, 16:32, 8 * t - 70 : 8 * t - 54] = 200
-        >>> movers = st.discover(clip, fps=2).track_movers()
-        >>> int(movers[10, 24, 18]), int(movers[19, 24, 90]), int(movers[25].max())
+        >>> movers = found.track_movers()
+        >>> int(movers[2, 40, 8]), int(movers[7, 40, 48]), int(movers[12].max())
         (1, 1, 0)
         """
         known = self._movers
@@ -210,10 +194,7 @@ class Discovery(Result):
 
         Examples
         --------
-        >>> clip = np.zeros((40, 48, 128), np.uint8)
-        >>> for t in range(10, 20):
-        ...     clip[t, 16:32, 8 * t - 70 : 8 * t - 54] = 200
-        >>> int(clip[10].max()), int(st.discover(clip, fps=2).reconstruction[10].max())
+        >>> int(clip[5].max()), int(found.reconstruction[5].max())
         (200, 0)
         """
         return LazyVolume(self._model.reconstruct, (self.shape[0], *self._model.frame_shape), self._model.dtype)
@@ -233,9 +214,7 @@ class Discovery(Result):
 
         Examples
         --------
-        >>> clip = np.zeros((60, 48, 64), np.uint8)
-        >>> clip[20:45, 10:30, 20:44] = 200
-        >>> int(st.discover(clip, fps=2).reconstruct(30)[20, 30])
+        >>> int(found.reconstruct(30)[20, 30])
         200
         """
         return self.reconstruction[self._frame(t)]
@@ -251,9 +230,7 @@ class Discovery(Result):
 
         Examples
         --------
-        >>> clip = np.zeros((60, 48, 64), np.uint8)
-        >>> clip[20:45, 10:30, 20:44] = 200
-        >>> st.discover(clip, fps=2).objects.area.tolist()
+        >>> found.objects.area.tolist()
         [480.0]
         """
         events = tables.event_keys(self._model)
@@ -266,9 +243,7 @@ class Discovery(Result):
 
         Examples
         --------
-        >>> clip = np.zeros((60, 48, 64), np.uint8)
-        >>> clip[20:45, 10:30, 20:44] = 200
-        >>> st.discover(clip, fps=2).stays.values.tolist()
+        >>> found.stays.values.tolist()
         [[1, 20, 45]]
         """
         return tables.stays(self._model, self.geometry)
@@ -279,9 +254,7 @@ class Discovery(Result):
 
         Examples
         --------
-        >>> clip = np.zeros((60, 48, 64), np.uint8)
-        >>> clip[20:45, 10:30, 20:44] = 200
-        >>> st.discover(clip, fps=2).events[["event", "frame"]].values.tolist()
+        >>> found.events[["event", "frame"]].values.tolist()
         [['arrival', 20], ['departure', 45]]
         """
         return tables.events(self._model, self.geometry)
@@ -313,9 +286,7 @@ class Discovery(Result):
 
         Examples
         --------
-        >>> clip = np.zeros((60, 48, 64), np.uint8)
-        >>> clip[20:45, 10:30, 20:44] = 200
-        >>> print(st.discover(clip, fps=2).explain(30))
+        >>> print(found.explain(30))
         Present: 1.
         """
         return explain(self._model, self._frame(t))
@@ -335,9 +306,7 @@ class Discovery(Result):
 
         Examples
         --------
-        >>> clip = np.zeros((60, 48, 64), np.uint8)
-        >>> clip[20:45, 10:30, 20:44] = 200
-        >>> st.discover(clip, fps=2).trace(20, 30).intervals.label.tolist()
+        >>> found.trace(20, 30).intervals.label.tolist()
         [0, 1, 0]
         """
         model = self._model
@@ -369,9 +338,7 @@ class Discovery(Result):
 
         Examples
         --------
-        >>> clip = np.zeros((60, 48, 64), np.uint8)
-        >>> clip[20:45, 10:30, 20:44] = 200
-        >>> st.discover(clip, fps=2).mask_in_box(1)[0]
+        >>> found.mask_in_box(1)[0]
         (slice(10, 30, None), slice(20, 44, None))
         """
         item = self._model.objects[corrections.index_of(self._model, label)]
@@ -392,9 +359,7 @@ class Discovery(Result):
 
         Examples
         --------
-        >>> clip = np.zeros((60, 48, 64), np.uint8)
-        >>> clip[20:45, 10:30, 20:44] = 200
-        >>> st.discover(clip, fps=2).cutout(1).shape
+        >>> found.cutout(1).shape
         (20, 24, 4)
         """
         return pictures.cutout(self._model, self._model.objects[corrections.index_of(self._model, label)])
@@ -416,9 +381,7 @@ class Discovery(Result):
 
         Examples
         --------
-        >>> clip = np.zeros((60, 48, 64), np.uint8)
-        >>> clip[20:45, 10:30, 20:44] = 200
-        >>> st.discover(clip, fps=2).with_mask(1, np.eye(48, 64)).objects.area.tolist()
+        >>> found.with_mask(1, np.eye(48, 64)).objects.area.tolist()
         [48.0]
         """
         return replace(self, _model=corrections.with_mask(self._model, label, mask, self._frames))
@@ -470,9 +433,7 @@ class Discovery(Result):
 
         Examples
         --------
-        >>> clip = np.zeros((60, 48, 64), np.uint8)
-        >>> clip[20:45, 10:30, 20:44] = 200
-        >>> st.discover(clip, fps=2).with_stays(1, [(10, 60)]).events.frame.tolist()
+        >>> found.with_stays(1, [(10, 60)]).events.frame.tolist()
         [10]
         """
         return replace(self, _model=corrections.with_stays(self._model, label, stays))
@@ -494,9 +455,7 @@ class Discovery(Result):
 
         Examples
         --------
-        >>> clip = np.zeros((60, 48, 64), np.uint8)
-        >>> clip[20:45, 10:30, 20:44] = 200
-        >>> st.discover(clip, fps=2).move_event(0, 18).events.frame.tolist()
+        >>> found.move_event(0, 18).events.frame.tolist()
         [18, 45]
         """
         return replace(self, _model=corrections.move_event(self._model, row, frame, self.geometry.origin[0]))
@@ -516,8 +475,6 @@ class Discovery(Result):
 
         Examples
         --------
-        >>> clip = np.zeros((60, 48, 64), np.uint8)
-        >>> clip[20:45, 10:30, 20:44] = 200
         >>> clip[30:50, 34:46, 4:18] = 120
         >>> st.discover(clip, fps=2).merge([1, 2]).stays.values.tolist()
         [[1, 20, 50]]
@@ -539,9 +496,7 @@ class Discovery(Result):
 
         Examples
         --------
-        >>> clip = np.zeros((60, 48, 64), np.uint8)
-        >>> clip[20:45, 10:30, 20:44] = 200
-        >>> bool(st.discover(clip, fps=2).delete(1).foreground[30, 20, 30])
+        >>> bool(found.delete(1).foreground[30, 20, 30])
         True
         """
         return replace(self, _model=corrections.delete(self._model, labels))
@@ -588,9 +543,7 @@ class Discovery(Result):
 
         Examples
         --------
-        >>> clip = np.zeros((60, 48, 64), np.uint8)
-        >>> clip[20:45, 10:30, 20:44] = 200
-        >>> stored = Discovery.from_record(st.discover(clip, fps=2).to_record())
+        >>> stored = Discovery.from_record(found.to_record())
         >>> round(float(stored.with_source(clip).trace(20, 30).values.max()))
         200
         """

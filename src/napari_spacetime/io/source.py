@@ -113,6 +113,8 @@ def open_source(
 class Source:
     """One series of an open file. It pickles as its path, and each process that receives it opens the file once.
 
+    The examples of its members go on from this one.
+
     Attributes
     ----------
     channels, series_names : tuple of str
@@ -173,8 +175,6 @@ class Source:
 
         Examples
         --------
-        >>> np.save("cells.npy", np.zeros((20, 2, 5, 48, 64)))  # t, c, z, y, x
-        >>> source = io.open_source("cells.npy")
         >>> source.clip(channel=1, plane="max").shape
         (20, 48, 64)
         """
@@ -217,8 +217,6 @@ class Source:
 
         Examples
         --------
-        >>> np.save("cells.npy", np.zeros((20, 2, 5, 48, 64)))  # t, c, z, y, x
-        >>> source = io.open_source("cells.npy")
         >>> source.volume(1).shape
         (20, 5, 48, 64)
         """
@@ -242,8 +240,6 @@ class Source:
 
         Examples
         --------
-        >>> np.save("cells.npy", np.zeros((20, 2, 5, 48, 64)))  # t, c, z, y, x
-        >>> source = io.open_source("cells.npy")
         >>> source.plane_index(None)
         2
         """
@@ -270,8 +266,6 @@ class Source:
 
         Examples
         --------
-        >>> np.save("cells.npy", np.zeros((20, 2, 5, 48, 64)))  # t, c, z, y, x
-        >>> source = io.open_source("cells.npy")
         >>> source.channel_index("channel 1")
         1
         """
@@ -293,8 +287,6 @@ class Source:
 
         Examples
         --------
-        >>> np.save("cells.npy", np.zeros((20, 2, 5, 48, 64)))  # t, c, z, y, x
-        >>> source = io.open_source("cells.npy")
         >>> source.read(channel=0, plane=2, start=5, stop=8).shape
         (3, 48, 64)
         """

@@ -10,6 +10,7 @@ from scipy import ndimage as ndi
 from napari_spacetime.core import scratch
 from napari_spacetime.core.blocks import frame_ranges, map_blocks
 from napari_spacetime.core.lazy import Volume
+from napari_spacetime.core.planes import dilate
 from napari_spacetime.core.progress import Progress
 from napari_spacetime.grouping.pixels.answers import Answers
 from napari_spacetime.grouping.pixels.footage import Footage
@@ -23,6 +24,8 @@ DEAD, FIELD, BEATING, THING = range(4)
 
 _SURE_FIELD = 1.5
 """The log odds that the `least_area` of a field has to reach, for all of it to count."""
+_BESIDE_FIELD = 0.05
+"""The share of a mask's pixels within a square of a field, from which it borders on that."""
 _BLOCKS, _LONGEST_BLOCK = 8, 64
 """The network sees the first frame of each block whole, so a long clip has long blocks."""
 _BYTES_PER_PIXEL = 300
@@ -111,6 +114,9 @@ def _sort_block(footage: Footage, asking: Asking, start: int, stop: int, sorts: 
             energies = np.array([things.means_under(plane, SQUARE) for plane in answers.energies], np.float32)
             contrasts = np.abs(things.means(answers.viewer.contrast(t, things.rows, things.columns)))
             frame = _fields(plan, answers.outputs, numbers)
+            if frame is not None:  # a mask that borders on a field may well be a part of it
+                beside = things.means_under(dilate(np.isin(frame[corners], (FIELD, BEATING))), SQUARE)
+                odds = odds._replace(field=np.maximum(odds.field, beside > _BESIDE_FIELD))
         if len(flashing.numbers):
             _add_flashes(found, plan, t, flashing)
         if frame is not None:

@@ -8,7 +8,7 @@ from napari_spacetime.grouping.plan import GroupingPlan
 from napari_spacetime.tracking.linking import Linked
 from napari_spacetime.tracking.masks import Masks, offsets, ranges
 
-_LIKELY, _LIKELY_IN_FIELD = 0.78, 0.8
+_LIKELY, _LIKELY_IN_FIELD = 0.78, 0.83
 """The mean chance that a lasting track needs: where its place would else be dead, and where it would be a field."""
 _BRIEF_DOUBT = 0.16
 """What a track of one frame needs above that. It is divided by the frames of a longer one."""

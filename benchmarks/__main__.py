@@ -9,13 +9,14 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks import features, interfaces, measuring, race, startup
+from benchmarks import features, interfaces, measuring, race, startup, tracking
 from scripts.pages import DOCS, fill
 
 SECTIONS = {
     "startup": startup.measure,
     "energy": race.energy,
     "grouping": race.grouping,
+    "tracking": tracking.measure,
     "discovery": race.discovery,
     "command": race.command,
     "measuring": measuring.measure,

@@ -37,12 +37,12 @@ def cases(paths: list[Path]) -> Iterator[tuple[str, np.ndarray, np.ndarray, np.n
         yield path.stem, stack, truth[shown], times[shown]
 
 
-def following(stack: np.ndarray, truth: np.ndarray, times: np.ndarray) -> dict[str, float]:
+def following(stack: np.ndarray, truth: np.ndarray, times: np.ndarray, method: str) -> dict[str, float]:
     """DAVIS's J after the first mask, the share of frames astray, how far off the confidence is, and the speed."""
     annotation = st.Annotation.empty(stack)
     annotation.labels[int(times[0])] = truth[0]
     began = time.process_time()
-    annotation.follow(stack)
+    annotation.follow(stack, method=method)
     rate = len(stack) / (time.process_time() - began)
     masks = np.asarray(annotation.labels)[times[1:]] > 0
     fits = np.array([overlap(mask, true) for mask, true in zip(masks, truth[1:], strict=True)])
@@ -51,7 +51,7 @@ def following(stack: np.ndarray, truth: np.ndarray, times: np.ndarray) -> dict[s
     return {"J": fits.mean(), "astray": astray, "confidence error": error, "frames/s": rate}
 
 
-def selecting(stack: np.ndarray, truth: np.ndarray, times: np.ndarray) -> dict[str, float]:
+def selecting(stack: np.ndarray, truth: np.ndarray, times: np.ndarray, method: str) -> dict[str, float]:
     """The IoU with the largest thing of the middle mask: of one click, of three, and of a box."""
     t, thing = int(times[len(times) // 2]), max(things(truth[len(times) // 2]), key=np.sum)
     clicked, boxed, fits = st.Annotation.empty(stack), st.Annotation.empty(stack), []
@@ -59,19 +59,23 @@ def selecting(stack: np.ndarray, truth: np.ndarray, times: np.ndarray) -> dict[s
         held = clicked.labels[t] > 0
         depths = [ndi.distance_transform_edt(np.pad(wrong, 1))[1:-1, 1:-1] for wrong in (thing & ~held, held & ~thing)]
         erase, *point = np.unravel_index(np.argmax(depths), (2, *thing.shape))
-        clicked.select(stack, t, [point], 1, erase=bool(erase))
+        clicked.select(stack, t, [point], 1, erase=bool(erase), method=method)
         fits.append(overlap(clicked.labels[t] > 0, thing))
     pixels = np.argwhere(thing)
-    boxed.select(stack, t, [pixels.min(0) - 2, pixels.max(0) + 2], 1)
+    boxed.select(stack, t, [pixels.min(0) - 2, pixels.max(0) + 2], 1, method=method)
     return {"1 click": fits[0], "3 clicks": fits[2], "box": overlap(boxed.labels[t] > 0, thing)}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("clips", nargs="*", type=Path)
-    paths = parser.parse_args().clips
+    parser.add_argument("--method", default="builtin", choices=("builtin", "sam2"))
+    chosen = parser.parse_args()
     warm_up()
-    table = pd.DataFrame({name: following(*case) | selecting(*case) for name, *case in cases(paths)}).T
+    rows = {
+        name: following(*case, chosen.method) | selecting(*case, chosen.method) for name, *case in cases(chosen.clips)
+    }
+    table = pd.DataFrame(rows).T
     table.loc["mean"] = table.mean()
     print(table.round(3).to_string())
 

@@ -25,10 +25,10 @@ def dish(seed=0, size=1):
     random, (y, x) = np.random.default_rng(seed), np.indices((72 * size, 96 * size)) / size
     stack, truth = random.normal(100, 3, (8, *y.shape)), np.zeros((8, *y.shape), int)
     for t in range(8):
-        crawling = [(14, 14 + t + seed), (14, 26 + t + seed), (18 + t, 70 - seed)]
+        crawling = [(14, 14 + t + seed), (14, 25 + t + seed), (18 + t, 70 - seed)]
         for label, (a, b) in enumerate([*crawling, (56, 14 + seed), (54 - seed, 44), (58, 78 - seed)], 1):
             inside = 1 - (np.hypot(y - a, x - b) / 6.5) ** 2
-            stack[t] += (80 if label <= 3 else -50) * inside.clip(0) ** 0.3 * (truth[t] == 0)
+            stack[t] += (80 if label <= 3 else -50) * inside.clip(0) ** 0.15 * (truth[t] == 0)
             truth[t][(inside > 0) & (truth[t] == 0)] = label
         for a, b in ((36, 10 + 2 * t), (36 + seed, 56 - t)):
             stack[t][(abs(y - a) < 2) & (abs(x - b) < 4)] += 120
@@ -59,6 +59,8 @@ def grouping(model):
 
 
 def test_one_frame_teaches_still_things_touching_things_debris_and_classes(grouping):
+    untaught = st.group(dish()[0]).labels[5]
+    assert untaught[14, 19] == untaught[14, 30]  # so the pair is parted by what was taught
     for t in (0, 7):
         assert matches(grouping, dish(3)[1], t)["class"].tolist() == list(NAMES.values())
     assert grouping.regions.alive.sum() == len(grouping.lineage) == 6

@@ -86,7 +86,7 @@ def from_mended(clip: Clip, grouping: Grouping, t: int, mended: np.ndarray) -> L
 
 def joined(lessons: Sequence[Lesson]) -> Lesson:
     """One from several of one clip, whose labels are numbered apart. Of two versions of a frame, the later counts."""
-    frames, names, things, first = {}, {}, {}, 0
+    frames, names, things, first = dict[int, Shown](), dict[int, str](), dict[int, bool](), 0
     for lesson in lessons:
         for shown in lesson.frames:
             frames[shown.t] = shown._replace(labels=np.where(shown.labels > 0, shown.labels + first, shown.labels))

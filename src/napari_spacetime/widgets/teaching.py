@@ -11,6 +11,7 @@ from napari_spacetime.actions import teaching
 from napari_spacetime.actions.layers import LayerData, layers_of, put_layer
 from napari_spacetime.actions.navigation import current_frame, go_to_frame
 from napari_spacetime.actions.source import LayerSource, source_layer
+from napari_spacetime.core.clip import as_clip
 from napari_spacetime.core.lazy import fetch
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.registry import load_code
@@ -108,7 +109,8 @@ class Teacher:
         source, viewer = panel.clip.source(), panel.viewer
         earlier = [one for one in self._sources if source_layer(viewer, one) not in (None, panel.clip.layer)]
         lessons = teaching.lessons_on(viewer, [*earlier, source])
-        t = min(max(current_frame(viewer, panel.clip.layer, source.placement.axes), 0), source.clip.shape[0] - 1)
+        now = current_frame(viewer, panel.clip.layer, source.placement.axes)
+        t = min(max(now, 0), as_clip(source.clip).shape[0] - 1)
 
         def show(learned: tuple["Model", LayerData | None]) -> None:
             self.use(learned[0])

@@ -216,7 +216,7 @@ class _TaughtAnswers(Answers):
 
     def move_to(self, t: int) -> bool:
         renewed, taught = super().move_to(t), self._taught
-        taught.review[t] = np.float32([self._answer.doubt, self._answer.unlikeness])
+        taught.review[t] = np.array([self._answer.doubt, self._answer.unlikeness], np.float32)
         if taught.classes is not None:
             taught.classes[t] = self._answer.classes.argmax(0)
         return renewed

@@ -23,6 +23,8 @@ from napari_spacetime.grouping.pixels.views import View
 
 PLANES = (32 + FINE_PLANES + 29, 32 + COARSE_PLANES + 7, 48 + 26)
 """At a half, a quarter and an eighth of the frame's size: the network's features, its inputs, and the others."""
+NETWORKS_OWN, WIDEST = [slice(0, 32), slice(PLANES[0], PLANES[0] + 32)], [slice(-PLANES[2], None)]
+"""Among all features: the network's at the two finer sizes, and all those at an eighth."""
 
 _SURE = 6
 """Log odds beyond which the network's answer counts for no more."""

@@ -4,7 +4,7 @@ import base64
 import zlib
 from dataclasses import asdict
 from itertools import pairwise
-from typing import Annotated, Final, Literal, Self
+from typing import Annotated, Any, Final, Literal, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, ValidationError, model_validator
@@ -116,7 +116,7 @@ class _Version1(_Header):
 
 def to_text(model: Model) -> str:
     """The contents of a model's file."""
-    values = {name: getattr(model, name) for name in _PLAIN} | {
+    values: dict[str, Any] = {name: getattr(model, name) for name in _PLAIN} | {
         "scale": asdict(model.scale),
         "classes": [one._asdict() for one in model.classes],
         "layers": list(map(_Array.of, model.head.layers)),

@@ -1,6 +1,6 @@
 """Fitting a model to lessons, in rounds that dwell on what is still wrong."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from importlib.metadata import version
 from itertools import cycle
@@ -11,15 +11,15 @@ from scipy.special import expit
 
 from napari_spacetime.core.progress import Progress, span
 from napari_spacetime.errors import SpacetimeError
-from napari_spacetime.grouping.model.applying import ALIVE, CLASSES, odds_of, profile
+from napari_spacetime.grouping.model.applying import ALIVE, CLASSES, CLEAR, odds_of, profile
 from napari_spacetime.grouping.model.crops import Frame, examples
-from napari_spacetime.grouping.model.features import PLANES, Seen, digest_of, see
+from napari_spacetime.grouping.model.features import NETWORKS_OWN, WIDEST, Seen, digest_of, see
 from napari_spacetime.grouping.model.head import Head, Learner, Rows
 from napari_spacetime.grouping.model.lessons import LARGE, UNSAID, Key, Lesson, Targets, targets_of, working_pixel
 from napari_spacetime.grouping.model.model import MAX_CLASSES, Class, Model
 from napari_spacetime.grouping.model.reading import Reading, TaughtScale, micrometres, read_clip
 from napari_spacetime.grouping.pixels import network
-from napari_spacetime.grouping.pixels.network import CLEARANCE, FLASHES, SINGLE, at_full_size
+from napari_spacetime.grouping.pixels.network import FLASHES, SINGLE, at_full_size
 from napari_spacetime.grouping.pixels.scale import choose_scale
 from napari_spacetime.grouping.pixels.views import Viewer
 from napari_spacetime.grouping.plan import SQUARE
@@ -34,17 +34,20 @@ _ROUNDS = ((12, 120), (18, 330), (20, 750))
 """The crops that each round adds, and its steps."""
 _USUAL_PIXELS, _EFFORT = 20_000, (0.25, 2.5)
 """Those are for so many labelled pixels. With fewer or more, they are multiplied by a factor within these limits."""
-_JITTER, _LABEL_JITTER = 0.6, 2.0
+_JITTER, _LABEL_JITTER = 0.6, 1.6
 """The `Learner`'s noise. Label by example has nothing but the strokes, and needs more."""
 _LEAST_THING, _LEAST_AREA = 0.35, 0.05
-"""What is under this share of the smaller taught things, or of the smaller areas, is dropped. Areas grow."""
+"""What is under this share of the smaller taught things, or of the areas and colonies, which grow, is dropped."""
 _SMOOTHING, _MOST_SMOOTHING = 0.25, 12
 """The standard deviation by which answers are blurred, in radii of what was taught, and the most passes."""
 _PARTS_WELL, _CRUMB = 0.8, 5
 """The `_parting_skill` from which the network is trusted, and the pixels of a part that is too small to count."""
-_KEPT_PARTING = (0.5, _PARTS_WELL, 0.999, 1), (0, 0.5, 0.5, 0.8)
-"""For some skills, a model's `kept_parting`. One frame has few contacts, and the network has seen thousands; but it
-must not outvote the user on one that it got wrong."""
+_LEEWAY = 0.15
+"""The skill that a blend may lose on the taught frames, which flatter a head."""
+_CONTACT = 0.5
+"""The clearance under which a thing touches another."""
+_KEPT_PARTING = (0.5, _PARTS_WELL, 1), (0, 0.6, 0.8)
+"""For some skills, a model's `kept_parting`. One frame has few contacts, and the network has seen thousands."""
 _SPREAD_FLOOR = 0.05
 """Keeps a feature that is even in the taught frames from making every other clip unlike them."""
 _ALL_OUTLINED = 0.85
@@ -53,18 +56,26 @@ _LEAST_STROKED = 10.0
 """Pixels. Strokes say nothing of sizes, so the least thing is as it is untaught."""
 
 
-def _parting_skill(wholes: Iterable[tuple[Seen, Targets]]) -> float:
-    """The F1 with which the network's own clearance parts the pixels of the taught things. 1 if there are none."""
+def _parting_skill(wholes: Sequence[tuple[Seen, Targets]], model: Model | None = None) -> float:
+    """The F1 with which a `model`, or else the network, parts the taught things that touch. 1 if there are none."""
     hits = total = 0
     for seen, targets in wholes:
-        pixels = np.flatnonzero((targets.things > 0) & ~np.isnan(targets.clearance))
+        touching = np.isin(targets.things, targets.things[targets.clearance < _CONTACT])
+        pixels = np.flatnonzero(touching & (targets.things > 0))
         if len(pixels):
             shape, true = targets.things.shape, targets.things.take(pixels).astype(np.int64)
-            found = part(pixels, expit(at_full_size(seen.outputs[CLEARANCE], shape).take(pixels)), shape)
+            odds = odds_of(model, seen) if model else seen.untaught
+            found = part(pixels, expit(at_full_size(odds[CLEAR], shape).take(pixels)), shape)
             (a, b), shared = np.unique([found, true], axis=1, return_counts=True)
-            hits += np.count_nonzero(3 * shared > np.bincount(found)[a] + np.bincount(true)[b])  # an IoU over a half
-            total += np.count_nonzero(np.bincount(found) > _CRUMB) + len(np.unique(true))
+            hits += int(np.sum(3 * shared > np.bincount(found)[a] + np.bincount(true)[b]))  # an IoU over a half
+            total += int(np.sum(np.bincount(found) > _CRUMB)) + len(np.unique(true))
     return min(2 * hits / total, 1) if total else 1.0
+
+
+def _keeping_parting(model: Model, wholes: Sequence[tuple[Seen, Targets]]) -> Model:
+    """The `model` with as much of the network's clearance as its skill earns, unless that undoes the lessons."""
+    blend = replace(model, kept_parting=float(np.interp(_parting_skill(wholes), *_KEPT_PARTING)))
+    return blend if _parting_skill(wholes, blend) > _parting_skill(wholes, model) - _LEEWAY else model
 
 
 def _taught_scale(lesson: Lesson, progress: Progress) -> TaughtScale:
@@ -74,7 +85,7 @@ def _taught_scale(lesson: Lesson, progress: Progress) -> TaughtScale:
     untaught = TaughtScale(chosen.binning * clip.geometry.downscale, chosen.colour, micrometres(clip))
     if pixel > chosen.binning:
         reading = read_clip(clip, GroupingSettings.parse(), untaught, span(progress, 0.5, 1))
-        if _parting_skill(frame.whole() for frame in _frames(lesson, reading, {}, False)) >= _PARTS_WELL:
+        if _parting_skill([frame.whole() for frame in _frames(lesson, reading, {}, False)]) >= _PARTS_WELL:
             pixel = chosen.binning
     return replace(untaught, pixel=pixel * clip.geometry.downscale, frame_interval=interval)
 
@@ -98,7 +109,7 @@ def _fit_head(frames: Sequence[Frame], keys: Sequence[Key], guess: bool, progres
     rounds = (np.array(_ROUNDS) * np.clip((said / _USUAL_PIXELS) ** (1 / 3), *_EFFORT)).astype(int)
     # Strokes show no borders, and would be learned by where they lie, which the widest features tell.
     outlines = any(frame.targets.things.any() or not np.isnan(frame.targets.alive).any() for frame in frames)
-    jitter = _JITTER if guess else _LABEL_JITTER
+    jitter, unused = (_JITTER, [] if outlines else WIDEST) if guess else (_LABEL_JITTER, NETWORKS_OWN + WIDEST)
     parts: list[Rows] = []
     learner, order = None, cycle(random.permutation(len(frames)).tolist())
     for done, (crops, steps) in enumerate(rounds.tolist()):
@@ -107,9 +118,10 @@ def _fit_head(frames: Sequence[Frame], keys: Sequence[Key], guess: bool, progres
         head = learner.head if learner else None
         for n in range(crops):
             progress("Learning", (done + n / crops / 2) / len(_ROUNDS))
-            parts.append(examples(*frames[next(order)].varied(random, turns), len(keys), head, guess, random))
+            seen, targets = frames[next(order)].varied(random, turns)
+            parts.append(examples(seen, targets, len(keys), head, guess, random))
         rows = Rows(*map(np.concatenate, zip(*parts, strict=True)))
-        learner = learner or Learner(rows, int(rounds[:, 1].sum()), jitter, PLANES[-1] * (not outlines))
+        learner = learner or Learner(rows, int(rounds[:, 1].sum()), jitter, unused)
         learner.learn(rows, steps)
     assert learner
     return learner.head
@@ -121,7 +133,8 @@ def _sizes(wholes: Sequence[tuple[Seen, Targets]]) -> tuple[float, int]:
     for _, targets in wholes:
         complete = not np.isnan(targets.alive).any()
         patches = ndi.label((targets.classes > 0) & (targets.things == 0) & complete)[0]
-        for numbers, share in ((targets.things, _LEAST_THING), (patches, _LEAST_AREA)):
+        colony = len(np.unique(targets.things)) == 2 and np.mean(targets.things > 0) >= LARGE
+        for numbers, share in ((targets.things, _LEAST_AREA if colony else _LEAST_THING), (patches, _LEAST_AREA)):
             for k, box in enumerate(ndi.find_objects(numbers), 1):
                 if box:
                     areas.append(share * np.count_nonzero(mask := numbers[box] == k))
@@ -182,11 +195,10 @@ def fit(lessons: Sequence[Lesson], progress: Progress, by_label: bool = False) -
         np.array([profile(seen, targets.classes[::2, ::2] > 0) for seen, targets in wholes]),
         np.mean([seen.levels[0].std((1, 2)) for seen, _ in wholes], 0) + np.float32(_SPREAD_FLOOR),
         *_sizes(wholes),
-        kept_parting=float(np.interp(_parting_skill(wholes), *_KEPT_PARTING)),
         flashes=all(_flash(frame, *whole) for frame, whole in zip(frames, wholes, strict=True)),
         background=not by_label or any((frame.targets.classes == 0).any() for frame in frames),
     )
     small = np.all([_are_things(model, seen) for seen, _ in wholes], 0).tolist()
     sorts = [small[k] if key.thing is None else key.thing for k, key in enumerate(keys)]
     classes = tuple(one._replace(thing=thing) for one, thing in zip(model.classes, sorts, strict=True))
-    return replace(model, classes=classes), reading
+    return _keeping_parting(replace(model, classes=classes), wholes), reading

@@ -3,6 +3,7 @@
 scikit-learn's own cannot start from another model's answer, nor leave some outputs of a row unknown.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
@@ -65,16 +66,17 @@ class Rows(NamedTuple):
 class Learner:
     """Fits a head in rounds, between which its examples may change. The same examples give the same head."""
 
-    def __init__(self, rows: Rows, steps: int, jitter: float, unused: int = 0) -> None:
+    def __init__(self, rows: Rows, steps: int, jitter: float, unused: Sequence[slice] = ()) -> None:
         """Prepare for so many `steps` in all, on features that are spread like those of these `rows`.
 
-        Noise of `jitter` standard deviations is added to each feature, so that the answer rests on many. The last few
-        features may be `unused`.
+        Noise of `jitter` standard deviations is added to each feature, so that the answer rests on many. Some ranges
+        of features may be `unused`.
         """
         self._random, self._steps, self._done = np.random.default_rng(0), steps, 0
         spread = rows.features.std(0)
         self._mean, self._gain = rows.features.mean(0), 1 / (spread + 0.2 * np.median(spread) + np.float32(1e-3))
-        self._gain[len(spread) - unused :] = 0
+        for part in unused:
+            self._gain[part] = 0
         shapes = list(pairwise((len(spread), *_HIDDEN, rows.wanted.shape[1])))
         ends = np.cumsum([(before + 1) * after for before, after in shapes])
         self._values, self._slopes, self._moment, self._square = np.zeros((4, ends[-1]), np.float32)

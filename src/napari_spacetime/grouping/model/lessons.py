@@ -22,7 +22,7 @@ LARGE = 0.06
 
 _FEW_LABELS = 3
 """With no more labels than this, one that is painted on many patches stands for a class, and each patch is a thing."""
-_TINY, _GOOD_RADIUS = 2.5, 11.0
+_TINY, _GOOD_RADIUS = 3.5, 11.0
 """In pixels: the radius under which frames are enlarged, and that to which large things are binned."""
 _SMALL_FRAME = 2**16
 """Pixels. Enlarging more would be slow."""
@@ -94,10 +94,10 @@ def working_pixel(lesson: Lesson, binning: int) -> float:
         radii += list(ndi.maximum(np.nan_to_num(radius), labels, things)) if things else []
     if not radii:
         return binning
-    radius = float(np.quantile(radii, 0.3))
-    if radius < _TINY + 1 and math.prod(lesson.clip.shape[1:]) <= _SMALL_FRAME:
+    smaller = float(np.quantile(radii, 0.3))
+    if smaller < _TINY and math.prod(lesson.clip.shape[1:]) <= _SMALL_FRAME:
         return 0.5
-    return max(min(binning, int(radius / (_TINY + 1))), round(radius / _GOOD_RADIUS), 1)
+    return max(min(binning, int(smaller / _TINY)), round(smaller / _GOOD_RADIUS), 1)
 
 
 def _binned(picture: np.ndarray, scale: Scale) -> np.ndarray:
@@ -153,6 +153,6 @@ def targets_of(
     clearance = clearance_and_radius(things)[0]
     if not parted:  # things that touch were painted as one
         clearance[:] = np.nan
-    alive = pool(np.float32(shown.labels[scale.box.slices] > 0), scale.binning)
+    alive = pool((shown.labels[scale.box.slices] > 0).astype(np.float32), scale.binning)
     alive = np.where(labels == UNSAID, np.nan, alive if (shown.labels != UNSAID).all() else labels > 0)
     return Targets(alive.astype(np.float32), clearance, classes, things)

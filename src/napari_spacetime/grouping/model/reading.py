@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from napari_spacetime.core.box import Box
 from napari_spacetime.core.clip import Clip
 from napari_spacetime.core.progress import Progress, span
 from napari_spacetime.errors import SpacetimeError
@@ -38,7 +39,7 @@ class TaughtScale:
     stride: int = 1
     """The frames between the nearest two that were compared."""
     on_screen: bool = False
-    """Whether motion counts as it is on the screen, and not relative to the background."""
+    """Whether frames count as they are on the screen: with any plain border, and without following the camera."""
 
     def bins(self, clip: Clip, binning: int | None = None) -> tuple[int, float]:
         """The binning, unless it is given, and then the zoom that bring a `clip` to this scale."""
@@ -77,6 +78,8 @@ def read_clip(source: Clip, settings: GroupingSettings, taught: TaughtScale | No
         raise SpacetimeError(f"The model was taught in colour, and {source.name} is grey; teach it on a grey clip.")
     scale = choose_scale(source, binning, span(progress, 0, 0.15))
     scale = replace(scale, colour=taught.colour) if taught else scale
+    if taught and taught.on_screen:
+        scale = replace(scale, box=Box(0, 0, *source.shape[1:]))
     small = read_once(scale.view(source), span(progress, 0.15, 0.5))
     footage, distinct = prepare(small, settings.for_bins(scale.binning), span(progress, 0.5, 1))
     if taught and taught.on_screen and footage.variation is None:

@@ -10,7 +10,7 @@ from napari_spacetime.grouping.model.applying import Taught
 from napari_spacetime.grouping.model.file import from_text, to_text
 from napari_spacetime.grouping.model.model import Model
 
-UNLIKE = 0.9
+UNLIKE = 0.75
 """The unlikeness from which a clip is flagged. The manual's page on the method has the figures behind it."""
 
 

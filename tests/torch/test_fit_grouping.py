@@ -81,7 +81,9 @@ def test_the_symmetries_of_the_inputs_are_those_of_the_clip(changes):
         assert np.abs(mixed[1] - coarse)[COARSE[name]].mean((1, 2)).max() < 0.05
 
 
-@pytest.mark.parametrize("kind", list(generated.REALISTIC | generated.PLAIN | generated.CONFUSING), ids=lambda kind: kind.__name__)
+@pytest.mark.parametrize(
+    "kind", list(generated.REALISTIC | generated.PLAIN | generated.CONFUSING), ids=lambda kind: kind.__name__
+)
 def test_each_kind_of_scene_has_a_truth_for_its_frames_and_is_seeded(kind):
     scene = kind(Chance(5))
     truth = scene.truth(scene.times[0])

@@ -245,7 +245,9 @@ def _note_followed(truth: Document, labels: Iterable[int], by_follow: bool = Tru
     notes, wanted = dict(truth.ledger.state.get("followed", {})), set(labels)
     if by_follow:
         sums = _drawings(truth)
-        truth.ledger.update(followed=notes | {str(label): sums[label] if finished else -1 for label in wanted & sums.keys()})
+        truth.ledger.update(
+            followed=notes | {str(label): sums[label] if finished else -1 for label in wanted & sums.keys()}
+        )
     elif not wanted.isdisjoint(map(int, notes)):
         truth.ledger.update(followed={key: value for key, value in notes.items() if int(key) not in wanted})
 

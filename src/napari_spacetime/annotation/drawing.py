@@ -16,7 +16,7 @@ from napari_spacetime.annotation.selecting import meant
 from napari_spacetime.annotation.shapes import corrected, redrawn
 from napari_spacetime.annotation.strokes import as_points, outline_mask
 from napari_spacetime.core.box import Box
-from napari_spacetime.core.clip import as_clip, read_frames
+from napari_spacetime.core.clip import read_frames
 from napari_spacetime.core.progress import Progress, silent
 from napari_spacetime.errors import SpacetimeError
 

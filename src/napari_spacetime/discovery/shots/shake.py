@@ -65,7 +65,7 @@ class Aligner:
         if camera.reach(motion - guess, plane.shape) < _JOLT:
             return True
         fitting = self._fine.mismatch(plane, motion @ self._middle) < _MISMATCH
-        return np.count_nonzero(fitting) > _SURE * len(fitting)
+        return bool(np.count_nonzero(fitting) > _SURE * len(fitting))
 
     def _searched(self, plane: np.ndarray, guess: np.ndarray, tried: np.ndarray | None, shaky: bool) -> np.ndarray:
         """The motion from the best coarse shift. `tried` is what the fine patches made of the `guess`, if anything."""

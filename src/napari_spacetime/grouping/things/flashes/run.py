@@ -67,7 +67,7 @@ def _lamps(footage: Footage, flashes: np.ndarray, fields: np.ndarray) -> np.ndar
     in_field = resample(dilate(fields) > _OFTEN_FIELD * frames, (SQUARE, SQUARE), labels.shape, (1, 1))
     if len(pixels := np.flatnonzero((flashes[0] > _OFTEN * frames) & ~in_field)):
         numbers = part(pixels, flashes[1].take(pixels) / flashes[0].take(pixels), labels.shape)
-        places, areas = np.array(np.divmod(pixels, labels.shape[1])), np.bincount(numbers)
+        places, areas = np.array(np.divmod(pixels, flashes.shape[2])), np.bincount(numbers)
         traces = np.array([np.bincount(numbers, values) for values in _brightness(footage, places)]).T
         kept = (areas >= (footage.plan.settings.min_size or 0)) & [_comes_and_goes(trace) for trace in traces]
         labels.put(pixels, (np.cumsum(kept) * kept)[numbers])

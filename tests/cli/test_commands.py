@@ -43,8 +43,7 @@ def test_group_then_score(run):
     assert run("group", "clip.tif", "-o", "out", "--granularity", 0.4, "--export", "png", "--export", "coco")[0] == 0
     stored, expected = st.load("out/clip.grouping.ome.zarr"), st.group(scene.clip, granularity=0.4)
     np.testing.assert_array_equal(stored.labels, expected.labels)
-    living = np.asarray(expected.labels) * np.isin(expected.labels, expected.regions.query("alive")["label"])
-    np.testing.assert_array_equal(st.read_truth("out/clip.grouping-png").labels, living)
+    np.testing.assert_array_equal(st.read_truth("out/clip.grouping-png").labels, expected.labels)
     assert pd.read_csv("out/clip.grouping.csv")["kind"].tolist() == expected.regions["kind"].tolist()
     assert pd.read_csv("out/summary.csv")["regions"].tolist() == [len(expected.regions)]
     with Image.open("out/clip.grouping.png") as sheet:

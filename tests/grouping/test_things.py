@@ -8,6 +8,7 @@ from scipy import ndimage as ndi
 
 import napari_spacetime as st
 from napari_spacetime.grouping.pixels import answers
+from napari_spacetime.grouping.things import tracks
 from napari_spacetime.grouping.things.clearance import clearance_and_radius
 from napari_spacetime.grouping.things.parting import part
 from tests import textures
@@ -85,6 +86,19 @@ def test_a_known_count_gives_so_many_things_in_every_frame():
     found = st.group(lit([discs(places, 5) for places in zip(*paths, strict=True)]), count=2)
     assert found.lineage[["first_frame", "last_frame"]].to_numpy().tolist() == [[0, 39]] * 2
     assert [len(along(np.asarray(found.labels), path)) for path in paths] == [1, 1]
+
+
+@pytest.mark.parametrize(("count", "kept"), [(1, [True, False]), (2, [True, True])])
+def test_a_count_takes_a_doubtful_thing_only_if_the_sure_ones_are_too_few(monkeypatch, count, kept):
+    def doubting_the_lower(footage, found, progress):
+        for masks, odds in zip(found.masks, found.odds, strict=True):
+            odds[masks.measures[:, tracks.Y] > 30, 0] = 0.6
+        return tracks.find_things(footage, found, progress)
+
+    monkeypatch.setattr("napari_spacetime.grouping.run.find_things", doubting_the_lower)
+    sure, doubtful = (np.c_[0 * T + row, 30 + 1.5 * T] for row in (15, 45))
+    found = st.group(lit([discs([a], 5) | discs([b], 7) for a, b in zip(sure, doubtful, strict=True)]), count=count)
+    assert np.isin(np.asarray(found.labels[20])[[15, 45], 60], found.lineage["label"]).tolist() == kept
 
 
 def test_an_animal_keeps_its_outline_through_a_long_rest():

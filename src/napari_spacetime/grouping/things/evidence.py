@@ -55,6 +55,11 @@ def judge(plan: GroupingPlan, linked: Linked, odds: Odds) -> tuple[np.ndarray, n
     return things, fields & ~things
 
 
+def supplies(frames: np.ndarray, length: int, count: int) -> bool:
+    """Whether masks in these `frames` make up a known `count` in most of a clip. If not, doubtful ones are needed."""
+    return bool(np.median(np.bincount(frames, minlength=length)) >= count)
+
+
 def among(masks: Masks, kept: np.ndarray) -> Masks:
     """Only the `masks` that are `kept`."""
     runs = masks.runs[ranges(offsets(masks.run_counts)[:-1][kept], masks.run_counts[kept])]

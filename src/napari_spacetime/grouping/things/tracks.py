@@ -13,7 +13,7 @@ from napari_spacetime.grouping.pixels.footage import Footage
 from napari_spacetime.grouping.plan import SQUARE, GroupingPlan
 from napari_spacetime.grouping.sorting import FIELD, THING, Sorted
 from napari_spacetime.grouping.table import measures as column
-from napari_spacetime.grouping.things.evidence import Odds, among, judge, pixels, travels
+from napari_spacetime.grouping.things.evidence import Odds, among, judge, pixels, supplies, travels
 from napari_spacetime.grouping.things.flashes.run import find_flashes, whole_shifts
 from napari_spacetime.signals.motion.paths import track_paths
 from napari_spacetime.tracking.linking import Linked, link
@@ -91,13 +91,15 @@ def find_things(footage: Footage, found: Sorted, progress: Progress) -> Things:
         usual = found.fields[*(masks.measures[:, [Y, X]].T // SQUARE).astype(int)] / plan.shape[0]
         odds = odds._replace(field=np.maximum(odds.field, usual))
         thing = left & ((odds.flash < 0) | ((np.concatenate(found.contrasts) > _SHOWING) & (flashing.size == 0)))
-    linked = link([among(masks, thing)], count, span(progress, 0.4, 0.7), fill_gaps=_MISSED_FRAMES)
-    field = left & ~thing & (odds.field > 0.5)
-    if thing.any() and not count:
-        believed, field[thing] = judge(plan, linked, Odds(*(values[thing] for values in odds)))
-        thing[thing.copy()] = believed
-        if not believed.all():
-            linked = link([among(masks, thing)], None, span(progress, 0.7, 1), fill_gaps=_MISSED_FRAMES)
+    linked = link([among(masks, thing)], None, span(progress, 0.4, 0.7), fill_gaps=_MISSED_FRAMES)
+    field, offered = left & ~thing & (odds.field > 0.5), np.count_nonzero(thing)
+    if offered:
+        believed, doubted = judge(plan, linked, Odds(*(values[thing] for values in odds)))
+        if supplies(masks.frames[thing][believed], len(masks.counts), count or 0):
+            field[thing] = doubted
+            thing[thing.copy()] = believed
+    if count or np.count_nonzero(thing) < offered:
+        linked = link([among(masks, thing)], count, span(progress, 0.7, 1), fill_gaps=_MISSED_FRAMES)
     _give_to_fields(plan, found, *(np.split(flags, np.cumsum(masks.counts)[:-1]) for flags in (field, thing)))
     flashing[2] += len(linked.parents) - 1
     return Things(linked, flashing, shifts, np.concatenate(found.energies)[thing])

@@ -1,7 +1,6 @@
 """The network's answers for successive frames. Where a fixed view is as it was, so is the answer."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 from scipy import ndimage as ndi
@@ -14,9 +13,6 @@ from napari_spacetime.grouping.pixels.network import AREA, SINGLE, run_network
 from napari_spacetime.grouping.pixels.views import Tiles, View, Viewer
 from napari_spacetime.grouping.plan import SQUARE
 
-Judge = Callable[[np.ndarray, np.ndarray], np.ndarray]
-"""Gives the (tiles, OUTPUTS, y, x) outputs for the fine and the coarse inputs of some tiles."""
-
 _CHANGED, _SHIMMER = 12.0, 0.15
 """A square has changed if its mean squared difference is so many times the noise's variance, and more than a shift of
 so many half-size pixels would make: a codec, or a slight tremor, makes still edges shimmer."""
@@ -27,11 +23,6 @@ _TILES = ((64, 40), (112, 80))
 while all that changed fits in them."""
 _WORTH_TILING = 0.6
 """The share of a frame from which it is quicker to see all of it."""
-
-
-def shipped(fine: np.ndarray, coarse: np.ndarray) -> np.ndarray:
-    """The `Judge` that is the network alone."""
-    return run_network(fine, coarse)[0]
 
 
 def _middles(changed: np.ndarray, alive: np.ndarray) -> tuple[int, int, np.ndarray]:
@@ -61,8 +52,8 @@ class Answers:
     energies: np.ndarray
     """(6, y, x) on squares: those among the network's inputs."""
 
-    def __init__(self, footage: Footage, judge: Judge = shipped) -> None:
-        self.footage, self.judge, self.viewer = footage, judge, Viewer(footage)
+    def __init__(self, footage: Footage) -> None:
+        self.footage, self.viewer = footage, Viewer(footage)
         self._seen: np.ndarray | None = None
         self._least_change: np.ndarray | None = None
 
@@ -84,7 +75,7 @@ class Answers:
             planes.reshape(len(planes), tiles, -1, planes.shape[2]) for planes in network_inputs(self.footage, view)
         )
         fine, coarse = (planes.swapaxes(0, 1) for planes in given)
-        return self.judge(fine, coarse), coarse[:, COARSE["energies"]] / np.float32(ENERGY_GAIN)
+        return run_network(fine, coarse)[0], coarse[:, COARSE["energies"]] / np.float32(ENERGY_GAIN)
 
     def move_to(self, t: int) -> bool:
         """Bring the answers up to frame `t`, and say whether any was renewed."""

@@ -28,9 +28,10 @@ def test_mend_one_frame_teach_and_use_the_model_on_another_clip(user, viewer, qt
         user.click(first, *still)
 
     shown = []
-    viewer.layers.events.inserted.connect(lambda event: shown.append(np.array(event.value.data[5])))
+    note = viewer.layers.events.inserted.connect(lambda event: shown.append(np.array(event.value.data[5])))
     user.press(teacher.teach_button)
     qtbot.waitUntil(lambda: widget.result.model is not None and not widget.runner.busy, timeout=180_000)
+    viewer.layers.events.inserted.disconnect(note)  # later tests share the viewer
     assert shown[0][56, 14] and not shown[0][36, 20]  # at once, before the run
     assert not first.visible and first in viewer.layers
     assert not [layer for layer in viewer.layers if layer.name.startswith("taught")]

@@ -55,7 +55,7 @@ def test_group_then_score(run):
     for result, truth, labels in [
         ("out/clip.grouping.ome.zarr", "sparse", expected),
         ("both", "both", expected),
-        ("out/clip.grouping-png", "sparse", living),
+        ("out/clip.grouping-png", "sparse", expected.labels),
     ]:
         wanted = st.score(labels, scene.truth, radius=3, frames=[1, 2]).summary
         status, output = run("score", result, truth, "--radius", 3, "--json", "-q")

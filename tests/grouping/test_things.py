@@ -88,11 +88,13 @@ def test_a_known_count_gives_so_many_things_in_every_frame():
     assert [len(along(np.asarray(found.labels), path)) for path in paths] == [1, 1]
 
 
+@pytest.mark.parametrize("doubt", [{"thing": 0.6}, {"flash": 4.0}])
 @pytest.mark.parametrize(("count", "kept"), [(1, [True, False]), (2, [True, True])])
-def test_a_count_takes_a_doubtful_thing_only_if_the_sure_ones_are_too_few(monkeypatch, count, kept):
+def test_a_count_takes_a_doubtful_thing_only_if_the_sure_ones_are_too_few(monkeypatch, count, kept, doubt):
     def doubting_the_lower(footage, found, progress):
         for masks, odds in zip(found.masks, found.odds, strict=True):
-            odds[masks.measures[:, tracks.Y] > 30, 0] = 0.6
+            for name, value in doubt.items():
+                odds[masks.measures[:, tracks.Y] > 30, tracks.Odds._fields.index(name)] = value
         return tracks.find_things(footage, found, progress)
 
     monkeypatch.setattr("napari_spacetime.grouping.run.find_things", doubting_the_lower)

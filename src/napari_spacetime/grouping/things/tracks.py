@@ -95,6 +95,8 @@ def find_things(footage: Footage, found: Sorted, progress: Progress) -> Things:
     field, offered = left & ~thing & (odds.field > 0.5), np.count_nonzero(thing)
     if offered:
         believed, doubted = judge(plan, linked, Odds(*(values[thing] for values in odds)))
+        if count:  # it counts things that move, so no flashes were sought
+            believed &= odds.flash[thing] < 0
         if supplies(masks.frames[thing][believed], len(masks.counts), count or 0):
             field[thing] = doubted
             thing[thing.copy()] = believed

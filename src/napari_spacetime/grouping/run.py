@@ -90,9 +90,9 @@ def group(
         return paper.run(source, chosen, progress)
     reading, taught = _read(source, chosen, model, span(progress, 0, 0.2))
     footage = reading.footage
-    found, sorts = sort_pixels(footage, taught or Answers, span(progress, 0.2, 0.7))
+    found = sort_pixels(footage, taught or Answers, span(progress, 0.2, 0.7))
     things = find_things(footage, found, span(progress, 0.7, 0.73))
-    fields = find_fields(footage, sorts, np.array(found.has_field), span(progress, 0.73, 0.97))
+    fields = find_fields(footage, found.sorts, np.array(found.has_field), span(progress, 0.73, 0.97))
     ground, energies = ground_pieces(footage, found.alive), middle_energies(footage)
     sums = ground_sums(ground, found.alive, energies), fields.sums, thing_sums(footage, found, things, energies)
     assembly = Assembly(ground, fields, things, reading.shown)

@@ -115,13 +115,14 @@ def _sort_block(footage: Footage, asking: Asking, start: int, stop: int, sorts: 
             contrasts = np.abs(things.means(answers.viewer.contrast(t, things.rows, things.columns)))
             frame = _fields(plan, answers.outputs, numbers)
             if frame is not None:  # a mask that borders on a field may well be a part of it
-                beside = things.means_under(dilate(np.isin(frame[corners], (FIELD, BEATING))), SQUARE)
+                in_field = np.isin(frame[corners], (FIELD, BEATING))
+                beside = things.means_under(dilate(in_field), SQUARE)
                 odds = odds._replace(field=np.maximum(odds.field, beside > _BESIDE_FIELD))
         if len(flashing.numbers):
             _add_flashes(found, plan, t, flashing)
         if frame is not None:
             sorts[t] = frame
-            found.fields += (frame[corners] == FIELD) | (frame[corners] == BEATING)
+            found.fields += in_field
         found.alive += (numbers if frame is None else frame)[corners] > 0
         found.masks.append(masks)
         found.odds.append(np.array(odds, np.float32).T[masks.numbers - 1])
@@ -131,8 +132,8 @@ def _sort_block(footage: Footage, asking: Asking, start: int, stop: int, sorts: 
     return found
 
 
-def sort_pixels(footage: Footage, asking: Asking, progress: Progress) -> tuple[Sorted, Volume]:
-    """All that the network finds, and the (t, y, x) sorts of the frames that have a field."""
+def sort_pixels(footage: Footage, asking: Asking, progress: Progress) -> Sorted:
+    """All that the network finds in the clip."""
     frames, *shape = footage.plan.shape
     sorts = scratch.allocate(footage.plan.shape, np.uint8)
     length = int(np.clip(-(-frames // _BLOCKS), 4, _LONGEST_BLOCK))
@@ -141,4 +142,4 @@ def sort_pixels(footage: Footage, asking: Asking, progress: Progress) -> tuple[S
     found = next(parts)
     for part in parts:
         found.extend(part)
-    return replace(found, sorts=sorts), sorts
+    return replace(found, sorts=sorts)

@@ -52,12 +52,12 @@ def test_group_then_score(run):
     io.export_png(scene.truth, "sparse", frames=[1, 2])
     (Path("sparse") / "napari-spacetime.json").unlink()
     st.save([stored, st.Annotation.from_labels(scene.truth, checked=[1, 2])], "both")
-    for result, truth, labels in [
-        ("out/clip.grouping.ome.zarr", "sparse", expected),
-        ("both", "both", expected),
-        ("out/clip.grouping-png", "sparse", expected.labels),
+    wanted = st.score(expected, scene.truth, radius=3, frames=[1, 2]).summary
+    for result, truth in [
+        ("out/clip.grouping.ome.zarr", "sparse"),
+        ("both", "both"),
+        ("out/clip.grouping-png", "sparse"),
     ]:
-        wanted = st.score(labels, scene.truth, radius=3, frames=[1, 2]).summary
         status, output = run("score", result, truth, "--radius", 3, "--json", "-q")
         assert (status, json.loads(output)) == (0, pytest.approx(wanted))
     assert "Boundary F" in run("score", "both", "both", "-o", "scores")[1]

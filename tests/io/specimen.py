@@ -23,6 +23,7 @@ _ARRAYS = {
     "rhythm": ["frequency", "activity"],
     "velocity": ["field"],
     "measurement": [],
+    "tracks": ["labels"],
 }
 _COLUMNS = {"grouping": ("regions", "kind"), "discovery": ("events", "frame"), "measurement": ("traces", "frame")}
 
@@ -45,7 +46,20 @@ def make_results():
         st.rhythm(st.Clip(sliding, GEOMETRY)),
         st.velocity(st.Clip(sliding[:3, :16, 24:48], GEOMETRY)),
         st.measure(st.Clip(sliding, GEOMETRY), grouping),
+        make_tracks(),
     ]
+
+
+def make_tracks():
+    """A cell that divides, and a track that skips a frame and is cut by hand. Version 2 has it in a folder apart."""
+    masks = np.zeros((8, 32, 48), np.uint8)
+    for t, frame in enumerate(masks):
+        frame[22:28, 4 + t : 10 + t] = 7 * (t != 2)
+        if t < 4:
+            frame[6:12, 20:28] = 1
+        else:
+            frame[6:12, 18:22], frame[6:12, 26:30] = 2, 3
+    return st.track(st.Clip(masks, GEOMETRY), masks).divide(1, 2, 3).cut(7, 16)
 
 
 def digest(result):
@@ -57,6 +71,8 @@ def digest(result):
     if result.kind in _COLUMNS:
         table, column = _COLUMNS[result.kind]
         facts[table] = getattr(result, table)[column].tolist()
+    if result.kind == "tracks":
+        facts |= {"spots": result.spots.round(4).to_dict("list"), "parents": result.lineage["parent"].tolist()}
     if result.kind == "annotation":
         facts |= {"classes": list(result.classes.values()), "strokes": len(result.strokes)}
     return facts

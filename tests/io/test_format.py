@@ -33,7 +33,19 @@ def test_results_that_were_stored_by_any_release_open_and_can_be_worked_on(tmp_p
     assert list(map(digest, st.load_all(st.save(loaded, path)))) == expected
 
 
-@pytest.mark.parametrize("kinds", ["energy", "grouping", "discovery", "annotation", "grouping annotation layer"])
+def test_tracks_that_were_stored_in_version_2_open_and_can_be_mended(tmp_path):
+    shutil.unpack_archive(STORED / "tracks_version2.zip", path := tmp_path / "old.ome.zarr")
+    tracks, (expected,) = st.load(path), io.read_notes(path)["digests"]
+    assert (digest(tracks), tracks.geometry, tracks.history.edited) == (expected, GEOMETRY, True)
+    lineage = tracks.lineage[["label", "parent", "first_frame", "last_frame", "frames"]].to_numpy().tolist()
+    assert lineage == [[1, 0, 10, 13, 4], [2, 1, 14, 17, 4], [3, 1, 14, 17, 4], [7, 0, 10, 15, 5], [8, 0, 16, 17, 2]]
+    assert tracks.join(7, 8).lineage["frames"].tolist() == [4, 4, 4, 7]
+    assert digest(st.load(tracks.save(path))) == expected
+
+
+@pytest.mark.parametrize(
+    "kinds", ["energy", "grouping", "discovery", "annotation", "tracks", "grouping annotation layer"]
+)
 def test_a_folder_is_valid_ome_zarr_and_comes_back(tmp_path, results, kinds):
     chosen = [results[kind] for kind in kinds.split()]
     path = st.save(chosen, tmp_path / "a.ome.zarr")

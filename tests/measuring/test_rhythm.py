@@ -114,3 +114,8 @@ def test_bands_on_disk_give_what_one_block_does(monkeypatch):
 def test_tiny_clips_have_empty_maps(shape):
     found = st.rhythm(np.full(shape, 7, np.uint8))
     assert found.shape == shape[:3] and not found.beating.any() and found.histogram.empty
+
+
+def test_a_blank_clip_has_no_beat():
+    blank = st.rhythm(np.ones((20, 16, 16)))
+    assert (blank.frequency.shape, blank.beating_share) == ((16, 16), 0)

@@ -65,3 +65,8 @@ def test_blocks_on_disk_give_what_memory_does(monkeypatch):
     whole = np.asarray(st.velocity(stack).field)
     monkeypatch.setattr(scratch, "MEMORY_LIMIT", 0)
     np.testing.assert_array_equal(st.velocity(lazy(stack)).field, whole)
+
+
+def test_a_blank_clip_has_no_speed():
+    blank = st.velocity(np.ones((3, 20, 30)))
+    assert blank.field.shape == (3, 20, 30, 2) and np.isnan(blank.mean_speed).all()

@@ -37,11 +37,14 @@ class Clip:
 
     `open_clip(clip.path, series=clip.series, channel=clip.channel, plane=clip.plane)` opens its source again.
 
+    The examples of its members go on from this one.
+
     Examples
     --------
-    >>> part = Clip(np.zeros((20, 64, 64))).select(frames=(5, None), downscale=2)
+    >>> clip = scenes.make("cilia", size=0.2, frames=4).clip
+    >>> part = clip.select(frames=(1, None), downscale=2)
     >>> part.shape, part.geometry.origin
-    ((15, 32, 32), (5, 0, 0))
+    ((3, 24, 32), (1, 0, 0))
     """
 
     data: Volume
@@ -69,7 +72,7 @@ class Clip:
 
         Examples
         --------
-        >>> scenes.make("cilia", size=0.2, frames=4).clip.fps
+        >>> clip.fps
         100.0
         """
         return self.geometry.fps
@@ -80,8 +83,8 @@ class Clip:
 
         Examples
         --------
-        >>> scenes.make("cilia", size=0.2, frames=4).clip.select(downscale=2).pixel_size
-        (0.5, 0.5)
+        >>> clip.pixel_size, part.pixel_size
+        ((0.25, 0.25), (0.5, 0.5))
         """
         size, factor = self.geometry.pixel_size, self.geometry.downscale
         return size and (size[0] * factor, size[1] * factor)
@@ -104,7 +107,7 @@ class Clip:
 
         Examples
         --------
-        >>> scenes.make("cilia", size=0.2, frames=4).clip.seconds
+        >>> clip.seconds
         array([0.  , 0.01, 0.02, 0.03])
         """
         return self.geometry.seconds(np.arange(self.shape[0]) + self.geometry.origin[0])
@@ -261,21 +264,10 @@ def _read_colours(data: Volume, start: int, stop: int) -> np.ndarray:
 
 
 def as_clip(stack: Any, *, fps: float | str | None = None, pixel_size: Any = None, min_frames: int = 1) -> Clip:
-    """Check a clip or an array, and give it the calibration passed.
+    """Check a clip or an array, and give it any calibration passed, which `settings.quantities` reads.
 
-    Parameters
-    ----------
-    stack : Clip or array
-        (t, y, x) or (t, y, x, 3).
-    fps : float or str, optional
-        Frames a second, or text such as "200 fps" or "10 min".
-    pixel_size : float, str or (y, x) pair, optional
-        Micrometres, whatever the file's own unit, or text such as "650 nm".
-    min_frames : int
-        The fewest frames that the caller can use. More than one says that it is about to analyse them all.
+    `min_frames` is the fewest that the caller can use. More than one says that it is about to analyse them all.
 
-    Examples
-    --------
     >>> clip = as_clip(np.zeros((6, 8, 8)), fps="2 s", pixel_size="500 nm")
     >>> clip.fps, clip.pixel_size
     (0.5, (0.5, 0.5))
@@ -346,19 +338,10 @@ def _as_volume(stack: Any) -> Volume:
 
 
 def read_frames(volume: Volume, key: Any = ..., *, keep_nan: bool = False) -> np.ndarray:
-    """Load frames. Pixels that are NaN or infinite, like the borders that registration leaves, become 0.
+    """Load `volume[key]`. Pixels that are NaN or infinite, like the borders that registration leaves, become 0.
 
-    Parameters
-    ----------
-    volume : array
-        Any array, lazy or not. It is never changed.
-    key : index
-        The part to load.
-    keep_nan : bool
-        Give such pixels as NaN, so that they can be left out of a mean.
+    With `keep_nan` they are NaN, so that they can be left out of a mean. The volume is never changed.
 
-    Examples
-    --------
     >>> read_frames(np.array([1, np.nan, np.inf])).tolist()
     [1.0, 0.0, 0.0]
     """
@@ -369,21 +352,11 @@ def read_frames(volume: Volume, key: Any = ..., *, keep_nan: bool = False) -> np
 
 
 def brightness(volume: Volume) -> Volume:
-    """Take the frames without their colour, in the cheapest way that there is.
+    """The frames without their colour, as a lazy (t, y, x) on the same scale, in the cheapest way that there is.
 
-    Parameters
-    ----------
-    volume : array
-        (t, y, x), which is returned as it is, or (t, y, x, 3).
+    Of 8-bit video it is the file's own luma, as uint8, and of other colours float32 from `to_grey`. The two differ by
+    rounding and, in strong colours, by the file's own weights.
 
-    Returns
-    -------
-    array
-        Lazy (t, y, x), on the scale of `volume`. Of 8-bit video it is the file's own luma, as uint8, and otherwise
-        float32 from `to_grey`. The two differ by rounding and, in strong colours, by the file's own weights.
-
-    Examples
-    --------
     >>> brightness(np.full((2, 4, 4, 3), 100, np.uint8))[1, 0].round().tolist()
     [100.0, 100.0, 100.0, 100.0]
     """
@@ -399,21 +372,10 @@ def _read_grey(volume: Volume, start: int, stop: int) -> np.ndarray:
 def to_grey(
     frames: np.ndarray, offset: float = 0.0, gain: float = 1.0, shape: tuple[int, ...] = (), weights: tuple = _LUMA
 ) -> np.ndarray:
-    """Turn frames into float32 luma, as `(value - offset) * gain`. The offset goes before precision is lost.
+    """Turn (t, y, x[, 3]) frames into float32 luma, as `(value - offset) * gain`.
 
-    Parameters
-    ----------
-    frames : ndarray
-        (t, y, x) or (t, y, x, 3).
-    shape : (int, int), optional
-        A larger size of frame, which is filled out by repeating the last row and column.
-    weights : (float, float, float)
-        Of red, green and blue, for another mixture than luma.
-
-    Returns
-    -------
-    ndarray
-        (t, y, x).
+    The offset goes before precision is lost. A larger `shape` of frame is filled out by repeating the last row and
+    column. Other `weights` of red, green and blue give another mixture than luma.
     """
     count, height, width = frames.shape[:3]
     grey = np.empty((count, *(shape or (height, width))), np.float32)

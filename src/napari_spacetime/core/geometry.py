@@ -56,50 +56,17 @@ class Units:
     """The seconds in the unit of time of `speed`."""
 
     def lengths(self, dy: ArrayLike, dx: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-        """Convert displacements.
-
-        Parameters
-        ----------
-        dy, dx : array_like
-            In the clip's own pixels.
-
-        Returns
-        -------
-        dy, dx : ndarray
-            In `length`.
-        """
+        """Displacements in the clip's own pixels, in `length`."""
         return np.multiply(dy, self.pixel[0]), np.multiply(dx, self.pixel[1])
 
     def areas(self, pixels: ArrayLike) -> np.ndarray:
-        """Convert areas.
-
-        Parameters
-        ----------
-        pixels : array_like
-            Counts of the clip's own pixels.
-
-        Returns
-        -------
-        ndarray
-            In `area`.
-        """
+        """Counts of the clip's own pixels, in `area`."""
         return np.multiply(pixels, self.pixel[0] * self.pixel[1])
 
     def motion(self, dy: ArrayLike, dx: ArrayLike, frames: ArrayLike | None = None) -> Motion:
-        """Convert displacements from one frame to the next.
+        """The motion that displacements from one frame to the next, in the clip's own pixels, stand for.
 
-        Parameters
-        ----------
-        dy, dx : array_like
-            In the clip's own pixels.
-        frames : array_like, optional
-            The source's frame at which each starts, so that it is divided by the time that its own step took.
-            By default, each took the usual time.
-
-        Returns
-        -------
-        Motion
-            Velocity, speed and direction in the sample.
+        Each took the usual time or, given the source's `frames` at which they start, the time of its own step.
         """
         steps = 1 / (self.geometry.fps or 1) if frames is None else self.geometry.steps(frames)
         down, right = (length * self.speed_seconds / steps for length in self.lengths(dy, dx))
@@ -173,69 +140,29 @@ class Geometry:
         return np.array(self.times or (0.0,), float)
 
     def seconds(self, frames: ArrayLike) -> np.ndarray:
-        """Find when frames were taken.
+        """When `frames` were taken: seconds since the source's first or, without a rate, the frame numbers.
 
-        Parameters
-        ----------
-        frames : array_like
-            The source's frame numbers. They may be fractions, or lie beyond its ends.
-
-        Returns
-        -------
-        ndarray
-            Seconds since the source's first frame or, if the rate is not known, the frame numbers.
+        They may be fractions, or lie beyond the source's ends.
         """
         at = np.asarray(frames, float)
         within = np.clip(at, 0, len(self._times) - 1)
         return np.interp(within, np.arange(len(self._times)), self._times) + (at - within) / (self.fps or 1)
 
     def steps(self, frames: ArrayLike) -> np.ndarray:
-        """Find the time from frames to the next ones.
-
-        Parameters
-        ----------
-        frames : array_like
-            The source's frame numbers.
-
-        Returns
-        -------
-        ndarray
-            Seconds or, if the rate is not known, ones. The last frame gets the usual step.
-        """
+        """The `seconds` from each of `frames` to the next one. The last frame gets the usual step."""
         if self.times is None:
             return np.full(np.shape(frames), 1 / (self.fps or 1))
         return self.seconds(np.add(frames, 1)) - self.seconds(frames)
 
     def gaps(self, start: int, stop: int) -> np.ndarray:
-        """Find pauses and dropped frames.
-
-        Parameters
-        ----------
-        start, stop : int
-            A range of the source's frames.
-
-        Returns
-        -------
-        ndarray
-            The frames in it after which the next one came late.
-        """
+        """The frames from `start` to `stop` after which the next came late: a pause, or a dropped frame."""
         frames = np.arange(start, min(stop, len(self._times)) - 1)
         return frames[self.steps(frames) * (self.fps or 1) >= _GAP]
 
     def with_times(self, stamps: ArrayLike, resolution: float = 0.0) -> "Geometry":
-        """Take the frame rate and the times from measured time stamps.
+        """A copy with the frame rate and the times of measured `stamps`, unless those mostly stand still.
 
-        Parameters
-        ----------
-        stamps : array_like
-            Seconds on any clock, one for each frame of the source, and NaN where one is missing.
-        resolution : float
-            The seconds to which the stamps were rounded.
-
-        Returns
-        -------
-        Geometry
-            A copy. Stamps that mostly stand still say nothing, and change nothing.
+        They are seconds on any clock, rounded to `resolution`: one for each frame of the source, and NaN if missing.
         """
         stamps = np.asarray(stamps, float)
         known = np.flatnonzero(np.isfinite(stamps))
@@ -255,18 +182,7 @@ class Geometry:
         return replace(self, fps=1 / usual, times=times)
 
     def with_rate(self, fps: float) -> "Geometry":
-        """Replace the frame rate.
-
-        Parameters
-        ----------
-        fps : float
-            Frames a second.
-
-        Returns
-        -------
-        Geometry
-            A copy, in which a gap is as many frames long as it was.
-        """
+        """A copy with another frame rate, in which a gap is as many frames long as it was."""
         times = self.times and tuple((self._times * ((self.fps or 1) / fps)).tolist())
         return replace(self, fps=fps, times=times)
 
@@ -274,8 +190,6 @@ class Geometry:
 def duration_text(seconds: float) -> str:
     """Write a time in the unit that suits it.
 
-    Examples
-    --------
     >>> duration_text(600), duration_text(0.04)
     ('10 min', '40 ms')
     """

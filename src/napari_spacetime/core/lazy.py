@@ -21,35 +21,13 @@ _OF_MEMORY = {"base", "ctypes", "data", "device"}
 
 
 def projected_dtype(dtype: DTypeLike, how: str) -> np.dtype:
-    """Find the type of a projection. A mean is not rounded, since faint signals lie between whole levels.
-
-    Parameters
-    ----------
-    dtype : dtype
-        That of the planes.
-    how : "max" or "mean"
-
-    Returns
-    -------
-    dtype
-    """
+    """The type of a projection. A mean is not rounded, since faint signals lie between whole levels."""
     return np.dtype(dtype) if how == "max" else np.result_type(dtype, np.float32)
 
 
 def project(planes: Iterable[np.ndarray], how: str) -> np.ndarray:
-    """Combine planes, holding one at a time. NaN in some planes does not hide the maximum of the others.
+    """One of the `PROJECTIONS` of planes, which are held one at a time. NaN in some does not hide the maximum.
 
-    Parameters
-    ----------
-    planes : iterable of ndarray
-    how : "max" or "mean"
-
-    Returns
-    -------
-    ndarray
-
-    Examples
-    --------
     >>> project(np.uint8([[1, 200], [2, 100]]), "mean").tolist()
     [1.5, 150.0]
     """
@@ -88,18 +66,7 @@ class Loadable(NDArrayOperatorsMixin):
 
 
 def fetch(volume: Volume, key: Any = ...) -> np.ndarray:
-    """`volume[key]` in memory. Safe inside a block's task, where a dask array must not start tasks of its own.
-
-    Parameters
-    ----------
-    volume : array
-        Lazy or not.
-    key : index
-
-    Returns
-    -------
-    ndarray
-    """
+    """`volume[key]` in memory. Safe inside a block's task, where a dask array must not start tasks of its own."""
     part = volume[key]
     return np.asarray(part.compute(scheduler="synchronous") if hasattr(part, "compute") else part)
 
@@ -189,18 +156,7 @@ def _read_window(volume: Volume, first: int, start: int, stop: int) -> np.ndarra
 
 
 def window(volume: Volume, start: int, stop: int) -> Volume:
-    """Frames `start` to `stop`, still unread: the form in which a block's input travels to its task.
-
-    Parameters
-    ----------
-    volume : array
-    start, stop : int
-
-    Returns
-    -------
-    array
-        A view of a NumPy array, and otherwise a `LazyVolume`.
-    """
+    """Frames `start` to `stop`, still unread: the form in which a block's input travels to its task."""
     if isinstance(volume, np.ndarray):
         return volume[start:stop]
     frames = len(range(volume.shape[0])[start:stop])

@@ -6,24 +6,10 @@ from napari_spacetime.core.geometry import Geometry
 
 
 class Regridding:
-    """Gives each voxel of a target grid the label that lies under its centre.
+    """Gives each voxel of a target grid the label that lies under its centre. A grid is a (t, y, x) and its place.
 
-    Parameters
-    ----------
-    shape, place
-        The (t, y, x) of the labels, and where they lie in the source.
-    target_shape, target_place
-        The same for the grid on which to read them.
+    For each axis, `indices` has the labels' index under each of the target's, and `covered` whether that exists.
 
-    Attributes
-    ----------
-    indices
-        For each axis, the labels' index under each of the target's. It may lie beyond the labels.
-    covered
-        For each axis, whether it lies within them.
-
-    Examples
-    --------
     >>> half = Regridding((1, 1, 2), Geometry(origin=(0, 0, 1), downscale=2), (1, 1, 6), Geometry())
     >>> half.picture(np.array([[7, 8]]), beyond=0).tolist()
     [[0, 7, 7, 8, 8, 0]]

@@ -128,9 +128,7 @@ class Result(ABC):
 
         Examples
         --------
-        >>> import tempfile, numpy as np, napari_spacetime as st
-        >>> with tempfile.TemporaryDirectory() as folder:
-        ...     st.Annotation.empty(np.zeros((2, 8, 8))).save(f"{folder}/truth.ome.zarr").name
+        >>> st.Annotation.empty(np.zeros((2, 8, 8))).save("truth.ome.zarr").name
         'truth.ome.zarr'
         """
         return napari_spacetime.save(self, path, overwrite=overwrite, progress=progress)

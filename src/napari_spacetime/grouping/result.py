@@ -36,13 +36,13 @@ def labels_by_size(regions: np.ndarray, voxels: np.ndarray) -> np.ndarray:
 class Grouping(Result):
     """The things, fields and ground of a clip, as `group` finds them.
 
+    The examples of its members go on from this one.
+
     Examples
     --------
-    >>> import napari_spacetime as st
-    >>> from napari_spacetime import scenes
     >>> grouping = st.group(scenes.make("currents", size=0.4).clip)
-    >>> grouping.labels.shape, sorted(grouping.regions.description)
-    ((24, 96, 128), ['moving left', 'moving right', 'static'])
+    >>> sorted(grouping.regions.description)
+    ['moving left', 'moving right', 'static']
     """
 
     kind: ClassVar[str] = "grouping"
@@ -71,9 +71,8 @@ class Grouping(Result):
 
         Examples
         --------
-        >>> grouping = st.group(scenes.make("currents", size=0.2, frames=8).clip)
         >>> grouping.shape
-        (8, 48, 64)
+        (24, 96, 128)
         """
         return tuple(self.pieces.shape)
 
@@ -83,9 +82,8 @@ class Grouping(Result):
 
         Examples
         --------
-        >>> grouping = st.group(scenes.make("currents", size=0.2, frames=8).clip)
         >>> grouping.labels[3].shape  # one frame
-        (48, 64)
+        (96, 128)
         """
         return relabelled(self.pieces, self.lookup)
 
@@ -97,9 +95,8 @@ class Grouping(Result):
 
         Examples
         --------
-        >>> grouping = st.group(scenes.make("currents", size=0.2, frames=8).clip)
         >>> grouping.regions.loc[0, ["label", "first_frame", "last_frame"]].tolist()
-        [1, 0, 7]
+        [1, 0, 23]
         """
         region = self.lookup[1:] - 1
         properties = self._properties[self._tree.nodes(region)]
@@ -115,7 +112,7 @@ class Grouping(Result):
 
         Examples
         --------
-        >>> st.group(scenes.make("currents", size=0.2, frames=8).clip).model is None
+        >>> grouping.model is None
         True
         """
         return self._teaching.model if self._teaching else None
@@ -126,7 +123,7 @@ class Grouping(Result):
 
         Examples
         --------
-        >>> st.group(scenes.make("currents", size=0.2, frames=8).clip).unlike_taught
+        >>> grouping.unlike_taught
         False
         """
         return bool(self._teaching and np.median(self._teaching.review[:, 1]) > UNLIKE)
@@ -146,7 +143,7 @@ class Grouping(Result):
 
         Examples
         --------
-        >>> st.group(scenes.make("currents", size=0.2, frames=8).clip).frame_to_teach() is None
+        >>> grouping.frame_to_teach() is None
         True
         """
         if self._teaching is None:
@@ -191,8 +188,6 @@ class Grouping(Result):
 
         Examples
         --------
-        >>> import napari_spacetime as st
-        >>> from napari_spacetime import scenes
         >>> grouping = st.group(scenes.make("garden", size=0.75, frames=10).clip)
         >>> len(grouping.regroup(1).regions) > len(grouping.regions)
         True
@@ -217,9 +212,7 @@ class Grouping(Result):
 
         Examples
         --------
-        >>> import napari_spacetime as st
-        >>> from napari_spacetime import scenes
-        >>> grouping = st.group(scenes.make("currents", size=0.4).clip).regroup(0)
+        >>> grouping = grouping.regroup(0)
         >>> stream = int(grouping.regions.query("alive").label.iloc[0])
         >>> len(grouping.split(stream).regions) - len(grouping.regions)
         1

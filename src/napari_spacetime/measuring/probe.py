@@ -45,29 +45,14 @@ def spectrum_of(series: np.ndarray, fps: float | None) -> Spectrum:
 def probe(
     clip: Clip, t: int, point: tuple[int, int] | None, region: np.ndarray | None = None, progress: Progress = silent
 ) -> Probe:
-    """Read a few pixels in the frames around one. A long clip is not read to its ends.
+    """Read a few pixels in the frames around `t`. A long clip is not read to its ends.
 
-    Parameters
-    ----------
-    clip : Clip
-    t : int
-        One of its frames.
-    point : (y, x) or None
-        The pixel whose trace is wanted. None is the one in `region` that varies most.
-    region : numpy.ndarray, optional
-        (y, x) bool, with at least one pixel: where the spectrum is taken. By default, around the point.
-    progress : callable, optional
+    The trace is that of the (y, x) `point` or, for None, of the pixel in `region` that varies most. The spectrum is
+    that of the `region`, a (y, x) mask with at least one pixel, or else of the pixels around the point.
 
-    Returns
-    -------
-    Probe
-
-    Examples
-    --------
-    >>> from napari_spacetime.core.clip import as_clip
     >>> wave = np.sin(2 * np.pi * np.arange(60) / 10)[:, None, None] * np.ones((9, 9))
-    >>> round(probe(as_clip(wave, fps=50), 0, (4, 4)).spectrum.fundamental, 1)
-    5.0
+    >>> round(probe(Clip(wave), 0, (4, 4)).spectrum.fundamental, 3)
+    0.1
     """
     frames, height, width = clip.shape
     if region is None:

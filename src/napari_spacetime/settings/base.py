@@ -18,23 +18,10 @@ def setting(
     advanced: bool = True,
     only: dict[str, str] | None = None,
 ) -> Any:
-    """Declare a setting. A default of None means that the clip decides; forms fold `advanced` ones away.
+    """Declare a setting, as forms, flags and the manual show it. A default of None means that the clip decides.
 
-    Parameters
-    ----------
-    default : object
-    title, description : str
-        What forms, flags and the manual show.
-    unit : str
-    low, high : float, optional
-        The limits, both allowed.
-    advanced : bool
-    only : dict, optional
-        The values that other settings must have for this one to be used. Forms hide it otherwise.
-
-    Returns
-    -------
-    pydantic field
+    `low` and `high` are both allowed. Forms fold `advanced` settings away, and hide one unless the others have the
+    values that it is `only` used with.
     """
     extra: dict[str, Any] = {"unit": unit, "low": low, "high": high, "advanced": advanced, "only": only or {}}
     return Field(default, title=title, description=description, ge=low, le=high, json_schema_extra=extra)

@@ -52,20 +52,8 @@ _QUANTITY = re.compile(rf"({_NUMBER})(?:\s*/\s*({_NUMBER}))?\s*(\D*)")
 
 
 def length_unit(spelling: Any) -> str | None:
-    """Find OME's name for a unit of length.
+    """The key of `LENGTHS` that a symbol or a name, in any case, stands for, or None if it is no length.
 
-    Parameters
-    ----------
-    spelling : str
-        A symbol or a name, in any case.
-
-    Returns
-    -------
-    str or None
-        A key of `LENGTHS`, or None if this is no length.
-
-    Examples
-    --------
     >>> length_unit("microns")
     'micrometer'
     """
@@ -73,20 +61,8 @@ def length_unit(spelling: Any) -> str | None:
 
 
 def seconds_in(spelling: Any) -> float | None:
-    """Find the length of a unit of time.
+    """The seconds that a symbol or a name, in any case, stands for, or None if it is no time.
 
-    Parameters
-    ----------
-    spelling : str
-        A symbol or a name, in any case.
-
-    Returns
-    -------
-    float or None
-        Seconds, or None if this is no time.
-
-    Examples
-    --------
     >>> seconds_in("min")
     60.0
     """
@@ -94,20 +70,8 @@ def seconds_in(spelling: Any) -> float | None:
 
 
 def frame_rate(value: Any) -> float:
-    """Read a frame rate, or the time between frames.
+    """Frames a second, from a number of them, or from text that gives a rate or the time between frames.
 
-    Parameters
-    ----------
-    value : float or str
-        Frames a second, or text such as "200 fps", "6 per hour" or "10 min".
-
-    Returns
-    -------
-    float
-        Frames a second.
-
-    Examples
-    --------
     >>> frame_rate("200 fps"), frame_rate("50 ms"), frame_rate("30/min")
     (200.0, 20.0, 0.5)
     """
@@ -124,20 +88,8 @@ def frame_rate(value: Any) -> float:
 
 
 def pixel_size(value: Any) -> tuple[float, float]:
-    """Read the size of a pixel.
+    """Height and width in micrometres, from a number of those, from text, or from a (y, x) pair of either.
 
-    Parameters
-    ----------
-    value : float, str, or a (y, x) pair of either
-        Micrometres, or text such as "650 nm" or, with the height first, "2 x 0.5 µm".
-
-    Returns
-    -------
-    tuple of float
-        Height and width in micrometres.
-
-    Examples
-    --------
     >>> pixel_size("500 nm"), pixel_size("2 x 0.5")
     ((0.5, 0.5), (2.0, 0.5))
     """

@@ -48,20 +48,8 @@ class Fundamentals(NamedTuple):
 
 
 def spectrum_frequencies(frames: int) -> np.ndarray:
-    """The frequency of each column of the `power_spectra` of so many frames.
+    """The frequency of each column of the `power_spectra` of so many frames, evenly spaced from 0 to 0.5.
 
-    Parameters
-    ----------
-    frames : int
-        The length of the series.
-
-    Returns
-    -------
-    numpy.ndarray
-        Cycles a frame, evenly spaced from 0 to 0.5.
-
-    Examples
-    --------
     >>> spectrum_frequencies(100)[[0, -1]].tolist()
     [0.0, 0.5]
     """
@@ -70,20 +58,8 @@ def spectrum_frequencies(frames: int) -> np.ndarray:
 
 @lru_cache(8)
 def taper_and_trend(frames: int) -> np.ndarray:
-    """The weights by which a series is detrended and tapered.
+    """(3, frames) float32: half a sine wave, alone and times a ramp, which two are orthonormal, and the ramp.
 
-    Parameters
-    ----------
-    frames : int
-        The length of the series.
-
-    Returns
-    -------
-    numpy.ndarray
-        (3, frames) float32: half a sine wave, alone and times a ramp, and the ramp. The first two are orthonormal.
-
-    Examples
-    --------
     >>> round(float(np.square(taper_and_trend(50)[0]).sum()), 3)
     1.0
     """
@@ -151,23 +127,11 @@ def _transform(
 
 
 def power_spectra(series: np.ndarray) -> np.ndarray:
-    """The power spectrum of each series, less its straight-line trend.
+    """(n, frequencies) float32: the power of each of (t, n) finite `series`, less its straight-line trend.
 
-    Spectra of equally long series may be added: over pixels, and over segments of a clip, which may overlap by half.
+    It is the transpose of a C-ordered array. White noise gives its variance above two bins. Spectra of equally long
+    series may be added: over pixels, and over segments of a clip, which may overlap by half.
 
-    Parameters
-    ----------
-    series : numpy.ndarray
-        (t, n) finite values.
-
-    Returns
-    -------
-    numpy.ndarray
-        (n, frequencies) float32, at `spectrum_frequencies(t)`. White noise gives its variance above two bins.
-        It is the transpose of a C-ordered array.
-
-    Examples
-    --------
     >>> wave = np.sin(2 * np.pi * np.arange(64) / 8)
     >>> float(spectrum_frequencies(64)[power_spectra(wave[:, None]).argmax()])
     0.125
@@ -340,24 +304,10 @@ def _find(spectra: np.ndarray, frames: int, low: float, high: float, sums: np.nd
 
 
 def fundamentals(spectra: np.ndarray, frames: int, band: tuple[float, float] = (0.0, 0.5)) -> Fundamentals:
-    """The rate at which each series repeats, from its spectrum.
+    """The rate within a `band` at which each series repeats. One of under `MIN_FRAMES` frames has no beat.
 
-    Parameters
-    ----------
-    spectra : numpy.ndarray
-        (n, frequencies) `power_spectra`, or sums or means of any number of them. Their scale does not matter.
-    frames : int
-        The length of the series, or of each segment, that the spectra were taken from.
-    band : tuple of float
-        The lowest and highest frequency to consider, in cycles a frame.
+    `spectra` are `power_spectra` of so many `frames`, or sums of any number of them: their scale does not matter.
 
-    Returns
-    -------
-    Fundamentals
-        `frequency`, `confidence` and `strongest`. A series of under `MIN_FRAMES` frames has no beat.
-
-    Examples
-    --------
     >>> twitch = np.arange(300) % 50 < 3
     >>> flash = np.arange(300) == 120
     >>> found = fundamentals(power_spectra(np.c_[twitch, flash]), 300)

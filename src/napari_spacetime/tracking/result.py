@@ -24,12 +24,13 @@ DOUBTFUL = 0.9
 class Tracks(Result):
     """Things followed through a clip, with their divisions. Mending returns new tracks, and leaves these as they are.
 
+    The examples of its members go on from this one.
+
     Examples
     --------
-    >>> masks = np.zeros((6, 20, 30), int)
-    >>> masks[:, 2:8, 2:8], masks[:, 12:18, 20:26] = 1, 2
-    >>> st.track(masks, masks).cut(2, 4).lineage["last_frame"].tolist()
-    [5, 3, 5]
+    >>> masks = np.zeros((3, 20, 30), int)
+    >>> masks[:, 2:8, 2:8], masks[1:, 12:18, 20:26] = 1, 2
+    >>> tracks = st.track(masks, masks)
     """
 
     kind: ClassVar[str] = "tracks"
@@ -51,8 +52,8 @@ class Tracks(Result):
 
         Examples
         --------
-        >>> st.track(np.ones((3, 8, 9)), np.ones((3, 8, 9))).shape
-        (3, 8, 9)
+        >>> tracks.shape
+        (3, 20, 30)
         """
         return self._linked.shape
 
@@ -62,8 +63,8 @@ class Tracks(Result):
 
         Examples
         --------
-        >>> int(st.track(np.ones((3, 8, 9)), np.ones((3, 8, 9))).labels[2, 4, 4])
-        1
+        >>> tracks.labels[:, 14, 22].tolist()
+        [0, 2, 2]
         """
         return self._linked.volume(self._names)
 
@@ -76,10 +77,9 @@ class Tracks(Result):
 
         Examples
         --------
-        >>> st.track(np.ones((2, 8, 9)), np.ones((2, 8, 9))).spots.iloc[:, :5]
+        >>> tracks.spots.iloc[:1, :5]
            label  frame  area    y    x
-        0      1      0    72  3.5  4.0
-        1      1      1    72  3.5  4.0
+        0      1      0    36  4.5  4.5
         """
         rows, step, (t, y, x) = self._linked.rows, self.geometry.downscale, self.geometry.translate
         return rows.assign(
@@ -96,9 +96,8 @@ class Tracks(Result):
 
         Examples
         --------
-        >>> st.track(np.ones((3, 8, 9)), np.ones((3, 8, 9))).lineage.iloc[:, :5]
-           label  parent  first_frame  last_frame  frames
-        0      1       0            0           2       3
+        >>> tracks.lineage.iloc[:, :5].to_numpy().tolist()
+        [[1, 0, 0, 2, 3], [2, 0, 1, 2, 2]]
         """
         table, first = lineage_of(self._linked.rows, self._linked.parents), self.geometry.origin[0]
         table[["label", "parent"]] = self._names[table[["label", "parent"]].to_numpy()]
@@ -111,7 +110,7 @@ class Tracks(Result):
 
         Examples
         --------
-        >>> st.track(np.ones((3, 8, 9)), np.ones((3, 8, 9))).doubts.columns.tolist()
+        >>> tracks.doubts.columns.tolist()
         ['label', 'frame', 'area', 'y', 'x', 'confidence', 'previous']
         """
         doubtful = self.spots["confidence"].to_numpy() < DOUBTFUL
@@ -127,7 +126,7 @@ class Tracks(Result):
 
         Examples
         --------
-        >>> st.track(np.ones((3, 8, 9)), np.zeros((3, 8, 9))).notes
+        >>> st.track(masks, 0 * masks).notes
         ['There are no masks to track.']
         """
         count, found = self.settings.count, len(self._names) - 1
@@ -152,8 +151,8 @@ class Tracks(Result):
 
         Examples
         --------
-        >>> st.track(np.ones((3, 8, 9)), np.ones((3, 8, 9))).cut(1, 2).spots["label"].tolist()
-        [1, 1, 2]
+        >>> tracks.cut(1, 2).labels[:, 4, 4].tolist()
+        [1, 1, 3]
         """
         return self._relinked({self._row_from(label, frame): -1})
 
@@ -173,7 +172,7 @@ class Tracks(Result):
 
         Examples
         --------
-        >>> st.track(np.ones((3, 8, 9)), np.ones((3, 8, 9))).cut(1, 2).join(1, 2).spots["label"].tolist()
+        >>> tracks.cut(1, 2).join(1, 3).labels[:, 4, 4].tolist()
         [1, 1, 1]
         """
         row = self._row_from(later, frame)
@@ -194,9 +193,7 @@ class Tracks(Result):
 
         Examples
         --------
-        >>> masks = np.zeros((3, 20, 30), int)
-        >>> masks[:, 2:8, 2:8], masks[:, 12:18, 20:26] = 1, 2
-        >>> st.track(masks, masks).swap(1, 2, 2).labels[:, 4, 4].tolist()
+        >>> tracks.swap(1, 2, 2).labels[:, 4, 4].tolist()
         [1, 1, 2]
         """
         a, b = self._two_rows(first, second, frame)
@@ -218,9 +215,7 @@ class Tracks(Result):
 
         Examples
         --------
-        >>> masks = np.zeros((4, 20, 30), int)
-        >>> masks[:, 2:8, 2:8], masks[2:, 12:18, 20:26] = 1, 2
-        >>> st.track(masks, masks).divide(1, 1, 2, frame=2).lineage["parent"].tolist()
+        >>> tracks.divide(1, 1, 2, frame=1).lineage["parent"].tolist()
         [0, 1, 1]
         """
         rows = self._two_rows(first, second, frame)
@@ -239,7 +234,7 @@ class Tracks(Result):
 
         Examples
         --------
-        >>> float(st.track(np.ones((3, 8, 9)), np.ones((3, 8, 9))).confirm(1, 2).spots["confidence"][2])
+        >>> float(tracks.confirm(2, 1).spots["confidence"][2])
         1.0
         """
         row = self._row_from(label, frame)

@@ -48,10 +48,8 @@ def track(
         of a grouping's things, an annotation and any other result.
     count : int, optional
         How many animals there are, if the same ones are in view throughout.
-    fps, pixel_size : float or str, optional
-        Frames a second and micrometres, in place of the clip's own.
-    progress : callable, optional
-        Called with a stage and the share that is done.
+    fps, pixel_size, progress : optional
+        A calibration in place of the clip's own, and a callback, in the forms that `group` takes.
     **settings
         Those of `TrackingSettings`.
 

@@ -28,12 +28,13 @@ class Velocity(Result):
 
     Frame t holds the step to frame t + 1, and the last frame repeats the step before it.
 
+    The examples of its members go on from this one.
+
     Examples
     --------
-    >>> from napari_spacetime import velocity
-    >>> blank = velocity(np.ones((3, 20, 30)))
-    >>> blank.field.shape, bool(np.isnan(blank.mean_speed).all())
-    ((3, 20, 30, 2), True)
+    >>> flow = st.velocity(scenes.make("currents", size=0.2, frames=3).clip)
+    >>> flow.shape
+    (3, 48, 64)
     """
 
     kind: ClassVar[str] = "velocity"
@@ -55,7 +56,6 @@ class Velocity(Result):
 
         Examples
         --------
-        >>> flow = st.velocity(scenes.make("currents", size=0.2, frames=3).clip)
         >>> flow.field[0].shape
         (48, 64, 2)
         """
@@ -67,7 +67,6 @@ class Velocity(Result):
 
         Examples
         --------
-        >>> flow = st.velocity(scenes.make("currents", size=0.2, frames=3).clip)
         >>> flow.speed[0].shape
         (48, 64)
         """
@@ -83,7 +82,6 @@ class Velocity(Result):
 
         Examples
         --------
-        >>> flow = st.velocity(scenes.make("currents", size=0.2, frames=3).clip)
         >>> flow.cell_means.shape
         (3, 12, 16)
         """
@@ -95,7 +93,6 @@ class Velocity(Result):
 
         Examples
         --------
-        >>> flow = st.velocity(scenes.make("currents", size=0.2, frames=3).clip)
         >>> flow.step_means.shape
         (2, 4)
         """
@@ -107,7 +104,6 @@ class Velocity(Result):
 
         Examples
         --------
-        >>> flow = st.velocity(scenes.make("currents", size=0.2, frames=3).clip)
         >>> flow.mean_field.shape
         (48, 64, 2)
         """
@@ -119,7 +115,6 @@ class Velocity(Result):
 
         Examples
         --------
-        >>> flow = st.velocity(scenes.make("currents", size=0.2, frames=3).clip)
         >>> flow.mean_speed.shape
         (48, 64)
         """
@@ -131,7 +126,6 @@ class Velocity(Result):
 
         Examples
         --------
-        >>> flow = st.velocity(scenes.make("currents", size=0.2, frames=3).clip)
         >>> flow.table["frame"].tolist()
         [0, 1]
         """
@@ -150,7 +144,6 @@ class Velocity(Result):
 
         Examples
         --------
-        >>> flow = st.velocity(scenes.make("currents", size=0.2, frames=3).clip)
         >>> flow.summary["speed_unit"]
         'px/s'
         """
@@ -183,7 +176,6 @@ class Velocity(Result):
 
         Examples
         --------
-        >>> flow = st.velocity(scenes.make("currents", size=0.2, frames=3).clip)
         >>> flow.arrows().shape[1:]
         (2, 2)
         """
@@ -209,7 +201,6 @@ class Velocity(Result):
 
         Examples
         --------
-        >>> flow = st.velocity(scenes.make("currents", size=0.2, frames=3).clip)
         >>> flow.arrow_spacing(across=8)
         8
         """

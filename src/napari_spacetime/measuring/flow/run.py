@@ -44,10 +44,8 @@ def velocity(
     ----------
     stack : Clip or array
         (t, y, x) or (t, y, x, 3), of two frames or more.
-    fps, pixel_size : float or str, optional
-        Frames a second and micrometres, in place of the clip's own.
-    progress : callable, optional
-        Called with a stage and the share that is done.
+    fps, pixel_size, progress : optional
+        A calibration in place of the clip's own, and a callback, in the forms that `group` takes.
     **settings
         Those of `VelocitySettings`. `steady=True` also gives the steadied clip and its drift.
 

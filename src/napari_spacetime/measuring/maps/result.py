@@ -29,12 +29,13 @@ _LEAST_SHARE = 0.005  # of the field
 class Rhythm(Result):
     """Maps of (y, x) float32, which lie as the middle frame does if the sample drifts.
 
+    The examples of its members go on from this one.
+
     Examples
     --------
-    >>> from napari_spacetime import rhythm
-    >>> still = rhythm(np.ones((20, 16, 16)))
-    >>> still.frequency.shape, still.beating_share
-    ((16, 16), 0.0)
+    >>> maps = st.rhythm(scenes.make("cilia", size=0.2).clip)
+    >>> maps.activity.shape
+    (48, 64)
     """
 
     kind: ClassVar[str] = "rhythm"
@@ -68,7 +69,6 @@ class Rhythm(Result):
 
         Examples
         --------
-        >>> maps = st.rhythm(scenes.make("cilia", size=0.2).clip)
         >>> round(float(np.nanmedian(maps.frequency)))
         12
         """
@@ -80,7 +80,6 @@ class Rhythm(Result):
 
         Examples
         --------
-        >>> maps = st.rhythm(scenes.make("cilia", size=0.2).clip)
         >>> maps.notes
         []
         """
@@ -122,7 +121,6 @@ class Rhythm(Result):
 
         Examples
         --------
-        >>> maps = st.rhythm(scenes.make("cilia", size=0.2).clip)
         >>> maps.shape
         (50, 48, 64)
         """
@@ -134,7 +132,6 @@ class Rhythm(Result):
 
         Examples
         --------
-        >>> maps = st.rhythm(scenes.make("cilia", size=0.2).clip)
         >>> maps.beating.shape, bool(maps.beating.any())
         ((48, 64), True)
         """
@@ -146,7 +143,6 @@ class Rhythm(Result):
 
         Examples
         --------
-        >>> maps = st.rhythm(scenes.make("cilia", size=0.2).clip)
         >>> 0 < maps.beating_share < 1
         True
         """
@@ -158,7 +154,6 @@ class Rhythm(Result):
 
         Examples
         --------
-        >>> maps = st.rhythm(scenes.make("cilia", size=0.2).clip)
         >>> maps.units["frequency"]
         'Hz'
         """
@@ -170,7 +165,6 @@ class Rhythm(Result):
 
         Examples
         --------
-        >>> maps = st.rhythm(scenes.make("cilia", size=0.2).clip)
         >>> round(maps.summary["frequency_median"])
         12
         """
@@ -193,7 +187,6 @@ class Rhythm(Result):
 
         Examples
         --------
-        >>> maps = st.rhythm(scenes.make("cilia", size=0.2).clip)
         >>> list(maps.histogram)
         ['low', 'high', 'area', 'share', 'area_unit', 'frequency_unit']
         """

@@ -50,10 +50,8 @@ def rhythm(
     ----------
     stack : Clip or array
         (t, y, x) or (t, y, x, 3), of eight frames or more. A beat needs 2.3 periods in it, and is surer with four.
-    fps, pixel_size : float or str, optional
-        Frames a second and micrometres, in place of the clip's own.
-    progress : callable, optional
-        Called with a stage and the share that is done.
+    fps, pixel_size, progress : optional
+        A calibration in place of the clip's own, and a callback, in the forms that `group` takes.
     **settings
         Those of `RhythmSettings`, such as `min_frequency` and `max_frequency`.
 

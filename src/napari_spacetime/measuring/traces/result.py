@@ -34,14 +34,13 @@ _RESHAPED = "The pixels' proportions have changed since the run; measure again f
 class Measurement(Result):
     """Tables of what each label does. Columns that end in `_unit` name the units.
 
+    The examples of its members go on from this one.
+
     Examples
     --------
-    >>> from napari_spacetime import measure
-    >>> labels = np.zeros((3, 20, 30), int)
-    >>> for t in range(3):
-    ...     labels[t, 5:9, 4 + 3 * t : 8 + 3 * t] = 7
-    >>> summary = measure(labels, labels, fps=2, pixel_size=0.5).summary
-    >>> summary[["label", "mean_speed", "speed_unit"]].to_numpy().tolist()
+    >>> walker = 7 * np.eye(9, dtype=int)[:, None].repeat(3, 2)  # three pixels, three further in each frame
+    >>> measured = st.measure(walker, walker, fps=2, pixel_size=0.5)
+    >>> measured.summary[["label", "mean_speed", "speed_unit"]].to_numpy().tolist()
     [[7, 3.0, 'µm/s']]
     """
 
@@ -72,8 +71,7 @@ class Measurement(Result):
 
         Examples
         --------
-        >>> walker = np.eye(9, dtype=int)[:, None]
-        >>> st.measure(walker, walker).analysis
+        >>> measured.analysis
         'migration'
         """
         return (
@@ -86,12 +84,8 @@ class Measurement(Result):
 
         Examples
         --------
-        >>> walker = 7 * np.eye(2, dtype=int)[:, None].repeat(3, 2)
-        >>> measured = st.measure(walker, walker)
-        >>> measured.traces[["label", "frame", "x", "area"]]
-           label  frame    x  area
-        0      7      0  1.0   3.0
-        1      7      1  4.0   3.0
+        >>> measured.traces.loc[1, ["label", "frame", "x", "area"]].to_numpy(float).tolist()
+        [7.0, 1.0, 2.0, 0.75]
         """
         return traces_table(self.findings, self.geometry)
 
@@ -114,11 +108,8 @@ class Measurement(Result):
 
         Examples
         --------
-        >>> walker = 7 * np.eye(2, dtype=int)[:, None].repeat(3, 2)
-        >>> measured = st.measure(walker, walker)
-        >>> measured.summary[["label", "path_length"]]
-           label  path_length
-        0      7          3.0
+        >>> measured.summary["path_length"].tolist()
+        [12.0]
         """
         return summary_table(self.findings, self.beats, self.zones, self.geometry)
 
@@ -128,9 +119,8 @@ class Measurement(Result):
 
         Examples
         --------
-        >>> walker = np.eye(9, dtype=int)[:, None]
-        >>> st.measure(walker, walker).msd[["lag", "msd"]].to_numpy().tolist()
-        [[1.0, 1.0], [2.0, 4.0]]
+        >>> measured.msd[["lag", "msd"]].to_numpy().tolist()
+        [[0.5, 2.25], [1.0, 9.0]]
         """
         return msd_table(self.findings.rows, self.geometry)
 
@@ -171,9 +161,8 @@ class Measurement(Result):
 
         Examples
         --------
-        >>> walker = np.eye(9, dtype=int)[:, None]
-        >>> st.measure(walker, walker).figures["mean_speed"]
-        (1.0, 'px/frame')
+        >>> measured.figures["mean_speed"]
+        (3.0, 'µm/s')
         """
         return figures_of(self)
 
@@ -183,8 +172,6 @@ class Measurement(Result):
 
         Examples
         --------
-        >>> walker = 7 * np.eye(2, dtype=int)[:, None].repeat(3, 2)
-        >>> measured = st.measure(walker, walker)
         >>> measured.notes
         []
         """
@@ -219,8 +206,6 @@ class Measurement(Result):
 
         Examples
         --------
-        >>> walker = 7 * np.eye(2, dtype=int)[:, None].repeat(3, 2)
-        >>> measured = st.measure(walker, walker)
         >>> int(measured.labels_at(1)[0, 4])
         7
         """
@@ -240,10 +225,8 @@ class Measurement(Result):
 
         Examples
         --------
-        >>> walker = 7 * np.eye(2, dtype=int)[:, None].repeat(3, 2)
-        >>> measured = st.measure(walker, walker)
-        >>> measured.trace(7)["x"].tolist()
-        [1.0, 4.0]
+        >>> measured.trace(7)["x"].tolist()[:2]
+        [0.5, 2.0]
         """
         return self.traces.iloc[slice(*np.searchsorted(self.traces["label"].to_numpy(), [label, label + 1]))]
 
@@ -253,9 +236,7 @@ class Measurement(Result):
 
         Examples
         --------
-        >>> walker = 7 * np.eye(2, dtype=int)[:, None].repeat(3, 2)
-        >>> measured = st.measure(walker, walker)
-        >>> measured.tracks.tolist()
+        >>> measured.tracks[:2].tolist()
         [[7.0, 0.0, 0.0, 1.0], [7.0, 1.0, 0.0, 4.0]]
         """
         return self.findings.rows[["label", "frame", "y", "x"]].to_numpy(float) - (0, self.geometry.origin[0], 0, 0)
@@ -266,8 +247,6 @@ class Measurement(Result):
 
         Examples
         --------
-        >>> walker = 7 * np.eye(2, dtype=int)[:, None].repeat(3, 2)
-        >>> measured = st.measure(walker, walker)
         >>> measured.overall["labels"], measured.overall["mean_speed"]
         (1, 3.0)
         """

@@ -52,10 +52,8 @@ def measure(
         measured. By default the whole frame is label 1. A grouping's regions that are not alive are left out.
     zones : dict or array, optional
         Places in which each label's time is counted: (y, x) masks by name, which may overlap, or (y, x) labels.
-    fps, pixel_size : float or str, optional
-        Frames a second and micrometres, in place of the clip's own.
-    progress : callable, optional
-        Called with a stage and the share that is done.
+    fps, pixel_size, progress : optional
+        A calibration in place of the clip's own, and a callback, in the forms that `group` takes.
     **settings
         Those of `MeasureSettings`.
 

@@ -39,10 +39,8 @@ def oriented_energy(
     ----------
     stack : Clip or array
         (t, y, x) or (t, y, x, 3), with five frames or more.
-    fps, pixel_size : float or str, optional
-        Frames a second, and micrometres. They only calibrate the result.
-    progress : callable, optional
-        Called as `progress(stage, share)`. It may raise `Cancelled`.
+    fps, pixel_size, progress : optional
+        A calibration in place of the clip's own, and a callback, in the forms that `group` takes.
     **settings
         Those of Energy, on the manual's page of settings.
 

@@ -237,22 +237,11 @@ def _start(first: np.ndarray, second: np.ndarray, found: np.ndarray, texture: np
 
 
 def flow_between(first: np.ndarray, second: np.ndarray, noise: float = 0.0) -> Flow:
-    """Find where each part of one frame lies in another.
+    """Find where each part of a (y, x) frame of finite values lies in another. `noise` is a standard deviation.
 
-    Parameters
-    ----------
-    first, second : numpy.ndarray
-        (y, x) grey frames of finite values. Displacements of up to 40 pixels, or about a tenth of the frame, are found.
-    noise : float
-        The standard deviation of their noise, in their grey levels.
+    Displacements of up to 40 pixels, or about a tenth of the frame, are found. Where there is no texture, the motion is
+    filled in from around. Frames under `MIN_SIDE` a side have none.
 
-    Returns
-    -------
-    Flow
-        Where there is no texture, the motion is filled in from around. Frames under `MIN_SIDE` a side have none.
-
-    Examples
-    --------
     >>> picture = blur(np.random.default_rng(0).normal(size=(64, 64)), 2)
     >>> flow_between(picture, np.roll(picture, 3, axis=1)).field()[32, 32].round().astype(int).tolist()
     [0, 3]

@@ -27,23 +27,10 @@ class Paths(NamedTuple):
 
 
 def track_paths(labels: np.ndarray, frames: np.ndarray, places: np.ndarray, geometry: Geometry) -> Paths:
-    """Measure tracks from a row for each label and frame, in any order.
+    """Measure tracks from a row for each label and frame, in any order. Frames are counted as the source does.
 
-    Parameters
-    ----------
-    labels, frames : numpy.ndarray
-        (n,) whole numbers. Frames are counted as the source does.
-    places : numpy.ndarray
-        (n, 2): (y, x) in the clip's own pixels, less any drift.
-    geometry : Geometry
-        The calibration. `Geometry()` gives pixels and frames.
+    `places` are (n, 2): (y, x) in the clip's own pixels, less any drift.
 
-    Returns
-    -------
-    Paths
-
-    Examples
-    --------
     >>> there_and_back = np.array([[0, 0], [3, 4], [0, 0]])
     >>> paths = track_paths(np.ones(3, int), np.arange(3), there_and_back, Geometry(fps=2))
     >>> paths.path_length.tolist(), paths.speed.tolist(), paths.velocity_x.tolist()

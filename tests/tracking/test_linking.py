@@ -19,8 +19,12 @@ from tests.tracking.drawing import agreement, blobs, discs, dividing, linked
 any_masks = arrays(np.uint8, some.tuples(*[some.integers(1, 7)] * 3), elements=some.integers(0, 4))
 
 
+def drawn(found):
+    return np.asarray(found.volume(np.arange(len(found.parents))))
+
+
 def assert_tracks(found, truth, least=0.97):
-    labels, share = agreement(found.labels, truth)
+    labels, share = agreement(drawn(found), truth)
     assert sorted(labels) == found.lineage.label.tolist()
     assert share >= least
 
@@ -60,7 +64,7 @@ def seething(seed):
 @given(any_masks | some.integers(0, 999).map(seething))
 def test_no_pixel_is_lost_and_the_tables_describe_the_labels(masks):
     found = linked(masks)
-    labels, lineage = np.asarray(found.labels), found.lineage.set_index("label")
+    labels, lineage = drawn(found), found.lineage.set_index("label")
     assert np.array_equal(labels > 0, masks > 0)
     expected = [[r.label, t, r.area, *r.centroid] for t, frame in enumerate(labels) for r in regionprops(frame)]
     np.testing.assert_allclose(found.rows.to_numpy()[:, :5], np.reshape(expected, (-1, 5)), atol=1e-4)
@@ -94,7 +98,7 @@ def test_both_daughters_get_new_labels_and_a_parent():
     truth = dividing()
     found = linked(blobs(truth))
     assert_tracks(found, truth, 1)
-    (mother, other, *daughters), parents = agreement(found.labels, truth)[0], found.parents
+    (mother, other, *daughters), parents = agreement(drawn(found), truth)[0], found.parents
     assert parents[[mother, other, *daughters]].tolist() == [0, 0, mother, mother]
 
 
@@ -110,13 +114,11 @@ def test_a_mask_that_breaks_for_a_while_keeps_one_label():
     for t in (12, 13, 14):
         truth[t, :40, 22 + 2 * t : 24 + 2 * t] = 0
     assert_tracks(linked(blobs(truth)), truth, 1)
-    assert len(linked(blobs(truth), join_parts=False).lineage) > 2
 
 
-def test_specks_are_dropped_only_on_request():
+def test_specks_are_kept():
     truth = discs([lambda t: (40, 20 + 2 * t, 8), lambda t: (8, 140, 2) if t in (9, 10) else None])
     assert len(linked(blobs(truth)).lineage) == 2
-    assert np.array_equal(linked(blobs(truth), drop_specks=True).labels, truth == 1)
 
 
 @pytest.mark.parametrize("specks", [False, True])
@@ -132,7 +134,7 @@ def test_a_count_holds_through_a_rest_and_a_huddle(specks):
     found = linked(blobs(seen), count=3)
     assert_tracks(found, truth, 0.95)
     assert found.lineage.frames.tolist() == [60] * 3
-    assert not found.labels[:, 74:77, 150:153].any()
+    assert not drawn(found)[:, 74:77, 150:153].any()
 
 
 def test_a_cell_that_is_lost_through_its_mitosis_still_has_its_daughters():

@@ -22,6 +22,7 @@ from napari_spacetime.settings.grouping import GroupingSettings
 if TYPE_CHECKING:
     import pandas as pd
 
+_PICTURES = ("labels", "pieces")
 _NEAR = 0.15
 """The share of a clip within which a frame is near one that was taught."""
 
@@ -231,7 +232,7 @@ class Grouping(Result):
 
     def to_record(self) -> Record:
         """The labels and their table, and all that `regroup` needs."""
-        arrays = {"labels": Array(self.labels, "tyx", labels=True), "pieces": Array(self.pieces, "tyx", labels=True)}
+        arrays = {name: Array(getattr(self, name), "tyx", labels=True) for name in _PICTURES}
         plain = {"lookup": self.lookup, **vars(self._tree), "properties": self._properties, "presence": self._presence}
         plain |= {"mothers": self._mothers} if len(self._mothers) else {}
         plain |= self._teaching.arrays() if self._teaching else {}
@@ -241,24 +242,15 @@ class Grouping(Result):
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
-        """The result that `to_record` described."""
-
-        def read(*names: str) -> list[np.ndarray]:
-            return [np.asarray(record.arrays[name].data) for name in names]
-
-        settings, (lookup,) = GroupingSettings.parse(**record.values["settings"]), read("lookup")
-        tree, (presence,) = Tree(*read("links", "levels")), read("presence")
-        if "properties" in record.arrays:
-            (properties,) = read("properties")
-        else:
-            cells, motions = read("cells", "motions")
-            properties = properties_from_sums(
-                tree, lookup, cells, motions, record.tables["regions"], record.geometry.fps
-            )
-        result = cls(record.arrays["pieces"].data, lookup, settings, record.geometry, tree, properties, presence)
-        result.regions, result.binning = record.tables["regions"], record.values.get("binning", 1)
-        if "mothers" in record.arrays:
-            (result._mothers,) = read("mothers")
-        if "model" in record.arrays:
-            result._teaching = Teaching.from_arrays(*read("model", "review", "votes"))
+        pieces, regions, geometry = record.arrays["pieces"].data, record.tables["regions"], record.geometry
+        plain = {name: np.asarray(array.data) for name, array in record.arrays.items() if name not in _PICTURES}
+        settings, lookup = GroupingSettings.parse(**record.values["settings"]), plain["lookup"]
+        tree = Tree(plain["links"], plain["levels"])
+        if (properties := plain.get("properties")) is None:
+            properties = properties_from_sums(tree, lookup, plain["cells"], plain["motions"], regions, geometry.fps)
+        result = cls(pieces, lookup, settings, geometry, tree, properties, plain["presence"])
+        result.regions, result.binning = regions, record.values.get("binning", 1)
+        result._mothers = plain.get("mothers", result._mothers)
+        if "model" in plain:
+            result._teaching = Teaching.from_arrays(plain["model"], plain["review"], plain["votes"])
         return result

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 HEIGHT, WIDTH = 240, 320
+_OFFSET = 400
 
 
 @dataclass
@@ -137,10 +138,10 @@ class Canvas:
         """uint8 frames with sensor noise."""
         return self._expose(pictures, frames, np.uint8, lambda picture: noise)
 
-    def count_photons(self, pictures: Iterable[np.ndarray], frames: int, offset: float = 400) -> np.ndarray:
+    def count_photons(self, pictures: Iterable[np.ndarray], frames: int) -> np.ndarray:
         """uint16 frames with shot noise and a camera's offset."""
-        lifted = (picture + offset for picture in pictures)
-        return self._expose(lifted, frames, np.uint16, lambda picture: np.sqrt(np.abs(picture - offset) + 4))
+        lifted = (picture + _OFFSET for picture in pictures)
+        return self._expose(lifted, frames, np.uint16, lambda picture: np.sqrt(np.abs(picture - _OFFSET) + 4))
 
     def _expose(
         self,

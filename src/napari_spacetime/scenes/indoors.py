@@ -7,8 +7,7 @@ import numpy as np
 from napari_spacetime.core.clip import Clip, Geometry
 from napari_spacetime.scenes.canvas import Canvas, Layer
 from napari_spacetime.scenes.props import courses, person
-from napari_spacetime.scenes.scene import Scene
-from napari_spacetime.scenes.staging import Prop, Stage
+from napari_spacetime.scenes.scene import Prop, Scene, Stage
 
 _FPS = 5.0
 _STRIDE = 22

@@ -7,8 +7,7 @@ from scipy import ndimage as ndi
 
 from napari_spacetime.core.clip import Clip, Geometry
 from napari_spacetime.scenes.canvas import HEIGHT, WIDTH, Canvas
-from napari_spacetime.scenes.scene import Scene
-from napari_spacetime.scenes.staging import Prop, Stage
+from napari_spacetime.scenes.scene import Prop, Scene, Stage
 
 BEAT_HERTZ = 12.0
 _CILIA_FPS = 100.0

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+from scipy import ndimage as ndi
 
 from napari_spacetime.core.clip import Clip, Geometry
 from napari_spacetime.scenes.canvas import Canvas
@@ -39,8 +40,6 @@ def three_structures(canvas: Canvas, frames: int) -> Scene:
 
 def turntable(canvas: Canvas, frames: int) -> Scene:
     """A marbled disc that turns anticlockwise on a table: motion that varies smoothly is one region (Fig. 6)."""
-    from scipy import ndimage as ndi
-
     radius = 84
     table = canvas.layer()
     table.paint(canvas.everywhere, (160, 114, 72), courses(canvas, 30, 400) + 0.12 * canvas.grain(5, 2.5))

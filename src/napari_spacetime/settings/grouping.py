@@ -1,5 +1,6 @@
 """Settings of `group`."""
 
+from functools import partial
 from typing import Literal, Self
 
 from pydantic import model_validator
@@ -18,6 +19,7 @@ _PRESETS = {
 }
 """Under 'auto', the smallest thing is a little under the area of a disc 4 pixels across."""
 _PAPER = {"preset": "paper"}
+_mean_shift_setting = partial(setting, None, advanced=False, only=_PAPER)
 
 
 class GroupingSettings(Settings):
@@ -47,46 +49,34 @@ class GroupingSettings(Settings):
         advanced=False,
         only={"preset": "auto"},
     )
-    space_bandwidth: float | None = setting(
-        None,
+    space_bandwidth: float | None = _mean_shift_setting(
         "Space bandwidth",
         "How far mean shift looks across the frame. Raise it to smooth over more, at a cost in time. "
         "When unset it is 32.",
         unit="px",
         low=1,
         high=64,
-        advanced=False,
-        only=_PAPER,
     )
-    time_bandwidth: float | None = setting(
-        None,
+    time_bandwidth: float | None = _mean_shift_setting(
         "Time bandwidth",
         "How far mean shift looks in time. Raise it to smooth over more, at a cost in time. When unset it is 10.",
         unit="frames",
         low=1,
         high=32,
-        advanced=False,
-        only=_PAPER,
     )
-    range_bandwidth: float | None = setting(
-        None,
+    range_bandwidth: float | None = _mean_shift_setting(
         "Range bandwidth",
         "How far the energies of two places may differ and still be averaged; each energy runs from 0 to 1. "
         "Raise it for fewer regions. When unset it is 0.12.",
         low=0.001,
         high=2,
-        advanced=False,
-        only=_PAPER,
     )
-    merge_threshold: float | None = setting(
-        None,
+    merge_threshold: float | None = _mean_shift_setting(
         "Merging threshold",
         "Neighbours join if their averaged energies differ by less than this along their border. The paper also uses "
         "0.1, which gives fewer regions. When unset it is 0.05.",
         low=0,
         high=2,
-        advanced=False,
-        only=_PAPER,
     )
     min_size: float | None = setting(
         None,

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import combinations, pairwise
 
 import numpy as np
+import scipy
 
 from napari_spacetime.core.jit import kernel
 from napari_spacetime.tracking import cues
@@ -61,13 +62,11 @@ def links(ends: Spots, past: History, starts: Spots, future: History) -> tuple[n
 
 def returns(ends: Spots, starts: Spots, usual: Habits) -> tuple[np.ndarray, np.ndarray]:
     """The rows of `ends` and of `starts` that may be one thing that was lost for long, and stayed where it was."""
-    from scipy.spatial import KDTree
-
     if not len(ends.frame) or not len(starts.frame):
         return np.zeros(0, np.int32), np.zeros(0, np.int32)
     reach = _REST_REACH * usual.area**0.5
     places = [np.c_[spots.y, spots.x, spots.frame * (reach / _LONGEST_REST)] for spots in (starts, ends)]
-    near = KDTree(places[0]).query(places[1], k=_BRANCHES, distance_upper_bound=reach)[1]
+    near = scipy.spatial.KDTree(places[0]).query(places[1], k=_BRANCHES, distance_upper_bound=reach)[1]
     a, b = _pairs(np.where(near < len(starts.frame), near, -1))
     late = starts.frame[b] - ends.frame[a] > len(_LINKS)
     return a[late], b[late]

@@ -1,6 +1,7 @@
 """A known number of things: the pieces of track that make so many whole ones, at the least cost."""
 
 import numpy as np
+import scipy
 
 from napari_spacetime.tracking.cues import Habits
 from napari_spacetime.tracking.events import SURE, Events
@@ -61,9 +62,6 @@ def _cover(
     It is an assignment of ends to starts. Each track adds an end before the clip and a start after it, and a piece
     that is left out is assigned to itself.
     """
-    from scipy.sparse import csr_array
-    from scipy.sparse.csgraph import min_weight_full_bipartite_matching
-
     pieces, count = np.arange(len(worth)), min(count, len(worth))
     outside, each = (len(worth) + np.arange(count)).repeat(len(worth)), np.tile(pieces, count)
     edges = [
@@ -73,8 +71,9 @@ def _cover(
         *(_jumps(starts, ends, pieces[at : at + _BATCH], usual) for at in range(0, len(worth), _BATCH)),
     ]
     a, b, costs = map(np.concatenate, zip(*edges, strict=True))
-    matrix = csr_array((np.rint(costs.astype(float) * _RESOLUTION) + 1, (a, b)), shape=(len(worth) + count,) * 2)
-    onward = min_weight_full_bipartite_matching(matrix)[1]
+    rounded = np.rint(costs.astype(float) * _RESOLUTION) + 1
+    matrix = scipy.sparse.csr_array((rounded, (a, b)), shape=(len(worth) + count,) * 2)
+    onward = scipy.sparse.csgraph.min_weight_full_bipartite_matching(matrix)[1]
     return onward, matrix[pieces, onward[pieces]] / _RESOLUTION, onward[len(worth) :]
 
 

@@ -83,9 +83,9 @@ class Identities(NamedTuple):
     """That of each track, or -1."""
 
 
-def identify(spots: Spots, events: Events, divisions: bool, join_parts: bool) -> Identities:
+def identify(spots: Spots, events: Events, divisions: bool) -> Identities:
     """Follow each thing through the events, which this changes."""
-    parts = _mend_breaks(events, divisions) if join_parts else []
+    parts = _mend_breaks(events, divisions)
     chains = Chains(events.behind)
     sweep = _Sweep(spots, events, chains, divisions)
     pairs = [(thing.number, chain) for thing in sweep.things for chain in thing.chains]

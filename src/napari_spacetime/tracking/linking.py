@@ -12,7 +12,7 @@ from napari_spacetime.core.progress import Progress, silent
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.tracking.counting import reopen, stitch
 from napari_spacetime.tracking.events import Events, find_events
-from napari_spacetime.tracking.identities import Identities, Rows, identify
+from napari_spacetime.tracking.identities import identify
 from napari_spacetime.tracking.masks import Masks, X, concatenate, offsets, paint
 from napari_spacetime.tracking.odds import fitted
 from napari_spacetime.tracking.pixels import Pieces, give_pixels
@@ -20,9 +20,6 @@ from napari_spacetime.tracking.spots import Spots, find_spots
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_SPECK_FRAMES, _FLICKER_FRAMES = 2, 8
-"""A track is a speck if it has at most so many masks, or at most so many and misses half of its frames."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,12 +65,14 @@ class Linked:
     @cached_property
     def lineage(self) -> "pd.DataFrame":
         """A row for each track: label, parent, first_frame, last_frame, frames and its least confidence."""
-        return lineage_of(self.rows, self.parents)
-
-    @property
-    def labels(self) -> LazyVolume:
-        """(t, y, x), numbered by track."""
-        return self.volume(np.arange(len(self.parents)))
+        table = self.rows.groupby("label").agg(
+            first_frame=("frame", "min"),
+            last_frame=("frame", "max"),
+            frames=("frame", "size"),
+            confidence=("confidence", "min"),
+        )
+        table.insert(0, "parent", self.parents[table.index].astype(np.int64))
+        return table.reset_index()
 
     def volume(self, lookup: np.ndarray) -> LazyVolume:
         """(t, y, x), with each track numbered `lookup[label]`."""
@@ -82,13 +81,9 @@ class Linked:
 
     def check(self) -> None:
         """Refuse arrays from a file that point outside each other, or outside the frame: kernels do not look."""
-        spans, pixels = self.pieces.spans, self.shape[1] * self.shape[2]
-        fits = (
-            self.runs.shape[1:] == (2,) and spans.shape == (len(self.pieces.track), 2) and self.runs.dtype == np.uint32
-        )
-        if not (
-            fits and ((spans >= 0) & (spans <= len(self.runs))).all() and (self.runs.sum(1, np.int64) <= pixels).all()
-        ):
+        runs, spans, pixels = self.runs, self.pieces.spans, self.shape[1] * self.shape[2]
+        fits = runs.shape[1:] == (2,) and spans.shape == (len(self.pieces.track), 2) and runs.dtype == np.uint32
+        if not (fits and ((spans >= 0) & (spans <= len(runs))).all() and (runs.sum(1, np.int64) <= pixels).all()):
             raise SpacetimeError("The stored tracks are damaged: their pixels do not fit their frames.")
 
     def draw(self, t: int, out: np.ndarray, lookup: np.ndarray | None = None) -> None:
@@ -108,39 +103,23 @@ class Linked:
         return out
 
 
-def lineage_of(rows: "pd.DataFrame", parents: np.ndarray) -> "pd.DataFrame":
-    """The table of tracks that `rows` make. `parents` has an item for each label."""
-    table = rows.groupby("label").agg(
-        first_frame=("frame", "min"),
-        last_frame=("frame", "max"),
-        frames=("frame", "size"),
-        confidence=("confidence", "min"),
-    )
-    table.insert(0, "parent", parents[table.index].astype(np.int64))
-    return table.reset_index()
-
-
 def link(
     frames: Iterable[Masks],
     count: int | None = None,
     progress: Progress = silent,
     *,
     divisions: bool = True,
-    join_parts: bool = True,
-    drop_specks: bool = False,
     fill_gaps: int = 0,
 ) -> Linked:
     """Link the masks that `describe` found in each frame.
 
     With a `count`, there are that many tracks, each in every frame, unless the masks make fewer pieces of track than
-    that. Masks that fit in none are dropped. `join_parts` gives the pieces of a broken mask their thing's label,
-    `drop_specks` drops tracks that are too short to believe, and gaps of up to `fill_gaps` frames get a copy of the
-    nearest mask.
+    that. Masks that fit in none are dropped. Gaps of up to `fill_gaps` frames get a copy of the nearest mask.
     """
     masks = concatenate(frames)
     if not len(masks.numbers):
         return as_numbered(masks, {})[0]
-    return assemble(masks, *weigh(masks, progress), count, divisions, join_parts, drop_specks, fill_gaps)
+    return assemble(masks, *weigh(masks, progress), count, divisions, fill_gaps)
 
 
 def weigh(masks: Masks, progress: Progress) -> tuple[Spots, Events]:
@@ -150,23 +129,15 @@ def weigh(masks: Masks, progress: Progress) -> tuple[Spots, Events]:
 
 
 def assemble(
-    masks: Masks,
-    spots: Spots,
-    events: Events,
-    count: int | None,
-    divisions: bool = True,
-    join_parts: bool = True,
-    drop_specks: bool = False,
-    fill_gaps: int = 0,
+    masks: Masks, spots: Spots, events: Events, count: int | None, divisions: bool = True, fill_gaps: int = 0
 ) -> Linked:
     """The second half of `link`."""
     if count is not None:
         reopen(events, spots)
-    frames, found = len(masks.counts), identify(spots, events, divisions and count is None, join_parts)
+    frames, found = len(masks.counts), identify(spots, events, divisions and count is None)
+    rows, parents = found.rows, found.parents
     if count is not None:
         rows, parents = stitch(found, spots, events.usual, count, frames), np.full(count, -1)
-    else:
-        rows, parents = _without_specks(found, spots, frames) if drop_specks else found.rows, found.parents
     runs, pieces = give_pixels(masks, spots, rows, fill_gaps, whole=count is not None)
     order = np.argsort(2 * pieces.frame + (pieces.spot >= 0), kind="stable")  # what was filled in lies underneath
     pieces = Pieces(*(values[order] for values in pieces))
@@ -201,13 +172,3 @@ def previous_rows(labels: np.ndarray, parents: dict[int, int]) -> np.ndarray:
     last = dict(zip(present, order[np.r_[starts, len(labels)][1:] - 1].tolist(), strict=True))
     previous[order[starts]] = [last.get(parents.get(label, 0), -1) for label in present]
     return previous
-
-
-def _without_specks(found: Identities, spots: Spots, frames: int) -> Rows:
-    rows, tracks = found.rows, len(found.parents)
-    first, last, seen = np.full(tracks, frames), np.zeros(tracks, int), np.bincount(rows.track, minlength=tracks)
-    np.minimum.at(first, rows.track, spots.frame[rows.spot].astype(int))
-    np.maximum.at(last, rows.track, spots.frame[rows.spot].astype(int))
-    speck = (seen <= min(_SPECK_FRAMES, frames // 2)) | ((seen <= _FLICKER_FRAMES) & (2 * seen <= last - first))
-    speck[found.parents >= 0] = speck[found.parents[found.parents >= 0]] = False
-    return rows.take(~speck[rows.track])

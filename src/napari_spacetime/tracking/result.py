@@ -12,8 +12,8 @@ from napari_spacetime.core.lazy import Volume
 from napari_spacetime.core.result import Array, History, Record, Result
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.settings.tracking import TrackingSettings
-from napari_spacetime.tracking.edits import relink
-from napari_spacetime.tracking.linking import Linked, lineage_of
+from napari_spacetime.tracking.identities import Chains
+from napari_spacetime.tracking.linking import Linked
 from napari_spacetime.tracking.pixels import Pieces
 
 DOUBTFUL = 0.9
@@ -99,7 +99,7 @@ class Tracks(Result):
         >>> tracks.lineage.iloc[:, :5].to_numpy().tolist()
         [[1, 0, 0, 2, 3], [2, 0, 1, 2, 2]]
         """
-        table, first = lineage_of(self._linked.rows, self._linked.parents), self.geometry.origin[0]
+        table, first = self._linked.lineage.copy(), self.geometry.origin[0]
         table[["label", "parent"]] = self._names[table[["label", "parent"]].to_numpy()]
         table[["first_frame", "last_frame"]] += first
         return table.sort_values("label", ignore_index=True)
@@ -114,11 +114,8 @@ class Tracks(Result):
         ['label', 'frame', 'area', 'y', 'x', 'confidence', 'previous']
         """
         doubtful = self.spots["confidence"].to_numpy() < DOUBTFUL
-        return (
-            self.spots[doubtful]
-            .assign(previous=self._linked.previous[doubtful])
-            .sort_values("confidence", kind="stable")
-        )
+        doubts = self.spots[doubtful].assign(previous=self._linked.previous[doubtful])
+        return doubts.sort_values("confidence", kind="stable")
 
     @property
     def notes(self) -> list[str]:
@@ -265,11 +262,29 @@ class Tracks(Result):
         return self._row_from(first, frame), self._row_from(second, frame)
 
     def _relinked(self, changes: dict[int, int], keep_others: bool = False) -> Self:
-        frames = self.spots["frame"].to_numpy()
+        """Every edit: each row in `changes` follows another row, or none for -1. Labels and parents come from that.
+
+        Other rows that followed those are left loose, with no confidence, unless `keep_others`. A track keeps the
+        label of its first row if no earlier track does.
+        """
+        linked, names, frames = self._linked, self._names, self.spots["frame"].to_numpy()
         if any(source >= 0 and frames[source] >= frames[row] for row, source in changes.items()):
             raise SpacetimeError("One of these tracks starts only later, so they cannot be exchanged in this frame.")
-        linked, names = relink(self._linked, self._names, changes, keep_others)
-        mended = replace(self, _linked=linked, _names=names)
+        rows, sources = list(changes), list(changes.values())
+        previous, confidence = linked.previous.copy(), linked.rows["confidence"].to_numpy(copy=True)
+        loose = np.isin(previous, [source for source in sources if source >= 0 and not keep_others])
+        previous[loose], confidence[loose] = -1, 0
+        previous[rows], confidence[rows] = sources, 1
+        divides = np.bincount(previous + 1)[previous + 1] > 1
+        chains = Chains(np.where(divides, -1, previous))
+        labels = names[linked.rows["label"].to_numpy()[chains.first]]
+        fresh = np.ones(len(labels), bool)
+        fresh[np.unique(labels, return_index=True)[1]] = False
+        labels[fresh] = names.max() + 1 + np.arange(np.count_nonzero(fresh))
+        track = np.r_[chains.of + 1, 0]  # the last is that of row -1
+        pieces = linked.pieces._replace(track=track[linked.piece_rows], confidence=confidence[linked.piece_rows])
+        linked = replace(linked, pieces=pieces, parents=np.r_[0, track[previous[chains.first]]])
+        mended = replace(self, _linked=linked, _names=np.r_[0, labels])
         mended.mark_edited()
         return mended
 
@@ -283,7 +298,6 @@ class Tracks(Result):
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
-        """The result that `to_record` described."""
         values = record.values
         runs, parents, names, *pieces = (
             np.array(record.arrays[name].data) for name in ("runs", "parents", "names", *Pieces._fields)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import scipy
 
 from napari_spacetime.core.arguments import public
 from napari_spacetime.core.blocks import frame_ranges, map_blocks, thread_count
@@ -123,8 +124,6 @@ def _describe_frames(clip: Clip, volume: Volume, binary: bool, progress: Progres
 
 
 def _describe_block(volume: Volume, grey: Volume, binary: bool) -> Masks:
-    from scipy import ndimage
-
     labels = whole_numbers(fetch(volume))
-    frames = (ndimage.label(frame, np.ones((3, 3)))[0] for frame in labels) if binary else labels
+    frames = (scipy.ndimage.label(frame, np.ones((3, 3)))[0] for frame in labels) if binary else labels
     return concatenate(map(describe, frames, fetch(grey)))

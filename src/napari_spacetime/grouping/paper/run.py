@@ -1,15 +1,18 @@
 """The published method on a whole clip (Derpanis and Wildes 2009, section 2.2)."""
 
 import math
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from napari_spacetime.core import scratch
 from napari_spacetime.core.blocks import thread_count
-from napari_spacetime.core.clip import Clip
+from napari_spacetime.core.clip import Clip, read_frames
 from napari_spacetime.core.geometry import Geometry
 from napari_spacetime.core.lazy import Volume
 from napari_spacetime.core.progress import Progress, silent, span
+from napari_spacetime.core.pyramid import pool_frames
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.grouping.fields.merging.graph import add_rows
 from napari_spacetime.grouping.labels import relabelled, tally
@@ -26,6 +29,7 @@ _MOST_PAIRS = 5e13
 """About a day of mean shift."""
 _FLOATS_PER_SQUARE = 12
 """Six energies, four for the velocity, and the pieces of two frames."""
+_MOST_CHANNELS = 16
 
 
 def lattice_for(shape: tuple[int, ...], settings: GroupingSettings) -> Lattice:
@@ -67,3 +71,29 @@ def estimate(clip: Clip, settings: GroupingSettings) -> tuple[float, int]:
     stored = (*lattice.shape, _FLOATS_PER_SQUARE)
     disk = 0 if scratch.fits_in_memory(stored, np.float32) else 4 * math.prod(stored)
     return (seconds + lattice.pairs * _SECONDS_PER_PAIR) / thread_count(), disk
+
+
+@dataclass(frozen=True)
+class FeatureGrouping:
+    """The result of `group_features`."""
+
+    labels: np.ndarray
+    """(t, y, x), numbered 1 to N."""
+
+
+def group_features(features: Any, progress: Progress = silent, **settings: Any) -> FeatureGrouping:
+    """The paper's mean shift and merging over any (c, t, y, x) features, to compare representations as it does.
+
+    They are on the scale of normalised energies. More than 16 channels are reduced to their 16 principal components.
+    """
+    values, chosen = read_frames(features).astype(np.float32), GroupingSettings.parse(**{"preset": "paper", **settings})
+    if values.ndim != 4 or not values.size:
+        raise SpacetimeError(f"Expected (c, t, y, x) features, not the shape {values.shape}.")
+    if chosen.preset != "paper":
+        raise SpacetimeError("Only the 'paper' preset can group other features.")
+    lattice = lattice_for(values.shape[1:], chosen.model_copy(update={"binning": None}))
+    values = pool_frames(lattice.pooled(values).swapaxes(0, 1), lattice.square[0])
+    if (channels := values.shape[1]) > _MOST_CHANNELS:
+        axes = np.linalg.eigh(np.cov(values.swapaxes(0, 1).reshape(channels, -1)))[1][:, -_MOST_CHANNELS:]
+        values = np.einsum("cn,tcyx->tnyx", axes, values)
+    return FeatureGrouping(np.asarray(group_squares(lattice, values, None, Geometry(), progress).labels))

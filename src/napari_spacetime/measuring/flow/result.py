@@ -212,13 +212,11 @@ class Velocity(Result):
         arrays["mean_speed"] = Array(self.mean_speed, "yx")  # for other programs to show
         if self.drift is not None:
             arrays |= {"drift": Array(self.drift), "steadied": Array(self.steadied, "tyx")}
-        return Record(
-            self.kind, self.geometry, arrays, {}, {"settings": self.settings.model_dump(), "shape": self.shape}
-        )
+        values = {"settings": self.settings.model_dump(), "shape": self.shape}
+        return Record(self.kind, self.geometry, arrays, {}, values)
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
-        """The result that `to_record` described."""
         data = {name: array.data for name, array in record.arrays.items()}
         shape, settings = tuple(record.values["shape"]), VelocitySettings.parse(**record.values["settings"])
         return cls(data["cells"], shape, data.get("drift"), data.get("steadied"), settings, record.geometry)

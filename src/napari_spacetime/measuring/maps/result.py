@@ -214,16 +214,12 @@ class Rhythm(Result):
     def to_record(self) -> Record:
         """The four maps and the settings."""
         values = {name: getattr(self, name) for name in _VALUES} | {"settings": self.settings.model_dump()}
-        return Record(
-            self.kind, self.geometry, {name: Array(getattr(self, name), "yx") for name in _STORED}, {}, values
-        )
+        maps = {name: Array(getattr(self, name), "yx") for name in _STORED}
+        return Record(self.kind, self.geometry, maps, {}, values)
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
-        """The result that `to_record` described."""
         maps: dict[str, Any] = {name: np.asarray(record.arrays[name].data) for name in _STORED}
-        values, settings = (
-            {name: record.values[name] for name in _VALUES if name in record.values},
-            record.values["settings"],
-        )
-        return cls(**maps, **values, settings=RhythmSettings.parse(**settings), geometry=record.geometry)
+        values = {name: record.values[name] for name in _VALUES if name in record.values}
+        settings = RhythmSettings.parse(**record.values["settings"])
+        return cls(**maps, **values, settings=settings, geometry=record.geometry)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import scipy
 
 from napari_spacetime.core import scratch
 from napari_spacetime.core.arguments import public
@@ -96,16 +97,15 @@ def rhythm(
     maps = np.concatenate(list(map_blocks(map_band, blocks, span(progress, 0.5, 1), _STAGE, needed)), 1)
 
     frequency, confidence, pooled, slow, amplitude, phase, activity, picture = maps
-    beating = confidence > 0
+    beating, in_view = confidence > 0, _in_view(confidence.shape, steadying.shifts)
     if recipe.shifted:
-        beating &= _in_view(beating.shape, steadying.shifts) & _beyond_misalignment(pooled, picture)
+        beating &= in_view & _beyond_misalignment(pooled, picture)
         slow *= _beyond_misalignment(blur(activity) / _MISALIGNED_PEAKS, picture)
     amplitude, activity = amplitude * np.float32(levels.contrast), activity * np.float32(levels.contrast)
     if chosen.min_amplitude:
         beating &= blur(amplitude) >= chosen.min_amplitude
     beating = _without_specks(beating, confidence)
     cycles, amplitude, phase = (np.where(beating, part, np.float32(np.nan)) for part in (frequency, amplitude, phase))
-    in_view = _in_view(beating.shape, steadying.shifts)
     slow = (slow > 0) & in_view & ~dilate(beating, _BESIDE) & (band[0] * duration < MIN_PERIODS)
     shares = float(slow.mean()), float(1 - in_view.mean())
     found = cycles, amplitude, phase, activity, frames, duration, sway, flicker
@@ -148,9 +148,7 @@ def _beyond_misalignment(amplitude: np.ndarray, picture: np.ndarray) -> np.ndarr
 
 
 def _without_specks(beating: np.ndarray, confidence: np.ndarray) -> np.ndarray:
-    from scipy.ndimage import label
-
-    patches, count = label(dilate(beating.view(np.uint8)))
+    patches, count = scipy.ndimage.label(dilate(beating.view(np.uint8)))
     own = patches[beating]
     kept = np.bincount(own, minlength=count + 1) >= min(_SPECK, beating.size // 2)
     kept |= np.bincount(own, confidence[beating] > _SURE, count + 1) >= _SURE_SPECK

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from napari_spacetime.measuring.segments import evenly_timed
 from napari_spacetime.measuring.traces.rest import running_level
@@ -70,11 +71,9 @@ def take_apart(values: np.ndarray, ticks: np.ndarray, window: float) -> TracePar
 
 
 def _peaks(raised: np.ndarray, height: float | np.ndarray, least: float) -> tuple[np.ndarray, np.ndarray]:
-    from scipy.signal import find_peaks
-
     if math.isinf(least):
         return NO_PEAKS, np.zeros(0)
-    peaks, found = find_peaks(raised, height=height, prominence=least)
+    peaks, found = scipy.signal.find_peaks(raised, height=height, prominence=least)
     return peaks, found["prominences"]
 
 
@@ -86,13 +85,11 @@ def find_flashes(raised: np.ndarray, level: np.ndarray, least: float) -> np.ndar
 
 def find_twitches(raised: np.ndarray, least: float) -> np.ndarray:
     """The samples at which a displacement peaks by `least` or more. A muscle relaxes before it twitches again."""
-    from scipy.signal import peak_widths
-
     peaks, prominence = _peaks(raised, least, least)
     whole = prominence >= _LEAST_RETURN * raised[peaks]
     peaks, prominence = peaks[whole], prominence[whole]
     shaken = np.zeros(len(raised))  # the largest twitch that each sample is within two widths of
-    for peak, size, width in zip(peaks, prominence, peak_widths(raised, peaks)[0], strict=True):
+    for peak, size, width in zip(peaks, prominence, scipy.signal.peak_widths(raised, peaks)[0], strict=True):
         near = shaken[max(peak - math.ceil(2 * width), 0) : peak + math.ceil(2 * width) + 1]
         np.maximum(near, size, out=near)
     # Each twitch leaves errors in the sum of the steps, which the noise at rest does not show.

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import scipy
 
 from napari_spacetime.core.clip import Clip
 from napari_spacetime.core.lazy import Volume, fetch
@@ -22,13 +23,11 @@ _SHEET = 0.1  # of the field. A mask with so large a piece is a sheet, colony or
 
 def _is_one_region(labels: Volume) -> bool:
     """Whether (t, y, x) labels have one number, which does not stand for many small things, as a threshold's may."""
-    from scipy import ndimage
-
     times = np.unique(np.linspace(0, labels.shape[0] - 1, _SAMPLES).astype(int)).tolist()
     frames = [frame for t in times if (frame := whole_numbers(fetch(labels, t))).any()]
     if len({int(number) for frame in frames for number in number_pixels(frame)[0]}) != 1:
         return False
-    sizes = [np.bincount(ndimage.label(frame, np.ones((3, 3)))[0].ravel())[1:] for frame in frames]
+    sizes = [np.bincount(scipy.ndimage.label(frame, np.ones((3, 3)))[0].ravel())[1:] for frame in frames]
     unchanging = all(np.array_equal(frame, frames[0]) for frame in frames)
     return bool(unchanging or np.median(list(map(len, sizes))) < 2 or max(map(max, sizes)) > _SHEET * frames[0].size)
 

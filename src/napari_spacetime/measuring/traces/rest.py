@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import scipy
 
 _RESTING = 2.0  # noise deviations beyond the level up to which a sample counts as rest
 _ROUNDS = 25
@@ -21,11 +22,9 @@ _CLEAR = 6.0  # noise deviations
 
 def _without_troughs(values: np.ndarray, noise: float) -> np.ndarray:
     """`values` without the few that lie far below the rest, such as those of frames with the shutter closed."""
-    from scipy.ndimage import median_filter
-
     low, typical = np.quantile(values, [_FEW, 0.5])
-    sunk, brief = values < 2 * low - typical - 3 * noise, values < median_filter(values, _OPENING) - _CLEAR * noise
-    sunk |= brief & (brief.mean() < _FEW)
+    brief = values < scipy.ndimage.median_filter(values, _OPENING) - _CLEAR * noise
+    sunk = (values < 2 * low - typical - 3 * noise) | (brief & (brief.mean() < _FEW))
     if (opening := np.argmin(sunk)) >= _OPENING:
         sunk[:opening] = False
     return np.interp(np.arange(len(values)), np.flatnonzero(~sunk), values[~sunk])
@@ -33,8 +32,6 @@ def _without_troughs(values: np.ndarray, noise: float) -> np.ndarray:
 
 def running_level(values: np.ndarray, window: float, noise: float) -> np.ndarray:
     """A broken line, with a corner about every `window` samples, through the values that are not raised above it."""
-    from scipy.linalg import solveh_banded
-
     values, pieces = _without_troughs(values, noise), max(round(len(values) / window), 1)
     place = np.linspace(0, pieces, len(values))
     left = np.minimum(place.astype(int), pieces - 1)
@@ -48,7 +45,7 @@ def running_level(values: np.ndarray, window: float, noise: float) -> np.ndarray
         weights = np.where(resting, 1, _AWAY_WEIGHT)
         diagonal = at_corners(weights * before**2, weights * after**2) + 1e-9
         matrix = [np.bincount(left + 1, weights * before * after, pieces + 1), diagonal]
-        corners = solveh_banded(matrix, at_corners(weights * before * values, weights * after * values))
+        corners = scipy.linalg.solveh_banded(matrix, at_corners(weights * before * values, weights * after * values))
         line = corners[left] * before + corners[left + 1] * after
         if (resting == (resting := values - line <= _RESTING * noise)).all():
             break
@@ -73,8 +70,6 @@ class Fading:
 
         The second is fitted to the light that does not lie beyond it. `light` may be only the start of the trace.
         """
-        from scipy.optimize import nnls
-
         if not np.ptp(light):
             return light, light
         dark = light.min() - np.ptp(light) / 10 if light.min() < np.ptp(light) / 50 else 0
@@ -86,7 +81,8 @@ class Fading:
             before[:step] = sign * (light[:step] - self._fit(light[:step], noise, sign)[0]) <= _RESTING * noise
         for _ in range(_ROUNDS):
             roots = np.sqrt(weights)
-            mixture = nnls(terms * roots[:, None], (logs - floor) * roots, maxiter=100 * terms.shape[1])[0]
+            weighted = terms * roots[:, None], (logs - floor) * roots
+            mixture = scipy.optimize.nnls(*weighted, maxiter=100 * terms.shape[1])[0]
             curve = np.exp(terms @ mixture + floor) + dark
             beyond = sign * (light - curve) / noise
             if ((weights == 1) == (resting := before | (beyond <= _RESTING))).all():
@@ -104,13 +100,11 @@ class Fading:
         Activity takes the light in the direction of the `sign`. After a lasting response rest is never seen again, but
         the plateau fades as rest would. Each fit shows better where that plateau is reached.
         """
-        from scipy.ndimage import grey_opening
-
         light = sign * _without_troughs(sign * light, noise)
         rest, found, step = light - self.change(light), None, 0
         for _ in range(_ATTEMPTS):
             response = sign * (light - rest) * (rest[0] / rest if rest.min() > 0 else 1)
-            lasting = grey_opening(response, max(int(_LASTING * len(light)), _OPENING))
+            lasting = scipy.ndimage.grey_opening(response, max(int(_LASTING * len(light)), _OPENING))
             lasting[: np.argmax(response <= 0)] = 0  # a response follows a rest
             reached = int(np.argmax(lasting >= lasting.max() - noise))
             if lasting.max() < noise or reached < step + _OPENING:

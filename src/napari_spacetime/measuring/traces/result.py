@@ -12,8 +12,7 @@ from napari_spacetime.core.lazy import Volume, fetch
 from napari_spacetime.core.progress import Progress, silent
 from napari_spacetime.core.result import Array, Record, Result
 from napari_spacetime.measuring.analyses.area import coverage_table
-from napari_spacetime.measuring.analyses.choice import choose_analysis
-from napari_spacetime.measuring.analyses.figures import Figures, amplitude, figures_of, median
+from napari_spacetime.measuring.analyses.figures import Figures, amplitude, choose_analysis, figures_of, median
 from napari_spacetime.measuring.analyses.migration import jump_share, msd_table
 from napari_spacetime.measuring.traces.analysis import Findings, pixel_shape
 from napari_spacetime.measuring.traces.tables import beats_table, summary_table, traces_table, unit_columns
@@ -251,10 +250,8 @@ class Measurement(Result):
         (1, 3.0)
         """
         summary, (height, height_unit) = self.summary, amplitude(self.summary)
-        active, over_all = (
-            summary[summary["beats"] > 0],
-            ("area", "max_dff", "path_length", "mean_speed", "straightness"),
-        )
+        active = summary[summary["beats"] > 0]
+        over_all = ("area", "max_dff", "path_length", "mean_speed", "straightness")
         row: dict[str, Any] = {"analysis": self.analysis} | {name: value for name, (value, _) in self.figures.items()}
         row |= {"labels": len(summary), "active_labels": len(active), "beats": len(self.beats)}
         row |= {"travelling_labels": int((summary["followed_by"] == "outline").sum())}
@@ -277,7 +274,7 @@ class Measurement(Result):
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
-        """The result that `to_record` described. Format 2 has no parents, zones or delays."""
+        """Format 2 has no parents, zones or delays."""
         values, labels = record.values, record.tables["labels"]
         arrays = {name: np.asarray(array.data) for name, array in record.arrays.items() if name != "labels"}
         rows = pd.DataFrame(arrays["rows"], columns=values["row_columns"]).astype({"label": int, "frame": int})

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 
 from napari_spacetime.core.clip import read_frames, to_grey
 from napari_spacetime.core.jit import kernel
@@ -133,9 +134,7 @@ def _mean(total: np.ndarray, count: np.ndarray) -> np.ndarray:
 
 def _rings(places: np.ndarray) -> np.ndarray:
     """`places` for the ring around each label. A pixel goes to the nearest."""
-    from scipy.ndimage import distance_transform_edt
-
-    distance, nearest = distance_transform_edt(places < 0, return_indices=True)
+    distance, nearest = scipy.ndimage.distance_transform_edt(places < 0, return_indices=True)
     return np.where((distance > _GAP) & (distance <= _GAP + _RING), places[tuple(nearest)], np.int32(-1))
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 
 from napari_spacetime.core.clip import read_frames
 from napari_spacetime.core.lanes import aligned_zeros
@@ -20,21 +21,14 @@ class Ring:
 
     def __init__(self) -> None:
         self.frames = np.empty(0, np.float32)
-        self._numbers = [-1] * (2 * RADIUS + 1)
-
-    def slot(self, t: int) -> int:
-        """Where frame `t` lies in `frames` while it is held."""
-        return t % len(self._numbers)
-
-    def holds(self, t: int) -> bool:
-        """Whether frame `t` is there."""
-        return self._numbers[self.slot(t)] == t
+        self.numbers = [-1] * (2 * RADIUS + 1)  # of the frame in each slot
 
     def put(self, t: int, grey: np.ndarray) -> None:
         """Hold frame `t` in place of one that is out of the filters' reach."""
         if not self.frames.size:
-            self.frames = aligned_zeros(len(self._numbers), *grey.shape)
-        self.frames[self.slot(t)], self._numbers[self.slot(t)] = grey, t
+            self.frames = aligned_zeros(len(self.numbers), *grey.shape)
+        slot = t % len(self.numbers)
+        self.frames[slot], self.numbers[slot] = grey, t
 
 
 @dataclass(frozen=True)
@@ -55,33 +49,25 @@ class Recipe:
         grey = self.levels.standardise(frame[None])[0]
         if self.scale == 1:
             return grey
-        from scipy import ndimage
-
-        return ndimage.gaussian_filter(grey, 0.4 * self.scale, mode="nearest")[:: self.scale, :: self.scale]
+        return scipy.ndimage.gaussian_filter(grey, 0.4 * self.scale, mode="nearest")[:: self.scale, :: self.scale]
 
     def fill(
-        self,
-        out: np.ndarray,
-        at: int,
-        frames: Volume,
-        span: range,
-        channel: int | None = None,
-        ring: Ring | None = None,
+        self, out: np.ndarray, at: int, frames: Volume, span: range, channel: int | None, ring: Ring | None = None
     ) -> None:
         """Write the channels of a `span` of `frames` to `out[:, at:]`. `frames` includes their halo.
 
         With a `channel`, `out` has room for that one alone. A `ring` may be kept between calls for single frames.
         """
         count, ring = frames.shape[0], ring or Ring()
-        missing = [t for t in range(*halo(span.start, span.stop, count)) if not ring.holds(t)]
+        missing = [t for t in range(*halo(span.start, span.stop, count)) if t not in ring.numbers]
         recorded = read_frames(frames, slice(missing[0], missing[-1] + 1)) if missing else np.empty(0)
         plain, energy = self.scale == 1 and not self.smoothing, None
         for place, t in enumerate(span, at):
             near = neighbours(t, count)
             for other in near:
-                if not ring.holds(other):
+                if other not in ring.numbers:
                     ring.put(other, self.grey(recorded[other - missing[0]]))
-            slots = [ring.slot(other) for other in near]
+            slots = [ring.numbers.index(other) for other in near]
             if plain and channel is None:
                 fill_frame(out, place, ring.frames, slots, self.floor)
                 continue
@@ -92,9 +78,7 @@ class Recipe:
 
     def _normalised(self, raw: np.ndarray, wanted: slice, shape: tuple[int, ...]) -> np.ndarray:
         """The `wanted` channels of one frame's raw energies, smoothed, and at the clip's own (y, x) `shape`."""
-        from scipy import ndimage
-
-        smooth = ndimage.gaussian_filter(raw, self.smoothing / self.scale, mode="nearest", axes=(1, 2))
+        smooth = scipy.ndimage.gaussian_filter(raw, self.smoothing / self.scale, mode="nearest", axes=(1, 2))
         channels = smooth[wanted] / (smooth.sum(0) + self.floor)
         for axis in (1, 2) if self.scale > 1 else ():
             channels = _upsample(channels, axis, self.scale, shape[axis - 1])

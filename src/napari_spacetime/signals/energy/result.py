@@ -77,7 +77,6 @@ class Energy(Result):
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
-        """The result that `to_record` described."""
         return cls(record.arrays["channels"].data, EnergySettings.parse(**record.values["settings"]), record.geometry)
 
 

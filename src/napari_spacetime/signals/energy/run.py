@@ -16,7 +16,7 @@ from napari_spacetime.settings.energy import CHANNELS, EnergySettings
 from napari_spacetime.signals.energy.channels import Recipe
 from napari_spacetime.signals.energy.filters import MIN_FRAMES
 from napari_spacetime.signals.energy.result import Energy
-from napari_spacetime.signals.energy.volume import STAGE, LazyChannels, compute_all
+from napari_spacetime.signals.energy.volume import STAGE, ChannelReader, LazyChannels, compute_all
 from napari_spacetime.signals.levels import measure_levels
 
 _SECONDS_PER_VOXEL = 2e-8
@@ -66,7 +66,7 @@ def oriented_energy(
     if scratch.fits_in_memory(shape, np.float32):
         channels: Volume = compute_all(clip.data, recipe, progress=progress)
     else:
-        channels = LazyChannels.of(clip.data, recipe)
+        channels = LazyChannels(ChannelReader(clip.data, recipe))
         progress(STAGE, 1.0)
     return Energy(channels, chosen.model_copy(update={"noise_floor": levels.noise}), clip.geometry)
 

@@ -50,7 +50,7 @@ def _compute(recipe: Recipe, frames: Volume, span: range, channel: int | None, r
     return out
 
 
-class _Reader:
+class ChannelReader:
     """Computes channels on demand. Recent single frames are kept, so that six layers cost one computation."""
 
     def __init__(self, frames: Volume, recipe: Recipe) -> None:
@@ -78,15 +78,10 @@ class _Reader:
 class LazyChannels(LazyVolume):
     """(6, t, y, x), or (t, y, x) of one `channel`. Only what is asked for takes memory, and nothing is copied."""
 
-    def __init__(self, reader: _Reader, channel: int | None = None) -> None:
+    def __init__(self, reader: ChannelReader, channel: int | None = None) -> None:
         shape = (len(CHANNELS),) * (channel is None) + tuple(reader.frames.shape[:3])
         super().__init__(partial(reader.read, channel), shape, np.float32, time_axis=len(shape) - 3)
         self._reader, self._channel = reader, channel
-
-    @classmethod
-    def of(cls, frames: Volume, recipe: Recipe) -> "LazyChannels":
-        """All six channels of some frames."""
-        return cls(_Reader(frames, recipe))
 
     def channel(self, index: int) -> "LazyChannels":
         """One of the six."""

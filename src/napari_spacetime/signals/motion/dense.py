@@ -44,12 +44,6 @@ class Flow(NamedTuple):
     """(rows, columns): the first frame's squared gradient over that of noise alone. Near 1, nothing can be followed."""
     match: np.ndarray
     """(rows, columns): that gradient over the squared difference that the motion leaves. Unrelated frames give 0.5."""
-    shape: tuple[int, int]
-    """Of the frames."""
-
-    def field(self) -> np.ndarray:
-        """(y, x, 2) float32: (dy, dx) of every pixel."""
-        return cells_to_field(self.cells, self.shape)
 
 
 def cells_to_field(cells: np.ndarray, shape: tuple[int, int], out: np.ndarray | None = None) -> np.ndarray:
@@ -157,10 +151,8 @@ def _evidence(first: np.ndarray, second: np.ndarray, cells: np.ndarray, noise: f
     """
     rows, columns = cells.shape[1:]
     sums = np.empty((_MOMENTS, rows, columns), np.float32)
-    row, work = (
-        np.empty((2, STRIDE * (columns + 1)), np.float32),
-        np.zeros((_MOMENTS + 5, STRIDE * columns), np.float32),
-    )
+    row = np.empty((2, STRIDE * (columns + 1)), np.float32)
+    work = np.zeros((_MOMENTS + 5, STRIDE * columns), np.float32)
     _moments(first, second.ravel(), cells, row, work, sums)
     sums *= np.float32(1 / STRIDE**2)
     n, a, d, y, x, aa, ad, ay, ax, dd, dy, dx, yy, yx, xx = sums
@@ -243,7 +235,7 @@ def flow_between(first: np.ndarray, second: np.ndarray, noise: float = 0.0) -> F
     filled in from around. Frames under `MIN_SIDE` a side have none.
 
     >>> picture = blur(np.random.default_rng(0).normal(size=(64, 64)), 2)
-    >>> flow_between(picture, np.roll(picture, 3, axis=1)).field()[32, 32].round().astype(int).tolist()
+    >>> flow_between(picture, np.roll(picture, 3, axis=1)).cells[:, 8, 8].round().astype(int).tolist()
     [0, 3]
     """
     height, width = first.shape
@@ -251,7 +243,7 @@ def flow_between(first: np.ndarray, second: np.ndarray, noise: float = 0.0) -> F
     sample = np.concatenate([first[::3, ::3], second[::3, ::3]], dtype=float)
     contrast = max(float(sample.std()), noise)
     if min(height, width) < MIN_SIDE or contrast == 0:
-        return Flow(still, still[0].copy(), still[0].copy(), (height, width))
+        return Flow(still, still[0].copy(), still[0].copy())
     frames = np.empty((2, height, width), np.float32)
     for out, frame in zip(frames, (second, first), strict=True):  # `cell_flow` takes its first step backwards
         np.subtract(frame, np.result_type(frame, np.float32).type(sample.mean()), out=out, casting="same_kind")
@@ -267,4 +259,4 @@ def flow_between(first: np.ndarray, second: np.ndarray, noise: float = 0.0) -> F
         evidence = _evidence(first, second, cells, noise)
         cells = _solve(cells, evidence, noise)
     match = blur(evidence[0] + evidence[2], _AROUND) / (blur(evidence[5].clip(0), _AROUND - 1) + np.float32(noise / 10))
-    return Flow(cells, texture, match, (height, width))
+    return Flow(cells, texture, match)

@@ -8,27 +8,9 @@ from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import Any
 
-from napari_spacetime.errors import SpacetimeError
-
 
 def load_code(name: str) -> Any:
-    """Import what an entry names.
-
-    Parameters
-    ----------
-    name : str
-        "module:attribute", with the module counted from the package.
-
-    Returns
-    -------
-    object
-        The function or class.
-
-    Examples
-    --------
-    >>> load_code(KINDS["grouping"].result).__name__
-    'Grouping'
-    """
+    """Import what an entry names, as "module:attribute" with the module counted from the package."""
     return resolve_name(f"napari_spacetime.{name}")
 
 
@@ -70,8 +52,8 @@ class Kind:
     """Its subclass of `io.showing.reports.Report`: how it is drawn, and what a batch prints and lists of it."""
     layers: str | None = None
     """Called as `layers(make, result, extras)` for its layers, bottom first. `make` is `layer_data` on its source."""
-    contents: str | None = None
-    """Called as `contents(result)` for the `io.exports.contents.Exportable` that exports are made from."""
+    table: str = ""
+    """The attribute that its CSV holds. Its frames are picked by `io.exports.contents.exportable`."""
     exports: tuple[str, ...] = ()
     """The keys of `EXPORT_FORMATS` that it can be written in."""
     usual_exports: tuple[str, ...] = ("csv",)
@@ -98,7 +80,6 @@ KINDS = {
     "energy": Kind(
         result="signals.energy:Energy",
         report="io.showing.reports:EnergyReport",
-        contents="io.exports.contents:of_energy",
         exports=("tiff", *_SHOWS),
         layers="actions.appearance:energy_layers",
         nouns=("channels", ""),
@@ -118,7 +99,7 @@ KINDS = {
     "grouping": Kind(
         result="grouping:Grouping",
         report="io.showing.reports:GroupingReport",
-        contents="io.exports.contents:of_grouping",
+        table="regions",
         exports=("tiff", "png", "coco", "csv", "dataset", "mot", "ctc", "geff", "rois", *_SHOWS),
         layers="actions.appearance:grouping_layers",
         nouns=("labels", "regions table"),
@@ -137,7 +118,7 @@ KINDS = {
     "discovery": Kind(
         result="discovery:Discovery",
         report="io.showing.reports:DiscoveryReport",
-        contents="io.exports.contents:of_discovery",
+        table="events",
         exports=("tiff", "png", "coco", "csv", "cutouts", "movers", "dataset", "mot", "ctc", "rois", *_SHOWS),
         layers="actions.appearance:discovery_layers",
         nouns=("labels", "events"),
@@ -158,7 +139,7 @@ KINDS = {
         result="measuring:Rhythm",
         report="io.showing.measurements:RhythmReport",
         layers="actions.measure_layers:rhythm_layers",
-        contents="io.exports.contents:of_rhythm",
+        table="histogram",
         exports=("tiff", "csv", "rois", *_SHOWS),
         usual_exports=("csv", "tiff", "figure"),
         nouns=("maps", "histogram"),
@@ -178,7 +159,7 @@ KINDS = {
         result="measuring:Velocity",
         report="io.showing.measurements:VelocityReport",
         layers="actions.measure_layers:velocity_layers",
-        contents="io.exports.contents:of_velocity",
+        table="table",
         exports=("tiff", "mean", "steadied", "csv", *_SHOWS),
         usual_exports=("csv", "mean", "figure"),
         nouns=("field", "speed of each frame"),
@@ -198,7 +179,7 @@ KINDS = {
         result="measuring:Measurement",
         report="io.showing.analyses:MeasurementReport",
         layers="actions.measure_layers:measurement_layers",
-        contents="io.exports.contents:of_measurement",
+        table="summary",
         exports=("csv", "traces", "beats", "msd", "coverage", "activation", "rois", "tiff", *_SHOWS),
         usual_exports=("csv", "traces", "beats", "figure"),
         nouns=("labels", "summary"),
@@ -219,7 +200,7 @@ KINDS = {
         result="tracking:Tracks",
         report="io.showing.tracks:TracksReport",
         layers="actions.tracking:tracks_layers",
-        contents="io.exports.contents:of_tracks",
+        table="lineage",
         exports=("tiff", "png", "coco", "csv", "spots", "dataset", "mot", "ctc", "geff", "rois", *_SHOWS),
         usual_exports=("csv", "spots"),
         nouns=("labels", "lineage"),
@@ -239,7 +220,7 @@ KINDS = {
     "annotation": Kind(
         result="annotation:Annotation",
         report="io.showing.reports:AnnotationReport",
-        contents="io.exports.contents:of_annotation",
+        table="table",
         exports=("tiff", "png", "coco", "csv", "dataset", "mot", "ctc", "geff", "rois", *_SHOWS),
     ),
     "layer": Kind(result="io.store.layer:SavedLayer"),
@@ -251,43 +232,5 @@ TOOLS = {name: kind.tool for name, kind in KINDS.items() if kind.tool}
 
 
 def export_ending(format: str) -> str:
-    """What follows the name of a result in that of an export, so that no two formats share one.
-
-    Parameters
-    ----------
-    format : str
-        A key of `EXPORT_FORMATS`.
-
-    Returns
-    -------
-    str
-
-    Examples
-    --------
-    >>> export_ending("csv"), export_ending("beats"), export_ending("png")
-    ('.csv', '-beats.csv', '-png')
-    """
+    """What follows a result's name in that of an export, such as "-beats.csv", so that no two formats share one."""
     return ("" if format in _PLAINLY_NAMED else f"-{format}") + EXPORT_FORMATS[format]
-
-
-def find_tool(kind: str) -> Tool:
-    """Look a tool up by a name that a user gave.
-
-    Parameters
-    ----------
-    kind : str
-        The kind of result that it makes.
-
-    Returns
-    -------
-    Tool
-        Its entry.
-
-    Examples
-    --------
-    >>> find_tool("grouping").command
-    'group'
-    """
-    if kind not in TOOLS:
-        raise SpacetimeError(f"There is no tool {kind!r}; the tools are {', '.join(TOOLS)}.")
-    return TOOLS[kind]

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 
-from napari_spacetime.core.geometry import Geometry
 from napari_spacetime.core.scratch import TemporaryFolder
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.io.faults import as_path, writing
@@ -52,18 +51,6 @@ def exclusive(target: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
-
-
-def spare_source(path: str | os.PathLike[str], geometry: Geometry | None) -> None:
-    """Refuse to write over, or among, the files of the footage that `geometry` belongs to."""
-    if geometry is None or geometry.source is None or geometry.source.path is None:
-        return
-    target, source = resolve(path), Path(geometry.source.path)
-    with suppress(OSError):
-        if target.exists() and target.samefile(source):
-            raise SpacetimeError(f"{target.name} is the clip that this was made from; export under another name.")
-        if target.suffix.lower() in (".tif", ".tiff") and target.parent.samefile(source):
-            raise SpacetimeError(f"{target.name} would lie among the frames of {source.name}; export it elsewhere.")
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from napari_spacetime.core.blocks import thread_count
 from napari_spacetime.core.clip import as_clip
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.io.faults import as_path
-from napari_spacetime.registry import find_tool, load_code
+from napari_spacetime.registry import TOOLS, load_code
 
 _LONG_SECONDS = 20
 _LONG_BYTES = 10**9
@@ -76,7 +76,9 @@ def plan(kind: str, stack: Any, *, output: str | os.PathLike[str] | None = None,
     >>> plan("energy", np.zeros((100, 50, 50)), output="energy.ome.zarr").output_bytes
     6000000
     """
-    tool, clip = find_tool(str(kind)), as_clip(stack)
+    if str(kind) not in TOOLS:
+        raise SpacetimeError(f"There is no tool {kind!r}; the tools are {', '.join(TOOLS)}.")
+    tool, clip = TOOLS[kind], as_clip(stack)
     seconds, scratch_bytes = load_code(tool.estimate)(clip, **settings)
     voxels = math.prod(clip.shape)
     output_bytes = 0 if output is None else int(voxels * tool.stored_bytes)

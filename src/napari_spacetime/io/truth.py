@@ -19,11 +19,10 @@ from napari_spacetime.core.lazy import LazyVolume, Volume, fetch
 from napari_spacetime.core.progress import Progress, silent
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.io.coco import read_coco
-from napari_spacetime.io.exports.folders import LISTING
-from napari_spacetime.io.exports.pictures import Pictures
+from napari_spacetime.io.exports.earlier import LISTING, read_tiff_note
+from napari_spacetime.io.exports.frames import Pictures
 from napari_spacetime.io.exports.png import davis_palette
-from napari_spacetime.io.exports.tiff import INFO_PREFIX
-from napari_spacetime.io.faults import reading
+from napari_spacetime.io.faults import as_path, reading
 from napari_spacetime.io.formats.pictures import list_pictures
 from napari_spacetime.io.formats.tiff_metadata import true_values
 from napari_spacetime.io.source import open_source
@@ -179,10 +178,8 @@ def read_truth(
 
     Examples
     --------
-    >>> import tempfile
-    >>> with tempfile.TemporaryDirectory() as place:
-    ...     Image.new("L", (6, 4), 1).save(Path(place, "mask_2.png"))
-    ...     read_truth(place, (5, 4, 6)).checked.tolist()
+    >>> masks = io.export_png(np.ones((5, 4, 6), int), "masks", frames=[2])
+    >>> read_truth(masks, (5, 4, 6)).checked.tolist()
     [False, False, True, False, False]
     """
     shape = clip.shape if clip else shape
@@ -196,7 +193,7 @@ def read_truth(
             frames = _frame_numbers(files, numbers, length, first_frame, at_least, numbered or numbers is not None)
         return frames, length or max(max(frames) + 1, at_least)
 
-    place = Path(path).expanduser().absolute()
+    place = as_path(path)
     with reading(place):
         place.stat()
         if format_of(place) == "video":
@@ -240,17 +237,7 @@ def _read_stack(path: Path) -> tuple[Volume, list[int], dict[str, Any]]:
     if source.rgb or len(source.channels) > 1 or source.planes > 1:
         raise SpacetimeError(f"{path.name} has colours, channels or planes; labels are one number per pixel and frame.")
     data = source.clip().data
-    about: dict[str, Any] = {}
-    if path.suffix.lower() in TIFF_SUFFIXES:
-        with tifffile.TiffFile(path) as file:
-            imagej = file.imagej_metadata or {}
-        info = str(imagej.get("Info", ""))
-        about = next(
-            (json.loads(line.removeprefix(INFO_PREFIX)) for line in info.splitlines() if line.startswith(INFO_PREFIX)),
-            {},
-        )
-        if about.get("first_frame") and "xorigin" not in imagej:  # all that version 0.1 noted of its place
-            about["origin"] = (about["first_frame"], 0, 0)
+    about = read_tiff_note(path) if path.suffix.lower() in TIFF_SUFFIXES else {}
     dtype = data.dtype if data.dtype.kind == "u" else np.dtype(np.uint32)
     labels = LazyVolume(partial(_read_whole_numbers, data, dtype, path.name), data.shape, dtype)
     return labels, about.get("checked", []), about

@@ -8,7 +8,7 @@ from napari_spacetime.core.arguments import public
 from napari_spacetime.core.progress import Progress, silent, span
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.io.exports.coco import export_coco
-from napari_spacetime.io.exports.contents import exportable
+from napari_spacetime.io.exports.contents import check_exportable, exportable, table_of
 from napari_spacetime.io.exports.dataset import LAYOUTS, export_dataset
 from napari_spacetime.io.exports.earlier import spare_other_files
 from napari_spacetime.io.exports.figure import export_figure
@@ -61,16 +61,12 @@ def export(
 
     Examples
     --------
-    >>> import tempfile
-    >>> import numpy as np
-    >>> import napari_spacetime as st
-    >>> with tempfile.TemporaryDirectory() as place:
-    ...     export(st.Annotation.from_labels(np.ones((2, 4, 4), int)), Path(place, "truth.tif")).name
+    >>> export(st.Annotation.from_labels(np.ones((2, 4, 4), int)), "truth.tif").name
     'truth.tif'
     """
     suffix = as_path(path).suffix.lower().replace(".tiff", ".tif")
     format = format or next((name for name, ending in EXPORT_FORMATS.items() if ending == suffix), suffix)
-    exportable(result)
+    check_exportable(result)
     formats = KINDS[result.kind].exports
     if format not in formats:
         known = ", ".join(f"{name} ({EXPORT_FORMATS[name] or 'a folder'})" for name in formats)
@@ -80,25 +76,24 @@ def export(
         return export_movie(result, path, clip, progress)
     if format in ("figure", "svg"):
         return export_figure(result, path, clip, frame, svg=format == "svg")
-    contents = exportable(result, format)
     if format in LAYOUTS:
         return export_dataset(result, path, format, clips=clip, progress=progress)
-    if format == "geff":
-        return export_geff(result, contents, path, progress)
     if format == "movers":
         movers = result.track_movers(span(progress, 0, 0.5))
         return export_png(movers, path, geometry=result.geometry, progress=span(progress, 0.5, 1))
     if format == "cutouts":
         return export_cutouts(result, path, progress)
-    if EXPORT_FORMATS[format] == ".csv" and contents.table:
-        return export_csv(contents.table(), path)
-    volume, geometry, names = contents.volume, result.geometry, contents.names
+    if EXPORT_FORMATS[format] == ".csv":
+        return export_csv(table_of(result, format), path)
+    contents = exportable(result, format)
+    volume, geometry, names, frames = contents.volume, result.geometry, contents.names, contents.frames
+    if format == "geff":
+        return export_geff(result, volume, path, progress)
     if format == "rois":
         return export_rois(volume, path, geometry, progress)
     if EXPORT_FORMATS[format] == ".tif":
         channels, checked = contents.channels, contents.checked
         return export_tiff(volume, path, geometry, channels=channels, names=names, checked=checked, progress=progress)
     if format == "png":
-        return export_png(volume, path, frames=contents.frames, geometry=geometry, names=names, progress=progress)
-    frames = contents.frames
+        return export_png(volume, path, frames=frames, geometry=geometry, names=names, progress=progress)
     return export_coco(volume, path, frames=frames, geometry=geometry, names=names, clip=clip, progress=progress)

@@ -4,8 +4,9 @@ import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import nullcontext
+from itertools import count
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -14,53 +15,39 @@ from napari_spacetime.core.clip import Geometry
 from napari_spacetime.core.lazy import Volume
 from napari_spacetime.core.progress import Progress, silent
 from napari_spacetime.io.atomic import replacing_file
-from napari_spacetime.io.exports.earlier import spare_other_files
-from napari_spacetime.io.exports.folders import export_folder
-from napari_spacetime.io.exports.frames import check_labels, each_frame
-from napari_spacetime.io.exports.pictures import Pictures
+from napari_spacetime.io.exports.contents import Exportable
+from napari_spacetime.io.exports.earlier import export_folder, spare_other_files
+from napari_spacetime.io.exports.frames import Pictures, check_labels, each_frame
+
+Images = Iterable[tuple[int, str, np.ndarray]]
+"""For each frame in order: its number in the source, the name of its picture's file, and its labels."""
 
 
-class CocoWriter:
-    """Writes a COCO file in a `with` block. Annotations are streamed, since a long clip's would not fit in memory."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._videos: list[dict[str, Any]] = []
-        self._images: list[dict[str, Any]] = []
-        self._categories: dict[str, int] = {}
-        self._count = self._images_before = 0
-
-    def __enter__(self) -> Self:
-        self._file = self._path.open("w", encoding="utf-8")
-        self._file.write('{"info": {"description": "Exported by napari-spacetime"}, "licenses": [], "annotations": [')
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        categories = [{"id": number, "name": name} for name, number in self._categories.items()]
-        with self._file:
-            self._file.write("]")
-            for key, rows in (("images", self._images), ("videos", self._videos), ("categories", categories)):
-                self._file.write(f',\n"{key}": {json.dumps(rows)}')
-            self._file.write("}\n")
-
-    def start_clip(self, name: str, names: Mapping[int, str], unnamed: str | None = None) -> None:
-        """Begin a clip whose labels have the classes `names`. All others are of the class `unnamed`, or "object"."""
-        self._videos.append({"id": len(self._videos) + 1, "name": name})
-        self._names, self._unnamed = names, unnamed
-        self._images_before = self._images[-1]["id"] if self._images else 0
-        for _, category in sorted(names.items()):
-            self._categories.setdefault(category, len(self._categories) + 1)
-
-    def add(self, frame: np.ndarray, number: int, file_name: str) -> None:
-        """Add the labels of the source's frame `number`, which is later than the last one added."""
-        image = {"id": self._images_before + number + 1, "video_id": len(self._videos), "frame_id": number}
-        self._images.append(image | {"file_name": file_name, "height": frame.shape[0], "width": frame.shape[1]})
-        for label, shape in _shapes(frame):
-            self._count += 1
-            name = self._names.get(label) or self._unnamed or "object"
-            category = self._categories.setdefault(name, len(self._categories) + 1)
-            ids = {"id": self._count, "image_id": image["id"], "category_id": category, "track_id": label, "iscrowd": 0}
-            self._file.write(("\n" if self._count == 1 else ",\n") + json.dumps(ids | shape))
+def write_coco(path: Path, clips: Iterable[tuple[str, Exportable, Images]]) -> None:
+    """Write named clips to one file. Annotations are streamed, since a long clip's would not fit in memory."""
+    videos: list[dict[str, Any]] = []
+    images: list[dict[str, Any]] = []
+    classes: dict[str, int] = {}
+    numbers = count(1)
+    with path.open("w", encoding="utf-8") as file:
+        file.write('{"info": {"description": "Exported by napari-spacetime"}, "licenses": [], "annotations": [')
+        for video, (name, contents, frames) in enumerate(clips, 1):
+            videos.append({"id": video, "name": name})
+            for _, named in sorted(contents.names.items()):
+                classes.setdefault(named, len(classes) + 1)
+            first_id = images[-1]["id"] + 1 if images else 1
+            for t, file_name, labels in frames:
+                image = {"id": first_id + t, "video_id": video, "frame_id": t, "file_name": file_name}
+                images.append(image | {"height": labels.shape[0], "width": labels.shape[1]})
+                for label, shape in _shapes(labels):
+                    category = classes.setdefault(contents.names.get(label) or contents.unnamed, len(classes) + 1)
+                    ids = {"id": next(numbers), "image_id": first_id + t, "category_id": category, "track_id": label}
+                    file.write(("\n" if ids["id"] == 1 else ",\n") + json.dumps(ids | {"iscrowd": 0} | shape))
+        file.write("]")
+        categories = [{"id": number, "name": name} for name, number in classes.items()]
+        for key, rows in (("images", images), ("videos", videos), ("categories", categories)):
+            file.write(f',\n"{key}": {json.dumps(rows)}')
+        file.write("}\n")
 
 
 @public
@@ -87,16 +74,10 @@ def export_coco(
         (t, y, x) whole numbers.
     path
         The JSON file.
-    frames
-        Which to write, counted from the labels' first. By default all.
-    geometry
-        Where the labels lie in their source.
-    names
-        The class of each label.
+    frames, geometry, names, progress
+        As for `export_png`.
     clip
         The frames. By default they are read from the file that `geometry` names; with neither, none is written.
-    progress
-        Called with a stage and the share done.
 
     Returns
     -------
@@ -105,28 +86,27 @@ def export_coco(
 
     Examples
     --------
-    >>> import tempfile
-    >>> with tempfile.TemporaryDirectory() as place:
-    ...     file = export_coco(np.ones((1, 2, 3), int), Path(place, "truth.json"))
-    ...     json.loads(file.read_text())["annotations"][0]["bbox"]
+    >>> import json
+    >>> json.loads(export_coco(np.ones((1, 2, 3), int), "truth.json").read_text())["annotations"][0]["bbox"]
     [0, 0, 3, 2]
     """
     check_labels(labels)
     spare_other_files(path, geometry)
     pictures, beside = Pictures(geometry, labels.shape, clip), Path(path).with_name(f"{Path(path).stem}_frames")
     own = bool(pictures.files) and all(map(pictures.is_as_stored, range(labels.shape[0])))
-    with (
-        replacing_file(path) as draft,
-        nullcontext() if own or pictures.clip is None else export_folder(beside, {}) as folder,
-        CocoWriter(draft) as coco,
-    ):
-        coco.start_clip(pictures.clip.name if pictures.clip else "clip", names or {})
+
+    def images(folder: Path | None) -> Images:
         for t, frame in each_frame(labels, frames, progress):
             if folder is not None:
                 name = f"{beside.name}/{pictures.write(t, folder).name}"
             else:
                 name = pictures.files[t].name if own else f"{pictures.stem(t)}.png"
-            coco.add(frame, pictures.first + t, name)
+            yield pictures.first + t, name, frame
+
+    copies = nullcontext() if own or pictures.clip is None else export_folder(beside, {})
+    with replacing_file(path) as draft, copies as folder:
+        title = pictures.clip.name if pictures.clip else "clip"
+        write_coco(draft, [(title, Exportable(labels, names=names or {}), images(folder))])
     return Path(path)
 
 
@@ -144,14 +124,9 @@ def _shapes(frame: np.ndarray) -> Iterator[tuple[int, dict[str, Any]]]:
         counts = np.diff(np.r_[0, np.column_stack([starts, stops]).ravel(), pixels.size])
         (lefts, tops), (rights, bottoms) = np.divmod(starts, height), np.divmod(stops - 1, height)
         top, bottom = (0, height - 1) if (rights > lefts).any() else (int(tops.min()), int(bottoms.max()))
-        yield (
-            label,
-            {
-                "segmentation": {"size": [height, width], "counts": _compressed(np.trim_zeros(counts, "b"))},
-                "area": int((stops - starts).sum()),
-                "bbox": [int(lefts[0]), top, int(rights[-1] - lefts[0]) + 1, bottom - top + 1],
-            },
-        )
+        mask = {"size": [height, width], "counts": _compressed(np.trim_zeros(counts, "b"))}
+        box = [int(lefts[0]), top, int(rights[-1] - lefts[0]) + 1, bottom - top + 1]
+        yield label, {"segmentation": mask, "area": int((stops - starts).sum()), "bbox": box}
 
 
 def _compressed(counts: np.ndarray) -> str:

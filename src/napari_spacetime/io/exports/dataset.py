@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -17,11 +17,10 @@ from napari_spacetime.core.clip import Clip
 from napari_spacetime.core.lazy import LazyVolume, fetch
 from napari_spacetime.core.progress import Progress, silent, span
 from napari_spacetime.errors import SpacetimeError
-from napari_spacetime.io.exports.coco import CocoWriter
-from napari_spacetime.io.exports.contents import Exportable, exportable
-from napari_spacetime.io.exports.folders import export_folder
-from napari_spacetime.io.exports.frames import check_labels, each_frame
-from napari_spacetime.io.exports.pictures import Pictures
+from napari_spacetime.io.exports.coco import Images, write_coco
+from napari_spacetime.io.exports.contents import Exportable, check_exportable, exportable
+from napari_spacetime.io.exports.earlier import export_folder
+from napari_spacetime.io.exports.frames import Pictures, check_labels, each_frame
 from napari_spacetime.io.exports.png import label_picture
 from napari_spacetime.tracking.given import parents_in
 
@@ -73,16 +72,13 @@ def export_dataset(
 
     Examples
     --------
-    >>> import tempfile
-    >>> import napari_spacetime as st
     >>> frames = np.zeros((2, 8, 8), np.uint8)
-    >>> with tempfile.TemporaryDirectory() as place:
-    ...     folder = export_dataset(st.Annotation.from_labels(frames + 1), Path(place, "set"), clips=frames)
-    ...     sorted(file.name for file in (folder / "masks" / "clip").iterdir())
+    >>> folder = export_dataset(st.Annotation.from_labels(frames + 1), "set", clips=frames)
+    >>> sorted(file.name for file in (folder / "masks" / "clip").iterdir())
     ['00000.png', '00001.png']
     """
-    if layout not in _LAYOUTS:
-        raise SpacetimeError(f"The layouts of a data set are {', '.join(_LAYOUTS)}, not {layout!r}.")
+    if layout not in LAYOUTS:
+        raise SpacetimeError(f"The layouts of a data set are {', '.join(LAYOUTS)}, not {layout!r}.")
     if not isinstance(results, list | tuple):
         results, clips = [results], [clips]
     clips = [None] * len(results) if clips is None else clips
@@ -98,13 +94,14 @@ def export_dataset(
         name = _unused(_title(result, pictures.clip), {entry.name.casefold() for entry in entries})
         entries.append(_Entry(name, contents, pictures, span(part, 0.1, 1), parents_in(result)))
     with export_folder(folder, {"layout": layout, "clips": [entry.name for entry in entries]}) as draft:
-        _LAYOUTS[layout](entries, draft)
+        LAYOUTS[layout](entries, draft)
     return Path(folder)
 
 
 def _things(result: Any, progress: Progress) -> Exportable:
     """The labels of a result. A discovery's movers are numbered on from its objects."""
-    contents = exportable(result)
+    check_exportable(result)
+    contents = exportable(result, "dataset")
     check_labels(contents.volume)
     if not hasattr(result, "track_movers"):
         return contents
@@ -128,16 +125,16 @@ def _unused(name: str, used: set[str]) -> str:
 
 
 def _write_dataset(entries: Sequence[_Entry], folder: Path) -> None:
-    with CocoWriter(folder / "annotations.json") as coco:
-        for entry in entries:
-            images, masks = folder / "images" / entry.name, folder / "masks" / entry.name
-            images.mkdir(parents=True)
-            masks.mkdir(parents=True)
-            coco.start_clip(entry.name, entry.contents.names, entry.contents.unnamed)
-            for t, frame in entry.frames():
-                image = entry.pictures.write(t, images)
-                label_picture(frame).save(masks / f"{image.stem}.png", compress_level=3)
-                coco.add(frame, entry.pictures.first + t, image.relative_to(folder).as_posix())
+    def written(entry: _Entry) -> Images:
+        images, masks = folder / "images" / entry.name, folder / "masks" / entry.name
+        images.mkdir(parents=True)
+        masks.mkdir(parents=True)
+        for t, frame in entry.frames():
+            image = entry.pictures.write(t, images)
+            label_picture(frame).save(masks / f"{image.stem}.png", compress_level=3)
+            yield entry.pictures.first + t, image.relative_to(folder).as_posix(), frame
+
+    write_coco(folder / "annotations.json", [(entry.name, entry.contents, written(entry)) for entry in entries])
 
 
 def _boxes(frame: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
@@ -168,7 +165,7 @@ def _write_mot(entries: Sequence[_Entry], folder: Path) -> None:
             number = t - frames.start + 1
             suffix = entry.pictures.write(t, place / "img1", f"{number:06}").suffix
             for label, ys, xs in _boxes(frame):
-                name = " ".join(entry.contents.names.get(label, entry.contents.unnamed or "object").split())
+                name = " ".join(entry.contents.names.get(label, entry.contents.unnamed).split())
                 box = f"{xs.min() + 1},{ys.min() + 1},{np.ptp(xs) + 1},{np.ptp(ys) + 1}"
                 rows.append(f"{number},{label},{box},1,{classes.setdefault(name, len(classes) + 1)},1\n")
         (place / "gt" / "gt.txt").write_text("".join(rows), encoding="utf-8")
@@ -209,9 +206,4 @@ def _write_ctc(entries: Sequence[_Entry], folder: Path) -> None:
         (markers / "man_track.txt").write_text("".join(" ".join(map(str, row)) + "\n" for row in tracks), "utf-8")
 
 
-_LAYOUTS: dict[str, Callable[[Sequence[_Entry], Path], None]] = {
-    "dataset": _write_dataset,
-    "mot": _write_mot,
-    "ctc": _write_ctc,
-}
-LAYOUTS = tuple(_LAYOUTS)
+LAYOUTS = {"dataset": _write_dataset, "mot": _write_mot, "ctc": _write_ctc}

@@ -2,15 +2,14 @@
 
 import os
 import textwrap
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
-
-from PIL import Image
 
 from napari_spacetime.core.clip import read_frames
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.io.atomic import replacing_file
+from napari_spacetime.io.exports.earlier import FIGURE_TITLE
+from napari_spacetime.io.exports.frames import footage
 from napari_spacetime.io.showing import frame as framing
 from napari_spacetime.io.showing.reports import report_of, sentence
 
@@ -18,41 +17,14 @@ _INCHES, _CHART_INCHES, _LEAST_HEIGHT = 4.5, 3.9, 3.2
 _CHART_HEIGHT = 2.3  # inches, at least
 _LETTERS = 15  # of the caption in an inch
 _DOTS = 200  # an inch, in a PNG
-_MARK = "A figure by napari-spacetime"
-_LINE = 0.185  # inches that a row of the legend takes
 
 
-def is_our_figure(path: Path) -> bool:
-    """Whether a file is a PNG that `export_figure` wrote, which another may replace."""
-    with suppress(OSError, Image.DecompressionBombError), Image.open(path, formats=["PNG"]) as picture:
-        return picture.info.get("Title") == _MARK
-    return False
-
-
-def export_figure(
-    result: Any, path: str | os.PathLike[str], clip: Any = None, frame: int | None = None, svg: bool = False
-) -> Path:
-    """Draw a result on one frame, with a scale bar, a time stamp, a key, its charts, and a caption with any warning.
-
-    Parameters
-    ----------
-    result : Result
-    path : path
-    clip : Clip or array, optional
-        The footage. By default, the file that the result was made from.
-    frame : int, optional
-        A frame of the source. By default the middle one, with whole tracks and the mean flow.
-    svg : bool
-        Write an SVG, whose text and lines can be edited, in place of a PNG.
-
-    Returns
-    -------
-    pathlib.Path
-    """
+def export_figure(result: Any, path: str | os.PathLike[str], clip: Any, frame: int | None, svg: bool) -> Path:
+    """Draw a result on one frame, with a scale bar, a time stamp, a key, its charts, and a caption with any warning."""
     import matplotlib
     from matplotlib.figure import Figure
 
-    report, source = report_of(result, whole=frame is None), framing.footage(result, clip)
+    report, source = report_of(result, whole=frame is None), footage(result, clip)
     (frames, height, width), first = result.shape, result.geometry.origin[0]
     t = report.middle_frame() if frame is None else frame - first
     if not 0 <= t < frames:
@@ -76,7 +48,7 @@ def export_figure(
         framing.prepare_axes(axes, result)
         framing.stamp(axes, framing.time_text(result.geometry, t, frames))
         key = tall if report.bar is None else max(size[1] / _DOTS, 2)
-        framing.draw_key(place(0.1 + widths[0], 0.3 + tall - key, widths[1], key), report, int(key / _LINE))
+        framing.draw_key(place(0.1 + widths[0], 0.3 + tall - key, widths[1], key), report, int(key / framing.LINE))
         for number, chart in enumerate(charts):
             (column, row), each = divmod(number, 2), (tall + 0.2) / rows
             left = sum(widths[:2]) + 0.95 + column * _CHART_INCHES
@@ -89,6 +61,6 @@ def export_figure(
         figure.text(0.1 / whole[0], 0.15 / whole[1], caption, size="small", va="top")
         with replacing_file(path) as draft:
             figure.savefig(
-                draft, format="svg" if svg else "png", dpi=_DOTS, bbox_inches="tight", metadata={"Title": _MARK}
+                draft, format="svg" if svg else "png", dpi=_DOTS, bbox_inches="tight", metadata={"Title": FIGURE_TITLE}
             )
     return Path(path)

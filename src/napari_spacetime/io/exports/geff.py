@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from napari_spacetime.core.geometry import Geometry
+from napari_spacetime.core.lazy import Volume
 from napari_spacetime.core.progress import Progress
-from napari_spacetime.io.exports.contents import Exportable
-from napari_spacetime.io.exports.folders import export_folder
+from napari_spacetime.io.exports.earlier import export_folder
 from napari_spacetime.io.exports.frames import each_frame
 from napari_spacetime.tracking.given import parents_in, whole_numbers
 from napari_spacetime.tracking.identities import Chains
@@ -17,12 +17,12 @@ from napari_spacetime.tracking.linking import as_numbered
 from napari_spacetime.tracking.masks import concatenate, describe
 
 
-def export_geff(result: Any, contents: Exportable, path: str | os.PathLike[str], progress: Progress) -> Path:
+def export_geff(result: Any, labels: Volume, path: str | os.PathLike[str], progress: Progress) -> Path:
     """A node for each label in each frame, in the source's frames and pixels, and an edge to it from the one before."""
     from geff import GeffMetadata
     from geff.core_io import write_arrays
 
-    masks = concatenate(describe(whole_numbers(frame)) for _, frame in each_frame(contents.volume, None, progress))
+    masks = concatenate(describe(whole_numbers(frame)) for _, frame in each_frame(labels, None, progress))
     linked, names = as_numbered(masks, parents_in(result))
     rows, previous, geometry = linked.rows, linked.previous, result.geometry
     later = np.flatnonzero(previous >= 0)

@@ -1,7 +1,6 @@
 """A result over its footage, as an MP4 that any player and slide program shows."""
 
 import os
-from contextlib import suppress
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
@@ -12,19 +11,18 @@ from PIL import Image
 
 from napari_spacetime.core.blocks import frame_ranges, map_blocks
 from napari_spacetime.core.clip import Clip, read_frames
-from napari_spacetime.core.progress import Progress, silent
+from napari_spacetime.core.progress import Progress
 from napari_spacetime.io.atomic import replacing_file
-from napari_spacetime.io.exports.frames import STAGE
+from napari_spacetime.io.exports.earlier import MOVIE_COMMENT
+from napari_spacetime.io.exports.frames import STAGE, footage
 from napari_spacetime.io.showing import frame as framing
 from napari_spacetime.io.showing.reports import Report, report_of
 
 _SIDES = (720, 1920)  # the longer side of the picture is brought within these
 _INCHES = 6  # that the longer side counts as, which sets the size of the type
-_LINE = 0.185  # inches that a row of the legend takes
 _RATES = (10, 30)  # frames a second: a time-lapse plays at the first, and a high-speed recording at the second
 _FASTEST_REAL = 61
 _BLOCK = 4
-_MARK = "An overlay by napari-spacetime"
 _QUALITY = {"crf": "18", "preset": "veryfast"}
 
 
@@ -41,9 +39,8 @@ class _Lettering:
         across, up = np.divide(size, self.size)
         self.axes = self.canvas.figure.add_axes((0, 1 - up, across, up))
         framing.prepare_axes(self.axes, report.result)
-        framing.draw_key(
-            self.canvas.figure.add_axes((across, 0, 1 - across, 1)), report, int(self.size[1] / dots / _LINE) - 1
-        )
+        rows = int(self.size[1] / dots / framing.LINE) - 1
+        framing.draw_key(self.canvas.figure.add_axes((across, 0, 1 - across, 1)), report, rows)
         self.canvas.draw()
         self.fixed = self.canvas.copy_from_bbox(self.canvas.figure.bbox)
 
@@ -68,36 +65,15 @@ def _draw(
     return [(t, report.draw(t, framing.displayed(frame, limits, size))) for t, frame in frames]
 
 
-def is_our_movie(path: Path) -> bool:
-    """Whether a file is an overlay that `export_movie` wrote, which another may replace."""
-    import av
-
-    with suppress(av.FFmpegError, OSError), path.open("rb") as file, av.open(file, format="mp4") as movie:
-        return movie.metadata.get("comment") == _MARK
-    return False
-
-
-def export_movie(result: Any, path: str | os.PathLike[str], clip: Any = None, progress: Progress = silent) -> Path:
+def export_movie(result: Any, path: str | os.PathLike[str], clip: Any, progress: Progress) -> Path:
     """Write a result over its footage as H.264, with a scale bar, a time stamp and a key.
 
     It plays at the clip's own rate if that is 10 to 60 frames a second. A slower clip plays at 10, and a faster at 30.
-
-    Parameters
-    ----------
-    result : Result
-    path : path
-    clip : Clip or array, optional
-        The footage. By default, the file that the result was made from.
-    progress : callable, optional
-
-    Returns
-    -------
-    pathlib.Path
     """
     import av
     import matplotlib
 
-    report, source, fps = report_of(result), framing.footage(result, clip), result.geometry.fps or 0
+    report, source, fps = report_of(result), footage(result, clip), result.geometry.fps or 0
     size = framing.picture_size(result, int(np.clip(max(result.shape[1:]), *_SIDES)))
     rate = Fraction(_RATES[1] if fps > _FASTEST_REAL else max(fps, _RATES[0])).limit_denominator(1001)
     draw = partial(_draw, report, source, framing.display_range(source), size)
@@ -108,7 +84,7 @@ def export_movie(result: Any, path: str | os.PathLike[str], clip: Any = None, pr
     ):
         with matplotlib.rc_context(framing.STYLE | ink):
             lettering = _Lettering(report, size)
-        movie.metadata["comment"] = _MARK
+        movie.metadata["comment"] = MOVIE_COMMENT
         stream = movie.add_stream("libx264", rate, _QUALITY)
         codec = stream.codec_context
         (codec.width, codec.height), codec.pix_fmt = lettering.size, "yuv420p"

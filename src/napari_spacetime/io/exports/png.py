@@ -13,9 +13,8 @@ from napari_spacetime.core.clip import Geometry
 from napari_spacetime.core.lazy import Volume
 from napari_spacetime.core.progress import Progress, silent
 from napari_spacetime.errors import SpacetimeError
-from napari_spacetime.io.exports.folders import export_folder
-from napari_spacetime.io.exports.frames import STAGE, check_labels, each_frame, place_note
-from napari_spacetime.io.exports.pictures import Pictures
+from napari_spacetime.io.exports.earlier import export_folder
+from napari_spacetime.io.exports.frames import STAGE, Pictures, check_labels, each_frame, place_note
 
 _INDEXED_TOP, _TOP = 2**8 - 1, 2**16 - 1
 
@@ -60,9 +59,7 @@ def export_png(
 
     Examples
     --------
-    >>> import tempfile
-    >>> with tempfile.TemporaryDirectory() as place:
-    ...     [file.name for file in export_png(np.ones((3, 4, 4), int), Path(place, "masks"), frames=[2]).glob("*.png")]
+    >>> [file.name for file in export_png(np.ones((3, 4, 4), int), "masks", frames=[2]).glob("*.png")]
     ['00002.png']
     """
     check_labels(labels)

@@ -54,12 +54,8 @@ def _rois(picture: np.ndarray, frame: int | None, geometry: Geometry) -> Iterato
         ]
         name = f"label {label:.0f}" + ("" if frame is None else f" frame {frame}")
         roi = ImagejRoi.frompoints(np.concatenate(paths), name=name, **_position(frame, geometry))
-        roi.roitype, roi.options, roi.right, roi.bottom = (
-            ROI_TYPE.POLYGON,
-            ROI_OPTIONS.NONE,
-            roi.right - 1,
-            roi.bottom - 1,
-        )
+        roi.roitype, roi.options = ROI_TYPE.POLYGON, ROI_OPTIONS.NONE
+        roi.right, roi.bottom = roi.right - 1, roi.bottom - 1
         if len(paths) > 1 or len(paths[0]) > _MOST_CORNERS:  # pieces and holes make a composite shape
             steps = [np.r_[np.c_[[_MOVE] + [_LINE] * (len(path) - 1), path].ravel(), _CLOSE] for path in paths]
             roi.roitype, roi.n_coordinates, roi.integer_coordinates = ROI_TYPE.RECT, 0, None
@@ -68,21 +64,13 @@ def _rois(picture: np.ndarray, frame: int | None, geometry: Geometry) -> Iterato
         yield roi
 
 
-def export_rois(
-    labels: Volume, path: str | os.PathLike[str], geometry: Geometry | None = None, progress: Progress = silent
-) -> Path:
-    """Write a ZIP with an outline of each label in each frame, which Fiji opens in its ROI Manager.
+def export_rois(labels: Volume, path: str | os.PathLike[str], geometry: Geometry, progress: Progress = silent) -> Path:
+    """Write a ZIP with an outline of each label in each frame, in the frames and pixels of the source.
 
-    Parameters
-    ----------
-    labels : array
-        (t, y, x), or (y, x) for outlines that hold in every frame.
-    geometry : Geometry, optional
-        Where the labels lie in their source, in whose frames and pixels the outlines are.
+    The outlines of (y, x) labels hold in every frame.
     """
     from roifile import roiwrite
 
-    geometry = geometry or Geometry()
     if len(labels.shape) == 2:
         rois = _rois(fetch(labels), None, geometry)
     else:

@@ -15,11 +15,9 @@ from napari_spacetime.core.clip import Geometry
 from napari_spacetime.core.lazy import Volume
 from napari_spacetime.core.progress import Progress, silent
 from napari_spacetime.errors import SpacetimeError
-from napari_spacetime.io.atomic import replacing_file, spare_source
+from napari_spacetime.io.atomic import replacing_file
+from napari_spacetime.io.exports.earlier import INFO_PREFIX, spare_source
 from napari_spacetime.io.exports.frames import each_frame, place_note
-
-INFO_PREFIX = "napari-spacetime: "
-"""Starts the line of ImageJ's Show Info that holds class names, checked frames and the place in the source."""
 
 _UNITS = {"micrometer": "micron", "nanometer": "nm", "millimeter": "mm", "centimeter": "cm", "meter": "m"}
 

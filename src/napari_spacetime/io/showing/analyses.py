@@ -223,6 +223,3 @@ class MeasurementReport(Report):
     def tables(self) -> dict[str, Any]:
         own = {"migration": "msd", "area": "coverage"}.get(self.result.analysis, "beats")
         return {"labels": self.result.summary, own: getattr(self.result, own)}
-
-    def warnings(self) -> list[str]:
-        return self.result.notes

@@ -1,16 +1,15 @@
-"""What figures and movies put around a result: the footage under it, a scale bar, a time stamp and a key."""
+"""What figures and movies put around a result: a scale bar, a time stamp and a key."""
 
 import math
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
-from napari_spacetime.core.clip import Clip, as_clip, read_frames
+from napari_spacetime.core.clip import Clip, read_frames
 from napari_spacetime.core.geometry import Geometry
-from napari_spacetime.core.parts import part_under
-from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.io.showing.charts import clock
-from napari_spacetime.io.showing.reports import Legend, Report, resized
+from napari_spacetime.io.showing.reports import Legend, Report
 
 STYLE: Any = {
     "text.parse_math": False,  # names are users' text
@@ -20,26 +19,11 @@ STYLE: Any = {
     "axes.spines.right": False,
     "legend.frameon": False,
 }
+LINE = 0.185  # inches that a row of the legend takes
 _TAIL = 0.2  # percent of the pixels that may be black, and white
 _SCALE_SHARE = 0.25  # of the width, at most
 _LONGEST_ENTRY, _MOST_ENTRIES = 34, 24
 _BOX = {"facecolor": "black", "alpha": 0.55, "linewidth": 0, "pad": 2.5}
-
-
-def footage(result: Any, clip: Any) -> Clip:
-    """The frames that `result` covers: of `clip`, or else of the file that it was made from."""
-    from napari_spacetime.io.source import open_clip
-
-    source = result.geometry.source
-    if clip is None:
-        if source is None or not source.path:
-            raise SpacetimeError(f"The {result.kind} was not made from a file; pass its frames as clip=.")
-        clip = open_clip(source.path, **source.keywords())
-        if source.same_footage(as_clip(clip).geometry.source) is False:
-            raise SpacetimeError(
-                f"{source.path} has changed since the {result.kind} was made; pass its frames as clip=."
-            )
-    return part_under(as_clip(clip), result.geometry, result.shape)
 
 
 def display_range(clip: Clip) -> tuple[float, float]:
@@ -58,15 +42,14 @@ def displayed(frame: np.ndarray, limits: tuple[float, float], size: tuple[int, i
     """A frame as 8-bit RGB of a (width, height)."""
     if frame.dtype != np.uint8 or limits != (0, 255):
         frame = ((frame - np.float64(limits[0])) * (255 / (limits[1] - limits[0]))).clip(0, 255).astype(np.uint8)
-    return resized(frame, size)
+    return np.asarray(Image.fromarray(frame).resize(size, Image.Resampling.BILINEAR).convert("RGB"))
 
 
 def picture_size(result: Any, longest: int) -> tuple[int, int]:
     """An even (width, height) with the sample's own proportions, and about this `longest` side."""
-    height, width = np.multiply(result.shape[1:], result.geometry.units.pixel)
-    return max(round(longest * width / max(height, width) / 2), 1) * 2, max(
-        round(longest * height / max(height, width) / 2), 1
-    ) * 2
+    sides = np.multiply(result.shape[1:], result.geometry.units.pixel)
+    height, width = (2 * max(round(longest * side / sides.max() / 2), 1) for side in sides)
+    return width, height
 
 
 def prepare_axes(axes: Any, result: Any) -> None:

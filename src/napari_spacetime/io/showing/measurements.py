@@ -89,9 +89,6 @@ class RhythmReport(Report):
     def tables(self) -> dict[str, Any]:
         return {"histogram": self.result.histogram}
 
-    def warnings(self) -> list[str]:
-        return self.result.notes
-
 
 class VelocityReport(Report):
     """The speed in colour, with arrows: those of each frame or, for the `whole` clip, their means."""

@@ -49,9 +49,9 @@ class Report(ABC):
     def headline(self) -> str:
         """What was found, in a few words."""
 
-    @abstractmethod
     def draw(self, t: int, source: np.ndarray) -> np.ndarray:
         """The result in frame `t` over `source`, which is that frame as 8-bit RGB at any size."""
+        return overlay(fetch(self.result.labels, t), source)
 
     def mark(self, axes: Any, t: int) -> list[Any]:
         """Add lines and text for frame `t` to matplotlib axes that count the result's pixels, and return them."""
@@ -79,7 +79,7 @@ class Report(ABC):
 
     def warnings(self) -> list[str]:
         """Sentences on what to be wary of."""
-        return []
+        return list(getattr(self.result, "notes", ()))
 
     def middle_frame(self) -> int:
         """The frame that stands for the whole clip."""
@@ -110,11 +110,6 @@ def sentence(words: str) -> str:
 def quantity(value: float, unit: str = "") -> str:
     """A number to three figures, and its unit."""
     return f"{float(f'{value:.3g}'):,g} {unit}".strip()
-
-
-def resized(frame: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """An 8-bit frame as RGB of a (width, height)."""
-    return np.asarray(Image.fromarray(frame).resize(size, Image.Resampling.BILINEAR).convert("RGB"))
 
 
 def nearest(picture: np.ndarray, source: np.ndarray) -> np.ndarray:
@@ -169,9 +164,6 @@ class AnnotationReport(Report):
 
     def headline(self) -> str:
         return counted(len(self.result.classes), "label")
-
-    def draw(self, t: int, source: np.ndarray) -> np.ndarray:
-        return overlay(fetch(self.result.labels, t), source)
 
     def legend(self) -> Legend:
         return [(label_colours(label), f"{label}: {name}") for label, name in self.result.classes.items()]

@@ -4,9 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from napari_spacetime.core.lazy import fetch
 from napari_spacetime.io.showing.colours import label_colours
-from napari_spacetime.io.showing.reports import Chart, Report, counted, overlay
+from napari_spacetime.io.showing.reports import Chart, Report, counted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -82,9 +81,6 @@ class TracksReport(Report):
     def headline(self) -> str:
         return ", ".join(counted(count, name[:-1].replace("_", " ")) for name, count in self.columns().items())
 
-    def draw(self, t: int, source: np.ndarray) -> np.ndarray:
-        return overlay(fetch(self.result.labels, t), source)
-
     def mark(self, axes: Any, t: int) -> list[Any]:
         from matplotlib.collections import LineCollection
 
@@ -99,6 +95,3 @@ class TracksReport(Report):
 
     def charts(self) -> list[Chart]:
         return [Tree(self.result.lineage).draw] if len(self.result.lineage) else []
-
-    def warnings(self) -> list[str]:
-        return self.result.notes

@@ -1,6 +1,5 @@
 """Laying stored arrays and tables out as an OME-Zarr folder, along with all else that its last version held."""
 
-import json
 import os
 import shutil
 from collections import Counter
@@ -11,35 +10,25 @@ from typing import Any
 
 import numpy as np
 
+from napari_spacetime.core.result import Array
 from napari_spacetime.io.atomic import contents, patiently
 from napari_spacetime.io.store import layout
-from napari_spacetime.io.store.chunks import ChunkWriter
+from napari_spacetime.io.store.chunks import ArrayWriter
 from napari_spacetime.io.store.merging import Entry
-
-_METADATA = "zarr.json"
 
 
 def assemble(folder: Path, results: list[tuple[Path, Entry]], previous: Path, manifest: dict[str, Any]) -> None:
-    """Fill an empty `folder`, and write its manifest.
+    """Fill an empty `folder` that will replace `previous`, and write its `manifest` with the `results` in it.
 
-    Parameters
-    ----------
-    folder : Path
-        The draft.
-    results : list of (Path, dict)
-        Each entry, after the folder in which its paths start now. Its files are moved from there, unless that is
-        `previous`, which stays whole.
-    previous : Path
-        The version that `folder` will replace. What other programs or people have added to it is carried over.
-    manifest : dict
-        The manifest without its results.
+    Each result's entry comes after the folder in which its paths start now. Its files are moved from there, unless that
+    is `previous`, which stays whole. What other programs or people have added to `previous` is carried over.
     """
     entries, seen, labels = [deepcopy(entry) for _, entry in results], Counter[str](), []
     pictures = [(entry, array) for entry in entries for array in entry["arrays"].values() if _is_picture(array)]
     # What other programs show first: a series rather than a still, and an image rather than labels.
     nothing: tuple[Entry, dict[str, Any]] = ({}, {})
     owner, main = max(pictures, key=lambda pair: ("t" in pair[1]["axes"], not pair[1]["labels"]), default=nothing)
-    root = _attributes(previous)
+    root = layout.read_group(previous)
     root.pop("ome", None)
     for (origin, _), entry in zip(results, entries, strict=True):
         seen[entry["kind"]] += 1
@@ -56,39 +45,27 @@ def assemble(folder: Path, results: list[tuple[Path, Entry]], previous: Path, ma
                 ome = layout.image_metadata(title, array, entry)
                 if array["labels"]:
                     labels.append(title)
-                    ome["image-label"] = _attributes(was.parent).get("ome", {}).get("image-label", {})
-                write_group((folder / array["path"]).parent, {"ome": ome})
+                    ome["image-label"] = layout.read_group(was.parent).get("ome", {}).get("image-label", {})
+                layout.write_group((folder / array["path"]).parent, {"ome": ome})
             bring(was, folder / array["path"])
         for name, place in entry["tables"].items():
             entry["tables"][name] = f"tables/{prefix}_{name}"
             bring(origin / place, folder / entry["tables"][name])
     if main and main["labels"]:
         # OME-Zarr hangs labels on an image. One of zeros has no chunks, and so takes no room.
-        ChunkWriter.create(folder / "0", tuple(main["shape"]), np.dtype(np.uint8), main["axes"], labels=False)
+        ArrayWriter(folder / "0", Array(np.broadcast_to(np.uint8(0), main["shape"]), main["axes"]))
         root["ome"] = layout.image_metadata("blank", main, owner)
-    listed = _attributes(previous / "labels").get("ome", {}).get("labels", [])
+    listed = layout.read_group(previous / "labels").get("ome", {}).get("labels", [])
     for place in _additions(previous):
         _link(previous / place, folder / place)
         labels += [place.name] if place.parent.name == "labels" and place.name in listed else []
     for group in ("arrays", "images", "labels", "tables"):
         if (folder / group).exists():
             listing = {"ome": {"version": layout.OME_VERSION, "labels": labels}}
-            write_group(folder / group, _attributes(previous / group) | (listing if group == "labels" else {}))
-    write_group(folder, root | {layout.KEY: manifest | {"results": entries}})
-
-
-def write_group(folder: Path, attributes: dict[str, Any]) -> None:
-    """Make `folder` a zarr group with these attributes."""
-    folder.mkdir(parents=True, exist_ok=True)
-    text = json.dumps({"zarr_format": 3, "node_type": "group", "attributes": attributes})
-    (folder / _METADATA).write_text(text, encoding="utf-8")
-
-
-def _attributes(group: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads((group / _METADATA).read_bytes())["attributes"])
-    except (FileNotFoundError, ValueError, KeyError):
-        return {}
+            layout.write_group(
+                folder / group, layout.read_group(previous / group) | (listing if group == "labels" else {})
+            )
+    layout.write_group(folder, root | {layout.KEY: manifest | {"results": entries}})
 
 
 def _is_picture(array: dict[str, Any]) -> bool:
@@ -103,7 +80,7 @@ def _additions(folder: Path) -> Iterator[Path]:
     groups = {parent.as_posix() for node in nodes for parent in Path(node).parents} | {"labels", "tables"}
     for group in sorted(groups):
         for entry in contents(folder / group):
-            if entry.name != _METADATA and (place := Path(group, entry.name)).as_posix() not in nodes | groups:
+            if entry.name != layout.METADATA and (place := Path(group, entry.name)).as_posix() not in nodes | groups:
                 yield place
 
 

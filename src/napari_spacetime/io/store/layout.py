@@ -22,16 +22,29 @@ from napari_spacetime.registry import KINDS, TOOLS
 FORMAT_VERSION = 2
 KEY = "napari_spacetime"
 """The manifest's key among the root group's attributes."""
+METADATA = "zarr.json"
 OME_VERSION = "0.5"
 OME_ORDER = "tczyx"
 
 
+def write_group(folder: Path, attributes: dict[str, Any]) -> None:
+    """Make `folder` a zarr group with these attributes."""
+    folder.mkdir(parents=True, exist_ok=True)
+    text = json.dumps({"zarr_format": 3, "node_type": "group", "attributes": attributes})
+    (folder / METADATA).write_text(text, encoding="utf-8")
+
+
+def read_group(folder: Path) -> dict[str, Any]:
+    """The attributes of a zarr group. Empty if `folder` is none."""
+    try:
+        return dict(json.loads((folder / METADATA).read_bytes())["attributes"])
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError, KeyError, TypeError):
+        return {}
+
+
 def find_manifest(folder: Path) -> dict[str, Any] | None:
     """The manifest, of any version, or None if this is not one of our folders."""
-    try:
-        manifest = json.loads((folder / "zarr.json").read_bytes())["attributes"][KEY]
-    except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError, KeyError, TypeError):
-        return None
+    manifest = read_group(folder).get(KEY)
     return manifest if isinstance(manifest, dict) else None
 
 
@@ -52,7 +65,7 @@ def _from_version_1(manifest: dict[str, Any], folder: Path) -> dict[str, Any]:
     notes = manifest["notes"]
     viewer, origin = notes.pop("viewer", None), notes.get("source")
     origin = origin if isinstance(origin, dict) else {}
-    saved = (folder / "zarr.json").stat().st_mtime_ns
+    saved = (folder / METADATA).stat().st_mtime_ns
     for number, entry in enumerate(manifest["results"]):
         entry["revision"] = hashlib.sha256(repr((saved, number, entry)).encode()).hexdigest()[:32]
         entry["view"], entry["edited"], entry["shape"] = None, is_handmade(entry["kind"]), None
@@ -75,12 +88,6 @@ def _from_version_1(manifest: dict[str, Any], folder: Path) -> dict[str, Any]:
 def is_handmade(kind: str) -> bool:
     """Whether no tool makes this kind of result, so that no rerun could bring one back."""
     return kind in KINDS and kind not in TOOLS
-
-
-def refuse_inside_result(target: Path) -> None:
-    """Refuse a path within a saved result. File dialogs lead there, by entering a folder that was to be chosen."""
-    if find_manifest(target.parent) is not None:
-        raise SpacetimeError(f"That is inside the saved result {target.parent.name}; save beside it.")
 
 
 @public

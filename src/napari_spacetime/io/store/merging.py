@@ -20,21 +20,9 @@ class OtherClipError(SpacetimeError):
 
 
 def match_entries(folder: Path, old: list[Entry], new: list[Entry], earlier: Sequence[set[str]]) -> dict[int, int]:
-    """Find what each new result replaces, and refuse a folder of other footage.
+    """The index in `old` of what each result replaces, by its index in `new`. A folder of other footage is refused.
 
-    Parameters
-    ----------
-    folder : Path
-        Named in the refusal.
-    old, new : list of dict
-        What the folder holds, and what is being saved.
-    earlier : sequence of set of str
-        For each new result, the stored revisions that it descends from.
-
-    Returns
-    -------
-    dict
-        The index in `old` of what a result replaces, by that result's index in `new`.
+    `earlier` has, for each new result, the stored revisions that it descends from.
     """
     matches: dict[int, int] = {}
 

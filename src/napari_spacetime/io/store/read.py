@@ -18,7 +18,7 @@ from napari_spacetime.core.result import Array, Record, Result
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.io.atomic import resolve
 from napari_spacetime.io.faults import cut_short, reading
-from napari_spacetime.io.store.layout import geometry_from_plain, read_manifest
+from napari_spacetime.io.store.layout import geometry_from_plain, read_group, read_manifest
 from napari_spacetime.io.store.plain import from_plain, table_from_plain
 from napari_spacetime.registry import KINDS, load_code
 
@@ -42,10 +42,8 @@ def load(path: str | os.PathLike[str], kind: str | None = None) -> Any:
 
     Examples
     --------
-    >>> import tempfile, napari_spacetime as st
     >>> truth = st.Annotation.from_labels(np.ones((2, 8, 8), np.uint8))
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     st.load(truth.save(f"{folder}/truth.ome.zarr"), "annotation").used_labels()
+    >>> load(truth.save("truth.ome.zarr"), "annotation").used_labels()
     [1]
     """
     folder = resolve(path)
@@ -72,10 +70,7 @@ def load_all(path: str | os.PathLike[str]) -> list[Result]:
 
     Examples
     --------
-    >>> import tempfile, napari_spacetime as st
-    >>> truth = st.Annotation.from_labels(np.ones((2, 8, 8), np.uint8))
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     [result.kind for result in st.load_all(truth.save(f"{folder}/truth.ome.zarr"))]
+    >>> [result.kind for result in load_all(st.Annotation.empty(np.zeros((2, 8, 8))).save("truth.ome.zarr"))]
     ['annotation']
     """
     folder = resolve(path)
@@ -83,15 +78,10 @@ def load_all(path: str | os.PathLike[str]) -> list[Result]:
 
 
 def _load(folder: Path, entry: dict[str, Any]) -> Result:
-    import zarr  # saving does without it
-
     with reading(folder):
         version = _Version(folder)
         arrays = {name: _array(version, stored) for name, stored in entry["arrays"].items()}
-        tables = {
-            name: table_from_plain(zarr.open_group(folder / place, mode="r").attrs["table"])  # type: ignore[arg-type]
-            for name, place in entry["tables"].items()
-        }
+        tables = {name: table_from_plain(read_group(folder / at)["table"]) for name, at in entry["tables"].items()}
         geometry = geometry_from_plain(entry["geometry"])
         record = Record(entry["kind"], geometry, arrays, tables, from_plain(entry["values"]))
         result = _result_class(entry["kind"]).from_record(record)
@@ -142,7 +132,7 @@ class _Version:
         self, path: str, order: list[int], dtype: np.dtype, along: int, start: int | None, stop: int | None
     ) -> np.ndarray:
         """`start:stop` along an axis. `order` lists the array's axes as they are stored."""
-        import zarr
+        import zarr  # saving does without it
 
         key = tuple(slice(start, stop) if axis == along else slice(None) for axis in order)
         while True:

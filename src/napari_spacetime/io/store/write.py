@@ -20,9 +20,8 @@ from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.io.atomic import FolderDraft, contents, exclusive, resolve
 from napari_spacetime.io.faults import writing
 from napari_spacetime.io.store import layout
-from napari_spacetime.io.store.arrays import Copy, copy_all
-from napari_spacetime.io.store.assembly import assemble, write_group
-from napari_spacetime.io.store.chunks import stored_order
+from napari_spacetime.io.store.assembly import assemble
+from napari_spacetime.io.store.chunks import ArrayWriter, write_all
 from napari_spacetime.io.store.merging import Entry, match_entries, merged
 from napari_spacetime.io.store.plain import table_to_plain, to_plain
 from napari_spacetime.io.store.read import count_chunks, moving
@@ -68,10 +67,7 @@ def save(
 
     Examples
     --------
-    >>> import tempfile, napari_spacetime as st
-    >>> truth = st.Annotation.from_labels(np.ones((2, 8, 8), np.uint8))
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     st.load(st.save(truth, f"{folder}/truth.ome.zarr")).shape
+    >>> st.load(save(st.Annotation.empty(np.zeros((2, 8, 8))), "truth.ome.zarr")).shape
     (2, 8, 8)
     """
     chosen = list(results) if isinstance(results, Iterable) else [results]
@@ -105,7 +101,8 @@ def _stored(target: Path, overwrite: bool) -> dict[str, Any]:
     """The results and notes that a save has to reckon with. Anything but a result or an empty folder is refused."""
     nothing: dict[str, Any] = {"results": [], "notes": {}}
     with writing(target):
-        layout.refuse_inside_result(target)
+        if layout.find_manifest(target.parent) is not None:  # file dialogs enter a folder that was to be chosen
+            raise SpacetimeError(f"That is inside the saved result {target.parent.name}; save beside it.")
         if not target.exists() or (target.is_dir() and not any(contents(target))):
             return nothing
         if not layout.find_manifest(target):
@@ -131,26 +128,25 @@ def _write_parts(
     parts: Path, staging: TemporaryFolder, records: list[Record], entries: list[Entry], progress: Progress
 ) -> None:
     """Store the arrays and tables under numbers, and list them in `entries`. Their places depend on what is kept."""
-    copies: list[tuple[dict[str, Any], Copy]] = []
+    listed: dict[ArrayWriter, dict[str, Any]] = {}
     for number, (record, entry) in enumerate(zip(records, entries, strict=True)):
         for name, array in record.arrays.items():
-            stored = entry["arrays"][name] = {
-                "path": f"{len(copies)}/0",
+            writer = ArrayWriter(parts / f"{len(listed)}/0", array)
+            listed[writer] = entry["arrays"][name] = {
+                "path": f"{len(listed)}/0",
                 "shape": [int(size) for size in array.data.shape],
                 "dtype": np.dtype(array.data.dtype).newbyteorder("=").name,
                 "axes": array.axes,
-                "order": stored_order(array.axes, len(array.data.shape)),
+                "order": writer.order,
                 "labels": array.labels,
             }
-            copies.append((stored, Copy.create(parts / f"{len(copies)}/0", array)))
         for count, (name, table) in enumerate(record.tables.items()):
             entry["tables"][name] = f"table{number}-{count}"
-            write_group(parts / entry["tables"][name], {"table": table_to_plain(table)})
-    found = copy_all([copy for _, copy in copies], staging, progress)
-    for stored, copy in copies:
-        stored["chunks"] = count_chunks(parts / stored["path"])
-        if stored["labels"]:
-            write_group((parts / stored["path"]).parent, {"ome": layout.label_metadata(found[copy])})
+            layout.write_group(parts / entry["tables"][name], {"table": table_to_plain(table)})
+    for writer, labels in write_all(list(listed), staging, progress).items():
+        listed[writer]["chunks"] = count_chunks(writer.folder)
+        if writer.labels:
+            layout.write_group(writer.folder.parent, {"ome": layout.label_metadata(labels)})
     for entry in entries:
         if entry["kind"] in _FROM_MASKS:
             entry["masks"] = _digest(parts / array["path"] for array in entry["arrays"].values() if array["labels"])

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
 from napari_spacetime import SpacetimeError
 from napari_spacetime.cli import main
@@ -59,3 +60,13 @@ def test_measure_starts_from_the_tracks_that_a_batch_has_made(tmp_path, monkeypa
     assert main(["track", "cells.npy", "-o", "out", "--labels", "masks.npy", "-q"]) == 0
     assert main(["measure", "cells.npy", "-o", "out", "-q"]) == 0
     assert sorted(pd.read_csv("out/cells.measurement.csv")["mean_speed"]) == [1, 3]
+
+
+@pytest.mark.parametrize("name", ["mask_7.png", "mask_7.tif", "mask_7.npy"])
+def test_one_picture_of_labels_holds_in_every_frame(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    np.save("clip.npy", np.random.default_rng(0).integers(0, 255, (6, 8, 12), np.uint8))
+    mask = np.tile(np.arange(12) < 3, (8, 1)).astype(np.uint8)
+    np.save(name, mask) if name.endswith("npy") else Image.fromarray(mask).save(name)
+    assert main(["measure", "clip.npy", "-o", "out", "--labels", name, "-q"]) == 0
+    assert pd.read_csv("out/clip.measurement-traces.csv")["area"].tolist() == [24] * 6

@@ -10,16 +10,7 @@ _PARTS = {"frames": ("START", "STOP"), "crop": ("TOP", "BOTTOM", "LEFT", "RIGHT"
 
 
 def add_flags(parser: argparse.ArgumentParser, section: str, title: str) -> None:
-    """A flag per setting. Values stay text, so that the model alone checks them, and absent flags leave no trace.
-
-    Parameters
-    ----------
-    parser : ArgumentParser
-    section : str
-        The section of the settings file.
-    title : str
-        The heading in the help.
-    """
+    """A flag per setting. Values stay text, so that the model alone checks them, and absent flags leave no trace."""
     group = parser.add_argument_group(title)
     for name, field in SECTIONS[section].model_fields.items():
         extra: Any = field.json_schema_extra
@@ -43,18 +34,7 @@ def add_flags(parser: argparse.ArgumentParser, section: str, title: str) -> None
 
 
 def read_flags(arguments: argparse.Namespace, section: str) -> dict[str, Any]:
-    """The settings that were given, checked: a settings file's, then the flags. "auto" unsets one of the file's.
-
-    Parameters
-    ----------
-    arguments : Namespace
-    section : str
-        The section of the settings file.
-
-    Returns
-    -------
-    dict
-    """
+    """The settings that were given, checked: a settings file's, then the flags. "auto" unsets one of the file's."""
     model, saved = SECTIONS[section], read_settings(arguments.settings, section) if arguments.settings else {}
     given = saved | {name: value for name, value in vars(arguments).items() if name in model.model_fields}
     given = {name: value for name, value in given.items() if value != UNSET}

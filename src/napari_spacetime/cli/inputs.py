@@ -19,18 +19,9 @@ _OUR_OUTPUT = re.compile(rf"\.({'|'.join(TOOLS)})([.-]|$)")
 
 
 def find_clips(inputs: Iterable[Path], output: Path) -> list[Path]:
-    """Expand patterns and search folders.
+    """Expand patterns and search folders, but for the `output`. The paths are absolute, and each comes once.
 
-    Parameters
-    ----------
-    inputs : iterable of Path
-    output : Path
-        The folder of results, which is not searched.
-
-    Returns
-    -------
-    list of Path
-        Absolute paths, each once. A path that is no clip stays in the list, to fail with its own message.
+    A path that is no clip stays in the list, to fail with its own message.
     """
     found: dict[str, Path] = {}
     for given in inputs:

@@ -54,20 +54,10 @@ class OutputFolder:
 
     @contextmanager
     def claim(self, source: dict[str, Any], series: str, image: str, several: bool, dry: bool) -> Iterator[Path]:
-        """Choose a result's folder, and keep other commands from choosing it too.
+        """Choose a result's folder: the one that this source had before, or else the shortest name that is free.
 
-        It is the one that this source had before, or else the shortest name that is free.
-
-        Parameters
-        ----------
-        source : dict
-            The file's `path`, and the `series`, `channel` and `plane` that are used.
-        series, image : str
-            Tags for the name: one for the series, and one for the channel and plane. Empty where there is no choice.
-        several : bool
-            Whether this command runs several channels or planes, so that each name has its tag.
-        dry : bool
-            Write nothing.
+        Unless it is a `dry` run, other commands cannot choose it meanwhile. `series` and `image` are the name's tags
+        for the series, and for the channel and plane. The second is added if needed, or if the command runs `several`.
         """
         clip = Path(source["path"])
         if clip.resolve() == self.folder.resolve():

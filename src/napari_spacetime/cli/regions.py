@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from napari_spacetime import io
 from napari_spacetime.cli.output import CHECKSUM_LETTERS, SUFFIX, digest_files
@@ -15,7 +16,7 @@ from napari_spacetime.core.parts import Placed
 from napari_spacetime.core.progress import Progress
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.io.faults import reading
-from napari_spacetime.io.suffixes import TIFF_SUFFIXES, clip_name
+from napari_spacetime.io.suffixes import clip_name
 from napari_spacetime.registry import TOOLS
 
 _LABELLED = ("tracks", "annotation", "grouping", "discovery", "rhythm", "measurement")
@@ -30,6 +31,14 @@ def _filled(pattern: str, clip: Path, name: str) -> Path:
     if "{folder}" in pattern and f"-{clip.parent.name[:40]}-" in name:
         name = clip_name(clip) + name.rpartition(f"-{clip.parent.name[:40]}-")[2][CHECKSUM_LETTERS:]
     return Path(pattern.replace("{name}", name).replace("{folder}", str(clip.parent))).expanduser()
+
+
+def load_labelled(path: Path, kinds: tuple[str, ...]) -> Any:
+    """A saved folder's result of the first of `kinds` that it has."""
+    held = io.kinds_in(path)
+    if (kind := next((kind for kind in kinds if kind in held), None)) is None:
+        raise SpacetimeError(f"{path.name} holds no labels, only {', '.join(held)}.")
+    return io.load(path, kind)
 
 
 def without_masks(arguments: argparse.Namespace, clips: list[Path]) -> list[Path]:
@@ -78,43 +87,21 @@ class Regions:
 
     def _read(self, path: Path) -> Any:
         if io.is_result(path):
-            results = {result.kind: result for result in reversed(io.load_all(path))}
-            if (result := next((results[kind] for kind in _LABELLED if kind in results), None)) is None:
-                raise SpacetimeError(f"{path.name} holds no labels, only {', '.join(results)}.")
-            if (
-                (source := result.geometry.source)
-                and source.path
-                and source.same_footage(self._whole.geometry.source) is False
-            ):
+            result = load_labelled(path, _LABELLED)
+            source = result.geometry.source
+            if source and source.path and source.same_footage(self._whole.geometry.source) is False:
                 raise SpacetimeError(f"{path.name} is of other footage; put {{name}} in --labels for each clip's own.")
             return result
-        labels, geometry = _picture(path), None
-        if labels is None:
-            truth = io.read_truth(path)
-            labels, geometry = truth.labels, truth.geometry
-        if geometry is None and tuple(labels.shape) not in (
-            self._whole.shape,
-            self._whole.shape[1:],
-            (1, *self._whole.shape[1:]),
-        ):
+        truth = None if path.suffix.lower() == ".png" else io.read_truth(path)
+        labels, geometry = (truth.labels, truth.geometry) if truth else (_picture(path)[None], None)
+        if geometry is None and tuple(labels.shape) not in (self._whole.shape, (1, *self._whole.shape[1:])):
             raise SpacetimeError(f"{path.name} has the shape {labels.shape}, and the clip has {self._whole.shape}.")
-        return Placed(labels[0] if labels.shape[0] == 1 and len(labels.shape) == 3 else labels, geometry or Geometry())
+        return Placed(labels[0] if labels.shape[0] == 1 else labels, geometry or Geometry())
 
 
-def _picture(path: Path) -> np.ndarray | None:
-    """The labels of a file that holds one picture, or None for any other."""
-    import tifffile
-    from PIL import Image
-
-    with reading(path):
-        if path.suffix.lower() == ".png":
-            with Image.open(path) as picture:
-                if len(picture.getbands()) > 1:
-                    raise SpacetimeError(f"{path.name} is in colour; labels are whole numbers in one channel.")
-                return np.array(picture)
-        if path.suffix.lower() in TIFF_SUFFIXES:
-            with tifffile.TiffFile(path) as file:
-                return file.asarray() if len(file.pages) == 1 and file.series[0].ndim == 2 else None
-        if path.suffix.lower() == ".npy" and (array := np.load(path, mmap_mode="r", allow_pickle=False)).ndim == 2:
-            return np.array(array)
-    return None
+def _picture(path: Path) -> np.ndarray:
+    """The labels of a PNG for all frames. `read_truth` would take a number in its name for its one frame."""
+    with reading(path), Image.open(path) as picture:
+        if len(picture.getbands()) > 1:
+            raise SpacetimeError(f"{path.name} is in colour; labels are whole numbers in one channel.")
+        return np.array(picture)

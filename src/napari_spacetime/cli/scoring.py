@@ -3,12 +3,11 @@
 import argparse
 import json
 import math
-from pathlib import Path
 from typing import Any
 
 from napari_spacetime import evaluation, io
+from napari_spacetime.cli.regions import load_labelled
 from napari_spacetime.cli.terminal import progress_bar, say
-from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.evaluation.labelling import as_labelling
 
 
@@ -17,11 +16,11 @@ def score(arguments: argparse.Namespace) -> int:
     result_path, truth_path = arguments.result, arguments.truth
     result: Any
     if io.is_result(result_path):
-        result = _stored(result_path, ("grouping", "discovery", "annotation"))
+        result = load_labelled(result_path, ("grouping", "discovery", "annotation"))
     else:
         result = io.read_truth(result_path, None, arguments.numbered_from)
     if io.is_result(truth_path):
-        truth = _stored(truth_path, ("annotation", "grouping", "discovery"))
+        truth = load_labelled(truth_path, ("annotation", "grouping", "discovery"))
     else:
         start = result.geometry.origin[0] if result.geometry else 0
         length = as_labelling(result, "result").shape[0]
@@ -39,12 +38,3 @@ def score(arguments: argparse.Namespace) -> int:
     for name, table in scores.tables.items() if arguments.output else ():
         io.export_csv(table, arguments.output / f"scores-{name}.csv")
     return 0
-
-
-def _stored(path: Path, kinds: tuple[str, ...]) -> Any:
-    """The folder's result of the first of `kinds` that it has."""
-    held = io.kinds_in(path)
-    kind = next((kind for kind in kinds if kind in held), None)
-    if kind is None:
-        raise SpacetimeError(f"{path.name} holds only {', '.join(held)}, which has no labels to score.")
-    return io.load(path, kind)

@@ -54,12 +54,8 @@ def write_sheet(result: Any, clip: Clip, path: Path) -> None:
     write(_GAP, _GAP, f"{clip.name}: {report.headline()}", sheet_width - 2 * _GAP, 17)
     for i, (t, source) in enumerate(zip(frames, sources, strict=True)):
         x, number = _GAP + i * column, t + result.geometry.origin[0]
-        write(
-            x,
-            top - _LINE,
-            f"frame {number}" + (f", {time_text(result.geometry, t, length)}" if clip.fps else ""),
-            column - _GAP,
-        )
+        time = f", {time_text(result.geometry, t, length)}" if clip.fps else ""
+        write(x, top - _LINE, f"frame {number}{time}", column - _GAP)
         sheet.paste(Image.fromarray(source), (x, top))
         sheet.paste(Image.fromarray(report.draw(t, source)), (x, top + size[1] + _GAP))
     for i, (colour, text) in enumerate(legend):

@@ -14,11 +14,9 @@ _LOG_SECONDS = 10
 
 
 def say(text: str, stream: TextIO | None = None) -> None:
-    """Print a line. A name in it can neither steer the terminal nor fail to encode."""
-    stream = stream or sys.stdout
-    encoding = stream.encoding or "utf-8"
+    """Print a line. A name in it cannot steer the terminal."""
     shown = "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
-    print(shown.encode(encoding, "replace").decode(encoding), file=stream, flush=True)
+    print(shown, file=stream, flush=True)
 
 
 def complain(text: str) -> None:

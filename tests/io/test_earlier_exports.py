@@ -29,6 +29,7 @@ OWN = {
     "edited.json": lambda path: path.write_text(json.dumps(json.loads(path.read_text()))),
     "notes.json": lambda path: path.write_text('{"mouse": 12}', encoding="utf-8-sig"),
     "Results.csv": lambda path: path.write_text("label,area\n1,25\n"),
+    "retouched.png": lambda path: Image.new("RGB", (8, 8)).save(path),
     "drawing.svg": lambda path: path.write_text('<?xml version="1.0"?><svg/>'),
 }
 

@@ -13,13 +13,7 @@ _NAMES_SHOWN = 3
 
 
 def as_path(path: object) -> Path:
-    """Check a path that a user gave, and make it absolute, with "~" expanded.
-
-    Examples
-    --------
-    >>> as_path("~/cells.tif").is_absolute()
-    True
-    """
+    """Check a path that a user gave, and make it absolute, with "~" expanded."""
     if not isinstance(path, str | os.PathLike):
         raise SpacetimeError(wrong_type("path", "a path", path))
     return Path(path).expanduser().absolute()
@@ -31,13 +25,7 @@ def cut_short(path: Path, evidence: str) -> SpacetimeError:
 
 
 def name_some(names: Sequence[object]) -> str:
-    """List the first few names, and count the rest.
-
-    Examples
-    --------
-    >>> name_some("abcde")
-    'a, b, c and 2 more'
-    """
+    """List the first few names, and count the rest: "a, b, c and 2 more"."""
     shown = ", ".join(map(str, names[:_NAMES_SHOWN]))
     return shown + f" and {len(names) - _NAMES_SHOWN} more" * (len(names) > _NAMES_SHOWN)
 

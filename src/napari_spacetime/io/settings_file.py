@@ -39,10 +39,8 @@ def read_settings(path: str | os.PathLike[str], section: str) -> dict[str, Any]:
 
     Examples
     --------
-    >>> import tempfile
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     _ = Path(folder, "settings.toml").write_text("[grouping]\\ngranularity = 0.7")
-    ...     read_settings(Path(folder, "settings.toml"), "grouping")
+    >>> _ = Path("settings.toml").write_text("[grouping]\\ngranularity = 0.7")
+    >>> read_settings("settings.toml", "grouping")
     {'granularity': 0.7}
     """
     if section not in SECTIONS:
@@ -71,9 +69,7 @@ def write_settings(path: str | os.PathLike[str], *settings: Settings) -> Path:
 
     Examples
     --------
-    >>> import tempfile
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     read_settings(write_settings(f"{folder}/settings.toml", ClipSettings(downscale=2)), "clip")["downscale"]
+    >>> read_settings(write_settings("settings.toml", ClipSettings(downscale=2)), "clip")["downscale"]
     2
     """
     import tomlkit

@@ -19,8 +19,7 @@ from napari_spacetime.core.lazy import PROJECTIONS, LazyVolume, project, project
 from napari_spacetime.core.provenance import Provenance
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.io.faults import as_path, reading
-from napari_spacetime.io.formats.arrays import place_time
-from napari_spacetime.io.formats.roles import axis_roles
+from napari_spacetime.io.formats.axes import axis_roles, place_time
 from napari_spacetime.io.formats.stack import Stack, check_count
 from napari_spacetime.io.suffixes import clip_name, format_of, is_pattern
 
@@ -62,10 +61,8 @@ def open_clip(
 
     Examples
     --------
-    >>> import tempfile
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     np.save(f"{folder}/cells.npy", np.zeros((20, 2, 5, 48, 64)))
-    ...     open_clip(f"{folder}/cells.npy", channel=1, plane="max").shape
+    >>> np.save("cells.npy", np.zeros((20, 2, 5, 48, 64)))  # t, c, z, y, x
+    >>> open_clip("cells.npy", channel=1, plane="max").shape
     (20, 48, 64)
     """
     clip = open_source(path, series, time_axis).clip(channel, plane)

@@ -22,13 +22,7 @@ _FORMATS = dict.fromkeys(PICTURE_SUFFIXES, "pictures") | CLIP_FORMATS
 
 
 def is_pattern(path: Path) -> bool:
-    """Tell a pattern for some of a folder's pictures from the name of a file.
-
-    Examples
-    --------
-    >>> is_pattern(Path("run/img_*_GFP.tif")), is_pattern(Path("run/img_1_GFP.tif"))
-    (True, False)
-    """
+    """Tell a pattern for some of a folder's pictures, such as "run/img_*_GFP.tif", from the name of a file."""
     return bool(re.search(r"[*?]", path.name)) and not os.path.lexists(path)
 
 
@@ -70,13 +64,7 @@ def can_open(path: str | os.PathLike[str]) -> bool:
 
 
 def clip_name(path: Path) -> str:
-    """Name a clip after its file, without the format's suffixes.
-
-    Examples
-    --------
-    >>> clip_name(Path("well.ome.tif")), clip_name(Path("run/img_*_GFP.tif"))
-    ('well', 'run_img_GFP')
-    """
+    """Name a clip after its file, without the format's suffixes, or after its folder and pattern."""
     name = (path.name if format_of(path) == "pictures" and path.is_dir() else path.stem).removesuffix(".ome")
     if is_pattern(path):
         name = re.sub(r"(\[.*?\]|[*?_])+", "_", f"{path.parent.name}_{name}").strip("_")

@@ -27,20 +27,9 @@ class Place(NamedTuple):
 
 
 class PictureSeries:
-    """One series among a file's pictures.
+    """One series among a file's `pictures`, each of which is whatever the format needs to read it.
 
-    Parameters
-    ----------
-    pictures : mapping of Place to anything
-        What the format needs to read each picture. Series are counted in the order in which they first appear.
-    channels : sequence of str
-        The names of the channels, by number.
-
-    Examples
-    --------
-    >>> stopped = {Place(t=n // 2, c=n % 2): f"page {n}" for n in range(5)}
-    >>> PictureSeries(stopped, 0).frames
-    [0, 1]
+    Series are counted in the order in which they first appear. `channels` has the channels' names, by number.
     """
 
     def __init__(self, pictures: Mapping[Place, Any], series: int, channels: Sequence[str] = ()) -> None:
@@ -81,16 +70,8 @@ class PictureSeries:
     ) -> Stack:
         """Read the first picture, which decides size and type, and describe the series.
 
-        Parameters
-        ----------
-        read_picture : callable
-            Gives the pixels of one of `pictures`. It must be thread-safe.
-        geometry : Geometry
-            The calibration that the file states.
-        seconds_of : callable, optional
-            Gives the time stamp of one of `pictures`, or None. Time stamps win over the stated rate.
-        picture_axes : str
-            A picture's axes, of which a grey one has the first two.
+        `read_picture` must be thread-safe. A picture's time stamp, from `seconds_of`, wins over the rate that
+        `geometry` states. A grey picture has the first two of `picture_axes`.
         """
         pictures, first = self.pictures, read_picture(self.pictures.flat[0])
         note = f"Time points that lack a channel or a plane are left out: {name_some(self._left_out)}."

@@ -11,7 +11,7 @@ import h5py
 import numpy as np
 
 from napari_spacetime.errors import SpacetimeError
-from napari_spacetime.io.formats.arrays import array_stack
+from napari_spacetime.io.formats.axes import array_stack
 from napari_spacetime.io.formats.stack import FEW_CHANNELS, Stack, calibration, converted
 
 _MOST_AXES = 5

@@ -10,18 +10,9 @@ import liffile
 import numpy as np
 
 from napari_spacetime.errors import SpacetimeError
-from napari_spacetime.io.formats.stack import (
-    POSITION,
-    WAVELENGTH,
-    Stack,
-    calibration,
-    choose_series,
-    picture_reader,
-    place_spectra,
-)
+from napari_spacetime.io.formats.stack import Stack, calibration, choose_series, own_axes, picture_reader
 from napari_spacetime.io.formats.tiff_metadata import clock_seconds
 
-_LETTERS = {letter: letter.lower() for letter in "TCZYXS"} | dict.fromkeys("λΛ", WAVELENGTH)
 _DIMENSION_IDS = {"t": "4", "y": "2", "x": "1"}
 
 
@@ -42,7 +33,7 @@ def open_stack(path: Path, series: int) -> Stack:
 
 
 def _axes(image: Any) -> str:
-    return place_spectra("".join(_LETTERS.get(letter, POSITION) for letter in image.dims))
+    return own_axes("".join(image.dims).replace("Q", "P"))  # to liffile, Q is not an unnamed axis but slices of time
 
 
 def _image(image: Any) -> Stack:
@@ -64,22 +55,16 @@ def _image(image: Any) -> Stack:
     if "t" in axes and stamps is not None and len(stamps) >= numbers.size:
         firsts = np.moveaxis(numbers, axes.index("t"), 0).reshape(shape[axes.index("t")], -1)[:, 0]
         measured = replace(geometry, fps=None).with_times(clock_seconds(stamps[firsts]), resolution=1e-3)
-        # Leica's interval is itself measured, as the whole run's length. Some files' stamps are those of an export.
-        if measured.fps and (
-            not geometry.fps or _agree(measured.seconds(len(firsts) - 1), geometry.seconds(len(firsts) - 1))
-        ):
+        # Leica's interval is itself measured, as the whole run's length. Some files' stamps are those of an export,
+        # which shows if they are less than half as long as the run.
+        last = len(firsts) - 1
+        if measured.fps and (not geometry.fps or measured.seconds(last) > geometry.seconds(last) / 2):
             geometry = measured
     channels = tuple(one.get("LUTName", "") for one in image.xml_element.findall("./Data/Image/*/Channels/*"))
     if "c" in axes and (spectrum := image.dims[axes.index("c")]) != "C":
         channels = tuple(f"{metres * 1e9:.4g} nm" for metres in image.coords.get(spectrum, ()))
-    return Stack(
-        picture_reader(numbers, read_picture), shape, image.dtype, axes, geometry, channels, notes=tuple(notes)
-    )
-
-
-def _agree(measured: Any, stated: Any) -> bool:
-    """A run can take longer than it was meant to, but not less than half as long."""
-    return bool(measured > stated / 2)
+    read = picture_reader(numbers, read_picture)
+    return Stack(read, shape, image.dtype, axes, geometry, channels, notes=tuple(notes))
 
 
 def _step(image: Any, dimension: str) -> tuple[float | None, str | None]:

@@ -93,14 +93,7 @@ class Arrangement:
 
 
 def arrange(names: Sequence[str], where: str) -> Arrangement:
-    """Find the frames, channels, planes and series among file names, with their suffixes, in the folder `where`.
-
-    Examples
-    --------
-    >>> found = arrange(["t1_ch1.tif", "t1_ch2.tif", "t2_ch1.tif", "t2_ch2.tif", "dark.tif"], "run")
-    >>> found.channels, found.strays, found.names[Place(t=2, c=0)]
-    (('ch1', 'ch2'), ('dark.tif',), 't2_ch1.tif')
-    """
+    """Find the frames, channels, planes and series among file names, with their suffixes, in the folder `where`."""
     parsed, strays = _largest_family(_parse(names, "decimal"), where)
     columns = _columns(parsed)
     if not all(map(_is_one_number, columns)):

@@ -9,7 +9,7 @@ import numpy as np
 
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.io.faults import cut_short
-from napari_spacetime.io.formats.arrays import guess_axes
+from napari_spacetime.io.formats.axes import guess_axes
 from napari_spacetime.io.formats.stack import Key, Stack, check_series
 
 

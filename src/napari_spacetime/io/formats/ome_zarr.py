@@ -9,7 +9,7 @@ import zarr
 
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.io.faults import name_some
-from napari_spacetime.io.formats.arrays import array_stack
+from napari_spacetime.io.formats.axes import array_stack
 from napari_spacetime.io.formats.stack import POSITION, Stack, calibration, choose_series
 
 

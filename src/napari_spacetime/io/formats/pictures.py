@@ -113,10 +113,8 @@ def open_stack(path: Path, series: int, in_order: bool = False) -> Stack:
     folder, files = path if path.is_dir() else path.parent, [path] if path.is_file() else _pictures_in(path)
     if micromanager.is_set(files):
         return micromanager.open_files(files, series)
-    if _is_ome_set(files):
-        return tiff.open_stack(files[0], series, allow_cut=True)
     parts, stacks = sort_out(files)
-    if len(files) == len(stacks) == 1:
+    if len(files) == len(stacks) == 1 or _is_ome_set(files):
         return tiff.open_stack(files[0], series, allow_cut=True)
     if len(parts) <= len(stacks):
         raise SpacetimeError(

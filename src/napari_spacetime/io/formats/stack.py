@@ -1,7 +1,7 @@
 """What a format's module returns from `open_stack(path, series)`, and the rules that all formats share."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -21,8 +21,8 @@ POSITION = "p"
 """The letter of an axis of positions, wells, tiles, views, or anything else that makes separate series."""
 FEW_CHANNELS = 4
 """An axis that is longer, and has no names, may well be something else."""
-WAVELENGTH = "w"
-"""That of a spectrum, until `place_spectra` has given it a role."""
+_LETTERS = {letter: letter.lower() for letter in "TCZYXS"} | dict.fromkeys("IQ", "q") | dict.fromkeys("EλΛ", "w")
+"""Ours for the axes of tifffile and liffile. "w" is a spectrum's."""
 
 
 @dataclass(frozen=True)
@@ -67,9 +67,10 @@ def picture_reader(pictures: np.ndarray, read_picture: Callable[[Any], np.ndarra
     return read
 
 
-def place_spectra(axes: str) -> str:
-    """Make an axis of `WAVELENGTH` the channels or, where there are channels already, series."""
-    return (axes if "c" in axes else axes.replace(WAVELENGTH, "c", 1)).replace(WAVELENGTH, POSITION)
+def own_axes(letters: Iterable[str]) -> str:
+    """Translate a library's letters. A spectrum is the channels if there are none; all other axes make series."""
+    axes = "".join(_LETTERS.get(letter, POSITION) for letter in letters)
+    return (axes if "c" in axes else axes.replace("w", "c", 1)).replace("w", POSITION)
 
 
 def check_count(count: int, things: str, most: int = _MOST_SERIES) -> None:
@@ -111,16 +112,10 @@ def choose_series(images: Sequence[tuple[str, str, tuple[int, ...]]], series: in
 
 
 def calibration(interval: tuple[Any, Any], height: tuple[Any, Any], width: tuple[Any, Any]) -> Geometry:
-    """Make a geometry from pairs of a value and a unit, as a file spells them.
+    """Make a geometry from pairs of a value and a unit as a file spells them, such as ("50", "ms").
 
     What is absent, not positive or in an unknown unit stays unknown. Lengths are in the unit of the width, or in
     micrometres if that is metres, in which vendors state every length.
-
-    Examples
-    --------
-    >>> geometry = calibration(("50", "ms"), (500, "nm"), (0.25, "µm"))
-    >>> geometry.fps, geometry.pixel_size
-    (20.0, (0.5, 0.25))
     """
     step, y, x = (_positive(value) for value, _ in (interval, height, width))
     seconds, y_unit, x_unit = seconds_in(interval[1]), length_unit(height[1]), length_unit(width[1])

@@ -22,20 +22,17 @@ from napari_spacetime.io.formats.npy import mapped
 from napari_spacetime.io.formats.stack import (
     FEW_CHANNELS,
     POSITION,
-    WAVELENGTH,
     Key,
     Stack,
     check_count,
     choose_series,
     converted,
+    own_axes,
     picture_reader,
-    place_spectra,
 )
 
 _PLAIN = {"uniform", "streamable", "bigtiff", "appendable", "virtual"}
 """tifffile's flags that say nothing about the order of pages."""
-_LETTERS = {letter: letter.lower() for letter in "TCZYXS"} | {"I": "q", "Q": "q", "E": WAVELENGTH}
-"""tifffile's other axes, such as positions, tiles, angles and phases, make series."""
 _MOST_OME_PICTURES = 10**7
 """In one image. tifffile lists all that were planned, whether they were taken or not."""
 _Places = Iterator[Place | None]
@@ -89,7 +86,7 @@ def _describe(path: Path, file: tifffile.TiffFile, series: int) -> Stack:
         return stack
     largest = max(math.prod(one.keyframe.shape) for one in file.series)
     images = [one for one in file.series if file.is_ome or math.prod(one.keyframe.shape) == largest]  # no thumbnails
-    listed = [(one.name or "", _axes(one.axes), one.shape) for one in images]
+    listed = [(one.name or "", own_axes(one.axes), one.shape) for one in images]
     stack = choose_series(listed, series, lambda number: _image(path, file, images, number))
     if len(images) == len(stack.series_names) > 1 and file.is_ome:
         held = (n for n, one in enumerate(images) if any(page is not None and page.parent is file for page in one))
@@ -97,13 +94,9 @@ def _describe(path: Path, file: tifffile.TiffFile, series: int) -> Stack:
     return stack
 
 
-def _axes(letters: str) -> str:
-    return place_spectra("".join(_LETTERS.get(letter, POSITION) for letter in letters))
-
-
 def _image(path: Path, file: tifffile.TiffFile, images: Sequence[Any], number: int) -> Stack:
     image = images[number]
-    shape, dtype, axes = image.shape, image.dtype, _axes(image.axes)
+    shape, dtype, axes = image.shape, image.dtype, own_axes(image.axes)
     held = math.prod(shape) // math.prod(image.keyframe.shape)
     if not file.is_ome and held < (stated := (file.imagej_metadata or {}).get("images", 0)):
         raise cut_short(path, f"it holds {held} of {stated} pictures")
@@ -117,7 +110,9 @@ def _image(path: Path, file: tifffile.TiffFile, images: Sequence[Any], number: i
     if "c" in axes and image.axes[axes.index("c")] == "E":  # named, so that they do not pass for frames
         channels = tuple(f"wavelength {c}" for c in range(shape[axes.index("c")]))
     pages = list(image) if image.kind == "ome" or image.dataoffset is None else []
-    while image.kind == "ome" and (last := _last_taken(pages)) is not None and not tiff_remains.is_whole(pages[last]):
+    for last in reversed(range(len(pages))) if image.kind == "ome" else ():
+        if pages[last] is not None and tiff_remains.is_whole(pages[last]):
+            break
         pages[last] = None
     if any(page is None for page in pages):
         return _incomplete(path, image, pages, geometry, channels, seconds)
@@ -130,10 +125,6 @@ def _image(path: Path, file: tifffile.TiffFile, images: Sequence[Any], number: i
     elif axes[0] in "tq" and held == shape[0] == len(image) and tiff_metadata.page_seconds(image.keyframe) is not None:
         geometry = geometry.with_times(np.array([tiff_metadata.page_seconds(page) for page in image], float))
     return Stack(read, shape, dtype, axes, geometry, channels)
-
-
-def _last_taken(pages: list[Any]) -> int | None:
-    return next((number for number in reversed(range(len(pages))) if pages[number] is not None), None)
 
 
 def _ome_image(file: tifffile.TiffFile, images: Sequence[Any], number: int) -> ElementTree.Element:
@@ -149,7 +140,7 @@ def _incomplete(
 ) -> Stack:
     """An OME image that lists more pictures than were taken."""
     leading = len(image.shape) - len(image.keyframe.shape)
-    axes = _axes(image.axes)[:leading]
+    axes = own_axes(image.axes)[:leading]
     if set(axes) - set("tcz"):
         raise cut_short(path, f"{sum(page is None for page in pages)} of its {len(pages)} pictures are missing")
     taken = [(np.unravel_index(n, image.shape[:leading]), page) for n, page in enumerate(pages) if page is not None]
@@ -157,7 +148,7 @@ def _incomplete(
     pictures = {place: (page, place.t) for place, page in placed}
     grid, read_page = PictureSeries(pictures, 0, channels), _page_loader(path, [page for page, _ in pictures.values()])
     stack = grid.stack(
-        lambda one: read_page(one[0]), geometry, lambda one: seconds.get(one[1]), _axes(image.keyframe.axes)
+        lambda one: read_page(one[0]), geometry, lambda one: seconds.get(one[1]), own_axes(image.keyframe.axes)
     )
     note = f"{path.name} has {len(pictures)} of its {len(pages)} pictures, which make {len(grid.frames)} frames."
     return replace(stack, notes=(note,))
@@ -227,7 +218,7 @@ def _time_point(file: tifffile.TiffFile) -> dict[str, int] | None:
         if sizes["t"] == 1 and "spacing" not in notes:  # ImageJ calls any pictures slices
             del sizes["z"]
     elif notes := _shaped_notes(file):
-        axes = _axes(notes.get("axes", "Q" * len(notes["shape"])))
+        axes = own_axes(notes.get("axes", "Q" * len(notes["shape"])))
         named = [(axis, size) for axis, size in zip(axes, notes["shape"], strict=True) if size > 1]
         outer = named[: len(named) - sum(size > 1 for size in first.shape)]
         if any(axis not in "cz" for axis, _ in outer[1:]) or (outer and outer[0][0] == POSITION):
@@ -258,7 +249,7 @@ def _repeating(path: Path, file: tifffile.TiffFile, series: int, pages: list[Any
     """Pages whose `places` go round at each time point."""
     pictures = {place: page for page, place in zip(pages, places, strict=False) if place is not None}
     geometry, channels = tiff_metadata.of_writer(file)
-    read_page, axes = _page_loader(path, pages), _axes(file.pages.first.axes)
+    read_page, axes = _page_loader(path, pages), own_axes(file.pages.first.axes)
     return PictureSeries(pictures, series, channels).stack(read_page, geometry, tiff_metadata.page_seconds, axes)
 
 

@@ -108,12 +108,10 @@ def _pixel_sides(page: Any, y_unit: Any, x_unit: Any) -> list[tuple[Any, Any]]:
     """A resolution that says that it is per centimetre is, whatever unit ImageJ is told to show."""
     if page.resolutionunit == tifffile.RESUNIT.CENTIMETER and (x_unit is None or length_unit(x_unit)):
         return [(1e4 / value if value else None, "µm") for value in page.resolution[::-1]]
+    if "XResolution" not in page.tags:
+        return [_UNKNOWN] * 2
     pairs = zip(page.resolution[::-1], (y_unit, x_unit), strict=True)
-    return (
-        [(1 / value if value else None, unit) for value, unit in pairs]
-        if "XResolution" in page.tags
-        else [_UNKNOWN] * 2
-    )
+    return [(1 / value if value else None, unit) for value, unit in pairs]
 
 
 def of_picture(path: Path) -> Described:

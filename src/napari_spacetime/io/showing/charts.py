@@ -84,17 +84,10 @@ def stacked_traces(axes: Any, measured: Any, labels: list[int], column: str, ink
     unit, size = clock(geometry, geometry.origin[0] + measured.shape[0] - 1)
     traces = [label_trace(measured, label, column) for label in labels]
     spacing = float(f"{np.quantile([np.ptp(np.nan_to_num(values)) for _, values, _ in traces], 0.8):.2g}") or 1.0
+    title = trace_title(column, geometry)
     for row, (label, (frames, values, marked)) in enumerate(zip(labels, traces, strict=True)):
         colour = 0.8 * label_colours(label) / 255 if len(labels) > 1 else ink
-        trace(
-            axes,
-            geometry.seconds(frames) / size,
-            values - row * spacing,
-            unit,
-            trace_title(column, geometry),
-            marked,
-            colour,
-        )
+        trace(axes, geometry.seconds(frames) / size, values - row * spacing, unit, title, marked, colour)
     if len(labels) > 1:
         axes.set_yticks(-spacing * np.arange(len(labels)), list(map(str, labels)))
-        axes.set_ylabel(f"{trace_title(column, geometry)} by label,\n{spacing:.2g} apart")
+        axes.set_ylabel(f"{title} by label,\n{spacing:.2g} apart")

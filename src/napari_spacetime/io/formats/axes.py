@@ -1,11 +1,13 @@
-"""The axes of a plain array, as in a .npy file, HDF5 or zarr: by their names, or else by its shape."""
+"""Which axes are time, channels, planes and colour: by their names, or else by the shape and the values."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from napari_spacetime.core.clip import is_opaque
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.io.formats.stack import FEW_CHANNELS, POSITION, Stack
 
@@ -33,13 +35,7 @@ def array_stack(array: Any, names: Sequence[str | None] = ()) -> Stack:
 
 
 def guess_axes(shape: tuple[int, ...]) -> str:
-    """Time first, then channels and planes. A last axis of 3 or 4 is colour, and one of 2 holds channels.
-
-    Examples
-    --------
-    >>> guess_axes((100, 64, 64, 3)), guess_axes((100, 2, 64, 64))
-    ('tyxs', 'tcyx')
-    """
+    """Time first, then channels and planes. A last axis of 3 or 4 is colour, and one of 2 holds channels."""
     picture = "yxs" if (len(shape) > 2 and shape[-1] in (3, 4)) or (len(shape) > 3 and shape[-1] <= 2) else "yx"
     if not 0 <= len(shape) - len(picture) <= 3:
         raise SpacetimeError(f"An array of shape {shape} is not a series of frames.")
@@ -85,3 +81,34 @@ def _is_steadier_along_last(stack: Stack) -> bool:
     )
     values = np.nan_to_num(stack.read(key).astype(float), posinf=0, neginf=0)
     return bool(values.mean(-1).var() > _CLEARLY * values.mean(0).var())
+
+
+def axis_roles(stack: Stack, path: Path, time_axis: str | None) -> str:
+    """What each axis is used as: one of "tczyxs", or "-" for one of length 1."""
+    roles = [axis if size > 1 or axis in "yx" else "-" for axis, size in zip(stack.axes, stack.shape, strict=True)]
+    if "s" in roles and not _is_colour(stack, roles.index("s")):
+        roles[roles.index("s")] = "q" if "c" in roles or not {"t", "q", "z"} & set(roles) else "c"
+    for stand_in in (time_axis, "q"):
+        if "t" not in roles and stand_in in roles:
+            roles[roles.index(str(stand_in))] = "t"
+    for free in "cz":
+        if free not in roles and "q" in roles:
+            roles[roles.index("q")] = free
+    used = [role for role in roles if role != "-"]
+    if not {"y", "x"} <= set(used) <= set("tczyxs") or len(set(used)) < len(used):
+        raise SpacetimeError(f"{path.name} has the shape {stack.shape}, which is not frames with channels and planes.")
+    return "".join(roles)
+
+
+def _is_colour(stack: Stack, samples: int) -> bool:
+    """Three samples are, and four if the last is an even alpha in the first, middle and last pictures."""
+    if stack.shape[samples] != 4:
+        return stack.shape[samples] == 3
+    extremes: list[Any] = []
+    for share in (0, 0.5, 1):
+        ends = (int(share * (size - 1)) for size in stack.shape)
+        key = [slice(None) if axis in "yx" else slice(at, at + 1) for axis, at in zip(stack.axes, ends, strict=True)]
+        key[samples] = slice(3, 4)
+        alpha = stack.read(tuple(key))
+        extremes += [alpha.min(), alpha.max()]
+    return is_opaque(np.array(extremes))

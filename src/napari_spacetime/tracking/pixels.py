@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from napari_spacetime.core.blocks import map_blocks
 from napari_spacetime.core.jit import kernel
 from napari_spacetime.tracking.identities import Rows
 from napari_spacetime.tracking.masks import AREA, Masks, X, Y, measure, offsets, ranges
@@ -15,7 +16,7 @@ _SHAPE_FRAMES = 6.0
 """Frames after which the shape that a thing was last seen with says little."""
 _ROUNDS = 3
 """Of giving each pixel to the nearest thing, and moving the things to their pixels."""
-_BATCH_PIXELS = 2**20
+_BATCH_PIXELS, _BATCH_BYTES = 2**19, 2**26
 
 
 class Pieces(NamedTuple):
@@ -134,9 +135,10 @@ def _shares(
         (1 - staleness) * things.yx,
     )
     forms = np.c_[xx, yy, -2 * yx] / determinant(yy, xx, yx)[:, None]
-    found, run_counts = [np.zeros((0, 2), np.uint32)], np.zeros(len(spot), np.int64)
+    run_counts = np.zeros(len(spot), np.int64)
     batches = np.cumsum(masks.measures[hosts, AREA], dtype=float) // _BATCH_PIXELS
-    for batch in np.unique(batches):
+
+    def share_out(batch: float) -> np.ndarray:
         first, stop = np.searchsorted(batches, [batch, batch + 1])
         some, members = hosts[first:stop], offsets(counts)[first : stop + 1]
         runs = masks.runs[ranges(starts[some], masks.run_counts[some])].astype(np.int64)
@@ -146,11 +148,16 @@ def _shares(
         _share(
             y, x, bounds[offsets(masks.run_counts[some])], members, centres, forms, np.zeros((counts.max(), 3)), owner
         )
-        cuts = np.union1d(bounds, np.flatnonzero(np.diff(owner)) + 1)
+        ends = np.r_[True, owner[1:] != owner[:-1], True]
+        ends[bounds] = True
+        cuts = np.flatnonzero(ends)
         order = np.argsort(owner[cuts[:-1]], kind="stable")
-        found.append(np.c_[pixels[cuts[:-1]], np.diff(cuts)][order].astype(np.uint32))
-        run_counts += np.bincount(owner[cuts[:-1]], minlength=len(spot))
-    return np.concatenate(found), run_counts
+        run_counts[members[0] : members[-1]] = np.bincount(owner[cuts[:-1]], minlength=members[-1])[members[0] :]
+        return np.c_[pixels[cuts[:-1]], np.diff(cuts)][order].astype(np.uint32)
+
+    blocks = [(batch,) for batch in np.unique(batches)]
+    found = map_blocks(share_out, blocks, block_bytes=_BATCH_BYTES, local=True)
+    return np.concatenate([np.zeros((0, 2), np.uint32), *found]), run_counts
 
 
 @kernel

@@ -9,6 +9,7 @@ import numpy as np
 
 from napari_spacetime.core.box import Box
 from napari_spacetime.core.jit import kernel, subroutine
+from napari_spacetime.core.lanes import load, load_halves, total
 from napari_spacetime.core.planes import quantile
 
 STILL = np.zeros((2, 3))
@@ -21,6 +22,8 @@ _MATCH = 0.8
 """The correlation from which a patch is recognised."""
 _FEW_MATCHES, _TOO_FEW_MATCHES = 0.35, 0.2
 """Under these shares of recognised patches, a jump of the camera is looked for, and the alignment is given up."""
+_ENOUGH = 0.6
+"""From this share of recognised patches, a motion is believed wherever they lie."""
 _STEPS, _CONVERGED = 10, 0.015
 """Gauss-Newton stops after so many steps, or at one that moves edges by fewer pixels."""
 _DAMPING, _FIRST_DAMPING = 0.003, 0.05
@@ -45,7 +48,7 @@ class Anchors:
         layers /= np.linalg.norm(layers[:, :1], axis=2, keepdims=True)
         # The frame's patch is scaled to the same contrast, so a slope that only mimics contrast says nothing.
         layers[:, 1:] -= (layers[:, 1:] * layers[:, :1]).sum(2, keepdims=True) * layers[:, :1]
-        self.layers = layers
+        self.layers = np.ascontiguousarray(layers, np.float32)
         self.stiffness = np.einsum("nip,njp->nij", layers[:, 1:], layers[:, 1:]).astype(float)
         self.side = math.sqrt(plane.size)
         self.centre = np.array(plane.shape) / 2
@@ -65,13 +68,14 @@ class Anchors:
         if not self.usable:
             return [None] * len(frames)
         motions, products, moved = self._refine(frames, guess, slack)
-        found = (
+        found = [
             guess if not has_moved else motion if motion.any() else STILL
-            for motion, has_moved in zip(motions, moved, strict=True)
-        )
+            for motion, has_moved in zip(motions, moved.tolist(), strict=True)
+        ]
+        matches = products[..., 0] > _MATCH
         return [
-            self._checked(planes[len(planes) // 2], guess, motion, matched)
-            for planes, motion, matched in zip(frames, found, products[..., 0] > _MATCH, strict=True)
+            motion if share >= _ENOUGH else self._checked(frames[n, frames.shape[1] // 2], guess, motion, matches[n])
+            for n, (motion, share) in enumerate(zip(found, (matches.sum(1) / len(self.corners)).tolist(), strict=True))
         ]
 
     def _checked(
@@ -84,7 +88,7 @@ class Anchors:
                 motion, matched = motions[0] if motions.any() else STILL, rematched
             if matched.mean() < _TOO_FEW_MATCHES:
                 return None
-        if motion is not guess and np.count_nonzero(matched) < 0.6 * len(matched) and not self.spread(matched):
+        if motion is not guess and np.count_nonzero(matched) < _ENOUGH * len(matched) and not self.spread(matched):
             return None
         return motion
 
@@ -106,7 +110,7 @@ class Anchors:
 
     def _products(self, plane: np.ndarray, shift: np.ndarray) -> np.ndarray:
         plane, products = np.ascontiguousarray(plane, np.float32), np.empty((len(self.corners), 3))
-        _correlate(plane, self.corners, self.layers, _shift(shift), np.empty(_PATCH**2), products)
+        _correlate(plane, self.corners, self.layers, _shift(shift), products)
         return products
 
     def _slide(self, plane: np.ndarray, shift: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, float]:
@@ -131,7 +135,7 @@ class Anchors:
         """For each frame: its motion, the patches' `_correlate` products, and whether the `guess` was given up."""
         count, patches = len(frames), len(self.corners)
         out = np.repeat(guess[None], count, 0), np.empty((count, patches, 3)), np.ones(count, bool)
-        room = np.empty(_PATCH**2), np.empty(patches), np.empty((2, 6, 7))
+        room = np.empty(patches), np.empty((2, 6, 7))
         anchors = self.corners, self.layers, self.stiffness, self.basis, self._frame
         _refine(np.ascontiguousarray(frames, np.float32), *anchors, slack, *room, *out)
         return out
@@ -153,7 +157,6 @@ def _refine(
     basis: np.ndarray,
     frame: np.ndarray,
     slack: float,
-    patch: np.ndarray,
     slip: np.ndarray,
     equations: np.ndarray,
     motions: np.ndarray,
@@ -166,15 +169,15 @@ def _refine(
     for each frame. Those, and the other arguments, are as for `_correlate` and `_step`.
     """
     for n in range(len(frames)):
-        size = total = np.inf
+        size = whole = np.inf
         for step in range(_STEPS):
-            _correlate(frames[n, frames.shape[1] // 2], corners, layers, motions[n], patch, products[n])
+            _correlate(frames[n, frames.shape[1] // 2], corners, layers, motions[n], products[n])
             damping = _DAMPING if step else _FIRST_DAMPING
-            size, total = _step(products[n], stiffness, basis, frame, damping, slip, equations, motions[n])
+            size, whole = _step(products[n], stiffness, basis, frame, damping, slip, equations, motions[n])
             moved[n] = step > 0 or not size < slack
             if size < _CONVERGED or not moved[n]:
                 break
-        for k in range(6 if total < _NEGLIGIBLE else 0):
+        for k in range(6 if whole < _NEGLIGIBLE else 0):
             motions[n, k // 3, k % 3] = 0
 
 
@@ -237,12 +240,12 @@ def _step(
             solved[3 * axis + k, 0] = motion[axis, k] * frame[2]
         motion[axis, 2] += solved[3 * axis + 2, 6]
         solved[3 * axis + 2, 0] = motion[axis, 2] + motion[axis, 0] * frame[0] + motion[axis, 1] * frame[1]
-    step = total = 0.0
+    step = whole = 0.0
     for i in range(6):
         for j in range(6):
             step += solved[i, 6] * normal[i, j] * solved[j, 6]
-            total += solved[i, 0] * normal[i, j] * solved[j, 0]
-    return np.sqrt(abs(step) / firmness), np.sqrt(abs(total) / firmness)
+            whole += solved[i, 0] * normal[i, j] * solved[j, 0]
+    return np.sqrt(abs(step) / firmness), np.sqrt(abs(whole) / firmness)
 
 
 def _steepest(plane: np.ndarray, count: int) -> np.ndarray:
@@ -345,32 +348,32 @@ def _warp(planes: np.ndarray, matrix: np.ndarray, run: int, out: np.ndarray) -> 
 
 
 @kernel
-def _correlate(
-    plane: np.ndarray, corners: np.ndarray, layers: np.ndarray, motion: np.ndarray, patch: np.ndarray, out: np.ndarray
-) -> None:
+def _correlate(plane: np.ndarray, corners: np.ndarray, layers: np.ndarray, motion: np.ndarray, out: np.ndarray) -> None:
     """Products of each displaced patch, at zero mean and unit length, with its anchor's zero-mean `layers`.
 
-    `out` is (patches, 3), and gets zeros for those out of view. `patch` is room for one.
+    `out` is (patches, 3), and gets zeros for those out of view. The lanes hold two rows of a patch.
     """
+    height, width = plane.shape
     for n in range(len(corners)):
         y, x = corners[n, 0] + _PATCH / 2, corners[n, 1] + _PATCH / 2
         v = corners[n, 0] + motion[0, 0] * y + motion[0, 1] * x + motion[0, 2]
         u = corners[n, 1] + motion[1, 0] * y + motion[1, 1] * x + motion[1, 2]
-        total = power = likeness = down = right = 0.0
-        if 0 <= v < plane.shape[0] - _PATCH and 0 <= u < plane.shape[1] - _PATCH:
-            top, left = np.uint64(v), np.uint64(u)
-            dv, du, one = v - top, u - left, np.uint64(1)
-            for i in range(np.uint64(_PATCH)):
-                for j in range(np.uint64(_PATCH)):
-                    a, b = plane[top + i, left + j], plane[top + i, left + j + one]
-                    c, d = plane[top + i + one, left + j], plane[top + i + one, left + j + one]
-                    upper = a + du * (b - a)
-                    patch[i * np.uint64(_PATCH) + j] = upper + dv * (c + du * (d - c) - upper)
-            for p in range(len(patch)):
-                total += patch[p]
-                power += patch[p] * patch[p]
-                likeness += patch[p] * layers[n, 0, p]
-                down += patch[p] * layers[n, 1, p]
-                right += patch[p] * layers[n, 2, p]
-        length = np.sqrt(max(power - total * total / _PATCH**2, 0.0)) + 1e-4
-        out[n, 0], out[n, 1], out[n, 2] = likeness / length, down / length, right / length
+        if not (0 <= v < height - _PATCH and 0 <= u < width - _PATCH):
+            out[n, 0] = out[n, 1] = out[n, 2] = 0
+            continue
+        top, left = int(v), int(u)
+        level = plane[top, left]  # is taken off, or float32 would lose faint texture on a bright ground
+        sums = powers = likeness = down = right = load(layers, 0) * 0
+        for i in range(0, _PATCH, 2):
+            at, known = (top + i) * width + left, (3 * n * _PATCH + i) * _PATCH
+            a, b = load_halves(plane, at, width), load_halves(plane, at + 1, width)
+            c, d = load_halves(plane, at + width, width), load_halves(plane, at + width + 1, width)
+            upper = a + (u - left) * (b - a)
+            patch = upper + (v - top) * (c + (u - left) * (d - c) - upper) - level
+            sums, powers = sums + patch, powers + patch * patch
+            likeness = likeness + patch * load(layers, known)
+            down = down + patch * load(layers, known + _PATCH**2)
+            right = right + patch * load(layers, known + 2 * _PATCH**2)
+        length = np.sqrt(max(total(powers) - total(sums) ** 2 / _PATCH**2, 0.0)) + 1e-4
+        out[n, 0] = total(likeness) / length + 1e-12  # a blank patch is still in view
+        out[n, 1], out[n, 2] = total(down) / length, total(right) / length

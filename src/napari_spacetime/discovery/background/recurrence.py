@@ -7,6 +7,8 @@ starting where it is known, and always by the step on which those samples agree 
 A set of samples is held as the bits of one integer.
 """
 
+from functools import reduce
+
 import numpy as np
 from numpy import uint64
 
@@ -74,8 +76,8 @@ def _seeds(
     patches = row[y + down, x + right]
     whole = (patches >= 0).all(0)
     places, patches = np.ravel_multi_index((y, x), row.shape)[whole], patches[:, whole]
-    sets = np.bitwise_and.reduce(rivals[patches, :-1])
-    texture = np.ptp(values[:, values.shape[1] // 2, patches], axis=1).T / limits[patches[0], None]
+    sets = reduce(np.bitwise_and, (rivals.take(cells, 0) for cells in patches))[:, :-1]
+    texture = np.ptp(values[:, values.shape[1] // 2].take(patches, 1), axis=1).T / limits[patches[0], None]
     visits = np.bitwise_count(sets & ~(sets << uint64(1)))
     merit = np.where((visits >= _AGREEING) & (texture > _TEXTURE), np.bitwise_count(sets).astype(int), 0)
     order = np.argsort(-merit.max(1), kind="stable")[: np.count_nonzero(merit.any(1))]

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import ndimage
 
 from napari_spacetime.core.box import Box
 from napari_spacetime.core.jit import kernel
@@ -17,7 +16,7 @@ from napari_spacetime.core.planes import blur, quantile
 from napari_spacetime.core.pyramid import pool, resample
 from napari_spacetime.discovery.background.recurrence import FEWEST_SAMPLES
 from napari_spacetime.discovery.images.cells import Grid, dilate_square, erode_square
-from napari_spacetime.discovery.images.masks import across_outline, filled
+from napari_spacetime.discovery.images.masks import across_outline, components, filled
 from napari_spacetime.discovery.images.planes import distance, larger
 
 TILE = 4
@@ -115,8 +114,8 @@ def find_restless(grid: Grid, background: np.ndarray, residuals: np.ndarray, kno
     calm = np.sort(np.where(unknown, np.inf, activity), 0)[int(_CALM_RANK * len(residuals))]
     own = (shift < np.maximum(_BALANCED * activity, _CALM_SHIFT * np.minimum(calm, _ACTIVE))) & ~unknown
     share = blur((own & (activity > _ACTIVE)).mean(0, dtype=np.float32))
-    places, count = ndimage.label(share > _OCCASIONAL)
-    usual = np.flatnonzero(np.bincount(places[share > _USUAL], minlength=count + 1) >= _FEWEST_TILES)
+    places, _ = components(share > _OCCASIONAL)
+    usual = np.flatnonzero(np.bincount(places[share > _USUAL]) >= _FEWEST_TILES)
     if not len(usual):
         return None
     differs = relative.max(1) > 1

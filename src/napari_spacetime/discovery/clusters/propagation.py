@@ -55,7 +55,7 @@ def find_candidates(
     beside = np.where(earlier, items - 1, items + signatures.follows[items + 1])
 
     def candidate(hypothesis: _Hypothesis) -> Candidate:
-        own = np.sort(np.concatenate([graph.members(piece) for piece in hypothesis.pieces]))
+        own = np.sort(np.concatenate([graph.item[graph.members(piece)] for piece in hypothesis.pieces]))
         intervals, beneath = signatures.take(items[own]), signatures.appearance[beside[own], :-1]
         return Candidate(hypothesis.arrival, hypothesis.departure, intervals, states[items[own]], beneath)
 
@@ -121,9 +121,10 @@ class _Graph:
     ) -> None:
         self.slack = slack
         """Samples by which the parts of one thing may come to rest apart."""
-        self.pixel, self.state = signatures.pixel[items], states[items]
-        self.pieces = pieces = find_pieces(self.pixel, signatures.windows()[items], signatures.shape)
-        self._by_piece, self._stops = np.argsort(pieces.of, kind="stable"), np.cumsum(pieces.size)
+        self.pieces = pieces = find_pieces(signatures.pixel[items], signatures.windows()[items], signatures.shape)
+        order, self._ends = np.argsort(pieces.of, kind="stable"), [0, *np.cumsum(pieces.size).tolist()]
+        self.item, self.pixel, self.state = order, signatures.pixel[items[order]].astype(np.intp), states[items[order]]
+        """The items piece by piece, with their pixels and states."""
         self.covered_before = pieces.mean(signatures.follows[items] & ~ground[items - 1]) > 0.5
         self.covered_after = pieces.mean(signatures.follows[items + 1] & ~np.r_[ground, True][items + 1]) > 0.5
         self.weight = pieces.size * pieces.mean(signatures.seen[items])
@@ -133,9 +134,9 @@ class _Graph:
         self.owner: list[_Hypothesis | None] = [None] * len(pieces.size)
         self._held = np.full(np.prod(signatures.shape), -1, np.int32)
 
-    def members(self, piece: int) -> np.ndarray:
-        """The items of a piece."""
-        return self._by_piece[self._stops[piece] - self.pieces.size[piece] : self._stops[piece]]
+    def members(self, piece: int) -> slice:
+        """Where a piece lies in `item`, `pixel` and `state`."""
+        return slice(self._ends[piece], self._ends[piece + 1])
 
     def windows(self, piece: int) -> list[Bounds]:
         """The windows of the transitions into and out of a piece."""

@@ -196,8 +196,10 @@ class _Reader:
             cells[:] = without_fringes(cells, view.cells / view.relighting + offset, photometry.floor)
         floor = photometry.typical_tolerance * self.settings.steady_light
         batch.tones[part] = tones = fit_tone(cells, view.relighting, offset, view.cells, floor)
-        out = batch.differences[part], batch.tolerances[part]
-        return compare(self.grid, cells, view.relighting, offset, tones, view.cells, view.light.mean_gain, *out)
+        terms = photometry.tolerance_terms(view.light.mean_gain, photometry.shared_slack / self.grid.side)
+        out = batch.differences[part], batch.tolerances[part], np.empty(len(cells))
+        compare(cells, view.relighting, offset, tones, view.cells, terms, photometry.saturated, *out)
+        return out[-1]
 
     def _relit(self, batch: _Batch, frame: slice, view: _View) -> _View:
         """Measure one frame's light. If it is another than the view's, compare the frame again in that."""
@@ -217,8 +219,8 @@ class _Reader:
             np.fmax(tolerances, smear(steps, differences, self.grid.photometry.typical_tolerance), out=tolerances)
         if shot.restless is not None:
             shot.restless.raise_tolerance(cells, view.cells, view.motion, differences, tolerances)
-        shadow = shot.shadow if self.settings.steady_light else None
-        classify(self.grid, cells, view.cells, differences, tolerances, shadow, batch.kinds[part])
+        light = shot.shadow, self.settings.steady_light, self.grid.photometry.saturated
+        classify(cells, view.cells, differences, tolerances, *light, batch.kinds[part])
         if shaken:
             extend_over_margin(batch.kinds[part], view.cells[0])
 

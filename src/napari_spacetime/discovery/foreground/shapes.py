@@ -9,7 +9,8 @@ from napari_spacetime.core.jit import kernel
 from napari_spacetime.core.planes import dilate
 from napari_spacetime.discovery.foreground.compare import FAINT, SAME, SHADE, SOLID, STRONG, on_tone
 from napari_spacetime.discovery.images.cells import Grid, dilate_square, erode_square
-from napari_spacetime.discovery.images.masks import count_walls
+from napari_spacetime.discovery.images.masks import count_walls, fill_holes
+from napari_spacetime.discovery.images.planes import larger
 from napari_spacetime.discovery.images.runs import find_blobs
 from napari_spacetime.discovery.outlines.change import BRIDGE, OUTLINE_LEVEL
 
@@ -38,20 +39,22 @@ def clean_masks(grid: Grid, kinds: np.ndarray, differences: np.ndarray, sway: np
         return solid
     # A plain grey thing looks like shade inside, but ends in a sharp rim where a shadow fades out.
     faint = kinds != SAME
-    for n in np.flatnonzero(np.count_nonzero(solid, (1, 2)) > _FULL * solid[0].size):
-        faint[n] &= (kinds[n] > FAINT) | (differences[n] > _GAP * dilate(differences[n], 2))
+    for n, frame in enumerate(solid):
+        if np.count_nonzero(frame) > _FULL * frame.size:
+            faint[n] &= (kinds[n] > FAINT) | (differences[n] > _GAP * dilate(differences[n], 2))
     masks = solid | (count_walls(solid, faint) + (kinds >= SHADE) >= 4)
     reach = max(round(BRIDGE * math.sqrt(grid.min_area)), 1)
     masks |= erode_square(dilate_square(masks, reach), reach) & faint
-    # The background seen through a real hole does not differ at all.
-    gaps = find_blobs(~masks, diagonal=False)
-    gaps.flip(gaps.enclosed(grid.shape) & ((gaps.areas < grid.min_area) | (2 * gaps.count(faint) > gaps.areas)), masks)
+    fill_holes(masks, faint, grid.min_area)
     # A thread is a contact shadow or a shifted edge of the scene, unless it differs strongly.
     strong = kinds == STRONG
     masks &= dilate_square(erode_square(masks, 1), 1) | strong
     blobs = find_blobs(masks)
-    weak = (blobs.areas < _WEAK_AREA * grid.min_area) & (blobs.count(strong) < _STRONG_SHARE * blobs.areas)
-    blobs.flip(weak | (blobs.count(sway) > _RIM * blobs.areas) | (blobs.areas < grid.min_area / 2), masks)
+    small = blobs.areas < _WEAK_AREA * grid.min_area
+    dropped = small & (blobs.count(strong, small) < _STRONG_SHARE * blobs.areas) | (blobs.areas < grid.min_area / 2)
+    if sway.any():
+        dropped |= blobs.count(sway, ~dropped) > _RIM * blobs.areas
+    blobs.flip(dropped, masks)
     return masks
 
 
@@ -107,8 +110,7 @@ def draw_pixels(
                 for v in (above, i, below):
                     for u in (first - one if first else first, first, j if j < columns else first):
                         gap = difference[n, v, u] * float32(mask[n, v, u])
-                        level = gap if gap > level else level
-                        strength = gap / tolerance[n, v, u] if gap > strength * tolerance[n, v, u] else strength
+                        level, strength = larger(gap, level), larger(gap / tolerance[n, v, u], strength)
                 if difference[n, i, first] < float32(_LEAST_COVER) * strength * tolerance[n, i, first]:
                     continue
             left, right = first * step, j * step if j < columns else uint64(width)
@@ -122,10 +124,10 @@ def draw_pixels(
             y, x = top, left
             while y < bottom:
                 down, across = min(max(int(int64(y)) - dy, 0), height - 1), min(max(int(int64(x)) - dx, 0), width - 1)
+                apart = float32(0)
                 for c in (zero, green, blue):
                     value = ((float32(values[n, y, x, c]) - black) * gain - offset) * relighting[c, i, first]
                     value = on_tone(value, tone[n, c, 0], tone[n, c, 1], tone[n, c, 2], tone[n, c, 3], tone[n, c, 4])
-                    if abs(value - scene[c, uint64(down), uint64(across)]) > float32(OUTLINE_LEVEL) * level:
-                        out[n, y, x] = True
-                        break
+                    apart = larger(abs(value - scene[c, uint64(down), uint64(across)]), apart)
+                out[n, y, x] = apart > float32(OUTLINE_LEVEL) * level
                 y, x = (y, x + one) if x + one < right else (y + one, left)

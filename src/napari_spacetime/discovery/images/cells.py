@@ -57,19 +57,18 @@ class Grid:
         return self.photometry.tolerance(cells, slack=self.photometry.shared_slack / self.side)
 
 
-def dilate_square(masks: np.ndarray, radius: int) -> np.ndarray:
-    """Dilate a stack of masks by a square. On many small masks it is several times quicker than `dilate`."""
-    masks = np.ascontiguousarray(masks)
+def dilate_square(masks: np.ndarray, radius: int, value: bool = True) -> np.ndarray:
+    """Spread a `value` by a square of `radius` 1 or more. On many small masks it is far quicker than `dilate`."""
     height, width = masks.shape[-2:]
-    flat = masks.view(np.uint8).reshape(-1, height * width)
+    flat = np.ascontiguousarray(masks).view(np.uint8).reshape(-1, height * width)
     out = np.empty_like(flat)
-    _dilate(flat, radius, width, np.empty((2, height * width), np.uint8), out)
+    _dilate(flat, radius, width, np.uint8(not value), np.zeros((2, height * width + 2), np.uint8), out)
     return out.view(bool).reshape(masks.shape)
 
 
 def erode_square(masks: np.ndarray, radius: int) -> np.ndarray:
     """Erode a stack of masks by a square. The frame's edge erodes nothing."""
-    return ~dilate_square(~masks, radius)
+    return dilate_square(masks, radius, value=False)
 
 
 @kernel
@@ -112,31 +111,26 @@ def _pool(
 
 
 @kernel
-def _dilate(masks: np.ndarray, radius: int, width: int, work: np.ndarray, out: np.ndarray) -> None:
-    """Each of `masks` and `out` is a flat picture of this `width`, and `work` is room for two.
+def _dilate(masks: np.ndarray, radius: int, width: int, invert: np.uint8, work: np.ndarray, out: np.ndarray) -> None:
+    """Each of `masks` and `out` is a flat picture of this `width`. `work` is zeros for two, with one more at each end.
 
     Whole pictures are shifted at once, since their rows are short.
     """
-    size, before, joined = masks.shape[1], work[0], work[1]
+    size, padded, joined = masks.shape[1], work[0], work[1]
     for p in range(size):
         joined[p] = 1
-    for p in range(width - 1, size, width):  # the end of a row is no neighbour of the next one's start
+    for p in range(0, size, width):  # the start of a row is no neighbour of the last one's end
         joined[p] = 0
     for n in range(len(masks)):
         source, target = masks[n], out[n]
-        for p in range(size):
-            target[p] = source[p]
-        for k in range(1, radius + 1):
-            upper, lower = source[k * width :], target[k * width :]
-            for p in range(len(upper)):
-                target[p] |= upper[p]
-            for p in range(len(upper)):
-                lower[p] |= source[p]
-        following, right = before[1:], target[1:]
         for _ in range(radius):
             for p in range(size):
-                before[p] = target[p]
-            for p in range(size - 1):
-                target[p] |= following[p] & joined[p]
-            for p in range(size - 1):
-                right[p] |= before[p] & joined[p]
+                padded[p + 1] = source[p] ^ invert
+            upper, lower, below = padded[1:], padded[1 + width :], source[width:]
+            for p in range(size - width):
+                upper[p] |= below[p] ^ invert
+            for p in range(size - width):
+                lower[p] |= source[p] ^ invert
+            for p in range(size):
+                target[p] = (padded[p] & joined[p] | padded[p + 1] | padded[p + 2] & joined[p + 1]) ^ invert
+            source = target

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from typing import Generic, TypeVar
 
 import numpy as np
-from scipy import ndimage
 
 from napari_spacetime.core.box import Box
 from napari_spacetime.core.jit import kernel
@@ -12,9 +11,6 @@ from napari_spacetime.core.planes import dilate, erode
 from napari_spacetime.discovery.images.runs import find_blobs
 
 T = TypeVar("T")
-
-CROSS = ndimage.generate_binary_structure(2, 1)
-"""A pixel's four neighbours, which `ndimage.label` would otherwise work out at each call."""
 
 
 class BoxIndex(Generic[T]):
@@ -94,15 +90,33 @@ def across_outline(mask: np.ndarray, reach: int) -> tuple[np.ndarray, np.ndarray
 
 def components(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The connected parts numbered from 1, and the area of each number; that of 0 is given as 0."""
-    labels, count = ndimage.label(mask, CROSS)
-    return labels, np.bincount(labels[mask], minlength=count + 1)
+    parts, labels = find_blobs(mask[None], diagonal=False), np.zeros(mask.shape, np.int32)
+    _, start, stop, part = parts.runs.T
+    labels[mask] = (part + 1).repeat(stop - start)
+    return labels, np.r_[0, parts.areas]
+
+
+def nearest_pixels(mask: np.ndarray) -> np.ndarray:
+    """(2, y, x): the row and the column of the mask's pixel that is nearest to each."""
+    from scipy import ndimage  # only corrections need it, and it is slow to import
+
+    return ndimage.distance_transform_edt(~mask, return_distances=False, return_indices=True)
 
 
 def filled(mask: np.ndarray) -> np.ndarray:
     """The mask without holes."""
-    gaps, out = find_blobs(~mask[None], diagonal=False), mask.copy()
-    gaps.flip(gaps.enclosed(mask.shape), out[None])
-    return out
+    return fill_holes(mask[None].copy(), mask[None], np.inf)[0]
+
+
+def fill_holes(masks: np.ndarray, faint: np.ndarray, area: float) -> np.ndarray:
+    """Fill, in place, the holes in a stack of masks that have less than this `area` or are mostly `faint`.
+
+    The background that is seen through a real hole does not differ at all.
+    """
+    gaps = find_blobs(~masks, diagonal=False)
+    holes = gaps.enclosed(masks.shape[1:])
+    gaps.flip(holes & ((gaps.areas < area) | (2 * gaps.count(faint, holes) > gaps.areas)), masks)
+    return masks
 
 
 def count_walls(solid: np.ndarray, passable: np.ndarray) -> np.ndarray:
@@ -126,15 +140,17 @@ def _count_walls(solid: np.ndarray, passable: np.ndarray, reached: np.ndarray, w
                 reached[x] = 0
             for i in range(height):
                 y = height - 1 - i if backwards else i
-                wall, way, row, walled, beside = solid[n, y], passable[n, y], walls[n, y], np.uint8(0), np.uint8(0)
+                wall, way, row = solid[n, y], passable[n, y], walls[n, y]
+                walled = left = right = np.uint8(0)
                 for x in range(width):
                     reached[x] = wall[x] | (reached[x] & way[x])
                     row[x] += reached[x]
                     walled |= wall[x]
-                for j in range(width if walled else 0):
-                    at = np.uint64(width - 1 - j if backwards else j)
-                    beside = wall[at] | (beside & way[at])
-                    row[at] += beside
+                for j in range(width if walled and backwards else 0):  # both ways at once, which share the waiting
+                    at = np.uint64(width - 1 - j)
+                    left, right = wall[j] | (left & way[j]), wall[at] | (right & way[at])
+                    row[j] += left
+                    row[at] += right
 
 
 def without_specks(mask: np.ndarray, area: float) -> np.ndarray:

@@ -18,12 +18,14 @@ _FLOOR_LINE = (0.4, 0.9)
 """The share of the squared floor that holds at black, and its rise up to white."""
 _FRINGE = 0.25
 """Fine detail is intact if its luma changes by less than this share of its contrast."""
-_LUMA = to_grey(np.eye(3)[None, None]).ravel()
+LUMA = to_grey(np.eye(3)[None, None]).ravel()
 """The weights of red, green and blue."""
 _DIMMEST = 0.1
 """Noise is taken to be amplified by at most the inverse of this gain."""
 _SATURATED = 0.97
 """The share of white that a smoothed or compressed picture keeps where it was clipped."""
+_MEDIAN_RUN = 256
+"""Pixels whose values are sorted together, which stay in the cache."""
 _TEXTURE_FLOOR, _TEXTURE_NOISE = 0.1, 0.15
 """A patch has texture if its variance exceeds these shares of the squared floor and of the noise's squared reach."""
 
@@ -99,15 +101,15 @@ class Photometry:
         return float(np.sqrt(self.tolerance_terms(1.0, 0.0) @ (1, 0.5, 0)))
 
     @property
-    def saturated(self) -> float:
+    def saturated(self) -> np.float32:
         """The level from which a smoothed value may have been clipped."""
-        return _SATURATED * self.white
+        return np.float32(_SATURATED * self.white)
 
     def shared_tolerance(self, one: np.ndarray, other: np.ndarray, gain: float = 1.0) -> np.ndarray:
         """The tolerance between two pictures. An edge that both have may move further than one that may be new."""
         return np.fmin(*(self.tolerance(picture, gain, self.shared_slack) for picture in (one, other)))
 
-    @property
+    @cached_property
     def texture_floor(self) -> float:
         """The spread of values within a patch above which it has texture."""
         return float(np.sqrt(_TEXTURE_FLOOR * self.floor**2 + _TEXTURE_NOISE * (self.noise[0] + 0.5 * self.noise[1])))
@@ -131,7 +133,7 @@ def without_fringes(planes: np.ndarray, scene: np.ndarray, floor: float) -> np.n
     out, scene = np.array(planes, np.float32, order="C"), np.ascontiguousarray(scene, np.float32)
     stack, known = out.reshape(-1, 3, scene[0].size), scene.reshape(3, -1)
     luma = np.empty((len(stack), scene[0].size), np.float32)
-    _luma_change(stack, known, _LUMA, luma)
+    _luma_change(stack, known, LUMA, luma)
     nearby = blur(np.abs(luma).reshape(-1, *scene.shape[1:]), 2).reshape(luma.shape)
     detail = (dilate(scene[1], 2) - erode(scene[1], 2)).ravel()
     _recolour(stack, known, luma, nearby, detail, np.float32(floor))
@@ -144,16 +146,41 @@ def evenly_spaced(samples: np.ndarray, count: int = 7) -> np.ndarray:
 
 
 def median(pictures: np.ndarray) -> np.ndarray:
-    """The median over the first axis, leaving NaN out; NaN where nothing is left. It sorts `pictures` in place."""
+    """The median over the first axis, leaving NaN out; NaN where nothing is left."""
     out = np.empty(pictures.shape[1:], np.float32)
-    _median(pictures.reshape(len(pictures), -1), out.reshape(-1))
+    work = np.full((2, len(pictures) + 2, _MEDIAN_RUN), np.inf, np.float32)
+    work[:, 0] = -np.inf
+    _median(pictures.reshape(len(pictures), -1), work, out.reshape(-1))
     return out
+
+
+def running_median(values: np.ndarray, length: int) -> np.ndarray:
+    """The median of an odd `length` of neighbours along the first axis, with the ends repeated."""
+    places = np.arange(len(values))[:, None] + np.arange(length) - length // 2
+    return np.sort(values.take(places, 0, mode="clip"), 1)[:, length // 2]
 
 
 @inlined
 def larger(a: Any, b: Any) -> Any:
     """In a kernel, `max` without its tests for NaN: it gives `b` if either is."""
     return a if a > b else b
+
+
+@inlined
+def either(condition: Any, a: Any, b: Any) -> Any:
+    """In a kernel, `a if condition else b` without a branch.
+
+    Neither should be the value that the result replaces. LLVM makes a masked store of that, which is ten times slower
+    than a plain one on AMD's processors. The same goes for `larger`.
+    """
+    return a if condition else b
+
+
+@inlined
+def unclipped(value: Any, recorded: Any, scene: Any, white: Any) -> Any:
+    """A relit `value`, or the `scene`'s if it may be that: white and black are only bounds, as `recorded` and there."""
+    lesser, greater = either(value < scene, recorded, scene), either(value > scene, recorded, scene)
+    return either((lesser > white) | (abs(greater) < np.float32(DARK)), scene, value)
 
 
 @kernel
@@ -187,7 +214,7 @@ def _recolour(
             for p in range(len(detail)):
                 intact = (nearby[n, p] < np.float32(_FRINGE) * (detail[p] - floor)) & (nearby[n, p] < floor)
                 own, plain = frames[n, c, p], scene[c, p] + luma[n, p]
-                frames[n, c, p] = plain if intact else own
+                frames[n, c, p] = either(intact, plain, own)
 
 
 @kernel
@@ -207,21 +234,27 @@ def _tolerance(plane: np.ndarray, terms: np.ndarray, out: np.ndarray) -> None:
 
 
 @kernel
-def _median(values: np.ndarray, out: np.ndarray) -> None:
-    """A sorting network over whole rows vectorises; missing values sort last, as infinity. `values` is (n, size)."""
+def _median(values: np.ndarray, work: np.ndarray, out: np.ndarray) -> None:
+    """A sorting network over runs of pixels vectorises; missing values sort last, as infinity. `values` is (n, size).
+
+    Each sweep goes from one half of `work` to the other. Those have a row of -inf before the n, and one of inf after.
+    """
     count, size = values.shape
-    for i in range(count):
-        row = values[i]
-        for p in range(size):
-            row[p] = row[p] if row[p] == row[p] else np.float32(np.inf)
-    for sweep in range(count):
-        for i in range(sweep % 2, count - 1, 2):
-            low, high = values[i], values[i + 1]
-            for p in range(size):
-                a, b = low[p], high[p]
-                low[p], high[p] = (a if a < b else b), (b if a < b else a)
-    for p in range(size):
-        known = count
-        while known and values[known - 1, p] == np.inf:
-            known -= 1
-        out[p] = (values[(known - 1) // 2, p] + values[known // 2, p]) / 2 if known else np.nan
+    for start in range(0, size, _MEDIAN_RUN):
+        length = min(_MEDIAN_RUN, size - start)
+        for i in range(count):
+            row = values[i, start:]
+            for p in range(length):
+                work[0, i + 1, p] = either(row[p] == row[p], row[p], np.float32(np.inf))
+        for sweep in range(count):
+            old, new = work[sweep % 2], work[1 - sweep % 2]
+            for i in range(sweep % 2, count + 1, 2):
+                for p in range(length):
+                    a, b = old[i, p], old[i + 1, p]
+                    new[i, p], new[i + 1, p] = either(a < b, a, b), larger(a, b)
+        ranked = work[count % 2, 1:]
+        for p in range(length):
+            known = count
+            while known and ranked[known - 1, p] == np.inf:
+                known -= 1
+            out[start + p] = (ranked[(known - 1) // 2, p] + ranked[known // 2, p]) / 2 if known else np.nan

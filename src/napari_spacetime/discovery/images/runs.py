@@ -30,10 +30,10 @@ class Blobs:
         top, left, bottom, right = self.boxes.T[:4]
         return (top > 0) & (left > 0) & (bottom < shape[0]) & (right < shape[1])
 
-    def count(self, marked: np.ndarray) -> np.ndarray:
-        """How many pixels of each blob are set in `marked`, which has the shape of the masks."""
+    def count(self, marked: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        """How many pixels of each `chosen` blob are set in `marked`, which has the shape of the masks."""
         counts = np.zeros(len(self.boxes), np.int64)
-        _count_marked(self.runs, self.run_offsets, marked, counts)
+        _count_marked(self.runs, self.run_offsets, marked, chosen, counts)
         return counts
 
     def flip(self, chosen: np.ndarray, masks: np.ndarray) -> None:
@@ -103,24 +103,22 @@ def _find_blobs(
             else:
                 blob = runs[parent, 3]
             runs[i, 3] = blob
-            boxes[blob, 1], boxes[blob, 2], boxes[blob, 3] = (
-                min(boxes[blob, 1], start),
-                y + 1,
-                max(boxes[blob, 3], stop),
-            )
+            boxes[blob, 1], boxes[blob, 3] = min(boxes[blob, 1], start), max(boxes[blob, 3], stop)
+            boxes[blob, 2] = y + 1
             boxes[blob, 4] += stop - start
         run_offsets[t + 1], blob_offsets[t + 1] = count, blobs
 
 
 @kernel
-def _count_marked(runs: np.ndarray, run_offsets: np.ndarray, marked: np.ndarray, counts: np.ndarray) -> None:
-    """Add each blob's number of `marked` pixels to `counts`."""
+def _count_marked(
+    runs: np.ndarray, run_offsets: np.ndarray, marked: np.ndarray, chosen: np.ndarray, counts: np.ndarray
+) -> None:
+    """Add each `chosen` blob's number of `marked` pixels to `counts`."""
     for t in range(len(marked)):
         for i in range(run_offsets[t], run_offsets[t + 1]):
-            total, row = 0, marked[t, runs[i, 0], runs[i, 1] : runs[i, 2]]
-            for x in range(len(row)):
-                total += row[x]
-            counts[runs[i, 3]] += total
+            if chosen[runs[i, 3]]:
+                for value in marked[t, runs[i, 0], runs[i, 1] : runs[i, 2]]:
+                    counts[runs[i, 3]] += value
 
 
 @kernel

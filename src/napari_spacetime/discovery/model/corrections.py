@@ -5,13 +5,12 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
 
 from napari_spacetime.core.box import Box
 from napari_spacetime.core.clip import read_frames
 from napari_spacetime.core.lazy import Volume
 from napari_spacetime.discovery.images.cells import Grid
-from napari_spacetime.discovery.images.masks import reframe
+from napari_spacetime.discovery.images.masks import nearest_pixels, reframe
 from napari_spacetime.discovery.images.planes import distance, evenly_spaced, median
 from napari_spacetime.discovery.model.scene import (
     ARRIVAL,
@@ -119,8 +118,7 @@ def with_mask(model: Model, label: int, mask: Any, frames: Volume | None) -> Mod
     item, tight = model.objects[index], Box.around(*np.nonzero(whole))
     box = tight.join(item.box)
     had = reframe(item.mask, item.box, box)
-    nearest = ndimage.distance_transform_edt(~had, return_distances=False, return_indices=True)
-    appearance = reframe(item.appearance, item.box, box)[:, *nearest]
+    appearance = reframe(item.appearance, item.box, box)[:, *nearest_pixels(had)]
     if frames is not None and (whole[box.slices] & ~had).any():
         times = evenly_spaced(np.concatenate([np.arange(*span) for span in item.stays[..., FRAME]])).tolist()
         pictures = np.stack([model.registration(t).crop(read_frames(frames, t), box, model.photometry) for t in times])

@@ -6,19 +6,18 @@ from functools import cached_property
 from itertools import groupby
 
 import numpy as np
-from scipy import ndimage
 
 from napari_spacetime.core.box import Box
 from napari_spacetime.discovery.background.restless import Restless
 from napari_spacetime.discovery.images.drawn import DrawnVolume
 from napari_spacetime.discovery.images.masks import BoxIndex, reframe
-from napari_spacetime.discovery.images.planes import Photometry
+from napari_spacetime.discovery.images.planes import Photometry, running_median
 from napari_spacetime.discovery.shots.light import Light
 from napari_spacetime.discovery.shots.steadier import Registration
 
 ARRIVAL, DEPARTURE = range(2)
 FRAME, EARLIEST, LATEST = range(3)
-_SHAKE_SAMPLES = 5
+SHAKE_SAMPLES = 5
 """A median over so many samples takes the shake out of the camera's path."""
 _LEAST_DRIFT = 1.5
 """Pixels of drift from which masks follow it."""
@@ -60,7 +59,7 @@ class ShotModel:
     def drift(self) -> np.ndarray:
         """(samples, 2): whole pixels by which the scene's centre has moved, shake aside."""
         centre = (self.background.shape[1] / 2, self.background.shape[2] / 2, 1)
-        path = ndimage.median_filter(self.motions @ centre, (_SHAKE_SAMPLES, 1), mode="nearest")
+        path = running_median(self.motions @ centre, SHAKE_SAMPLES)
         return np.where(np.abs(path).max(1, keepdims=True) > _LEAST_DRIFT, np.rint(path), 0).astype(int)
 
 

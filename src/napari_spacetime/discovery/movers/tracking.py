@@ -6,13 +6,13 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
 
 from napari_spacetime.core.blocks import frame_ranges, map_blocks
 from napari_spacetime.core.box import Box
 from napari_spacetime.core.lazy import LazyVolume, Volume, fetch, window
 from napari_spacetime.core.progress import Progress
 from napari_spacetime.discovery.images.drawn import DrawnVolume
+from napari_spacetime.discovery.images.masks import nearest_pixels
 from napari_spacetime.discovery.images.runs import Blobs, find_blobs
 from napari_spacetime.discovery.model.scene import EARLIEST, FRAME, LATEST, Model
 from napari_spacetime.tracking.linking import Linked, link
@@ -160,7 +160,6 @@ def _read_corrected(labels: Volume, count: int, old: Model, foreground: Volume, 
         freed = (former > 0) & (frame == 0)
         frame[freed] = count + former[freed].astype(frame.dtype)
         if (mask & (frame == 0)).any():
-            nearest = ndimage.distance_transform_edt(frame == 0, return_distances=False, return_indices=True)
-            frame[:] = frame[*nearest] if frame.any() else spare
+            frame[:] = frame[*nearest_pixels(frame > 0)] if frame.any() else spare
         frame *= mask
     return out

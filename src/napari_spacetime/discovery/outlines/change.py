@@ -7,9 +7,8 @@ import numpy as np
 
 from napari_spacetime.core.jit import kernel
 from napari_spacetime.core.planes import blur, dilate, erode, quantile
-from napari_spacetime.discovery.images.masks import close, count_walls, without_specks
+from napari_spacetime.discovery.images.masks import close, count_walls, fill_holes, without_specks
 from napari_spacetime.discovery.images.planes import DARK, Photometry, distance, texture_plane
-from napari_spacetime.discovery.images.runs import find_blobs
 
 SHADE_GAINS = (0.52, 3.0)
 """The gains that a soft shadow or a glow may have."""
@@ -73,10 +72,7 @@ def changed(
     mask = solid | (walls == 4) | (walls == 3) & differs
     reach = round(math.sqrt(photometry.min_area) * BRIDGE)
     mask = close(mask | (close(mask, reach) & faint), 1)
-    gaps = find_blobs(~mask[None], diagonal=False)
-    holes = (gaps.areas < photometry.min_area / 2) | (2 * gaps.count(faint[None]) > gaps.areas)
-    mask = np.ascontiguousarray(mask)
-    gaps.flip(holes & gaps.enclosed(mask.shape), mask[None])
+    mask = fill_holes(mask[None].copy(), faint[None], photometry.min_area / 2)[0]
 
     # Smoothing and optics spread an edge; the outline lies where the difference has risen about halfway.
     rim = mask & ~erode(mask, photometry.passes + 1)
@@ -115,7 +111,7 @@ def _shade(
     apart: np.ndarray,
     ramp: np.ndarray,
     hue: float,
-    white: float,
+    white: np.float32,
     out: np.ndarray,
 ) -> None:
     """Mark the differences that a gain explains.

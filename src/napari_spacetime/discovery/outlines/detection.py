@@ -146,7 +146,7 @@ def _with_and_without(
     extra = further_views(shot, candidate, regular)
     samples = np.r_[regular, extra]
     pictures = shot.crops(samples, box)
-    typical = median(pictures[: len(regular)].copy())
+    typical = median(pictures[: len(regular)])
     for picture, k in zip(pictures, samples, strict=True):
         passing = [c for c in competitors if c not in constant and c.arrival[0] <= k < c.departure[1]]
         shows = own & (candidate.seen_during(range(k, k + 1), box) > 0)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache, partial
 
 import numpy as np
 
@@ -102,14 +103,16 @@ def _shadow_and_ripples(
         first, stop = np.searchsorted(samples, [detection.candidate.arrival[0], detection.candidate.departure[1]])
         known[first:stop, top : bottom + 1, left : right + 1] = False
     residuals = cells - bare
-    np.copyto(residuals, 0, where=~known[:, None])
-    steps, tolerance = edge_steps(bare), grid.tolerance(bare)
+    steps, tolerance = cache(partial(edge_steps, bare)), grid.tolerance(bare)
     passing = np.empty(known.shape, bool)
-    for k, residual, differs in zip(samples, residuals, passing, strict=True):  # one sample stays in the cache
+    for k, residual, shown, differs in zip(
+        samples, residuals, known, passing, strict=True
+    ):  # one sample stays in the cache
+        np.copyto(residual, 0, where=~shown)
         difference = np.abs(residual).max(0)
         np.greater(difference, tolerance, out=differs)
         if shot.registrations[k].motion.any():
-            unexplained = difference > smear(steps, difference[None], grid.photometry.typical_tolerance)[0]
+            unexplained = difference > smear(steps(), difference[None], grid.photometry.typical_tolerance)[0]
             residual *= unexplained
             differs &= unexplained
     restless = find_restless(grid, bare, residuals, known) if shot.sampled.settings.ignore_ripples else None

@@ -7,10 +7,10 @@ from functools import partial
 
 import numpy as np
 
-from napari_spacetime.core.clip import read_frames, to_grey
+from napari_spacetime.core.clip import read_frames
 from napari_spacetime.core.lazy import Volume
 from napari_spacetime.core.planes import blur, quantile
-from napari_spacetime.discovery.images.planes import Photometry, distance, texture_plane, without_fringes
+from napari_spacetime.discovery.images.planes import LUMA, Photometry, distance, texture_plane, without_fringes
 from napari_spacetime.discovery.sampling.repair import Repair
 from napari_spacetime.discovery.sampling.samples import for_each
 from napari_spacetime.discovery.shots.steadier import Registration, Steadier
@@ -41,6 +41,8 @@ _SIDES_ACROSS, _SIDE_RANGE = 45, (7, 12)
 """By default the smallest object is a square that fits so often across the frame, with a side within this range."""
 _FRINGE_SHARE, _FRINGE_REST = 0.003, 0.55
 """Colour flickers if this share of a frame changes, and ignoring the colour of fine detail leaves that share of it."""
+_FRINGE_ROWS = 3
+"""One in so many rows is tried first. It is odd, so as to see both fields of interlaced video."""
 
 
 def measure_photometry(
@@ -124,12 +126,11 @@ def _steadied(
 
 def _flickers_in_colour(first: np.ndarray, second: np.ndarray, floor: float) -> bool:
     """Whether much changes from one picture to the other, and most of that is only the colour of fine detail."""
-    differs = distance(second, first) > floor
-    count = np.count_nonzero(differs)
-    if count < _FRINGE_SHARE * differs.size:
-        return False
+    change = second[:, ::_FRINGE_ROWS] - first[:, ::_FRINGE_ROWS]
+    differs = np.abs(change).max(0) > floor
     # Flicker leaves the brightness as it was, and where that holds for little, the costly test cannot pass.
-    luma = to_grey(np.moveaxis((second - first)[:, differs], 0, -1)[None, None])
-    if np.count_nonzero(np.abs(luma) > 2 * floor) > _FRINGE_REST * count:
+    brighter = differs & (np.abs(np.einsum("c,cyx->yx", LUMA, change)) > 2 * floor)
+    if differs.mean() < _FRINGE_SHARE or brighter.sum() > _FRINGE_REST * differs.sum():
         return False
-    return bool(np.count_nonzero(distance(without_fringes(second, first, floor), first) > floor) < _FRINGE_REST * count)
+    plain = without_fringes(second, first, floor)
+    return bool((distance(plain, first) > floor).mean() < _FRINGE_REST * (distance(second, first) > floor).mean())

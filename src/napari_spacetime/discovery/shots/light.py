@@ -9,12 +9,10 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 import numpy as np
-from scipy import ndimage
 
 from napari_spacetime.core.box import Box
 from napari_spacetime.core.jit import kernel
 from napari_spacetime.core.planes import quantile
-from napari_spacetime.discovery.images.masks import CROSS
 from napari_spacetime.discovery.images.planes import Photometry
 
 _CELLS_ACROSS, _LEAST_CELL = 23, 6
@@ -92,7 +90,7 @@ class Light:
     @cached_property
     def mean_gain(self) -> float:
         """The gain over the whole frame."""
-        return float(self.gain.mean())
+        return float(self.gain.sum()) / self.gain.size
 
     @cached_property
     def _inverse(self) -> np.ndarray:
@@ -131,7 +129,7 @@ class CellComparison:
         stride = max(round(math.sqrt(planes[0].size / _CHECKED_PIXELS)), 1)
         self._pixels = [picture[:, stride // 2 :: stride, stride // 2 :: stride] for picture in (planes, scene)]
         self.known = np.isfinite(moments).all(0)
-        moments[:, ~self.known] = 0
+        np.copyto(moments, 0, where=~self.known)
         self.frame, self.scene, self.photometry = moments[:count], moments[count:-3], photometry
         a, b = self.frame[count // 2], self.scene[count // 2]
         self.frame_power, self.scene_power, self.cross = moments[-3] - a * a, moments[-2] - b * b, moments[-1] - a * b
@@ -142,15 +140,15 @@ class CellComparison:
     @property
     def recognised(self) -> bool:
         """Whether the frame shows the scene, rather than another view or something in front of the lens."""
-        differing = (self.textured & ~self.matched).sum()
+        differing = np.count_nonzero(self.textured & ~self.matched)
+        if differing < _DIFFERING * np.count_nonzero(self.known):
+            return True
         blank = ~self.textured & (self.scene.max(0) > _DARK) & (np.abs(self.frame - self.scene).max(0) < _SAME_BLANK)
-        return bool(
-            differing < _DIFFERING * self.known.sum() or self.matched.sum() + blank.sum() / 2 > _DIFFERING * differing
-        )
+        return bool(self.matched.sum() + blank.sum() / 2 > _DIFFERING * differing)
 
     def light(self, guess: Light) -> Light:
         """The frame's light. `guess` stands while its error is slight, or too little of the scene shows."""
-        level, floor = self.scene.mean(0), self.photometry.floor
+        level, floor = self.scene.sum(0) / len(self.scene), self.photometry.floor
         usable = self.known & (self.matched | ~self.textured) & (level > _DARK)
         count = np.count_nonzero(usable)
         error = self._error(guess)[usable]
@@ -159,26 +157,28 @@ class CellComparison:
             strays < _FEW_STRAYS * count and quantile(error, _SETTLED_SHARE) < floor
         ):
             return guess
-        offset = self._offset(usable)
-        gains = np.maximum(self.frame - offset, _EMPTY) / np.maximum(self.scene, _EMPTY)
-        proven = usable & self.matched  # a blank cell may be someone's coat
-        steady = usable & (np.abs(gains / guess.gain - 1) < _EXPOSURE_STEP).all(0)
-        voters = next(cells for cells in (proven, steady, usable) if cells.sum() > _PROVEN * usable.sum())
-        typical = np.sort(gains[:, voters])[:, voters.sum() // 2, None, None]
+        offset = _offset(self.frame.sum(0) / len(self.frame), level, usable)
+        bases = np.maximum(self.scene, _EMPTY)
+        gains = np.maximum(self.frame - offset, _EMPTY) / bases
+        voters = usable & self.matched  # a blank cell may be someone's coat
+        if np.count_nonzero(voters) <= _PROVEN * count:
+            steady = usable & (np.abs(gains / guess.gain - 1) < _EXPOSURE_STEP).all(0)
+            voters = steady if np.count_nonzero(steady) > _PROVEN * count else usable
+        typical = _middle(gains[:, voters])[:, None]
         own = gains[len(gains) // 2]
         misfit = self.frame_power / own**2 - 2 * self.cross / own + self.scene_power
-        usable &= (
-            misfit < self.photometry.texture_floor**2 / min(typical.mean(), 1) ** 2 + _TEXTURE_MISFIT * self.scene_power
-        )
-        slack = (_STEP + _LEVEL_ERROR / np.maximum(self.scene, _EMPTY)) / self.photometry.sensitivity
-        lit = self._lit_cells(np.log(gains / typical), slack, usable)
+        noise = (self.photometry.texture_floor / min(typical.sum() / len(typical), 1)) ** 2
+        usable &= misfit < noise + _TEXTURE_MISFIT * self.scene_power
+        slack, lit = (_STEP + _LEVEL_ERROR / bases) / self.photometry.sensitivity, np.zeros_like(usable)
+        least = _LIT_AREA * np.count_nonzero(usable)
+        _find_lit(np.log(gains / typical), slack, usable, self.matched, least, np.empty((lit.size, 2), np.int64), lit)
         weights = lit * np.minimum(self.scene, _BRIGHT) ** 2
         sums = np.concatenate([weights * gains, weights])
         rows, columns = level.shape
         near, far = (_bell(rows, width) @ sums @ _bell(columns, width) for width in (_NEAR, _FAR))
         sums = near + _FAR_WEIGHT * far
         gain = (sums[: len(gains)] + 1e-5 * typical) / (sums[len(gains) :] + 1e-5)
-        return Light(np.clip(gain, *_GAIN_RANGE).astype(np.float32), offset)
+        return Light(gain.clip(*_GAIN_RANGE).astype(np.float32), offset)
 
     def better(self, light: Light, guess: Light) -> Light:
         """The one under which single pixels fit better.
@@ -195,14 +195,12 @@ class CellComparison:
 
     def is_explained_by(self, light: Light) -> bool:
         """Whether this light accounts for the cells whose texture is unchanged. None does for a switch to infrared."""
-        if self.matched.sum() < _FEWEST_MATCHED * self.matched.size:
+        if np.count_nonzero(self.matched) < _FEWEST_MATCHED * self.matched.size:
             return True
         # Light can tint all cells alike, but cannot take away the differences in colour between them.
-        tints = ((cells - cells.mean(0))[:, self.matched] for cells in (self.frame, self.scene))
-        pale, vivid = sorted(
-            quantile(np.abs(tint - np.partition(tint, tint.shape[1] // 2, 1)[:, [tint.shape[1] // 2]]).max(0), 0.6)
-            for tint in tints
-        )
+        cells = np.array([self.frame[:, self.matched], self.scene[:, self.matched]])
+        tints = cells - cells.sum(1, keepdims=True) / cells.shape[1]
+        pale, vivid = sorted(quantile(spreads, 0.6) for spreads in np.abs(tints - _middle(tints)).max(1))
         if vivid > _VIVID and pale < _PALE * vivid * min(light.mean_gain, 1 / light.mean_gain):
             return False
         unsaturated = np.maximum(self.frame, self.scene).max(0) < _UNSATURATED * self.photometry.white
@@ -212,40 +210,75 @@ class CellComparison:
     def _error(self, light: Light) -> np.ndarray:
         return np.abs(self.frame - light.gain * self.scene - light.offset).max(0)
 
-    def _offset(self, usable: np.ndarray) -> float:
-        """Two neighbouring cells share a gain, so the line through them gives the offset. Their weighted median."""
-        frame, scene = self.frame.mean(0), self.scene.mean(0)
-        offsets, weights = [np.zeros(1)], [np.full(1, _FULL_STEP**2)]
-        for one, other in _NEIGHBOURS:
-            step = scene[one] - scene[other]
-            both = usable[one] & usable[other] & (np.abs(step) > _LEVEL_STEP)
-            offsets.append((frame[other] * scene[one] - frame[one] * scene[other])[both] / step[both])
-            weights.append(np.minimum(step[both] ** 2, _FULL_STEP**2))
-        values = np.concatenate(offsets)
-        order = values.argsort()
-        total = np.concatenate(weights)[order].cumsum()
-        offset = values[order[total.searchsorted(total[-1] / 2)]]
-        return float(min(offset, _MOST_OFFSET * quantile(frame[usable], 0.5)))
 
-    def _lit_cells(self, logs: np.ndarray, slack: np.ndarray, usable: np.ndarray) -> np.ndarray:
-        """Cells whose gain is light: smooth stretches that reach the typical gain, or very large textured ones."""
-        links = np.zeros((2 * usable.shape[0] - 1, 2 * usable.shape[1] - 1), bool)
-        links[::2, ::2] = usable
-        for (one, other), between in zip(_NEIGHBOURS, _LINKS, strict=True):
-            close = np.abs(logs[:, *one] - logs[:, *other]) < np.maximum(slack[:, *one], slack[:, *other])
-            links[between] = usable[one] & usable[other] & close.all(0)
-        stretch = ndimage.label(links, CROSS)[0][::2, ::2].ravel()
-        typical = (np.abs(logs) < slack / 2).all(0).ravel()
-        large = np.bincount(stretch) >= _LIT_AREA * usable.sum()
-        lit = large & (np.bincount(stretch, typical) > 0) | (
-            np.bincount(stretch, self.matched.ravel()) > _LAMP_AREA * usable.size
-        )
-        return lit[stretch].reshape(usable.shape) & usable
+def _middle(values: np.ndarray) -> np.ndarray:
+    """The median along the last axis, which is kept."""
+    half = values.shape[-1] // 2
+    return np.partition(values, half)[..., half : half + 1]
 
 
-_NEIGHBOURS = ((np.s_[1:, :], np.s_[:-1, :]), (np.s_[:, 1:], np.s_[:, :-1]))
-_LINKS = (np.s_[1::2, ::2], np.s_[::2, 1::2])
-"""Where the link between such neighbours lies, in a grid of cells with room between them."""
+def _offset(frame: np.ndarray, scene: np.ndarray, usable: np.ndarray) -> float:
+    """Two neighbouring cells share a gain, so the line through their levels gives the offset. Their weighted median."""
+    offsets, weights = np.zeros((2, 2 * usable.size + 1))
+    weights[0] = _FULL_STEP**2  # a vote for none
+    count = _pair_offsets(frame, scene, usable, offsets, weights)
+    order = offsets[:count].argsort()
+    total = weights[order].cumsum()
+    offset = offsets[order[total.searchsorted(total[-1] / 2)]]
+    return float(min(offset, _MOST_OFFSET * quantile(frame[usable], 0.5)))
+
+
+@kernel
+def _pair_offsets(
+    frame: np.ndarray, scene: np.ndarray, usable: np.ndarray, offsets: np.ndarray, weights: np.ndarray
+) -> int:
+    """List the pairs of neighbours after the first entry of `offsets` and `weights`, and return where they end."""
+    count = 1
+    for y, x in np.ndindex(usable.shape):
+        for v, u in ((max(y - 1, 0), x), (y, max(x - 1, 0))):
+            step = scene[y, x] - scene[v, u]
+            if usable[y, x] and usable[v, u] and abs(step) > _LEVEL_STEP:
+                offsets[count] = (frame[v, u] * scene[y, x] - frame[y, x] * scene[v, u]) / step
+                weights[count] = min(step**2, _FULL_STEP**2)
+                count += 1
+    return count
+
+
+@kernel
+def _find_lit(
+    logs: np.ndarray,
+    slack: np.ndarray,
+    waiting: np.ndarray,
+    matched: np.ndarray,
+    least: float,
+    stretch: np.ndarray,
+    lit: np.ndarray,
+) -> None:
+    """Mark the cells whose gain is light: smooth stretches that reach the typical gain, or very large textured ones.
+
+    `logs` are of the gains over the typical one, and step by less than `slack` within a stretch. The first kind needs
+    `least` cells. `waiting` marks the usable cells, and is cleared. `stretch` is room for the (y, x) of all cells.
+    """
+    planes, rows, columns = logs.shape
+    for seed in np.ndindex(rows, columns):
+        if not waiting[seed]:
+            continue
+        stretch[0, 0], stretch[0, 1], waiting[seed] = seed[0], seed[1], False
+        size, done, textured, reaches = 1, 0, 0, False
+        while done < size:
+            y, x, typical = stretch[done, 0], stretch[done, 1], True
+            for c in range(planes):
+                typical &= abs(logs[c, y, x]) < slack[c, y, x] / 2
+            done, textured, reaches = done + 1, textured + matched[y, x], reaches or typical
+            for v, u in ((y - 1, x), (y + 1, x), (y, x - 1), (y, x + 1)):
+                joins = 0 <= v < rows and 0 <= u < columns and waiting[v, u]
+                for c in range(planes if joins else 0):
+                    joins &= abs(logs[c, y, x] - logs[c, v, u]) < max(slack[c, y, x], slack[c, v, u])
+                if joins:
+                    stretch[size, 0], stretch[size, 1], waiting[v, u] = v, u, False
+                    size += 1
+        for k in range(size):
+            lit[stretch[k, 0], stretch[k, 1]] = (reaches and size >= least) or textured > _LAMP_AREA * lit.size
 
 
 def _grid(shape: tuple[int, ...]) -> tuple[int, int]:

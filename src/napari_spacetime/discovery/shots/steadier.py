@@ -6,7 +6,7 @@ import numpy as np
 
 from napari_spacetime.core.box import Box
 from napari_spacetime.core.jit import kernel
-from napari_spacetime.discovery.images.planes import DARK, Photometry, texture_plane, without_fringes
+from napari_spacetime.discovery.images.planes import Photometry, either, texture_plane, unclipped, without_fringes
 from napari_spacetime.discovery.shots.light import CellComparison, Light
 from napari_spacetime.discovery.shots.shake import Aligner
 from napari_spacetime.settings.discovery import DiscoverySettings
@@ -72,16 +72,17 @@ class Steadier:
             light = comparison.better(light, guess.light)
         planes = light.remove(aligned, aligned.shape[1:])
         if abs(light.mean_gain - 1) + abs(light.offset) > _RELIT:
-            _unsaturate(planes.ravel(), aligned.ravel(), self.scene.ravel(), np.float32(self.photometry.saturated))
+            relit, planes = planes, np.empty_like(planes)
+            _unsaturate(relit.ravel(), aligned.ravel(), self.scene.ravel(), self.photometry.saturated, planes.ravel())
         if self.photometry.fringes:
             planes = without_fringes(planes, self.scene, self.photometry.floor)
         return Steadied(planes, Registration(motion, light), recognised)
 
 
 @kernel
-def _unsaturate(values: np.ndarray, recorded: np.ndarray, scene: np.ndarray, white: np.float32) -> None:
-    """A white or black value is only a bound, in the frame and in the scene. The arrays are flat, and of one size."""
+def _unsaturate(
+    values: np.ndarray, recorded: np.ndarray, scene: np.ndarray, white: np.float32, out: np.ndarray
+) -> None:
+    """Give `out` the `values`, `unclipped` where they are known. The arrays are flat, and of one size."""
     for p in range(len(values)):
-        lesser = recorded[p] if values[p] < scene[p] else scene[p]
-        greater = recorded[p] if values[p] > scene[p] else scene[p]
-        values[p] = scene[p] if (lesser > white or abs(greater) < DARK) and values[p] == values[p] else values[p]
+        out[p] = either(values[p] == values[p], unclipped(values[p], recorded[p], scene[p], white), values[p])

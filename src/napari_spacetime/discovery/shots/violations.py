@@ -4,15 +4,15 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
 
 from napari_spacetime.core.box import Box
 from napari_spacetime.core.clip import read_frames
 from napari_spacetime.core.lazy import Volume
 from napari_spacetime.core.planes import dilate, erode
-from napari_spacetime.discovery.images.masks import close, without_specks
-from napari_spacetime.discovery.images.planes import evenly_spaced
-from napari_spacetime.discovery.model.scene import ShotModel
+from napari_spacetime.discovery.images.masks import close
+from napari_spacetime.discovery.images.planes import evenly_spaced, running_median
+from napari_spacetime.discovery.images.runs import find_blobs
+from napari_spacetime.discovery.model.scene import SHAKE_SAMPLES, ShotModel
 from napari_spacetime.discovery.outlines.selection import ShotContents
 from napari_spacetime.discovery.sampling.calibration import keeps_changing
 from napari_spacetime.discovery.shots.shot import SampledClip, Shot
@@ -72,11 +72,11 @@ def within_shot(shot: Shot, frames: Volume, shot_model: ShotModel, contents: Sho
     """A long loss of the view, a camera that has moved, regions that are never still, and changes left unexplained."""
     sampled, step = shot.sampled, shot.sampled.sampling.step
     found = [
-        _lost(sampled, frames, (shot.start + run.start) * step, (shot.start + run.stop) * step, returns=True)
-        for (run,) in ndimage.find_objects(ndimage.label(~shot.recognised)[0])
-        if run.stop - run.start >= sampled.sampling.rest
+        _lost(sampled, frames, (shot.start + start) * step, (shot.start + stop) * step, returns=True)
+        for _, start, stop, _ in find_blobs(~shot.recognised[None, None]).runs.tolist()
+        if stop - start >= sampled.sampling.rest
     ]
-    path = ndimage.median_filter(camera.corner_shifts(shot_model.motions, sampled.shape), (5, 1, 1), mode="nearest")
+    path = running_median(camera.corner_shifts(shot_model.motions, sampled.shape), SHAKE_SAMPLES)
     gone, left = (np.abs(path - path[end]).max((1, 2)) for end in (0, -1))
     if gone.max() > max(_NOTED_DRIFT * math.sqrt(shot.stillness.size), _NOTED_PIXELS):
         first, last = (shot.start + int(k) for k in (np.argmax(gone > 1) - 1, len(left) - np.argmax(left[::-1] > 1)))
@@ -88,13 +88,10 @@ def within_shot(shot: Shot, frames: Volume, shot_model: ShotModel, contents: Sho
     restless |= keeps_changing(sampled.photometry) and not contents.detections
     for detection in contents.detections:
         restless[detection.box.slices] &= ~detection.mask
-    restless = dilate(erode(close(restless, 2), 2), 2)
-    for rows, columns in ndimage.find_objects(
-        ndimage.label(without_specks(restless, _NOTED_AREA * sampled.photometry.min_area))[0]
-    ):
-        box = Box(rows.start, columns.start, rows.stop, columns.stop)
+    regions = find_blobs(dilate(erode(close(restless, 2), 2), 2)[None], diagonal=False)
+    for box in regions.boxes[regions.areas >= _NOTED_AREA * sampled.photometry.min_area, :4].tolist():
         reason = "this region is hardly ever still, so no object can be found in it"
-        found.append(Violation("never still", shot_model.start, shot_model.stop, box, reason))
+        found.append(Violation("never still", shot_model.start, shot_model.stop, Box(*box), reason))
     for detection in contents.unexplained:
         span = detection.candidate.span
         start, stop = (min((shot.start + k) * step, shot_model.stop) for k in (span.start, span.stop))

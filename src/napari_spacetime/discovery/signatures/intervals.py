@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from napari_spacetime.core.jit import kernel
+from napari_spacetime.discovery.images.planes import either
 
 _FIRST, _LAST, _SEEN = range(3)
 
@@ -104,17 +105,8 @@ class SignatureBuilder:
         won = np.empty(tolerance.size + 1, np.int64)
         needed = min(self.min_stable, 2) if sample < 2 else self.min_stable
         flat = planes.reshape(len(planes), -1)
-        count = _observe(
-            flat,
-            tolerance.ravel(),
-            sample,
-            needed,
-            self.appearances,
-            self.times,
-            self.calm,
-            np.empty((2, _RUN), np.float32),
-            won,
-        )
+        state, work = (self.appearances, self.times, self.calm), np.empty((2, _RUN), np.float32)
+        count = _observe(flat, tolerance.ravel(), sample, needed, *state, work, won)
         self._promote(won[:count])
 
     def finish(self, samples: int) -> Signatures:
@@ -125,16 +117,14 @@ class SignatureBuilder:
         self._ended.clear()
         order = np.argsort(pixel, kind="stable")
         first, last, seen = times.take(order, 1)
-        return Signatures(self.shape, samples, pixel[order], first, last, seen, appearance.T[order])
+        return Signatures(self.shape, samples, pixel[order], first, last, seen, appearance.take(order, 1).T.copy())
 
     def _promote(self, pixels: np.ndarray) -> None:
         if len(pixels):
             self._end(pixels)
             self.calm[pixels] += self.times[1, _SEEN, pixels] - 1
-            self.appearances[0][:, pixels], self.times[0][:, pixels] = (
-                self.appearances[1][:, pixels],
-                self.times[1][:, pixels],
-            )
+            for held, challenger in (self.appearances, self.times):
+                held[:, pixels] = challenger.take(pixels, 1)
             self.times[1, _SEEN, pixels] = 0
 
     def _end(self, pixels: np.ndarray) -> None:
@@ -161,46 +151,44 @@ def _observe(
 ) -> int:
     """Update the held intervals (index 0) and challengers (1), and list in `won` the pixels whose challenger has won.
 
-    It goes through `_RUN` pixels at a time without branches, so that it vectorises. `planes` is (c, pixels), and the
-    next arrays are those of `SignatureBuilder`. `work` is room for two such stretches, and `won` for all pixels and one
-    more. Returns how many have won.
+    It goes through `_RUN` pixels at a time without branches, so that it vectorises. `planes` is (1 or 3, pixels),
+    and the next arrays are those of `SignatureBuilder`. `work` is room for two such stretches, and `won` for all pixels
+    and one more. Returns how many have won.
     """
-    count, winners, zero, now = len(planes), 0, np.float32(0), np.int32(sample)
-    weight, run = work[0], work[1]
+    count, winners, now = len(planes), 0, np.int32(sample)
+    weight, run, zero, one = work[0], work[1], np.float32(0), np.float32(1)
     for start in range(0, len(tolerance), _RUN):
         limit = tolerance[start : start + _RUN]
+        red, green, blue = planes[0, start:], planes[count // 2, start:], planes[count - 1, start:]
         for who in range(2):
             # The weight of this sample in the mean is 0 if it does not fit. A challenger then starts anew.
             first, last, seen = times[who, _FIRST, start:], times[who, _LAST, start:], times[who, _SEEN, start:]
+            means, rival, held, ripe = appearances[who], times[1, _SEEN, start:], calm[start:], 0
+            old_red, old_green, old_blue = means[0, start:], means[count // 2, start:], means[count - 1, start:]
             for p in range(len(limit)):
-                run[p] = np.float32(seen[p]) + np.float32(1)
-            for c in range(count):
-                value, mean = planes[c, start:], appearances[who, c, start:]
-                for p in range(len(limit)):
-                    length = run[p]
-                    run[p] = length if abs(value[p] - mean[p]) <= limit[p] else np.float32(who)
+                fits = (abs(red[p] - old_red[p]) <= limit[p]) & (abs(green[p] - old_green[p]) <= limit[p])
+                fits &= abs(blue[p] - old_blue[p]) <= limit[p]
+                run[p] = either(fits, np.float32(seen[p]) + one, np.float32(who))
             if who == 0:
-                held, rival = calm[start:], times[1, _SEEN, start:]
                 for p in range(len(limit)):
-                    fits, challenged = run[p] > 0, rival[p]
-                    held[p] += fits & (last[p] == now - 1)
-                    rival[p] = 0 if fits else challenged
-                    weight[p] = np.float32(1) / run[p] if fits else zero
+                    held[p] += (run[p] > 0) & (last[p] == now - 1)
+                    seen[p] += run[p] > 0
+                    rival[p] = min(rival[p], either(run[p] > 0, np.int32(0), now))
+                    weight[p] = either(run[p] > 0, one / run[p], zero)
             else:
                 for p in range(len(limit)):
-                    share = np.float32(1) / run[p]
-                    weight[p] = share if (weight[p] == 0) & (limit[p] == limit[p]) else zero
+                    joins = (weight[p] == 0) & (limit[p] == limit[p])
+                    seen[p] = np.int32(either(joins, run[p], np.float32(seen[p])))
+                    weight[p] = either(joins, one / run[p], zero)
             for c in range(count + 1):
-                value, mean = (planes[c, start:] if c < count else limit), appearances[who, c, start:]
+                value, mean = (planes[c, start:] if c < count else limit), means[c, start:]
                 for p in range(len(limit)):
-                    step = weight[p] * (value[p] - mean[p])
-                    mean[p] += step if weight[p] > 0 else zero
-            ripe = 0
-            for p in range(len(limit)):
-                joins, length, began, ended, before = weight[p] > 0, np.int32(run[p]), first[p], last[p], seen[p]
-                first[p] = now if joins & (length == 1) else began
-                last[p], seen[p] = now if joins else ended, length if joins else before
-                ripe += joins & (length >= needed)
+                    mean[p] += weight[p] * either(weight[p] > 0, value[p] - mean[p], zero)
+            for p in range(len(limit)):  # times only rise
+                joins = weight[p] > 0
+                first[p] = max(first[p], either(joins & (seen[p] == 1), now, np.int32(0)))
+                last[p] = max(last[p], either(joins, now, np.int32(0)))
+                ripe += joins & (seen[p] >= needed)
             if ripe == len(limit) and who == 0:
                 break
             for p in range(len(limit) if who and ripe else 0):
@@ -218,12 +206,8 @@ def _match_appearances(offsets: np.ndarray, appearance: np.ndarray, states: np.n
             best = 1.0
             for j in range(offsets[p], i):
                 if states[j] == j:
-                    apart = 0.0
+                    apart, tolerance = 0.0, min(appearance[i, planes], appearance[j, planes])
                     for c in range(planes):
-                        apart = max(
-                            apart,
-                            abs(appearance[i, c] - appearance[j, c])
-                            / min(appearance[i, planes], appearance[j, planes]),
-                        )
+                        apart = max(apart, abs(appearance[i, c] - appearance[j, c]) / tolerance)
                     if apart <= best:
                         best, states[i] = apart, j

@@ -38,12 +38,7 @@ def model(plugins):
 def _window(qapp, plugins):
     import napari
 
-    from napari_spacetime.actions.renderer import guard_renderer
-
     viewer = napari.Viewer()
-    guard_renderer()
-    # napari 0.10 leaves the box behind its brush cursor on the canvas, and Mesa 22.3 can crash on drawing that alone.
-    viewer.canvas.overlays._brush_circle.box = False
     viewer.window.resize(1400, 900)
     yield viewer
     viewer.close()

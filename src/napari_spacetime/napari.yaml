@@ -22,7 +22,7 @@ contributions:
       python_name: napari_spacetime.widgets.measure:MeasureWidget
     - id: napari-spacetime.annotate
       title: Annotate video
-      python_name: napari_spacetime.widgets.annotate:AnnotateWidget
+      python_name: napari_spacetime.widgets.annotate.widget:AnnotateWidget
     - id: napari-spacetime.score
       title: Score against truth
       python_name: napari_spacetime.widgets.score:ScoreWidget

@@ -199,7 +199,7 @@ KINDS = {
     "tracks": Kind(
         result="tracking:Tracks",
         report="io.showing.tracks:TracksReport",
-        layers="actions.tracking:tracks_layers",
+        layers="actions.measure_layers:tracks_layers",
         table="lineage",
         exports=("tiff", "png", "coco", "csv", "spots", "dataset", "mot", "ctc", "geff", "rois", *_SHOWS),
         usual_exports=("csv", "spots"),

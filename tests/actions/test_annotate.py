@@ -52,10 +52,10 @@ def test_annotating_goes_on_where_the_recovery_folder_cannot_be_made(model, tmp_
 def test_a_corrected_discovery_outlives_a_rerun(model):
     image = model.add_image(two_parcels())
     layer = actions.discover_objects(model, image, fps=2)[0]
-    annotate_objects.move_event(model, layer, 1, 30, arrival=False)
-    annotate_objects.move_event(model, layer, 1, 60, arrival=True)
+    annotate_objects.correct(model, layer, lambda found: annotate_objects.with_event(found, 1, 30, arrival=False))
+    annotate_objects.correct(model, layer, lambda found: annotate_objects.with_event(found, 1, 60, arrival=True))
     with pytest.raises(st.SpacetimeError, match="has not arrived"):
-        annotate_objects.move_event(model, layer, 2, 10, arrival=False)
+        annotate_objects.correct(model, layer, lambda found: annotate_objects.with_event(found, 2, 10, arrival=False))
     assert actions.discover_objects(model, image, fps=2)[0] is not layer
     assert actions.result_of(layer).stays.values.tolist() == [[1, 20, 30], [1, 60, 70], [2, 40, 70]]
 

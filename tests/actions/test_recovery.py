@@ -83,9 +83,11 @@ def test_painting_on_regions_survives_a_crash(model, grouping, crash, is_large, 
 
 def test_a_discovery_comes_back_once_with_its_corrections_and_painting(model, room, crash):
     objects = actions.discover_objects(model, model.add_image(room.stack, metadata={"fps": room.clip.fps}))[0]
-    objects = annotate_objects.move_event(model, objects, 1, 3, arrival=True)
+    objects = annotate_objects.correct(
+        model, objects, lambda found: annotate_objects.with_event(found, 1, 3, arrival=True)
+    )
     assert (left(), "whole masks 2" in layers_of(model, actions.result_of(objects))) == ([], True)
-    objects = annotate_objects.delete_objects(model, objects, [1, 2])  # which removes that layer
+    objects = annotate_objects.correct(model, objects, lambda found: found.delete([1, 2]))  # which removes that layer
     found = actions.result_of(objects)
     actions.show_extra(model, found, "clusters")
     painted = {role: layers_of(model, found)[role] for role in ("objects", "foreground", "clusters")}

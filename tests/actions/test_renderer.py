@@ -1,7 +1,9 @@
+import numpy as np
 import pytest
 from vispy.gloo import gl, glir
 
 from napari_spacetime.actions import renderer
+from napari_spacetime.actions.annotate import start_annotation
 
 
 @pytest.mark.parametrize(
@@ -24,3 +26,11 @@ def test_shader_programs_are_kept_only_on_an_old_software_renderer(monkeypatch, 
     glir.GlirProgram.delete("a program")
     assert deleted == ([] if is_kept else ["a program"])
     assert (glir.GlirProgram.delete is delete) != is_kept
+
+
+def test_the_brush_leaves_nothing_on_a_canvas_without_layers(viewer):
+    (layer,) = start_annotation(viewer, viewer.add_image(np.zeros((3, 40, 40))))
+    layer.mode = "paint"
+    viewer.layers.clear()
+    brush = viewer.canvas.overlays["_brush_circle"]
+    assert [visual.box.parent for visual in viewer.window._qt_viewer.canvas._viewer_overlay_to_visual[brush]] == [None]

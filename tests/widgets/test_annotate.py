@@ -5,7 +5,6 @@ import threading
 import numpy as np
 import pytest
 from qtpy.QtCore import QPoint, Qt
-from qtpy.QtWidgets import QMessageBox
 
 import napari_spacetime as st
 from napari_spacetime import actions
@@ -187,8 +186,8 @@ def test_a_deleted_layer_is_recovered_saved_reopened_and_exported(user, tmp_path
     desk.key(Key.Key_K)
     before = desk.labels
     user.viewer.layers.remove(desk.layer)
-    user.qtbot.waitUntil(desk.page.starter.recovery.isVisible)
-    user.run(desk.panel, desk.page.starter.recover)
+    user.qtbot.waitUntil(desk.panel.offer.isVisible)
+    user.run(desk.panel, desk.panel.offer.recover)
     monkeypatch.setattr(type(desk.panel), "ask_path", lambda *_, **__: str(tmp_path / "work.ome.zarr"))
     user.run(desk.panel, desk.page.save)
     user.viewer.layers.clear()
@@ -209,10 +208,11 @@ def test_unsaved_work_is_discarded_only_on_a_yes(user, monkeypatch):
     left = st.Annotation.empty(np.zeros(SHAPE)).protect()
     left.check(0)
     left.release()
-    starter = user.open("Annotate").truth.starter
-    for answer, remaining in ((QMessageBox.StandardButton.No, 1), (QMessageBox.StandardButton.Yes, 0)):
-        monkeypatch.setattr(QMessageBox, "question", lambda *_, answer=answer: answer)
-        user.press(starter.discard)
+    offer = user.open("Annotate").offer
+    user.qtbot.waitUntil(offer.isVisible)
+    for answer, remaining in ((None, 1), ("Delete", 0)):
+        monkeypatch.setattr(dialogs, "ask", lambda *_, answer=answer: answer)
+        user.press(offer.discard)
         assert len(st.unsaved_annotations()) == remaining
 
 

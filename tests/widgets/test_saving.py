@@ -125,7 +125,9 @@ def test_corrections_are_asked_about_on_closing_and_can_be_recovered(user, viewe
         io.export_tiff(room.stack, tmp_path / "room.tif", room.clip.geometry), plugin="napari-spacetime"
     )
     widget = user.open("Discovery")
-    layer = annotate_objects.delete_objects(viewer, actions.discover_objects(viewer, image[0])[0], [1])
+    layer = annotate_objects.correct(
+        viewer, actions.discover_objects(viewer, image[0])[0], lambda found: found.delete([1])
+    )
     corrected, window = actions.result_of(layer), user.canvas.window()
     assert not window.close()
     assert "has changes that are not saved" in dialogs.seen[0]
@@ -145,3 +147,14 @@ def test_corrections_are_asked_about_on_closing_and_can_be_recovered(user, viewe
     viewer.layers.clear()
     recovery.when_written().result()
     assert left_corrections() == []
+
+
+def test_a_painted_region_shows_its_trace(user, viewer, widget):
+    layer = widget.layer("regions")
+    layer.data[:, 10:20, 20:30] = 99
+    layer.refresh()
+    user.qtbot.waitUntil(lambda: 99 in widget.regions["label"].tolist(), timeout=30_000)
+    user.click(layer, 15, 25)
+    user.qtbot.waitUntil(lambda: not widget.prober.busy, timeout=60_000)
+    assert (widget.selected, widget.message.is_warning) == (99, False), widget.message.text()
+    assert widget.view.caption.text() == "Row 15, column 25, and the spectrum of its region."

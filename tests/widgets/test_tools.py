@@ -48,7 +48,7 @@ def choose(user, monkeypatch):
 def gate(monkeypatch):
     """Runs wait until this event is set."""
     event, run = threading.Event(), Job.run
-    monkeypatch.setattr(Job, "run", lambda *arguments: event.wait(60) and run(*arguments))
+    monkeypatch.setattr(Job, "run", lambda *given, **named: event.wait(60) and run(*given, **named))
     yield event
     event.set()
 

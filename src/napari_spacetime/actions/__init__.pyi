@@ -1,8 +1,5 @@
 from .calibration import calibrate as calibrate
 from .layers import result_of as result_of
-from .measuring import compute_velocity as compute_velocity
-from .measuring import map_rhythm as map_rhythm
-from .measuring import measure_regions as measure_regions
 from .results import replace_result as replace_result
 from .results import show_extra as show_extra
 from .results import show_result as show_result
@@ -11,7 +8,10 @@ from .score import score_layer as score_layer
 from .source import read_source as read_source
 from .teaching import teach_grouping as teach_grouping
 from .tools import compute_energy as compute_energy
+from .tools import compute_velocity as compute_velocity
 from .tools import discover_objects as discover_objects
 from .tools import group_regions as group_regions
+from .tools import map_rhythm as map_rhythm
+from .tools import measure_regions as measure_regions
 from .tools import set_granularity as set_granularity
-from .tracking import track_masks as track_masks
+from .tools import track_masks as track_masks

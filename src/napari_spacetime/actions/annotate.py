@@ -2,6 +2,7 @@
 
 import threading
 import weakref
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -14,14 +15,14 @@ from napari.utils.colormaps import CyclicLabelColormap
 from napari.utils.notifications import show_warning
 
 from napari_spacetime.actions.colours import direction_colour
-from napari_spacetime.actions.layers import LayerData, layer_data, layers_of, put_layer, result_of, tag_of
+from napari_spacetime.actions.layers import LayerData, layer_data, layers_of, put_layer, result_of, tag_of, tags_in
 from napari_spacetime.actions.source import LayerSource, find_source, read_source, source_layer, unwrap
-from napari_spacetime.actions.volume_view import guard_volume_view, make_room
 from napari_spacetime.annotation.proposals import without_background
 from napari_spacetime.annotation.strokes import paint_strokes
 from napari_spacetime.core.arguments import public
 from napari_spacetime.core.clip import Clip
 from napari_spacetime.core.lazy import LazyVolume
+from napari_spacetime.core.parts import part_under
 from napari_spacetime.core.progress import Progress, silent
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.tracking.given import parents_in
@@ -47,63 +48,32 @@ def annotation_of(layer: Layer | None) -> "Annotation | None":
 def start_annotation(viewer: ViewerModel, layer: Layer, start: Layer | None = None) -> list[Layer]:
     """Add a ground-truth layer on the image `layer`: empty, or a copy of the Labels layer `start`.
 
-    Parameters
-    ----------
-    viewer
-        The viewer.
-    layer
-        The clip.
-    start
-        Proposals to start from.
-
-    Returns
-    -------
-    list of Layer
-
-    Examples
-    --------
-    >>> import numpy as np
     >>> viewer = ViewerModel()
     >>> (layer,) = start_annotation(viewer, viewer.add_image(np.zeros((3, 8, 8))))
     >>> annotation_of(layer).shape
     (3, 8, 8)
     """
     source = read_source(layer)
-    return add_annotation(viewer, new_annotation(source, None if start is None else start_from(start, source)), source)
+    return add_annotation(viewer, annotation_job(source, start)(silent), source)
 
 
-def start_from(layer: Layer, source: LayerSource) -> dict[str, Any]:
-    """What ground truth takes over from a layer of proposals: its labels without the background, and their parents."""
-    labels, result = proposals_of(layer, source), result_of(layer)
-    if isinstance(labels, Clip):
-        labels = Clip(without_background(labels.data, result), labels.geometry)
-    return {"labels": labels, "parents": parents_in(result)}
-
-
-def new_annotation(
-    source: LayerSource, start: dict[str, Any] | None = None, progress: Progress = silent
-) -> "Annotation":
-    """An annotation of `source`, empty or filled by `start_from` a layer. It may run on any thread."""
+def annotation_job(source: LayerSource, start: Layer | None) -> "Callable[[Progress], Annotation]":
+    """What makes an annotation of `source` on any thread: empty, or with a layer's labels and their parents."""
     from napari_spacetime.annotation import Annotation
 
     if start is None:
-        return Annotation.empty(source.clip)
-    return Annotation.from_labels(**start, progress=progress, stack=source.clip, drawn=False)
+        return lambda _: Annotation.empty(source.clip)
+    labels, result = proposals_of(start, source), result_of(start)
+    if isinstance(labels, Clip):
+        labels = Clip(without_background(labels.data, result), labels.geometry)
+    options: dict[str, Any] = {"parents": parents_in(result), "stack": source.clip, "drawn": False}
+    return lambda progress: Annotation.from_labels(labels, progress=progress, **options)
 
 
-def add_annotation(
-    viewer: ViewerModel, annotation: "Annotation", source: LayerSource | Layer | None = None
-) -> list[Layer]:
+def add_annotation(viewer: ViewerModel, annotation: "Annotation", source: LayerSource | None) -> list[Layer]:
     """Show an annotation on its clip, if that is given, and select its layer."""
-    viewer = unwrap(viewer)
-    if not isinstance(source, LayerSource):
-        source = (
-            LayerSource.of_geometry(annotation.name, annotation.geometry) if source is None else read_source(source)
-        )
-    specs = annotation_layers(annotation, source)
-    guard_volume_view(viewer)
-    make_room(viewer, [annotation.labels])
-    layers = [put_layer(viewer, spec) for spec in specs]
+    viewer, source = unwrap(viewer), source or LayerSource.of_geometry(annotation.name, annotation.geometry)
+    layers = [put_layer(viewer, spec) for spec in annotation_layers(annotation, source)]
     attach(viewer, layers[0])
     viewer.layers.selection.active = layers[0]
     return layers
@@ -113,9 +83,7 @@ def annotation_layers(annotation: "Annotation", source: LayerSource) -> list[Lay
     """The layers of an annotation, which no rerun replaces. From here on, its unsaved changes survive a crash."""
     _protect(annotation)
     style: dict[str, Any] = {"colormap": _COLOURS.model_copy(), "features": _names(annotation), "opacity": 0.55}
-    truth = layer_data(
-        "labels", annotation.labels, role=TRUTH, source=source, result=annotation, replaceable=False, **style
-    )
+    truth = layer_data("labels", TRUTH, annotation.labels, source=source, result=annotation, replaceable=False, **style)
     return [truth, _strokes_layer(annotation, source)] if annotation.strokes else [truth]
 
 
@@ -134,7 +102,7 @@ def _names(annotation: "Annotation") -> pd.DataFrame:
 def _strokes_layer(annotation: "Annotation", source: LayerSource) -> LayerData:
     pictures = LazyVolume(partial(_draw_strokes, annotation), (*annotation.shape, 4), np.uint8)
     style: dict[str, Any] = {"rgb": True, "contrast_limits": (0, 255), "projection_mode": "none"}
-    return layer_data("image", pictures, role=STROKES, source=source, result=annotation, replaceable=False, **style)
+    return layer_data("image", STROKES, pictures, source=source, result=annotation, replaceable=False, **style)
 
 
 def _draw_strokes(annotation: "Annotation", start: int, stop: int) -> np.ndarray:
@@ -192,20 +160,17 @@ def refresh(viewer: ViewerModel, annotation: "Annotation") -> None:
         layer.refresh(extent=False)
 
 
-def show_strokes(viewer: ViewerModel, layer: Layer) -> Layer:
+def show_strokes(viewer: ViewerModel, layer: Layer) -> None:
     """Show the example strokes of a ground-truth layer in a layer above it."""
-    viewer, tag = unwrap(viewer), tag_of(layer)
-    if tag is None or tag.role != TRUTH:
-        raise SpacetimeError(f"The layer “{layer.name}” is not ground truth.")
+    viewer, tag = unwrap(viewer), tags_in(viewer)[unwrap(layer)]
     strokes = layers_of(viewer, tag.result).get(STROKES)
     if strokes is None:
         strokes = put_layer(viewer, _strokes_layer(tag.result, tag.source))
         viewer.layers.selection.active = unwrap(layer)
     strokes.visible = True
-    return strokes
 
 
-def proposals_of(layer: Layer, source: LayerSource | None = None) -> Any:
+def proposals_of(layer: Layer, source: LayerSource) -> Any:
     """A Labels layer as `Annotation.accept` takes it: as it is shown, the user's painting included.
 
     A result's layer is refused if it was made from another open clip than `source`.
@@ -214,7 +179,7 @@ def proposals_of(layer: Layer, source: LayerSource | None = None) -> Any:
     if not isinstance(unwrap(layer), Labels) or (tag and len(tag.volume.shape) != 3):
         raise SpacetimeError(f"The layer “{layer.name}” does not hold labels for each frame.")
     if tag:
-        if source and len({source.layer(), tag.source.layer()} - {None}) > 1:
+        if len({source.layer(), tag.source.layer()} - {None}) > 1:
             raise SpacetimeError(f"The layer “{layer.name}” belongs to another clip than “{source.name}”.")
         return Clip(tag.volume, tag.geometry)
     clip = read_source(layer).clip
@@ -247,12 +212,8 @@ def other_clip_in_view(viewer: ViewerModel, truth: Layer) -> Layer | None:
         if not (isinstance(layer, Image) and layer.visible and layer.ndim >= 3 and tag_of(layer) is None):
             continue
         ours, theirs = (one.extent.world[:, -2:] for one in (own, layer))
-        hides = (
-            layer.blending != "additive"
-            and layer.opacity > 0.5
-            and (ours[0] < theirs[1]).all()
-            and (theirs[0] < ours[1]).all()
-        )
+        overlaps = (ours[0] < theirs[1]).all() and (theirs[0] < ours[1]).all()
+        hides = overlaps and layer.blending != "additive" and layer.opacity > 0.5
         same_file = tag.source.path is not None and read_source(layer).path == tag.source.path
         is_copy = np.allclose(ours, theirs) and truth.visible and layers.index(truth) > layers.index(layer)
         if (hides or not own.visible) and (truth_of(viewer, layer) is not None or not (is_copy or same_file)):
@@ -262,8 +223,8 @@ def other_clip_in_view(viewer: ViewerModel, truth: Layer) -> Layer | None:
 
 def truth_of(viewer: ViewerModel, image: Layer) -> Layer | None:
     """The topmost ground-truth layer that lies on an image layer."""
-    for layer in reversed(unwrap(viewer).layers):
-        if (tag := tag_of(layer)) and tag.role == TRUTH and source_layer(viewer, tag.source) is unwrap(image):
+    for layer, tag in reversed(tags_in(viewer).items()):
+        if tag.role == TRUTH and source_layer(viewer, tag.source) is unwrap(image):
             return layer
     return None
 
@@ -274,5 +235,4 @@ def clip_of(viewer: ViewerModel, layer: Layer) -> Clip:
     clip = find_source(viewer, tag.source).clip if tag else None
     if tag is None or clip is None:
         raise SpacetimeError("This needs the clip that the annotation was made on; open it first.")
-    (t, y, x), step, (frames, rows, columns) = tag.geometry.origin, tag.geometry.downscale, tag.volume.shape
-    return clip.select((t, t + frames), (y, y + rows * step, x, x + columns * step), step)
+    return part_under(clip, tag.geometry, tag.volume.shape)

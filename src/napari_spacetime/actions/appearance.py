@@ -1,4 +1,4 @@
-"""The layers that show each kind of result."""
+"""The layers that show energies, groupings and discoveries."""
 
 from collections.abc import Iterable
 from functools import partial
@@ -8,19 +8,13 @@ import numpy as np
 from napari.layers import Layer
 from napari.utils.colormaps import CyclicLabelColormap
 
-from napari_spacetime.actions.colours import (
-    AMBER,
-    OTHER_KINDS,
-    colour_of,
-    direction_colour,
-)
-from napari_spacetime.actions.layers import LayerData, Make, layer_data
+from napari_spacetime.actions.colours import AMBER, OTHER_KINDS, colour_of, direction_colour, value_range
+from napari_spacetime.actions.layers import LayerData, Make, layer_data, spec_tag
 from napari_spacetime.actions.paintable import Paintable, paintable
 from napari_spacetime.actions.painted import as_features
-from napari_spacetime.actions.source import LayerSource, value_range
+from napari_spacetime.actions.source import LayerSource
 from napari_spacetime.core.kinds import GROUND_KINDS
 from napari_spacetime.core.lazy import LazyVolume, Volume, fetch
-from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.io.showing.colours import OBJECT_COLOURS, REGION_COLOURS, label_colours
 from napari_spacetime.io.showing.energy import energy_overlay
 from napari_spacetime.registry import KINDS, load_code
@@ -43,25 +37,22 @@ _HEADINGS = 36
 _MOST_COLOURS = 2**16 - 1  # that napari takes
 
 
-def describe(result: Any, source: LayerSource, extras: Iterable[str] = ()) -> list[LayerData]:
-    """The layers of a result, bottom first. It touches no viewer, so it may run on any thread."""
-    if unknown := set(extras) - set(EXTRAS):
-        raise SpacetimeError(f"There is no extra layer {min(unknown)!r}; the extras are {', '.join(EXTRAS)}.")
+def describe(result: Any, source: LayerSource, extras: Iterable[str] = (), corrected: bool = False) -> list[LayerData]:
+    """The layers of a result, bottom first, with any `EXTRAS` among `extras`. It may run on any thread."""
     if result.kind == "annotation":
         from napari_spacetime.actions.annotate import annotation_layers
 
         return annotation_layers(result, source)
     make = partial(layer_data, source=source, result=result)
-    return load_code(KINDS[result.kind].layers or "")(make, result, set(extras))
-
-
-def _colormap(colours: Iterable[str]) -> CyclicLabelColormap:
-    return CyclicLabelColormap(colors=list(colours))
+    specs = load_code(KINDS[result.kind].layers or "")(make, result, set(extras))
+    for spec in specs:
+        spec_tag(spec).corrected = corrected
+    return specs
 
 
 def label_colour(layer: Layer | None, label: int) -> np.ndarray:
     """A label's RGBA in `layer`, even while only another label is shown; without a layer, in a new one."""
-    colours = layer.colormap if layer is not None else _colormap(REGION_COLOURS)
+    colours = layer.colormap if layer is not None else CyclicLabelColormap(colors=REGION_COLOURS)
     if colours.use_selection:
         colours = colours.model_copy(update={"use_selection": False})
     return np.asarray(colours.map(np.array([label], np.uint16))[0])
@@ -71,9 +62,9 @@ def energy_layers(make: Make, energy: "Energy", extras: set[str]) -> list[LayerD
     """The six channels, hidden, under one overlay of them that leaves the clip visible."""
     style = {"blending": "additive", "contrast_limits": _ENERGY_LIMITS, "contrast_limits_range": (0, 1), "rgb": False}
     style |= {"projection_mode": "none", "visible": False}
-    channels = [make("image", energy.channel(n), role=n, colormap=colour_of(n), **style) for n in reversed(CHANNELS)]
+    channels = [make("image", n, energy.channel(n), colormap=colour_of(n), **style) for n in reversed(CHANNELS)]
     look = {"rgb": True, "contrast_limits": (0, 255), "blending": "translucent_no_depth", "projection_mode": "none"}
-    return [*channels, make("image", energy_overlay(energy), role="motion", **look)]
+    return [*channels, make("image", "motion", energy_overlay(energy), **look)]
 
 
 def overview_classes(regions: "pd.DataFrame") -> np.ndarray:
@@ -102,9 +93,8 @@ def _read_classes(labels: Volume, classes: np.ndarray, start: int, stop: int) ->
 def _region_colours(grouping: "Grouping") -> CyclicLabelColormap:
     """The usual cycle, but clear for the ground, and with a further round for labels that are painted later."""
     cycle, ground = len(REGION_COLOURS) - 1, list(ground_labels(grouping))
-    labels = np.arange((max(ground, default=0) + len(grouping.regions)) // cycle * cycle + 2 * cycle + 1)[
-        :_MOST_COLOURS
-    ]
+    rounds = (max(ground, default=0) + len(grouping.regions)) // cycle + 2
+    labels = np.arange(min(rounds * cycle + 1, _MOST_COLOURS))
     return CyclicLabelColormap(colors=np.c_[label_colours(labels) / 255, ~np.isin(labels, [0, *ground])])
 
 
@@ -114,26 +104,11 @@ def grouping_layers(make: Make, grouping: "Grouping", extras: set[str]) -> list[
     overview = LazyVolume(partial(_read_classes, grouping.labels, overview_classes(regions)), grouping.shape, np.uint8)
     names = ["", *(f"motion at {step * 360 // _HEADINGS}°" for step in range(_HEADINGS)), *OTHER_KINDS]
     legend = {"index": range(len(names)), "kind": names}
-    colours = _colormap(overview_colours())
-    labels = paintable(grouping.labels, len(regions))
+    look = {"colormap": overview_colours(), "features": legend, "visible": False}
+    style = {"colormap": _region_colours(grouping), "features": as_features(regions)}
     return [
-        make(
-            "labels",
-            Paintable(overview, np.uint8),
-            role="overview",
-            colormap=colours,
-            features=legend,
-            opacity=0.55,
-            visible=False,
-        ),
-        make(
-            "labels",
-            labels,
-            role="regions",
-            features=as_features(regions),
-            colormap=_region_colours(grouping),
-            opacity=0.55,
-        ),
+        make("labels", "overview", Paintable(overview, np.uint8), opacity=0.55, **look),
+        make("labels", "regions", paintable(grouping.labels, len(regions)), opacity=0.55, **style),
     ]
 
 
@@ -166,38 +141,28 @@ def discovery_layers(make: Make, found: "Discovery", extras: set[str]) -> list[L
         return f"{role} {i + 1}" if i else role
 
     sheets = pack_masks(map(found.mask_in_box, found.objects["label"]), found.shape[1:])
-    features = as_features(found.objects)
-    look = {
-        "rgb": found.background.ndim == 3,
-        "contrast_limits": value_range(found.background),
-        "projection_mode": "none",
-    }
-    layers = [make("image", found.background, role="background", picture=True, visible=False, **look)]
+    limits = value_range(found.background)
+    look = {"rgb": found.background.ndim == 3, "contrast_limits": limits, "projection_mode": "none"}
+    layers = [make("image", "background", found.background, picture=True, visible=False, **look)]
     if "reconstruction" in extras:
-        layers.append(make("image", found.reconstruction, role="reconstruction", **look))
+        layers.append(make("image", "reconstruction", found.reconstruction, **look))
     for i, sheet in enumerate(sheets if "appearances" in extras else ()):
-        layers.append(
-            make("image", _appearances(found, sheet), role=numbered("appearances", i), picture=True, rgb=True)
-        )
+        layers.append(make("image", numbered("appearances", i), _appearances(found, sheet), picture=True, rgb=True))
     if "clusters" in extras:
-        clusters = paintable(found.clusters, int(found.clusters.max()))
-        layers.append(make("labels", clusters, role="clusters", picture=True))
-    yellow = _colormap(["#00000000", "#ffe14d"])
-    layers.append(
-        make("labels", Paintable(found.foreground, np.uint8), role="foreground", colormap=yellow, opacity=0.4)
-    )
+        layers.append(make("labels", "clusters", paintable(found.clusters, int(found.clusters.max())), picture=True))
+    foreground = Paintable(found.foreground, np.uint8)
+    layers.append(make("labels", "foreground", foreground, colormap=["#00000000", "#ffe14d"], opacity=0.4))
     if "movers" in extras:
         movers = Paintable(found.movers, found.movers.dtype)
-        layers.append(make("labels", movers, role="movers", colormap=_colormap(REGION_COLOURS), opacity=0.5))
+        layers.append(make("labels", "movers", movers, colormap=REGION_COLOURS, opacity=0.5))
     if "violations" in extras:
         boxes = Paintable(LazyVolume(partial(_read_violations, found), found.shape, np.uint8), np.uint8)
-        layers.append(make("labels", boxes, role="violations", colormap=_colormap(["#00000000", AMBER]), opacity=1))
-    for i, sheet in enumerate(sheets):
-        # Hidden at first: they are the same in every frame, so they also outline objects that are not there yet.
-        style = {"features": features, "colormap": _colormap(OBJECT_COLOURS), "opacity": 1, "visible": False}
-        layers.append(make("labels", sheet, role=numbered("whole masks", i), picture=True, contour=1, **style))
-    style = {"features": features, "colormap": _colormap(OBJECT_COLOURS), "opacity": 0.5}
-    return [*layers, make("labels", paintable(found.visible), role="objects", **style)]
+        layers.append(make("labels", "violations", boxes, colormap=["#00000000", AMBER], opacity=1))
+    style = {"features": as_features(found.objects), "colormap": OBJECT_COLOURS}
+    # Hidden at first: they are the same in every frame, so they also outline objects that are not there yet.
+    outlines = style | {"picture": True, "contour": 1, "opacity": 1, "visible": False}
+    layers += [make("labels", numbered("whole masks", i), sheet, **outlines) for i, sheet in enumerate(sheets)]
+    return [*layers, make("labels", "objects", paintable(found.visible), opacity=0.5, **style)]
 
 
 def _read_violations(found: "Discovery", start: int, stop: int) -> np.ndarray:
@@ -207,10 +172,7 @@ def _read_violations(found: "Discovery", start: int, stop: int) -> np.ndarray:
     rim = 1 + max(found.shape[1:]) // 500
     for fault in found.violations.itertuples():
         frames = slice(max(fault.first_frame - t - start, 0), max(fault.last_frame + 1 - t - start, 0))
-        box = out[
-            frames,
-            (fault.top - y) // step : (fault.bottom - y) // step,
-            (fault.left - x) // step : (fault.right - x) // step,
-        ]
+        top, bottom, left, right = np.subtract((fault.top, fault.bottom, fault.left, fault.right), (y, y, x, x)) // step
+        box = out[frames, top:bottom, left:right]
         box[:, :rim] = box[:, -rim:] = box[:, :, :rim] = box[:, :, -rim:] = 1
     return out

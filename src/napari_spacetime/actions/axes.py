@@ -45,6 +45,11 @@ class Axes:
         """The layer's axes that are t, y and x."""
         return [self.time, self.y, self.x]
 
+    @property
+    def ends_in_picture(self) -> bool:
+        """Whether rows and columns are the last two axes, which are those that napari gives a 2-D layer."""
+        return (self.y, self.x) == (self.ndim - 2, self.ndim - 1)
+
     def extract(self, data: Volume) -> Volume:
         """The (t, y, x[, colour]) volume in a layer's `data`, as lazy as that is."""
         if self == Axes():
@@ -129,14 +134,7 @@ def layer_shape(layer: Layer) -> tuple[int, ...]:
 
 
 def choose_axes(layer: Layer, time_axis: int | None = None, indices: Mapping[int, int | str] | None = None) -> Axes:
-    """Find a layer's axes. What is not given is guessed from their names, units and lengths.
-
-    Parameters
-    ----------
-    indices : mapping, optional
-        The index on each further axis, or for one of them "max" or "mean". By default the middle of an axis that is
-        named z, as in `open_clip`, and the start of any other.
-    """
+    """Find a layer's axes, as `read_source` says. What is not given is guessed from names, units and lengths."""
     shape, names = layer_shape(layer), [str(name).lower() for name in layer.axis_labels]
     if len(shape) < 3:
         raise SpacetimeError(f"The layer “{layer.name}” is a single picture, not a series of frames.")

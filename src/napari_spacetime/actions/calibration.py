@@ -9,9 +9,9 @@ import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Image, Labels, Layer
 
-from napari_spacetime.actions.appearance import EXTRAS, describe
+from napari_spacetime.actions.appearance import describe
 from napari_spacetime.actions.axes import choose_axes, layer_shape
-from napari_spacetime.actions.layers import Tag, is_edited, layers_of, put_layers, spec_tag, tag_of, tags_on
+from napari_spacetime.actions.layers import Tag, is_edited, layers_of, put_layer, spec_tag, tag_of, tags_on
 from napari_spacetime.actions.placement import Placement
 from napari_spacetime.actions.results import results_changed
 from napari_spacetime.actions.source import layer_geometry, layer_path, read_source, unwrap
@@ -82,12 +82,8 @@ def _same_recording(other: Layer, layer: Layer) -> bool:
     def identity(one: Layer) -> tuple[Any, ...]:
         return layer_path(one), layer_shape(one)[1:], tuple(one.scale), tuple(one.units), one.metadata.get("fps")
 
-    return (
-        isinstance(other, Image)
-        and not tag_of(other)
-        and bool(layer_path(layer))
-        and identity(other) == identity(layer)
-    )
+    is_clip = isinstance(other, Image) and not tag_of(other)
+    return is_clip and bool(layer_path(layer)) and identity(other) == identity(layer)
 
 
 def _drawn_on(other: Layer, layer: Layer) -> bool:
@@ -124,9 +120,7 @@ def _show_recalibrated(viewer: ViewerModel, old: Tag, geometry: Geometry) -> Non
         if name != "history":
             del vars(result)[name]
     vars(result)["geometry"] = geometry
-    specs = describe(result, old.source, [extra for extra in EXTRAS if extra in layers])
-    fresh = []
-    for spec in specs:
+    for spec in describe(result, old.source, layers):
         tag = spec_tag(spec)
         if (layer := layers.get(tag.role)) is None or (shown := tag_of(layer)) is None:
             continue
@@ -134,5 +128,4 @@ def _show_recalibrated(viewer: ViewerModel, old: Tag, geometry: Geometry) -> Non
         if is_edited(layer):
             shown.result, shown.geometry = result, tag.geometry
         else:
-            fresh.append(spec)
-    list(put_layers(viewer, fresh, {spec_tag(spec).role: layers[spec_tag(spec).role] for spec in fresh}))
+            put_layer(viewer, spec, layer)

@@ -1,11 +1,8 @@
 """One colour code for the energy layers, the overview and the charts: hue is direction, and other kinds are pale."""
 
-from typing import Any
-
 import numpy as np
-from napari.utils.colormaps import Colormap
 
-from napari_spacetime.io.showing.colours import REGION_COLOURS, heading_colours, to_hex
+from napari_spacetime.io.showing.colours import heading_colours, to_hex
 
 _PALE = {
     "static": "#505a66",
@@ -30,11 +27,9 @@ def colour_of(name: str) -> str:
     return direction_colour(DIRECTIONS[name]) if name in DIRECTIONS else _PALE[name]
 
 
-def track_colours(labels: np.ndarray) -> dict[str, Any]:
-    """Keywords of a Tracks layer that give each vertex the colour that its label has in a Labels layer."""
-    cycle = list(REGION_COLOURS[1:])
-    features, colormaps = (
-        {"colour": ((labels - 1) % len(cycle) + 0.5) / len(cycle)},
-        {"colour": Colormap(cycle, interpolation="zero")},
-    )
-    return {"features": features, "color_by": "colour", "colormaps_dict": colormaps, "blending": "translucent"}
+def value_range(picture: np.ndarray) -> tuple[float, float]:
+    """Contrast limits as napari would choose them for a picture."""
+    finite = picture[np.isfinite(picture)] if picture.dtype.kind == "f" else picture
+    finite = finite if finite.size else np.zeros(1)
+    low, high = (0.0, 255.0) if picture.dtype == np.uint8 else (float(finite.min()), float(finite.max()))
+    return low, high if high > low else low + max(1.0, abs(low))

@@ -35,21 +35,24 @@ class Job:
         """The frames to analyse."""
         return as_clip(self.source.clip).select(**self.part)
 
+    @property
+    def lacks_fps(self) -> bool:
+        """Whether it cannot run until it is given a frame rate."""
+        return TOOLS[self.kind].needs_fps and self.clip.fps is None
+
     def plan(self) -> "Plan":
         """The time and disk space that it needs. Raises `SpacetimeError` if it cannot fit."""
         from napari_spacetime.io import plan
 
-        if TOOLS[self.kind].needs_fps and self.clip.fps is None:
+        if self.lacks_fps:
             raise SpacetimeError("This layer does not say its frame rate; give it, so that “at rest” can be timed.")
         return plan(self.kind, self.clip, **self.settings)
 
     def run(self, progress: Progress = silent, extras: Iterable[str] = (), frame: int | None = None) -> list[LayerData]:
         """The result's layers. A `frame` of the source is read from each, so that the window need not wait for it."""
         self.plan()
-        clip = self.clip
-        result = load_code(TOOLS[self.kind].function)(
-            clip, progress=span(progress, 0, 0.8), **self.inputs, **self.settings
-        )
+        clip, tool = self.clip, load_code(TOOLS[self.kind].function)
+        result = tool(clip, progress=span(progress, 0, 0.8), **self.inputs, **self.settings)
         result.prepare(span(progress, 0.8, 1))
         specs = describe(result, self.source, extras)
         if frame is not None:
@@ -66,27 +69,18 @@ class Job:
         source, axes, layer, used = self.source, self.source.placement.axes, self.source.layer(), self.clip.geometry
         if layer is None:
             raise SpacetimeError(f"The layer “{source.name}” is gone.")
-        file, origin = opened_file(layer), used.source
-        if (
-            file
-            and origin
-            and origin.path
-            and axes.time == 0
-            and (axes.y, axes.x) == (axes.ndim - 2, axes.ndim - 1)
-            and not self.inputs
-        ):
+        file, origin, tool = opened_file(layer), used.source, TOOLS[self.kind]
+        if file and origin and origin.path and axes.time == 0 and axes.ends_in_picture and not self.inputs:
             which = {name: value for name, value in origin.keywords().items() if (name, value) != ("series", 0)}
             opened = _call("st.open_clip", repr(origin.path), which) + _call(".select", "", self.part) * bool(self.part)
             call = _call(
-                TOOLS[self.kind].function.partition(":")[2],
-                "clip",
-                _calibration(used, file.file.geometry) | self.settings,
+                tool.function.partition(":")[2], "clip", _calibration(used, file.file.geometry) | self.settings
             )
             call += "" if regroup is None else f".regroup({regroup!r})"
             return f"import napari_spacetime as st\n\nclip = {opened}\nresult = st.{call}\n"
         options = {} if axes == choose_axes(layer) else {"time_axis": axes.time, "indices": axes.indices}
         options |= _calibration(used, layer_geometry(layer, axes)) | self.part | self.inputs | self.settings
-        call = _call(TOOLS[self.kind].action, f"viewer, viewer.layers[{layer.name!r}]", options)
+        call = _call(tool.action, f"viewer, viewer.layers[{layer.name!r}]", options)
         call += "" if regroup is None else f"\nlayers = actions.set_granularity(viewer, layers[0], {regroup!r})"
         return f"from napari_spacetime import actions\n\nlayers = actions.{call}\n"
 

@@ -55,6 +55,11 @@ def current_frame(viewer: ViewerModel, layer: Layer, axes: Axes | None = None) -
     return int(_index(viewer, layer, viewer.dims.point)[_axes(layer, axes).time])
 
 
+def nearest_frame(viewer: ViewerModel, layer: Layer, axes: Axes | None = None) -> int:
+    """`current_frame` or, if the slider lies outside the layer, its first or last."""
+    return int(np.clip(current_frame(viewer, layer, axes), 0, layer_shape(layer)[_axes(layer, axes).time] - 1))
+
+
 def go_to_frame(viewer: ViewerModel, layer: Layer, frame: int, axes: Axes | None = None) -> None:
     """Move the time slider to a frame of the layer, and further sliders to where the layer lies."""
     axes = _axes(layer, axes)
@@ -73,25 +78,13 @@ def centre_on(viewer: ViewerModel, layer: Layer, place: Sequence[float] | np.nda
 
 
 def index_in_view(viewer: ViewerModel, layer: Layer) -> np.ndarray:
-    """Find where the sliders are.
-
-    Returns
-    -------
-    ndarray
-        An index on each of the layer's axes. It lies outside the layer if a slider does.
-    """
+    """The sliders' index on each of the layer's axes. It lies outside the layer if a slider does."""
     point = viewer.dims.point  # a layer that is just being added may have axes that the viewer does not have yet
     return _index(viewer, layer, (0.0,) * (layer.ndim - len(point)) + tuple(point))
 
 
 def go_to_index(viewer: ViewerModel, layer: Layer, wanted: dict[int, int]) -> None:
-    """Move sliders.
-
-    Parameters
-    ----------
-    wanted : dict
-        An index for some of the layer's axes.
-    """
+    """Move sliders to the `wanted` index on some of the layer's axes."""
     index = [wanted.get(axis, 0) for axis in range(layer.ndim)]
     world = np.array(layer.data_to_world(index)) * world_per_unit(viewer, layer)
     first = viewer.dims.ndim - layer.ndim

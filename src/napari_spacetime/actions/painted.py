@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from napari.components import ViewerModel
 
-from napari_spacetime.actions.layers import Tag, is_painted, layers_of, tag_of
+from napari_spacetime.actions.layers import Tag, tags_in
 from napari_spacetime.core.lazy import Volume, fetch
 
 if TYPE_CHECKING:
@@ -116,7 +116,7 @@ class Painted:
 
 def painted(tag: Tag) -> Painted | None:
     """The result of a regions or objects layer as it has been painted, or None if it has not been."""
-    if tag.role not in _ROLES or not is_painted(tag):
+    if tag.role not in _ROLES or not tag.is_painted:
         return None
     return Painted(tag.result, tag.volume, tag.result.labels if tag.role == "regions" else tag.result.visible)
 
@@ -127,13 +127,7 @@ def as_features(table: "pd.DataFrame") -> "pd.DataFrame":
     return table.reindex(range(max(table.index, default=0) + 1)).rename_axis("index").reset_index()
 
 
-def painted_features(tag: Tag) -> "pd.DataFrame | None":
-    """The features of a regions or objects layer as it has been painted, or None if it has not been."""
-    result = painted(tag)
-    return None if result is None else as_features(getattr(result, tag.role))
-
-
 def as_painted(viewer: ViewerModel, result: Any) -> Any:
     """What an export reads from `result`: its labels as the user has painted them, and tables that follow."""
-    tags = filter(None, map(tag_of, layers_of(viewer, result).values()))
+    tags = [tag for tag in tags_in(viewer).values() if tag.result is result]
     return next(filter(None, map(painted, tags)), result)

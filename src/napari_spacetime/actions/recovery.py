@@ -12,7 +12,7 @@ from napari.components import ViewerModel
 from napari.layers import Layer
 from napari.utils.notifications import show_warning
 
-from napari_spacetime.actions.layers import Tag, has_unsaved_painting, is_painted, painting_tag
+from napari_spacetime.actions.layers import Tag, painting_tag
 from napari_spacetime.actions.recovery_folders import LeftCorrections, RecoveryFolder
 from napari_spacetime.actions.source import unwrap
 from napari_spacetime.core.result import History, Result
@@ -42,8 +42,8 @@ class _Guard:
             outdated.cancel()
 
     def _write(self, tags: list[Tag], corrected: Result | None, then: Callable[[], None] | None) -> None:
-        painted = list(filter(is_painted, tags))
-        unsaved = {id(tag.result): tag for tag in filter(has_unsaved_painting, painted)}
+        painted = [tag for tag in tags if tag.is_painted]
+        unsaved = {id(tag.result): tag for tag in painted if tag.has_unsaved_painting}
         if corrected is not None and corrected.unsaved:
             if (shown := next((tag for tag in tags if tag.result is corrected), None)) is None:
                 return  # its layers are on their way, and until then the last version's folder stays
@@ -111,7 +111,7 @@ class _Watcher:
         if tag := _result_tag(event.value):
             guard = self.guard(tag.result)
             was_last = not any(other.result is tag.result for other in guard.tags)
-            if has_unsaved_painting(tag) or (was_last and tag.result is guard.corrected):
+            if tag.has_unsaved_painting or (was_last and tag.result is guard.corrected):
                 guard.tags = [*guard.tags, tag]
                 guard.offer(tag.result)
                 self.guard(tag.result)
@@ -129,20 +129,16 @@ class _Watcher:
 def _result_tag(layer: Layer) -> Tag | None:
     """None for an annotation too, which protects itself."""
     tag = painting_tag(layer)
-    return tag if tag and tag.replaceable and isinstance(tag.result, Result) else None
+    return tag if tag and tag.replaceable and tag.kind else None
 
 
 _watchers: weakref.WeakValueDictionary[int, _Watcher] = weakref.WeakValueDictionary()
 
 
-def _watcher(viewer: ViewerModel) -> _Watcher:
+def protect_painting(viewer: ViewerModel) -> _Watcher:
+    """From now on, write whatever is painted on a result in this viewer to a recovery folder."""
     viewer = unwrap(viewer)
     return _watchers.get(id(viewer)) or _watchers.setdefault(id(viewer), _Watcher(viewer))
-
-
-def protect_painting(viewer: ViewerModel) -> None:
-    """From now on, write whatever is painted on a result in this viewer to a recovery folder."""
-    _watcher(viewer)
 
 
 def protect(viewer: ViewerModel, result: Result, *, corrected: bool, replaces: LeftCorrections | None = None) -> None:
@@ -150,7 +146,7 @@ def protect(viewer: ViewerModel, result: Result, *, corrected: bool, replaces: L
 
     `corrected` makes it the version with the latest corrections. Otherwise only painting needs a folder.
     """
-    guard = _watcher(viewer).guard(result)
+    guard = protect_painting(viewer).guard(result)
     if corrected:
         result.mark_edited()
         guard.corrected = result

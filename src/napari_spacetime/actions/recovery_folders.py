@@ -57,7 +57,7 @@ class LeftCorrections:
 
     def paintings(self) -> Iterator[Ledger]:
         """A ledger for each painted layer. Its header has the `role` and `name`, and its state lists the `frames`."""
-        for path in _ledger_files(self.path):
+        for path in sorted(self.path.parent.glob(f"{self.path.stem}.*{_PAINTING}")):
             with closing(reopen(path)) as ledger:
                 yield ledger
 
@@ -80,10 +80,6 @@ def left_corrections() -> list[LeftCorrections]:
 
 def _lock_file(folder: Path) -> Path:
     return folder.with_suffix(".lock")
-
-
-def _ledger_files(folder: Path) -> list[Path]:
-    return [file for file in _painting_files(folder) if file.suffix == _PAINTING]
 
 
 def _painting_files(folder: Path) -> list[Path]:

@@ -1,7 +1,8 @@
-"""A way round a crash in Mesa's software renderer, which draws napari on virtual displays and remote desktops.
+"""Ways round two crashes in Mesa's software renderer, which draws napari on virtual displays and remote desktops.
 
 With llvmpipe 22.3, deleting a shader program, as napari does when a layer is removed, can end the process at a later
 draw. It takes no plugin to cause it, but results come and go as layers, so users of this one would meet it often.
+So can drawing the box that napari 0.10's brush leaves on the canvas, once the last layer has gone.
 Mesa 26.2 does not crash. The releases between have not been tried, and are treated as 22.3 is.
 """
 
@@ -10,13 +11,17 @@ import sys
 from functools import cache
 from typing import Any
 
+from napari.components import ViewerModel
+
 _FIRST_SAFE_MESA = (26, 2)
 
 
-def guard_renderer() -> None:
-    """Keep the few kilobytes of each shader program instead of deleting it, on that renderer only."""
+def guard_renderer(viewer: ViewerModel) -> None:
+    """Keep the few kilobytes of each shader program, on that renderer only, and draw the brush without its box."""
     if "vispy.gloo.glir" in sys.modules:  # otherwise nothing is drawn
         _keep_programs()
+        if "_brush_circle" in viewer.canvas.overlays:
+            viewer.canvas.overlays["_brush_circle"].box = False
 
 
 def _may_crash(renderer: str, version: str) -> bool:

@@ -14,7 +14,7 @@ from napari.components import ViewerModel
 from napari.layers import Image, Layer
 from pydantic import TypeAdapter
 
-from napari_spacetime.actions.appearance import EXTRAS, describe
+from napari_spacetime.actions.appearance import describe
 from napari_spacetime.actions.axes import Axes
 from napari_spacetime.actions.layers import LayerData, create_layer, painting_tag, saved_labels_metadata, spec_tag
 from napari_spacetime.actions.opening import file_layers
@@ -110,11 +110,6 @@ def _open(path: Path, saved: Provenance) -> Clip:
     return open_source(path, saved.series, saved.time_axis).clip(saved.channel, saved.plane)
 
 
-def _time_axis(source: LayerSource) -> str | None:
-    """How to open the file for the layer that `source` describes. In the viewer, planes become frames only later."""
-    return source.provenance.time_axis if source.provenance and source.placement.axes.time == 0 else None
-
-
 def _attach(source: LayerSource, geometry: Geometry, pictures: list[Layer], open_layers: list[Layer]) -> None:
     """Tie `source` to its clip: an open layer, one of the saved `pictures`, or its file, which then joins those."""
     provenance = geometry.source or Provenance()
@@ -128,8 +123,10 @@ def _attach(source: LayerSource, geometry: Geometry, pictures: list[Layer], open
         source.placement, source.layer = Placement.of_layer(twin, source.placement.axes), weakref.ref(twin)
         return
     if layer is None and source.path:
+        # In the viewer, a z-stack's planes become frames only once it is open.
+        time_axis = provenance.time_axis if source.placement.axes.time == 0 else None
         with suppress(SpacetimeError, IndexError):
-            data, keywords, _ = file_layers(source.path, provenance.series, _time_axis(source))[source.channel or 0]
+            data, keywords, _ = file_layers(source.path, provenance.series, time_axis)[source.channel or 0]
             if data.shape[: source.placement.axes.ndim] == source.shape:
                 layer = create_layer((data, keywords | source.placement.keywords() | {"name": source.name}, "image"))
                 pictures.append(layer)
@@ -145,9 +142,8 @@ def _alike(saved: Layer, other: Layer) -> bool:
 
 
 def _result_layers(result: Any, source: LayerSource, views: dict[str, Any]) -> list[LayerData]:
-    specs = describe(result, source, [extra for extra in EXTRAS if extra in views])
+    specs = describe(result, source, views, corrected=is_correctable(result))
     for spec in specs:
-        spec_tag(spec).corrected = is_correctable(result)
         if view := views.get(spec_tag(spec).role):
             spec[1].update(name=str(view["name"]), visible=bool(view["visible"]))
     return specs

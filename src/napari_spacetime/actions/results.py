@@ -7,7 +7,7 @@ from napari.components import ViewerModel
 from napari.layers import Layer
 from napari.utils.events import EventEmitter
 
-from napari_spacetime.actions.appearance import EXTRAS, describe
+from napari_spacetime.actions.appearance import describe
 from napari_spacetime.actions.layers import (
     LayerData,
     is_edited,
@@ -21,7 +21,6 @@ from napari_spacetime.actions.layers import (
 from napari_spacetime.actions.recovery import protect, protect_painting
 from napari_spacetime.actions.recovery_folders import is_correctable
 from napari_spacetime.actions.source import LayerSource, read_source, unwrap
-from napari_spacetime.actions.volume_view import guard_volume_view, make_room
 from napari_spacetime.core.arguments import public
 from napari_spacetime.core.result import Result
 from napari_spacetime.errors import SpacetimeError
@@ -33,9 +32,7 @@ results_changed = EventEmitter(type_name="results_changed")
 def present(viewer: ViewerModel, specs: list[LayerData]) -> Iterator[Layer]:
     """Show the layers of a new run one by one, and take other results on the same clip out of the way."""
     viewer, new = unwrap(viewer), spec_tag(specs[0])
-    guard_volume_view(viewer)
     protect_painting(viewer)
-    make_room(viewer, [data for data, _, _ in specs])
     layers = []
     for layer in put_layers(viewer, specs):
         layers.append(layer)
@@ -73,8 +70,7 @@ def show_result(viewer: ViewerModel, result: Result, layer: Layer | None = None)
 
     Examples
     --------
-    >>> from napari.components import ViewerModel
-    >>> viewer = ViewerModel()  # or napari.Viewer()
+    >>> viewer = ViewerModel()
     >>> layer = viewer.add_image(scenes.make("currents", size=0.2, frames=8).stack)
     >>> show_result(viewer, st.group(layer.data), layer)[-1].data.shape
     (8, 48, 64)
@@ -109,8 +105,7 @@ def replace_result(viewer: ViewerModel, old: Any, new: Result) -> list[Layer]:
 
     Examples
     --------
-    >>> from napari.components import ViewerModel
-    >>> viewer = ViewerModel()  # or napari.Viewer()
+    >>> viewer = ViewerModel()
     >>> layer = viewer.add_image(scenes.make("currents", size=0.2, frames=8).stack)
     >>> old = actions.result_of(actions.group_regions(viewer, layer)[0])
     >>> new = old.regroup(0.8)
@@ -118,10 +113,8 @@ def replace_result(viewer: ViewerModel, old: Any, new: Result) -> list[Layer]:
     True
     """
     layers, source = _shown(viewer, old)
-    specs = describe(new, source, [extra for extra in EXTRAS if extra in layers])
+    specs = describe(new, source, layers, corrected=is_correctable(new))
     vars(new)["history"] = old.history  # saving it updates what `old` was saved as
-    for spec in specs:
-        spec_tag(spec).corrected = is_correctable(new)
     if is_correctable(new):  # first, so that the loss of the old version's layers is not taken for a deletion
         protect(viewer, new, corrected=True)
     shown = list(put_layers(viewer, specs, layers))
@@ -150,8 +143,7 @@ def show_extra(viewer: ViewerModel, result: Any, role: str) -> list[Layer]:
 
     Examples
     --------
-    >>> from napari.components import ViewerModel
-    >>> viewer = ViewerModel()  # or napari.Viewer()
+    >>> viewer = ViewerModel()
     >>> layer = viewer.add_image(scenes.make("currents", size=0.2, frames=8).stack)
     >>> energy = actions.result_of(actions.compute_energy(viewer, layer)[0])
     >>> show_extra(viewer, energy, "flicker")[0].visible
@@ -161,13 +153,13 @@ def show_extra(viewer: ViewerModel, result: Any, role: str) -> list[Layer]:
     layers, source = _shown(viewer, result)
     if role not in layers:
         active = viewer.layers.selection.active
-        specs = describe(result, source, [extra for extra in EXTRAS if extra in (role, *layers)])
-        for at, spec in enumerate(specs):
-            if spec_tag(spec).role.startswith(role) and spec_tag(spec).role not in layers:
-                spec_tag(spec).corrected = any(tag.corrected for tag in map(tag_of, layers.values()) if tag)
-                make_room(viewer, [spec[0]])
-                layers[spec_tag(spec).role] = put_layer(viewer, spec)
-                above = [layers[tag.role] for tag in map(spec_tag, specs[at + 1 :]) if tag.role in layers]
+        corrected = any(tag.corrected for tag in map(tag_of, layers.values()) if tag)
+        specs = describe(result, source, (role, *layers), corrected)
+        roles = [spec_tag(spec).role for spec in specs]
+        for at, name in enumerate(roles):
+            if name.startswith(role) and name not in layers:
+                layers[name] = put_layer(viewer, specs[at])
+                above = [layers[other] for other in roles[at + 1 :] if other in layers]
                 if above:
                     viewer.layers.move(len(viewer.layers) - 1, min(map(viewer.layers.index, above)))
         viewer.layers.selection.active = active

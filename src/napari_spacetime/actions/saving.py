@@ -11,19 +11,8 @@ from napari.components import ViewerModel
 from napari.layers import Image, Layer
 
 from napari_spacetime.actions.axes import choose_axes
-from napari_spacetime.actions.layers import (
-    LayerData,
-    Tag,
-    has_unsaved_painting,
-    is_painted,
-    painting_state,
-    painting_tag,
-    painting_tag_in,
-    tag_in,
-    tag_of,
-    tags_on,
-)
-from napari_spacetime.actions.painted import painted, painted_features
+from napari_spacetime.actions.layers import SAVED_KEY, LayerData, Tag, painting_tag, tag_in, tag_of, tags_in, tags_on
+from napari_spacetime.actions.painted import as_features, painted
 from napari_spacetime.actions.recovery import discard_saved
 from napari_spacetime.actions.recovery_folders import view_of
 from napari_spacetime.actions.source import LayerSource, layer_geometry, source_layer, unwrap
@@ -39,19 +28,9 @@ FOLDER = "spacetime_folder"
 HISTORY = "spacetime_history"
 """The key of the `History` of a layer that is saved as it is, by which it updates its own saved version."""
 
-PLAIN_STYLE = (
-    "name",
-    "visible",
-    "opacity",
-    "scale",
-    "translate",
-    "rotate",
-    "shear",
-    "affine",
-    "axis_labels",
-    "units",
-    "rgb",
-)
+_TRANSFORMS = ("scale", "translate", "rotate", "shear", "affine")
+PLAIN_STYLE = ("name", "visible", "opacity", *_TRANSFORMS, "axis_labels", "units", "rgb")
+"""What is kept of how a layer of the user's own looks."""
 
 
 @dataclass
@@ -65,12 +44,6 @@ class Contents:
     painted: list[tuple[Any, Tag]] = field(default_factory=list)
     """Those of `layers` whose tables have to follow their painting, which takes too long for the main thread."""
 
-    def check(self, path: str | os.PathLike[str]) -> None:
-        """Raise what `write` would raise about the folder, such as `OtherClipError`."""
-        from napari_spacetime.io.store.write import check_target
-
-        check_target([*self.results, *self.layers], path)
-
     def write(self, path: str | os.PathLike[str], progress: Progress = silent, overwrite: bool = False) -> Path:
         """Update the folder, whole or not at all, and note in each layer that it is saved there."""
         from napari_spacetime.io import plan, save
@@ -78,7 +51,7 @@ class Contents:
         for result in filter(_is_bulky, self.results):
             plan(result.kind, np.broadcast_to(np.uint8(0), result.shape), output=path)
         for layer, tag in self.painted:
-            layer.features = painted_features(tag)
+            layer.features = as_features(getattr(painted(tag) or tag.result, tag.role))
         folder = save([*self.results, *self.layers], path, overwrite=overwrite, progress=progress)
         for metadata, own, painting in self.marks:
             metadata[FOLDER] = str(folder.absolute())
@@ -89,24 +62,20 @@ class Contents:
 
 
 def _is_bulky(result: Result) -> bool:
-    return result.kind in KINDS and KINDS[result.kind].bulky
-
-
-def _is_light(result: Any) -> bool:
-    return isinstance(result, Result) and not _is_bulky(result)
+    return KINDS[result.kind].bulky
 
 
 def is_stored_whole(layer: Layer) -> bool:
     """Whether a layer shows a bulky result that was saved or loaded, and that a save in place need not write again."""
     tag = tag_of(layer)
-    return bool(tag and isinstance(tag.result, Result) and _is_bulky(tag.result) and tag.result.history.revisions)
+    return bool(tag and tag.kind and _is_bulky(tag.result) and tag.result.history.revisions)
 
 
 def gather(layers: Iterable[LayerData]) -> Contents:
     """The contents for some layers. A clip that can be read from its file again is noted, not copied."""
     contents = Contents()
     tagged = [(layer, tag_in(layer[0], layer[1]["metadata"])) for layer in layers]
-    shown = [(layer[1], tag) for layer, tag in tagged if tag and isinstance(tag.result, Result)]
+    shown = [(layer[1], tag) for layer, tag in tagged if tag and tag.kind]
     for keywords, tag in shown:
         if not any(tag.result is result for result in contents.results):
             contents.results.append(tag.result)
@@ -117,35 +86,28 @@ def gather(layers: Iterable[LayerData]) -> Contents:
     linked = {(source.path, source.channel) for source in sources if source.path}
     for (data, keywords, layer_type), own in tagged:
         metadata = keywords["metadata"]
-        watched = painting_tag_in(data, metadata)
-        contents.marks.append((metadata, watched, painting_state(watched) if watched else None))
+        watched = own or tag_in(data, metadata, SAVED_KEY)
+        contents.marks.append((metadata, watched, watched.painting_state if watched else None))
+        is_in_file = not isinstance(data, np.ndarray) and (metadata.get("path"), metadata.get("channel")) in linked
         if own and _is_changed(own, keywords):
             keywords = keywords | {"name": f"{keywords['name']} (painted)"}
-        elif (own and isinstance(own.result, Result)) or (
-            not isinstance(data, np.ndarray) and (metadata.get("path"), metadata.get("channel")) in linked
-        ):
+        elif (own and own.kind) or is_in_file:
             continue
         contents.layers.append(_plain((data, keywords, layer_type), own, sources))
-        if own and painted(own) and not _is_retyped(own, keywords):
+        if own and painted(own) and not own.is_retyped(keywords.get("features")):
             contents.painted.append((contents.layers[-1], own))
     return contents
 
 
 def _is_changed(tag: Tag, keywords: dict[str, Any]) -> bool:
     """Whether a result's layer holds something that the result does not: painting, or entries in its table."""
-    return is_painted(tag) or _is_retyped(tag, keywords)
-
-
-def _is_retyped(tag: Tag, keywords: dict[str, Any]) -> bool:
-    return tag.replaceable and tag.features is not None and not keywords["features"].equals(tag.features)
+    return tag.is_painted or tag.is_retyped(keywords.get("features"))
 
 
 def is_unsaved(layer: Layer) -> bool:
     """Whether a layer of ours shows annotation, corrections or painting that no folder holds yet."""
     tag = painting_tag(layer)
-    if tag is None or not isinstance(tag.result, Result):
-        return False
-    return tag.result.unsaved or has_unsaved_painting(tag)
+    return bool(tag and tag.kind and (tag.result.unsaved or tag.has_unsaved_painting))
 
 
 def _plain(layer: LayerData, tag: Tag | None, sources: list[LayerSource]) -> Result:
@@ -201,13 +163,12 @@ def clip_layers(viewer: ViewerModel, layer: Layer) -> list[Layer]:
     Energies are left out unless `layer` is one of them: they are many times larger than the clip, and quick to redo.
     The clip is included if it is in memory, since it may then exist nowhere else.
     """
-    own = tag_of(layer)
-    if own is None:  # it may be the clip itself
-        shown = [(one, tag) for one in viewer.layers if (tag := tag_of(one)) and _is_light(tag.result)]
-        made = next((one for one, tag in shown if source_layer(viewer, tag.source) is unwrap(layer)), None)
+    light = {one: tag for one, tag in tags_in(viewer).items() if tag.kind and not _is_bulky(tag.result)}
+    if (own := tag_of(layer)) is None:  # it may be the clip itself
+        made = next((one for one, tag in light.items() if source_layer(viewer, tag.source) is unwrap(layer)), None)
         return [unwrap(layer)] if made is None else clip_layers(viewer, made)
     tags = tags_on(viewer, own.source)
-    others = [one for one, tag in tags.items() if _is_light(tag.result)]
+    others = [one for one in tags if one in light]
     layers = list(dict.fromkeys([*(one for one, tag in tags.items() if tag.result is own.result), *others]))
     origin = source_layer(viewer, own.source)
     return [*layers, origin] if origin is not None and isinstance(origin.data, np.ndarray) else layers
@@ -237,7 +198,7 @@ def save_layers(
 
     Examples
     --------
-    >>> import tempfile, napari_spacetime as st
+    >>> import tempfile
     >>> layer = ViewerModel().add_labels(np.ones((2, 8, 8), np.uint8), name="cells")
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     st.load(save_layers([layer], f"{folder}/cells.ome.zarr")).style["name"]

@@ -6,15 +6,14 @@ from typing import Any, Self
 import pandas as pd
 from napari.components import ViewerModel
 from napari.layers import Labels, Layer
-from napari.utils.colormaps import CyclicLabelColormap
 
 from napari_spacetime import evaluation
-from napari_spacetime.actions.layers import add_layers, is_painted, layer_data, tag_of
+from napari_spacetime.actions.layers import layer_data, put_layers, tag_of
 from napari_spacetime.actions.paintable import paintable
 from napari_spacetime.actions.source import LayerSource, find_source, read_source, source_layer, unwrap
-from napari_spacetime.actions.volume_view import make_room
 from napari_spacetime.core.arguments import public
 from napari_spacetime.core.clip import Clip, as_clip
+from napari_spacetime.core.parts import part_under
 from napari_spacetime.core.progress import Progress, silent
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.evaluation.labelling import Labelling, as_labelling
@@ -43,8 +42,7 @@ def _read(layer: Layer, role: str) -> tuple[Labelling, LayerSource]:
         named = features.set_index("index") if "index" in features else features
         names = named["name"].astype(str).to_dict() if "name" in named else {}
         return Labelling(as_clip(source.clip).data, names=names), source
-    kind = getattr(tag.result, "kind", None)
-    if kind == "annotation" or (kind == "discovery" and tag.role == "objects" and not is_painted(tag)):
+    if tag.kind == "annotation" or (tag.role == "objects" and not tag.is_painted):
         return as_labelling(tag.result, role), tag.source
     return Labelling(tag.volume, tag.geometry, parents=parents_in(tag.result)), tag.source
 
@@ -77,7 +75,7 @@ class Comparison:
         # A layer of the user's own says nothing of where it lies, so it has to cover its partner or the whole clip.
         if not (both_ours or same_size or found.shape == true.shape):
             raise SpacetimeError(f"“{layer.name}” has the shape {found.shape} and “{truth.name}” has {true.shape}.")
-        grouping = tag.result if tag and getattr(tag.result, "kind", None) == "grouping" else None
+        grouping = tag.result if tag and tag.kind == "grouping" else None
         source = find_source(viewer, source if found.geometry or not true.geometry else true_source)
         return cls(found, true, radius, source, grouping, same_size, other_clip)
 
@@ -95,8 +93,6 @@ class Comparison:
             raise SpacetimeError("Tuning needs the regions of a grouping as the result.")
         if over == "granularity":
             return evaluation.granularity_curve(self.grouping, self.truth, progress=progress, **self._options)
-        if over != "range_bandwidth":
-            raise SpacetimeError(f"Curves run over 'granularity' or 'range_bandwidth', not {over!r}.")
         return evaluation.bandwidth_curves(self._clip(), self.truth, progress=progress, **self._options)
 
     def adopt(self, settings: dict[str, Any], progress: Progress = silent) -> Self:
@@ -113,21 +109,15 @@ class Comparison:
         """The part of the clip that the grouping covers."""
         if self.source.clip is None:
             raise SpacetimeError(f"Open the clip “{self.source.name}” first: this curve groups it again.")
-        (start, top, left), step = self.grouping.geometry.origin, self.grouping.geometry.downscale
-        frames, rows, columns = self.grouping.shape
-        crop = (top, top + rows * step, left, left + columns * step)
-        return self.source.clip.select((start, start + frames), crop, step)
+        return part_under(self.source.clip, self.grouping.geometry, self.grouping.shape)
 
 
-def show_boundaries(viewer: ViewerModel, comparison: Comparison, scores: evaluation.Scores) -> list[Layer]:
+def show_boundaries(viewer: ViewerModel, source: LayerSource, scores: evaluation.Scores) -> list[Layer]:
     """Show matched, missed and spurious boundaries, in the layer of the last score on the same clip if there is one."""
     features = pd.DataFrame({"index": range(4), "boundary": ["", *BOUNDARY_COLOURS]})
-    colours = CyclicLabelColormap(colors=["#00000000", *BOUNDARY_COLOURS.values()])
-    style: dict[str, Any] = {"features": features, "colormap": colours, "opacity": 1}
-    volume = paintable(scores.boundaries)
-    make_room(viewer, [volume])
-    spec = layer_data("labels", volume, role="boundaries", source=comparison.source, result=scores, **style)
-    (layer,) = add_layers(viewer, [spec])
+    style: dict[str, Any] = {"features": features, "colormap": ["#00000000", *BOUNDARY_COLOURS.values()], "opacity": 1}
+    spec = layer_data("labels", "boundaries", paintable(scores.boundaries), source=source, result=scores, **style)
+    (layer,) = put_layers(viewer, [spec])
     layer.visible = True
     return [layer]
 
@@ -142,16 +132,11 @@ def score_layer(
 
     Parameters
     ----------
-    viewer
-        The viewer.
-    layer
-        The result.
-    truth
-        The true labels.
-    radius
+    viewer : ViewerModel
+    layer, truth : Labels layer
+    radius : float
         How far a boundary may lie from a true one and still match it, in pixels.
-    progress
-        Called with a stage and the share done.
+    progress : callable, optional
 
     Returns
     -------
@@ -159,12 +144,10 @@ def score_layer(
 
     Examples
     --------
-    >>> import numpy as np
     >>> viewer = ViewerModel()
-    >>> from napari_spacetime.actions import result_of
     >>> found, truth = (viewer.add_labels(np.ones((3, 8, 8), int)) for _ in range(2))
-    >>> result_of(score_layer(viewer, found, truth)[0]).summary["mean_iou"]
+    >>> actions.result_of(score_layer(viewer, found, truth)[0]).summary["mean_iou"]
     1.0
     """
     comparison = Comparison.of_layers(viewer, layer, truth, radius)
-    return show_boundaries(viewer, comparison, comparison.score(progress))
+    return show_boundaries(viewer, comparison.source, comparison.score(progress))

@@ -10,7 +10,6 @@ from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
-import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Image, Labels, Layer
 
@@ -95,8 +94,11 @@ def read_source(
     Parameters
     ----------
     layer : Layer
-    time_axis, indices
-        As for `choose_axes`.
+    time_axis : int, optional
+        By default it is guessed from the axes' names, units and lengths.
+    indices : mapping, optional
+        The index on each further axis, or for one of them "max" or "mean". By default the middle of an axis that is
+        named z, as in `open_clip`, and the start of any other.
     fps, pixel_size
         As for `as_clip`. They replace the layer's own in measurements, and move nothing.
 
@@ -118,19 +120,19 @@ def read_source(
     geometry = replace(layer_geometry(layer, axes), source=clip.geometry.source)
     clip = as_clip(replace(clip, geometry=geometry, name=layer.name), fps=fps, pixel_size=pixel_size)
     place = (Placement.of_layer(layer, axes), clip, layer_path(layer), weakref.ref(layer))
-    return LayerSource(layer.name, *place, _channel(layer), layer_shape(layer), clip.geometry.source)
+    return LayerSource(layer.name, *place, _noted(layer, "channel"), layer_shape(layer), clip.geometry.source)
 
 
 def _clip_of(layer: Layer, axes: Axes) -> Clip:
     """The frames and where they come from. For a layer of our reader, that is what `open_clip` gives."""
     opened, plane = opened_file(layer), next(iter(axes.indices.values()), None)
-    if opened and (axes.y, axes.x) == (axes.ndim - 2, axes.ndim - 1):
+    if opened and axes.ends_in_picture:
         if axes.time == 0:
             return opened.file.clip(opened.channel, plane)
         if layer_shape(layer)[0] == 1:  # the user says that a z-stack's planes are frames
             return _planes_as_frames(opened)
-    data, path = layer.data[0] if layer.multiscale else layer.data, layer_path(layer)
-    clip = Clip(axes.extract(data), path=path, series=_series(layer), channel=_channel(layer) or 0, plane=plane)
+    data, (path, series, own_channel) = layer.data[0] if layer.multiscale else layer.data, _file_place(layer)
+    clip = Clip(axes.extract(data), path=path, series=series, channel=own_channel, plane=plane)
     named = [axis for axis, _ in axes.fixed if str(layer.axis_labels[axis]).lower() in ("c", "channel")]
     if named and not isinstance(channel := axes.indices[named[0]], str):
         others = (choose_axes(layer, axes.time, axes.indices | {named[0]: c}) for c in range(data.shape[named[0]]))
@@ -147,14 +149,14 @@ def _planes_as_frames(opened: Opened) -> Clip:
     return open_source(opened.file.path, opened.file.series, "z").clip(opened.channel)
 
 
-def _series(layer: Layer) -> int:
-    series = layer.metadata.get("series")
-    return series if "path" in layer.metadata and isinstance(series, int) else 0
+def _noted(layer: Layer, name: str) -> int | None:
+    """The "series" or the "channel" of its file that the plugin's reader put in a layer."""
+    number = layer.metadata.get(name)
+    return number if "path" in layer.metadata and isinstance(number, int) else None
 
 
-def _channel(layer: Layer) -> int | None:
-    channel = layer.metadata.get("channel")
-    return channel if "path" in layer.metadata and isinstance(channel, int) else None
+def _file_place(layer: Layer) -> tuple[str | None, int, int]:
+    return layer_path(layer), _noted(layer, "series") or 0, _noted(layer, "channel") or 0
 
 
 def layer_path(layer: Layer) -> str | None:
@@ -211,14 +213,6 @@ def layer_geometry(layer: Layer, axes: Axes) -> Geometry:
     return replace(known, pixel_size=(height, width), unit=unit)
 
 
-def value_range(picture: np.ndarray) -> tuple[float, float]:
-    """Contrast limits as napari would choose them for a picture."""
-    finite = picture[np.isfinite(picture)] if picture.dtype.kind == "f" else picture
-    finite = finite if finite.size else np.zeros(1)
-    low, high = (0.0, 255.0) if picture.dtype == np.uint8 else (float(finite.min()), float(finite.max()))
-    return low, high if high > low else low + max(1.0, abs(low))
-
-
 def match_layer(layers: Iterable[Layer], source: LayerSource) -> Layer | None:
     """The layer that `source` was read from; failing that, one of its size from its file.
 
@@ -230,8 +224,7 @@ def match_layer(layers: Iterable[Layer], source: LayerSource) -> Layer | None:
     fitting = [layer for layer in layers if isinstance(layer, Image) and layer_shape(layer) == source.shape]
     if source.path:
         place = (source.path, source.provenance.series if source.provenance else 0, source.channel or 0)
-        fitting = [layer for layer in fitting if (layer_path(layer), _series(layer), _channel(layer) or 0) == place]
-        fitting = [layer for layer in fitting if _may_be(layer, source)]
+        fitting = [layer for layer in fitting if _file_place(layer) == place and _may_be(layer, source)]
         return max(fitting, key=lambda layer: layer.name == source.name, default=None)
     named = (layer for layer in fitting if layer.name == source.name and source.layer is _nothing)
     return next((layer for layer in named if _may_be(layer, source)), None)
@@ -241,9 +234,8 @@ def _may_be(layer: Layer, source: LayerSource) -> bool:
     """Whether a layer is not known to show other footage, such as what was at the same path before."""
     if source.provenance is None:
         return True
-    axes = source.placement.axes
     try:
-        found = read_source(layer, time_axis=axes.time, indices=axes.indices).provenance
+        found = _read_again(layer, source).provenance
     except SpacetimeError:
         return False
     return source.provenance.same_footage(found) is not False
@@ -260,7 +252,9 @@ def source_layer(viewer: ViewerModel, source: LayerSource) -> Layer | None:
 def find_source(viewer: ViewerModel, source: LayerSource) -> LayerSource:
     """`source` with its frames, if they are to be had."""
     layer = source_layer(viewer, source)
-    if source.clip is not None or layer is None:
-        return source
+    return source if source.clip is not None or layer is None else _read_again(layer, source)
+
+
+def _read_again(layer: Layer, source: LayerSource) -> LayerSource:
     axes = source.placement.axes
     return read_source(layer, time_axis=axes.time, indices=axes.indices)

@@ -8,7 +8,7 @@ import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Layer
 
-from napari_spacetime.actions.layers import LayerData, Tag, is_painted, layer_data, tags_on
+from napari_spacetime.actions.layers import LayerData, Tag, layer_data, tags_on
 from napari_spacetime.actions.paintable import Paintable
 from napari_spacetime.actions.source import LayerSource, read_source
 from napari_spacetime.core.arguments import public
@@ -33,8 +33,8 @@ def _lessons(viewer: ViewerModel, source: LayerSource, most: int) -> Iterator["L
 
     clip = as_clip(source.clip)
     for tag in tags_on(viewer, source).values():
-        kind = getattr(tag.result, "kind", None) if tag.source.placement.axes == source.placement.axes else None
-        if kind == "grouping" and tag.role == "regions" and is_painted(tag):
+        kind = tag.kind if tag.source.placement.axes == source.placement.axes else None
+        if kind == "grouping" and tag.role == "regions" and tag.is_painted:
             for t in evenly(_painted_frames(tag), most):
                 yield from_mended(clip, tag.result, t, fetch(tag.volume, t))
         elif kind == "annotation" and tag.volume is tag.result.labels and has_lesson(tag.result):
@@ -69,7 +69,7 @@ def learn(
     frame = preview(model, reading, t, clip.shape[1:]).astype(np.uint16)
     volume = LazyVolume(partial(_one_frame, frame, t), clip.shape, frame.dtype)
     style: dict[str, Any] = {"replaceable": False, "editable": False, "opacity": 0.55}
-    return model, layer_data("labels", volume, role="taught frame", source=source, geometry=clip.geometry, **style)
+    return model, layer_data("labels", "taught frame", volume, source=source, geometry=clip.geometry, **style)
 
 
 @public
@@ -91,7 +91,6 @@ def teach_grouping(viewer: ViewerModel, layers: Layer | list[Layer], *, progress
 
     Examples
     --------
-    >>> from napari.components import ViewerModel
     >>> viewer, scene = ViewerModel(), scenes.make("nuclei", size=0.2, frames=6)
     >>> image = viewer.add_image(scene.stack)
     >>> regions = actions.group_regions(viewer, image)[0]

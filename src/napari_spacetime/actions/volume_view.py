@@ -9,6 +9,8 @@ from napari.utils.events import EventEmitter
 from napari.utils.notifications import show_info
 
 from napari_spacetime.actions.axes import Embedded
+from napari_spacetime.actions.renderer import guard_renderer
+from napari_spacetime.actions.source import unwrap
 from napari_spacetime.core.lazy import LazyVolume, Volume
 
 MAX_VOXELS = 2**24
@@ -19,17 +21,19 @@ def _too_large(data: Volume) -> bool:
     return isinstance(data, LazyVolume | Embedded) and data.size > MAX_VOXELS
 
 
-def make_room(viewer: ViewerModel, volumes: Iterable[Volume]) -> None:
-    """Leave the 3-D view if volumes that are about to be shown are too large for it."""
+def make_room(viewer: ViewerModel, volumes: Iterable[Volume] = ()) -> None:
+    """Get a viewer ready for our layers, and leave the 3-D view if these `volumes` are too large for it."""
+    viewer = unwrap(viewer)
+    if id(viewer) not in _guarded:
+        _guarded[id(viewer)] = viewer
+        guard_renderer(viewer)
+        _guard_volume_view(viewer)
     if viewer.dims.ndisplay == 3 and any(map(_too_large, volumes)):
         viewer.dims.ndisplay = 2
 
 
-def guard_volume_view(viewer: ViewerModel) -> None:
+def _guard_volume_view(viewer: ViewerModel) -> None:
     """From now on, hide our large lazy layers for as long as the 3-D view is on."""
-    if id(viewer) in _guarded:
-        return
-    _guarded[id(viewer)] = viewer
     layers = viewer.layers
     hidden: weakref.WeakSet[Any] = weakref.WeakSet()
 

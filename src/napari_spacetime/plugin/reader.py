@@ -19,7 +19,7 @@ def read(path: str | list[str]) -> list[Any]:
     import napari
 
     from napari_spacetime.actions.opening import all_layers
-    from napari_spacetime.actions.volume_view import guard_volume_view, make_room
+    from napari_spacetime.actions.volume_view import make_room
 
     path = path[0] if isinstance(path, list) else path
     viewer = napari.current_viewer()
@@ -40,6 +40,5 @@ def read(path: str | list[str]) -> list[Any]:
         layers = all_layers(path)
         volumes = [data for data, _, _ in layers]
     if viewer is not None:
-        guard_volume_view(viewer)
         make_room(viewer, volumes)
     return layers

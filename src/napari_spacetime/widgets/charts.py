@@ -55,9 +55,8 @@ def timeline(axes: Any, found: Any, colour: Callable[[int], Any], selected: int 
 def pixel_trace(axes: Any, found: Any, trace: Any, title: str, colours: Mapping[int, Any], ink: str) -> None:
     """A pixel's values over its stable intervals, and its transitions (Sanders and Sukthankar 2001, Fig. 2)."""
     values = np.asarray(trace.values, float).reshape(len(trace.frames), -1)
-    for series, line in zip(
-        values.T, ("#ff5555", "#33bb55", "#5588ff") if values.shape[1] > 1 else (ink,), strict=True
-    ):
+    lines = ("#ff5555", "#33bb55", "#5588ff") if values.shape[1] > 1 else (ink,)
+    for series, line in zip(values.T, lines, strict=True):
         axes.plot(trace.frames, series, color=line, linewidth=0.8)
     known = values[np.isfinite(values)] if np.isfinite(values).any() else np.zeros(1)  # a saved model has gaps
     low, high = known.min() - trace.tolerance, known.max() + trace.tolerance

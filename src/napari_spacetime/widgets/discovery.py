@@ -4,18 +4,16 @@ from functools import partial
 from typing import Any
 from weakref import WeakSet
 
-from magicgui.widgets import CheckBox
 from napari.components import ViewerModel
-from qtpy.QtWidgets import QGridLayout, QWidget
+from qtpy.QtWidgets import QGridLayout
 
-from napari_spacetime.actions.appearance import EXTRAS, label_colour
+from napari_spacetime.actions.appearance import label_colour
 from napari_spacetime.actions.layers import layers_of
-from napari_spacetime.actions.navigation import current_frame, go_to_frame, source_position, voxel_at
+from napari_spacetime.actions.navigation import current_frame, source_position
 from napari_spacetime.actions.results import show_extra
 from napari_spacetime.core.lazy import fetch
-from napari_spacetime.settings.discovery import DiscoverySettings
 from napari_spacetime.widgets import charts
-from napari_spacetime.widgets.common import MessageLine, Plot, TextLabel, row, tooltip
+from napari_spacetime.widgets.common import Column, MessageLine, Plot, TextLabel, row, tipped
 from napari_spacetime.widgets.gallery import Gallery
 from napari_spacetime.widgets.tool import ToolPanel
 
@@ -38,7 +36,7 @@ class DiscoveryWidget(ToolPanel):
     purpose = "Finds things that are put down, settle or are taken away before a fixed camera, and says when."
 
     def __init__(self, napari_viewer: ViewerModel) -> None:
-        super().__init__(napari_viewer, DiscoverySettings)
+        super().__init__(napari_viewer)
         self.selected: int | None = None
         self.warnings, self.notes, self.explanation, self.hint = MessageLine(), TextLabel(), TextLabel(), TextLabel()
         self._faults: list[dict[str, Any]] = []
@@ -48,34 +46,27 @@ class DiscoveryWidget(ToolPanel):
         self.fault_button = self.button("Show", self._visit_fault, "Go to where an assumption breaks, and outline it.")
         self.fault_button.native.setFixedWidth(48)
         self.gallery = Gallery()
-        self.timeline, self.trace = Plot(self.viewer), Plot(self.viewer, 115)
-        self.timeline.setToolTip(tooltip("When each object is at rest, by frame. Click or drag to go there."))
-        self.views = {role: CheckBox(text=role.capitalize()) for role in _VIEWS}
-        grid = QGridLayout(switches := QWidget())
-        grid.setContentsMargins(0, 0, 0, 0)
-        grid.setSpacing(0)
-        for at, (role, box) in enumerate(self.views.items()):
-            box.native.setToolTip(tooltip(_VIEWS[role]))
-            box.changed.connect(partial(self.guarded, self._toggle, role))
-            grid.addWidget(box.native, *divmod(at, 2))
-        self.add_details(
-            row(self.warnings, self.fault_button), self.notes, self.gallery, self.timeline, self.explanation, switches
-        )
-        self.add_details(self.trace, self.hint)
+        self.timeline = tipped(Plot(self.viewer), "When each object is at rest, by frame. Click or drag to go there.")
+        self.trace = Plot(self.viewer, 115)
+        self.views, switches = {}, Column(layout=QGridLayout)
+        switches.layout().setSpacing(0)
+        for at, (role, tip) in enumerate(_VIEWS.items()):
+            self.views[role] = self.check_box(role.capitalize(), partial(self._toggle, role), tip)
+            switches.layout().addWidget(self.views[role].native, *divmod(at, 2))
+        self.details.add(row(self.warnings, self.fault_button), self.notes, self.gallery, self.timeline)
+        self.details.add(self.explanation, switches, self.trace, self.hint)
         self.gallery.picked.connect(lambda label: self.guarded(self._visit, label))
         self.timeline.clicked.connect(self._click_timeline)
         for signal in (self.timeline.dragged, self.trace.clicked, self.trace.dragged):
-            signal.connect(self._scrub)
-        self.listen(self.viewer.dims.events.point, self._follow_slider)
-        self.listen(self.viewer.layers.events.removed, self._tick_views)
+            signal.connect(lambda frame, _: self.go_to(frame))
+        self.listen(self._follow_slider, self.viewer.dims.events.point)
+        self.listen(self._tick_views, self.viewer.layers.events.removed)
         self.on_canvas_click(self._probe)
 
     def extras(self) -> tuple[str, ...]:
-        """Those that are ticked."""
-        return tuple(role for role in EXTRAS if role in self.views and self.views[role].value)
+        return tuple(role for role, box in self.views.items() if box.value)
 
     def outcome(self, result: Any) -> str:
-        """How many objects there are."""
         count = len(result.objects)
         return f"Found {count or 'no'} object{'s' * (count != 1)}."
 
@@ -88,13 +79,9 @@ class DiscoveryWidget(ToolPanel):
                 self._visit(1)
 
     def show_result(self) -> None:
-        """Fill in the warnings, the gallery and the timeline."""
         found, self.selected = self.result, None
         # What spoils the whole frame comes first.
-        faults = found.violations
-        self._faults = faults.sort_values("kind", key=lambda kinds: kinds.isin(_LOCAL), kind="stable").to_dict(
-            "records"
-        )
+        self._faults = sorted(found.violations.to_dict("records"), key=lambda fault: fault["kind"] in _LOCAL)
         self._fault, self._explained = -1, None
         self._show_fault()
         self.notes.setText(" ".join(found.notes))
@@ -110,13 +97,11 @@ class DiscoveryWidget(ToolPanel):
         return label_colour(self.layer("objects"), label)
 
     def _draw_timeline(self) -> None:
-        found = self.result
+        found, plot = self.result, self.timeline
         if found is None or not (len(found.objects) or len(found.violations)):
-            self.timeline.draw(None)
+            plot.draw(None)
         else:
-            self.timeline.draw(
-                lambda axes: charts.timeline(axes, found, self._colour, self.selected, self.timeline.colour())
-            )
+            plot.draw(lambda axes: charts.timeline(axes, found, self._colour, self.selected, plot.colour()))
 
     def _show_fault(self) -> None:
         count, at = len(self._faults), max(self._fault, 0)
@@ -128,33 +113,33 @@ class DiscoveryWidget(ToolPanel):
         self._fault = (self._fault + 1) % len(self._faults)
         self._show_fault()
         fault = self._faults[self._fault]
-        self._scrub((fault["first_frame"] + fault["last_frame"]) // 2, 0)
+        self.go_to((fault["first_frame"] + fault["last_frame"]) // 2)
         show_extra(self.viewer, self.result, "violations")
 
     def _tick_views(self) -> None:
         for layer in layers_of(self.viewer, self.result).values():
             if layer not in self._watched:
                 self._watched.add(layer)
-                self.listen(layer.events.visible, self._tick_views)
+                self.listen(self._tick_views, layer.events.visible)
         for role, box in self.views.items():
             with box.changed.blocked():
                 box.value = (layer := self.layer(role)) is not None and layer.visible
 
-    def _toggle(self, role: str, shown: bool) -> None:
-        if shown and role == "movers":  # a loaded result may not have followed them yet
-            self.prober.cancel()
+    def _toggle(self, role: str) -> None:
+        if not self.views[role].value:
+            for name, layer in layers_of(self.viewer, self.result).items():
+                if name.startswith(role):
+                    layer.visible = False
+        elif role == "movers":  # a loaded result may not have followed them yet
             self.prober.start(self.result.track_movers, partial(self._show_movers, self.result))
-        elif shown:
+        else:
             show_extra(self.viewer, self.result, role)
             self._tick_views()
-        for name, layer in layers_of(self.viewer, self.result).items():
-            if name.startswith(role) and not shown:
-                layer.visible = False
 
     def _show_movers(self, found: Any, _: Any) -> None:
         if found is self.result and self.views["movers"].value:
             show_extra(self.viewer, found, "movers")
-            self._toggle("foreground", False)  # it has the same pixels, and its yellow would tint their colours
+            self.views["foreground"].value = False  # it has the same pixels, and its yellow would tint their colours
         self._tick_views()
 
     def _follow_slider(self) -> None:
@@ -172,12 +157,8 @@ class DiscoveryWidget(ToolPanel):
             self._explained = present, str(found.explain(frame))
         self.explanation.setText(self._explained[1])
 
-    def _scrub(self, x: float, _: float) -> None:
-        if (layer := self.layer()) is not None:
-            go_to_frame(self.viewer, layer, round(x) - self.result.geometry.origin[0])
-
     def _click_timeline(self, x: float, y: float) -> None:
-        self._scrub(x, y)
+        self.go_to(x)
         if 1 <= round(y) <= len(self.result.objects):
             self._select(round(y))
 
@@ -191,17 +172,16 @@ class DiscoveryWidget(ToolPanel):
 
     def _visit(self, label: int) -> None:
         self._select(label)
-        self._scrub(float(self.result.objects["first_frame"].iloc[label - 1]), 0)
+        self.go_to(float(self.result.objects["first_frame"].iloc[label - 1]))
 
     def _probe(self, event: Any) -> None:
-        if (layer := self.layer()) is None or not (voxel := voxel_at(self.viewer, layer, event.position)):
+        if not (voxel := self.voxel_under(event)):
             return
         found = self.result
         if label := int(fetch(found.visible, voxel)):
             self._select(label)
         title = "Row {}, column {}".format(*source_position(found.geometry, voxel)[1:])
         title += ", as the saved model explains it" * (self.tag is not None and self.tag.source.clip is None)
-        self.prober.cancel()
         self.prober.start(lambda _: found.trace(*voxel[1:]), partial(self._show_trace, title))
 
     def _show_trace(self, title: str, trace: Any) -> None:

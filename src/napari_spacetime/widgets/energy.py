@@ -3,16 +3,14 @@
 from contextlib import ExitStack
 from typing import Any
 
-from magicgui.widgets import CheckBox
 from napari.components import ViewerModel
 
-from napari_spacetime.actions.colours import DIRECTIONS
-from napari_spacetime.actions.navigation import source_position, voxel_at
+from napari_spacetime.actions.colours import DIRECTIONS, colour_of
+from napari_spacetime.actions.navigation import source_position
 from napari_spacetime.core.lazy import fetch
-from napari_spacetime.settings.energy import CHANNELS, EnergySettings
+from napari_spacetime.settings.energy import CHANNELS
 from napari_spacetime.widgets import charts
-from napari_spacetime.widgets.common import Plot, TextLabel, tooltip
-from napari_spacetime.widgets.legend import legend
+from napari_spacetime.widgets.common import Plot, TextLabel, legend
 from napari_spacetime.widgets.tool import ToolPanel
 
 _GREYS = (0.05, 0.4)
@@ -27,20 +25,19 @@ class EnergyWidget(ToolPanel):
     purpose = "Shows how much of each pixel's pattern moves left, right, up or down, stays still, or flickers."
 
     def __init__(self, napari_viewer: ViewerModel) -> None:
-        super().__init__(napari_viewer, EnergySettings)
+        super().__init__(napari_viewer)
         self.chart = Plot(self.viewer, 170)
-        self.side_by_side = CheckBox(text="Six channels side by side")
-        self.side_by_side.native.setToolTip(tooltip("Show each channel in a panel of its own, and no other layer."))
+        tip = "Show each channel in a panel of its own, and no other layer."
+        self.side_by_side = self.check_box("Six channels side by side", self._lay_out, tip)
         self._usual_view = ExitStack()
         """Undoes all that laying out the channels changed."""
         hint = TextLabel("Click the clip to see a point's six energies.")
-        self.add_details(legend([*DIRECTIONS, "flicker"]), self.side_by_side, hint, self.chart)
-        self.side_by_side.changed.connect(lambda: self.guarded(self._lay_out))
-        self.listen(self.viewer.layers.events.inserted, self._leave_grid)
+        key = legend({name: colour_of(name) for name in (*DIRECTIONS, "flicker")})
+        self.details.add(key, self.side_by_side, hint, self.chart)
+        self.listen(self._leave_grid, self.viewer.layers.events.inserted)
         self.on_canvas_click(self._probe)
 
     def outcome(self, result: Any) -> str:
-        """What was added."""
         return "Colour shows what moves or flickers. The six channels are hidden layers below it."
 
     def show_result(self) -> None:
@@ -85,7 +82,7 @@ class EnergyWidget(ToolPanel):
         self.viewer.fit_to_view()
 
     def _probe(self, event: Any) -> None:
-        if (layer := self.layer()) is not None and (voxel := voxel_at(self.viewer, layer, event.position)):
+        if voxel := self.voxel_under(event):
             t, y, x = source_position(self.result.geometry, voxel)
             bars = fetch(self.result.channels, (slice(None), *voxel))
             title = f"Frame {t}, row {y}, column {x}"

@@ -4,24 +4,20 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from magicgui.widgets import CheckBox, ComboBox, FloatSlider
+from magicgui.widgets import ComboBox, FloatSlider
 from napari.components import ViewerModel
 
 from napari_spacetime.actions.appearance import label_colour
-from napari_spacetime.actions.colours import DIRECTIONS, OTHER_KINDS
+from napari_spacetime.actions.colours import DIRECTIONS, OTHER_KINDS, colour_of
 from napari_spacetime.actions.job import Job
-from napari_spacetime.actions.layers import is_edited, is_painted, painting_state, tag_of
-from napari_spacetime.actions.navigation import go_to_frame, voxel_at
+from napari_spacetime.actions.layers import is_edited, tag_of
 from napari_spacetime.actions.painted import as_features, as_painted, painted
 from napari_spacetime.actions.results import replace_result, show_extra
-from napari_spacetime.core.clip import Clip
 from napari_spacetime.core.kinds import GROUND_KINDS
 from napari_spacetime.core.lazy import fetch
 from napari_spacetime.errors import SpacetimeError
-from napari_spacetime.settings.grouping import GroupingSettings
-from napari_spacetime.widgets.common import Runner, Table, TextLabel, row, tooltip
+from napari_spacetime.widgets.common import Runner, Table, TextLabel, legend, row
 from napari_spacetime.widgets.common.table import format_cell
-from napari_spacetime.widgets.legend import legend
 from napari_spacetime.widgets.teaching import Teacher
 from napari_spacetime.widgets.tool import ToolPanel
 from napari_spacetime.widgets.trace_view import TraceView
@@ -67,10 +63,10 @@ class GroupingWidget(ToolPanel):
 
     def __init__(self, napari_viewer: ViewerModel) -> None:
         slider = FloatSlider(min=0, max=1, step=0.01)
-        super().__init__(napari_viewer, GroupingSettings, {"preset": ComboBox(choices=_METHODS), "granularity": slider})
+        super().__init__(napari_viewer, {"preset": ComboBox(choices=_METHODS), "granularity": slider})
         self.granularity = slider
         self.teacher = Teacher(self)
-        self.below_run.layout().addWidget(self.teacher.widget)
+        self.below_run.add(self.teacher.widget)
         self.form.changed.connect(lambda *_: self.teacher.widget.setVisible(self._can_be_taught))
         self.selected: int | None = None
         self.regions: Any = None
@@ -80,19 +76,16 @@ class GroupingWidget(ToolPanel):
         self._wanted = slider.value
         self._ran: tuple[Any, float] | None = None
         self._shown_settings: dict[str, Any] | None = None
-        self.overview = CheckBox(text="Colour by behaviour")
-        self.overview.native.setToolTip(tooltip("Colour by direction and kind, with the regions as outlines."))
-        self.alone = CheckBox(text="Selected only")
-        self.alone.native.setToolTip(tooltip("Hide all regions but the selected one."))
-        self.key = legend([*DIRECTIONS, *(kind for kind in OTHER_KINDS if kind not in GROUND_KINDS)])
+        tip = "Colour by direction and kind, with the regions as outlines."
+        self.overview = self.check_box("Colour by behaviour", self._switch_view, tip)
+        self.alone = self.check_box("Selected only", self._apply_alone, "Hide all regions but the selected one.")
+        self.key = legend({name: colour_of(name) for name in (*DIRECTIONS, *OTHER_KINDS) if name not in GROUND_KINDS})
         self.table, self.view = Table(150, grows=True), TraceView(self)
         self.caption = TextLabel()
-        self.add_details(row(self.overview, self.alone), self.key, self.table, self.caption, self.view)
+        self.details.add(row(self.overview, self.alone), self.key, self.table, self.caption, self.view)
         self.details.layout().setStretchFactor(self.table, 1)
         self.key.hide()
         self.granularity.changed.connect(self._slide)
-        self.overview.changed.connect(lambda: self.guarded(self._switch_view))
-        self.alone.changed.connect(self._apply_alone)
         self.table.picked.connect(lambda label: self.guarded(self._visit, int(label)))
         self.on_canvas_click(self._probe)
 
@@ -101,12 +94,10 @@ class GroupingWidget(ToolPanel):
         return bool(self.form.controls["preset"].value == "auto")
 
     def job(self, part: dict[str, Any] | None = None) -> Job:
-        """With the taught model, if there is one."""
         model = self.teacher.model if self._can_be_taught else None
         return replace(super().job(part), inputs={"model": model} if model else {})
 
     def outcome(self, result: Any) -> str:
-        """How many regions there are."""
         count = len(result.regions)
         found = f"Found {count} regions." if count > 1 else "Found one region; raise the granularity to divide it."
         return found + " This clip is unlike those that were taught; mend a frame of it." * result.unlike_taught
@@ -129,14 +120,13 @@ class GroupingWidget(ToolPanel):
         return replace(job, settings=job.settings | {"granularity": self._ran[1]}).as_python(regroup=now)
 
     def show_result(self) -> None:
-        """Fill in the table, and set the slider to the result's granularity."""
         self._follow_settings()
         self.teacher.follow(self.result)
         self._show_regions(self.result.regions)
         self._counted = None
         if (layer := self.layer("regions")) is not None:
-            for event in (layer.events.paint, layer.events.set_data):  # undo is known only by the redrawing
-                self.listen(event, self._recount_soon)
+            # Undo is known only by the redrawing.
+            self.listen(self._recount_soon, layer.events.paint, layer.events.set_data)
             self._recount_soon()
         self.selected = None
         self.alone.value = False
@@ -160,7 +150,7 @@ class GroupingWidget(ToolPanel):
         layer = self.layer("regions")
         if layer is None or (tag := tag_of(layer)) is None:
             return
-        state = painting_state(tag) if is_painted(tag) else None
+        state = tag.painting_state if tag.is_painted else None
         if state == self._counted:
             return
         self._counted, now = state, painted(tag) or tag.result
@@ -172,7 +162,6 @@ class GroupingWidget(ToolPanel):
                     layer.features = as_features(regions)
                     tag.features = layer.features.copy()
 
-        self._counter.cancel()
         self._counter.start(lambda _: now.regions, show)
 
     def _colour(self, label: int) -> Any:
@@ -228,7 +217,6 @@ class GroupingWidget(ToolPanel):
             layer.show_selected_label = self.alone.value
 
     def _select(self, label: int) -> None:
-        self.prober.cancel()
         self.selected = label
         self.view.show()
         self.table.select(label)
@@ -236,35 +224,28 @@ class GroupingWidget(ToolPanel):
             layer.selected_label = label
         self.caption.setText(_sentence(label, self._region()))
 
-    def _traced_labels(self) -> Any:
-        """What a trace is measured on: the result or, once it has been painted on, the layer's labels."""
-        now = as_painted(self.viewer, self.result)
-        return now if now is self.result else Clip(now.labels, now.geometry)
-
     def _region(self) -> "pd.Series":
         return self.regions.set_index("label").loc[self.selected]
 
     def _visit(self, label: int) -> None:
         """Select a region, go to a frame that has it, and show it alone for a moment so that the eye finds it."""
         self._select(label)
-        if (layer := self.layer()) is not None:
-            peak = int(self._region()["peak_frame"]) - self.result.geometry.origin[0]
-            go_to_frame(self.viewer, layer, peak)
-            if self.tag is not None:
-                self.view.probe(self.tag.source, peak, None, (self._traced_labels(), label))
+        self.go_to(peak := int(self._region()["peak_frame"]))
+        self._trace(peak - self.result.geometry.origin[0], None)
         if (layer := self.layer("regions")) is not None:
             layer.show_selected_label = True
             self.soon(self._apply_alone, _BLINK_MS)
 
     def _probe(self, event: Any) -> None:
-        layer, active = self.layer(), self.viewer.layers.selection.active
-        if layer is None or self.tag is None or getattr(active, "mode", "pan_zoom") not in ("pan_zoom", "pick"):
-            return
-        if voxel := voxel_at(self.viewer, layer, event.position):
+        if not self.is_drawing and (voxel := self.voxel_under(event)):
             label = int(fetch(as_painted(self.viewer, self.result).labels, voxel))
             if label in self.regions["label"].to_numpy():  # not erased, nor painted a moment ago
                 self._select(label)
-                self.view.probe(self.tag.source, voxel[0], voxel[1:], (self._traced_labels(), label))
+                self._trace(voxel[0], voxel[1:])
+
+    def _trace(self, t: int, point: tuple[int, int] | None) -> None:
+        if self.tag is not None:
+            self.view.probe(self.tag.source, t, point, (as_painted(self.viewer, self.result), self.selected))
 
     def on_close(self) -> None:
         """Leave no region hidden."""

@@ -7,12 +7,11 @@ from magicgui.widgets import SpinBox
 from napari.layers import Layer, Shapes
 from qtpy.QtWidgets import QLabel
 
-from napari_spacetime.actions.axes import choose_axes, layer_shape
+from napari_spacetime.actions.axes import layer_shape
 from napari_spacetime.actions.navigation import current_frame, world_per_unit
 from napari_spacetime.actions.source import LayerSource
 from napari_spacetime.errors import SpacetimeError
-from napari_spacetime.widgets.common import ClipChooser, Panel, fold, row, tooltip
-from napari_spacetime.widgets.common.layout import labelled
+from napari_spacetime.widgets.common import ClipChooser, Fold, Form, Panel, row, tipped
 
 _RECTANGLE = "spacetime_rectangle"
 _SPAN = 30
@@ -24,14 +23,13 @@ class PartChooser:
     def __init__(self, panel: Panel, clip: ClipChooser, preview: Any) -> None:
         self._panel, self._clip = panel, clip
         self.first, self.last, self.downscale = SpinBox(min=0), SpinBox(min=0), SpinBox(min=1, max=64, value=1)
-        self.downscale.native.setToolTip(tooltip("Average squares of this many pixels a side first, for speed."))
-        frames = row(self.first, QLabel("to"), self.last)
-        frames.setToolTip(tooltip("The first and the last frame, counted from 0."))
+        tipped(self.downscale, "Average squares of this many pixels a side first, for speed.")
+        frames = tipped(row(self.first, QLabel("to"), self.last), "The first and the last frame, counted from 0.")
         self.here = panel.button("From here", self._from_here, f"Take {_SPAN} frames from the one in view.")
         tip = "Drag on the clip to limit the preview. Delete the rectangle's layer for the whole frame."
         self.draw = panel.button("Draw rectangle", self._draw, tip)
-        fields = labelled({"Frames": frames, "Downscale": self.downscale})
-        self.section = fold("Preview on a part", fields, row(self.here, self.draw, preview))
+        fields = Form({"Frames": frames, "Downscale": self.downscale})
+        self.section = Fold("Preview on a part", fields, row(self.here, self.draw, preview))
         self._offered: Any = ()
         clip.changed.connect(self.reset)
         self.reset()
@@ -46,9 +44,8 @@ class PartChooser:
         self.first.value, self.last.value = 0, int(self.last.max)
 
     def _from_here(self) -> None:
-        self._clip.source()
-        layer = self._clip.layer
-        frame = current_frame(self._panel.viewer, layer, choose_axes(layer, self._clip.time_axis.value))
+        axes = self._clip.source().placement.axes
+        frame = current_frame(self._panel.viewer, self._clip.layer, axes)
         self.first.value = max(min(frame, int(self.last.max) + 1 - _SPAN), 0)
         self.last.value = min(self.first.value + _SPAN - 1, int(self.last.max))
 
@@ -68,17 +65,7 @@ class PartChooser:
         self._panel.message.say("Drag a rectangle on the clip, then press Preview.")
 
     def values(self, source: LayerSource) -> dict[str, Any]:
-        """Keywords of `Clip.select`, without those that change nothing.
-
-        Parameters
-        ----------
-        source : LayerSource
-            The chosen clip.
-
-        Returns
-        -------
-        dict
-        """
+        """Keywords of `Clip.select` for the chosen clip, without those that change nothing."""
         if self.last.value < self.first.value:
             raise SpacetimeError("The preview's last frame comes before its first.")
         part: dict[str, Any] = {}
@@ -91,7 +78,7 @@ class PartChooser:
 
     def _crop(self, shapes: Shapes, layer: Layer, source: LayerSource) -> tuple[int, ...]:
         viewer, axes = self._panel.viewer, source.placement.axes
-        if (axes.y, axes.x) != (axes.ndim - 2, axes.ndim - 1):
+        if not axes.ends_in_picture:
             raise SpacetimeError("A rectangle works only where rows and columns are the layer's last two axes.")
         ratio = world_per_unit(viewer, shapes) / world_per_unit(viewer, layer)[-2:]
         corners = np.array([layer.world_to_data(ratio * shapes.data_to_world(at))[-2:] for at in shapes.data[-1]])

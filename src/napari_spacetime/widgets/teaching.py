@@ -5,18 +5,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from napari.layers import Layer
-from qtpy.QtWidgets import QMenu, QPushButton
 
 from napari_spacetime.actions import teaching
 from napari_spacetime.actions.layers import LayerData, layers_of, put_layer
-from napari_spacetime.actions.navigation import current_frame, go_to_frame
+from napari_spacetime.actions.navigation import nearest_frame
 from napari_spacetime.actions.source import LayerSource, source_layer
-from napari_spacetime.core.clip import as_clip
 from napari_spacetime.core.lazy import fetch
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.registry import load_code
-from napari_spacetime.widgets.common import TextLabel, row, tooltip
-from napari_spacetime.widgets.common.layout import column
+from napari_spacetime.widgets.common import Column, Menu, TextLabel, row
 
 if TYPE_CHECKING:
     from napari_spacetime.grouping import Model
@@ -43,14 +40,13 @@ class Teacher:
         self.add_button = panel.button("Add", self.add, "Paint one more thing or area. Press it again for the next.")
         self.drop_button = panel.button("Drop", self.drop, "Click on what does not belong, such as debris.")
         self.teach_button = panel.button("Teach", self.teach, "Learn from the frames that you mended, and run again.")
-        self.next_button = panel.button("", self._visit, "The model would learn most from this frame.")
-        self.menu_button, self.note = QPushButton("Model"), TextLabel()
-        self.menu_button.setToolTip(tooltip("Keep what was taught, or use a model from a file."))
-        self.menu_button.setMenu(menu := QMenu(self.menu_button))
-        for text, action in {"Save model…": self.save, "Load model…": self.load, "Use no model": self.forget}.items():
-            menu.addAction(text).triggered.connect(lambda *_, action=action: panel.guarded(action))
+        tip = "The model would learn most from this frame."
+        self.next_button = panel.button("", lambda: panel.go_to(self._offered), tip)
+        entries = {"Save model…": self.save, "Load model…": self.load, "Use no model": self.forget}
+        self.menu_button = Menu(panel, "Model", "Keep what was taught, or use a model from a file.", entries)
+        self.note = TextLabel()
         buttons = row(self.add_button, self.drop_button, self.teach_button, self.menu_button)
-        self.widget = column(buttons, self.note, self.next_button)
+        self.widget = Column(buttons, self.note, self.next_button)
         panel.runner.busy_changed.connect(self._on_busy)
         self.use(None)
 
@@ -73,10 +69,7 @@ class Teacher:
         frame = result.frame_to_teach(self._frames if own else ())
         self.next_button.native.setVisible(frame is not None)
         if frame is not None:
-            self._offered, self.next_button.text = frame - result.geometry.origin[0], f"Check frame {frame} next"
-
-    def _visit(self) -> None:
-        go_to_frame(self._panel.viewer, self._regions(), self._offered)
+            self._offered, self.next_button.text = frame, f"Check frame {frame} next"
 
     def _regions(self) -> Any:
         if (layer := self._panel.layer("regions")) is None:
@@ -93,7 +86,7 @@ class Teacher:
         """Give the brush a label that neither the result nor this frame has."""
         panel, layer = self._panel, self._regions()
         assert panel.tag is not None
-        t = min(max(current_frame(panel.viewer, layer), 0), panel.result.shape[0] - 1)
+        t = nearest_frame(panel.viewer, layer)
         label = max(int(fetch(panel.tag.volume, t).max()), int(panel.result.regions["label"].max())) + 1
         mode = layer.mode if layer.mode == "polygon" else "paint"
         self._take_tool(mode, label, "Paint what was missed, or one of two things that were joined.")
@@ -109,17 +102,14 @@ class Teacher:
         source, viewer = panel.clip.source(), panel.viewer
         earlier = [one for one in self._sources if source_layer(viewer, one) not in (None, panel.clip.layer)]
         lessons = teaching.lessons_on(viewer, [*earlier, source])
-        now = current_frame(viewer, panel.clip.layer, source.placement.axes)
-        t = min(max(now, 0), as_clip(source.clip).shape[0] - 1)
+        t = nearest_frame(viewer, panel.clip.layer, source.placement.axes)
 
         def show(learned: tuple["Model", LayerData | None]) -> None:
             self.use(learned[0])
-            self._sources, self._frames = (
-                [*earlier, source],
-                [shown.t for shown in lessons[-1].frames] * bool(learned[1]),
-            )
+            self._sources = [*earlier, source]
+            self._frames = [shown.t for shown in lessons[-1].frames] if learned[1] else []
             if learned[1] and source_layer(viewer, source) is not None:
-                for layer in layers_of(viewer, panel.result).values() if panel.result else ():
+                for layer in layers_of(viewer, panel.result).values():
                     layer.visible = False
                 self._preview = put_layer(viewer, learned[1])
             panel.soon(panel.start)

@@ -1,33 +1,60 @@
-"""What the widgets of all tools share: choosing a clip, running, and finding the result to show."""
+"""What the widgets of all tools share: choosing a clip, running, finding the result to show, and its files."""
 
 from collections.abc import Iterator, Mapping
 from functools import partial
+from pathlib import Path
 from typing import Any, ClassVar
 
 from napari.components import ViewerModel
 from napari.layers import Layer
+from qtpy.QtGui import QKeySequence
+from qtpy.QtWidgets import QApplication
 
+from napari_spacetime import io
 from napari_spacetime.actions.job import Job
-from napari_spacetime.actions.layers import LayerData, Tag, is_edited, layers_of, result_of, spec_tag, tag_of, tags_on
-from napari_spacetime.actions.navigation import current_frame
+from napari_spacetime.actions.layers import (
+    LayerData,
+    Tag,
+    is_edited,
+    layers_of,
+    result_of,
+    spec_tag,
+    tag_of,
+    tags_in,
+    tags_on,
+)
+from napari_spacetime.actions.navigation import current_frame, go_to_frame, nearest_frame, voxel_at
 from napari_spacetime.actions.results import present, results_changed
+from napari_spacetime.actions.saving import clip_layers
 from napari_spacetime.actions.source import source_layer
-from napari_spacetime.actions.volume_view import guard_volume_view
 from napari_spacetime.core.progress import Progress
 from napari_spacetime.errors import SpacetimeError
-from napari_spacetime.registry import TOOLS
-from napari_spacetime.settings.base import Settings
-from napari_spacetime.widgets.common import ClipChooser, MessageLine, Runner, SettingsForm, TextLabel, row
-from napari_spacetime.widgets.common.layout import align_labels, column, native
-from napari_spacetime.widgets.files_menu import FilesMenu, ResultPanel
+from napari_spacetime.registry import KINDS, TOOLS, load_code
+from napari_spacetime.settings.clip import ClipSettings
+from napari_spacetime.widgets.common import (
+    ClipChooser,
+    Column,
+    Menu,
+    MessageLine,
+    Panel,
+    Runner,
+    SettingsForm,
+    TextLabel,
+    row,
+)
+from napari_spacetime.widgets.common.layout import align_labels
+from napari_spacetime.widgets.common.saving import add_exports, export_dialog, save_dialog, saved_folder
 from napari_spacetime.widgets.part import PartChooser
 
 _SETTLE_MS = 300
+_SETTINGS_FILTER = "Settings (*.toml)"
 
 
-class ToolPanel(ResultPanel):
+class ToolPanel(Panel):
     """Subclasses put their views of a result in `details`, and fill them in `show_result`."""
 
+    kind: ClassVar[str]
+    """The tool's key in the registry."""
     purpose: ClassVar[str]
     """What the tool is for, shown until there is a result."""
     asks_fps: ClassVar[bool] = True
@@ -36,8 +63,8 @@ class ToolPanel(ResultPanel):
     details_grow: ClassVar[bool] = False
     """Whether the details take the dock's spare height."""
 
-    def __init__(self, viewer: ViewerModel, model: type[Settings], controls: Mapping[str, Any] | None = None) -> None:
-        super().__init__(viewer)
+    def __init__(self, napari_viewer: ViewerModel, controls: Mapping[str, Any] | None = None) -> None:
+        super().__init__(napari_viewer)
         self.result: Any = None
         self.tag: Tag | None = None
         self._part_of_run: dict[str, Any] = {}
@@ -46,15 +73,15 @@ class ToolPanel(ResultPanel):
         self._outcome = ""
         self.clip = ClipChooser(self.viewer, ask_fps=self.asks_fps)
         self._chosen = id(self.clip.layer)  # the layer itself would be kept from being freed
-        self.form = SettingsForm(model, controls=controls)
-        section = (self.form.basic if self.asks_pixel_size else self.form.advanced).layout()
-        section.insertRow(0 if self.asks_pixel_size else -1, "Pixel size (µm)", self.clip.pixel_size.native)
+        self.form = SettingsForm(load_code(TOOLS[self.kind].settings), controls)
+        section, at = (self.form.basic, 0) if self.asks_pixel_size else (self.form.advanced, -1)
+        section.insert(at, {"Pixel size (µm)": self.clip.pixel_size})
         self.run_button = self.button("Run", self.start, "Analyse the whole clip.")
         self.preview_button = self.button("Preview", self.preview, "Analyse only this part.")
         self.part = PartChooser(self, self.clip, self.preview_button)
-        self.files = FilesMenu(self)
+        self.files = self._files_menu()
         self.cost, self.about = TextLabel(), TextLabel(self.purpose)
-        self.below_run, self.details = column(), column()
+        self.below_run, self.details = Column(), Column()
         self.add(self.clip, self.form, self.part.section, row(self.run_button, self.files), self.cost)
         self.add(self.below_run, self.runner, self.message, self.about)
         self.add(self.details, grow=self.details_grow)
@@ -67,17 +94,11 @@ class ToolPanel(ResultPanel):
         for changed in (self.clip.changed, self.form.changed, self.clip.fps.changed):
             changed.connect(self._estimate_soon)
         self.clip.changed.connect(self._on_clip)
-        for event in (results_changed, self.viewer.layers.events.inserted, self.viewer.layers.events.removed):
-            self.listen(event, self._find_result_soon)
-        self.listen(self.viewer.layers.selection.events.active, self._find_result_soon)
-        guard_volume_view(self.viewer)
+        layers = self.viewer.layers
+        self.listen(self._find_result_soon, layers.events.inserted, layers.events.removed)
+        self.listen(self._find_result_soon, layers.selection.events.active, results_changed)
         self._find_result_soon()
         self._estimate_soon()
-
-    def add_details(self, *widgets: Any) -> None:
-        """Append to the part of the widget that is shown when there is a result."""
-        for widget in widgets:
-            self.details.layout().addWidget(native(widget))
 
     def job(self, part: dict[str, Any] | None = None) -> Job:
         """The run that the widget describes now."""
@@ -99,16 +120,11 @@ class ToolPanel(ResultPanel):
         """Run in the background, and show the result."""
         self.clip.apply()
         job = self.job(part)
-        if TOOLS[self.kind].needs_fps and job.clip.fps is None:
+        if job.lacks_fps:
             self.clip.fps.native.setFocus()
             raise SpacetimeError("Type the frame rate: this layer does not say it, and “at rest” is timed in seconds.")
         frame = current_frame(self.viewer, self.clip.layer, job.source.placement.axes)
-        extras = self.extras()
-
-        def work(progress: Progress) -> list[LayerData]:
-            return job.run(progress, extras, frame)
-
-        if self.runner.start(work, self._present, "Preparing"):
+        if self.runner.start(partial(job.run, extras=self.extras(), frame=frame), self._present, "Preparing"):
             self._part_of_run = part or self._part_of_run
 
     def extras(self) -> tuple[str, ...]:
@@ -153,14 +169,28 @@ class ToolPanel(ResultPanel):
 
     def layer(self, role: str | None = None) -> Layer | None:
         """The result's layer with a role or, with none, one that has all its frames."""
-        layers = layers_of(self.viewer, self.result) if self.result is not None else {}
+        layers = layers_of(self.viewer, self.result)
         return layers.get(role) if role else next((one for one in layers.values() if one.ndim > 2), None)
 
     def figure_frame(self) -> int | None:
         """The frame of the source that a figure is to show: the one in view. None stands for the whole clip."""
-        if (layer := self.layer()) is None:
-            return None
-        return self.result.geometry.origin[0] + min(max(current_frame(self.viewer, layer), 0), self.result.shape[0] - 1)
+        layer = self.layer()
+        return None if layer is None else self.result.geometry.origin[0] + nearest_frame(self.viewer, layer)
+
+    def go_to(self, frame: float) -> None:
+        """Move the time slider to the result's frame that is nearest to one of the source's."""
+        if (layer := self.layer()) is not None:
+            go_to_frame(self.viewer, layer, round(frame) - self.result.geometry.origin[0])
+
+    def voxel_under(self, event: Any) -> tuple[int, int, int] | None:
+        """The result's (t, y, x) at a mouse event, if it has one there."""
+        layer = self.layer()
+        return None if layer is None else voxel_at(self.viewer, layer, event.position)
+
+    @property
+    def is_drawing(self) -> bool:
+        """Whether a click belongs to one of napari's own tools."""
+        return getattr(self.viewer.layers.selection.active, "mode", "pan_zoom") not in ("pan_zoom", "pick")
 
     def _on_busy(self, busy: bool) -> None:
         self.run_button.enabled = self.preview_button.enabled = not busy
@@ -179,8 +209,7 @@ class ToolPanel(ResultPanel):
         """The selected layer's result; failing that the one in view, or the topmost, among those of the chosen clip."""
         if self._arriving is not None:  # only some of its layers are there
             return
-        tags = {layer: tag for layer in self.viewer.layers if (tag := tag_of(layer))}
-        tags = {layer: tag for layer, tag in tags.items() if getattr(tag.result, "kind", None) == self.kind}
+        tags = {layer: tag for layer, tag in tags_in(self.viewer).items() if tag.kind == self.kind}
         origins = {tag: source_layer(self.viewer, tag.source) for tag in tags.values()}
         active = self.viewer.layers.selection.active
         if active in tags and tags[active].source is not self._followed and origins[tags[active]] is not None:
@@ -192,7 +221,7 @@ class ToolPanel(ResultPanel):
 
     def adopt(self, result: Any) -> None:
         """Show the details of a result that is in the viewer, or of none."""
-        self.tag = next(map(tag_of, layers_of(self.viewer, result).values()), None) if result is not None else None
+        self.tag = next(map(tag_of, layers_of(self.viewer, result).values()), None)
         if result is not self.result:
             self.result = result
             if self.message.text() == self._outcome:
@@ -216,15 +245,66 @@ class ToolPanel(ResultPanel):
             return
 
         def work(_: Progress) -> str:
-            if TOOLS[job.kind].needs_fps and job.clip.fps is None:
-                return ""
             try:
-                plan = job.plan()
+                plan = None if job.lacks_fps else job.plan()
             except SpacetimeError as error:
                 return str(error)
-            return f"{plan} for the whole clip." if plan.is_long else ""
+            return f"{plan} for the whole clip." if plan and plan.is_long else ""
 
         self._estimator.start(work, self.cost.setText)
+
+    def _files_menu(self) -> Menu:
+        files = Menu(self, "Save and export", "", {})
+        files.add("save", "Save", lambda: save_dialog(self, self._any_layer()))
+        files.add("save as", "Save as…", lambda: save_dialog(self, self._any_layer(), ask=True))
+        files.menu().addSeparator()
+        add_exports(files, self.kind, lambda name: export_dialog(self, self._any_layer(), name, self.figure_frame()))
+        files.menu().addSeparator()
+        files.add("save settings", "Save settings…", self._save_settings)
+        files.add("load settings", "Load settings…", self._load_settings)
+        files.add("defaults", "Reset settings", self.form.reset)
+        files.add("python", "Copy as Python", self._copy_python)
+        files.menu().aboutToShow.connect(self._update_menu)
+        return files
+
+    def _update_menu(self) -> None:
+        for name in ("save", "save as", *KINDS[self.kind].exports):
+            needed = getattr(self.result, name, None) if name == "steadied" else self.result
+            self.files.entries[name].setEnabled(needed is not None)
+        folder = self.result is not None and saved_folder(clip_layers(self.viewer, self._any_layer()))
+        text = f"Save to {Path(folder).name}".replace("&", "&&") if folder else "Save…"
+        keys = QKeySequence(QKeySequence.StandardKey.Save).toString(QKeySequence.SequenceFormat.NativeText)
+        self.files.entries["save"].setText(f"{text}\t{keys}")
+
+    def _any_layer(self) -> Layer:
+        for layer in layers_of(self.viewer, self.result).values():
+            return layer
+        raise SpacetimeError("There is no result yet; press Run.")
+
+    def _save_settings(self) -> None:
+        models = [self.form.model.parse(**self.form.values())]
+        if self.clip.typed:
+            models.append(ClipSettings.parse(**self.clip.typed))
+        if path := self.ask_path("Save settings", "settings.toml", _SETTINGS_FILTER):
+            written = io.write_settings(path, *models)
+            self.message.say(f"Saved {written.name}, which the command line takes with --settings.")
+
+    def _load_settings(self) -> None:
+        if path := self.ask_path("Load settings", "", _SETTINGS_FILTER, mode="file"):
+            values, clip = io.read_settings(path, self.kind), io.read_settings(path, "clip")
+            calibration: dict[str, Any] = {name: clip.pop(name) for name in ("fps", "pixel_size") if name in clip}
+            if not values and not calibration:
+                raise SpacetimeError(f"{Path(path).name} has no settings under [{self.kind}].")
+            self.form.reset()
+            self.form.set_values(values)
+            self.clip.set_typed(calibration)
+            unused = [name for name, value in clip.items() if value != ClipSettings.model_fields[name].default]
+            rest = f" Its {', '.join(unused)} under [clip] only the command line uses." if unused else ""
+            self.message.say(f"Loaded {Path(path).name}.{rest}")
+
+    def _copy_python(self) -> None:
+        QApplication.clipboard().setText(self.as_python())
+        self.message.say("Copied this run as Python.")
 
     def on_close(self) -> None:
         """Stop the look-ups too, and let go of the result."""

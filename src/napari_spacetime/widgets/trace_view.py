@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from qtpy.QtWidgets import QVBoxLayout, QWidget
 
 from napari_spacetime.actions.navigation import current_frame, go_to_frame
 from napari_spacetime.actions.source import LayerSource, find_source, source_layer
@@ -12,15 +11,14 @@ from napari_spacetime.core.lazy import fetch
 from napari_spacetime.core.parts import part_under
 from napari_spacetime.core.progress import Progress
 from napari_spacetime.io.showing import charts
-from napari_spacetime.widgets.common import Plot, TextLabel
-from napari_spacetime.widgets.common.listening import listen
+from napari_spacetime.widgets.common import Column, Plot, TextLabel
 
 if TYPE_CHECKING:
     from napari_spacetime.measuring.probe import Spectrum
     from napari_spacetime.widgets.tool import ToolPanel
 
 
-class TraceView(QWidget):
+class TraceView(Column):
     """Clicking or dragging in the trace moves the time slider."""
 
     def __init__(self, panel: "ToolPanel") -> None:
@@ -29,14 +27,10 @@ class TraceView(QWidget):
         self._source: LayerSource | None = None
         self._frames = self._times = np.zeros(0)
         self.caption, self.trace, self.spectrum = TextLabel(), Plot(panel.viewer, 130), Plot(panel.viewer, 100)
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.setSpacing(2)
-        for widget in (self.caption, self.trace, self.spectrum):
-            layout.addWidget(widget)
+        self.add(self.caption, self.trace, self.spectrum)
         self.trace.clicked.connect(self._seek)
         self.trace.dragged.connect(self._seek)
-        listen(self, panel.viewer.dims.events.point, self._follow_slider)
+        panel.listen(self._follow_slider, panel.viewer.dims.events.point)
 
     def clear(self, caption: str = "") -> None:
         """Show only a hint."""
@@ -88,12 +82,10 @@ class TraceView(QWidget):
         def show(seen: Any) -> None:
             if seen is not None:
                 y, x = (np.multiply(seen.point, part.geometry.downscale) + part.geometry.origin[1:]).tolist()
-                self.caption.setText(
-                    f"Row {y}, column {x}, and the spectrum {'of its region' if region else 'around it'}."
-                )
+                whose = "of its region" if region else "around it"
+                self.caption.setText(f"Row {y}, column {x}, and the spectrum {whose}.")
                 self.plot(source, part.geometry, (seen.frames, seen.values, []), "intensity", seen.spectrum)
 
-        self._panel.prober.cancel()
         self._panel.prober.start(work, show)
 
     def _follow_slider(self) -> None:

@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QCheckBox, QComboBox, QSpinBox
 from napari_spacetime.actions.layers import tag_of
 from napari_spacetime.annotation import sam
 from napari_spacetime.errors import SpacetimeError
-from napari_spacetime.widgets.common import LayerChooser, Panel, dialogs, row, tooltip
+from napari_spacetime.widgets.common import LayerChooser, Panel, dialogs, row, tipped
 
 ALL, THIS, RANGE = SCOPES = ("all frames", "this frame", "a range")
 BUILT_IN, SAM, SAM_FOLDER = METHODS = ("built in", "SAM 2", "SAM 2 from a folder")
@@ -17,9 +17,16 @@ BUILT_IN, SAM, SAM_FOLDER = METHODS = ("built in", "SAM 2", "SAM 2 from a folder
 
 def _is_proposals(layer: Layer) -> bool:
     tag = tag_of(layer)
-    return (
-        isinstance(layer, Labels) and layer.ndim >= 3 and (tag is None or tag.role in ("regions", "objects", "movers"))
-    )
+    is_found = tag is None or tag.role in ("regions", "objects", "movers")
+    return isinstance(layer, Labels) and layer.ndim >= 3 and is_found
+
+
+def _combo_box(items: tuple[str, ...], tip: str) -> QComboBox:
+    """It never takes the focus, which would cost the tools their keys."""
+    box = tipped(QComboBox(), tip)
+    box.addItems(items)
+    box.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+    return box
 
 
 class Choices:
@@ -29,30 +36,22 @@ class Choices:
         self._panel = panel
         self.model: dict[str, Any] = {}
         """The keywords that give `select` and `follow` the chosen method."""
-        self.method = QComboBox()
-        self.method.addItems(METHODS)
-        self.method.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self.method.setToolTip(tooltip("What Select and Follow use. SAM 2 is more accurate, and slower without a GPU."))
+        tip = "What Select and Follow use. SAM 2 is more accurate, and slower without a GPU."
+        self.method = _combo_box(METHODS, tip)
         self.method.activated.connect(lambda _: self._choose_method())
         self.divisions = QCheckBox("Cells divide")
-        self.divisions.setToolTip(tooltip("Let Follow look for divisions, and give daughters new labels and a parent."))
-        self.proposals = LayerChooser(panel.viewer, _is_proposals, "no regions or objects", follow=True)
-        self.proposals.setToolTip(tooltip("The regions, objects, movers or labels that Accept and Split take from."))
-        self.scope = QComboBox()
-        self.scope.addItems(SCOPES)
-        self.scope.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self.scope.setToolTip(tooltip("The frames that the tools below change."))
-        self.first, self.last = QSpinBox(), QSpinBox()
-        self.first.setPrefix("from ")
-        self.last.setPrefix("to ")
+        tipped(self.divisions, "Let Follow look for divisions, and give daughters new labels and a parent.")
+        tip = "The regions, objects, movers or labels that Accept and Split take from."
+        self.proposals = LayerChooser(panel.viewer, _is_proposals, "no regions or objects", tip, follow=True)
+        self.scope = _combo_box(SCOPES, "The frames that the tools below change.")
+        self.first, self.last = QSpinBox(prefix="from "), QSpinBox(prefix="to ")
         self.range = row(self.first, self.last)
         self.range.hide()
         self.scope.currentTextChanged.connect(lambda text: self.range.setVisible(text == RANGE))
         self.overwrite = QCheckBox("Cover other labels")
-        self.overwrite.setToolTip(tooltip("Let a label take pixels from other labels, and not only the background."))
-        self.appearance = QCheckBox("Use appearance")
-        self.appearance.setChecked(True)
-        self.appearance.setToolTip(tooltip("Let colour and contrast count in labelling by example, beside behaviour."))
+        tipped(self.overwrite, "Let a label take pixels from other labels, and not only the background.")
+        self.appearance = QCheckBox("Use appearance", checked=True)
+        tipped(self.appearance, "Let colour and contrast count in labelling by example, beside behaviour.")
 
     def _choose_method(self) -> None:
         self.model = self._panel.guarded(self._ask_for_model) or {}

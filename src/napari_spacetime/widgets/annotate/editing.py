@@ -7,9 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from napari_spacetime.actions import annotate
-from napari_spacetime.actions.layers import result_of, tag_of
-from napari_spacetime.actions.navigation import go_to_frame
-from napari_spacetime.actions.source import LayerSource
+from napari_spacetime.actions.layers import result_of, tags_in
 from napari_spacetime.core.progress import Progress
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.registry import load_code
@@ -44,9 +42,7 @@ class Gestures:
 
     @property
     def _truth(self) -> "Annotation":
-        truth = annotate.annotation_of(self._tools.layer)
-        assert truth is not None
-        return truth
+        return self._tools.result
 
     def _frames(self) -> int | tuple[int, int] | None:
         return self._choices.frames(self._tools.frame)
@@ -54,19 +50,10 @@ class Gestures:
     def _proposals(self) -> Any:
         """The chosen proposals, shown so that they hide nothing. Another clip's are refused."""
         layer, tool = self._choices.proposals_layer, self._tools.chosen
-        proposals = annotate.proposals_of(layer, self._source)
+        proposals = annotate.proposals_of(layer, tags_in(self._panel.viewer)[self._tools.layer].source)
         annotate.show_over(self._panel.viewer, self._tools.layer, layer)
         self._tools.choose(tool)
         return proposals
-
-    @property
-    def _label(self) -> int:
-        return int(self._tools.layer.selected_label)
-
-    @property
-    def _source(self) -> LayerSource | None:
-        tag = tag_of(self._tools.layer)
-        return tag.source if tag else None
 
     @property
     def _clip(self) -> Any:
@@ -96,7 +83,7 @@ class Gestures:
             if gesture.control:
                 self.new_label()
             options = {"erase": gesture.shift, "overwrite": self._choices.overwrite.isChecked()}
-            changed = self._truth.outline(gesture.frame, gesture.points, self._label, **options)
+            changed = self._truth.outline(gesture.frame, gesture.points, self._tools.label, **options)
             if changed:
                 self._panel.message.say("Follow (W) carries it to the other frames.")
             else:
@@ -109,11 +96,11 @@ class Gestures:
         points = gesture.points[[0, -1] if gesture.dragged else [0]]
         hint = "Click on the label to cut it." if gesture.shift else f"That place is labelled already. {_COVERED}"
         options = {"erase": gesture.shift, "hint": hint, **self._choices.model}
-        self._fill("Select", self._truth.select, self._clip, gesture.frame, points, self._label, **options)
+        self._fill("Select", self._truth.select, self._clip, gesture.frame, points, self._tools.label, **options)
 
     def daughter(self, gesture: Gesture) -> None:
         """In the first frame after the current label has divided, click or box each of her daughters."""
-        truth, clip, mother, model = self._truth, self._clip, self._label, self._choices.model
+        truth, clip, mother, model = self._truth, self._clip, self._tools.label, self._choices.model
         points = gesture.points[[0, -1] if gesture.dragged else [0]]
 
         def job(progress: Progress) -> int:
@@ -130,11 +117,11 @@ class Gestures:
         """Click a region or an object among the proposals to add it to the current label."""
         proposals = self._proposals()
         hint = f"It is labelled already, or its frames are checked. {_COVERED}"
-        self._fill("Accept", self._truth.accept, proposals, gesture.voxel, self._label, self._frames(), hint=hint)
+        self._fill("Accept", self._truth.accept, proposals, gesture.voxel, self._tools.label, self._frames(), hint=hint)
 
     def stroke(self, gesture: Gesture) -> None:
         """Drag over an example of the current label, as wide as the brush; with Shift, of the background."""
-        label = 0 if gesture.shift else self._label
+        label = 0 if gesture.shift else self._tools.label
         self._truth.add_stroke(gesture.frame, gesture.points, label, self._tools.layer.brush_size)
         tool = self._tools.chosen
         annotate.show_strokes(self._panel.viewer, self._tools.layer)
@@ -144,7 +131,7 @@ class Gestures:
     def merge(self, gesture: Gesture) -> None:
         """Click a label to merge it into the current one."""
         hint = "That is the current label."
-        self._run("Merge", self._truth.merge, self._label_at(gesture), self._label, self._frames(), hint=hint)
+        self._run("Merge", self._truth.merge, self._label_at(gesture), self._tools.label, self._frames(), hint=hint)
 
     def split(self, gesture: Gesture) -> None:
         """Click a part of a label to give it a new label: a separate thing, or a region under Proposals."""
@@ -158,16 +145,15 @@ class Gestures:
 
     def follow(self, every: bool = False) -> None:
         """Track the current label through the clip, with all that were drawn or corrected since they were followed."""
-        truth, clip, label, frames = self._truth, self._clip, self._label, self._choices.frames()
+        truth, clip, label, frames = self._truth, self._clip, self._tools.label, self._choices.frames()
         choices, start, born = self._choices, self._tools.frame, truth.lineage["parent"].astype(bool).sum()
         options = {"overwrite": choices.overwrite.isChecked(), "divisions": choices.divisions.isChecked()}
         options |= {"on_frame": self._playhead.reach, **choices.model}
 
         def job(progress: Progress) -> int:
             labels = {*truth.to_follow(), *[label] * truth.can_follow(label, start)} or {label}
-            return truth.follow(
-                clip, None if every else sorted(labels), frames, start=start, progress=progress, **options
-            )
+            chosen = None if every else sorted(labels)
+            return truth.follow(clip, chosen, frames, start=start, progress=progress, **options)
 
         def done(changed: int) -> None:
             self._playhead.go_home()
@@ -191,7 +177,7 @@ class Gestures:
 
     def end(self) -> None:
         """Make this frame the current label's last or, before its drawn frames, its first. Follow goes no further."""
-        truth, label, frame = self._truth, self._label, self._tools.frame
+        truth, label, frame = self._truth, self._tools.label, self._tools.frame
 
         def done(changed: int) -> None:
             if {frame - 1, frame + 1}.isdisjoint(truth.ends.get(label, [])) and not changed:
@@ -213,22 +199,22 @@ class Gestures:
             raise SpacetimeError("No unchecked frame has a followed label; Follow (W) first.")
         frame, label = ranked[0]
         shown.add((frame, label))
-        self._tools.layer.selected_label = label
-        go_to_frame(self._panel.viewer, self._tools.layer, frame)
+        self._tools.pick(label)
+        self._tools.go_to(frame)
         sure = truth.confidence(label)[frame]
         state = f"has the confidence {sure:.2f}" if sure else "was lost"
         self._panel.message.say(f"Label {label} {state} here. Draw it again and follow (W), end it (H), or check (K).")
 
     def interpolate(self) -> None:
         """Fill the frames between those in which the current label was drawn, from its shapes alone."""
-        self._fill("Interpolate", self._truth.interpolate, self._label, self._choices.frames())
+        self._fill("Interpolate", self._truth.interpolate, self._tools.label, self._choices.frames())
 
     def copy(self) -> None:
         """Copy the current label from this frame to the others; with "this frame", to here from the nearest one."""
         frames, here = self._frames(), self._tools.frame
-        others = [t for t in self._truth.frames_with(self._label) if t != here]
+        others = [t for t in self._truth.frames_with(self._tools.label) if t != here]
         source = min(others, key=lambda t: abs(t - here), default=here) if frames == here else here
-        self._fill("Copy", self._truth.copy, self._label, source, frames)
+        self._fill("Copy", self._truth.copy, self._tools.label, source, frames)
 
     def label_by_example(self, examples: "Model | None" = None) -> None:
         """Give each pixel the label of the strokes that it behaves most like."""
@@ -264,7 +250,7 @@ class Gestures:
 
     def new_label(self) -> None:
         """Make an unused label the current one."""
-        self._tools.layer.selected_label = self._truth.new_label()
+        self._tools.pick(self._truth.new_label())
 
     def check(self, many: bool = False) -> None:
         """Mark this frame as complete and right, or take the mark off. A checked frame counts even when empty."""

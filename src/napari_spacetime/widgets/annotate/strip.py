@@ -7,7 +7,7 @@ from qtpy.QtCore import QRectF, Signal
 from qtpy.QtGui import QColor, QPainter
 from qtpy.QtWidgets import QWidget
 
-from napari_spacetime.widgets.common import tooltip
+from napari_spacetime.widgets.common import tipped
 
 _CHECKED = "#2eae5b"
 DOUBTFUL = 0.7
@@ -24,7 +24,7 @@ class FrameStrip(QWidget):
     def __init__(self, tip: str) -> None:
         super().__init__()
         self.setFixedHeight(26)
-        self.setToolTip(tooltip(tip))
+        tipped(self, tip)
         self.frame = 0
         self.show_frames(np.zeros(1, bool), QColor())
 

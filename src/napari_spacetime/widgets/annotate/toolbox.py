@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from napari.layers import Layer
@@ -11,10 +11,12 @@ from qtpy.QtCore import QPointF, QRectF, Qt
 from qtpy.QtGui import QColor, QPainter, QPen, QPolygonF
 from qtpy.QtWidgets import QApplication, QPushButton, QSizePolicy, QWidget
 
-from napari_spacetime.actions.layers import tag_of
-from napari_spacetime.actions.navigation import current_frame, world_per_unit
+from napari_spacetime.actions.layers import result_of, tag_of
+from napari_spacetime.actions.navigation import current_frame, go_to_frame, world_per_unit
 from napari_spacetime.errors import SpacetimeError
-from napari_spacetime.widgets.common import LayerChooser, Panel, tooltip
+from napari_spacetime.widgets.common import LayerChooser, Panel, tipped
+from napari_spacetime.widgets.common.runner import BUSY
+from napari_spacetime.widgets.common.saving import save_dialog
 
 _CLICK_SLACK = 4
 _RELEASING_KEYS = ("Escape", "Z", "6")
@@ -38,12 +40,9 @@ class Gesture:
         return self.frame, y, x
 
 
-@dataclass(frozen=True)
-class _Tool:
+class _Tool(NamedTuple):
     action: Callable[[Gesture], Any]
-    tip: str
-    draws: bool
-    boxes: bool
+    drag: str
 
 
 class _Trail(QWidget):
@@ -88,7 +87,7 @@ class Toolbox:
         self._held: Layer | None = None
         chooser.changed.connect(self._let_go)
         chooser.activated.connect(lambda _: self.take_keys())
-        panel.listen(panel.viewer.layers.selection.events.active, self._let_go)
+        panel.listen(self._let_go, panel.viewer.layers.selection.events.active)
 
     @property
     def layer(self) -> Layer:
@@ -98,28 +97,48 @@ class Toolbox:
         return self._chooser.layer
 
     @property
+    def result(self) -> Any:
+        """The annotation or discovery that the layer shows."""
+        return result_of(self.layer)
+
+    @property
+    def label(self) -> int:
+        """The layer's current label."""
+        return int(self.layer.selected_label)
+
+    def pick(self, label: int) -> None:
+        """Make a label the current one."""
+        self.layer.selected_label = int(label)
+
+    def go_to(self, frame: int) -> None:
+        """Move the time slider to a frame of the layer."""
+        go_to_frame(self._panel.viewer, self.layer, frame)
+
+    def save(self, ask: bool = False) -> None:
+        """Save the layer, with all else from its clip."""
+        save_dialog(self._panel, self.layer, ask)
+
+    @property
     def frame(self) -> int:
         """The layer's frame at the time slider."""
-        frame, tag = current_frame(self._panel.viewer, self.layer), tag_of(self.layer)
-        if tag is None or not 0 <= frame < tag.volume.shape[0]:
+        frame = current_frame(self._panel.viewer, self.layer)
+        if not 0 <= frame < self.result.shape[0]:
             raise SpacetimeError(f"The time slider is beyond the frames of “{self.layer.name}”.")
         return frame
 
-    def command(self, text: str, key: str, action: Callable[[], Any], tip: str) -> QPushButton:
-        """A button that calls `action`, as `key` does."""
+    def command(self, text: str, key: str, action: Callable[[], Any], tip: str = "") -> QPushButton:
+        """A button that calls `action`, as `key` does. Its `tip` is by default the action's docstring."""
         shown = key.replace("Control-", "Ctrl+").replace("Shift-", "⇧")
         button = self.buttons[key] = QPushButton(text if "Control" in key else f"{text} ({shown})")
-        button.setToolTip(tooltip(f"{tip} Key: {key.replace('Control', 'Ctrl').replace('-', '+')}."))
+        tipped(button, f"{tip or action.__doc__} Key: {key.replace('Control', 'Ctrl').replace('-', '+')}.")
         button.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         button.clicked.connect(lambda: self.press(key))
         self._actions[key] = action
         return button
 
-    def tool(
-        self, text: str, key: str, action: Callable[[Gesture], Any], tip: str, draws: bool = False, boxes: bool = False
-    ) -> QPushButton:
-        """A button that gives `action` the clicks on the canvas or, if it `draws` paths or `boxes`, the drags."""
-        self._tools[key] = _Tool(action, tip, draws or boxes, boxes)
+    def tool(self, text: str, key: str, action: Callable[[Gesture], Any], drag: str = "") -> QPushButton:
+        """A button that gives `action` the clicks on the canvas, and each `drag` of a "path" or a "box"."""
+        self._tools[key], tip = _Tool(action, drag), action.__doc__ or ""
         button = self.command(text, key, lambda: self.choose(None if self.chosen == key else key), tip)
         button.setCheckable(True)
         button.setStyleSheet(":checked { background: rgba(60, 140, 255, 140) }")
@@ -138,7 +157,7 @@ class Toolbox:
 
     def _guarded(self, action: Callable[[], Any]) -> None:
         if self._panel.runner.busy:
-            self._panel.message.warn("Wait for the work in progress, or cancel it.")
+            self._panel.message.warn(BUSY)
         else:
             self._panel.guarded(action)
 
@@ -155,12 +174,12 @@ class Toolbox:
             layer = self.layer
             layer.visible, layer.mode = True, "pan_zoom"
             self._panel.viewer.layers.selection.active = layer
-            self._held, self.chosen, layer.mouse_pan = layer, key, not self._tools[key].draws
+            self._held, self.chosen, layer.mouse_pan = layer, key, not self._tools[key].drag
             layer.events.mode.connect(self._let_go)
             layer.bind_key("Space", _pan_while_held, overwrite=True)
             for name in _RELEASING_KEYS:
                 layer.bind_key(name, lambda _: self.choose(None), overwrite=True)
-            self._panel.message.say(self._tools[key].tip)
+            self._panel.message.say(self._tools[key].action.__doc__ or "")
         self._show_choice()
 
     def _show_choice(self) -> None:
@@ -179,10 +198,10 @@ class Toolbox:
             return
         tool, start = self._tools[self.chosen], np.array(event.pos)
         keys = ("Shift" in event.modifiers, "Control" in event.modifiers or "Meta" in event.modifiers)
-        if tool.draws and self._held.mouse_pan:
+        if tool.drag and self._held.mouse_pan:
             return
-        canvas = QApplication.widgetAt(event.native.globalPosition().toPoint()) if tool.draws else None
-        trail, positions, strayed = canvas and _Trail(canvas, tool.boxes), [], False
+        canvas = QApplication.widgetAt(event.native.globalPosition().toPoint()) if tool.drag else None
+        trail, positions, strayed = canvas and _Trail(canvas, tool.drag == "box"), [], False
         try:
             while event.type != "mouse_release":
                 positions.append(event.position)
@@ -193,7 +212,7 @@ class Toolbox:
         finally:
             if trail:
                 trail.deleteLater()
-        if tool.draws or not strayed:
+        if tool.drag or not strayed:
             self._guarded(partial(self._finish, tool, [*positions, event.position], *keys, bool(strayed)))
 
     def _finish(self, tool: _Tool, positions: list[Any], *manner: bool) -> None:
@@ -205,7 +224,7 @@ class Toolbox:
         own = np.array(positions)[:, first:] / world_per_unit(viewer, layer)
         points = np.array([layer.world_to_data(position) for position in own])[:, [tag.axes.y, tag.axes.x]]
         gesture = Gesture(self.frame, points, *manner)
-        if tool.draws or all(0 <= at < n for at, n in zip(gesture.voxel, tag.volume.shape, strict=True)):
+        if tool.drag or all(0 <= at < n for at, n in zip(gesture.voxel, tag.volume.shape, strict=True)):
             tool.action(gesture)
 
 

@@ -1,6 +1,5 @@
 """The ground-truth page: its controls, and keeping them in step with the annotation."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -10,19 +9,19 @@ import pandas as pd
 from napari.layers import Layer
 from qtpy.QtCore import Qt, Signal
 from qtpy.QtGui import QColor
-from qtpy.QtWidgets import QLineEdit, QSizePolicy, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QLineEdit, QSizePolicy, QWidget
 
 from napari_spacetime.actions import annotate
-from napari_spacetime.actions.navigation import current_frame, go_to_frame
+from napari_spacetime.actions.navigation import current_frame
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.widgets.annotate.choices import Choices
 from napari_spacetime.widgets.annotate.editing import Gestures, warm_up
-from napari_spacetime.widgets.annotate.files import Starter, export_button, menu_button
+from napari_spacetime.widgets.annotate.files import Starter, export_button
 from napari_spacetime.widgets.annotate.playhead import Playhead
 from napari_spacetime.widgets.annotate.strip import FrameStrip
 from napari_spacetime.widgets.annotate.toolbox import Toolbox
-from napari_spacetime.widgets.common import LayerChooser, Panel, Table, TextLabel, fold, row, tooltip
-from napari_spacetime.widgets.common.layout import column, labelled
+from napari_spacetime.widgets.common import Column, Fold, Form, LayerChooser, Menu, Panel, Table, TextLabel, row, tipped
+from napari_spacetime.widgets.common.layout import show_row
 
 if TYPE_CHECKING:
     from napari_spacetime.annotation import Annotation
@@ -34,14 +33,11 @@ def _tall(buttons: QWidget) -> QWidget:
     return buttons
 
 
-class TruthPage(QWidget):
+class TruthPage(Column):
     """Everything that works on a ground-truth layer."""
 
     _changed = Signal()
     """The annotation changed, on whichever thread."""
-
-    _removed = Signal()
-    """A layer went. By the time that this is delivered, its unsaved work has been set aside."""
 
     def __init__(self, panel: Panel) -> None:
         super().__init__()
@@ -49,76 +45,59 @@ class TruthPage(QWidget):
         self._watched: tuple[Layer, Annotation] | None = None
         self._mode: Any = None
         self._named = 0
-        self.chooser = LayerChooser(viewer, lambda layer: bool(annotate.annotation_of(layer)), "none yet", follow=True)
-        self.chooser.setToolTip(tooltip("The ground truth that the tools change. No run of another tool touches it."))
+        tip = "The ground truth that the tools change. No run of another tool touches it."
+        self.chooser = LayerChooser(viewer, lambda one: bool(annotate.annotation_of(one)), "none yet", tip, follow=True)
         self.choices = Choices(panel)
         self.toolbox = Toolbox(panel, self.chooser, "Start ground truth first.")
         self.toolbox.prepare = self._turn_to_clip_in_view
         self.starter = Starter(panel, self.choices)
         self.edit = Gestures(panel, self.toolbox, self.choices, Playhead(panel, self._show_arrivals))
-        self._body = column(*self._label_controls(), *self._tool_controls())
-        self.review = column(*self._frame_controls())
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.setSpacing(4)
-        choosers = labelled({"Ground truth": self.chooser, "Proposals": self.choices.proposals})
-        self._form = choosers.layout()
+        self._body = Column(*self._label_controls(), *self._tool_controls())
+        self.review = Column(*self._frame_controls())
+        choosers = Form({"Ground truth": self.chooser, "Proposals": self.choices.proposals})
+        self.add(self.starter.section, choosers, self._body)
         self.choices.proposals.changed.connect(self._show_proposals)
         self._show_proposals()
-        for part in (self.starter.recovery, self.starter.section, choosers, self._body):
-            layout.addWidget(part)
         self._changed.connect(self._after_change, Qt.ConnectionType.QueuedConnection)
         self.chooser.changed.connect(self._choose)
         self.choices.proposals.activated.connect(lambda _: self.toolbox.take_keys())
         panel.runner.busy_changed.connect(self._hold_brush)
-        panel.listen(viewer.dims.events.point, self._show_frame)
-        self._removed.connect(self._offer_recovery, Qt.ConnectionType.QueuedConnection)
-        panel.listen(viewer.layers.events.removed, self._on_removal)
-        self.starter.look_for_unsaved()
+        panel.listen(self._show_frame, viewer.dims.events.point)
         self._choose()
 
     def _show_proposals(self) -> None:
-        for widget in (self.choices.proposals, self._form.labelForField(self.choices.proposals)):
-            widget.setVisible(self.choices.proposals.layer is not None)
-
-    def _command(self, text: str, key: str, action: Callable[[], Any]) -> QWidget:
-        return self.toolbox.command(text, key, action, action.__doc__ or "")
+        show_row(self.choices.proposals, self.choices.proposals.layer is not None)
 
     def _label_controls(self) -> list[QWidget]:
         self.table = Table(height=120)
         self.table.setFocusPolicy(Qt.FocusPolicy.NoFocus)  # it would take the tools' keys for a search
-        self.table.picked.connect(self._pick_label)
-        self.class_name = QLineEdit()
-        self.class_name.setToolTip(tooltip("The current label's class. Labels with one name are instances of it."))
+        self.table.picked.connect(self.toolbox.pick)
+        self.class_name = tipped(QLineEdit(), "The current label's class. Labels with one name are instances of it.")
         self.class_name.editingFinished.connect(lambda: self.panel.guarded(self._rename))
         self.class_name.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
-        return [self.table, row(self.class_name, self._command("New label", "N", self.edit.new_label))]
+        return [self.table, row(self.class_name, self.toolbox.command("New label", "N", self.edit.new_label))]
 
     def _tool_controls(self) -> list[QWidget]:
-        edit, command, choices = self.edit, self._command, self.choices
-
-        def tool(text: str, key: str, action: Any, **manner: bool) -> QWidget:
-            return self.toolbox.tool(text, key, action, action.__doc__, **manner)
-
-        select = tool("Select", "G", edit.select, boxes=True)
+        edit, choices, command, tool = self.edit, self.choices, self.toolbox.command, self.toolbox.tool
+        select = tool("Select", "G", edit.select, "box")
         select.toggled.connect(lambda _: warm_up("selecting"))
-        self.more = fold(
+        self.more = Fold(
             "More tools",
             row(command("Frames to change", "R", choices.next_scope), choices.scope),
             choices.range,
             choices.overwrite,
-            row(tool("Accept", "A", edit.accept), tool("Daughter", "Q", edit.daughter, boxes=True)),
+            row(tool("Accept", "A", edit.accept), tool("Daughter", "Q", edit.daughter, "box")),
             row(tool("Merge", "J", edit.merge), tool("Split", "T", edit.split), tool("Delete", "D", edit.delete)),
             row(command("Follow all", "Shift-W", edit.follow_all), command("Ends here", "H", edit.end)),
             row(command("Interpolate", "I", edit.interpolate), command("Copy", "C", edit.copy)),
             row(command("Check all", "Shift-K", edit.check_many), command("Redo", "Control-Shift-Z", edit.redo)),
-            self.panel.button("Save as…", partial(self._save, ask=True), "Save to another folder."),
+            self.panel.button("Save as…", partial(self.toolbox.save, ask=True), "Save to another folder."),
         )
         entries = {"Save examples…": edit.save_examples, "Apply saved examples…": edit.apply_examples}
-        self.examples = menu_button(self.panel, "Examples", "Use these strokes' examples on other clips.", entries)
-        strokes = fold(
+        self.examples = Menu(self.panel, "Examples", "Use these strokes' examples on other clips.", entries)
+        strokes = Fold(
             "Learn from strokes",
-            row(tool("Stroke", "S", edit.stroke, draws=True), command("Label by example", "Y", edit.label_by_example)),
+            row(tool("Stroke", "S", edit.stroke, "path"), command("Label by example", "Y", edit.label_by_example)),
             row(
                 command("Split by strokes", "Shift-T", edit.split_by_strokes),
                 command("Clear strokes", "Shift-S", edit.clear_strokes),
@@ -126,24 +105,26 @@ class TruthPage(QWidget):
             row(choices.appearance, self.examples),
         )
         return [
-            _tall(row(select, tool("Outline", "O", edit.outline, draws=True), command("Follow", "W", edit.follow))),
-            row(labelled({"Method": choices.method}), choices.divisions),
+            _tall(row(select, tool("Outline", "O", edit.outline, "path"), command("Follow", "W", edit.follow))),
+            row(Form({"Method": choices.method}), choices.divisions),
             self.more,
             strokes,
         ]
 
     def _frame_controls(self) -> list[QWidget]:
-        edit, command = self.edit, self._command
+        edit, command = self.edit, self.toolbox.command
         self.strip = FrameStrip(
             "The current label's frames: tallest where it was drawn, and otherwise as tall as Follow is sure. "
             "Below, checked frames are green, and those in which any label is doubtful are amber or red."
         )
-        self.strip.picked.connect(lambda frame: go_to_frame(self.panel.viewer, self.toolbox.layer, frame))
+        self.strip.picked.connect(self.toolbox.go_to)
         self.status = TextLabel()
         undo = command("Undo", "Control-Z", edit.undo)
         undo.setSizePolicy(QSizePolicy.Policy.Minimum, QSizePolicy.Policy.Fixed)
-        self.save = self.panel.button("Save", self._save, "Save the ground truth, with the clip's other results.")
-        self.export = export_button(self.panel, lambda: self.toolbox.layer)
+        self.save = self.panel.button(
+            "Save", self.toolbox.save, "Save the ground truth, with the clip's other results."
+        )
+        self.export = export_button(self.panel, self.toolbox)
         return [
             self.strip,
             self.status,
@@ -154,9 +135,7 @@ class TruthPage(QWidget):
     @property
     def annotation(self) -> "Annotation":
         """The annotation that is worked on."""
-        annotation = annotate.annotation_of(self.toolbox.layer)
-        assert annotation is not None
-        return annotation
+        return self.toolbox.result
 
     def show_review(self) -> None:
         """Show the review controls, which the widget keeps in view, while this page is shown and has ground truth."""
@@ -177,26 +156,12 @@ class TruthPage(QWidget):
         self.chooser.layer, truth.visible = truth, True
         self.toolbox.choose(tool)
 
-    def _save(self, ask: bool = False) -> None:
-        from napari_spacetime.widgets.common.saving import save_dialog
-
-        save_dialog(self.panel, self.toolbox.layer, ask=ask)
-
-    def _pick_label(self, label: int) -> None:
-        self.toolbox.layer.selected_label = int(label)
-
     def _rename(self) -> None:
         if self.class_name.isModified():
             self.class_name.setModified(False)
             self.annotation.name_label(self._named, self.class_name.text())
         if self.class_name.hasFocus():
             self.toolbox.take_keys()
-
-    def _offer_recovery(self) -> None:
-        self.starter.look_for_unsaved()
-
-    def _on_removal(self) -> None:
-        self._removed.emit()
 
     def _tell(self) -> None:
         with suppress(RuntimeError):  # Qt has deleted the page
@@ -240,8 +205,6 @@ class TruthPage(QWidget):
             layer.mode, self._mode = self._mode, None
 
     def _after_change(self) -> None:
-        if self.panel.is_closed:
-            return
         if self._watched is not None:
             annotate.refresh(self.panel.viewer, self._watched[1])
             self._show_label()
@@ -273,9 +236,8 @@ class TruthPage(QWidget):
         label, marks = int(layer.selected_label), partial(np.isin, np.arange(annotation.shape[0]))
         colour = QColor.fromRgbF(*map(float, layer.get_color(label)[:3])) if label else QColor()
         held, drawn = marks(annotation.frames_with(label)), marks(annotation.frames_with(label, drawn=True))
-        self.strip.show_frames(
-            held, colour, drawn, annotation.checked, annotation.confidence(label), annotation.confidence()
-        )
+        sure, least = annotation.confidence(label), annotation.confidence()
+        self.strip.show_frames(held, colour, drawn, annotation.checked, sure, least)
         self._show_frame()
 
     def _show_frame(self) -> None:

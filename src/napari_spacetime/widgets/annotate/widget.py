@@ -15,6 +15,8 @@ from napari_spacetime.widgets.annotate.toolbox import Toolbox
 from napari_spacetime.widgets.annotate.truth_page import TruthPage
 from napari_spacetime.widgets.common import Panel
 
+_PREFIXES = {Qt.KeyboardModifier.NoModifier: "", Qt.KeyboardModifier.ShiftModifier: "Shift-"}
+
 
 class _ListKeys(QObject):
     """Takes the tools' keys before a list that has the focus does, which would jump to a row that starts so."""
@@ -32,9 +34,7 @@ class _ListKeys(QObject):
     def eventFilter(self, watched: Any, event: Any) -> bool:
         if event.type() != QEvent.Type.KeyPress or watched.window() is not self._panel.native.window():
             return False
-        prefix = {Qt.KeyboardModifier.NoModifier: "", Qt.KeyboardModifier.ShiftModifier: "Shift-"}.get(
-            event.modifiers()
-        )
+        prefix = _PREFIXES.get(event.modifiers())
         return prefix is not None and self._press(prefix + QKeySequence(event.key()).toString())
 
 
@@ -57,7 +57,7 @@ class AnnotateWidget(Panel):
         self._turn_page()
         keys = {*self.truth.toolbox.buttons, *self.objects.toolbox.buttons}
         self._hidden_keys = {key: self._bind(key, partial(self._on_key, key)) for key in keys}
-        self.viewer.mouse_drag_callbacks.append(self._on_drag)
+        self.on_canvas_drag(self._on_drag)
         self.scroller.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         for button in self.native.findChildren(QAbstractButton):  # one with the focus would keep the arrow keys
             button.setFocusPolicy(Qt.FocusPolicy.TabFocus)
@@ -78,12 +78,9 @@ class AnnotateWidget(Panel):
         self.truth.show_review()
         self.message.say("")
 
-    def _in_view(self) -> bool:
-        return not self.native.visibleRegion().isEmpty()
-
     def _press(self, key: str) -> bool:
         """Press a key, if it is ours just now."""
-        if ours := not self.is_closed and self._in_view() and key in self.toolbox.buttons:
+        if ours := not self.is_closed and self.in_view and key in self.toolbox.buttons:
             self.toolbox.press(key)
         return ours
 
@@ -92,7 +89,7 @@ class AnnotateWidget(Panel):
             self._hidden_keys[key](viewer)
 
     def _on_drag(self, _: ViewerModel, event: Any) -> Any:
-        if self._in_view():
+        if self.in_view:
             yield from self.toolbox.drag(event)
         else:
             self.toolbox.choose(None)
@@ -101,7 +98,6 @@ class AnnotateWidget(Panel):
         """Give the mouse and the keys back. The layers keep their undo history and their crash protection."""
         if not self.is_closed:
             self.toolbox.choose(None)
-            self.viewer.mouse_drag_callbacks.remove(self._on_drag)
             for key, action in self._hidden_keys.items():
                 self._bind(key, action)
             self.truth.watch(None)

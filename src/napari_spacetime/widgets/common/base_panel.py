@@ -1,20 +1,20 @@
 """The frame of a dock widget."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
 
-from magicgui.widgets import Container, PushButton
+from magicgui.widgets import CheckBox, Container, PushButton
 from napari.components import ViewerModel
 from napari.utils.notifications import show_info, show_warning
 from qtpy.QtCore import QEvent, QObject, QSize, Qt, QTimer, Signal
-from qtpy.QtWidgets import QDockWidget, QFileDialog, QFrame, QScrollArea, QSizePolicy, QTabBar
+from qtpy.QtWidgets import QDockWidget, QFileDialog, QFrame, QMenu, QPushButton, QScrollArea, QSizePolicy, QTabBar
 
-from napari_spacetime.actions.renderer import guard_renderer
 from napari_spacetime.actions.source import unwrap
+from napari_spacetime.actions.volume_view import make_room
 from napari_spacetime.widgets.common.dialogs import ask_save_path
-from napari_spacetime.widgets.common.layout import column, native, tooltip
+from napari_spacetime.widgets.common.layout import Column, native, tipped
 from napari_spacetime.widgets.common.listening import listen
 from napari_spacetime.widgets.common.message import MessageLine
 from napari_spacetime.widgets.common.plot import load_matplotlib
@@ -61,7 +61,7 @@ class BasePanel(Container):
         self.is_closed = False
         self.message = MessageLine()
         self.runner = Runner(self.message)
-        self._body = column()
+        self._body = Column()
         self._body.layout().setSpacing(6)
         self._body.layout().addStretch(1)
         self.scroller = _Scroller()
@@ -80,7 +80,7 @@ class BasePanel(Container):
         if self._all_in_view():  # the dock is about to take its room from the canvas
             self.soon(self._keep_in_view, _DOCKING_MS)
         self.soon(self._name_tab)
-        guard_renderer()
+        make_room(self.viewer)
         _warm_up()
 
     def _name_tab(self) -> None:
@@ -128,20 +128,31 @@ class BasePanel(Container):
 
     def button(self, text: str, action: Callable[[], Any], tip: str = "") -> PushButton:
         """A button, still to be added, that calls `action` guarded."""
-        button = PushButton(text=text)
-        button.native.setToolTip(tooltip(tip))
+        button = tipped(PushButton(text=text), tip)
         button.changed.connect(lambda: self.guarded(action))
         return button
 
-    def listen(self, event: Any, method: Callable[[], Any]) -> None:
-        """Call a bound `method` at each napari `event`, for as long as the widget lives."""
-        listen(self.native, event, method)
+    def check_box(self, text: str, action: Callable[[], Any], tip: str) -> CheckBox:
+        """A box, still to be added, that calls `action` guarded when it is ticked or cleared."""
+        box = tipped(CheckBox(text=text), tip)
+        box.changed.connect(lambda: self.guarded(action))
+        return box
+
+    def listen(self, method: Callable[[], Any], *events: Any) -> None:
+        """Call a bound `method` at each of napari's `events`, for as long as the widget lives."""
+        for event in events:
+            listen(self.native, event, method)
+
+    @property
+    def in_view(self) -> bool:
+        """Whether any of the widget can be seen."""
+        return not self.native.visibleRegion().isEmpty()
 
     def on_canvas_click(self, action: Callable[[Any], Any]) -> None:
         """Call `action(event)`, guarded, for a left click that is no drag, while this widget is in view."""
 
         def callback(_: Any, event: Any) -> Any:
-            if event.button != 1 or self.native.visibleRegion().isEmpty():
+            if event.button != 1 or not self.in_view:
                 return
             x, y = event.pos
             yield
@@ -151,6 +162,10 @@ class BasePanel(Container):
                 yield
             self.guarded(action, event)
 
+        self.on_canvas_drag(callback)
+
+    def on_canvas_drag(self, callback: Callable[..., Any]) -> None:
+        """Give napari a drag callback until the widget is closed."""
         self._mouse_callbacks.append(callback)
         self.viewer.mouse_drag_callbacks.append(callback)
 
@@ -183,3 +198,20 @@ class BasePanel(Container):
             self.runner.busy_changed.connect(self._report_late)
         while self._mouse_callbacks:
             self.viewer.mouse_drag_callbacks.remove(self._mouse_callbacks.pop())
+
+
+class Menu(QPushButton):
+    """A button that opens a menu. `entries` holds its actions by name."""
+
+    def __init__(self, panel: BasePanel, text: str, tip: str, entries: Mapping[str, Callable[[], Any]]) -> None:
+        super().__init__(text)
+        self._panel = panel
+        self.entries: dict[str, Any] = {}
+        tipped(self, tip).setMenu(QMenu(self))
+        for entry, action in entries.items():
+            self.add(entry, entry, action)
+
+    def add(self, name: str, text: str, action: Callable[[], Any]) -> None:
+        """Append an entry that calls `action` guarded."""
+        self.entries[name] = self.menu().addAction(text)
+        self.entries[name].triggered.connect(lambda: self._panel.guarded(action))

@@ -9,6 +9,7 @@ from qtpy.QtWidgets import QComboBox
 
 from napari_spacetime.actions.layers import tag_of
 from napari_spacetime.actions.source import unwrap
+from napari_spacetime.widgets.common.layout import tipped
 from napari_spacetime.widgets.common.listening import listen
 
 
@@ -19,14 +20,14 @@ class LayerChooser(QComboBox):
     """Another layer, or none, is chosen."""
 
     def __init__(
-        self, viewer: ViewerModel, accepts: Callable[[Layer], bool], empty: str = "no such layer", follow: bool = False
+        self, viewer: ViewerModel, accepts: Callable[[Layer], bool], empty: str, tip: str = "", follow: bool = False
     ) -> None:
         """With `follow`, selecting a suitable layer in napari's list chooses it here too."""
         super().__init__()
         self._viewer, self._accepts = unwrap(viewer), accepts
         self._layers: list[Layer] = []
         self._chosen: Layer | None = None
-        self.setPlaceholderText(empty)
+        tipped(self, tip).setPlaceholderText(empty)
         self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         self.setMinimumWidth(80)  # or the placeholder would widen the dock
         events = self._viewer.layers.events

@@ -9,7 +9,7 @@ from magicgui.widgets import ComboBox, LineEdit, SpinBox
 from napari.components import ViewerModel
 from napari.layers import Layer
 from qtpy.QtCore import Signal
-from qtpy.QtWidgets import QComboBox, QFormLayout, QWidget
+from qtpy.QtWidgets import QComboBox
 
 from napari_spacetime.actions.axes import Axes, choose_axes, layer_shape
 from napari_spacetime.actions.calibration import calibrate
@@ -22,12 +22,13 @@ from napari_spacetime.core.geometry import Geometry, duration_text
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.settings.clip import ClipSettings
 from napari_spacetime.widgets.common.choosers import LayerChooser, is_clip
-from napari_spacetime.widgets.common.layout import tooltip
+from napari_spacetime.widgets.common.layout import Form, show_row, tipped
 from napari_spacetime.widgets.common.listening import listen
 from napari_spacetime.widgets.common.message import TextLabel
 
 _SLOW_FPS = 0.5
 """At this rate or less, people think of the time between frames."""
+_PLANES = [("the one on screen", ""), ("maximum of all", "max"), ("mean of all", "mean")]
 
 
 def _summary(clip: Clip) -> str:
@@ -45,7 +46,7 @@ def _as_text(name: str, value: Any) -> str:
     return " × ".join(dict.fromkeys(f"{side:.6g}" for side in np.ravel(value)))
 
 
-class ClipChooser(QWidget):
+class ClipChooser(Form):
     """An image layer, its calibration and, where it has more than three axes, the time axis, channel and plane.
 
     The plane is the one on screen. A calibration that is typed becomes the layer's own.
@@ -55,42 +56,30 @@ class ClipChooser(QWidget):
     """Another layer is chosen, or other axes of it."""
 
     def __init__(self, viewer: ViewerModel, ask_fps: bool = True) -> None:
-        super().__init__()
+        super().__init__({})
         self._viewer = unwrap(viewer)
-        self.layers = LayerChooser(viewer, is_clip, "open a video or time-lapse", follow=True)
-        self.layers.setToolTip(tooltip("The video or time-lapse to analyse."))
+        tip = "The video or time-lapse to analyse."
+        self.layers = LayerChooser(viewer, is_clip, "open a video or time-lapse", tip, follow=True)
         self.summary = TextLabel()
-        self.series = QComboBox()
-        self.series.setToolTip(tooltip("The file's positions, wells or tiles. Choosing one opens it."))
+        self.series = tipped(QComboBox(), "The file's positions, wells or tiles. Choosing one opens it.")
         self.series.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-        self.time_axis = ComboBox(choices=self._axis_choices)
-        self.time_axis.native.setToolTip(tooltip("The axis along which time runs. It is a guess: check it."))
-        self.projection = ComboBox(
-            choices=[("the one on screen", ""), ("maximum of all", "max"), ("mean of all", "mean")]
-        )
-        self.projection.native.setToolTip(tooltip("Analyse one plane of the z-stack, or a projection."))
+        tip = "The axis along which time runs. It is a guess: check it."
+        self.time_axis = tipped(ComboBox(choices=self._axis_choices), tip)
+        self.projection = tipped(ComboBox(choices=_PLANES), "Analyse one plane of the z-stack, or a projection.")
         self.indices: dict[int, SpinBox] = {}
-        self.fps, self.pixel_size = LineEdit(), LineEdit()
-        """The pixel size is for the owner to place: few need it."""
+        self.fps = tipped(LineEdit(), "Frames a second, or the time between frames, such as 10 min.")
         self.fps.native.setPlaceholderText("such as 200 fps or 10 min")
-        self.fps.native.setToolTip(tooltip("Frames a second, or the time between frames, such as 10 min."))
-        self.pixel_size.native.setPlaceholderText("not known")
         tip = "For speeds, areas and the scale bar: micrometres, a length such as 650 nm, or height × width."
-        self.pixel_size.native.setToolTip(tooltip(tip))
+        self.pixel_size = tipped(LineEdit(), tip)
+        """For the owner to place: few need it."""
+        self.pixel_size.native.setPlaceholderText("not known")
         self._boxes = {"fps": self.fps, "pixel_size": self.pixel_size}
         self._known: dict[str, str] = {}
         self._given: dict[Any, set[str]] = {}
-        self._form = QFormLayout(self)
-        self._form.setContentsMargins(0, 0, 0, 0)
-        self._form.setSpacing(4)
-        self._form.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
-        self._form.addRow("Clip", self.layers)
-        self._form.addRow(self.summary)
-        self._form.addRow("Series", self.series)
-        self._form.addRow("Frame rate", self.fps.native)
-        self._form.addRow("Time axis", self.time_axis.native)
-        self._form.addRow("Planes", self.projection.native)
-        self._show_row(self.fps.native, ask_fps)
+        self.insert(-1, {"Clip": self.layers, "Series": self.series, "Frame rate": self.fps})
+        self.insert(-1, {"Time axis": self.time_axis, "Planes": self.projection})
+        self.layout().insertRow(1, self.summary)
+        show_row(self.fps, ask_fps)
         self._described: Layer | None = None
         self.layers.changed.connect(self._guess)
         self.series.activated.connect(self._open_series)
@@ -126,13 +115,7 @@ class ClipChooser(QWidget):
         return {name: text for name, text in texts.items() if text and text != self._known.get(name)}
 
     def set_typed(self, values: Mapping[str, Any]) -> None:
-        """Take a calibration as if the user had typed it.
-
-        Parameters
-        ----------
-        values : mapping
-            `fps`, `pixel_size` or both.
-        """
+        """Take the `fps` and `pixel_size` among `values` as if the user had typed them."""
         self._calibrate({name: value for name, value in values.items() if name in self._boxes and value is not None})
         self.describe()
 
@@ -154,13 +137,7 @@ class ClipChooser(QWidget):
             self.summary.setText(str(error))
 
     def source(self) -> LayerSource:
-        """Read the chosen clip.
-
-        Returns
-        -------
-        LayerSource
-            With the calibration that is shown.
-        """
+        """The chosen clip, with the calibration that is shown."""
         if self.layer is None:
             raise SpacetimeError("Open a video or a time-lapse first; File > Open Sample > Spacetime has some.")
         return self._read(**self._pending())
@@ -186,10 +163,6 @@ class ClipChooser(QWidget):
         shape = layer_shape(self.layer) if self.layer else ()
         return [(f"{self._axis_name(axis)} ({length} long)", axis) for axis, length in enumerate(shape)]
 
-    def _show_row(self, field: QWidget, shown: bool) -> None:
-        field.setVisible(shown)
-        self._form.labelForField(field).setVisible(shown)
-
     def _guess(self) -> None:
         pending, self._known = self._pending(), {name: box.value.strip() for name, box in self._boxes.items()}
         with suppress(SpacetimeError):  # what was typed belongs to the layer that was chosen then
@@ -202,7 +175,7 @@ class ClipChooser(QWidget):
         self.series.clear()
         self.series.addItems(opened.file.series_names if opened else [])
         self.series.setCurrentIndex(opened.file.series if opened else -1)
-        self._show_row(self.series, self.series.count() > 1)
+        show_row(self.series, self.series.count() > 1)
         self._show_axes()
 
     def _open_series(self, series: int) -> None:
@@ -224,19 +197,19 @@ class ClipChooser(QWidget):
 
     def _show_axes(self) -> None:
         for box in self.indices.values():
-            self._form.removeRow(box.native)
+            self.layout().removeRow(box.native)
         self.indices = {}
         layer = self.layer
         axes = choose_axes(layer, self.time_axis.value) if layer else Axes()
         names = [str(name).lower() for name in layer.axis_labels] if layer else []
-        self._show_row(self.time_axis.native, layer is not None and (axes != Axes() or names[0] != "t"))
+        show_row(self.time_axis, layer is not None and (axes != Axes() or names[0] != "t"))
         for axis, _ in axes.fixed if layer else ():
             box = self.indices[axis] = SpinBox(min=0, max=layer_shape(layer)[axis] - 1)
             box.value = self._index_in_view(axis)
-            box.native.setToolTip(tooltip("The position that is analysed, counted from 0. It follows the slider."))
+            tipped(box, "The position that is analysed, counted from 0. It follows the slider.")
             box.changed.connect(self._move_sliders)
-            self._form.addRow("Channel" if self._is_channel(axis) else f"Index on {self._axis_name(axis)}", box.native)
-        self._show_row(self.projection.native, self._plane_axis() is not None)
+            self.insert(-1, {"Channel" if self._is_channel(axis) else f"Index on {self._axis_name(axis)}": box})
+        show_row(self.projection, self._plane_axis() is not None)
         self._show_projection()
 
     def _show_projection(self) -> None:

@@ -1,16 +1,15 @@
 """A form generated from a settings model."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any, Literal, get_args, get_origin
 
 from magicgui.widgets import CheckBox, ComboBox, LineEdit, SpinBox
 from pydantic.fields import FieldInfo
 from qtpy.QtCore import Signal
-from qtpy.QtWidgets import QVBoxLayout, QWidget
 
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.settings.base import Settings
-from napari_spacetime.widgets.common.layout import fold, labelled, tooltip
+from napari_spacetime.widgets.common.layout import Column, Fold, Form, show_row, tipped
 
 
 def _text(number: float | None) -> str:
@@ -55,35 +54,25 @@ def _control(field: FieldInfo) -> Any:
     return NumberEdit(field.title or "", "automatic" if field.default is None else f"{field.default:g}")
 
 
-class SettingsForm(QWidget):
+class SettingsForm(Column):
     """A control for each setting of `model`, with the advanced ones folded away and those of other methods hidden."""
 
     changed = Signal()
 
-    def __init__(
-        self, model: type[Settings], exclude: Iterable[str] = (), controls: Mapping[str, Any] | None = None
-    ) -> None:
+    def __init__(self, model: type[Settings], controls: Mapping[str, Any] | None = None) -> None:
         """`controls` are magicgui widgets that stand in for the generated ones."""
         super().__init__()
         self.model = model
         self.controls: dict[str, Any] = {}
         rows: dict[bool, dict[str, Any]] = {False: {}, True: {}}
         for name, field in model.model_fields.items():
-            if name in exclude:
-                continue
             control = self.controls[name] = controls[name] if controls and name in controls else _control(field)
             extra = _extra(field)
-            control.native.setToolTip(tooltip(field.description or ""))
             label = f"{field.title} ({extra['unit']})" if extra.get("unit") else str(field.title)
-            rows[bool(extra.get("advanced"))][label] = control
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.setSpacing(4)
-        self.basic = labelled(rows[False])
-        layout.addWidget(self.basic)
-        self.advanced = labelled(rows[True])
-        self.more = fold("More settings", self.advanced)
-        layout.addWidget(self.more)
+            rows[bool(extra.get("advanced"))][label] = tipped(control, field.description or "")
+        self.basic, self.advanced = Form(rows[False]), Form(rows[True])
+        self.more = Fold("More settings", self.advanced)
+        self.add(self.basic, self.more)
         self.more.setVisible(bool(rows[True]))
         self._usual = model()
         """What an unset setting comes to with the choices that are made."""
@@ -108,8 +97,7 @@ class SettingsForm(QWidget):
             if old != new and isinstance(control, NumberEdit) and control.value.strip() in ("", _text(old)):
                 control.number = new
             if _extra(self.model.model_fields[name]).get("only"):
-                for part in (control.native, control.native.parent().layout().labelForField(control.native)):
-                    part.setVisible(self._is_used(name))
+                show_row(control, self._is_used(name))
 
     def values(self) -> dict[str, Any]:
         """The settings that differ from their defaults, checked, as keywords for the tool."""
@@ -123,13 +111,7 @@ class SettingsForm(QWidget):
         return {name: getattr(checked, name) for name in given}
 
     def set_values(self, values: Mapping[str, Any]) -> None:
-        """Show these settings, and leave the others as they are.
-
-        Parameters
-        ----------
-        values : mapping
-            By the settings' names.
-        """
+        """Show these settings, and leave the others as they are."""
         for name, control in self.controls.items():  # in the model's order, where a method comes before its settings
             if name in values and isinstance(control, NumberEdit):
                 control.number = getattr(self._usual, name) if values[name] is None else values[name]

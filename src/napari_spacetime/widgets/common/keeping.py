@@ -1,7 +1,7 @@
 """Keeping the user's work in a window: Ctrl+S, a question before it closes, and the offer of what was left unsaved."""
 
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -9,16 +9,15 @@ from napari.components import ViewerModel
 from napari.layers import Layer
 from qtpy.QtCore import QEvent, QObject, QTimer
 from qtpy.QtGui import QKeySequence
-from qtpy.QtWidgets import QVBoxLayout, QWidget
+from qtpy.QtWidgets import QComboBox, QWidget
 
 from napari_spacetime.actions import recovery
 from napari_spacetime.actions.layers import tag_of
 from napari_spacetime.actions.recovery_folders import LeftCorrections, left_corrections
 from napari_spacetime.actions.saving import FOLDER, is_unsaved
-from napari_spacetime.core.result import Result
+from napari_spacetime.widgets.common import dialogs
 from napari_spacetime.widgets.common.base_panel import BasePanel
-from napari_spacetime.widgets.common.dialogs import ask
-from napari_spacetime.widgets.common.layout import row
+from napari_spacetime.widgets.common.layout import Column, row
 from napari_spacetime.widgets.common.message import TextLabel
 from napari_spacetime.widgets.common.saving import save_dialog
 
@@ -61,7 +60,7 @@ class Keeper(QObject):
         """A busy widget, which will say to wait; or one in view; or a hidden one that reports in napari's corner."""
         panels = [panel for panel in self.panels.values() if not panel.is_closed and panel is not self._spare]
         for panel in sorted(panels, key=lambda panel: not panel.runner.busy):
-            if panel.runner.busy or not panel.native.visibleRegion().isEmpty():
+            if panel.runner.busy or panel.in_view:
                 return panel
         if self._spare is None:
             spare = self._spare = BasePanel(self._viewer())
@@ -81,7 +80,7 @@ class Keeper(QObject):
         if not unsaved:
             return True
         text = f"“{unsaved[-1].name}” has changes that are not saved."
-        answer = ask(self._window, "Unsaved work", text, "Save", "Close without saving")
+        answer = dialogs.ask(self._window, "Unsaved work", text, "Save", "Close without saving")
         if answer == "Save":
             self._save(unsaved[-1], self._close_soon)
         return answer == "Close without saving"
@@ -93,7 +92,7 @@ class Keeper(QObject):
 
 def _is_ours(layer: Layer) -> bool:
     tag = tag_of(layer)
-    return FOLDER in layer.metadata or (tag is not None and isinstance(tag.result, Result))
+    return FOLDER in layer.metadata or bool(tag and tag.kind)
 
 
 def keep_watch(viewer: Any) -> Keeper | None:
@@ -104,26 +103,28 @@ def keep_watch(viewer: Any) -> Keeper | None:
     return window.findChild(Keeper) or Keeper(viewer, window)
 
 
-class RecoveryOffer(QWidget):
-    """Offers the newest corrections, painting among them, that were left unsaved. It is hidden while there are none."""
+class RecoveryOffer(Column):
+    """Offers the work that was left unsaved, newest first. It is hidden while there is none."""
 
     def __init__(self, panel: BasePanel) -> None:
         super().__init__()
         self._panel = panel
-        self._left: LeftCorrections | None = None
-        self.notice = TextLabel()
-        self.recover = panel.button("Recover", self._recover, "Carry on with these corrections.")
-        self.discard = panel.button("Discard", self._discard, "Delete these corrections for good.")
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.addWidget(self.notice)
-        layout.addWidget(row(self.recover, self.discard))
+        self.kinds: dict[str, tuple[Callable[[], list[Any]], Callable[[Any], None]]] = {}
+        """For each kind of work, what lists it and what recovers one. Each has a `name`, `modified` and `discard`."""
+        self.kinds["Corrections to"] = left_corrections, self._recover_corrections
+        self._left: list[tuple[str, Any]] = []
+        self._written: Any = None
+        self.choice = QComboBox()
+        self.choice.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+        self.recover = panel.button("Recover", self._recover, "Carry on with this work.")
+        self.discard = panel.button("Discard", self._discard, "Delete this work for good.")
+        self.add(TextLabel("This was left unsaved:"), self.choice, row(self.recover, self.discard))
         self.hide()
-        panel.listen(panel.viewer.layers.events.removed, self._look_soon)
+        panel.listen(self._look_soon, panel.viewer.layers.events.removed)
         self._look_soon()
 
     def _look_soon(self) -> None:
-        self._written: Any = None
+        self._written = None
         self._panel.soon(self._look)
 
     def _look(self) -> None:
@@ -131,16 +132,19 @@ class RecoveryOffer(QWidget):
         if not self._written.done():
             self._panel.soon(self._look, _POLL_MS)
             return
-        self._left = left = next(iter(left_corrections()), None)
-        if left is not None:
-            self.notice.setText(f"Corrections to {left.name} were left unsaved on {left.modified:%d %b at %H:%M}.")
-        self.setVisible(left is not None)
+        found = [(kind, left) for kind, (find, _) in self.kinds.items() for left in find()]
+        self._left = sorted(found, key=lambda entry: entry[1].modified, reverse=True)
+        self.choice.clear()
+        self.choice.addItems([f"{kind} {left.name}, {left.modified:%d %b %H:%M}" for kind, left in self._left])
+        self.setVisible(bool(found))
 
     def _recover(self) -> None:
-        from napari_spacetime.actions.restoring import read_corrections, recover_corrections
+        kind, left = self._left[self.choice.currentIndex()]
+        self.kinds[kind][1](left)
+        self._look_soon()
 
-        left = self._left
-        assert left is not None  # the button is hidden otherwise
+    def _recover_corrections(self, left: LeftCorrections) -> None:
+        from napari_spacetime.actions.restoring import read_corrections, recover_corrections
 
         def show(found: Any) -> Iterator[None]:
             yield from recover_corrections(self._panel.viewer, left, found)
@@ -150,7 +154,19 @@ class RecoveryOffer(QWidget):
         self._panel.runner.start(partial(read_corrections, left), show, "Recovering")
 
     def _discard(self) -> None:
-        answer = ask(self, "Discard", "Delete these unsaved corrections for good?", "Delete")
-        if answer and self._left is not None and self._left in left_corrections():
-            self._left.discard()
+        kind, left = self._left[self.choice.currentIndex()]
+        answer = dialogs.ask(self, "Discard", "Delete this unsaved work for good?", "Delete")
+        if answer and left in self.kinds[kind][0]():  # another window may have recovered it meanwhile
+            left.discard()
         self._look_soon()
+
+
+class Panel(BasePanel):
+    """What every dock widget starts from: a frame that offers to recover work, and shows a save by Ctrl+S."""
+
+    def __init__(self, napari_viewer: ViewerModel) -> None:
+        super().__init__(napari_viewer)
+        self.offer = RecoveryOffer(self)
+        self.add(self.offer)
+        if keeper := keep_watch(self.viewer):
+            keeper.panels[id(self)] = self

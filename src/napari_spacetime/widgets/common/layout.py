@@ -1,9 +1,11 @@
 """Arranging magicgui and Qt widgets alike."""
 
 import html
-from typing import Any
+from typing import Any, TypeVar
 
 from qtpy.QtWidgets import QFormLayout, QHBoxLayout, QPushButton, QVBoxLayout, QWidget
+
+T = TypeVar("T")
 
 
 def native(widget: Any) -> QWidget:
@@ -16,67 +18,76 @@ def tooltip(text: str) -> str:
     return f"<qt>{html.escape(text)}</qt>" if text else ""
 
 
-def _holder(layout: Any, widgets: tuple[Any, ...] = ()) -> QWidget:
-    holder = QWidget()
-    holder.setLayout(layout)
-    layout.setContentsMargins(0, 0, 0, 0)
-    layout.setSpacing(4)
-    for widget in widgets:
-        layout.addWidget(native(widget))
-    return holder
+def tipped(widget: T, text: str) -> T:
+    """The widget, with `text` as its tooltip."""
+    native(widget).setToolTip(tooltip(text))
+    return widget
 
 
-def row(*widgets: Any) -> QWidget:
+class Column(QWidget):
+    """Widgets one below the other, or as another `layout` places them."""
+
+    def __init__(self, *widgets: Any, layout: Any = QVBoxLayout) -> None:
+        super().__init__()
+        layout(self).setContentsMargins(0, 0, 0, 0)
+        self.layout().setSpacing(4)
+        self.add(*widgets)
+
+    def add(self, *widgets: Any) -> None:
+        """Append widgets."""
+        for widget in widgets:
+            self.layout().addWidget(native(widget))
+
+
+def row(*widgets: Any) -> Column:
     """Widgets side by side."""
-    return _holder(QHBoxLayout(), widgets)
+    return Column(*widgets, layout=QHBoxLayout)
 
 
-def column(*widgets: Any) -> QWidget:
-    """Widgets one below the other."""
-    return _holder(QVBoxLayout(), widgets)
-
-
-def labelled(rows: dict[str, Any]) -> QWidget:
+class Form(Column):
     """Widgets one below the other, each with its label to the left."""
-    layout = QFormLayout()
-    layout.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
-    holder = _holder(layout)
-    for label, widget in rows.items():
-        layout.addRow(label, native(widget))
-        layout.labelForField(native(widget)).setToolTip(native(widget).toolTip())
-    return holder
+
+    def __init__(self, rows: dict[str, Any]) -> None:
+        super().__init__(layout=QFormLayout)
+        self.layout().setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
+        self.insert(-1, rows)
+
+    def insert(self, at: int, rows: dict[str, Any]) -> None:
+        """Put rows before the one that is `at` a place or, with -1, at the end."""
+        for i, (label, widget) in enumerate(rows.items()):
+            self.layout().insertRow(at if at < 0 else at + i, label, native(widget))
+            self.layout().labelForField(native(widget)).setToolTip(native(widget).toolTip())
+
+
+def show_row(widget: Any, shown: bool) -> None:
+    """Show or hide a field of a `Form`, with its label."""
+    field = native(widget)
+    field.setVisible(shown)
+    field.parent().layout().labelForField(field).setVisible(shown)
 
 
 def align_labels(*forms: QWidget) -> None:
     """Give the labels of several forms one width, so that their fields line up."""
-    items = (
-        form.layout().itemAt(i, QFormLayout.ItemRole.LabelRole)
-        for form in forms
-        for i in range(form.layout().rowCount())
-    )
-    labels = [item.widget() for item in items if item is not None]
+    layouts, role = [form.layout() for form in forms], QFormLayout.ItemRole.LabelRole
+    labels = [item.widget() for layout in layouts for i in range(layout.rowCount()) if (item := layout.itemAt(i, role))]
     width = max(label.sizeHint().width() for label in labels)
     for label in labels:
         label.setMinimumWidth(width)
 
 
-class Fold(QWidget):
+class Fold(Column):
     """A section that is folded away under its title. superqt's caps the height of its content, which clips text."""
 
     def __init__(self, title: str, *widgets: Any, expanded: bool = False) -> None:
         super().__init__()
-        self._title, self._content = title, column(*widgets)
+        self._title, self._content = title, Column(*widgets)
         self._content.layout().setContentsMargins(10, 2, 0, 4)
         self.toggle = QPushButton()
         self.toggle.setCheckable(True)
         self.toggle.setStyleSheet("text-align: left; background: transparent; padding: 2px 0")
-        self.toggled = self.toggle.toggled
-        self.toggled.connect(self.expand)
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.setSpacing(0)
-        layout.addWidget(self.toggle)
-        layout.addWidget(self._content)
+        self.toggle.toggled.connect(self.expand)
+        self.layout().setSpacing(0)
+        self.add(self.toggle, self._content)
         self.expand(expanded)
 
     def expand(self, shown: bool = True) -> None:
@@ -84,8 +95,3 @@ class Fold(QWidget):
         self.toggle.setChecked(shown)
         self.toggle.setText(f"{'▾' if shown else '▸'} {self._title}")
         self._content.setVisible(shown)
-
-
-def fold(title: str, *widgets: Any, expanded: bool = False) -> Fold:
-    """Widgets that are folded away under a title."""
-    return Fold(title, *widgets, expanded=expanded)

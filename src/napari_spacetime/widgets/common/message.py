@@ -1,6 +1,7 @@
-"""Labels in which a user's text stays text."""
+"""Labels: those in which a user's text stays text, and the key to some colours."""
 
 import logging
+from collections.abc import Mapping
 
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QLabel, QSizePolicy
@@ -61,3 +62,12 @@ class MessageLine(TextLabel):
             self.setStyleSheet("background: rgba(240, 160, 0, 70); padding: 4px; border-radius: 3px" * is_warning)
         self.is_warning = is_warning
         self.setText(text)
+
+
+def legend(colours: Mapping[str, str]) -> QLabel:
+    """A swatch before each of our own names, which hold no markup."""
+    swatch = '<span style="background: {1}">&nbsp;&nbsp;&nbsp;</span>&nbsp;{0}'
+    label = QLabel("&nbsp; ".join(swatch.format(*entry) for entry in colours.items()))
+    label.setTextFormat(Qt.TextFormat.RichText)
+    label.setWordWrap(True)
+    return label

@@ -13,12 +13,14 @@ from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
 from qtpy.QtCore import QTimer, Signal
-from qtpy.QtWidgets import QHBoxLayout, QProgressBar, QPushButton, QWidget
+from qtpy.QtWidgets import QHBoxLayout, QProgressBar, QPushButton
 
 from napari_spacetime.core.progress import Progress
 from napari_spacetime.errors import Cancelled
+from napari_spacetime.widgets.common.layout import Column
 from napari_spacetime.widgets.common.message import MessageLine
 
+BUSY = "Wait for the work in progress, or cancel it."
 _POLL_MS = 10
 _RARELY = 10_000
 _STEP_SECONDS = 0.015
@@ -88,22 +90,19 @@ def _abandon(runs: list[_Run]) -> None:
         _responsiveness.release(run)
 
 
-class Runner(QWidget):
+class Runner(Column):
     """Runs one job at a time. It is hidden while idle."""
 
     busy_changed = Signal(bool)
 
     def __init__(self, message: MessageLine, quiet: bool = False) -> None:
-        """A `quiet` runner is for small look-ups: it is never shown, and reports only failures."""
-        super().__init__()
+        """A `quiet` runner is for small look-ups: unseen, it reports only failures, and drops a job for the next."""
+        super().__init__(layout=QHBoxLayout)
         self.message, self.quiet = message, quiet
         self.bar = QProgressBar()
         self.cancel_button = QPushButton("Cancel")
         self.cancel_button.clicked.connect(self.cancel)
-        layout = QHBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.addWidget(self.bar, 1)
-        layout.addWidget(self.cancel_button)
+        self.add(self.bar, self.cancel_button)
         self.hide()
         self._runs: list[_Run] = []  # one or none; a list, so that a finalizer can reach it without `self`
         self._done: Callable[[Any], Any] | None = None
@@ -132,8 +131,10 @@ class Runner(QWidget):
         If `done` is a generator, the window may draw at each `yield`. Exceptions of both go to the message line.
         A job that `must_finish`, such as a save, goes on when the widget or napari is closed.
         """
+        if self.quiet:
+            self.cancel()
         if self.busy:
-            self.message.warn("Wait for the work in progress, or cancel it.")
+            self.message.warn(BUSY)
             return False
         self._runs.append(_Run(job, stage, must_finish))
         self._done = done
@@ -147,6 +148,11 @@ class Runner(QWidget):
         self.busy_changed.emit(True)
         return True
 
+    def abandon(self) -> None:
+        """The widget was closed."""
+        if self.busy and not self._runs[0].must_finish:
+            self.cancel()
+
     def cancel(self) -> None:
         """Drop the job at once. Its thread ends when it next reports progress."""
         if self.busy and self._steps is None:
@@ -154,11 +160,6 @@ class Runner(QWidget):
             if not self._runs[0].must_finish:  # whether a save came too far to stop is known only when it ends
                 self._end()
                 self._say("Cancelled.")
-
-    def abandon(self) -> None:
-        """The widget was closed."""
-        if self.busy and not self._runs[0].must_finish:
-            self.cancel()
 
     def _say(self, text: str) -> None:
         if not self.quiet:
@@ -195,7 +196,9 @@ class Runner(QWidget):
         if self._steps is None:
             self.cancel_button.setEnabled(False)
             self.bar.setValue(100)
-            self._steps = _as_steps(self._done, run.value)
+            self._steps = iter(())  # from here on it cannot be cancelled
+            if isinstance(outcome := self._done and self._done(run.value), Generator):
+                self._steps = outcome
         return next(self._steps, self) is not self
 
     def _end(self) -> None:
@@ -204,9 +207,3 @@ class Runner(QWidget):
         self._done = self._steps = None
         self.hide()
         self.busy_changed.emit(False)
-
-
-def _as_steps(done: Callable[[Any], Any] | None, value: Any) -> Iterator[Any]:
-    outcome = done(value) if done else None
-    if isinstance(outcome, Generator):
-        yield from outcome

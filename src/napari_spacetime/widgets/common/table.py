@@ -16,19 +16,8 @@ _Role = Qt.ItemDataRole
 
 
 def format_cell(value: Any) -> str:
-    """Write a value short enough for a narrow column.
+    """Three significant digits, or all of a whole number's; nothing for a missing value.
 
-    Parameters
-    ----------
-    value : object
-
-    Returns
-    -------
-    str
-        Three significant digits, or all of a whole number's; nothing for a missing value.
-
-    Examples
-    --------
     >>> format_cell(0.12345), format_cell(0.000278), format_cell(12345.6)
     ('0.123', '2.8e-4', '12346')
     """
@@ -110,13 +99,7 @@ class Table(QTableView):
         return self._model.frame
 
     def show_frame(self, frame: "pd.DataFrame", colour: Callable[[Any], Any] | None = None) -> None:
-        """Show `frame`, in the order that the user chose. `colour(index)` gives a row's swatch as RGBA from 0 to 1.
-
-        Parameters
-        ----------
-        frame : DataFrame
-        colour : callable, optional
-        """
+        """Show `frame`, in the order that the user chose. `colour(index)` gives a row's swatch as RGBA from 0 to 1."""
         other_columns = self.frame is None or list(frame.columns) != list(self.frame.columns)
         self._model.frame, self._model.colour = frame, colour
         header = self.horizontalHeader()
@@ -125,13 +108,7 @@ class Table(QTableView):
             self.resizeColumnsToContents()
 
     def select(self, index: Any) -> None:
-        """Highlight a row, or none, without `picked`.
-
-        Parameters
-        ----------
-        index : object
-            From the DataFrame's index.
-        """
+        """Highlight the row with this `index` of the DataFrame, or none, without `picked`."""
         if self.frame is not None and index in self.frame.index:
             self.selectRow(self.frame.index.get_loc(index))
         else:

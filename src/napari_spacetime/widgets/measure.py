@@ -1,24 +1,25 @@
-"""The page for traces, beats and tracks."""
+"""The Measure widget: a page for traces, beats and tracks, one for beat maps, and one for flow."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
-from magicgui.widgets import CheckBox, ComboBox
+from magicgui.widgets import ComboBox, Container
 from napari.components import ViewerModel
 from napari.layers import Labels, Layer, Shapes
-from qtpy.QtWidgets import QSizePolicy
+from qtpy.QtWidgets import QSizePolicy, QTabWidget
 
 from napari_spacetime.actions.job import Job
-from napari_spacetime.actions.layers import tag_of
-from napari_spacetime.actions.measuring import has_regions, with_labels
+from napari_spacetime.actions.layers import layers_of, tag_of
+from napari_spacetime.actions.navigation import voxel_at
+from napari_spacetime.actions.regions import has_regions, with_labels
 from napari_spacetime.actions.results import results_changed
 from napari_spacetime.actions.source import layer_path, source_layer
 from napari_spacetime.io.showing import charts
 from napari_spacetime.io.showing.colours import label_colours
-from napari_spacetime.settings.measuring import MeasureSettings
-from napari_spacetime.widgets.common import LayerChooser, Plot, Table, tooltip
-from napari_spacetime.widgets.common.layout import labelled
-from napari_spacetime.widgets.measure.page import MeasurePage
+from napari_spacetime.widgets.common import Form, LayerChooser, Plot, Table, TextLabel
+from napari_spacetime.widgets.common.base_panel import Closing
+from napari_spacetime.widgets.tool import ToolPanel
+from napari_spacetime.widgets.trace_view import TraceView
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,6 +29,50 @@ _NOT_PLOTTED = ("label", "frame", "seconds")
 _TITLES = {"mean_speed": "speed", "path_length": "path", "interval_cv": "interval\nCV", "max_dff": "peak\nΔF/F"}
 _TITLES |= {"events_per_minute": "per\nminute", "relaxation_50": "relax 50%", "relaxation_90": "relax 90%"}
 _ROWS_HEIGHT, _HEADER_HEIGHT, _MOST_ROWS = 21, 58, 5
+
+
+class MeasurePage(ToolPanel):
+    """A tool with a sentence on its result, and the trace of a clicked point."""
+
+    asks_pixel_size = True
+    hint = "Click the clip to see a point's trace and spectrum."
+
+    def __init__(self, viewer: ViewerModel) -> None:
+        super().__init__(viewer)
+        self.headline, self.view = TextLabel(), TraceView(self)
+        self.details.add(self.headline)
+        self.add(self.view)
+        self._forget()
+        self.clip.changed.connect(self._forget)
+        self.on_canvas_click(self._click)
+
+    def _forget(self) -> None:
+        self.prober.cancel()
+        self.view.clear(self.hint)
+
+    def outcome(self, result: Any) -> str:
+        """Any warnings; the figures are in the page."""
+        return " ".join(getattr(result, "notes", ())) or "Done. Save and export has the tables, a figure and a movie."
+
+    def show_result(self) -> None:
+        from napari_spacetime.io.showing.reports import report_of, sentence
+
+        self.headline.setText(sentence(report_of(self.result).headline()))
+        self._forget()
+
+    def figure_frame(self) -> int | None:
+        """A figure of a measurement stands for the whole clip."""
+        return None
+
+    def _click(self, event: Any) -> None:
+        if self.clip.layer is not None and not self.is_drawing:
+            source = self.clip.source()
+            if voxel := voxel_at(self.viewer, self.clip.layer, event.position, source.placement.axes):
+                self.clicked(source, voxel)
+
+    def clicked(self, source: Any, voxel: tuple[int, int, int]) -> None:
+        """Show a (t, y, x) voxel of the chosen clip."""
+        self.view.probe(source, voxel[0], voxel[1:])
 
 
 def _overview(measured: Any) -> "pd.DataFrame":
@@ -53,54 +98,42 @@ class TracesPage(MeasurePage):
     hint = "Click a region, a row or any point to see its trace and spectrum."
 
     def __init__(self, viewer: ViewerModel) -> None:
-        super().__init__(viewer, MeasureSettings)
+        super().__init__(viewer)
         self.selected: int | None = None
         self._columns: list[str] = []
         self._charts: list[str] = []
         self._picked: Layer | None = None
-        self.regions = LayerChooser(
-            self.viewer,
-            self._offers,
-            "the whole frame",
-        )
-        self.regions.setToolTip(tooltip("The Labels or Shapes layer whose regions are measured."))
-        self.whole = CheckBox(text="")
-        self.whole.native.setToolTip(tooltip("Measure the whole frame as one region, whatever layers there are."))
-        self.zones = LayerChooser(self.viewer, self._offers_zones, "draw them in a Shapes layer")
-        self.zones.setToolTip(tooltip("The Shapes layer in whose shapes each region's time is counted."))
-        for number, row in enumerate(
-            [("Regions", self.regions), ("Whole frame", self.whole.native), ("Zones", self.zones)]
-        ):
-            self.form.basic.layout().insertRow(number + 1, *row)
+        tip = "The Labels or Shapes layer whose regions are measured."
+        self.regions = LayerChooser(self.viewer, self._offers, "the whole frame", tip)
+        tip = "Measure the whole frame as one region, whatever layers there are."
+        self.whole = self.check_box("", lambda: self.regions.setEnabled(not self.whole.value), tip)
+        tip = "The Shapes layer in whose shapes each region's time is counted."
+        self.zones = LayerChooser(self.viewer, self._offers_zones, "draw them in a Shapes layer", tip)
+        self.form.basic.insert(1, {"Regions": self.regions, "Whole frame": self.whole, "Zones": self.zones})
         self.regions.changed.connect(self.zones.refresh)
         self.regions.activated.connect(lambda _: setattr(self, "_picked", self.regions.layer))
-        self.listen(results_changed, self._offer_soon)
-        self.listen(self.viewer.layers.selection.events.active, self._offer_soon)
+        self.listen(self._offer_soon, results_changed, self.viewer.layers.selection.events.active)
         self.clip.changed.connect(self._offer_soon)
         self._offer()
         self.table, self.column = Table(), ComboBox(choices=lambda _: [_AUTOMATIC, *self._columns])
         self.chart, self.plot = ComboBox(choices=lambda _: self._charts), Plot(self.viewer, 170)
-        self._chart_row = labelled({"Chart": self.chart})
-        self.add_details(self._chart_row, self.plot, self.table, labelled({"Plot": self.column}))
+        self._chart_row = Form({"Chart": self.chart})
+        self.details.add(self._chart_row, self.plot, self.table, Form({"Plot": self.column}))
         self.table.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)  # or it gets no room
         self.chart.changed.connect(lambda: self.soon(self._draw_chart))
-        self.whole.changed.connect(lambda whole: self.regions.setEnabled(not whole))
         self.table.picked.connect(lambda label: self.guarded(self.select, int(label)))
         self.column.changed.connect(lambda: self.soon(self._plot))
 
     def _offers(self, layer: Layer) -> bool:
         """Layers of other footage are never offered. Nor are hidden ones, but for regions that a later result hid."""
         chosen, tag, clip = getattr(getattr(self, "regions", None), "layer", None), tag_of(layer), self.clip.layer
-        found = tag is not None and getattr(tag.result, "kind", None) in ("grouping", "tracks")
+        found = tag is not None and tag.kind in ("grouping", "tracks")
         if not has_regions(layer) or not (layer.visible or found or layer is chosen):
             return False
         origin = tag and source_layer(self.viewer, tag.source)
-        return (
-            origin is None
-            or clip is None
-            or origin is clip
-            or bool(layer_path(clip) and layer_path(origin) == layer_path(clip))
-        )
+        if origin is None or clip is None or origin is clip:
+            return True
+        return bool(layer_path(clip)) and layer_path(origin) == layer_path(clip)
 
     def _offers_zones(self, layer: Layer) -> bool:
         return isinstance(layer, Shapes) and layer is not self.regions.layer and layer.visible and has_regions(layer)
@@ -120,7 +153,6 @@ class TracesPage(MeasurePage):
         self.zones.refresh()
 
     def job(self, part: dict[str, Any] | None = None) -> Job:
-        """The run, on the chosen regions."""
         self.zones.refresh()
         zones = self.zones.layer if self.zones.layer is not None and len(self.zones.layer.data) else None
         return with_labels(super().job(part), None if self.whole.value else self.regions.layer, zones)
@@ -155,11 +187,8 @@ class TracesPage(MeasurePage):
         if self.result is not None and (len(self.result.summary) > 1 or not self.result.labels_at(0).all()):
             geometry = self.result.geometry
             t, y, x = index = (np.subtract(voxel, geometry.origin) // geometry.scale).astype(int).tolist()
-            if (
-                min(index) >= 0
-                and np.less(index, self.result.shape).all()
-                and (label := self.result.labels_at(t)[y, x])
-            ):
+            is_inside = min(index) >= 0 and np.less(index, self.result.shape).all()
+            if is_inside and (label := self.result.labels_at(t)[y, x]):
                 self.select(int(label))
                 return
         self.table.select(None)
@@ -187,3 +216,66 @@ class TracesPage(MeasurePage):
             spectrum = spectrum_of(even[:, None], geometry.fps)
         self.view.caption.setText(f"Label {label}." + " Dots mark its beats or flashes." * bool(trace[2].any()))
         self.view.plot(self.tag.source, geometry, trace, charts.trace_title(column, geometry), spectrum)
+
+
+class _MapPage(MeasurePage):
+    """A choice of maps, over the first chart of the result's figure."""
+
+    views: ClassVar[dict[str, tuple[str, ...]]]
+    """The roles of the layers that each choice shows."""
+
+    def __init__(self, viewer: ViewerModel) -> None:
+        super().__init__(viewer)
+        self.choice, self.histogram = ComboBox(choices=list(self.views)), Plot(self.viewer, 130)
+        self.details.add(Form({"Show": self.choice}), self.histogram)
+        self.choice.changed.connect(lambda: self.guarded(self._switch))
+
+    def show_result(self) -> None:
+        from napari_spacetime.io.showing.reports import report_of
+
+        super().show_result()
+        self.histogram.draw(next(iter(report_of(self.result).charts()), None))
+
+    def after_run(self) -> None:
+        """A rerun shows the map that was chosen."""
+        self._switch()
+
+    def _switch(self) -> None:
+        for role, layer in layers_of(self.viewer, self.result).items():
+            shown = role in self.views[self.choice.value]
+            if layer.visible != shown and any(role in roles for roles in self.views.values()):
+                layer.visible = shown  # which reads and draws it again, changed or not
+
+
+class RhythmPage(_MapPage):
+    """Maps of frequency, amplitude, phase and activity."""
+
+    kind = "rhythm"
+    purpose = (
+        "Maps how fast and how strongly each place beats, such as cilia, and finds the beating share of the field."
+    )
+    views: ClassVar = {name: (name,) for name in ("frequency", "amplitude", "phase", "activity")}
+
+
+class VelocityPage(_MapPage):
+    """The velocity field."""
+
+    kind = "velocity"
+    purpose = "Measures the speed and direction of motion at every pixel that has something to follow."
+    views: ClassVar = {"each frame": ("speed", "velocity"), "the mean": ("mean speed", "mean velocity"), "neither": ()}
+
+
+class MeasureWidget(Container):
+    """Traces, beats and tracks; beat maps; and flow."""
+
+    def __init__(self, napari_viewer: ViewerModel) -> None:
+        super().__init__(labels=False)
+        self.traces, self.maps, self.flow = (page(napari_viewer) for page in (TracesPage, RhythmPage, VelocityPage))
+        self.tabs, self._closing = QTabWidget(), Closing(self.native)
+        for page, name in (self.traces, "Traces"), (self.maps, "Beat maps"), (self.flow, "Flow"):
+            self.tabs.addTab(page.native, name)
+            self._closing.closed.connect(page.on_close)
+        self.native.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
+        self.native.layout().setContentsMargins(0, 0, 0, 0)
+        self.native.layout().addWidget(self.tabs)
+        self.native.installEventFilter(self._closing)

@@ -1,113 +1,32 @@
-"""Beat maps, flow fields and traces, from layers to layers."""
+"""Regions, masks and zones, taken from a layer for the tools that need them."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
-from napari.components import ViewerModel
 from napari.layers import Labels, Layer, Shapes
 
 from napari_spacetime.actions.axes import Axes, layer_shape
 from napari_spacetime.actions.job import Job
-from napari_spacetime.actions.layers import tag_of
+from napari_spacetime.actions.layers import result_of, tag_of
 from napari_spacetime.actions.source import LayerSource, unwrap
-from napari_spacetime.actions.tools import run_tool
-from napari_spacetime.core.arguments import public
 from napari_spacetime.core.geometry import Geometry
 from napari_spacetime.core.parts import Placed
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.tracking.given import ground_labels
 
 
-@public
-def map_rhythm(viewer: ViewerModel, layer: Layer, **options: Any) -> list[Layer]:
-    """Add the maps of `rhythm` to an image layer.
-
-    Parameters
-    ----------
-    viewer : ViewerModel
-    layer : Layer
-    **options
-        As for `compute_energy`.
-
-    Returns
-    -------
-    list of Layer
-        Frequency, amplitude, phase and activity. Only the first is visible.
-
-    Examples
-    --------
-    >>> viewer = ViewerModel()
-    >>> map_rhythm(viewer, viewer.add_image(np.ones((20, 16, 16)), name="dish"), fps=100)[0].name
-    'frequency (Hz) · dish'
-    """
-    return run_tool("rhythm", viewer, layer, **options)[::-1]
-
-
-@public
-def compute_velocity(viewer: ViewerModel, layer: Layer, **options: Any) -> list[Layer]:
-    """Add the field of `velocity` to an image layer.
-
-    Parameters
-    ----------
-    viewer : ViewerModel
-    layer : Layer
-    **options
-        As for `compute_energy`.
-
-    Returns
-    -------
-    list of Layer
-        Vectors and speed in each frame, their hidden means, and with `steady=True` the steadied clip.
-        A clip with nothing to follow gets no Vectors layers.
-
-    Examples
-    --------
-    >>> viewer = ViewerModel()
-    >>> compute_velocity(viewer, viewer.add_image(np.ones((3, 16, 16)), name="dish"))[0].name
-    'speed (px/frame) · dish'
-    """
-    return run_tool("velocity", viewer, layer, **options)[::-1]
-
-
-@public
-def measure_regions(
-    viewer: ViewerModel, layer: Layer, labels: Layer | None = None, *, zones: Layer | None = None, **options: Any
-) -> list[Layer]:
-    """Run `measure` on an image layer. `result_of` the first new layer has the tables.
-
-    Parameters
-    ----------
-    viewer : ViewerModel
-    layer : Layer
-    labels : Labels or Shapes layer, optional
-        What to measure, with any painted corrections. By default, the whole frame. Shapes are numbered from 1, and
-        hold in every frame. So do labels that were painted in only one.
-    zones : Shapes layer, optional
-        Places in which each label's time is counted. They may overlap, and go by a feature "name", or else by number.
-    **options
-        As for `compute_energy`.
-
-    Returns
-    -------
-    list of Layer
-        The outlines of what was measured and, if anything travels, its tracks; if anything contracts, a map of when.
-
-    Examples
-    --------
-    >>> viewer = ViewerModel()
-    >>> clip, box = viewer.add_image(np.ones((3, 16, 16))), viewer.add_shapes([[[2, 2], [6, 9]]])
-    >>> measure_regions(viewer, clip, box)[0].features["index"].tolist()
-    [1]
-    """
-    return run_tool("measurement", viewer, layer, finish=partial(with_labels, layer=labels, zones=zones), **options)
-
-
 def with_labels(job: Job, layer: Layer | None, zones: Layer | None = None) -> Job:
     """A measurement's `job`, on the regions of a layer, and with the shapes of another as its zones."""
     inputs: dict[str, Any] = {} if layer is None else {"labels": LayerLabels.of(unwrap(layer), job.source)}
     return replace(job, inputs=inputs | ({} if zones is None else {"zones": LayerZones(unwrap(zones), job.source)}))
+
+
+def with_masks(job: Job, layer: Layer | None) -> Job:
+    """A tracking `job`, on the masks of a layer."""
+    if not isinstance(layer := layer and unwrap(layer), Labels):
+        raise SpacetimeError("Tracking needs a Labels layer of masks: run Grouping, or open those of a segmenter.")
+    return replace(job, inputs={"masks": replace(LayerLabels.of(layer, job.source), result=result_of(layer))})
 
 
 def has_regions(layer: Layer) -> bool:

@@ -1,4 +1,4 @@
-"""What the mending tools do to the selected cell. It knows nothing of Qt or of layers."""
+"""What the tools of Track cells do to the selected cell. It knows nothing of layers."""
 
 from collections import deque
 from typing import TYPE_CHECKING, NamedTuple

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from magicgui.widgets import ComboBox
 from napari.components import ViewerModel
-from napari.layers import Layer
+from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QLabel
 
 from napari_spacetime.actions.layers import result_of, tag_of
@@ -17,9 +18,20 @@ from napari_spacetime.core.progress import Progress, span
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.evaluation import RADIUS, Scores
 from napari_spacetime.evaluation.scores import TITLES, format_score
-from napari_spacetime.widgets.common import LayerChooser, NumberEdit, Panel, Table, row, tooltip
-from napari_spacetime.widgets.common.layout import column, labelled
-from napari_spacetime.widgets.score.curves import Curves
+from napari_spacetime.evaluation.tuning import draw_curves
+from napari_spacetime.widgets.common import (
+    Column,
+    Form,
+    LayerChooser,
+    NumberEdit,
+    Panel,
+    Plot,
+    Table,
+    TextLabel,
+    legend,
+    row,
+    tipped,
+)
 
 _SWEEPS = [("granularity", "granularity"), ("range bandwidth (paper)", "range_bandwidth")]
 _HEADERS = {
@@ -35,21 +47,65 @@ _TABLE_TIP = (
     "Each true label, and the result's that matches it best. “Merged” is the IoU that merging regions would reach. "
     "“Arrives” and “Leaves” are errors in frames, late being positive."
 )
+_REACH = 14
+"""How near to a point a click must be, in screen pixels."""
+_SETTINGS = {"granularity": "Granularity", "range_bandwidth": "Bandwidth", "merge_threshold": "Merging"}
 
 
 def _summary(scores: Scores) -> str:
     """Rich text, of our own words and numbers only."""
     line = "<tr><td>{}</td><td align=right>&nbsp;&nbsp;<b>{}</b></td></tr>"
     rows = "".join(line.format(TITLES[name], format_score(value)) for name, value in scores.summary.items())
-    legend = " &nbsp; ".join(
-        f"<span style='color:{colour}'>■</span> {name}" for name, colour in BOUNDARY_COLOURS.items()
-    )
-    return f"<table>{rows}</table><p style='margin-top:4px'>Boundaries: {legend}</p>"
+    return f"<table>{rows}</table>"
 
 
-def _is_proposal(layer: Layer) -> bool:
-    tag = tag_of(layer)
-    return tag is not None and tag.role in ("regions", "objects")
+class Curves(Column):
+    """Tuning curves, as a plot and a table in which a point can be picked. Hidden while it has no points."""
+
+    picked = Signal(object)
+    """The index of a row of `points`."""
+
+    def __init__(self, viewer: ViewerModel) -> None:
+        super().__init__()
+        self.points = pd.DataFrame()
+        self.adopted: int | None = None
+        self.plot, self.table = Plot(viewer, 200), Table(130)
+        self.add(TextLabel("Click a point or a row to adopt its settings."), self.plot, self.table)
+        self.plot.clicked.connect(self._pick_nearest)
+        self.table.picked.connect(self.picked)
+        self.hide()
+
+    def show_points(self, points: pd.DataFrame | None) -> None:
+        """Show the rows of `granularity_curve` or `bandwidth_curves`, or nothing."""
+        self.points, self.adopted = pd.DataFrame() if points is None else points, None
+        self.setVisible(points is not None)
+        if points is not None:
+            settings = pd.DataFrame(list(points.settings)).filter(_SETTINGS).rename(columns=_SETTINGS)
+            self.table.show_frame(settings.assign(F=points.f, Rand=points.ari, Regions=points.regions).round(3))
+            self.plot.draw(self._paint)
+
+    def mark(self, index: int) -> None:
+        """Ring the point that was adopted."""
+        self.adopted = index
+        self.table.select(index)
+        self.plot.draw(self._paint)
+
+    def _paint(self, axes: Any) -> None:
+        if self.points.empty:
+            return
+        draw_curves(axes, self.points)
+        if self.adopted is not None:
+            point = self.points.loc[self.adopted]
+            ring = {"markersize": 11, "fillstyle": "none", "color": self.plot.colour(), "clip_on": False}
+            axes.plot(point.recall, point.precision, "o", **ring)
+
+    def _pick_nearest(self, recall: float, precision: float) -> None:
+        to_screen = self.plot.axes.transData.transform
+        distances = np.hypot(*(to_screen(self.points[["recall", "precision"]]) - to_screen((recall, precision))).T)
+        if distances.min() <= _REACH * self.plot.canvas.device_pixel_ratio:
+            # Of several settings that give the same point, the middle one is the safest on other clips.
+            alike = self.points.index[distances == distances.min()]
+            self.picked.emit(int(alike[len(alike) // 2]))
 
 
 class ScoreWidget(Panel):
@@ -61,44 +117,41 @@ class ScoreWidget(Panel):
         self._tuned: Comparison | None = None
         self._shown: Any = None
         self._chosen_by_user: set[LayerChooser] = set()
-        self.result = LayerChooser(self.viewer, is_scorable, "run Grouping or Discovery")
-        self.result.setToolTip(tooltip("The labels to score."))
-        self.truth = LayerChooser(self.viewer, is_scorable, "annotate or open the truth")
-        self.truth.setToolTip(tooltip("The true labels. Only checked frames count or, if none is, those with a label."))
+        self.result = LayerChooser(self.viewer, is_scorable, "run Grouping or Discovery", "The labels to score.")
+        tip = "The true labels. Only checked frames count or, if none is, those with a label."
+        self.truth = LayerChooser(self.viewer, is_scorable, "annotate or open the truth", tip)
         self.radius = NumberEdit("The radius", f"{RADIUS:g}")
-        self.radius.native.setToolTip(tooltip("How far a boundary may lie from a true one and still match it."))
+        tipped(self.radius, "How far a boundary may lie from a true one and still match it.")
         self.run_button = self.button("Score", self.score, "Compare the result with the truth.")
         self.summary, self.table = QLabel(), Table(130)
-        self.table.horizontalHeader().setToolTip(tooltip(_TABLE_TIP))
+        tipped(self.table.horizontalHeader(), _TABLE_TIP)
         self.export_button = self.button("Export CSV…", self.export, "Save the scores and the table.")
-        self.report = column(self.summary, self.table, self.export_button)
+        key = Form({"Boundaries": legend(BOUNDARY_COLOURS)})
+        self.report = Column(self.summary, key, self.table, self.export_button)
         self.sweep = ComboBox(choices=_SWEEPS)
-        self.sweep.native.setToolTip(tooltip("Granularity is quick. The paper's curves group the clip 16 times."))
+        tipped(self.sweep, "Granularity is quick. The paper's curves group the clip 16 times.")
         self.tune_button = self.button("Plot", self.tune, "Plot boundary precision and recall as this setting varies.")
         self.curves = Curves(self.viewer)
-        self.tuning = column(labelled({"Tune": row(self.sweep, self.tune_button)}), self.curves)
-        choices = labelled({"Result": self.result, "Truth": self.truth, "Radius (px)": self.radius})
+        self.tuning = Column(Form({"Tune": row(self.sweep, self.tune_button)}), self.curves)
+        choices = Form({"Result": self.result, "Truth": self.truth, "Radius (px)": self.radius})
         self.add(choices, self.run_button, self.report, self.tuning)
         for chooser in (self.result, self.truth):
             chooser.changed.connect(self._forget)
-            chooser.activated.connect(partial(self._keep_choice, chooser))
+            chooser.activated.connect(lambda _, chooser=chooser: self._chosen_by_user.add(chooser))
         self.radius.changed.connect(self._forget)
         self.table.picked.connect(self._select)
         self.curves.picked.connect(partial(self.guarded, self.adopt))
-        self.listen(self.viewer.layers.events.inserted, self._guess)
-        self.listen(results_changed, self._notice_rerun)
+        self.listen(self._guess, self.viewer.layers.events.inserted)
+        self.listen(self._notice_rerun, results_changed)
         self._guess()
         self._forget()
-
-    def _keep_choice(self, chooser: LayerChooser, _: int) -> None:
-        self._chosen_by_user.add(chooser)
 
     def _guess(self) -> None:
         """Until the user says otherwise: the topmost result, against the topmost annotation or other labels."""
         layers = [layer for layer in reversed(self.viewer.layers) if is_scorable(layer)]
         annotations = [layer for layer in layers if getattr(result_of(layer), "kind", None) == "annotation"]
         truths = annotations + [layer for layer in layers if tag_of(layer) is None]
-        results = [*filter(_is_proposal, layers), *truths[1:]]
+        results = [one for one in layers if (tag := tag_of(one)) and tag.role in ("regions", "objects")] + truths[1:]
         for chooser, likely in ((self.truth, truths), (self.result, results)):
             if likely and chooser not in self._chosen_by_user and not self.runner.busy:
                 chooser.layer = likely[0]
@@ -123,10 +176,8 @@ class ScoreWidget(Panel):
     def _comparison(self) -> Comparison:
         if self.result.layer is None or self.truth.layer is None:
             raise SpacetimeError("Scoring needs two Labels layers: a result and the truth.")
-        radius = self.radius.number
-        return Comparison.of_layers(
-            self.viewer, self.result.layer, self.truth.layer, RADIUS if radius is None else radius
-        )
+        radius = RADIUS if self.radius.number is None else self.radius.number
+        return Comparison.of_layers(self.viewer, self.result.layer, self.truth.layer, radius)
 
     def score(self) -> None:
         """Score the chosen layers."""
@@ -141,7 +192,7 @@ class ScoreWidget(Panel):
         self.table.show_frame(rows.filter(_HEADERS).rename(columns=_HEADERS).round(2))
         self.report.show()
         yield
-        show_boundaries(self.viewer, comparison, scores)
+        show_boundaries(self.viewer, comparison.source, scores)
         if active in list(self.viewer.layers):  # so that the user's brush stays on the layer that it was on
             self.viewer.layers.selection.active = active
         if comparison.other_clip:
@@ -168,15 +219,14 @@ class ScoreWidget(Panel):
     def tune(self) -> None:
         """Trace the chosen tuning curves."""
         comparison = self._comparison()
-        self.runner.start(
-            partial(comparison.curves, self.sweep.value), partial(self._show_curves, comparison), "Tuning"
-        )
 
-    def _show_curves(self, comparison: Comparison, points: pd.DataFrame) -> Iterator[None]:
-        self._tuned = comparison
-        self.curves.show_points(points)
-        yield
-        self.scroller.ensureWidgetVisible(self.curves)
+        def show(points: pd.DataFrame) -> Iterator[None]:
+            self._tuned = comparison
+            self.curves.show_points(points)
+            yield
+            self.scroller.ensureWidgetVisible(self.curves)
+
+        self.runner.start(partial(comparison.curves, self.sweep.value), show, "Tuning")
 
     def adopt(self, index: int) -> None:
         """Show the grouping of a point of the curves, with its scores, and hand its settings to Grouping."""

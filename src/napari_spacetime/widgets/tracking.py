@@ -8,15 +8,15 @@ from napari.layers import Labels, Layer
 
 from napari_spacetime.actions.job import Job
 from napari_spacetime.actions.layers import put_layer, spec_tag, tag_of
+from napari_spacetime.actions.measure_layers import link_marks, own_places
+from napari_spacetime.actions.mending import Cell, Mender
 from napari_spacetime.actions.navigation import centre_on, current_frame, voxel_at
+from napari_spacetime.actions.regions import with_masks
 from napari_spacetime.actions.results import replace_result, results_changed
-from napari_spacetime.actions.tracking import link_marks, own_places, with_masks
 from napari_spacetime.core.lazy import fetch
 from napari_spacetime.io.showing.tracks import TracksReport, Tree
-from napari_spacetime.settings.tracking import TrackingSettings
-from napari_spacetime.widgets.common import LayerChooser, Plot, TextLabel, row, tooltip
+from napari_spacetime.widgets.common import LayerChooser, Plot, TextLabel, row, tipped
 from napari_spacetime.widgets.tool import ToolPanel
-from napari_spacetime.widgets.tracking.mending import Cell, Mender
 
 _BUTTONS = {
     "N": ("Next doubt", "Go to the most doubtful link that is left."),
@@ -48,15 +48,15 @@ class TrackingWidget(ToolPanel):
     asks_fps = False
 
     def __init__(self, napari_viewer: ViewerModel) -> None:
-        super().__init__(napari_viewer, TrackingSettings)
+        super().__init__(napari_viewer)
         self.mender: Mender | None = None
         self.tool: str | None = None
         """The key of the tool that waits for a click."""
         self._tree: Tree | None = None
         self._keyed: list[Layer] = []
-        self.masks = LayerChooser(self.viewer, _has_masks, "no Labels layer")
-        self.masks.setToolTip(tooltip("The Labels layer whose masks are tracked."))
-        self.form.basic.layout().insertRow(0, "Masks", self.masks)
+        tip = "The Labels layer whose masks are tracked."
+        self.masks = LayerChooser(self.viewer, _has_masks, "no Labels layer", tip)
+        self.form.basic.insert(0, {"Masks": self.masks})
         self.buttons = {
             key: self.button(text + f" ({key})" * (len(key) == 1), partial(self.press, key), tip)
             for key, (text, tip) in _BUTTONS.items()
@@ -64,20 +64,18 @@ class TrackingWidget(ToolPanel):
         for key in _CLICK_TOOLS:
             self.buttons[key].native.setCheckable(True)
         self.summary, self.status, self.tree = TextLabel(), TextLabel(), Plot(self.viewer, 330)
-        self.tree.setToolTip(tooltip("The lineage, with a line for each track. Click one to go to that cell."))
+        tipped(self.tree, "The lineage, with a line for each track. Click one to go to that cell.")
         buttons = list(self.buttons.values())
-        self.add_details(self.summary, row(*buttons[:2]), row(*buttons[2:6]), row(*buttons[6:]), self.status, self.tree)
+        self.details.add(self.summary, row(*buttons[:2]), row(*buttons[2:6]), row(*buttons[6:]), self.status, self.tree)
         self.tree.clicked.connect(lambda x, y: self.guarded(self._click_tree, x, y))
-        self.listen(self.viewer.dims.events.point, self._follow_slider)
-        self.listen(results_changed, self._bind_keys)
+        self.listen(self._follow_slider, self.viewer.dims.events.point)
+        self.listen(self._bind_keys, results_changed)
         self.on_canvas_click(self._click_canvas)
 
     def job(self, part: dict[str, Any] | None = None) -> Job:
-        """The run, on the chosen masks."""
         return with_masks(super().job(part), self.masks.layer)
 
     def outcome(self, result: Any) -> str:
-        """Whether the numbers were kept."""
         return "Linked the masks." if result.relabelled else "The masks were tracks already, and keep their numbers."
 
     def after_run(self) -> None:
@@ -86,7 +84,6 @@ class TrackingWidget(ToolPanel):
             self.masks.layer.visible = False
 
     def show_result(self) -> None:
-        """Fill in the counts and the tree."""
         if self.mender is None or self.mender.tracks is not self.result:
             self.mender = Mender(self.result)
         self.summary.setText(" ".join([f"{TracksReport(self.result).headline()}.", *self.result.notes]))
@@ -154,9 +151,8 @@ class TrackingWidget(ToolPanel):
             if marks is not None:
                 self.viewer.layers.remove(marks)
             self.status.setText("Press N, or click a cell." if len(self.result.doubts) else "No link is in doubt.")
-        self.buttons["Control-Z"].enabled, self.buttons["Control-Shift-Z"].enabled = map(
-            bool, (self.mender.done, self.mender.undone)
-        )
+        self.buttons["Control-Z"].enabled = bool(self.mender.done)
+        self.buttons["Control-Shift-Z"].enabled = bool(self.mender.undone)
         self.soon(self._draw_tree)
 
     def _draw_tree(self) -> None:

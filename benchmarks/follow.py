@@ -17,7 +17,7 @@ from scipy import ndimage as ndi
 
 import napari_spacetime as st
 from napari_spacetime import scenes
-from napari_spacetime.annotation.drawing import warm_up
+from napari_spacetime.annotation.carrying import warm_up
 from napari_spacetime.annotation.shapes import overlap, things
 
 ASTRAY = 0.1

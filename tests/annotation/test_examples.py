@@ -5,8 +5,8 @@ import pytest
 
 import napari_spacetime as st
 from napari_spacetime.annotation import examples as module
-from napari_spacetime.annotation.classifying import Classifier
-from napari_spacetime.annotation.features import COUNT
+from napari_spacetime.annotation.classifying import COUNT, Classifier
+from napari_spacetime.grouping.model import applying
 from napari_spacetime.signals.levels import measure_levels
 from tests.annotation.pictures import SHAPE, disc, streams, texture
 
@@ -34,6 +34,16 @@ def test_labels_do_not_depend_on_the_blocks(taught, monkeypatch):
     truth.label_by_example(stack, appearance=False)
     monkeypatch.setattr(module, "block_frames", lambda shape: 12)
     assert truth.label_by_example(stack, appearance=False) == 0
+
+
+def test_labels_with_appearance_do_not_depend_on_the_blocks_or_the_range(taught, monkeypatch):
+    truth, stack, _ = taught
+    model = truth.examples(stack)
+    assert truth.label_by_example(stack, model) == 12
+    for block in (1, 5, 12):
+        monkeypatch.setattr(applying, "_BLOCK", block)
+        assert truth.label_by_example(stack, model) == 0
+    assert truth.label_by_example(stack, model, frames=(3, 10)) == 0
 
 
 def test_other_labels_and_frames_that_are_drawn_or_checked_stay(taught):
@@ -136,7 +146,7 @@ def test_a_border_between_squares_moves_to_the_edge_in_the_picture():
 
     bright = disc(32, 90, 45)
     frames = bright + np.random.default_rng(0).normal(0, 0.02, (5, *bright.shape))
-    labels = Classifier(by_brightness, COUNT, True).label(frames, 0, 5, measure_levels(st.Clip(frames)))
+    labels = Classifier(by_brightness, True).label(frames, 0, 5, measure_levels(st.Clip(frames)))
     assert (labels != bright).sum() < 0.2 * 5 * 64  # of the border's length
 
 
@@ -156,5 +166,5 @@ def test_one_doubtful_frame_takes_the_label_of_its_neighbours():
         return np.repeat([(9, -9), (9, -9), (-0.1, 0.1), (9, -9), (9, -9)], len(table) // 5, axis=0)
 
     frames = np.random.default_rng(0).normal(size=(5, 20, 20))
-    labels = Classifier(one_mistake, 1, False).label(frames, 0, 5, measure_levels(st.Clip(frames)))
+    labels = Classifier(one_mistake, False).label(frames, 0, 5, measure_levels(st.Clip(frames)))
     assert not labels.any()

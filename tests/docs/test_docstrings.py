@@ -41,8 +41,9 @@ def test_the_examples_run(name, tmp_path_factory, monkeypatch):
     for example in found.values():
         if example.examples:
             owner = found.get(example.name.rpartition(".")[0])
-            if owner and SHARED in owner.docstring:
-                example.examples[:0] = owner.examples
+            shared = st.Annotation.__doc__ if example.name in OF_ANNOTATION else owner.docstring if owner else ""
+            if SHARED in shared:
+                example.examples[:0] = doctest.DocTestParser().get_examples(shared)
             monkeypatch.chdir(tmp_path_factory.mktemp("example"))
             runner.run(example, out=report.append)
     assert runner.tries and not runner.failures, "".join(report)
@@ -60,6 +61,10 @@ def shown_members():
             is_ours = inspect.isfunction(function) and function.__module__.startswith(st.__name__)
             if is_ours and not any(re.search(rule.removeprefix("!"), name) for rule in filters):
                 yield f"{owner}.{name}", function, isinstance(member, property | cached_property)
+
+
+OF_ANNOTATION = {f"{one.__module__}.{one.__qualname__}" for name, one, _ in shown_members() if ".Annotation." in name}
+"""Its members are written in its base class, or as functions of other modules."""
 
 
 def missing_sections(thing, is_property=False, is_member=False):

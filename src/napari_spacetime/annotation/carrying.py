@@ -1,4 +1,4 @@
-"""The tools that carry a label to other frames."""
+"""The tools of Follow, which carries labels to other frames by what it sees there."""
 
 import os
 import zlib
@@ -13,7 +13,6 @@ from napari_spacetime.annotation.document import Document, Frames
 from napari_spacetime.annotation.editing import (
     counted,
     key_frames,
-    mask_reader,
     matching_clip,
     note_filled,
     put_mask,
@@ -24,7 +23,7 @@ from napari_spacetime.annotation.editing import (
 from napari_spacetime.annotation.following.sweeps import Followed, Follower, Route
 from napari_spacetime.annotation.relabelling import name_label
 from napari_spacetime.annotation.sam import load_method
-from napari_spacetime.annotation.shapes import interpolated, overlap
+from napari_spacetime.annotation.shapes import overlap
 from napari_spacetime.core.clip import Clip
 from napari_spacetime.core.progress import Progress, silent
 from napari_spacetime.errors import Cancelled, SpacetimeError
@@ -58,12 +57,8 @@ def follow(
 
     Parameters
     ----------
-    stack
-        The clip.
     label
         One label, several, or None for all that can be followed.
-    frames
-        The frames to fill.
     start
         A label that is drawn or checked nowhere starts from its mask in this frame.
     overwrite
@@ -75,23 +70,15 @@ def follow(
         "builtin", or "sam2" and the model to use, as for `select`.
     on_frame
         Called with each frame whose masks have just been written, while it is under way.
-    progress
-        Called with a stage and the share done.
 
     Returns
     -------
     int
-        How many frames changed.
 
     Examples
     --------
-    >>> stack = np.zeros((4, 40, 60))
-    >>> for t in range(4):
-    ...     stack[t, 10:30, 10 + 3 * t : 30 + 3 * t] = 1
-    >>> truth = st.Annotation.empty(stack)
-    >>> truth.labels[0] = stack[0]
-    >>> truth.follow(stack)
-    3
+    >>> truth.follow(stack), truth.frames_with(5)
+    (5, [0, 1, 2, 3, 4, 5])
     """
     clip, span = matching_clip(truth, stack), truth.frame_range(frames)
     routes, sam = _routes(truth, label, start), load_method(method, model, progress)
@@ -138,7 +125,7 @@ def _followed(
             _put_followed(truth, found, routes, overwrite)
         if found.passing:
             yield found.t
-    _note_followed(truth, routes)
+    _note_followed(truth, routes, finished=True)
     note_filled(truth, span)
 
 
@@ -176,10 +163,9 @@ def add_daughter(truth: Document, mother: int, frame: int) -> int:
 
     Examples
     --------
-    >>> truth = st.Annotation.from_labels(np.ones((3, 8, 8), int), drawn=False)
-    >>> truth.labels[2, :4] = truth.add_daughter(1, frame=2)
+    >>> truth.labels[2, 8:16, 8:24] = truth.add_daughter(5, frame=2)
     >>> truth.lineage.values.tolist()
-    [[1, 0, 0, 1], [2, 1, 2, 2]]
+    [[5, 0, 1, 1], [6, 5, 2, 2]]
     """
     mother, t, daughter = valid_label(truth, mother), truth.frame_range(frame)[0], valid_label(truth, truth.new_label())
     if min(truth.frames_with(mother), default=t) >= t or max(key_frames(truth, mother), default=-1) >= t:
@@ -189,11 +175,8 @@ def add_daughter(truth: Document, mother: int, frame: int) -> int:
     with truth.step("Divide"):
         if truth.frames_with(mother)[-1] >= t or all(mark > t for mark in truth.ends.get(mother, [])):
             end(truth, mother, t - 1)
-        state = truth.ledger.state
-        truth.ledger.update(
-            ends=state.get("ends", {}) | {str(daughter): [t - 1]},
-            parents=state.get("parents", {}) | {str(daughter): mother},
-        )
+        parents = truth.ledger.state["parents"] | {daughter: mother}
+        truth.ledger.update(ends=truth.ends | {daughter: [t - 1]}, parents=parents)
         name_label(truth, daughter, truth.classes.get(mother, ""))
     return daughter
 
@@ -240,16 +223,10 @@ def _drawings(truth: Document) -> dict[int, int]:
     return sums
 
 
-def _note_followed(truth: Document, labels: Iterable[int], by_follow: bool = True, finished: bool = True) -> None:
+def _note_followed(truth: Document, labels: Iterable[int], finished: bool) -> None:
     """Keep a checksum of the drawings that `labels` were followed from. Until it is `finished`, one that fits none."""
-    notes, wanted = dict(truth.ledger.state.get("followed", {})), set(labels)
-    if by_follow:
-        sums = _drawings(truth)
-        truth.ledger.update(
-            followed=notes | {str(label): sums[label] if finished else -1 for label in wanted & sums.keys()}
-        )
-    elif not wanted.isdisjoint(map(int, notes)):
-        truth.ledger.update(followed={key: value for key, value in notes.items() if int(key) not in wanted})
+    sums = {label: now if finished else -1 for label, now in _drawings(truth).items() if label in labels}
+    truth.ledger.update(followed=truth.ledger.state["followed"] | sums)
 
 
 def can_follow(truth: Document, label: int, start: int | None = None) -> bool:
@@ -257,8 +234,6 @@ def can_follow(truth: Document, label: int, start: int | None = None) -> bool:
 
     Parameters
     ----------
-    label
-        A whole number from 1.
     start
         As for `follow`.
 
@@ -268,8 +243,6 @@ def can_follow(truth: Document, label: int, start: int | None = None) -> bool:
 
     Examples
     --------
-    >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
-    >>> truth.labels[1, 2, 2] = 5
     >>> truth.can_follow(5), truth.can_follow(6)
     (True, False)
     """
@@ -285,14 +258,12 @@ def to_follow(truth: Document) -> list[int]:
 
     Examples
     --------
-    >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
-    >>> truth.labels[1, 2, 2] = 5
     >>> truth.to_follow()
     [5]
     """
-    notes, filled = truth.ledger.state.get("followed", {}), undrawn_labels(truth)
+    notes, filled = truth.ledger.state["followed"], undrawn_labels(truth)
     drawings = sorted(_drawings(truth).items())
-    return [label for label, now in drawings if notes.get(str(label), now if label in filled else None) != now]
+    return [label for label, now in drawings if notes.get(label, now if label in filled else None) != now]
 
 
 def end(truth: Document, label: int, frame: int, *, progress: Progress = silent) -> int:
@@ -303,23 +274,17 @@ def end(truth: Document, label: int, frame: int, *, progress: Progress = silent)
 
     Parameters
     ----------
-    label
-        The label that ends.
     frame
         Its last frame. Ending it at the same frame again takes the mark off.
-    progress
-        Called with a stage and the share done.
 
     Returns
     -------
     int
-        How many frames changed.
 
     Examples
     --------
-    >>> truth = st.Annotation.from_labels(np.ones((5, 8, 8), int), drawn=False)
-    >>> truth.end(1, 2), truth.frames_with(1)
-    (2, [0, 1, 2])
+    >>> truth.copy(5, frame=1), truth.end(5, 2), truth.frames_with(5)
+    (5, 3, [0, 1, 2])
     """
     label, t = valid_label(truth, label), truth.frame_range(frame)[0]
     keys, checked, marks = key_frames(truth, label), truth.checked, set(truth.ends.get(label, []))
@@ -327,106 +292,19 @@ def end(truth: Document, label: int, frame: int, *, progress: Progress = silent)
         gone, mark = range(t), t - 1
     else:
         gone, mark = range(t + 1, min((key for key in keys if key > t), default=truth.shape[0])), t + 1
-    changed = 0
+    changed, nothing = 0, np.zeros(truth.shape[1:], bool)
     with truth.step("End"):
-        for done, other in enumerate(gone):
-            progress("Ending", done / len(gone))
+        for other in counted(gone, progress, "Ending"):
             held = truth.ledger.contents(other)
             if not checked[other] and (label in held.labels or label in held.confidence):
-                labels = truth.ledger.read(other)
-                rest = {key: value for key, value in held.confidence.items() if key != label}
-                changed += truth.ledger.write(other, labels * (labels != label), held.drawn, rest)
+                changed += put_mask(truth, other, label, nothing, overwrite=False)
         marks = marks - {mark} if mark in marks and not changed else (marks - {t} - set(gone)) | {mark}
         ends = truth.ends | {label: sorted(one for one in marks if 0 <= one < truth.shape[0])}
-        truth.ledger.update(ends={str(key): frames for key, frames in ends.items() if frames})
+        truth.ledger.update(ends={key: frames for key, frames in ends.items() if frames})
     return changed
 
 
-def _fill(truth: Document, name: str, label: int, masks: Iterable[tuple[int, np.ndarray]], overwrite: bool) -> int:
-    """Put masks into the frames that are neither checked nor drawn."""
-    kept = {*np.flatnonzero(truth.checked).tolist(), *truth.frames_with(label, drawn=True)}
-    with truth.step(name):
-        _note_followed(truth, [label], by_follow=False)
-        return sum(put_mask(truth, t, label, mask, overwrite) for t, mask in masks if t not in kept)
-
-
-def copy(
-    truth: Document,
-    label: int,
-    frame: int,
-    frames: Frames = None,
-    *,
-    overwrite: bool = False,
-    progress: Progress = silent,
-) -> int:
-    """Give `label` the mask that it has in `frame`, in those of `frames` in which it was not drawn.
-
-    Parameters
-    ----------
-    label
-        A whole number from 1.
-    frame
-        The frame to copy from.
-    frames
-        One frame, a (start, stop), or None for all.
-    overwrite
-        Whether to cover other labels.
-    progress
-        Called with a stage and the share done.
-
-    Returns
-    -------
-    int
-        How many frames changed.
-
-    Examples
-    --------
-    >>> truth = st.Annotation.from_labels(np.array([[[1, 2]], [[1, 0]]]))
-    >>> truth.copy(2, frame=0), truth.frames_with(2)
-    (1, [0, 1])
-    """
-    mask = mask_reader(truth, valid_label(truth, label))(truth.frame_range(frame)[0])
-    if not mask.any():
-        raise SpacetimeError(f"Label {label} is not in this frame, so there is nothing to copy.")
-    masks = ((t, mask) for t in counted(truth.frame_range(frames), progress, "Copying"))
-    return _fill(truth, "Copy", label, masks, overwrite)
-
-
-def interpolate(
-    truth: Document, label: int, frames: Frames = None, *, overwrite: bool = False, progress: Progress = silent
-) -> int:
-    """Fill the frames between those in which `label` was drawn or checked, from its shapes alone.
-
-    Parameters
-    ----------
-    label
-        A whole number from 1.
-    frames
-        One frame, a (start, stop), or None for all.
-    overwrite
-        Whether to cover other labels.
-    progress
-        Called with a stage and the share done.
-
-    Returns
-    -------
-    int
-        How many frames changed.
-
-    Examples
-    --------
-    >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
-    >>> truth.labels[::2, 2:6, 2:6] = 1
-    >>> truth.interpolate(1), truth.frames_with(1)
-    (1, [0, 1, 2])
-    """
-    keys, span = key_frames(truth, valid_label(truth, label)), truth.frame_range(frames)
-    if len(keys) < 2:
-        raise SpacetimeError(f"Draw label {label} in two frames or more, to interpolate between them.")
-
-    def masks() -> Iterator[tuple[int, np.ndarray]]:
-        for t, mask in interpolated(mask_reader(truth, label), keys, span):
-            progress("Interpolating", (t - span.start) / len(span))
-            yield t, mask
-
-    return _fill(truth, "Interpolate", label, masks(), overwrite)
+def warm_up() -> None:
+    """Load the kernels of Follow, so that its first use is as quick as later ones."""
+    frames = np.arange(2 * 16 * 16).reshape(2, 16, 16) % 7
+    list(Follower(frames, lambda t: frames[t].clip(0, 1), {1: Route([0], [])}).follow(range(2), silent))

@@ -2,15 +2,16 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from pydantic import TypeAdapter
+from pydantic import BaseModel, TypeAdapter
 
 from napari_spacetime.annotation.ledger import Ledger
 from napari_spacetime.annotation.strokes import Stroke
-from napari_spacetime.annotation.volume import LabelVolume
 from napari_spacetime.core.clip import Geometry
+from napari_spacetime.core.paintable import PaintableVolume
 from napari_spacetime.core.result import Result
 from napari_spacetime.errors import SpacetimeError
 
@@ -21,10 +22,58 @@ Frames = int | tuple[int, int] | range | None
 """One frame, the frames from start up to but not including stop, or None for all."""
 
 
+class State(BaseModel):
+    """The entries of a ledger's `state`: all that an annotation holds beside its frames."""
+
+    classes: dict[int, str] = {}
+    checked: list[int] = []
+    strokes: list[Stroke] = []
+    ends: dict[int, list[int]] = {}
+    parents: dict[int, int] = {}
+    filled: list[tuple[int, int]] = []
+    """The (start, stop) of the frames that an import or a tool has gone over."""
+    by_example: list[int] = []
+    """The labels that Label by example has filled frames with."""
+    followed: dict[int, int] = {}
+    """For each label, a checksum of the drawings that it was last followed from."""
+
+
+def _read(ledger: Ledger, start: int, stop: int) -> np.ndarray:
+    return np.stack([ledger.read(t) for t in range(start, stop)])
+
+
+class LabelVolume(PaintableVolume):
+    """A (t, y, x) array whose every write is undoable and reaches the disk at once. Indexing gives copies."""
+
+    def __init__(self, ledger: Ledger, annotation: Any) -> None:
+        super().__init__(partial(_read, ledger), ledger.shape, ledger.dtype)
+        self._ledger = ledger
+        self.annotation = annotation
+        """The annotation that these labels belong to."""
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        values, top = np.asarray(value), self._ledger.top
+        if values.size and not (values.min() >= 0 and values.max() <= top and (values % 1 == 0).all()):
+            raise SpacetimeError(f"Labels are whole numbers from 0 to {top}.")
+        with self._ledger.step("Paint", extend=True):
+            super().__setitem__(key, values)
+
+    def put_frame(self, t: int, old: np.ndarray, new: np.ndarray) -> None:
+        """Write a frame to the ledger, and count the labels that it changes as drawn there."""
+        changed = old != new
+        touched = np.union1d(old[changed], new[changed]).tolist()
+        self._ledger.write(t, new, self._ledger.contents(t).drawn.union(touched))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "LabelVolume":
+        """napari duplicates a layer this way."""
+        return self.annotation.from_labels(self).labels
+
+
 class Document(Result):
     """An annotation without its tools. Frames and pixels count from its own first voxel."""
 
     def __init__(self, ledger: Ledger) -> None:
+        ledger.state = dict(State.model_validate(ledger.state))
         self.ledger = ledger
         self.geometry = TypeAdapter(Geometry).validate_python(ledger.header["geometry"])
         self.shape = ledger.shape
@@ -47,10 +96,9 @@ class Document(Result):
 
         Examples
         --------
-        >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
         >>> with truth.step("Finish"):
-        ...     truth.name_label(1, "fly")
-        ...     truth.check(0)
+        ...     truth.name_label(5, "fly")
+        ...     truth.check(1)
         >>> truth.undo(), truth.classes
         ('Finish', {})
         """
@@ -61,8 +109,6 @@ class Document(Result):
 
         Examples
         --------
-        >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
-        >>> truth.labels[1, 2, 2] = 5
         >>> truth.end_stroke()
         >>> truth.labels[1, 4, 4] = 6
         >>> truth.undo(), truth.used_labels()
@@ -79,8 +125,6 @@ class Document(Result):
 
         Examples
         --------
-        >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
-        >>> truth.labels[1, 2, 2] = 5
         >>> truth.undo(), truth.undo()
         ('Paint', None)
         """
@@ -95,8 +139,6 @@ class Document(Result):
 
         Examples
         --------
-        >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
-        >>> truth.labels[1, 2, 2] = 5
         >>> truth.undo(), truth.redo(), truth.used_labels()
         ('Paint', 'Paint', [5])
         """
@@ -108,7 +150,6 @@ class Document(Result):
 
         Examples
         --------
-        >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
         >>> before = truth.version
         >>> truth.check(0)
         >>> truth.version == before, truth.undo(), truth.version == before
@@ -122,7 +163,6 @@ class Document(Result):
 
         Examples
         --------
-        >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
         >>> truth.listeners.append(lambda: print("changed"))
         >>> truth.check(0)
         changed
@@ -143,9 +183,8 @@ class Document(Result):
 
         Examples
         --------
-        >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
         >>> truth.frame_range(1), truth.frame_range(None)
-        (range(1, 2), range(0, 3))
+        (range(1, 2), range(0, 6))
         """
         length = self.shape[0]
         try:
@@ -160,17 +199,14 @@ class Document(Result):
         return span
 
     def used_labels(self) -> list[int]:
-        """The labels that some voxel has.
+        """The labels that some voxel has, in rising order.
 
         Returns
         -------
         list of int
-            In rising order.
 
         Examples
         --------
-        >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
-        >>> truth.labels[1, 2, 2] = 5
         >>> truth.used_labels()
         [5]
         """
@@ -185,23 +221,19 @@ class Document(Result):
 
         Examples
         --------
-        >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
-        >>> truth.labels[1, 2, 2] = 5
         >>> truth.new_label()
         6
         """
-        marked = (*self.classes, *self.ends, *map(int, self.ledger.state.get("parents", {})))
+        marked = (*self.classes, *self.ends, *self.ledger.state["parents"])
         return max([0, *self.used_labels(), *marked, *(stroke.label for stroke in self.strokes)]) + 1
 
     def frames_with(self, label: int, *, drawn: bool = False) -> list[int]:
-        """The frames that hold `label`; with `drawn`, only those in which it was placed directly.
+        """The frames that hold `label`.
 
         Parameters
         ----------
-        label
-            A whole number from 1.
         drawn
-            Whether to leave out the frames that a tool filled.
+            Whether to give only those in which it was placed directly, and not by a tool that fills many frames.
 
         Returns
         -------
@@ -209,8 +241,6 @@ class Document(Result):
 
         Examples
         --------
-        >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
-        >>> truth.labels[1, 2, 2] = 5
         >>> truth.frames_with(5)
         [1]
         """
@@ -223,12 +253,11 @@ class Document(Result):
 
         Examples
         --------
-        >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
         >>> truth.name_label(1, "fly")
         >>> truth.classes
         {1: 'fly'}
         """
-        return dict(sorted((int(label), name) for label, name in self.ledger.state["classes"].items()))
+        return dict(sorted(self.ledger.state["classes"].items()))
 
     @property
     def strokes(self) -> list[Stroke]:
@@ -236,12 +265,11 @@ class Document(Result):
 
         Examples
         --------
-        >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
         >>> truth.add_stroke(0, [(1, 1), (1, 6)], label=2)
         >>> truth.strokes[0].label
         2
         """
-        return [Stroke(*stroke) for stroke in self.ledger.state["strokes"]]
+        return list(self.ledger.state["strokes"])
 
     @property
     def ends(self) -> dict[int, list[int]]:
@@ -249,12 +277,10 @@ class Document(Result):
 
         Examples
         --------
-        >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
-        >>> truth.labels[1, 2, 2] = 5
         >>> truth.end(5, 1), truth.ends
         (0, {5: [2]})
         """
-        return {int(label): list(frames) for label, frames in self.ledger.state.get("ends", {}).items()}
+        return {label: list(frames) for label, frames in self.ledger.state["ends"].items()}
 
     @property
     def checked(self) -> np.ndarray:
@@ -262,10 +288,9 @@ class Document(Result):
 
         Examples
         --------
-        >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
         >>> truth.check(1)
         >>> truth.checked
-        array([False,  True, False])
+        array([False,  True, False, False, False, False])
         """
         return np.isin(np.arange(self.shape[0]), self.ledger.state["checked"])
 
@@ -275,10 +300,8 @@ class Document(Result):
 
         Examples
         --------
-        >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
-        >>> truth.labels[1, 2, 2] = 5
         >>> truth.annotated
-        array([False,  True, False])
+        array([False,  True, False, False, False, False])
         """
         return checked if (checked := self.checked).any() else self._labelled()
 
@@ -294,14 +317,12 @@ class Document(Result):
 
         Examples
         --------
-        >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
-        >>> truth.labels[1, 2, 2] = 5
         >>> truth.check(0)
         >>> truth.exported
-        array([ True,  True, False])
+        array([ True,  True, False, False, False, False])
         """
         wanted = self.checked | self._labelled()
-        for start, stop in self.ledger.state.get("filled", []):
+        for start, stop in self.ledger.state["filled"]:
             wanted[start:stop] = True
         return wanted
 
@@ -314,8 +335,6 @@ class Document(Result):
 
         Examples
         --------
-        >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
-        >>> truth.labels[1, 2, 2] = 5
         >>> truth.name_label(5, "fly")
         >>> truth.table()
            label name  frames  first_frame  last_frame
@@ -348,8 +367,8 @@ class Document(Result):
         2      3       1            1           1
         """
         rows = self.table().query("frames > 0")[["label", "first_frame", "last_frame"]].astype("int64")
-        parents, last = self.ledger.state.get("parents", {}), dict(zip(rows.label, rows.last_frame, strict=True))
-        mothers = [parents.get(str(label), 0) for label in rows.label]
+        parents, last = self.ledger.state["parents"], dict(zip(rows.label, rows.last_frame, strict=True))
+        mothers = [parents.get(label, 0) for label in rows.label]
         # A mother that has since been deleted, or drawn on past her daughter's birth, is none.
         holds = [last.get(mother, birth) < birth for mother, birth in zip(mothers, rows.first_frame, strict=True)]
         rows.insert(1, "parent", np.where(holds, mothers, 0).astype("int64"))

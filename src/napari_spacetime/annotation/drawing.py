@@ -1,22 +1,15 @@
-"""The tools that draw a thing in one frame."""
+"""The tools that make masks without looking at the clip: from an outline, or from the shapes in other frames."""
 
-import os
-from typing import Any
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import ndimage as ndi
 
-from napari_spacetime.annotation.document import Document
-from napari_spacetime.annotation.editing import key_frames, mask_reader, matching_clip, put_mask, valid_label
-from napari_spacetime.annotation.following.prompts import Prompt
-from napari_spacetime.annotation.following.sweeps import Follower, Route
-from napari_spacetime.annotation.sam import load_method
-from napari_spacetime.annotation.selecting import meant
-from napari_spacetime.annotation.shapes import corrected, redrawn
-from napari_spacetime.annotation.strokes import as_points, outline_mask
-from napari_spacetime.core.box import Box
-from napari_spacetime.core.clip import read_frames
+from napari_spacetime.annotation.document import Document, Frames
+from napari_spacetime.annotation.editing import counted, key_frames, mask_reader, put_mask, valid_label
+from napari_spacetime.annotation.shapes import corrected, interpolated, redrawn
+from napari_spacetime.annotation.strokes import outline_mask
 from napari_spacetime.core.progress import Progress, silent
 from napari_spacetime.errors import SpacetimeError
 
@@ -31,114 +24,28 @@ def outline(
 
     Parameters
     ----------
-    frame
-        One frame.
     points
         (y, x) for each point, in pixels.
-    label
-        A whole number from 1.
     erase
         Whether to cut out instead of adding.
-    overwrite
-        Whether to cover other labels.
 
     Returns
     -------
     int
-        1 if the frame changed, else 0.
 
     Examples
     --------
-    >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
     >>> truth.outline(0, [(0.5, 0.5), (0.5, 4.5), (3.5, 4.5), (3.5, 0.5)], label=1), int(truth.labels[0].sum())
     (1, 12)
     """
     label, t = valid_label(truth, label), truth.frame_range(frame)[0]
     inside, mask = outline_mask(points, truth.shape[1:]), mask_reader(truth, label)(t)
     with truth.step("Outline"):
-        new = mask & ~inside if erase else _with(truth, t, label, inside)
+        new = mask & ~inside if erase else with_drawn(truth, t, label, inside)
         return int(inside.any() and put_mask(truth, t, label, new, overwrite, drawn=True))
 
 
-def select(
-    truth: Document,
-    stack: Any,
-    frame: int,
-    points: ArrayLike,
-    label: int,
-    *,
-    erase: bool = False,
-    overwrite: bool = False,
-    method: str = "builtin",
-    model: str | os.PathLike[str] | None = None,
-    progress: Progress = silent,
-) -> int:
-    """Add to `label` the thing at a click or within a box, by how it looks and moves.
-
-    Further clicks add the parts that were missed or, with `erase`, cut away those that do not belong. A box
-    replaces the label as an outline does.
-
-    Parameters
-    ----------
-    stack
-        The clip.
-    frame
-        The one frame that changes.
-    points
-        One (y, x) for a click, or two opposite corners of a box that fits closely round the thing.
-    label
-        The label to add to or cut from.
-    erase
-        Whether to cut. A box cuts away all that is in it.
-    overwrite
-        Whether to cover other labels.
-    method
-        "builtin", or "sam2", which needs the extra `sam`.
-    model
-        For SAM 2, a folder with `config.json` and `model.safetensors`, or a name on the Hugging Face hub. By default
-        it is facebook/sam2.1-hiera-tiny, whose 156 MB are downloaded on first use.
-    progress
-        Called with a stage and the share done.
-
-    Returns
-    -------
-    int
-        1 if the frame changed, else 0.
-
-    Examples
-    --------
-    >>> stack = np.zeros((3, 40, 60))
-    >>> stack[:, 10:30, 20:40] = 1
-    >>> truth = st.Annotation.empty(stack)
-    >>> truth.select(stack, 1, [(20, 30)], label=1)
-    1
-    """
-    clip, label, t = matching_clip(truth, stack), valid_label(truth, label), truth.frame_range(frame)[0]
-    corners = np.rint(as_points(points, 1).clip(-1, max(truth.shape))).astype(int)
-    box = Box.around(*corners.T).grown(0, truth.shape[1:])
-    if 0 in box.shape:
-        raise SpacetimeError("That place lies outside the frame.")
-    sam = load_method(method, model, progress)
-    with truth.step("Select"):
-        progress("Selecting", 0.0)
-        labels, clicked = truth.ledger.read(t), box.shape == (1, 1)
-        held = labels == label
-        if erase and not clicked:
-            new = held.copy()
-            new[box.slices] = False
-        elif clicked and held[box[:2]] != erase:
-            return 0
-        else:
-            prompt = Prompt(box, held & clicked, (labels > 0) & ~held & (not overwrite), erase)
-            mask = meant(clip, t, prompt, progress)
-            if sam:
-                mask = sam.outline(np.atleast_3d(read_frames(clip.data, t)), prompt, mask)
-            new = held & ~mask if erase else _with(truth, t, label, mask, adds=clicked)
-        progress("Selecting", 1.0)
-        return int(not np.array_equal(new, held) and put_mask(truth, t, label, new, overwrite, drawn=True))
-
-
-def _with(truth: Document, t: int, label: int, mask: np.ndarray, adds: bool = False) -> np.ndarray:
+def with_drawn(truth: Document, t: int, label: int, mask: np.ndarray, adds: bool = False) -> np.ndarray:
     """`label` in frame `t` once `mask` is drawn. What Follow put there gives way, unless the mask `adds` to it."""
     held, keys = mask_reader(truth, label)(t), key_frames(truth, label)
     if not (mask.any() and held.any()) or (adds and (ndi.binary_dilation(mask) & held).any()):
@@ -148,7 +55,73 @@ def _with(truth: Document, t: int, label: int, mask: np.ndarray, adds: bool = Fa
     return redrawn(held, mask)
 
 
-def warm_up() -> None:
-    """Load the kernels of Follow, so that its first use is as quick as later ones."""
-    frames = np.arange(2 * 16 * 16).reshape(2, 16, 16) % 7
-    list(Follower(frames, lambda t: frames[t].clip(0, 1), {1: Route([0], [])}).follow(range(2), silent))
+def _fill(truth: Document, name: str, label: int, masks: Iterable[tuple[int, np.ndarray]], overwrite: bool) -> int:
+    """Put masks into the frames that are neither checked nor drawn."""
+    kept = {*np.flatnonzero(truth.checked).tolist(), *truth.frames_with(label, drawn=True)}
+    with truth.step(name):
+        truth.ledger.update(followed={key: old for key, old in truth.ledger.state["followed"].items() if key != label})
+        return sum(put_mask(truth, t, label, mask, overwrite) for t, mask in masks if t not in kept)
+
+
+def copy(
+    truth: Document,
+    label: int,
+    frame: int,
+    frames: Frames = None,
+    *,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> int:
+    """Give `label` the mask that it has in `frame`, in those of `frames` in which it was not drawn.
+
+    Parameters
+    ----------
+    frame
+        The frame to copy from.
+
+    Returns
+    -------
+    int
+
+    Examples
+    --------
+    >>> truth.copy(5, frame=1, frames=(0, 3)), truth.frames_with(5)
+    (2, [0, 1, 2])
+    """
+    mask = mask_reader(truth, valid_label(truth, label))(truth.frame_range(frame)[0])
+    if not mask.any():
+        raise SpacetimeError(f"Label {label} is not in this frame, so there is nothing to copy.")
+    masks = ((t, mask) for t in counted(truth.frame_range(frames), progress, "Copying"))
+    return _fill(truth, "Copy", label, masks, overwrite)
+
+
+def interpolate(
+    truth: Document, label: int, frames: Frames = None, *, overwrite: bool = False, progress: Progress = silent
+) -> int:
+    """Fill the frames between those in which `label` was drawn or checked, from its shapes alone.
+
+    Parameters
+    ----------
+    frames
+        Those to fill.
+
+    Returns
+    -------
+    int
+
+    Examples
+    --------
+    >>> truth.labels[4, 8:24, 14:30] = 5
+    >>> truth.interpolate(5), truth.frames_with(5)
+    (2, [1, 2, 3, 4])
+    """
+    keys, span = key_frames(truth, valid_label(truth, label)), truth.frame_range(frames)
+    if len(keys) < 2:
+        raise SpacetimeError(f"Draw label {label} in two frames or more, to interpolate between them.")
+
+    def masks() -> Iterator[tuple[int, np.ndarray]]:
+        for t, mask in interpolated(mask_reader(truth, label), keys, span):
+            progress("Interpolating", (t - span.start) / len(span))
+            yield t, mask
+
+    return _fill(truth, "Interpolate", label, masks(), overwrite)

@@ -62,7 +62,7 @@ def key_frames(truth: Document, label: int) -> list[int]:
 
 def note_filled(truth: Document, frames: Iterable[int]) -> None:
     filled = np.isin(np.arange(truth.shape[0]), list(frames))
-    for start, stop in truth.ledger.state.get("filled", []):
+    for start, stop in truth.ledger.state["filled"]:
         filled[start:stop] = True
     truth.ledger.update(filled=runs_of(filled))
 
@@ -80,6 +80,6 @@ def counted(frames: Iterable[int], progress: Progress, stage: str) -> Iterator[i
     progress(stage, 1.0)
 
 
-def runs_of(marks: np.ndarray) -> list[list[int]]:
+def runs_of(marks: np.ndarray) -> list[tuple[int, ...]]:
     """The (start, stop) of each run of True."""
-    return np.flatnonzero(np.diff(marks, prepend=False, append=False)).reshape(-1, 2).tolist()
+    return list(map(tuple, np.flatnonzero(np.diff(marks, prepend=False, append=False)).reshape(-1, 2).tolist()))

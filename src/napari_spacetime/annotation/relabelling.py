@@ -26,25 +26,22 @@ Voxel = tuple[int, int, int]
 
 
 def name_label(truth: Document, label: int, name: str) -> None:
-    """Give `label` a class name; an empty one removes it.
+    """Give `label` a class.
 
     Parameters
     ----------
-    label
-        A whole number from 1.
     name
-        Its class.
+        That of the class. An empty one removes it.
 
     Examples
     --------
-    >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
     >>> truth.name_label(1, "fly")
     >>> truth.classes
     {1: 'fly'}
     """
     names = truth.classes | {valid_label(truth, label): str(name).strip()}
     with truth.step("Name"):
-        truth.ledger.update(classes={str(key): text for key, text in names.items() if text})
+        truth.ledger.update(classes={key: text for key, text in names.items() if text})
 
 
 def _voxel(truth: Document, at: Voxel) -> Voxel:
@@ -72,25 +69,15 @@ def accept(
         A grouping, a discovery, or (t, y, x) labels such as a discovery's `movers`.
     at
         A (t, y, x) index.
-    label
-        A whole number from 1.
-    frames
-        One frame, a (start, stop), or None for all.
-    overwrite
-        Whether to cover other labels.
-    progress
-        Called with a stage and the share done.
 
     Returns
     -------
     int
-        How many frames changed.
 
     Examples
     --------
-    >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
-    >>> truth.accept(np.full((3, 8, 8), 7), at=(0, 4, 4), label=1)
-    3
+    >>> truth.accept(stack > 0, at=(0, 16, 16), label=5)
+    5
     """
     label, (when, y, x) = valid_label(truth, label), _voxel(truth, at)
     read = frame_reader(*label_volume(proposals), truth.shape, truth.geometry)
@@ -113,20 +100,14 @@ def merge(
         One label or several.
     into
         The label that they get.
-    frames
-        One frame, a (start, stop), or None for all.
-    progress
-        Called with a stage and the share done.
 
     Returns
     -------
     int
-        How many frames changed.
 
     Examples
     --------
-    >>> truth = st.Annotation.from_labels(np.array([[[1, 2]], [[1, 0]]]))
-    >>> truth.merge(2, into=1), truth.used_labels()
+    >>> truth.merge(5, into=1), truth.used_labels()
     (1, [1])
     """
     return _replace(truth, "Merge", labels, valid_label(truth, into), frames, progress)
@@ -139,21 +120,15 @@ def delete(truth: Document, labels: int | Iterable[int], frames: Frames = None, 
     ----------
     labels
         One label or several.
-    frames
-        One frame, a (start, stop), or None for all.
-    progress
-        Called with a stage and the share done.
 
     Returns
     -------
     int
-        How many frames changed.
 
     Examples
     --------
-    >>> truth = st.Annotation.from_labels(np.array([[[1, 2]], [[1, 0]]]))
-    >>> truth.delete(1), truth.used_labels()
-    (2, [2])
+    >>> truth.delete(5), truth.used_labels()
+    (1, [])
     """
     return _replace(truth, "Delete", labels, 0, frames, progress)
 
@@ -181,8 +156,6 @@ def split(
 ) -> int:
     """Split the label at the voxel `at`: into things if they lie apart there, or else by the grouping's merge tree.
 
-    The part that holds `at` gets the label `into`, by default a new one.
-
     Parameters
     ----------
     grouping
@@ -190,24 +163,17 @@ def split(
     at
         A (t, y, x) index.
     into
-        The label for that part.
-    frames
-        One frame, a (start, stop), or None for all.
-    progress
-        Called with a stage and the share done.
+        The label for the part that holds `at`. By default a new one.
 
     Returns
     -------
     int
-        How many frames changed.
 
     Examples
     --------
-    >>> from napari_spacetime import group, scenes
-    >>> clip = scenes.make("currents", size=0.3, frames=8).clip
-    >>> truth = st.Annotation.from_labels(np.ones(clip.shape, int))
-    >>> truth.split(group(clip), at=(2, 16, 10)), truth.used_labels()
-    (8, [1, 2])
+    >>> truth.labels[1, 8:24, 40:56] = 5
+    >>> truth.split(None, at=(1, 16, 48)), truth.used_labels()
+    (1, [5, 6])
     """
     when, y, x = _voxel(truth, at)
     label, new = int(truth.labels[when, y, x]), valid_label(truth, truth.new_label() if into is None else into)

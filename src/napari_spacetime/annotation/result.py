@@ -11,12 +11,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import TypeAdapter
 
-from napari_spacetime.annotation import carrying, drawing, recovery, relabelling, review, stroke_tools
-from napari_spacetime.annotation.document import Document
-from napari_spacetime.annotation.editing import runs_of
+from napari_spacetime.annotation import carrying, drawing, recovery, relabelling, review, selecting, stroke_tools
+from napari_spacetime.annotation.document import Document, State
+from napari_spacetime.annotation.editing import counted, runs_of
 from napari_spacetime.annotation.ledger import Ledger, decode
 from napari_spacetime.annotation.proposals import frame_reader, label_volume, without_background
-from napari_spacetime.annotation.strokes import Stroke
 from napari_spacetime.core.clip import Clip, Geometry, as_clip
 from napari_spacetime.core.lazy import LazyVolume, fetch
 from napari_spacetime.core.progress import Progress, silent
@@ -24,15 +23,8 @@ from napari_spacetime.core.result import Array, Record
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.tracking.given import parents_in
 
-_CONFIDENCE = TypeAdapter(dict[int, float])
-_NOTES: dict[str, TypeAdapter[Any]] = {
-    "ends": TypeAdapter(dict[int, list[int]]),
-    "filled": TypeAdapter(list[tuple[int, int]]),
-    "by_example": TypeAdapter(list[int]),
-    "parents": TypeAdapter(dict[int, int]),
-    "followed": TypeAdapter(dict[int, int]),
-}
-"""The parts of the state that are absent until a tool needs them."""
+_DRAWN, _CONFIDENCE = TypeAdapter(dict[int, list[int]]), TypeAdapter(dict[int, dict[int, float]])
+"""What a record holds for each frame, beside its pixels."""
 
 
 def _read_snapshot(
@@ -45,16 +37,23 @@ class Annotation(Document):
     """Ground truth for a clip. Start one with `empty` or `from_labels`.
 
     Each tool is one undo step, changes nothing if it fails, and returns how many frames it changed. Only `follow`
-    keeps what it has done when it is cancelled.
-    `frames` is one frame, a (start, stop) or None for all. A label covers only the background unless `overwrite` is
-    set. Tools that fill many frames skip the checked ones.
+    keeps what it has done when it is cancelled. Tools that fill many frames skip the checked ones.
+
+    These arguments mean the same for every method:
+
+    - `stack` is the clip, and `label` is a whole number from 1.
+    - `frame` is one frame. `frames` is one frame, a (start, stop), or None for all.
+    - `overwrite` lets a label cover other labels, and not only the background.
+    - `progress` is called with a stage and the share done.
 
     Examples
     --------
-    >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
-    >>> truth.labels[1, 2:4, 2:4] = 5
-    >>> truth.used_labels(), truth.undo(), truth.used_labels()
-    ([5], 'Paint', [])
+    The examples of its members go on from this one. A square flickers in six frames, and is labelled in one.
+
+    >>> stack = np.zeros((6, 32, 64))
+    >>> stack[:, 8:24, 8:24] = np.random.default_rng(0).normal(5, size=(6, 16, 16))
+    >>> truth = st.Annotation.empty(stack)
+    >>> truth.labels[1, 8:24, 8:24] = 5
     """
 
     kind: ClassVar[str] = "annotation"
@@ -65,14 +64,14 @@ class Annotation(Document):
     confidence = review.confidence
     least_certain = review.least_certain
     outline = drawing.outline
-    select = drawing.select
+    select = selecting.select
     follow = carrying.follow
     can_follow = carrying.can_follow
     to_follow = carrying.to_follow
     end = carrying.end
     add_daughter = carrying.add_daughter
-    copy = carrying.copy
-    interpolate = carrying.interpolate
+    copy = drawing.copy
+    interpolate = drawing.interpolate
     name_label = relabelling.name_label
     accept = relabelling.accept
     merge = relabelling.merge
@@ -92,8 +91,7 @@ class Annotation(Document):
     def _blank(cls, clip: Clip, dtype: str) -> Self:
         place = TypeAdapter(Geometry).dump_python(clip.geometry, mode="json")
         about = {"name": clip.name, "clip_path": clip.path and str(clip.path), "geometry": place}
-        state: dict[str, Any] = {"classes": {}, "checked": [], "strokes": []}
-        return cls(Ledger.create({"shape": clip.shape, "dtype": dtype, **about}, state))
+        return cls(Ledger.create({"shape": clip.shape, "dtype": dtype, **about}, {}))
 
     @classmethod
     def empty(cls, stack: Any) -> Self:
@@ -110,8 +108,8 @@ class Annotation(Document):
 
         Examples
         --------
-        >>> st.Annotation.empty(np.zeros((3, 8, 8))).shape
-        (3, 8, 8)
+        >>> st.Annotation.empty(stack).shape
+        (6, 32, 64)
         """
         return cls._blank(as_clip(stack), "uint16")
 
@@ -132,11 +130,7 @@ class Annotation(Document):
     ) -> Self:
         """An annotation that starts as a copy of a (t, y, x) array, a grouping or a discovery's visible objects.
 
-        `checked` lists frames, or has a bool for each. An array counts as the user's own drawing, which `follow` and
-        `interpolate` start from and never replace; a result counts as a proposal, which they may. `drawn` says
-        otherwise. Given a `stack`, the annotation has its size, name and calibration, even if a result covers only a
-        part of it. `covered` has a bool for each frame: whether the labels speak of it, so that it is `exported` even
-        if it is empty. The regions of a grouping in which nothing happens become background.
+        The regions of a grouping in which nothing happens become background.
 
         Parameters
         ----------
@@ -147,17 +141,16 @@ class Annotation(Document):
         classes
             The class name of each label.
         checked
-            Frames to mark as checked.
-        progress
-            Called with a stage and the share done.
+            The frames to mark as checked, as a list or as a bool for each.
         name
             The clip's name.
         stack
-            The clip.
+            A clip whose size, name and calibration the annotation takes, even if a result covers only a part of it.
         drawn
-            Whether the masks count as drawn.
+            Whether the masks count as the user's own drawing, which `follow` and `interpolate` start from and never
+            replace. By default an array does, and a result does not.
         covered
-            The frames that the labels speak of.
+            For each frame, whether the labels speak of it, so that it is `exported` even if it is empty.
         parents
             The mother of each label that has one. By default, those of a result's `lineage`.
 
@@ -180,42 +173,32 @@ class Annotation(Document):
                 clip, data=LazyVolume(lambda a, b: np.stack([*map(read, range(a, b))]), clip.shape, np.int64)
             )
         drawn = place is None if drawn is None else drawn
-        values: dict[str, Any] = {"classes": classes or {}, "checked": checked, "strokes": []}
-        values["drawn"] = None if drawn else {}
-        if parents := parents_in(labels) if parents is None else parents:
-            values["parents"] = parents
-        if covered is not None:
-            values["filled"] = runs_of(np.asarray(covered, bool))
+        marks = np.asarray([] if checked is None else checked)
+        values = {
+            "classes": {int(label): str(text) for label, text in (classes or {}).items() if int(label) > 0 and text},
+            "checked": (np.flatnonzero(marks) if marks.dtype == bool else marks).tolist(),
+            "drawn": None if drawn else {},
+            "parents": parents_in(labels) if parents is None else parents,
+            "filled": [] if covered is None else runs_of(np.asarray(covered, bool)),
+        }
         return cls._copy_of(clip, values, progress)
 
     @classmethod
-    def _copy_of(cls, labels: Clip, values: Mapping[str, Any], progress: Progress) -> Self:
+    def _copy_of(cls, labels: Clip, values: dict[str, Any], progress: Progress) -> Self:
         """`values` are as in a record. If their "drawn" is None, every label is."""
-        classes, checked, drawn, strokes = (values[key] for key in ("classes", "checked", "drawn", "strokes"))
         new = cls._blank(labels, "uint32")
         ledger, top = new.ledger, new.ledger.top
+        state = State.model_validate(values | {"checked": sorted({new.frame_range(t)[0] for t in values["checked"]})})
+        drawn = None if values["drawn"] is None else _DRAWN.validate_python(values["drawn"])
+        confidence = _CONFIDENCE.validate_python(values.get("confidence", {}))
         with new.step("Start"):
-            for t in range(new.shape[0]):
-                progress("Copying labels", t / new.shape[0])
+            for t in counted(range(new.shape[0]), progress, "Copying labels"):
                 frame = fetch(labels.data, t)
                 if frame.min() < 0 or int(frame.max()) > top:
                     raise SpacetimeError(f"Labels run from 0 to {top}, and frame {t} has one outside that range.")
-                sure = _CONFIDENCE.validate_python(values.get("confidence", {}).get(str(t), {}))
-                ledger.write(t, frame.astype(np.uint32), None if drawn is None else drawn.get(str(t), ()), sure)
-            new.ledger.update(
-                **{
-                    key: kind.dump_python(kind.validate_python(values[key]), mode="json")
-                    for key, kind in _NOTES.items()
-                    if key in values
-                }
-            )
-            marks = np.asarray([] if checked is None else checked)
-            frames = np.flatnonzero(marks) if marks.dtype == bool else marks
-            new.ledger.update(checked=sorted({new.frame_range(t)[0] for t in frames.tolist()}))
-            new.ledger.update(
-                classes={str(int(label)): str(text) for label, text in classes.items() if int(label) > 0 and text}
-            )
-            for stroke in map(Stroke._make, strokes):
+                ledger.write(t, frame.astype(np.uint32), None if drawn is None else drawn.get(t, ()), confidence.get(t))
+            ledger.update(**dict(state, strokes=[]))
+            for stroke in state.strokes:  # one by one, so that each is checked
                 new.add_stroke(stroke.frame, stroke.points, stroke.label, stroke.width)
         # 16 bits, where they leave room, suit more file formats and are quicker to show.
         return cls(ledger.restart(dtype="uint16" if new.new_label() < 2**15 else "uint32"))
@@ -229,9 +212,9 @@ class Annotation(Document):
 
         Examples
         --------
-        >>> truth = st.Annotation.from_labels(np.ones((3, 8, 8), int), checked=[1])
-        >>> truth.checked_only().exported
-        array([False,  True, False])
+        >>> truth.check(0)
+        >>> truth.checked_only().used_labels()
+        []
         """
         if not (checked := self.checked).any():
             raise SpacetimeError(f"No frame of {self.name} is checked.")
@@ -243,21 +226,17 @@ class Annotation(Document):
         runs, self._recorded = self.ledger.snapshot()
         dtype = self.labels.dtype
         labels = LazyVolume(partial(_read_snapshot, runs, self.shape[1:], dtype), self.shape, dtype)
-        drawn = {str(t): sorted(held) for t in sorted(runs) if (held := self.ledger.contents(t).drawn)}
-        sure = {
-            str(t): {str(label): value for label, value in known.items()}
-            for t in sorted(runs)
-            if (known := self.ledger.contents(t).confidence)
-        }
+        contents = {t: self.ledger.contents(t) for t in sorted(runs)}
+        drawn = {t: sorted(held.drawn) for t, held in contents.items() if held.drawn}
+        sure = {t: held.confidence for t, held in contents.items() if held.confidence}
         values = {"name": self.name, **self.ledger.state, "drawn": drawn, "confidence": sure}
         return Record(self.kind, self.geometry, {"labels": Array(labels, "tyx", labels=True)}, values=values)
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
         """A working copy of the annotation that `to_record` described; the file changes only on saving."""
-        values = record.values
-        labels = Clip(record.arrays["labels"].data, record.geometry, str(values["name"]))
-        return cls._copy_of(labels, values, silent)
+        labels = Clip(record.arrays["labels"].data, record.geometry, str(record.values["name"]))
+        return cls._copy_of(labels, record.values, silent)
 
     @property
     def unsaved(self) -> bool:
@@ -265,8 +244,6 @@ class Annotation(Document):
 
         Examples
         --------
-        >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
-        >>> truth.check(0)
         >>> truth.unsaved
         True
         """
@@ -287,8 +264,7 @@ class Annotation(Document):
 
         Examples
         --------
-        >>> truth = st.Annotation.empty(np.zeros((3, 8, 8))).protect()
-        >>> truth.check(0)  # on disk at once
+        >>> truth.protect().check(0)  # on disk at once
         """
         if self.ledger.path is None:
             self.ledger.note("revisions", sorted(self.history.revisions))
@@ -300,11 +276,9 @@ class Annotation(Document):
 
         Examples
         --------
-        >>> truth = st.Annotation.empty(np.zeros((3, 8, 8))).protect()
-        >>> truth.check(0)
-        >>> truth.release()
+        >>> truth.protect().release()
         >>> st.unsaved_annotations()[0].shape
-        (3, 8, 8)
+        (6, 32, 64)
         """
         if self.ledger.path is not None:
             self.ledger.move(None)
@@ -324,11 +298,9 @@ class Annotation(Document):
 
         Examples
         --------
-        >>> truth = st.Annotation.empty(np.zeros((3, 8, 8))).protect()
-        >>> truth.name_label(1, "fly")
-        >>> truth.release()
-        >>> st.Annotation.recover(st.unsaved_annotations()[0].path).classes
-        {1: 'fly'}
+        >>> truth.protect().release()
+        >>> st.Annotation.recover(st.unsaved_annotations()[0].path).used_labels()
+        [5]
         """
         found = cls(recovery.reopen(Path(path)))
         found.history.revisions.update(found.ledger.revisions)

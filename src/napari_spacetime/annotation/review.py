@@ -21,17 +21,14 @@ def check(truth: Document, frames: Frames = None, checked: bool = True) -> None:
 
     Parameters
     ----------
-    frames
-        One frame, a (start, stop), or None for all.
     checked
         False takes the marks off.
 
     Examples
     --------
-    >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
     >>> truth.check((0, 2))
     >>> truth.checked.tolist()
-    [True, True, False]
+    [True, True, False, False, False, False]
     """
     marks, span = set(truth.ledger.state["checked"]), set(truth.frame_range(frames))
     with truth.step("Check" if checked else "Uncheck"):
@@ -54,8 +51,8 @@ def confidence(truth: Document, label: int | None = None) -> np.ndarray:
 
     Examples
     --------
-    >>> st.Annotation.empty(np.zeros((2, 8, 8))).confidence()
-    array([nan, nan])
+    >>> truth.follow(stack), bool(truth.confidence()[2] > 0.5)
+    (5, True)
     """
     frames = (truth.ledger.contents(t).confidence for t in range(truth.shape[0]))
     least = [min(held.values(), default=np.nan) if label is None else held.get(label, np.nan) for held in frames]
@@ -83,12 +80,8 @@ def least_certain(
 
     Examples
     --------
-    >>> stack = np.zeros((2, 40, 60))
-    >>> stack[0, 10:30, 10:30] = stack[1, 10:30, 13:33] = 1
-    >>> truth = st.Annotation.empty(stack)
-    >>> truth.labels[0] = stack[0]
-    >>> truth.follow(stack), truth.least_certain()
-    (1, [(1, 1)])
+    >>> truth.follow(stack, frames=2), truth.least_certain()
+    (1, [(2, 5)])
     """
     checked = truth.checked
     doubts: dict[int, np.ndarray] = defaultdict(lambda: np.full(len(checked), np.nan))

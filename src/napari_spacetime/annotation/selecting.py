@@ -1,12 +1,21 @@
-"""What a click or a box means without SAM 2: a thing of Grouping's, the pixels that look alike, or the box's oval."""
+"""Select. Without SAM 2, a click or a box means a thing of Grouping's, the pixels that look alike, or an oval."""
+
+import os
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import ndimage as ndi
 
 from napari_spacetime import grouping
+from napari_spacetime.annotation.document import Document
+from napari_spacetime.annotation.drawing import with_drawn
+from napari_spacetime.annotation.editing import matching_clip, put_mask, valid_label
 from napari_spacetime.annotation.following.footage import levels_of, moments
 from napari_spacetime.annotation.following.model import load_model
 from napari_spacetime.annotation.following.prompts import Prompt, selected
+from napari_spacetime.annotation.sam import load_method
+from napari_spacetime.annotation.strokes import as_points
 from napari_spacetime.core.box import Box
 from napari_spacetime.core.clip import Clip, as_clip, read_frames
 from napari_spacetime.core.progress import Progress, silent
@@ -22,7 +31,71 @@ _LEAST_SHARE = 0.1
 """A click does not mean a thing of which less than this share looks like the place. That is a sheet or a crowd."""
 
 
-def meant(clip: Clip, t: int, prompt: Prompt, progress: Progress) -> np.ndarray:
+def select(
+    truth: Document,
+    stack: Any,
+    frame: int,
+    points: ArrayLike,
+    label: int,
+    *,
+    erase: bool = False,
+    overwrite: bool = False,
+    method: str = "builtin",
+    model: str | os.PathLike[str] | None = None,
+    progress: Progress = silent,
+) -> int:
+    """Add to `label` the thing at a click or within a box, by how it looks and moves.
+
+    Further clicks add the parts that were missed or, with `erase`, cut away those that do not belong. A box
+    replaces the label as an outline does.
+
+    Parameters
+    ----------
+    points
+        One (y, x) for a click, or two opposite corners of a box that fits closely round the thing.
+    erase
+        Whether to cut. A box cuts away all that is in it.
+    method
+        "builtin", or "sam2", which needs the extra `sam`.
+    model
+        For SAM 2, a folder with `config.json` and `model.safetensors`, or a name on the Hugging Face hub. By default
+        it is facebook/sam2.1-hiera-tiny, whose 156 MB are downloaded on first use.
+
+    Returns
+    -------
+    int
+
+    Examples
+    --------
+    >>> truth.select(stack, 3, [(16, 16)], label=5), truth.frames_with(5)
+    (1, [1, 3])
+    """
+    clip, label, t = matching_clip(truth, stack), valid_label(truth, label), truth.frame_range(frame)[0]
+    corners = np.rint(as_points(points, 1).clip(-1, max(truth.shape))).astype(int)
+    box = Box.around(*corners.T).grown(0, truth.shape[1:])
+    if 0 in box.shape:
+        raise SpacetimeError("That place lies outside the frame.")
+    sam = load_method(method, model, progress)
+    with truth.step("Select"):
+        progress("Selecting", 0.0)
+        labels, clicked = truth.ledger.read(t), box.shape == (1, 1)
+        held = labels == label
+        if erase and not clicked:
+            new = held.copy()
+            new[box.slices] = False
+        elif clicked and held[box[:2]] != erase:
+            return 0
+        else:
+            prompt = Prompt(box, held & clicked, (labels > 0) & ~held & (not overwrite), erase)
+            mask = _meant(clip, t, prompt, progress)
+            if sam:
+                mask = sam.outline(np.atleast_3d(read_frames(clip.data, t)), prompt, mask)
+            new = held & ~mask if erase else with_drawn(truth, t, label, mask, adds=clicked)
+        progress("Selecting", 1.0)
+        return int(not np.array_equal(new, held) and put_mask(truth, t, label, new, overwrite, drawn=True))
+
+
+def _meant(clip: Clip, t: int, prompt: Prompt, progress: Progress) -> np.ndarray:
     """The (y, x) mask that a prompt in frame `t` most likely means."""
     moment = next(moments(clip.data, t, t, levels_of(read_frames(clip.data, t))))
     (own, confidence), box = selected(moment, prompt, load_model()), prompt.box
@@ -87,4 +160,4 @@ def warm_up() -> None:
     """Load the kernels of Select, which are most of Follow's and Grouping's."""
     frames = np.arange(8 * 32 * 32).reshape(8, 32, 32) % 7
     nothing = np.zeros(frames.shape[1:], bool)
-    meant(as_clip(frames), 0, Prompt(Box(8, 8, 24, 24), nothing, nothing), silent)
+    _meant(as_clip(frames), 0, Prompt(Box(8, 8, 24, 24), nothing, nothing), silent)

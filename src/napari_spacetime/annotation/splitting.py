@@ -8,8 +8,8 @@ import numpy as np
 from scipy import ndimage as ndi
 from skimage.graph import MCP_Geometric
 
-from napari_spacetime.annotation.examples import Examples
-from napari_spacetime.annotation.features import BEHAVIOUR
+from napari_spacetime.annotation.classifying import BEHAVIOUR
+from napari_spacetime.annotation.examples import Samples, classify, under_strokes
 from napari_spacetime.annotation.shapes import bounds, parts
 from napari_spacetime.annotation.strokes import Stroke, paint_strokes
 from napari_spacetime.core import scratch
@@ -85,19 +85,19 @@ def divided(
     """
     first = min((stroke.frame for stroke in strokes), key=lambda t: (t not in span, t))
     reach = range(min(span.start, first), max(span.stop, first + 1))
-    examples = Examples.gather(clip, strokes, {}, part_of(progress, 0, 0.1))
-    labels = np.array(list(examples.cells))
+    samples = under_strokes(clip, strokes, part_of(progress, 0, 0.1))
+    labels = np.array(list(samples))
 
     def seeds(t: int, otherwise: np.ndarray) -> np.ndarray:
         painted = paint_strokes(strokes, t, clip.shape[1:])
         return np.where(painted >= 0, np.searchsorted(labels, painted), otherwise)
 
     predictions = scratch.allocate((len(reach), *clip.shape[1:]), np.uint8)
-    for t, frame in examples.classify(clip, reach, True, part_of(progress, 0.1, 0.5)):
+    for t, frame in classify(samples, clip, reach, True, part_of(progress, 0.1, 0.5)):
         predictions[t - reach.start] = np.searchsorted(labels, frame)
     start = cores = np.full(clip.shape[1:], -1)
     by_shape = _nearest(mask_at(first), seeds(first, cores), predictions[first - reach.start], 1)[0]
-    detour = 1 if _alike(examples) or _are_blobs(by_shape, len(labels)) else _DETOUR
+    detour = 1 if _alike(samples) or _are_blobs(by_shape, len(labels)) else _DETOUR
     for done, t in enumerate([*range(first, reach.stop), *range(first - 1, reach.start - 1, -1)]):
         progress("Splitting", 0.5 + done / len(reach) / 2)
         cores = start if t == first - 1 else cores
@@ -108,9 +108,9 @@ def divided(
                 yield t, np.where(mask, labels[sides], -1)
 
 
-def _alike(examples: Examples) -> bool:
+def _alike(samples: Samples) -> bool:
     """Whether the strokes differ so little in behaviour, contrast and colour that a classifier would learn noise."""
-    spread = np.ptp([cells.mean(0) for cells in examples.cells.values()], axis=0)
+    spread = np.ptp([cells.mean(0) for cells in samples.values()], axis=0)
     return bool(spread[:BEHAVIOUR].mean() < 0.015 and spread[BEHAVIOUR:].max() < 0.5)
 
 

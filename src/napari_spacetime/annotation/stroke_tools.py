@@ -16,11 +16,10 @@ from napari_spacetime.annotation.editing import (
     undrawn_labels,
     valid_label,
 )
-from napari_spacetime.annotation.examples import labelled, learn
-from napari_spacetime.annotation.mending import mended
+from napari_spacetime.annotation.examples import labelled, learn, mended
 from napari_spacetime.annotation.relabelling import name_label
 from napari_spacetime.annotation.splitting import divided
-from napari_spacetime.annotation.strokes import as_points, stroke_mask
+from napari_spacetime.annotation.strokes import Stroke, as_points, stroke_mask
 from napari_spacetime.core.progress import Progress, silent
 from napari_spacetime.core.progress import span as part_of
 from napari_spacetime.errors import SpacetimeError
@@ -32,8 +31,6 @@ def add_stroke(truth: Document, frame: int, points: ArrayLike, label: int, width
 
     Parameters
     ----------
-    frame
-        One frame.
     points
         (y, x) for each point, in pixels.
     label
@@ -43,7 +40,6 @@ def add_stroke(truth: Document, frame: int, points: ArrayLike, label: int, width
 
     Examples
     --------
-    >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
     >>> truth.add_stroke(0, [(1, 1), (1, 6)], label=0)
     >>> len(truth.strokes)
     1
@@ -53,9 +49,9 @@ def add_stroke(truth: Document, frame: int, points: ArrayLike, label: int, width
         raise SpacetimeError(f"A stroke's width must be a positive number of pixels, not {width}.")
     if not stroke_mask(path, width, truth.shape[1:]).any():
         raise SpacetimeError("The stroke lies outside the frame.")
-    stroke = [truth.frame_range(frame)[0], valid_label(truth, label, 0), path.tolist(), float(width)]
+    stroke = Stroke(truth.frame_range(frame)[0], valid_label(truth, label, 0), path.tolist(), float(width))
     with truth.step("Stroke"):
-        truth.ledger.update(strokes=[*truth.ledger.state["strokes"], stroke])
+        truth.ledger.update(strokes=[*truth.strokes, stroke])
 
 
 def clear_strokes(truth: Document, frames: Frames = None) -> None:
@@ -64,11 +60,10 @@ def clear_strokes(truth: Document, frames: Frames = None) -> None:
     Parameters
     ----------
     frames
-        One frame, a (start, stop), or None for all.
+        Those to clear. By default all.
 
     Examples
     --------
-    >>> truth = st.Annotation.empty(np.zeros((3, 8, 8)))
     >>> truth.add_stroke(0, [(1, 1)], label=1)
     >>> truth.clear_strokes()
     >>> truth.strokes
@@ -76,7 +71,7 @@ def clear_strokes(truth: Document, frames: Frames = None) -> None:
     """
     span = truth.frame_range(frames)
     with truth.step("Clear strokes"):
-        truth.ledger.update(strokes=[list(stroke) for stroke in truth.strokes if stroke.frame not in span])
+        truth.ledger.update(strokes=[stroke for stroke in truth.strokes if stroke.frame not in span])
 
 
 def examples(truth: Document, stack: Any, *, progress: Progress = silent) -> Model:
@@ -85,9 +80,7 @@ def examples(truth: Document, stack: Any, *, progress: Progress = silent) -> Mod
     Parameters
     ----------
     stack
-        The clip.
-    progress
-        Called with a stage and the share done.
+        The clip that the strokes were drawn on.
 
     Returns
     -------
@@ -95,12 +88,10 @@ def examples(truth: Document, stack: Any, *, progress: Progress = silent) -> Mod
 
     Examples
     --------
-    >>> stack = np.random.default_rng(0).normal(size=(6, 32, 64)) * (np.arange(64) < 32)
-    >>> truth = st.Annotation.empty(stack)
-    >>> truth.add_stroke(2, [(4, 10), (28, 10)], 1)
-    >>> truth.add_stroke(2, [(4, 54), (28, 54)], 2)
+    >>> truth.add_stroke(2, [(10, 16), (22, 16)], 1)
+    >>> truth.add_stroke(2, [(4, 48), (28, 48)], 0)
     >>> [one.label for one in truth.examples(stack).classes]
-    [1, 2]
+    [1]
     """
     return _learned(truth, stack, True, progress)
 
@@ -123,37 +114,26 @@ def label_by_example(
 ) -> int:
     """Give each pixel the label of the `examples` that it is most like; by default, those under the strokes.
 
-    Without `appearance`, colour and contrast are ignored. Labels with no examples, and what was drawn, stay. A
-    label that was accepted, followed or imported is only mended: pixels change where they are like a stroke.
+    Labels with no examples, and what was drawn, stay. A label that was accepted, followed or imported is only mended:
+    pixels change where they are like a stroke.
 
     Parameters
     ----------
-    stack
-        The clip.
     examples
         A model from `examples`, `teach` or `load_examples`, or None for this annotation's strokes.
-    frames
-        One frame, a (start, stop), or None for all.
     appearance
         Whether colour and contrast count, beside behaviour.
-    overwrite
-        Whether to cover other labels.
-    progress
-        Called with a stage and the share done.
 
     Returns
     -------
     int
-        How many frames changed.
 
     Examples
     --------
-    >>> stack = np.random.default_rng(0).normal(size=(6, 32, 64)) * (np.arange(64) < 32)
-    >>> truth = st.Annotation.empty(stack)
-    >>> truth.add_stroke(2, [(4, 10), (28, 10)], 1)
-    >>> truth.add_stroke(2, [(4, 54), (28, 54)], 2)
-    >>> truth.label_by_example(stack)
-    6
+    >>> truth.add_stroke(2, [(10, 16), (22, 16)], 1)
+    >>> truth.add_stroke(2, [(4, 48), (28, 48)], 0)
+    >>> truth.label_by_example(stack), truth.used_labels()
+    (6, [1, 5])
     """
     clip, wanted, span = matching_clip(truth, stack), set(open_frames(truth, frames)), truth.frame_range(frames)
     settled, stroked = _settled(truth) if examples is None else [], {stroke.label for stroke in truth.strokes}
@@ -174,7 +154,7 @@ def label_by_example(
                 if t in wanted and _put_classes(truth, t, new * ~np.isin(new, settled), taught, overwrite):
                     changed.add(t)
             note_filled(truth, wanted)
-            truth.ledger.update(by_example=sorted(taught.union(truth.ledger.state.get("by_example", [])) - {0}))
+            truth.ledger.update(by_example=sorted(taught.union(truth.ledger.state["by_example"]) - {0}))
             for name, _, label in own.classes:
                 if name and label and label not in truth.classes:
                     name_label(truth, label, name)
@@ -183,7 +163,7 @@ def label_by_example(
 
 def _settled(truth: Document) -> list[int]:
     """The labels that another tool has filled frames with, and that the strokes are about."""
-    filled = undrawn_labels(truth) - set(truth.ledger.state.get("by_example", []))
+    filled = undrawn_labels(truth) - set(truth.ledger.state["by_example"])
     stroked = {stroke.label for stroke in truth.strokes}
     under = {_label_under(truth, stroke) for stroke in truth.strokes if not stroke.label}
     return sorted(filled if stroked == {0} and filled.isdisjoint(under) else filled & (stroked | under))
@@ -208,11 +188,10 @@ def label_under_strokes(truth: Document) -> int:
 
     Examples
     --------
-    >>> truth = st.Annotation.from_labels(np.full((3, 16, 32), 7))
-    >>> truth.add_stroke(0, [(8, 4)], label=1)
-    >>> truth.add_stroke(0, [(8, 28)], label=2)
+    >>> truth.add_stroke(1, [(16, 11)], 1)
+    >>> truth.add_stroke(1, [(16, 21)], 2)
     >>> truth.label_under_strokes()
-    7
+    5
     """
     under = [(_label_under(truth, stroke), stroke.label) for stroke in truth.strokes]
     for label, _ in reversed(under):
@@ -221,7 +200,7 @@ def label_under_strokes(truth: Document) -> int:
     raise SpacetimeError("Draw a stroke on each part of the label to split, each with the label that it is to get.")
 
 
-def _label_under(truth: Document, stroke: Any) -> int:
+def _label_under(truth: Document, stroke: Stroke) -> int:
     covered = truth.ledger.read(stroke.frame)[stroke_mask(stroke.points, stroke.width, truth.shape[1:])]
     return Counter(covered.tolist()).most_common(1)[0][0]
 
@@ -232,25 +211,18 @@ def split_by_strokes(truth: Document, stack: Any, frames: Frames = None, *, prog
     Parameters
     ----------
     stack
-        The clip.
-    frames
-        One frame, a (start, stop), or None for all.
-    progress
-        Called with a stage and the share done.
+        The clip that the strokes were drawn on.
 
     Returns
     -------
     int
-        How many frames changed.
 
     Examples
     --------
-    >>> stack = np.random.default_rng(0).normal(size=(6, 32, 64)) * (np.arange(64) < 32)
-    >>> truth = st.Annotation.from_labels(np.ones(stack.shape, int))
-    >>> truth.add_stroke(2, [(4, 10), (28, 10)], 1)
-    >>> truth.add_stroke(2, [(4, 54), (28, 54)], 2)
+    >>> truth.add_stroke(1, [(16, 11)], 1)
+    >>> truth.add_stroke(1, [(16, 21)], 2)
     >>> truth.split_by_strokes(stack), truth.used_labels()
-    (6, [1, 2])
+    (1, [1, 2])
     """
     clip, label, span = matching_clip(truth, stack), label_under_strokes(truth), truth.frame_range(frames)
     strokes = [stroke for stroke in truth.strokes if _label_under(truth, stroke) == label]

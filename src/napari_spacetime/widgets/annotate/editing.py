@@ -79,7 +79,7 @@ class Gestures:
     def outline(self, gesture: Gesture) -> None:
         """Drag round a thing to add it to the current label in this frame. Shift cuts out; Ctrl starts a new label."""
         if len(gesture.points) > 3:
-            warm_up("drawing")
+            warm_up("carrying")
             if gesture.control:
                 self.new_label()
             options = {"erase": gesture.shift, "overwrite": self._choices.overwrite.isChecked()}

@@ -151,7 +151,7 @@ def _puppet(random: Random, library: list[Footage]) -> list[list[tuple[np.ndarra
         )
         frames = []
         for frame, mask in zip(stack, footage.truth[times], strict=True):
-            box = bounds(mask, 3)
+            box = bounds(mask).grown(3, mask.shape).slices
             frames.append(
                 [(_skin(frame[box], mask[box]), turn(0, min(zoom, 1.3)) @ shifting(-np.argwhere(mask[box]).mean(0)))]
             )

@@ -93,7 +93,7 @@ def test_bins_and_zoom_come_near_the_taught_size(pixel, size):
 def test_a_whole_frame_is_judged_as_its_rows_were_taught(height, width):
     random = np.random.default_rng(0)
     levels = [random.random((2, -(-height // k), -(-width // k)), np.float32) for k in (1, 2, 4)]
-    head, seen = Head([random.normal(size=(7, 5)), random.normal(size=(6, 3))]), Seen(levels[0], None, levels)
+    head, seen = Head([random.normal(size=(7, 5)), random.normal(size=(6, 3))]), Seen(levels[0], None, levels, None)
     assert np.allclose(head.on_frame(seen).reshape(3, -1).T, head(seen.rows(np.arange(height * width))), atol=1e-4)
 
 

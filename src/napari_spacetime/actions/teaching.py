@@ -29,7 +29,7 @@ def _painted_frames(tag: Tag) -> list[int]:
 
 
 def _lessons(viewer: ViewerModel, source: LayerSource, most: int) -> Iterator["Lesson"]:
-    from napari_spacetime.teaching.lessons import evenly, from_annotation, from_mended, has_lesson
+    from napari_spacetime.teaching.lessons import evenly, frames_shown, from_annotation, from_mended
 
     clip = as_clip(source.clip)
     for tag in tags_on(viewer, source).values():
@@ -37,7 +37,7 @@ def _lessons(viewer: ViewerModel, source: LayerSource, most: int) -> Iterator["L
         if kind == "grouping" and tag.role == "regions" and tag.is_painted:
             for t in evenly(_painted_frames(tag), most):
                 yield from_mended(clip, tag.result, t, fetch(tag.volume, t))
-        elif kind == "annotation" and tag.volume is tag.result.labels and has_lesson(tag.result):
+        elif kind == "annotation" and tag.volume is tag.result.labels and frames_shown(tag.result):
             yield from_annotation(clip, tag.result, most)
 
 

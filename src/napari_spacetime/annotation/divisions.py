@@ -1,7 +1,6 @@
 """Finding where a followed cell divides. Where its mask changes abruptly, the tracker looks at the things round it."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
 import numpy as np
 
@@ -21,18 +20,14 @@ _SAME = 0.3
 _TAKEN = 0.5
 """A daughter that another label covers more of than this belongs to that label."""
 
-
-class Division(NamedTuple):
-    """A mother, and for each of her daughters the first frame and the (y, x) mask in it."""
-
-    mother: int
-    daughters: list[tuple[int, np.ndarray]]
+Daughters = list[tuple[int, np.ndarray]]
+"""For each, her first frame and her (y, x) mask in it."""
 
 
 def first_divisions(
     clip: Clip, labels_at: Callable[[int], np.ndarray], spans: dict[int, range], progress: Progress
-) -> Iterator[Division]:
-    """The first division of each label within its span of frames, in the order of time."""
+) -> Iterator[tuple[int, Daughters]]:
+    """The mother and daughters of each label's first division within its span of frames, in the order of time."""
     areas: dict[int, list[int]] = {label: [] for label in spans}
     boxes: dict[int, Box] = {}
     looked = dict.fromkeys(spans, -_FRAMES)
@@ -46,9 +41,9 @@ def first_divisions(
             is_suspect = area < _SHRUNK * max(areas[label], default=0) and t - looked[label] >= _FRAMES // 2
             if is_suspect:
                 looked[label] = t
-                if division := _division_near(clip, labels_at, label, t, spans[label], boxes[label], report):
+                if daughters := _division_near(clip, labels_at, label, t, spans[label], boxes[label], report):
                     del areas[label]
-                    yield division
+                    yield label, daughters
                     continue
             areas[label] = [*areas[label], area][-_RECENT:]
             if box:
@@ -65,7 +60,7 @@ def _largest_pieces(labels: np.ndarray) -> dict[int, tuple[int, Box]]:
 
 def _division_near(
     clip: Clip, labels_at: Callable[[int], np.ndarray], label: int, t: int, span: range, box: Box, progress: Progress
-) -> Division | None:
+) -> Daughters | None:
     crop = box.grown(max(_WIDTHS * max(box.shape), _LEAST_REACH), clip.shape[1:])
     frames = range(max(t - _FRAMES, 0), min(t + _FRAMES + 1, clip.shape[0]))
     if (found := things_in(clip, frames, crop, progress)) is None:
@@ -87,5 +82,5 @@ def _division_near(
             continue
         daughters = np.zeros((2, *clip.shape[1:]), bool)
         daughters[:, *crop.slices] = [masks[s] == one for one, s in births.items()]
-        return Division(label, [(frames[s], mask) for s, mask in zip(births.values(), daughters, strict=True)])
+        return [(frames[s], mask) for s, mask in zip(births.values(), daughters, strict=True)]
     return None

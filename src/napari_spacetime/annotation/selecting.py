@@ -15,6 +15,7 @@ from napari_spacetime.annotation.following.footage import levels_of, moments
 from napari_spacetime.annotation.following.model import load_model
 from napari_spacetime.annotation.following.prompts import Prompt, selected
 from napari_spacetime.annotation.sam import load_method
+from napari_spacetime.annotation.shapes import bounds
 from napari_spacetime.annotation.strokes import as_points
 from napari_spacetime.core.box import Box
 from napari_spacetime.core.clip import Clip, as_clip, read_frames
@@ -144,7 +145,7 @@ def _fit(mask: np.ndarray, box: Box) -> float:
     if not mask.any():
         return 0.0
     pieces = ndi.label(mask, np.ones((3, 3)))[0]
-    own = Box.around(*np.nonzero(pieces == np.bincount(pieces[mask]).argmax()))
+    own = bounds(pieces == np.bincount(pieces[mask]).argmax())
     shared = np.prod(own.meet(box).shape)
     return float(shared / (np.prod(own.shape) + np.prod(box.shape) - shared))
 

@@ -1,4 +1,4 @@
-"""Masks as signed distances, which can be moved by fractions of a pixel and mixed."""
+"""The shapes of masks: their separate things, how an outline changes them, and the shapes between two."""
 
 from collections.abc import Callable, Iterator
 from itertools import pairwise
@@ -8,7 +8,7 @@ from scipy import ndimage as ndi
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
-Box = tuple[slice, slice]
+from napari_spacetime.core.box import Box
 
 _ALIKE = 0.3
 """The overlap from which two masks are taken for the same thing."""
@@ -18,29 +18,17 @@ _SPECK = 6
 """Pixels."""
 
 
-def bounds(mask: np.ndarray, margin: int = 0) -> Box:
-    """The box round a mask that is not empty, widened by `margin` as far as the frame allows."""
-    rows, columns = np.flatnonzero(mask.any(1)), np.flatnonzero(mask.any(0))
-    return (
-        slice(max(rows[0] - margin, 0), min(rows[-1] + 1 + margin, mask.shape[0])),
-        slice(max(columns[0] - margin, 0), min(columns[-1] + 1 + margin, mask.shape[1])),
-    )
+def bounds(mask: np.ndarray) -> Box:
+    """The box round a mask that is not empty."""
+    return Box.around(np.flatnonzero(mask.any(1)), np.flatnonzero(mask.any(0)))
 
 
-def signed_distance(mask: np.ndarray) -> np.ndarray:
-    """Pixels from the mask's border, positive inside. The edge of the array is no border."""
-    if mask.all() or not mask.any():
-        return np.full(mask.shape, max(mask.shape) * (1 if mask.any() else -1), np.float32)
-    inside, outside = ndi.distance_transform_edt(mask), ndi.distance_transform_edt(~mask)
-    return np.where(mask, inside - 0.5, 0.5 - outside).astype(np.float32)
-
-
-def _numbered(mask: np.ndarray) -> np.ndarray:
-    """The separate things in a mask, numbered from 1. Pieces a few pixels apart count as one."""
+def _numbered(mask: np.ndarray, reach: int = 3) -> np.ndarray:
+    """The separate things in a mask, numbered from 1. Pieces within `reach` pixels of each other count as one."""
     numbered = np.zeros(mask.shape, np.int32)
     if mask.any():
-        box = bounds(mask)
-        numbered[box] = ndi.label(ndi.maximum_filter(mask[box], 3), np.ones((3, 3)))[0] * mask[box]
+        box = bounds(mask).slices
+        numbered[box] = ndi.label(ndi.maximum_filter(mask[box], reach), np.ones((3, 3)))[0] * mask[box]
     return numbered
 
 
@@ -52,10 +40,9 @@ def parts(mask: np.ndarray) -> Iterator[np.ndarray]:
 
 def things(mask: np.ndarray) -> Iterator[np.ndarray]:
     """The mask of each thing to follow. Pieces that are close for their size are one thing, and specks are none."""
-    box, numbered = bounds(mask), np.zeros(mask.shape, np.int32)
+    box = bounds(mask).slices
     largest = np.bincount(_numbered(mask[box]).ravel())[1:].max()
-    reach = 2 * max(round(_GAP * largest**0.5 / 2), 1) + 1
-    numbered[box] = ndi.label(ndi.maximum_filter(mask[box], reach), np.ones((3, 3)))[0] * mask[box]
+    numbered = _numbered(mask, 2 * max(round(_GAP * largest**0.5 / 2), 1) + 1)
     areas = np.bincount(numbered[box].ravel())[1:]
     return (numbered == i + 1 for i in np.flatnonzero(areas >= min(_SPECK, areas.max())))
 
@@ -125,14 +112,16 @@ def interpolated(
 
 
 class _Centred:
-    """A thing's signed distance, as a function of the offset from its centre."""
+    """The pixels from a thing's border, positive inside, as a function of the offset from its centre."""
 
     def __init__(self, mask: np.ndarray) -> None:
         box = bounds(mask)
-        self._distance = signed_distance(np.pad(mask[box], 1))
-        self.low = -1 - np.array(ndi.center_of_mass(mask[box]))
+        padded = np.pad(mask[box.slices], 1)
+        inside, outside = ndi.distance_transform_edt(padded), ndi.distance_transform_edt(~padded)
+        self._distance = np.where(padded, inside - 0.5, 0.5 - outside).astype(np.float32)
+        self.low = -1 - np.array(ndi.center_of_mass(mask[box.slices]))
         self.high = self.low + self._distance.shape - 1
-        self.centre = np.array([box[0].start, box[1].start]) - 1 - self.low
+        self.centre = np.array(box[:2]) - 1 - self.low
 
     def at(self, offsets: np.ndarray) -> np.ndarray:
         within = np.clip(offsets, self.low[:, None, None], self.high[:, None, None])

@@ -63,12 +63,10 @@ def parted(
         if not (mask := mask_at(t)).any():
             continue
         if t != first:
-            box, closest = bounds(mask | (last >= 0)), np.zeros(mask.shape, int)
+            box, closest = bounds(mask | (last >= 0)).slices, np.zeros(mask.shape, int)
             closest[box] = last[box][*ndi.distance_transform_edt(last[box] < 0, None, False, True)]
             cores = np.full(mask.shape, -1)
-            for side in (0, 1):
-                depth = _depth(last[box] == side)
-                cores[box][depth > depth.max() / 2] = side
+            cores[box] = _cores(last[box])
             last = _nearest(mask, cores, closest, 1)[0]
         if t in span:
             yield t, last == 1
@@ -118,6 +116,15 @@ def _depth(mask: np.ndarray) -> np.ndarray:
     return ndi.distance_transform_edt(np.pad(mask, 1))[1:-1, 1:-1]
 
 
+def _cores(sides: np.ndarray) -> np.ndarray:
+    """The inner half of each side of a picture, and -1 elsewhere."""
+    cores = np.full(sides.shape, -1)
+    for side in range(sides.max() + 1):
+        depth = _depth(sides == side)
+        cores[depth > depth.max() / 2] = side
+    return cores
+
+
 def _are_blobs(sides: np.ndarray, count: int) -> bool:
     """Whether each side is compact, and meets the others only where the whole is narrower than it."""
     depth = _depth(sides >= 0)
@@ -132,21 +139,17 @@ def _nearest(
     mask: np.ndarray, seeds: np.ndarray, prediction: np.ndarray, detour: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The side that each pixel of the mask goes with, and the same for the core of each side alone; elsewhere -1."""
-    box = bounds(mask)
+    box = bounds(mask).slices
     step = int(np.ceil(np.sqrt(mask[box].size / _WORKING_PIXELS)))
     inside, sown, judged = (plane[box][::step, ::step] for plane in (mask, seeds, prediction))
     depth = _depth(inside)
     slowness = np.where(inside, 1 + depth.max() / (depth + 1), np.inf)  # fronts meet in a narrow neck
-    nearest, least, inner = np.full(inside.shape, -1), np.full(inside.shape, np.inf), np.full(inside.shape, -1)
-    seeded = np.unique(sown[inside & (sown >= 0)])
-    for side in seeded:
+    nearest, least = np.full(inside.shape, -1), np.full(inside.shape, np.inf)
+    for side in np.unique(sown[inside & (sown >= 0)]):
         costs = slowness * np.where(judged == side, 1, detour)
         distance = MCP_Geometric(costs).find_costs(np.argwhere(inside & (sown == side)))[0]
         nearest[distance < least] = side
         least = np.minimum(least, distance)
-    for side in seeded:
-        within = _depth(nearest == side)
-        inner[within > within.max() / 2] = side
 
     def enlarged(plane: np.ndarray) -> np.ndarray:
         whole = np.full(mask.shape, -1)
@@ -154,4 +157,4 @@ def _nearest(
         return whole
 
     sides = enlarged(np.where(inside, nearest, ndi.grey_dilation(nearest, 3)))
-    return np.where(mask & (sides < 0), prediction, np.where(mask, sides, -1)), enlarged(inner)
+    return np.where(mask & (sides < 0), prediction, np.where(mask, sides, -1)), enlarged(_cores(nearest))

@@ -23,8 +23,9 @@ class BoundaryScores:
 
     Examples
     --------
-    >>> BoundaryScores(found=10, found_matched=5, true=4, true_matched=4).precision
-    0.5
+    The examples of its members go on from this one.
+
+    >>> scores = evaluation.BoundaryScores(found=10, found_matched=6, true=5, true_matched=2)
     """
 
     found: int = 0
@@ -41,7 +42,6 @@ class BoundaryScores:
 
         Examples
         --------
-        >>> scores = evaluation.BoundaryScores(found=10, found_matched=6, true=5, true_matched=2)
         >>> scores.precision
         0.6
         """
@@ -53,7 +53,6 @@ class BoundaryScores:
 
         Examples
         --------
-        >>> scores = evaluation.BoundaryScores(found=10, found_matched=6, true=5, true_matched=2)
         >>> scores.recall
         0.4
         """
@@ -65,7 +64,6 @@ class BoundaryScores:
 
         Examples
         --------
-        >>> scores = evaluation.BoundaryScores(found=10, found_matched=6, true=5, true_matched=2)
         >>> round(scores.f, 2)
         0.48
         """
@@ -96,9 +94,8 @@ def near(points: np.ndarray, others: np.ndarray, radius: float) -> np.ndarray:
     return KDTree(others).query(points, distance_upper_bound=radius + 0.5)[0] <= radius
 
 
-def count_matches(labels: np.ndarray, truth: np.ndarray, radius: float) -> BoundaryScores:
-    """The scores of one frame."""
-    found, true = boundary_points(labels), boundary_points(truth)
+def count_matches(found: np.ndarray, true: np.ndarray, radius: float) -> BoundaryScores:
+    """The scores of one frame, from the (n, 2) points of its boundaries."""
     right, recalled = near(found, true, radius), near(true, found, radius)
     return BoundaryScores(len(found), int(right.sum()), len(true), int(recalled.sum()))
 

@@ -21,20 +21,18 @@ def count_overlap(labels: np.ndarray, truth: np.ndarray) -> Overlap:
     return Counter(dict(zip(keys, voxels.tolist(), strict=True)))
 
 
-def _table(overlap: Overlap) -> pd.DataFrame:
-    table = pd.DataFrame([(*pair, voxels) for pair, voxels in overlap.items()], columns=["label", "match", "shared"])
-    table["voxels"] = table.groupby("label")["shared"].transform("sum")
-    table["found"] = table.groupby("match")["shared"].transform("sum")
-    return table
+def sizes(overlap: Overlap) -> tuple[Counter[int], Counter[int]]:
+    """The voxels of each true label, and of each found one."""
+    true, found = Counter[int](), Counter[int]()
+    for (label, match), voxels in overlap.items():
+        true[label] += voxels
+        found[match] += voxels
+    return true, found
 
 
 def adjusted_rand_index(overlap: Overlap) -> float:
     """1 for the same partition under any numbering, and about 0 for chance."""
-    true: Counter[int] = Counter()
-    found: Counter[int] = Counter()
-    for (label, match), voxels in overlap.items():
-        true[label] += voxels
-        found[match] += voxels
+    true, found = sizes(overlap)
     # Python's integers, since these products pass 2⁶³ on an ordinary clip.
     both, rows, columns = (sum(n * (n - 1) for n in counts.values()) for counts in (overlap, true, found))
     pairs = true.total() * (true.total() - 1)
@@ -44,7 +42,9 @@ def adjusted_rand_index(overlap: Overlap) -> float:
 
 def label_table(overlap: Overlap, names: Mapping[int, str]) -> pd.DataFrame:
     """For each true label but 0: its best `match`, their `iou`, and the `merged_iou` of its best set of `regions`."""
-    table = _table(overlap).query("label != 0")
+    true, found = sizes(overlap)
+    pairs = [(label, match, shared, true[label], found[match]) for (label, match), shared in overlap.items()]
+    table = pd.DataFrame(pairs, columns=["label", "match", "shared", "voxels", "found"]).query("label != 0")
     table = table.assign(purity=table.shared / table.found, stray=table.found - table.shared)
     table["iou"] = table.shared / (table.voxels + table.stray)
     # The best union of regions is always the purest few.

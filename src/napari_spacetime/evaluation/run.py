@@ -14,7 +14,7 @@ from napari_spacetime.core.lazy import LazyVolume
 from napari_spacetime.core.progress import Progress, silent, span
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.evaluation import objects, overlap, tracking
-from napari_spacetime.evaluation.boundaries import RADIUS, BoundaryScores, count_matches, draw_matches
+from napari_spacetime.evaluation.boundaries import RADIUS, BoundaryScores, boundary_points, count_matches, draw_matches
 from napari_spacetime.evaluation.labelling import as_labelling
 from napari_spacetime.evaluation.pairing import Frame, Pair
 from napari_spacetime.evaluation.scores import Scores
@@ -28,21 +28,13 @@ def boundary_scores(
 ) -> BoundaryScores:
     """Boundary precision, recall and F (Derpanis and Wildes 2009, equations 7 and 8).
 
-    Boundaries are thinned to one pixel, and match within `radius` pixels in their own frame. `labels`, `truth` and
-    `frames` are as for `score`, so frames whose truth is all 0 are skipped.
+    Boundaries are thinned to one pixel, and match within `radius` pixels in their own frame. The other arguments are
+    as for `score`, so frames whose truth is all 0 are skipped.
 
     Parameters
     ----------
     labels
-        A grouping, a discovery, an annotation, a scene or (t, y, x) labels.
-    truth
-        The true labels, in any form that `score` takes.
-    radius
-        How far a boundary may lie from a true one and still match it, in pixels.
-    frames
-        The source's frames to score. By default, the annotated ones.
-    progress
-        Called with a stage and the share done.
+        The `result` of `score`.
 
     Returns
     -------
@@ -71,23 +63,19 @@ def score(
 ) -> Scores:
     """Compare a result with the truth: boundaries, overlap, identities and, for a discovery, masks and times.
 
-    Each may be a grouping, a discovery, an annotation, a scene or (t, y, x) labels. Only annotated frames count: an
-    annotation's checked ones, a bare volume's that hold a label, or the source's `frames` if given. A cropped or
-    downscaled result is scored where it lies, on the truth's pixels, in which `radius` is measured too. Frames of
-    unequal size that both start at the top left corner are refused, unless `same_source` vouches for them.
+    A cropped or downscaled result is scored where it lies, on the truth's pixels.
 
     Parameters
     ----------
-    result
-        A grouping, a discovery, an annotation, a scene or (t, y, x) labels.
-    truth
-        The true labels, in any form that `score` takes.
+    result, truth
+        Each a grouping, a discovery, an annotation, a scene or (t, y, x) labels.
     radius
-        How far a boundary may lie from a true one and still match it, in pixels.
+        How far a boundary may lie from a true one and still match it, in the truth's pixels.
     frames
-        The source's frames to score. By default, the annotated ones.
+        The source's frames to score. By default an annotation's checked ones, or a bare volume's that hold a label.
     same_source
-        Whether the two are known to come from one clip, though their sizes differ.
+        Whether the two are known to come from one clip. Otherwise, frames of unequal size that both start at the top
+        left corner are refused.
     progress
         Called with a stage and the share done.
 
@@ -153,7 +141,8 @@ def _measure(pair: Pair, radius: float, progress: Progress) -> Iterator[_Measure
 
 
 def _measure_block(radius: float, frames: list[Frame]) -> list[_Measured]:
-    return [(frame, count_matches(*frame[1:], radius), overlap.count_overlap(*frame[1:])) for frame in frames]
+    matches = (count_matches(boundary_points(labels), boundary_points(truth), radius) for _, labels, truth in frames)
+    return [(frame, one, overlap.count_overlap(*frame[1:])) for frame, one in zip(frames, matches, strict=True)]
 
 
 def _j_and_f(partners: dict[int, int | None], frames: list[Frame]) -> list[tuple[float, float]]:

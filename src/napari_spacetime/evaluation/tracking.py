@@ -9,8 +9,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from napari_spacetime.evaluation.boundaries import BoundaryScores, near
-from napari_spacetime.evaluation.overlap import Overlap
+from napari_spacetime.evaluation.boundaries import count_matches
+from napari_spacetime.evaluation.overlap import Overlap, sizes
 
 _TOLERANCE = 0.008
 """DAVIS's matching distance for contours, as a share of the frame's diagonal."""
@@ -34,16 +34,7 @@ def _assigned(worth: Counter[tuple[int, int]]) -> dict[int, int]:
 
 
 class Identities:
-    """Gathers, frame by frame, which found label is which true one. Label 0 is no thing on either side.
-
-    Examples
-    --------
-    >>> seen = Identities()
-    >>> seen.add(Counter({(1, 7): 10}))
-    >>> seen.add(Counter({(1, 8): 10}))  # the label changes half way
-    >>> seen.idf1
-    0.5
-    """
+    """Gathers, frame by frame, which found label is which true one. Label 0 is no thing on either side."""
 
     def __init__(self) -> None:
         self._true: Counter[int] = Counter()
@@ -54,13 +45,9 @@ class Identities:
         self._matched: dict[tuple[int, int], int] = {}
         """The first frame in which a true and a found label match."""
 
-    def add(self, overlap: Overlap, frame: int = 0) -> None:
+    def add(self, overlap: Overlap, frame: int) -> None:
         """Count one frame. Frames come in order."""
-        true: Counter[int] = Counter()
-        found: Counter[int] = Counter()
-        for (label, match), pixels in overlap.items():
-            true[label] += pixels
-            found[match] += pixels
+        true, found = sizes(overlap)
         for (label, match), pixels in overlap.items():
             if label and match:
                 iou = pixels / (true[label] + found[match] - pixels)
@@ -131,8 +118,6 @@ def j_and_f(labels: np.ndarray, truth: np.ndarray, partners: dict[int, int | Non
             continue
         box = tuple(slice(max(axis.min() - 1, 0), axis.max() + 2) for axis in np.concatenate(pixels, axis=1))
         true, found = truth[box] == label, labels[box] == match
-        ours, theirs = _contour(found), _contour(true)
-        right, recalled = int(near(ours, theirs, radius).sum()), int(near(theirs, ours, radius).sum())
         j += np.count_nonzero(true & found) / np.count_nonzero(true | found)
-        f += BoundaryScores(len(ours), right, len(theirs), recalled).f
+        f += count_matches(_contour(found), _contour(true), radius).f
     return (j / len(partners), f / len(partners)) if partners else (math.nan, math.nan)

@@ -36,22 +36,14 @@ def granularity_curve(
     """Scores of `grouping` at each granularity, with no new run.
 
     A row has the `curve`'s name, the `value` that varies along it, the `settings` that give the point, the number of
-    `regions`, and the summary of `score`.
+    `regions`, and the summary of `score`. The other arguments are as for `score`.
 
     Parameters
     ----------
     grouping
         What to regroup.
-    truth
-        The true labels, in any form that `score` takes.
     granularities
         The values to try.
-    radius
-        How far a boundary may lie from a true one and still match it, in pixels.
-    same_source
-        Whether the two are known to come from one clip, though their sizes differ.
-    progress
-        Called with a stage and the share done.
 
     Returns
     -------
@@ -86,24 +78,16 @@ def bandwidth_curves(
 ) -> "pd.DataFrame":
     """The paper's Fig. 5: a run of `preset="paper"` for each range bandwidth, and a curve for each merging threshold.
 
-    Other keywords go to `group`. The rows are those of `granularity_curve`.
+    The rows and the other arguments are as for `granularity_curve`.
 
     Parameters
     ----------
     stack
         The clip.
-    truth
-        The true labels, in any form that `score` takes.
     range_bandwidths
         The values along each curve.
     merge_thresholds
         One for each curve.
-    radius
-        How far a boundary may lie from a true one and still match it, in pixels.
-    same_source
-        Whether the two are known to come from one clip, though their sizes differ.
-    progress
-        Called with a stage and the share done.
     **settings
         Passed to `group`.
 

@@ -27,13 +27,8 @@ def evenly(items: Sequence[Item], most: int) -> list[Item]:
     return [items[k] for k in np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)]
 
 
-def has_lesson(annotation: Document) -> bool:
-    """Whether anything was checked, stroked or drawn."""
-    return bool(_frames_shown(annotation))
-
-
-def _frames_shown(annotation: Document) -> list[int]:
-    """Beside checked frames, what was drawn in others may be half done, and is left out."""
+def frames_shown(annotation: Document) -> list[int]:
+    """Those checked, stroked or drawn. Beside checked frames, drawn ones may be half done, and are left out."""
     frames = np.flatnonzero(annotation.checked).tolist()
     frames = frames or [t for t in range(annotation.shape[0]) if annotation.ledger.contents(t).drawn]
     return sorted({*frames, *(stroke.frame for stroke in annotation.strokes)})
@@ -51,15 +46,14 @@ def _shown(annotation: Document, t: int) -> Shown:
 
 def from_annotation(clip: Clip, annotation: Document, most: int) -> Lesson:
     """At most so many frames. A checked one is complete; of any other, only the strokes and the drawn labels count."""
-    source = annotation.geometry.source
-    if source and source.path and source.same_footage(matching_clip(annotation, clip).geometry.source) is False:
+    clip, source = matching_clip(annotation, clip), annotation.geometry.source
+    if source and source.path and source.same_footage(clip.geometry.source) is False:
         raise SpacetimeError(f"The annotation of {annotation.name} is of other footage than {clip.name}.")
-    if not (frames := _frames_shown(annotation)):
+    if not (frames := frames_shown(annotation)):
         raise SpacetimeError(
             f"The annotation of {annotation.name} has nothing to teach; check a frame or draw strokes."
         )
-    shown = [_shown(annotation, t) for t in evenly(frames, most)]
-    return Lesson(matching_clip(annotation, clip), shown, annotation.classes)
+    return Lesson(clip, [_shown(annotation, t) for t in evenly(frames, most)], annotation.classes)
 
 
 def from_mended(clip: Clip, grouping: Grouping, t: int, mended: np.ndarray) -> Lesson:

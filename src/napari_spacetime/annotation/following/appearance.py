@@ -85,14 +85,9 @@ def _nearest(traits: np.ndarray, examples: np.ndarray, out: np.ndarray) -> None:
 
 
 class Look:
-    """The appearance of each pixel of a window.
+    """The appearance of each pixel of a (channel, y, x) `picture` of about zero mean and unit spread.
 
-    Parameters
-    ----------
-    picture
-        (channel, y, x), of about zero mean and unit spread.
-    centre, width
-        Where the thing is expected and the root of its area, in the window's cells.
+    `centre` is where the thing is expected and `width` the root of its area, both in the picture's pixels.
     """
 
     def __init__(self, picture: np.ndarray, centre: np.ndarray, width: float) -> None:

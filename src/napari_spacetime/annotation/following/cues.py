@@ -40,15 +40,7 @@ class WindowMotion(NamedTuple):
 
 
 class CueCollector:
-    """Gathers the cues of one window of one frame.
-
-    Parameters
-    ----------
-    moment, window
-        The frame, and the part of it to judge.
-    variance
-        The variance of the picture round the thing.
-    """
+    """Gathers the cues of one window of one frame. `variance` is that of the picture round the thing."""
 
     def __init__(self, moment: Moment, window: SearchWindow, variance: float) -> None:
         self.moment, self.window, self.shape = moment, window, window.shape

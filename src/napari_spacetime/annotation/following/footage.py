@@ -31,17 +31,7 @@ def _halved(pixels: np.ndarray) -> np.ndarray:
 
 
 class Frame:
-    """One frame, as brightness and colour differences of about unit spread.
-
-    Parameters
-    ----------
-    t
-        Its number.
-    pixels
-        (y, x) or RGB.
-    levels
-        The typical value and the spread of the clip.
-    """
+    """Frame `t`, as brightness and colour differences of about unit spread, by the clip's `levels_of`."""
 
     def __init__(self, t: int, pixels: np.ndarray, levels: tuple[float, float]) -> None:
         self.t, self.shape = t, pixels.shape[:2]
@@ -102,14 +92,9 @@ def _frames(video: Volume, order: range, levels: tuple[float, float]) -> Iterato
 
 
 class Moment:
-    """A frame and its neighbours in the order of a sweep.
+    """A `frame`, the `preceding` and `following` ones in the order of a sweep, and a few `earlier` and `later` ones.
 
-    Attributes
-    ----------
-    frame, preceding, following
-        The frame and its two neighbours. At an end of the clip, one stands in for the other.
-    earlier, later
-        A few frames further off on each side.
+    At an end of the clip, one side stands in for the other.
     """
 
     def __init__(self, held: dict[int, Frame], t: int, way: int, lags: list[int]) -> None:

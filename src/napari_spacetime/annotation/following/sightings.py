@@ -1,12 +1,12 @@
 """What a sweep saw of each label, kept on disk until the other sweep is done, and reconciling the two."""
 
-import pickle
 import zlib
 from dataclasses import dataclass
 from functools import reduce
 from typing import IO, NamedTuple
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from napari_spacetime.annotation.following.windows import SearchWindow
 from napari_spacetime.annotation.shapes import overlap
@@ -73,6 +73,9 @@ class Sighting:
         return reduce(np.maximum, (one.chance(box) for one in self.detections), np.zeros(box.shape, np.float32))
 
 
+_AS_JSON = TypeAdapter(dict[int, Sighting], config={"ser_json_bytes": "base64", "val_json_bytes": "base64"})
+
+
 class Shelf:
     """Sightings by sweep and frame, in a nameless temporary `file`, so that memory does not grow with the clip."""
 
@@ -83,14 +86,14 @@ class Shelf:
     def put(self, way: int, t: int, sightings: dict[int, Sighting]) -> None:
         """Keep what the sweep that goes this `way` saw of each label in frame `t`."""
         self._offsets[way, t] = self._file.seek(0, 2)
-        pickle.dump(sightings, self._file)
+        self._file.write(_AS_JSON.dump_json(sightings) + b"\n")
 
     def get(self, way: int, t: int) -> dict[int, Sighting]:
         """What was put, if anything."""
         if (way, t) not in self._offsets:
             return {}
         self._file.seek(self._offsets[way, t])
-        return pickle.load(self._file)
+        return _AS_JSON.validate_json(self._file.readline())
 
 
 def agreed(seen: list[tuple[Leg, Sighting]], legs: int, shape: tuple[int, ...]) -> tuple[Box, np.ndarray, float]:

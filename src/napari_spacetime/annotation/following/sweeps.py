@@ -5,7 +5,7 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -33,18 +33,12 @@ _STANDING_CONFIDENCE = 0.4
 
 @dataclass
 class Route:
-    """Where one label is followed.
-
-    Attributes
-    ----------
-    keys
-        The frames in which it was drawn, in order.
-    stops
-        Frames in which it is known to be absent, and which it is not followed across.
-    """
+    """Where one label is followed."""
 
     keys: list[int]
+    """The frames in which it was drawn, in order."""
     stops: list[int]
+    """Frames in which it is known to be absent, and which it is not followed across."""
 
     def legs(self, span: range, way: int) -> dict[int, int]:
         """For each key with frames of `span` ahead of it, the last frame to go to. That may be the next key."""
@@ -69,37 +63,24 @@ class Followed(NamedTuple):
     """While a sweep is under way, the labels that it speaks of. None in the last word on the frame."""
 
 
-class _Claim(NamedTuple):
-    label: int
-    track: Track
-    prediction: Prediction | None
-
-
 class Follower:
-    """Follows labels through a clip.
+    """Follows labels through a `video`, each along its route.
 
-    Parameters
-    ----------
-    video
-        (t, y, x) or RGB.
-    labels_at
-        Reads a frame of the annotation. Labels in it that are not followed keep their pixels.
-    routes
-        For each label to follow, where.
+    `labels_at` reads a frame of the annotation. Labels in it that are not followed keep their pixels.
     """
 
     def __init__(self, video: Volume, labels_at: Callable[[int], np.ndarray], routes: dict[int, Route]) -> None:
         self._video, self._labels_at, self._routes = video, labels_at, routes
         self._shape = tuple(video.shape[1:3])
         self._model: Model = load_model()
-        self._key_frames: dict[int, Frame] = {}
         self._morphs: dict[tuple[int, int], Morph | None] = {}
         self._legs: dict[int, dict[int, list[Leg]]] = {1: defaultdict(list), -1: defaultdict(list)}
         """For each way and label, the legs that have been started, in the order of the sweep."""
         self._way = 1
         self._revised: list[tuple[int, dict[int, Sighting]]] = []
         """Earlier frames of which a step has changed the sightings."""
-        self._levels = levels_of(read_frames(video, min(route.keys[0] for route in routes.values())))
+        self._levels = levels = levels_of(read_frames(video, min(route.keys[0] for route in routes.values())))
+        self._key_frame = lru_cache(_TEACHERS + 1)(lambda t: Frame(t, read_frames(video, t), levels))
 
     def follow(self, span: range, progress: Progress) -> Iterator[Followed]:
         """Yield the frames of `span` as each sweep passes them, and at the end all of them, reconciled."""
@@ -201,9 +182,9 @@ class Follower:
 
     def _compete(
         self, moment: Moment, active: dict[int, list[Track]], report: Callable[[], None]
-    ) -> tuple[list[_Claim], np.ndarray]:
-        """What each track claims, and for each pixel the index of the claim that wins it, or -1."""
-        claims: list[_Claim] = []
+    ) -> tuple[list[tuple[int, Track, Prediction | None]], np.ndarray]:
+        """Each label, track and claim; and for each pixel the index of the claim that wins it, or -1."""
+        claims: list[tuple[int, Track, Prediction | None]] = []
         best, owner = np.full(self._shape, 0.5, np.float32), np.full(self._shape, -1, np.int32)
         for label, tracks in active.items():
             for track in tracks:
@@ -219,15 +200,8 @@ class Follower:
                     prediction.cues = {}  # hundreds of things' cues would fill the memory
                 else:
                     prediction = None
-                claims.append(_Claim(label, track, prediction))
+                claims.append((label, track, prediction))
         return claims, owner
-
-    def _key_frame(self, t: int) -> Frame:
-        if t not in self._key_frames:
-            if len(self._key_frames) > _TEACHERS:
-                del self._key_frames[next(iter(self._key_frames))]
-            self._key_frames[t] = Frame(t, read_frames(self._video, t), self._levels)
-        return self._key_frames[t]
 
     def _leg_through(self, way: int, label: int, t: int) -> Leg | None:
         legs = self._legs[way][label]

@@ -101,17 +101,7 @@ class Prediction:
 
 
 class Track:
-    """One thing on its way through a clip.
-
-    Parameters
-    ----------
-    frame
-        The frame in which it was drawn.
-    mask, others
-        (y, x) bool: the thing, which has at least one pixel, and all other labelled things.
-    model
-        The fitted weights.
-    """
+    """One thing on its way through a clip, from a `frame` in which its `mask` was drawn among some `others`."""
 
     def __init__(self, frame: Frame, mask: np.ndarray, others: np.ndarray, model: Model) -> None:
         self._model = model
@@ -134,9 +124,9 @@ class Track:
 
     @staticmethod
     def _drawing(frame: Frame, mask: np.ndarray) -> tuple[SearchWindow, np.ndarray, np.ndarray]:
-        rows, columns = bounds(mask)
-        corners = np.array([[rows.start, columns.start], [rows.stop - 1, columns.stop - 1]])
-        window = SearchWindow.around(corners, int(mask[rows, columns].sum()), frame.shape)
+        tight = bounds(mask)
+        corners = np.array([tight[:2], tight[2:]]) - [[0], [1]]
+        window = SearchWindow.around(corners, int(mask[tight.slices].sum()), frame.shape)
         assert window is not None
         box = window.box(frame.shape)
         return window, frame.read(window.to_frame, window.shape), window.read(mask[box.slices], box)

@@ -73,39 +73,17 @@ def _resample(source: np.ndarray, matrix: np.ndarray, flow: np.ndarray, out: np.
 def resample(
     source: np.ndarray, matrix: np.ndarray, shape: tuple[int, ...], flow: np.ndarray | None = None, channels: int = 0
 ) -> np.ndarray:
-    """Read a picture by linear interpolation. Beyond its edge, the edge repeats.
+    """Read a (y, x, channel) `source` by linear interpolation, as (channel, *shape). Beyond its edge, the edge repeats.
 
-    Parameters
-    ----------
-    source
-        (y, x, channel).
-    matrix
-        The map from the result's pixels to those of `source`.
-    shape
-        The (rows, columns) of the result.
-    flow
-        (2, rows, columns), added to each pixel's place before the map.
-    channels
-        How many of the first channels to read; 0 for all.
+    `matrix` maps the result's pixels to those of `source`, once a (2, *shape) `flow` has been added to them. If
+    `channels` is given, only so many of the first are read.
 
-    Returns
-    -------
-    numpy.ndarray
-        (channel, rows, columns).
-
-    Examples
-    --------
     >>> resample(np.float32([[[0], [4]]]), shifting([0, 0.25]), (1, 1)).item()
     1.0
     """
     out = np.empty((channels or source.shape[2], *shape), np.float32)
-    _resample(
-        source,
-        np.ascontiguousarray(matrix),
-        _NO_FLOW if flow is None else flow,
-        out,
-        np.zeros((4, shape[1]), np.float32),
-    )
+    flow = _NO_FLOW if flow is None else flow
+    _resample(source, np.ascontiguousarray(matrix), flow, out, np.zeros((4, shape[1]), np.float32))
     return out
 
 

@@ -8,7 +8,7 @@ from scipy import ndimage as ndi
 from napari_spacetime.annotation.following.prompts import Prompt
 from napari_spacetime.annotation.following.windows import resample
 from napari_spacetime.annotation.sam.network import Network, best_device
-from napari_spacetime.annotation.shapes import overlap
+from napari_spacetime.annotation.shapes import bounds, overlap
 from napari_spacetime.core.box import Box
 
 _SMALL, _LARGE, _FULL = 224, 448, 1024
@@ -46,14 +46,14 @@ class Sam:
             kept = np.zeros_like(mask)
             kept[box.slices] = mask[box.slices]
             return kept if kept.any() else guess
-        extent = np.full(2, 2 * max(Box.around(*np.nonzero(guess)).shape) if guess.any() else 1)
+        extent = np.full(2, 2 * max(bounds(guess).shape) if guess.any() else 1)
         while True:  # the crop grows until it holds the thing
             crop = crop_around(box, extent, shape)
             mask = self._reading(pixels, prompt, guess, crop)
             mask[box.slices] = True
             pieces = ndi.label(mask)[0]
             mask = pieces == pieces[box[:2]]
-            reached = Box.around(*np.nonzero(mask)).grown(2, shape)
+            reached = bounds(mask).grown(2, shape)
             if reached.meet(crop) == reached:
                 return mask & prompt.held if prompt.cut else mask
             extent = 2 * np.array(crop.shape)

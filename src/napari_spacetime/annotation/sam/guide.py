@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import reduce
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit, logit
@@ -13,7 +12,7 @@ from napari_spacetime.annotation.following.sweeps import Follower, Route
 from napari_spacetime.annotation.following.track import Track
 from napari_spacetime.annotation.sam.crops import Sam, crop_around, on_pixels, picture_of
 from napari_spacetime.annotation.sam.network import Memory
-from napari_spacetime.annotation.shapes import overlap
+from napari_spacetime.annotation.shapes import bounds, overlap
 from napari_spacetime.core.box import Box
 from napari_spacetime.core.lazy import Volume
 
@@ -31,7 +30,7 @@ class _Watch:
     """SAM 2's memory of one label, and where to look for it."""
 
     def __init__(self, sam: Sam, frame: Frame, mask: np.ndarray, labels: int) -> None:
-        self._box = Box.around(*np.nonzero(mask))
+        self._box = bounds(mask)
         self._extent = np.array(self._box.shape, float)
         crop = crop_around(self._box, self._extent, frame.shape)
         self._memory = Memory(sam.network(crop, labels), picture_of(frame.pixels, crop), mask[crop.slices])
@@ -40,7 +39,7 @@ class _Watch:
         """A box, the label's chances in it by both methods, and the IoU of the two. None if SAM 2 sees nothing."""
         guess = own.chance(Box(0, 0, *frame.shape))
         if (guess > 0.5).any():
-            self._box = Box.around(*np.nonzero(guess > 0.5))
+            self._box = bounds(guess > 0.5)
         self._extent = np.maximum(_SHRINKING * self._extent, self._box.shape)
         crop = crop_around(self._box, self._extent, frame.shape)
         odds, guess = on_pixels(self._memory.find(picture_of(frame.pixels, crop)), crop), guess[crop.slices]
@@ -55,12 +54,6 @@ class _Watch:
         return box, expit(odds[box.within(crop)]), agreement
 
 
-class _Passed(NamedTuple):
-    moment: Moment
-    labels: np.ndarray
-    sightings: dict[int, Sighting]
-
-
 class GuidedFollower(Follower):
     """A `Follower` whose masks `sam` puts right every few frames, or with a GPU in every frame."""
 
@@ -70,8 +63,8 @@ class GuidedFollower(Follower):
         super().__init__(video, labels_at, routes)
         self._sam, self._stride = sam, 1 if sam.has_gpu else _STRIDES[-1][1]
         self._watches: dict[int, _Watch] = {}
-        self._passed: list[_Passed] = []
-        """The frames since SAM 2 last looked."""
+        self._passed: list[tuple[Moment, np.ndarray, dict[int, Sighting]]] = []
+        """The frames since SAM 2 last looked, each with its labels and sightings."""
 
     def _start(self, frame: Frame, labels: np.ndarray, label: int, end: int) -> list[Track]:
         self._watches[label] = _Watch(self._sam, frame, labels == label, len(self._routes))
@@ -87,7 +80,7 @@ class GuidedFollower(Follower):
             return sightings
         # At the end of a leg there is no later look to wait for.
         if len(self._passed) + 1 < self._stride and any(self._leg(label).end != t for label in active):
-            self._passed.append(_Passed(moment, labels, sightings))
+            self._passed.append((moment, labels, sightings))
             return sightings
         found, agreements = self._look(moment.frame, labels, sightings, report)
         for label in agreements:

@@ -40,20 +40,13 @@ class Seen:
     energies: np.ndarray
     levels: list[np.ndarray]
     """(planes, y, x) of features, at a half, a quarter and an eighth of the frame's size."""
-
-    @property
-    def untaught(self) -> np.ndarray:
-        """(8, y, x): for the pixels of each 2 × 2, the network's log odds that they are alive, and of clearance."""
-        return _untaught(self.outputs)
+    untaught: np.ndarray
+    """(8, y, x): for the pixels of each 2 × 2, the network's log odds that they are alive, and of clearance."""
 
     def rows(self, places: np.ndarray) -> np.ndarray:
         """(n, features) at these flat `places` of the half-size frame."""
         y, x = np.divmod(places, self.outputs.shape[2])
         return np.concatenate([_between(planes, y, x, 2**k) for k, planes in enumerate(self.levels)], 1)
-
-
-def _untaught(outputs: np.ndarray) -> np.ndarray:
-    return np.concatenate([np.maximum(outputs[SINGLE], outputs[AREA]), outputs[CLEARANCE]]).clip(-_SURE, _SURE)
 
 
 def _neighbours(places: np.ndarray, factor: int, length: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -131,8 +124,8 @@ def see(footage: Footage, view: View, path: Path | None = None) -> Seen:
     fine, coarse = network_inputs(footage, view)
     layers = network.run_network(fine[None], coarse[None], ("outputs", *FEATURES), path)
     outputs, *deep = (layer[0] for layer in layers)
-    untaught, half = _untaught(outputs), view.half[None]
-    texture = np.sqrt(pool(np.square(view.grey - blur(view.grey, 2)), 2))[None]
+    untaught = np.concatenate([np.maximum(outputs[SINGLE], outputs[AREA]), outputs[CLEARANCE]]).clip(-_SURE, _SURE)
+    half, texture = view.half[None], np.sqrt(pool(np.square(view.grey - blur(view.grey, 2)), 2))[None]
     quarter = _halved(blur(np.concatenate([half, np.arcsinh(16 * texture), expit(untaught[:1])])))
     eighth = _halved(blur(quarter))
     wide = blur(eighth, 4)
@@ -143,4 +136,4 @@ def see(footage: Footage, view: View, path: Path | None = None) -> Seen:
         [deep[2], eighth[1:], wide, _filters(eighth[:1]), np.arcsinh(2 * context)],
     ]
     energies = coarse[COARSE["energies"]] / np.float32(ENERGY_GAIN)
-    return Seen(outputs, energies, [np.nan_to_num(np.concatenate(planes), copy=False) for planes in levels])
+    return Seen(outputs, energies, [np.nan_to_num(np.concatenate(planes), copy=False) for planes in levels], untaught)

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 import tifffile
-from scipy import ndimage as ndi
 
 from napari_spacetime.core.arguments import public
 from napari_spacetime.core.clip import Clip
@@ -138,7 +138,7 @@ def _write_dataset(entries: Sequence[_Entry], folder: Path) -> None:
 
 
 def _boxes(frame: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-    for label, (rows, columns) in ndi.value_indices(frame.astype(np.int64), ignore_value=0).items():
+    for label, (rows, columns) in scipy.ndimage.value_indices(frame.astype(np.int64), ignore_value=0).items():
         yield int(label), rows, columns
 
 

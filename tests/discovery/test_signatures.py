@@ -84,3 +84,11 @@ def test_warp_matches_scipys_to_a_twentieth_of_a_pixel(numbers):
     beyond, warped = np.abs(places - expected).max(0), camera.warp(ramps, motion)
     np.testing.assert_allclose(warped[:, beyond < 0.44], expected[:, beyond < 0.44], atol=0.051)
     assert np.isnan(warped[:, beyond > 0.56]).all()
+
+
+def test_faint_patches_on_a_bright_ground_match_and_blank_ones_are_still_in_view():
+    plane = 100 + np.random.default_rng(0).normal(0, 0.05, (60, 80)).astype(np.float32)
+    anchors = camera.Anchors(plane, 0.01)
+    inside = (anchors.corners < (52, 72)).all(1)
+    np.testing.assert_allclose(anchors.mismatch(plane, np.zeros(2))[inside], 0, atol=0.01)
+    np.testing.assert_allclose(anchors.mismatch(np.full_like(plane, 100), np.zeros(2))[inside], 1)

@@ -15,8 +15,8 @@ from napari_spacetime.discovery.foreground import reader
 from napari_spacetime.discovery.foreground.compare import STRONG
 from napari_spacetime.discovery.foreground.shapes import clean_masks
 from napari_spacetime.discovery.images.cells import Grid
-from napari_spacetime.discovery.images.masks import filled, without_specks
-from napari_spacetime.discovery.images.planes import Photometry
+from napari_spacetime.discovery.images.masks import components, filled, without_specks
+from napari_spacetime.discovery.images.planes import Photometry, median, running_median
 from napari_spacetime.discovery.outlines import selection
 from napari_spacetime.discovery.sampling import samples
 from napari_spacetime.discovery.signatures.intervals import SignatureBuilder
@@ -133,5 +133,15 @@ def test_frames_come_out_the_same_alone_in_batches_and_from_threads(monkeypatch)
 @given(arrays(bool, some.tuples(some.integers(1, 9), some.integers(1, 9))), some.integers(1, 6))
 def test_holes_and_specks_match_scipys(mask, area):
     labels = ndimage.label(mask)[0]
+    assert np.array_equal(components(mask)[0], labels)
+    assert components(mask)[1].tolist() == [0, *np.bincount(labels.ravel())[1:]]
     assert np.array_equal(filled(mask), ndimage.binary_fill_holes(mask))
     assert np.array_equal(without_specks(mask, area), mask & (np.bincount(labels.ravel()) >= area)[labels])
+
+
+@pytest.mark.parametrize("count", [1, 2, 7, 8])
+def test_medians_match_numpys_and_scipys(count):
+    values = np.random.default_rng(count).standard_normal((count, 700), np.float32)
+    assert np.array_equal(running_median(values, 5), ndimage.median_filter(values, (5, 1), mode="nearest"))
+    values[1:][values[1:] > 1] = np.nan
+    np.testing.assert_allclose(median(values), np.nanmedian(values, 0), atol=1e-6)

@@ -19,7 +19,7 @@ from napari_spacetime.discovery.images.drawn import DrawnVolume
 from napari_spacetime.discovery.model import corrections, pictures, tables
 from napari_spacetime.discovery.model.explanation import Explanation, explain
 from napari_spacetime.discovery.model.record import pack, unpack
-from napari_spacetime.discovery.model.scene import FRAME, Model
+from napari_spacetime.discovery.model.scene import Model, presence
 from napari_spacetime.discovery.movers.tracking import Movers
 from napari_spacetime.discovery.sampling.repair import Repair
 from napari_spacetime.discovery.sampling.samples import Sampling
@@ -115,11 +115,8 @@ class Discovery(Result):
         >>> found.present[0, [19, 20, 44, 45]].tolist()
         [False, True, True, False]
         """
-        present = np.zeros((len(self._model.objects), self.shape[0]), bool)
-        for row, item in zip(present, self._model.objects, strict=True):
-            for start, stop in item.stays[..., FRAME]:
-                row[start:stop] = True
-        return present
+        rows = [presence(item.stays, self.shape[0]) for item in self._model.objects]
+        return np.array(rows, bool).reshape(-1, self.shape[0])
 
     @cached_property
     def visible(self) -> Volume:

@@ -10,12 +10,12 @@ from napari_spacetime.core import scratch
 from napari_spacetime.core.arguments import public
 from napari_spacetime.core.clip import Clip, as_clip, read_frames
 from napari_spacetime.core.progress import Progress, silent, span
-from napari_spacetime.discovery.background.glimpses import HiddenView, find_hidden_view
+from napari_spacetime.discovery.background.glimpses import find_hidden_view
 from napari_spacetime.discovery.events.continuity import across_cuts, under_covers
 from napari_spacetime.discovery.events.identity import identify
 from napari_spacetime.discovery.events.timing import timed
 from napari_spacetime.discovery.foreground.reader import foreground_of
-from napari_spacetime.discovery.images.planes import evenly_spaced, median
+from napari_spacetime.discovery.images.planes import median
 from napari_spacetime.discovery.model.scene import Model, SceneObject, ShotModel
 from napari_spacetime.discovery.movers.tracking import Movers
 from napari_spacetime.discovery.outlines.detection import Detection
@@ -24,7 +24,7 @@ from napari_spacetime.discovery.outlines.selection import examine
 from napari_spacetime.discovery.result import Discovery
 from napari_spacetime.discovery.sampling.calibration import measure_photometry
 from napari_spacetime.discovery.sampling.repair import Repair
-from napari_spacetime.discovery.sampling.samples import Sampling, read_samples
+from napari_spacetime.discovery.sampling.samples import Sampling, evenly_read, read_samples
 from napari_spacetime.discovery.shots.light import Light
 from napari_spacetime.discovery.shots.shot import SampledClip, Shot, next_shot
 from napari_spacetime.discovery.shots.steadier import Registration
@@ -128,51 +128,37 @@ def _explain(clip: Clip, sampled: SampledClip, progress: Progress) -> tuple[Mode
         first = (shots[-1].stop if shots else 0) if shot.start - start < sampling.rest else shot.start * sampling.step
         start = shot.start + len(shot)
         stop = frames if count - start < sampling.rest else shot.end(clip.data)
-        shot_model = ShotModel(
-            first,
-            stop,
-            shot.start,
-            contents.background,
-            *_stacked(shot.registrations),
-            contents.shadow,
-            contents.restless,
-        )
+        learnt = contents.shadow, contents.restless
+        shot_model = ShotModel(first, stop, shot.start, contents.background, *_stacked(shot.registrations), *learnt)
         shots.append(shot_model)
-        objects += [
-            _scene_object(shot, shot_model, *pair) for pair in in_depth(shot, contents.detections, contents.background)
-        ]
+        for detection, depth in in_depth(shot, contents.detections, contents.background):
+            objects.append(_scene_object(shot, shot_model, detection, depth))
         violations += within_shot(shot, clip.data, shot_model, contents)
         recognised += shot.recognised.sum()
         if len(shot) > longest:
             longest, clusters = len(shot), contents.clusters
         if stop == frames:
             break
+    photometry, view = sampled.photometry, None
     if not objects and recognised < _MOSTLY_LOST * count:
-        view = find_hidden_view(
-            clip.data, sampled.samples, sampled.photometry, lambda: progress("Finding objects", done)
-        )
-        if view is not None:
-            return _without_shots(clip, sampling, view), np.zeros_like(clusters), [hidden_view(clip.shape)]
-    violations += between_shots(sampled, clip.data, shots)
+        view = find_hidden_view(clip.data, sampled.samples, photometry, lambda: progress("Finding objects", done))
+    if view is not None:
+        photometry, shots = view.photometry, [_still_shot(frames, view.background, view.gains)]
+        violations, clusters = [hidden_view(clip.shape)], np.zeros_like(clusters)
+    else:
+        violations += between_shots(sampled, clip.data, shots)
     if not shots:
-        pictures = [
-            sampled.photometry.planes(read_frames(sampled.samples, k)) for k in evenly_spaced(np.arange(count)).tolist()
-        ]
-        view = HiddenView(sampled.photometry, median(np.stack(pictures)), np.ones(1))
-        return _without_shots(clip, sampling, view), clusters, violations
-    model = Model(
-        clip.shape, np.dtype(clip.data.dtype), sampling.step, sampled.photometry, tuple(shots), tuple(objects)
-    )
+        pictures = [photometry.planes(frame) for frame in evenly_read(sampled.samples)]
+        shots = [_still_shot(frames, median(np.stack(pictures)), np.ones(1))]
+    model = Model(clip.shape, np.dtype(clip.data.dtype), sampling.step, photometry, tuple(shots), tuple(objects))
     return model, clusters, sorted(violations, key=lambda violation: (violation.start, violation.box))
 
 
-def _without_shots(clip: Clip, sampling: Sampling, view: HiddenView) -> Model:
-    """A model of one background from a camera that is taken to be still."""
-    even = Registration.direct(view.background)
-    registrations = [replace(even, light=Light(even.light.gain * np.float32(gain))) for gain in view.gains]
-    no_shadow = np.ones(len(view.background), np.float32)
-    shot = ShotModel(0, clip.shape[0], 0, view.background, *_stacked(registrations), no_shadow, None)
-    return Model(clip.shape, np.dtype(clip.data.dtype), sampling.step, view.photometry, (shot,), ())
+def _still_shot(frames: int, background: np.ndarray, gains: np.ndarray) -> ShotModel:
+    """A whole clip as one shot from a camera that is taken to be still, with a gain for each sample."""
+    even = Registration.direct(background)
+    registrations = [replace(even, light=Light(even.light.gain * np.float32(gain))) for gain in gains]
+    return ShotModel(0, frames, 0, background, *_stacked(registrations), np.ones(len(background), np.float32), None)
 
 
 def _stacked(registrations: list[Registration]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -82,10 +82,8 @@ def find_hidden_view(
 
 def _glimpses(grid: Grid, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Where each sample is bare, and the background's cells; NaN where none is."""
-    tolerance, unknown = (
-        np.full(grid.shape, _BLEED * grid.photometry.typical_tolerance, np.float32),
-        np.zeros(grid.shape, bool),
-    )
+    tolerance = np.full(grid.shape, _BLEED * grid.photometry.typical_tolerance, np.float32)
+    unknown = np.zeros(grid.shape, bool)
     bare = members(trace_background(cells, tolerance, unknown.astype(np.uint64), unknown), len(cells))
     return bare, np.einsum("kcyx,kyx->cyx", cells, bare) / np.where(bare.any(0), bare.sum(0), np.nan).astype(np.float32)
 

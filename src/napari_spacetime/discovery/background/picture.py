@@ -24,7 +24,7 @@ _CROWDED = 0.75
 def sharpened(shot: Shot, rough: np.ndarray) -> np.ndarray:
     """The signatures' smoothed background, replaced by the samples' median wherever the two agree."""
     photometry = shot.sampled.photometry
-    typical = median(shot.crops(evenly_spaced(np.flatnonzero(shot.recognised)), Box(0, 0, *shot.sampled.shape)))
+    typical = median(shot.crops(evenly_spaced(shot.shown), Box(0, 0, *shot.sampled.shape)))
     sound = distance(photometry.smooth(typical), rough) < photometry.tolerance(rough)
     return np.where(sound | (shot.stillness < _SELDOM_STILL) & ~np.isnan(typical[0]), typical, rough)
 
@@ -62,7 +62,7 @@ def uncovered(
     shot: Shot, background: np.ndarray, candidates: list[Candidate], checkpoint: Callable[[], None]
 ) -> np.ndarray:
     """The background with what lies under each candidate taken from samples in which none is there."""
-    shown, bare = np.flatnonzero(shot.recognised), background.copy()
+    shown, bare = shot.shown, background.copy()
     boxes = [candidate.box.grown(4, shot.sampled.shape) for candidate in candidates]
     zones = [dilate(filled(close(reframe(c.mask, c.box, box), 4)), 3) for c, box in zip(candidates, boxes, strict=True)]
     box_index = BoxIndex(zip(zones, boxes, strict=True))

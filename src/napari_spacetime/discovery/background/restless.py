@@ -17,7 +17,7 @@ from napari_spacetime.core.pyramid import pool, resample
 from napari_spacetime.discovery.background.recurrence import FEWEST_SAMPLES
 from napari_spacetime.discovery.images.cells import Grid, dilate_square, erode_square
 from napari_spacetime.discovery.images.masks import across_outline, components, filled
-from napari_spacetime.discovery.images.planes import distance, larger
+from napari_spacetime.discovery.images.planes import larger, steps_across
 
 TILE = 4
 """Cells along the side of a tile. A patch is a tile and, with less weight, the eight around it."""
@@ -157,15 +157,11 @@ def _is_thing(core: np.ndarray, changes: np.ndarray, background: np.ndarray, tol
     `changes` is the share of samples in which each cell differs, and `core` marks the cells of the place that do.
     """
     inside = filled(core)
-    if (
-        core[[0, -1]].any()
-        or core[:, [0, -1]].any()
-        or core.sum() < max(_THING_AREA * grid.min_area, _THING_FILL * inside.sum())
-    ):
+    at_edge = core[[0, -1]].any() or core[:, [0, -1]].any()
+    if at_edge or core.sum() < max(_THING_AREA * grid.min_area, _THING_FILL * inside.sum()):
         return False
     inner, outer = across_outline(inside, 3)
-    colours = background.reshape(len(background), -1)
-    edge = distance(colours[:, inner], colours[:, outer]) > 2 * tolerance.take(outer)
+    edge = steps_across(background, (inner, outer)) > 2 * tolerance.take(outer)
     abrupt = changes.take(inner) - changes.take(outer) > _ABRUPT * quantile(changes[inside], 0.5)
     return bool(np.count_nonzero(edge & abrupt) > _THING_OUTLINE * len(inner))
 

@@ -129,10 +129,8 @@ def _reunite(
                     owner[other], frontier[waiting] = root, other
                     waiting += 1
                     for m in range(len(own) if size[other] > _NARROWS * size[root] else 0):
-                        own[m, 0], own[m, 1] = (
-                            max(own[m, 0], windows[other, m, 0]),
-                            min(own[m, 1], windows[other, m, 1]),
-                        )
+                        own[m, 0] = max(own[m, 0], windows[other, m, 0])
+                        own[m, 1] = min(own[m, 1], windows[other, m, 1])
 
 
 @kernel

@@ -181,10 +181,8 @@ class _Graph:
 
     def _explains(self, hypothesis: _Hypothesis, piece: int, seam: float) -> bool:
         start, end = self.windows(piece)
-        same_start, same_end = (
-            agree(start, hypothesis.arrival, self.slack),
-            agree(end, hypothesis.departure, self.slack),
-        )
+        same_start = agree(start, hypothesis.arrival, self.slack)
+        same_end = agree(end, hypothesis.departure, self.slack)
         if same_start and same_end:
             return True
         uncovered = self.covered_before[piece] and start[0] > hypothesis.arrival[1]
@@ -217,13 +215,10 @@ def _without_camouflage(hypotheses: list[_Hypothesis], graph: _Graph) -> list[_H
     kept = []
     for hypothesis in hypotheses:
         beside = dict.fromkeys(graph.owner[other] for piece in hypothesis.pieces for other in graph.neighbours(piece))
-        others = [
-            other for other in beside if other and other is not hypothesis and area(other) > 0.5 * area(hypothesis)
-        ]
-        firsts = [
-            o for o in others if agree(o.arrival, hypothesis.arrival) and o.departure[1] < hypothesis.departure[0]
-        ]
-        lasts = [o for o in others if agree(o.departure, hypothesis.departure) and o.arrival[0] > hypothesis.arrival[1]]
+        arrival, departure = hypothesis.arrival, hypothesis.departure
+        others = [o for o in beside if o and o is not hypothesis and area(o) > 0.5 * area(hypothesis)]
+        firsts = [o for o in others if agree(o.arrival, arrival) and o.departure[1] < departure[0]]
+        lasts = [o for o in others if agree(o.departure, departure) and o.arrival[0] > arrival[1]]
         if firsts and lasts and lasts[0].arrival[0] <= firsts[0].departure[1]:
             firsts[0].pieces += hypothesis.pieces
             lasts[0].pieces += hypothesis.pieces

@@ -10,7 +10,7 @@ from napari_spacetime.core.planes import quantile
 from napari_spacetime.core.progress import Progress
 from napari_spacetime.discovery.events.timing import timed
 from napari_spacetime.discovery.images.masks import across_outline, reframe, shared_area
-from napari_spacetime.discovery.images.planes import distance, texture_plane
+from napari_spacetime.discovery.images.planes import steps_across, texture_plane
 from napari_spacetime.discovery.model.scene import (
     ARRIVAL,
     DEPARTURE,
@@ -99,10 +99,8 @@ def across_cuts(model: Model) -> Model:
 
 
 def _same_view(model: Model, before: ShotModel, after: ShotModel) -> bool:
-    pictures = (
-        model.paint(shot, model.present(t), model.frame)
-        for shot, t in ((before, after.start - 1), (after, after.start))
-    )
+    sides = (before, after.start - 1), (after, after.start)
+    pictures = (model.paint(shot, model.present(t), model.frame) for shot, t in sides)
     slopes = (np.gradient(texture_plane(model.photometry.smooth(picture))) for picture in pictures)
     one, other = (right + 1j * down for down, right in slopes)
     product = one * other.conj()
@@ -116,11 +114,8 @@ def _carried(model: Model, here: ShotModel, there: ShotModel, end: int) -> Model
     for i, item in enumerate(model.objects):
         if objects[i] is None or cut not in item.stays[:, end, FRAME]:
             continue
-        partners = (
-            j
-            for j in model.box_index.places(item.box)
-            if objects[j] and cut in model.objects[j].stays[:, 1 - end, FRAME]
-        )
+        near = model.box_index.places(item.box)
+        partners = (j for j in near if objects[j] and cut in model.objects[j].stays[:, 1 - end, FRAME])
         if (j := next((j for j in partners if _overlap(item, model.objects[j]) > _SAME_PLACE), None)) is not None:
             other, objects[j] = model.objects[j], None
             stays, appearance = other.stays, model.paint(there, (j,), item.box)
@@ -128,10 +123,8 @@ def _carried(model: Model, here: ShotModel, there: ShotModel, end: int) -> Model
             stays, appearance = np.sort([cut, far])[None, :, None].repeat(3, 2), model.paint(there, (), item.box)
         else:
             continue
-        appearances = item.other_appearances | {there.start: appearance}
-        objects[i] = replace(
-            item, stays=joined_stays(np.concatenate([item.stays, stays])), other_appearances=appearances
-        )
+        stays = joined_stays(np.concatenate([item.stays, stays]))
+        objects[i] = replace(item, stays=stays, other_appearances=item.other_appearances | {there.start: appearance})
     return replace(model, objects=tuple(item for item in objects if item))
 
 
@@ -143,9 +136,7 @@ def _overlap(one: SceneObject, other: SceneObject) -> float:
 def _shows(model: Model, item: SceneObject, here: ShotModel, there: ShotModel) -> bool:
     """Whether the object's outline is an edge in the background `there`, and not in the one `here`."""
     box = item.box.grown(4, model.shape[1:])
-    inner, outer = across_outline(reframe(item.mask, item.box, box), 2)
+    pairs = across_outline(reframe(item.mask, item.box, box), 2)
     pictures = (model.photometry.smooth(shot.background[:, *box.slices]) for shot in (here, there))
-    without, shown = (
-        quantile(distance(p[:, inner], p[:, outer]), 0.5) for p in (p.reshape(len(p), -1) for p in pictures)
-    )
+    without, shown = (quantile(steps_across(picture, pairs), 0.5) for picture in pictures)
     return shown > max(_OUTLINED * without, model.photometry.typical_tolerance)

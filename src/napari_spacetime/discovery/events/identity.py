@@ -7,7 +7,7 @@ import numpy as np
 
 from napari_spacetime.core.box import Box
 from napari_spacetime.core.planes import blur, dilate, erode
-from napari_spacetime.discovery.images.masks import BoxIndex, reframe
+from napari_spacetime.discovery.images.masks import BoxIndex, reframe, union
 from napari_spacetime.discovery.images.planes import distance
 from napari_spacetime.discovery.model.scene import ARRIVAL, DEPARTURE, FRAME, Model, SceneObject, united
 from napari_spacetime.discovery.outlines.change import texture_kept
@@ -38,13 +38,12 @@ def identify(model: Model, checkpoint: Callable[[], None]) -> Model:
 
 def _throughout(model: Model, start: int, stop: int, box: Box, besides: tuple[SceneObject, ...]) -> np.ndarray:
     """The pixels of `box` that other objects cover from frame `start` to `stop`, give or take a sample or two."""
-    cover, slack = np.zeros(box.shape, bool), 2 * model.step - 2
-    for item in model.box_index.near(box):
-        if item not in besides:
-            spans = item.stays[..., FRAME]
-            if ((spans[:, 0] <= start + slack) & (spans[:, 1] >= stop - slack)).any():
-                cover |= reframe(item.mask, item.box, box)
-    return cover
+    slack = 2 * model.step - 2
+
+    def lasts(item: SceneObject) -> bool:
+        return any(first <= start + slack and end >= stop - slack for first, end in item.stays[..., FRAME])
+
+    return union(((o.mask, o.box) for o in model.box_index.near(box) if o not in besides and lasts(o)), box)
 
 
 def _split_by_occluder(model: Model, one: SceneObject, other: SceneObject) -> SceneObject | None:

@@ -53,9 +53,7 @@ class _Probe:
 def timed(model: Model, frames: Volume, progress: Progress, events: list[Event] | None = None) -> Model:
     """The model with some or all `events`, so far known to a sample, placed on frames. Other objects stay the same."""
     if events is None:
-        events = [
-            (i, stay, end) for i, item in enumerate(model.objects) for stay, end in np.ndindex(len(item.stays), 2)
-        ]
+        events = [(i, stay, end) for i, one in enumerate(model.objects) for stay, end in np.ndindex(len(one.stays), 2)]
     probes: dict[Event, _Probe] = {}
     blocks: dict[int, dict[int, list[Event]]] = defaultdict(lambda: defaultdict(list))
     for event in events:
@@ -102,10 +100,8 @@ def _probe(model: Model, index: int, stay: int, end: int) -> _Probe | None:
     present = tuple(sorted(near.intersection(model.present(inside))))
     there = model.paint(shot, present, item.box)
     gone = model.paint(shot, tuple(sorted(near.intersection(model.present(outside)) - {index})), item.box)
-    telling = (model.front(present, item.box) == index + 1) & (
-        distance(there, gone) > model.photometry.tolerance(there)
-    )
-    points = np.flatnonzero(telling)
+    differs = distance(there, gone) > model.photometry.tolerance(there)
+    points = np.flatnonzero(differs & (model.front(present, item.box) == index + 1))
     if not len(points):
         return None
     points = points[:: -(-len(points) // _POINTS)]
@@ -114,10 +110,7 @@ def _probe(model: Model, index: int, stay: int, end: int) -> _Probe | None:
 
 
 def _read(
-    frames: Volume,
-    first: int,
-    asked: list[tuple[int, Registration, dict[Event, _Probe]]],
-    photometry: Photometry,
+    frames: Volume, first: int, asked: list[tuple[int, Registration, dict[Event, _Probe]]], photometry: Photometry
 ) -> list[tuple[Event, tuple[int, float, float]]]:
     readings = []
     for t, registration, probes in asked:

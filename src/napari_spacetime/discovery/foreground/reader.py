@@ -59,9 +59,8 @@ class _Scene:
         self.sway = np.zeros(grid.shape, bool)
         """The cells within reach of an object that wobbles."""
         if wobbling := tuple(i for i in present if model.objects[i].wobbles):
-            self.sway = dilate_square(
-                pool(np.float32(1) * (model.front(wobbling, model.frame) > 0), grid.side) > 0, -(-REACH // grid.side)
-            )
+            covered = pool(np.float32(1) * (model.front(wobbling, model.frame) > 0), grid.side) > 0
+            self.sway = dilate_square(covered, -(-REACH // grid.side))
         self.aligner = Aligner(texture_plane(self.cells), model.photometry.texture_floor, _PATCHES)
         self._grid = grid
 
@@ -93,9 +92,8 @@ class _Expectation:
         """Whether the camera shakes, and whether by more than a cell, beyond which patches cannot follow it."""
         self.view = _View(motion, scene.seen_with(motion, self.shaky), light, light.factors(grid.shape))
         neighbours = shot.gains[[max(sample - 1, 0), sample, min(sample + 1, len(shot.gains) - 1)]]
-        self.light_changes = (
-            (np.abs(neighbours / light.gain - 1) > _LIGHT_STEP).mean((1, 2, 3)) > _LIGHT_AREA
-        ).tolist()
+        stepped = np.abs(neighbours / light.gain - 1) > _LIGHT_STEP
+        self.light_changes = [np.count_nonzero(cells) > _LIGHT_AREA * cells.size for cells in stepped]
         """Whether the light may be another in frames before the sample, in its own, and in those after it."""
 
 
@@ -147,14 +145,8 @@ class _Reader:
                     self._classify(batch, part, view, expectation)
                     parts.append((part, view, expectation.scene))
             masks = clean_masks(grid, batch.kinds, batch.differences, batch.sway)
-            cells = (
-                masks,
-                dilate_square(masks, 1),
-                erode_square(masks, 1),
-                batch.kinds,
-                batch.differences,
-                batch.tolerances,
-            )
+            outlines = masks, dilate_square(masks, 1), erode_square(masks, 1)
+            cells = (*outlines, batch.kinds, batch.differences, batch.tolerances)
             for part, view, scene in parts:
                 pixels, motion = (batch.values[part], batch.black, batch.gain), view.motion * (1, 1, grid.side)
                 light = (view.relighting, np.float32(view.light.offset), batch.tones[part])
@@ -175,9 +167,8 @@ class _Reader:
         scene, usual = expectation.scene, expectation.view
         views = [usual] * (run.stop - run.start)
         if self.settings.steady_camera:
-            motions = scene.aligner.align(
-                batch.cells[run], usual.motion, _CAMERA_SLACK / self.grid.side, expectation.jolts
-            )
+            slack = _CAMERA_SLACK / self.grid.side
+            motions = scene.aligner.align(batch.cells[run], usual.motion, slack, expectation.jolts)
             for i, motion in enumerate(motions):
                 if motion is not usual.motion:
                     views[i] = replace(usual, motion=motion, cells=scene.seen_with(motion, expectation.shaky))

@@ -61,10 +61,7 @@ def union(masks: Iterable[tuple[np.ndarray, Box]], target: Box) -> np.ndarray:
 
 def shared_area(mask: np.ndarray, box: Box, other: np.ndarray, other_box: Box) -> int:
     """The pixels that two masks have in common."""
-    if not box.touches(other_box):
-        return 0
-    both = box.meet(other_box)
-    return int(np.count_nonzero(mask[both.within(box)] & other[both.within(other_box)]))
+    return int(np.count_nonzero(mask & reframe(other, other_box, box)))
 
 
 def close(mask: np.ndarray, radius: int) -> np.ndarray:

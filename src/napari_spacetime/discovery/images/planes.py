@@ -80,6 +80,10 @@ class Photometry:
         """Planes with as little blur as this clip's noise allows."""
         return blur(planes, self.passes)
 
+    def smoothed(self, frame: np.ndarray) -> np.ndarray:
+        """A frame as smoothed planes."""
+        return self.smooth(self.planes(frame))
+
     def tolerance(self, smooth: np.ndarray, gain: float = 1.0, slack: float = _EDGE_SLACK) -> np.ndarray:
         """(y, x): the difference up to which each pixel agrees. A frame lit by `gain` < 1 had its noise amplified."""
         out = np.empty(smooth.shape[1:], np.float32)
@@ -90,9 +94,8 @@ class Photometry:
         """The squared tolerance at black, and its rise with the level and with the squared central difference."""
         boost = 1 / min(max(gain, _DIMMEST), 1.0) ** 2
         # What light leaves uncancelled grows with brightness, so the floor does too.
-        base, slope = (
-            share * self.floor**2 + boost * noise for share, noise in zip(_FLOOR_LINE, self.noise, strict=True)
-        )
+        base = _FLOOR_LINE[0] * self.floor**2 + boost * self.noise[0]
+        slope = _FLOOR_LINE[1] * self.floor**2 + boost * self.noise[1]
         return np.array([base, slope, (slack / self.sensitivity) ** 2 / 4], np.float32)
 
     @cached_property
@@ -123,6 +126,12 @@ def texture_plane(planes: np.ndarray) -> np.ndarray:
 def distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """The largest difference in any plane."""
     return np.abs(a - b).max(0)
+
+
+def steps_across(picture: np.ndarray, pairs: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+    """The `distance` within each pair of flat indices, such as those from `across_outline`."""
+    flat = picture.reshape(len(picture), -1)
+    return distance(flat[:, pairs[0]], flat[:, pairs[1]])
 
 
 def without_fringes(planes: np.ndarray, scene: np.ndarray, floor: float) -> np.ndarray:

@@ -12,16 +12,8 @@ from napari_spacetime.core.lazy import Volume
 from napari_spacetime.discovery.images.cells import Grid
 from napari_spacetime.discovery.images.masks import nearest_pixels, reframe
 from napari_spacetime.discovery.images.planes import distance, evenly_spaced, median
-from napari_spacetime.discovery.model.scene import (
-    ARRIVAL,
-    DEPARTURE,
-    FRAME,
-    Model,
-    SceneObject,
-    ShotModel,
-    joined_stays,
-    united,
-)
+from napari_spacetime.discovery.model import scene
+from napari_spacetime.discovery.model.scene import ARRIVAL, DEPARTURE, FRAME, Model, SceneObject, ShotModel
 from napari_spacetime.discovery.model.tables import event_keys
 from napari_spacetime.discovery.shots.steadier import Steadier
 from napari_spacetime.errors import SpacetimeError
@@ -60,7 +52,7 @@ def merge(model: Model, labels: Iterable[int]) -> Model:
     indices = _indices(model, labels)
     if len(indices) < 2:
         raise SpacetimeError("Choose two objects or more to merge.")
-    merged = _swapped(model, indices[0], united([model.objects[i] for i in indices]))
+    merged = _swapped(model, indices[0], scene.united([model.objects[i] for i in indices]))
     return delete(merged, [i + 1 for i in indices[1:]])
 
 
@@ -90,7 +82,7 @@ def with_stays(model: Model, label: int, stays: Sequence[tuple[int, int]]) -> Mo
     for stay, end in np.ndindex(new.shape[:2]):
         for same in old[old[:, end, FRAME] == new[stay, end, FRAME], end]:
             new[stay, end] = same
-    return _swapped(model, index, replace(model.objects[index], stays=joined_stays(new)))
+    return _swapped(model, index, replace(model.objects[index], stays=scene.joined_stays(new)))
 
 
 def move_event(model: Model, row: int, frame: int, origin: int) -> Model:
@@ -120,8 +112,8 @@ def with_mask(model: Model, label: int, mask: Any, frames: Volume | None) -> Mod
     had = reframe(item.mask, item.box, box)
     appearance = reframe(item.appearance, item.box, box)[:, *nearest_pixels(had)]
     if frames is not None and (whole[box.slices] & ~had).any():
-        times = evenly_spaced(np.concatenate([np.arange(*span) for span in item.stays[..., FRAME]])).tolist()
-        pictures = np.stack([model.registration(t).crop(read_frames(frames, t), box, model.photometry) for t in times])
+        times = evenly_spaced(np.flatnonzero(scene.presence(item.stays, model.shape[0]))).tolist()
+        pictures = np.stack([model.crop(read_frames(frames, t), t, box) for t in times])
         for picture, t in zip(pictures, times, strict=True):
             picture[:, model.front(tuple(i for i in model.present(t) if i != index), box) > 0] = np.nan
         seen = median(pictures)
@@ -140,13 +132,11 @@ def with_mask(model: Model, label: int, mask: Any, frames: Volume | None) -> Mod
 
 def add(model: Model, mask: Any, stays: Sequence[tuple[int, int]], frames: Volume | None) -> Model:
     """With a new last object, in front of the others. It looks as the `frames` show it during its stays."""
-    whole, spans = _checked_mask(model, mask), joined_stays(_checked_stays(model, stays))
+    whole, spans = _checked_mask(model, mask), scene.joined_stays(_checked_stays(model, stays))
     if frames is None:
         raise SpacetimeError("A new object takes its appearance from the clip; open the clip, or call with_source.")
     box = Box.around(*np.nonzero(whole))
-    inside = np.zeros(model.shape[0], bool)
-    for start, stop in spans[..., FRAME]:
-        inside[start:stop] = True
+    inside = scene.presence(spans, model.shape[0])
     shot = model.shot_at(spans[0, ARRIVAL, FRAME])
     bare, seen = shot.background[:, *box.slices], _typical(model, frames, np.flatnonzero(inside), box)
     depth = np.full(box.shape, max((int(item.depth.max()) + 1 for item in model.objects), default=0), np.uint16)
@@ -168,10 +158,8 @@ def with_background(model: Model, mask: Any, frame: int, frames: Volume | None, 
     free = whole[box.slices] & (model.front(present, box) == 0)
     if not free.any():
         raise SpacetimeError("An object covers that area in this frame; choose another frame, or delete the object.")
-    values, scene = read_frames(frames, frame), photometry.smooth(model.paint(shot, present, model.frame))
-    fit = Steadier(scene, photometry, settings).fit(
-        photometry.smooth(photometry.planes(values)), model.registration(frame)
-    )
+    values, expected = read_frames(frames, frame), photometry.smooth(model.paint(shot, present, model.frame))
+    fit = Steadier(expected, photometry, settings).fit(photometry.smoothed(values), model.registration(frame))
     return _repainted(model, shot, box, free, fit.registration.crop(values, box, photometry))
 
 
@@ -185,10 +173,7 @@ def _repainted(model: Model, shot: ShotModel, box: Box, mask: np.ndarray, pictur
 
 
 def _typical(model: Model, frames: Volume, times: np.ndarray, box: Box) -> np.ndarray:
-    crops = [
-        model.registration(t).crop(read_frames(frames, t), box, model.photometry) for t in evenly_spaced(times).tolist()
-    ]
-    return median(np.stack(crops))
+    return median(np.stack([model.crop(read_frames(frames, t), t, box) for t in evenly_spaced(times).tolist()]))
 
 
 def stay_around(model: Model, mask: Any, frame: int, samples: Volume) -> tuple[int, int]:
@@ -197,7 +182,7 @@ def stay_around(model: Model, mask: Any, frame: int, samples: Volume) -> tuple[i
     box, step, photometry = Box.around(*np.nonzero(whole)), model.step, model.photometry
 
     def look(k: int) -> np.ndarray:
-        return photometry.smooth(model.registration(k * step).crop(read_frames(samples, k), box, photometry))
+        return photometry.smooth(model.crop(read_frames(samples, k), k * step, box))
 
     first, last = -(-shot.start // step), (shot.stop - 1) // step
     centre = min(max(round(frame / step), first), last)

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import groupby
 
 import numpy as np
@@ -111,6 +111,10 @@ class Model:
         shot, k = self.nearest_sample(t)
         return Registration(shot.motions[k], Light(shot.gains[k], float(shot.offsets[k])))
 
+    def crop(self, frame: np.ndarray, t: int, box: Box) -> np.ndarray:
+        """A box of the scene as `frame`, which is frame `t`, shows it: steadied and unsmoothed."""
+        return self.registration(t).crop(frame, box, self.photometry)
+
     def nearest_sample(self, t: int) -> tuple[ShotModel, int]:
         """A frame's shot, and the index of the nearest of its samples."""
         shot = self.shot_at(t)
@@ -150,11 +154,8 @@ class Model:
             if item.box.touches(box):
                 both = item.box.meet(box)
                 own, there = both.within(item.box), both.within(box)
-                np.copyto(
-                    planes[:, *there],
-                    item.other_appearances.get(shot.start, item.appearance)[:, *own],
-                    where=labels[there] == i + 1,
-                )
+                appearance = item.other_appearances.get(shot.start, item.appearance)
+                np.copyto(planes[:, *there], appearance[:, *own], where=labels[there] == i + 1)
         return planes
 
     def shown(self, t: int) -> Box:
@@ -183,34 +184,37 @@ class Model:
         frames = []
         for t in range(start, stop):
             planes = self.registration(t).light.apply(self.paint(self.shot_at(t), self.present(t), self.frame))
-            shown = self.shown(t)
-            frames.append(
-                self.photometry.frame(planes if shown == self.frame else reframe(planes, self.frame, shown), self.dtype)
-            )
+            if (shown := self.shown(t)) != self.frame:
+                planes = reframe(planes, self.frame, shown)
+            frames.append(self.photometry.frame(planes, self.dtype))
         return np.stack(frames)
 
 
 def united(objects: list[SceneObject]) -> SceneObject:
     """One object from several: the first gives the appearance where they overlap, and stays that meet become one."""
-    box = objects[0].box
+    box = reduce(Box.join, (item.box for item in objects))
+    mask, depth = np.zeros(box.shape, bool), np.zeros(box.shape, np.uint16)
+    appearance = reframe(objects[0].appearance, objects[0].box, box)
     for item in objects:
-        box = box.join(item.box)
-    mask, appearance, depth = (
-        reframe(crop, objects[0].box, box) for crop in (objects[0].mask, objects[0].appearance, objects[0].depth)
-    )
-    for item in objects[1:]:
         added = reframe(item.mask, item.box, box) & ~mask
         np.copyto(appearance, reframe(item.appearance, item.box, box), where=added)
         np.copyto(depth, reframe(item.depth, item.box, box), where=added)
         mask |= added
     others: dict[int, np.ndarray] = {}
     for item in reversed(objects):
+        own = reframe(item.mask, item.box, box)
         for start, crop in item.other_appearances.items():
-            others[start] = np.where(
-                reframe(item.mask, item.box, box), reframe(crop, item.box, box), others.get(start, appearance)
-            )
+            others[start] = np.where(own, reframe(crop, item.box, box), others.get(start, appearance))
     stays = joined_stays(np.concatenate([item.stays for item in objects]))
     return SceneObject(box, mask, appearance, depth, stays, any(item.wobbles for item in objects), others)
+
+
+def presence(stays: np.ndarray, frames: int) -> np.ndarray:
+    """Whether each of so many frames lies in one of the `stays`."""
+    present = np.zeros(frames, bool)
+    for start, stop in stays[..., FRAME]:
+        present[start:stop] = True
+    return present
 
 
 def joined_stays(stays: np.ndarray) -> np.ndarray:

@@ -79,20 +79,17 @@ class Movers:
     def at_events(self, model: Model, events: list[tuple[int, int, int]], progress: Progress) -> list[int]:
         """The mover that most covers the place of each (object, stay, end) around its time, or 0 if none does."""
         contacts = [_contact(model, *event) for event in events]
-        wanted, votes = (
-            defaultdict(list),
-            {contact: Counter[int]() for contact in contacts if contact not in self.contacts},
-        )
+        votes = {contact: Counter[int]() for contact in contacts if contact not in self.contacts}
+        wanted = defaultdict(list)
         for contact in votes:
             for t in set(np.linspace(contact[4], contact[5], _CONTACT_FRAMES).round().astype(int).tolist()):
                 wanted[t].append(contact)
         for t in sorted(wanted):
             frame = fetch(self.track(progress), t)
             for contact in wanted[t]:
-                labels, counts = np.unique(frame[Box(*contact[:4]).slices], return_counts=True)
-                votes[contact].update(
-                    {label: n for label, n in zip(labels.tolist(), counts.tolist(), strict=True) if label}
-                )
+                place = frame[Box(*contact[:4]).slices]
+                labels, counts = np.unique(place[place > 0], return_counts=True)
+                votes[contact].update(dict(zip(labels.tolist(), counts.tolist(), strict=True)))
         self.contacts |= {contact: max(seen, key=seen.__getitem__, default=0) for contact, seen in votes.items()}
         return [self.contacts[contact] for contact in contacts]
 
@@ -125,9 +122,8 @@ def _wholes(blobs: Blobs) -> np.ndarray:
     by_size, choices = np.lexsort((-blobs.areas, frame)), np.minimum(counts, _LARGEST_BLOBS)[frame]
     crumb, whole = own.repeat(choices), by_size[ranges(blobs.blob_offsets[frame], choices)]
     small, large = blobs.boxes[crumb], blobs.boxes[whole]
-    gap = np.hypot(*np.maximum(small[:, :2] - large[:, 2:4], large[:, :2] - small[:, 2:4]).clip(0).T) / np.sqrt(
-        large[:, 4]
-    )
+    apart = np.maximum(small[:, :2] - large[:, 2:4], large[:, :2] - small[:, 2:4]).clip(0)
+    gap = np.hypot(*apart.T) / np.sqrt(large[:, 4])
     near = np.flatnonzero((gap < _CRUMB_GAP) & (small[:, 4] < _CRUMB_SHARE * large[:, 4]))
     near = near[np.argsort(gap[near], kind="stable")]
     crumbs, nearest = np.unique(crumb[near], return_index=True)

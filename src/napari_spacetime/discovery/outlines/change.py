@@ -54,9 +54,8 @@ def changed(
         return differs
     near = dilate(apart, photometry.passes + 1)
     if ignore != "nothing":
-        ramp, hue = (
-            (_PENUMBRA * dilate(near, 2), TINT) if ignore == "soft light" else (np.full_like(apart, np.inf), _ANY_TINT)
-        )
+        ramp = _PENUMBRA * dilate(near, 2) if ignore == "soft light" else np.full_like(apart, np.inf)
+        hue = TINT if ignore == "soft light" else _ANY_TINT
         _shade(picture, ground, tolerance, apart, ramp, hue, photometry.saturated, shade)
 
     # Camouflage is rarely perfect: it differs a little, where the ground seen through a real gap does not at all.

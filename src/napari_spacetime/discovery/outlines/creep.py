@@ -35,7 +35,7 @@ def behaviour(shot: Shot, detection: Detection, background: np.ndarray) -> Behav
 
     An event that wobbling alone suggested, at an end of the shot, is taken off its candidate.
     """
-    photometry, candidate, shown = shot.sampled.photometry, detection.candidate, np.flatnonzero(shot.recognised)
+    photometry, candidate, shown = shot.sampled.photometry, detection.candidate, shot.shown
     if len(detection.views) < 3:
         return "rests"
     box = detection.box.grown(2 * REACH, shot.sampled.shape)

@@ -8,7 +8,7 @@ from napari_spacetime.core.box import Box
 from napari_spacetime.core.planes import dilate, erode, quantile
 from napari_spacetime.discovery.clusters.candidate import Candidate, overlap
 from napari_spacetime.discovery.images.masks import across_outline, close, components, filled, reframe, union
-from napari_spacetime.discovery.images.planes import Photometry, distance, median
+from napari_spacetime.discovery.images.planes import Photometry, distance, median, steps_across
 from napari_spacetime.discovery.outlines.change import changed, new_texture, texture_kept
 from napari_spacetime.discovery.outlines.evidence import Evidence
 from napari_spacetime.discovery.outlines.views import clear_views, further_views
@@ -63,7 +63,7 @@ def is_ghost(shot: Shot, candidate: Candidate, rough: np.ndarray) -> bool:
     ground = rough[:, *box.slices]
     pasted = candidate.pasted(ground, box)
     pairs = across_outline(close(reframe(candidate.mask, candidate.box, box), 3), shot.sampled.photometry.passes + 2)
-    novelty = _novelty(_steps(pasted, pairs), _steps(ground, pairs), shot.sampled.photometry.floor)
+    novelty = _novelty(steps_across(pasted, pairs), steps_across(ground, pairs), shot.sampled.photometry.floor)
     return novelty < (_GHOST_BETWEEN if _is_between(shot, candidate) else _GHOST)
 
 
@@ -106,8 +106,8 @@ def detect(shot: Shot, candidate: Candidate, competitors: list[Candidate], backg
         return None
 
     pairs = across_outline(close(mask, 3), photometry.passes + 1)
-    steps, old_steps = _steps(picture, pairs), _steps(ground, pairs)
-    pattern = quantile(_steps(ground, across_outline(dilate(mask, 4), photometry.passes + 1)), 0.5)
+    steps, old_steps = steps_across(picture, pairs), steps_across(ground, pairs)
+    pattern = quantile(steps_across(ground, across_outline(dilate(mask, 4), photometry.passes + 1)), 0.5)
     edge = quantile(tolerance[mask], 0.25)
     outside = np.maximum(picture - dilate(ground, _SHIFT), erode(ground, _SHIFT) - picture).max(0)
     evidence = Evidence(
@@ -150,11 +150,8 @@ def _with_and_without(
     for picture, k in zip(pictures, samples, strict=True):
         passing = [c for c in competitors if c not in constant and c.arrival[0] <= k < c.departure[1]]
         shows = own & (candidate.seen_during(range(k, k + 1), box) > 0)
-        np.copyto(
-            picture,
-            np.nan,
-            where=~shows if k in extra else (own | union(((c.mask, c.box) for c in passing), box)) & ~shows,
-        )
+        doubtful = True if k in extra else own | union(((c.mask, c.box) for c in passing), box)
+        np.copyto(picture, np.nan, where=doubtful & ~shows)
     appearance = median(pictures)
     unseen = np.isnan(appearance[0])
     typical = np.where(np.isnan(typical), bare, typical)
@@ -195,11 +192,10 @@ def _without_light(
     if areas.max() < photometry.min_area:
         return mask
     pairs = across_outline(mask, photometry.passes + 1)
-    steps, others, part = _steps(picture, pairs), _steps(ground, pairs), labels.take(pairs[0])
+    steps, others, part = steps_across(picture, pairs), steps_across(ground, pairs), labels.take(pairs[0])
     pairs = across_outline(core, photometry.passes + 1)
-    least = np.clip(
-        _REFLECTION * _novelty(_steps(picture, pairs), _steps(ground, pairs), photometry.floor), *_REFLECTION_RANGE
-    )
+    novelty = _novelty(steps_across(picture, pairs), steps_across(ground, pairs), photometry.floor)
+    least = np.clip(_REFLECTION * novelty, *_REFLECTION_RANGE)
     light = np.zeros(len(areas), bool)
     for i in np.flatnonzero(areas >= photometry.min_area):
         # A part with little outline of its own lies within the object.
@@ -209,11 +205,6 @@ def _without_light(
         return mask
     rest = mask & ~light[labels]
     return rest & dilate(erode(rest, 2), 3)
-
-
-def _steps(picture: np.ndarray, pairs: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
-    flat = picture.reshape(len(picture), -1)
-    return distance(flat[:, pairs[0]], flat[:, pairs[1]])
 
 
 def _novelty(steps: np.ndarray, others: np.ndarray, floor: float) -> float:

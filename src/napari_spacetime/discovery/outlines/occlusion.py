@@ -56,15 +56,13 @@ def _settle_seam(shot: Shot, one: Detection, other: Detection, box: Box, backgro
     masks = [reframe(detection.mask, detection.box, around) for detection in pair]
     cores = [erode(mask, _SEAM) for mask in masks]
     seam = dilate(masks[0], _SEAM) & dilate(masks[1], _SEAM) & ~(cores[0] & cores[1])
-    together = overlap(one.candidate.span, other.candidate.span)
-    samples = evenly_spaced(together.start + np.flatnonzero(shot.recognised[together.start : together.stop]))
+    samples = evenly_spaced(shot.shown_in(overlap(one.candidate.span, other.candidate.span)))
     if not (seam.any() and len(samples)):
         return [np.zeros(box.shape, bool)] * 2
     seen, apart = median(shot.crops(samples, around)), []
     for detection, core in zip(pair, cores, strict=True):
-        sums = blur(
-            np.concatenate([reframe(detection.appearance, detection.box, around), core[None]]) * core, _COLOUR_PASSES
-        )
+        appearance = reframe(detection.appearance, detection.box, around)
+        sums = blur(np.concatenate([appearance, core[None]]) * core, _COLOUR_PASSES)
         seam &= sums[-1] > 0
         apart.append(distance(seen, sums[:-1] / np.maximum(sums[-1], 1e-30)))
     bare, inner = distance(seen, background[:, *around.slices]), box.within(around)

@@ -68,11 +68,7 @@ def examine(shot: Shot, checkpoint: Callable[[], None]) -> ShotContents:
     box_index = BoxIndex((candidate, candidate.box) for candidate in candidates)
     objects, others, behaviours = _judge(shot, box_index, background, plain, checkpoint)
     if len(objects) < len(candidates):
-        in_the_way = [
-            other
-            for other, detection in others.items()
-            if detection.evidence.is_in_the_way and behaviours[other] != "creeps"
-        ]
+        in_the_way = [c for c, found in others.items() if found.evidence.is_in_the_way and behaviours[c] != "creeps"]
         background = uncovered(shot, plain, [*objects, *in_the_way], checkpoint)
     for own, detection in objects.items():
         checkpoint()

@@ -27,8 +27,7 @@ def clear_views(shot: Shot, candidate: Candidate, background: np.ndarray, box: B
 
     None if what interrupts it is the background, which cannot lie before an object: then it keeps coming and going.
     """
-    shown, photometry = np.flatnonzero(shot.recognised), shot.sampled.photometry
-    during = shown[(shown >= candidate.span.start) & (shown < candidate.span.stop)]
+    during, photometry = shot.shown_in(candidate.span), shot.sampled.photometry
     if len(during) <= _FEWEST or candidate.density.mean() > _UNINTERRUPTED:
         return evenly_spaced(during)
     tried, bare = evenly_spaced(during, _TRIED), photometry.smooth(background[:, *box.slices])
@@ -44,7 +43,7 @@ def clear_views(shot: Shot, candidate: Candidate, background: np.ndarray, box: B
 
 def further_views(shot: Shot, candidate: Candidate, views: np.ndarray) -> np.ndarray:
     """More samples, for the parts that other objects hide in its `views`."""
-    intervals, shown, chosen = candidate.intervals, np.flatnonzero(shot.recognised), views
+    intervals, shown, chosen = candidate.intervals, shot.shown, views
     for _ in range(_FEWEST):
         hits = np.searchsorted(chosen, intervals.last, "right") - np.searchsorted(chosen, intervals.first)
         missed = hits < np.minimum(intervals.seen, _FEWEST)

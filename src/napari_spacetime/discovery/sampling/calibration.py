@@ -13,7 +13,7 @@ from napari_spacetime.core.planes import blur, quantile
 from napari_spacetime.discovery.images.planes import LUMA, Photometry, distance, texture_plane, without_fringes
 from napari_spacetime.discovery.sampling.repair import Repair
 from napari_spacetime.discovery.sampling.samples import for_each
-from napari_spacetime.discovery.shots.steadier import Registration, Steadier
+from napari_spacetime.discovery.shots.steadier import Steadier
 from napari_spacetime.settings.discovery import DiscoverySettings
 from napari_spacetime.signals.levels import noise_line
 
@@ -60,7 +60,7 @@ def measure_photometry(
         fits.append(fit)
     steadied = [(first, second) for first, second, same in fits if same] or [fit[:2] for fit in fits]
     if opening.ndim == 4:
-        first, second = (photometry.smooth(photometry.planes(frame)) for frame in repair.picture(opening))
+        first, second = (photometry.smoothed(frame) for frame in repair.picture(opening))
         tried = ((first, second), *steadied[1::2])  # successive frames hardly need steadying
         if any(_flickers_in_colour(*pair, photometry.floor) for pair in tried):
             photometry = replace(photometry, fringes=True)
@@ -119,8 +119,8 @@ def _steadied(
     pair: np.ndarray, photometry: Photometry, settings: DiscoverySettings
 ) -> tuple[np.ndarray, np.ndarray, bool]:
     """Two frames smoothed, the second in the first's position and light, and whether they show one scene."""
-    first, second = (photometry.smooth(photometry.planes(frame)) for frame in pair)
-    fit = Steadier(first, photometry, settings).fit(second, Registration.direct(first))
+    first, second = (photometry.smoothed(frame) for frame in pair)
+    fit = Steadier(first, photometry, settings).fit(second)
     return first, fit.planes, fit.recognised
 
 

@@ -1,14 +1,14 @@
 """Hot pixels and zero borders, which would spoil the range of levels and pass for things when the light changes."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
 from napari_spacetime.core.box import Box
 from napari_spacetime.core.clip import read_frames
 from napari_spacetime.core.lazy import LazyVolume, Volume
-from napari_spacetime.discovery.images.planes import evenly_spaced
+from napari_spacetime.discovery.sampling.samples import evenly_read
 from napari_spacetime.signals.defects import Defects, find_defects
 
 _PROBES = 4
@@ -31,18 +31,14 @@ class Repair:
     @classmethod
     def find(cls, samples: Volume) -> "Repair":
         """Look at a few samples, and at all if they show that the border varies, as after registration."""
-        frames = np.stack(
-            [read_frames(samples, k) for k in evenly_spaced(np.arange(samples.shape[0]), _PROBES).tolist()]
-        )
+        frames = np.stack(evenly_read(samples, _PROBES))
         # The levels of 8-bit colour are bounded, so a defect does little harm, and green alone is quicker to search.
         video = frames.ndim == 4 and frames.dtype == np.uint8
         defects, whole = find_defects(frames[..., 1].copy() if video else frames), Box(0, 0, *samples.shape[1:3])
         boxes = {_inside(frame) for frame in frames} if defects.zero_borders else {whole}
         if varies := len(boxes) > 1:
             boxes = {_inside(read_frames(samples, k), _MARGIN) for k in range(samples.shape[0])}
-        inside = whole
-        for box in boxes:
-            inside = inside.meet(box)
+        inside = reduce(Box.meet, boxes)
         if 4 * np.prod(inside.shape) < np.prod(whole.shape):  # that is a dark picture, and no border
             inside, varies = whole, False
         return cls(replace(defects, zero_borders=False), inside, varies)
@@ -74,15 +70,10 @@ def _inside(frame: np.ndarray, margin: int = 0) -> Box:
         return Box(0, 0, height, width)
     rows, columns = (np.flatnonzero(~zero.all(axis)) for axis in (1, 0))
     middle = zero[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
-    rows, columns = (
-        lines[0] + np.flatnonzero(middle.mean(axis) < _BORDER_ZEROS) for lines, axis in ((rows, 1), (columns, 0))
-    )
+    rows = rows[0] + np.flatnonzero(middle.mean(1) < _BORDER_ZEROS)
+    columns = columns[0] + np.flatnonzero(middle.mean(0) < _BORDER_ZEROS)
     if not (len(rows) and len(columns)):
         return Box(0, 0, height, width)
     top, left, bottom, right = Box.around(rows, columns)
-    return Box(
-        top and top + margin,
-        left and left + margin,
-        bottom - margin * (bottom < height),
-        right - margin * (right < width),
-    )
+    top, left = top + margin * (top > 0), left + margin * (left > 0)
+    return Box(top, left, bottom - margin * (bottom < height), right - margin * (right < width))

@@ -12,6 +12,7 @@ from napari_spacetime.core.blocks import frame_ranges, map_blocks, run_blocks
 from napari_spacetime.core.clip import Clip, read_frames
 from napari_spacetime.core.lazy import Volume, window
 from napari_spacetime.core.progress import Progress
+from napari_spacetime.discovery.images.planes import evenly_spaced
 from napari_spacetime.errors import SpacetimeError
 
 _PAPER_SECONDS = 4.0
@@ -51,9 +52,8 @@ class Sampling:
         if rest > wanted:
             return cls(rest, f"Frames are {1 / fps:.3g} s apart, so one frame counts as being at rest.")
         if rest < wanted:
-            return cls(
-                rest, f"The clip lasts only {frames / fps:.3g} s, so {rest / fps:.3g} s counts as being at rest."
-            )
+            note = f"The clip lasts only {frames / fps:.3g} s, so {rest / fps:.3g} s counts as being at rest."
+            return cls(rest, note)
         return cls(rest)
 
     @property
@@ -82,6 +82,11 @@ def for_each(function: Callable[[T], R], items: Sequence[T], shape: tuple[int, .
         return map(function, items)
     blocks = [(item,) for item in items]
     return map_blocks(function, blocks, block_bytes=_BYTES_PER_PIXEL * math.prod(shape), local=True)
+
+
+def evenly_read(samples: Volume, count: int = 7) -> list[np.ndarray]:
+    """At most `count` of the samples, evenly spaced."""
+    return [read_frames(samples, k) for k in evenly_spaced(np.arange(samples.shape[0]), count).tolist()]
 
 
 def read_samples(clip: Clip, sampling: Sampling, progress: Progress) -> Volume:

@@ -78,9 +78,11 @@ class Light:
     offset: float = 0.0
 
     @classmethod
-    def even(cls, planes: int, shape: tuple[int, ...]) -> "Light":
-        """The scene's own light."""
-        return cls(np.ones((planes, *_grid(shape)), np.float32))
+    def even(cls, shape: tuple[int, ...]) -> "Light":
+        """The own light of a scene of this (c, y, x) `shape`."""
+        planes, height, width = shape
+        cell = max(math.sqrt(height * width) / _CELLS_ACROSS, _LEAST_CELL)
+        return cls(np.ones((planes, max(round(height / cell), 1), max(round(width / cell), 1)), np.float32))
 
     @cached_property
     def is_even(self) -> bool:
@@ -279,11 +281,6 @@ def _find_lit(
                     size += 1
         for k in range(size):
             lit[stretch[k, 0], stretch[k, 1]] = (reaches and size >= least) or textured > _LAMP_AREA * lit.size
-
-
-def _grid(shape: tuple[int, ...]) -> tuple[int, int]:
-    cell = max(math.sqrt(shape[0] * shape[1]) / _CELLS_ACROSS, _LEAST_CELL)
-    return (max(round(shape[0] / cell), 1), max(round(shape[1] / cell), 1))
 
 
 @lru_cache(maxsize=32)

@@ -83,13 +83,9 @@ class Aligner:
 
     def _best_shift(self, plane: np.ndarray, near: np.ndarray) -> np.ndarray | None:
         """The (y, x) shift under which most of the coarse detail fits, or None if none stands out."""
-        first, misfits = (
-            np.rint(near / self._factor).astype(int) - _SEARCH,
-            np.empty((2 * _SEARCH + 1,) * 2, np.float32),
-        )
-        _misfits(
-            self._scene_detail, self._detail(plane), int(first[0]), int(first[1]), np.float32(2 * self._grain), misfits
-        )
+        first = np.rint(near / self._factor).astype(int) - _SEARCH
+        misfits, (top, left) = np.empty((2 * _SEARCH + 1,) * 2, np.float32), first.tolist()
+        _misfits(self._scene_detail, self._detail(plane), top, left, np.float32(2 * self._grain), misfits)
         y, x = np.unravel_index(misfits.argmin(), misfits.shape)
         if not (min(y, x) > 0 and max(y, x) < 2 * _SEARCH and misfits[y, x] < _DISTINCT * quantile(misfits, 0.5)):
             return None

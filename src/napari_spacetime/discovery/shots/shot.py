@@ -55,7 +55,7 @@ class SampledClip:
 
     def smooth(self, sample: int) -> np.ndarray:
         """A sample as smoothed planes."""
-        return self.photometry.smooth(self.photometry.planes(read_frames(self.samples, sample)))
+        return self.photometry.smoothed(read_frames(self.samples, sample))
 
     def steadier(self, scene: np.ndarray) -> Steadier:
         """What fits frames to this scene."""
@@ -81,6 +81,15 @@ class Shot:
         return len(self.registrations)
 
     @cached_property
+    def shown(self) -> np.ndarray:
+        """The samples that are recognised."""
+        return np.flatnonzero(self.recognised)
+
+    def shown_in(self, samples: range) -> np.ndarray:
+        """Those among some `samples`."""
+        return self.shown[(self.shown >= samples.start) & (self.shown < samples.stop)]
+
+    @cached_property
     def interval_counts(self) -> np.ndarray:
         """(y, x): how many intervals of each pixel are long enough to be an object."""
         lasting = self.signatures.pixel[self.signatures.seen >= self.sampled.sampling.rest]
@@ -88,18 +97,14 @@ class Shot:
 
     def clear_samples(self, samples: range) -> float:
         """In how many of these samples a typical pixel is stable."""
-        return float(
-            self.recognised[samples.start : samples.stop].sum() * np.sqrt(quantile(self.stillness[::8, ::8], 0.5))
-        )
+        return len(self.shown_in(samples)) * math.sqrt(quantile(self.stillness[::8, ::8], 0.5))
 
     def end(self, frames: Volume) -> int:
         """The first frame after the last sample that no longer shows the scene, or else that of the next sample."""
         step, photometry = self.sampled.sampling.step, self.sampled.photometry
         stop, steadier = min((self.start + len(self)) * step, frames.shape[0]), self.sampled.steadier(self.scene)
         for t in range((self.start + len(self) - 1) * step + 1, stop):
-            if not steadier.fit(
-                photometry.smooth(photometry.planes(read_frames(frames, t))), self.registrations[-1]
-            ).recognised:
+            if not steadier.fit(photometry.smoothed(read_frames(frames, t)), self.registrations[-1]).recognised:
                 return t
         return stop
 
@@ -113,7 +118,7 @@ class Shot:
         """Samples from all over the shot, and their steadied cells as (samples, c, rows, columns)."""
         grid = self.grid
         count = min(max(_OVERVIEW_VALUES // (len(self.scene) * math.prod(grid.shape)), FEWEST_SAMPLES), _OVERVIEW)
-        samples = evenly_spaced(np.flatnonzero(self.recognised), count)
+        samples = evenly_spaced(self.shown, count)
         out = np.empty((len(samples), len(self.scene), *grid.shape), np.float32)
 
         def steadied(k: int) -> np.ndarray:
@@ -165,20 +170,18 @@ def _opening(sampled: SampledClip, start: int) -> np.ndarray | None:
     steadier, motions = sampled.steadier(first), [camera.STILL]
     following = range(start + 1, min(start + _OPENING, sampled.samples.shape[0]))
     if following:
-        fit = steadier.fit(sampled.smooth(start + 1), Registration.direct(first))
+        fit = steadier.fit(sampled.smooth(start + 1))
         if not fit.recognised:
             return None
         motions.append(fit.registration.motion)
     for k in following[1:] if sampled.settings.steady_camera else ():
         frame = read_frames(sampled.samples, k)
-        plane = sampled.photometry.smooth(sampled.photometry.planes(frame if frame.ndim == 2 else frame[..., 1]))
+        plane = sampled.photometry.smoothed(frame if frame.ndim == 2 else frame[..., 1])
         motions += steadier.aligner.align(plane[None], motions[-1])
         if not np.any(motions):
             break
-    centre, steps = (
-        np.median(motions, 0),
-        np.abs(np.diff(camera.corner_shifts(np.array(motions), sampled.shape), axis=0)),
-    )
+    centre = np.median(motions, 0)
+    steps = np.abs(np.diff(camera.corner_shifts(np.array(motions), sampled.shape), axis=0))
     furthest = max(_SHAKE[1], min(2 * quantile(steps.max((1, 2)), 0.5), _MAX_DRIFT / 3 * math.sqrt(first[0].size)))
     return camera.inverse(centre) if _SHAKE[0] < camera.reach(centre, sampled.shape) < furthest else camera.STILL
 
@@ -213,9 +216,7 @@ def _pans(shot: Shot) -> bool:
     lag = min(max(shot.sampled.sampling.rest, _SHORTEST_PAN), len(shot) - 1)
     if lag < 1:
         return False
-    path = camera.corner_shifts(
-        np.array([registration.motion for registration in shot.registrations]), shot.sampled.shape
-    )
+    path = camera.corner_shifts(np.array([one.motion for one in shot.registrations]), shot.sampled.shape)
     travel = np.abs(path[lag:] - path[:-lag]).max((1, 2))
     walked = np.abs(np.diff(path, axis=0)).max((1, 2)).cumsum()
     straight = travel > 0.5 * (walked[lag - 1 :] - np.r_[0, walked[:-lag]])

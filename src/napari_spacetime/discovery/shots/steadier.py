@@ -28,15 +28,14 @@ class Registration:
     @classmethod
     def direct(cls, planes: np.ndarray) -> "Registration":
         """The registration by which planes of this shape are the scene itself."""
-        return cls(camera.STILL, Light.even(len(planes), planes.shape[1:]))
+        return cls(camera.STILL, Light.even(planes.shape))
 
     def crop(self, frame: np.ndarray, box: Box, photometry: Photometry) -> np.ndarray:
         """The scene's `box` as this frame shows it, in the scene's light and unsmoothed."""
         shape = frame.shape[:2]
         source = box.grown(int(camera.reach(self.motion, shape)) + 2, shape) if self.motion.any() else box
-        return self.light.remove(
-            camera.warp(photometry.planes(frame[source.slices]), self.motion, source, box), shape, box
-        )
+        aligned = camera.warp(photometry.planes(frame[source.slices]), self.motion, source, box)
+        return self.light.remove(aligned, shape, box)
 
 
 @dataclass(frozen=True)
@@ -59,8 +58,9 @@ class Steadier:
         """Choose the patches to align by."""
         self.aligner = Aligner(texture_plane(self.scene), self.photometry.texture_floor, _PATCHES)
 
-    def fit(self, smooth: np.ndarray, guess: Registration) -> Steadied:
-        """Steady a smoothed frame. What cannot be measured in it is taken from `guess`."""
+    def fit(self, smooth: np.ndarray, guess: Registration | None = None) -> Steadied:
+        """Steady a smoothed frame. What cannot be measured in it is taken from `guess`, or else as the scene's."""
+        guess = guess or Registration.direct(self.scene)
         motion = self.aligner.align(smooth[None], guess.motion)[0] if self.settings.steady_camera else guess.motion
         aligned = camera.warp(smooth, motion)
         comparison = CellComparison(aligned, self.scene, self.photometry, guess.light.gain.shape[1:])

@@ -1,7 +1,7 @@
 """Where and when the method's assumptions do not hold."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,7 +16,6 @@ from napari_spacetime.discovery.model.scene import SHAKE_SAMPLES, ShotModel
 from napari_spacetime.discovery.outlines.selection import ShotContents
 from napari_spacetime.discovery.sampling.calibration import keeps_changing
 from napari_spacetime.discovery.shots.shot import SampledClip, Shot
-from napari_spacetime.discovery.shots.steadier import Registration
 from napari_spacetime.signals.steadying import camera
 
 _FEWEST_FOR_RESTLESS = 12
@@ -49,10 +48,8 @@ class Violation:
 def between_shots(sampled: SampledClip, frames: Volume, shots: list[ShotModel]) -> list[Violation]:
     """Cuts, and the stretches that no shot covers."""
     whole, found = Box(0, 0, *sampled.shape), []
-    stops, starts = (
-        [0, *(shot_model.stop for shot_model in shots)],
-        [*(shot_model.start for shot_model in shots), frames.shape[0]],
-    )
+    stops = [0, *(shot_model.stop for shot_model in shots)]
+    starts = [*(shot_model.start for shot_model in shots), frames.shape[0]]
     for i, (start, stop) in enumerate(zip(stops, starts, strict=True)):
         if start < stop:
             found.append(_lost(sampled, frames, start, stop, returns=False))
@@ -106,9 +103,7 @@ def _gathered(violations: list[Violation]) -> list[Violation]:
     for new in violations:
         while old := next((old for old in kept if _meet(old, new)), None):
             kept.remove(old)
-            new = Violation(
-                new.kind, min(old.start, new.start), max(old.stop, new.stop), old.box.join(new.box), new.reason
-            )
+            new = replace(new, start=min(old.start, new.start), stop=max(old.stop, new.stop), box=old.box.join(new.box))
         kept.append(new)
     return kept
 
@@ -122,21 +117,15 @@ def _lost(sampled: SampledClip, frames: Volume, start: int, stop: int, returns: 
     photometry, step, whole = sampled.photometry, sampled.sampling.step, Box(0, 0, *sampled.shape)
     moves = []
     for t in evenly_spaced(np.arange(start, stop - 1), _PROBES).tolist():
-        first, *later = (
-            photometry.smooth(photometry.planes(read_frames(frames, u)))
-            for u in (t, t + 1, min(t + max(step, _PROBE_FRAMES), stop - 1))
-        )
-        steadier = sampled.steadier(first)
-        fits = [steadier.fit(other, Registration.direct(first)) for other in later]
-        fits = [
-            fit for fit in fits if fit.recognised and np.nanmean(np.abs(fit.planes - first)) < _ALIGNED * first.std()
-        ]
-        moves.append(max((camera.reach(fit.registration.motion, sampled.shape) for fit in fits), default=np.nan))
+        times = (t, t + 1, min(t + max(step, _PROBE_FRAMES), stop - 1))
+        first, *later = (photometry.smoothed(read_frames(frames, u)) for u in times)
+        fits = map(sampled.steadier(first).fit, later)
+        alike = (f for f in fits if f.recognised and np.nanmean(np.abs(f.planes - first)) < _ALIGNED * first.std())
+        moves.append(max((camera.reach(fit.registration.motion, sampled.shape) for fit in alike), default=np.nan))
     if np.sum(np.array(moves) > _MOVED) > _MOVING_SHARE * len(moves):
         return Violation("moving camera", start, stop, whole, "the camera moves, so no objects were looked for")
     if returns:
         reason = "the scene is out of view, behind something or after a cut; objects are taken to stay"
-        return Violation(
-            "cut" if np.sum(np.array(moves) <= _MOVED) > len(moves) / 2 else "blocked view", start, stop, whole, reason
-        )
+        kind = "cut" if np.sum(np.array(moves) <= _MOVED) > len(moves) / 2 else "blocked view"
+        return Violation(kind, start, stop, whole, reason)
     return Violation("never still", start, stop, whole, "the picture never holds still, so no objects were looked for")

@@ -36,10 +36,7 @@ class Trace:
 
 def sampled_patches(model: Model, samples: Volume, box: Box) -> list[np.ndarray]:
     """A box of the scene in each sample, steadied."""
-    return [
-        model.registration(k * model.step).crop(fetch(samples, k), box, model.photometry)
-        for k in range(samples.shape[0])
-    ]
+    return [model.crop(fetch(samples, k), k * model.step, box) for k in range(samples.shape[0])]
 
 
 def explained_patches(model: Model, foreground: Volume, box: Box, y: int, x: int) -> list[np.ndarray]:
@@ -63,19 +60,15 @@ def trace(model: Model, patches: list[np.ndarray], box: Box, y: int, x: int, min
     states = np.unique(signature.states(), return_inverse=True)[1]
     frames = np.arange(len(values)) * model.step + origin
     rows = []
-    for first, last, appearance, state in zip(
-        signature.first, signature.last, signature.appearance, states, strict=True
-    ):
+    intervals = zip(signature.first, signature.last, signature.appearance, states, strict=True)
+    for first, last, appearance, state in intervals:
         agreeing = first + np.flatnonzero((distance(series, appearance[:-1, None]) <= limits)[first : last + 1])
         for run in np.split(agreeing, np.flatnonzero(np.diff(agreeing) > 1) + 1) if len(agreeing) else []:
             t = int(run[len(run) // 2]) * model.step
             present = model.present(t)
             expected = photometry.smooth(model.paint(model.shot_at(t), present, box))[:, *at].ravel()
-            label = (
-                model.front(present, here).item()
-                if distance(expected, appearance[:-1]) <= _EXPLAINED * appearance[-1]
-                else -1
-            )
+            explained = distance(expected, appearance[:-1]) <= _EXPLAINED * appearance[-1]
+            label = model.front(present, here).item() if explained else -1
             rows.append((frames[run[0]], frames[run[-1]], state, label))
     gaps = [
         (a[1] + 1, max(b[0] - 1, a[1] + 1), "interruption" if a[2] == b[2] else "transition") for a, b in pairwise(rows)

@@ -1,4 +1,4 @@
-"""How good an annotation ten actions give, and how long labelling by example takes.
+"""How good an annotation ten actions give.
 
     python benchmarks/annotator.py [FOLDER] [--actions 10] [--wobble 1]
 
@@ -9,7 +9,6 @@ Where the object comes or goes within the clip, it also sets the two ends of the
 """
 
 import argparse
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -64,21 +63,6 @@ def cases(folder: Path | None) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
             yield path.stem, case["stack"], case["truth"] > 0
 
 
-def time_examples() -> None:
-    """Label 100 frames of 240 × 320 in colour from a dab on each of six classes."""
-    scene = scenes.make("garden", frames=100)
-    annotation = st.Annotation.empty(scene.clip)
-    for label in np.unique(scene.truth[50]).tolist():
-        depth = ndi.distance_transform_edt(np.pad(scene.truth[50] == label, 1))[1:-1, 1:-1]
-        annotation.add_stroke(50, [np.unravel_index(depth.argmax(), depth.shape)], label, width=2 * depth.max())
-    for run in ("first call", "second call"):
-        start, processor = time.perf_counter(), time.process_time()
-        annotation.label_by_example(scene.clip)
-        seconds, used = time.perf_counter() - start, time.process_time() - processor
-        right = np.mean(np.asarray(annotation.labels) == scene.truth)
-        print(f"label by example, {run}: {seconds:.2f} s ({used:.2f} s of processor time), {right:.1%} of voxels right")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", nargs="?", type=Path)
@@ -88,8 +72,6 @@ def main() -> None:
     args = parser.parse_args()
     if args.actions < 2 or (args.folder and not any(args.folder.glob("object_*.npz"))):
         parser.error("it needs two actions or more, and a folder with object_*.npz files")
-    if args.folder is None:
-        time_examples()
     scores, counts = [], []
     for name, stack, truth in cases(args.folder):
         masks, count = annotate(stack, truth, args.actions, args.wobble, args.seed)

@@ -2,13 +2,15 @@
 
 import tempfile
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import napari_spacetime as st
-from benchmarks.inputs import LARGE, SMALL, Input, encode
+from benchmarks.inputs import LARGE, SMALL, Input, encode, has_sam
+from benchmarks.jobs import followed
 from benchmarks.timing import seconds, timed
 from napari_spacetime.evaluation import granularity_curve
 from scripts.pages import table
@@ -27,7 +29,7 @@ def _by_example(scene: Any) -> None:
 
 
 def _jobs(inputs: dict[str, Input], seed: int, folder: Path) -> Iterator[tuple[str, Callable[[], Any]]]:
-    scene, room = inputs["grouping"].scene(seed), inputs["discovery"].scene(seed)
+    scene, room = inputs["garden"].scene(seed), inputs["room"].scene(seed)
     video, saved = encode(scene.stack, folder / "clip.mp4"), folder / "result.ome.zarr"
     grouping, found, middle = st.group(scene.clip), st.discover(room.clip), len(room.stack) // 2
 
@@ -38,26 +40,23 @@ def _jobs(inputs: dict[str, Input], seed: int, folder: Path) -> Iterator[tuple[s
         finer = grouping.regroup(0.7)
         return finer.regions, finer.labels[9]
 
-    yield "Open an H.264 video and read its middle frame", lambda: st.open_clip(video).data[len(scene.stack) // 2]
-    yield "Read all of that video", lambda: np.asarray(st.open_clip(video).data)
-    yield "Change granularity: the table and a frame", regroup
-    yield "Tuning curve on three annotated frames", lambda: granularity_curve(grouping, sparse)
-    yield "Measure its regions", lambda: st.measure(scene.clip, grouping).summary
-    yield "Select a thing by a click", lambda: st.Annotation.empty(scene.clip).select(scene.stack, 9, [(120, 160)], 1)
-    yield "Save a grouping", lambda: grouping.save(saved)
+    def select(method: str) -> None:
+        st.Annotation.empty(scene.clip).select(scene.stack, 0, [np.argwhere(followed(scene)).mean(0)], 1, method=method)
+
+    yield "Read an H.264 video", lambda: np.asarray(st.open_clip(video).data)
+    yield "Change granularity", regroup
+    yield "The published grouping", lambda: st.group(scene.clip, preset="paper").labels[9]
+    yield "A tuning curve", lambda: granularity_curve(grouping, sparse)
+    yield "Measure a grouping", lambda: st.measure(scene.clip, grouping).summary
+    yield "Save it", lambda: grouping.save(saved)
     yield "Load it", lambda: st.load(saved).labels[9]
     yield "Export it as TIFF", lambda: st.export(grouping, folder / "labels.tif")
-    yield "Export it as PNG frames", lambda: st.export(grouping, tempfile.mkdtemp(dir=folder), "png")
     yield "Export it as COCO", lambda: st.export(grouping, folder / "labels.json")
-    yield "Start an annotation from it", lambda: st.Annotation.from_labels(grouping)
+    yield "Select by a click", partial(select, "builtin")
+    if has_sam():
+        yield "Select with SAM 2", partial(select, "sam2")
     yield "Label by example", lambda: _by_example(scene)
-    frames = iter(range(middle, len(room.stack)))
-    yield (
-        "A discovery's objects and foreground in a new frame",
-        lambda: (found.visible[t := next(frames)], found.foreground[t]),
-    )
-    yield "A pixel's trace", lambda: found.trace(*np.argwhere(room.masks[0])[0])
-    yield "Delete an object from a discovery", lambda: found.delete([1]).visible[middle]
+    yield "Correct a discovery", lambda: found.delete([1]).visible[middle]
 
 
 def measure(seed: int) -> str:

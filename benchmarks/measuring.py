@@ -5,11 +5,11 @@ import numpy as np
 from scipy import fft, ndimage
 
 import napari_spacetime as st
-from benchmarks.timing import timed
+from benchmarks.inputs import sized
+from benchmarks.timing import beside, timed
 from scripts.pages import table
 
-_SIDE = 384
-_OURS = "**Spacetime**"
+_SIDE = sized(384, 64)
 _PEAK_OVER_MEDIAN = 17
 """One pixel of noise in a thousand reaches this in 128 frequencies."""
 
@@ -38,17 +38,17 @@ def _beat_maps(rng: np.random.Generator) -> str:
     truth = np.kron(rates, np.ones((_SIDE // 8, _SIDE // 8))).astype(np.float32)
     angles = 2 * np.pi * truth * np.arange(256, dtype=np.float32)[:, None, None] + rng.uniform(0, 7, truth.shape)
     still = _texture(rng) + rng.normal(size=angles.shape)
-    methods = {_OURS: lambda stack: st.rhythm(stack).frequency, "SciPy FFT, strongest peak": _strongest_frequency}
     rows = []
     for title, wave in ("Faint wave", 0.5 * np.sin(angles)), ("Brief twitch", 8 * np.exp(6 * (np.cos(angles) - 1))):
-        stack = np.rint(still + np.nan_to_num(wave)).astype(np.uint16)
-        for name, method in methods.items():
+        stack, figures = np.rint(still + np.nan_to_num(wave)).astype(np.uint16), []
+        for method in lambda stack: st.rhythm(stack).frequency, _strongest_frequency:
             method(stack[:, :32, :32])  # compiles
             duration, found = timed(lambda: method(stack))  # noqa: B023
             beats, real = np.isfinite(found), np.isfinite(truth)
             area, right = (beats & real).sum() / (beats | real).sum(), np.mean(np.abs(found / truth - 1)[real] < 0.03)
-            rows.append((title, name, f"{len(stack) / duration:,.0f}", f"{area:.2f}", f"{right:.0%}"))
-    return table([f"256 × {_SIDE} × {_SIDE}", "Method", "Frames/s", "IoU of the area", "Frequency within 3%"], rows)
+            figures.append((len(stack) / duration, area, right))
+        rows.append((title, *beside(*figures, (",.0f", ".2f", ".0%"))))
+    return table([f"256 × {_SIDE} × {_SIDE}", "Frames/s", "IoU of the area", "Frequency within 3%"], rows)
 
 
 def _flow(rng: np.random.Generator) -> str:
@@ -56,16 +56,17 @@ def _flow(rng: np.random.Generator) -> str:
     second, truth = _texture(rng), ndimage.gaussian_filter(rng.normal(size=(2, _SIDE, _SIDE)), (0, 24, 24))
     truth *= 1.5 / truth.std()
     first = ndimage.map_coordinates(second, np.indices(second.shape) + truth, mode="reflect")
-    methods = {_OURS: lambda stack: np.asarray(st.velocity(stack).field), "OpenCV DIS, full resolution": _dis}
     rows = []
     for noise in 1, 8:
         stack = np.rint([first, second] * 12 + rng.normal(0, noise, (24, _SIDE, _SIDE))).clip(0, 255).astype(np.uint8)
-        for name, method in methods.items():
+        figures = []
+        for method in lambda stack: np.asarray(st.velocity(stack).field), _dis:
             method(stack[:2])
             duration, field = timed(lambda: method(stack))  # noqa: B023
             error = np.linalg.norm(np.nan_to_num(field[0]) - np.moveaxis(truth, 0, -1), axis=-1)[16:-16, 16:-16].mean()
-            rows.append((f"Noise of {noise}", name, f"{len(stack) / duration:,.0f}", f"{error:.3f}"))
-    return table([f"24 × {_SIDE} × {_SIDE}", "Method", "Frames/s", "Mean error, px"], rows)
+            figures.append((len(stack) / duration, error))
+        rows.append((f"Noise of {noise}", *beside(*figures, (",.0f", ".3f"))))
+    return table([f"24 × {_SIDE} × {_SIDE}", "Frames/s", "Mean error, px"], rows)
 
 
 def measure(seed: int) -> str:

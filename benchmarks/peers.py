@@ -3,9 +3,11 @@
 import math
 from collections.abc import Iterator
 from itertools import pairwise, product
+from pathlib import Path
 
 import cv2
 import numpy as np
+import pandas as pd
 from scipy import ndimage as ndi
 from skimage.exposure import rescale_intensity
 from sklearn.cluster import KMeans
@@ -56,12 +58,28 @@ def _flows(stack: np.ndarray, backwards: bool = False) -> Iterator[np.ndarray]:
     return (method.calc(*(pair[::-1] if backwards else pair), None) for pair in pairwise(grey))
 
 
-def carry_by_flow(stack: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """The first frame's mask, moved along the flow from each frame to the next."""
-    places, masks = np.moveaxis(np.indices(mask.shape, np.float32)[::-1], 0, -1), [mask.astype(np.float32)]
+def carry_by_flow(stack: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The first frame's labels, each moved along the flow from each frame to the next."""
+    places, numbers = np.moveaxis(np.indices(labels.shape, np.float32)[::-1], 0, -1), np.unique(labels)
+    shares, frames = [np.float32(labels == number) for number in numbers], [labels]
     for flow in _flows(stack, backwards=True):
-        masks.append(cv2.remap(masks[-1], np.ascontiguousarray(places + flow), None, cv2.INTER_LINEAR))
-    return np.array(masks) > 0.5
+        shares = [cv2.remap(share, np.ascontiguousarray(places + flow), None, cv2.INTER_LINEAR) for share in shares]
+        frames.append(numbers[np.argmax(shares, 0)])
+    return np.array(frames)
+
+
+def laptrack(spots: pd.DataFrame, reach: float, divides: bool = True) -> tuple[np.ndarray, dict[int, int]]:
+    """TrackMate's method on rows of `frame`, `y` and `x`: each row's track, from 1, and each daughter's mother."""
+    from laptrack import LapTrack
+
+    far = reach**2
+    linker = LapTrack(
+        cutoff=far, gap_closing_cutoff=far, gap_closing_max_frame_count=3, splitting_cutoff=far if divides else False
+    )
+    rows = spots[["frame", "y", "x"]].assign(row=np.arange(len(spots)))
+    found, splits, _ = linker.predict_dataframe(rows, ["y", "x"], only_coordinate_cols=False)
+    mothers = {split.child_track_id + 1: split.parent_track_id + 1 for split in splits.itertuples()}
+    return found.sort_values("row")["track_id"].to_numpy() + 1, mothers
 
 
 def flow_kmeans(stack: np.ndarray, regions: int) -> np.ndarray:
@@ -82,6 +100,20 @@ def mog2(stack: np.ndarray) -> list[np.ndarray]:
     """The foreground of one OpenCV background model, which knows nothing of objects."""
     model = cv2.createBackgroundSubtractorMOG2(detectShadows=False)
     return [model.apply(frame) for frame in stack]
+
+
+def clean_mog2(stack: np.ndarray, times: list[int]) -> np.ndarray:
+    """Its foreground at some `times`, without what it takes for shadows, and without specks."""
+    model = cv2.createBackgroundSubtractorMOG2()
+    masks = [model.apply(frame) for frame in stack]
+    return np.array([cv2.medianBlur(np.uint8(masks[t] == 255), 5) > 0 for t in times])
+
+
+def mog2_parts(path: Path) -> Iterator[np.ndarray]:
+    """The connected parts of that foreground in each frame of a video, as laboratories' trackers find them."""
+    video, model = cv2.VideoCapture(str(path)), cv2.createBackgroundSubtractorMOG2(detectShadows=False)
+    while (frame := video.read()[1]) is not None:
+        yield cv2.connectedComponentsWithStats(model.apply(frame))[1]
 
 
 MOG2_SCRIPT = """

@@ -1,13 +1,9 @@
 """Speed and accuracy of each tool beside its peers."""
 
-import subprocess
-import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import product
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
@@ -15,85 +11,119 @@ from scipy.ndimage import label
 
 import napari_spacetime as st
 from benchmarks import peers
-from benchmarks.inputs import LARGE, SMALL, Input, all_scenes, encode
-from benchmarks.timing import seconds, timed
-from napari_spacetime.annotation.shapes import overlap
+from benchmarks.inputs import LARGE, SMALL, Arena, Input, all_scenes, encode, sized
+from benchmarks.timing import beside, python, timed
 from napari_spacetime.scenes import Scene
 from scripts.pages import table
 
-_PEER_VOXELS = 16 * 240 * 320
-"""SciPy filtering is slow and its time is in proportion to the frames, so it gets only the middle of a clip."""
 _LIVING = ("nuclei", "calcium")
 """The scenes of single cells, for which the usual tool is a threshold."""
 _SCORED_FRAMES = 4
-_OURS = "**Spacetime**"
-
-Method = Callable[[np.ndarray, Scene], np.ndarray]
-
-
-def _run(method: Method, scene: Scene, shorten: bool = False) -> tuple[float, np.ndarray, slice]:
-    """Frames a second, the output, and the frames that it covers."""
-    frames = len(scene.stack)
-    length = min(max(_PEER_VOXELS // scene.truth[0].size, 10), frames) if shorten else frames
-    part = slice((frames - length) // 2, (frames + length) // 2)
-    duration, output = timed(lambda: np.asarray(method(scene.stack[part], scene)), enough=0.5)
-    return length / duration, output, part
-
-
-def _speed(rates: list[float]) -> str:
-    return f"{len(rates) / sum(1 / rate for rate in rates):,.0f}"
+_ARENAS = sized((Arena(600, 480, 640), Arena(200, 1080, 1920)), (Arena(40, 96, 128),))
+_SCORED_EVERY = 16
+_PEER_FRAMES = 12
+"""SciPy's filtering is slow and its time is in proportion to the frames, so it gets only this many."""
+_RATE, _SCORE = ",.0f", ".2f"
 
 
 def energy(seed: int) -> str:
     """The same six channels from the kernel and from SciPy."""
     rows = []
-    st.oriented_energy(SMALL["grouping"].scene(seed).clip)  # compiles
-    for clip in (SMALL["grouping"], LARGE["grouping"]):
-        rate, ours, _ = _run(lambda stack, _: st.oriented_energy(stack).channels, clip.scene(seed))
-        slow, theirs, part = _run(lambda stack, _: peers.scipy_energy(stack), clip.scene(seed), shorten=True)
-        ours, theirs = (channels[:, 4:-4, 4:-4, 4:-4] for channels in (ours[:, part], theirs))
+    st.oriented_energy(SMALL["garden"].scene(seed).clip)  # compiles
+    for clip in SMALL["garden"], LARGE["garden"]:
+        stack = clip.scene(seed).stack
+        quick, ours = timed(lambda stack=stack: np.asarray(st.oriented_energy(stack).channels))
+        slow, theirs = timed(partial(peers.scipy_energy, stack[:_PEER_FRAMES]))
+        ours, theirs = (channels[:, 4 : _PEER_FRAMES - 4, 4:-4, 4:-4] for channels in (ours, theirs))
         difference = np.abs(ours / ours.sum(0) - theirs / theirs.sum(0)).mean()
-        rows.append((clip, _speed([rate]), f"{slow:.1f}", f"{rate / slow:.0f}", f"{difference:.4f}"))
-    return table(
-        ["Clip", "Spacetime, frames/s", "SciPy, frames/s", "Times faster", "Mean difference of a channel"], rows
-    )
+        rows.append((clip, *beside([len(stack) / quick], [_PEER_FRAMES / slow], [_RATE]), f"{difference:.4f}"))
+    return table(["Clip", "Frames/s", "Mean difference of a channel"], rows)
 
 
 def _full_hd(seed: int) -> Scene:
     """Twenty frames of the large scene, enlarged."""
-    scene = LARGE["grouping"].scene(seed)
+    scene, size = LARGE["garden"].scene(seed), sized((1920, 1080), (192, 108))
     stack, truth = (
-        np.array([cv2.resize(frame, (1920, 1080), interpolation=how) for frame in frames[:20]])
+        np.array([cv2.resize(frame, size, interpolation=how) for frame in frames[:20]])
         for frames, how in ((scene.stack, cv2.INTER_LINEAR), (scene.truth, cv2.INTER_NEAREST))
     )
     return Scene(st.Clip(stack), truth, scene.names)
 
 
+def _regions(method: Callable[[Scene], np.ndarray], scenes: list[Scene]) -> tuple[float, ...]:
+    """Frames a second, the mean IoU and the boundary F."""
+    figures = []
+    for scene in scenes:
+        duration, labels = timed(partial(method, scene))
+        scored = np.s_[2 :: len(labels) // _SCORED_FRAMES]
+        summary = st.score(labels[scored], scene.truth[scored]).summary
+        figures.append((duration / len(labels), summary["mean_iou"], summary["f"]))
+    pace, *scores = np.mean(figures, 0)
+    return 1 / pace, *scores
+
+
 def grouping(seed: int) -> str:
     """Regions against exact truth."""
-    ours: dict[str, Method] = {_OURS: lambda stack, scene: st.group(scene.clip).labels}
-    flow = ours | {"DIS optical flow, k-means": lambda stack, scene: peers.flow_kmeans(stack, len(scene.names))}
-    threshold = flow | {"Otsu's threshold, connected parts": lambda stack, _: peers.otsu(stack)}
+
+    def ours(scene: Scene) -> np.ndarray:
+        return np.asarray(st.group(scene.clip).labels)
+
+    methods = {
+        "Threshold": lambda scene: peers.otsu(scene.stack),
+        "Flow": lambda scene: peers.flow_kmeans(scene.stack, len(scene.names)),
+    }
     others = [clip.scene(seed) for clip in all_scenes("grouping") if clip.name not in _LIVING]
     sets = [
-        *((f"`{name}`, {Input(name)}", [Input(name).scene(seed)], threshold) for name in _LIVING),
-        (f"The {len(others)} other scenes of 240 × 320", others, flow),
-        (f"`garden`, {LARGE['grouping']}", [LARGE["grouping"].scene(seed)], flow),
-        ("`garden`, enlarged to 20 × 1080 × 1920", [_full_hd(seed)], flow),
+        *((f"`{name}`, {Input(name)}", [Input(name).scene(seed)], "Threshold") for name in _LIVING),
+        (f"The {len(others)} other samples", others, "Flow"),
+        (f"`garden`, {LARGE['garden']}", [LARGE["garden"].scene(seed)], "Flow"),
+        ("`garden`, enlarged to 1080p", [_full_hd(seed)], "Flow"),
     ]
     rows = []
-    np.asarray(st.group(SMALL["grouping"].scene(seed).clip).labels)  # compiles
-    for title, scenes, methods in sets:
-        for name, method in methods.items():
-            rates, scores = [], []
-            for scene in scenes:
-                rate, labels, _ = _run(method, scene)
-                rates.append(rate)
-                scored = np.s_[2 :: len(labels) // _SCORED_FRAMES]
-                scores.append(st.score(labels[scored], scene.truth[scored]).summary)
-            means = (f"{np.mean([summary[key] for summary in scores]):.2f}" for key in ("mean_iou", "ari", "f"))
-            rows.append((title, name, _speed(rates), *means))
-    return table(["Clips", "Method", "Frames/s", "Mean IoU", "Adjusted Rand index", "Boundary F"], rows)
+    for title, scenes, peer in sets:
+        if scenes[0].truth[0].size <= 240 * 320:
+            ours(scenes[0])  # compiles
+        figures = _regions(ours, scenes), _regions(methods[peer], scenes)
+        rows.append((title, peer, *beside(*figures, (_RATE, _SCORE, _SCORE))))
+    return table(["Clips", "Peer", "Frames/s", "Mean IoU", "Boundary F"], rows)
+
+
+def _things(path: Path) -> Iterator[np.ndarray]:
+    """Each frame's labels. Which of them are things is left to the scoring, as it is for the peer."""
+    labels = st.group(st.open_clip(path)).labels
+    return (labels[t] for t in range(len(labels)))
+
+
+def _sample(method: Callable[[Path], Iterable[np.ndarray]], path: Path) -> list[np.ndarray]:
+    """Compute every frame, and keep those that are scored."""
+    return [frame for t, frame in enumerate(method(path)) if t % _SCORED_EVERY == _SCORED_EVERY - 1]
+
+
+def _animal_f1(frames: list[np.ndarray], places: np.ndarray, radius: int) -> float:
+    """An animal is found if a label of about its size has its centre. Much smaller or larger labels do not count."""
+    found = claimed = 0
+    for frame, centres in zip(frames, places.round().astype(int), strict=True):
+        areas = np.bincount(frame.ravel())
+        plausible = (areas > 2 * radius**2) & (areas < 50 * radius**2)
+        found += plausible[np.unique(frame[*centres.T])].sum()
+        claimed += plausible.sum()
+    return 2 * found / (claimed + places[..., 0].size)
+
+
+def arena(seed: int) -> str:
+    """A fixed camera over animals, from the video file to every frame's labels."""
+    rows = []
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "arena.mp4")
+        _sample(_things, encode(Arena(60, *sized((480, 640), (96, 128))).pictures(seed), path))  # compiles
+        for clip in _ARENAS:
+            path, figures = encode(clip.pictures(seed), Path(folder, f"{clip.height}.mp4")), []
+            for method in _things, peers.mog2_parts:
+                duration, frames = timed(partial(_sample, method, path))
+                places = clip.places(seed)[_SCORED_EVERY - 1 :: _SCORED_EVERY]
+                figures.append((clip.frames / duration, _animal_f1(frames, places, clip.radius)))
+            rows.append((clip, *beside(*figures, (_RATE, _SCORE))))
+    return table(["H.264", "Frames/s", "F1 of animals"], rows)
 
 
 def _discover(scene: Scene) -> tuple[np.ndarray, np.ndarray]:
@@ -101,56 +131,46 @@ def _discover(scene: Scene) -> tuple[np.ndarray, np.ndarray]:
     return np.asarray(found.visible), np.asarray(found.foreground)
 
 
+def _discovery_scores(scene: Scene, objects: np.ndarray, moving: np.ndarray) -> tuple[float, float]:
+    """The F of the foreground, if the scene has any, and the mean IoU of an object."""
+    scored = np.s_[::_SCORED_EVERY]
+    found, true = np.asarray(moving[scored]) > 0, scene.foreground[scored]
+    pixel_f = 2 * (found & true).sum() / (found.sum() + true.sum()) if true.any() else np.nan
+    labels = label(objects[scored])[0] if objects.dtype == bool else objects[scored]
+    return pixel_f, st.score(labels, scene.truth[scored], frames=range(len(labels))).tables["labels"].iou.mean()
+
+
 def discovery(seed: int) -> str:
-    """Objects at rest and the foreground against exact truth. A method gives None for what it does not find."""
-    methods: dict[str, Callable[[Scene], tuple[Any, Any]]] = {
-        _OURS: _discover,
-        "One MOG2 model": lambda scene: (None, peers.mog2(scene.stack)),
-        "Two MOG2 models": lambda scene: (peers.dual_mog2(scene.stack, scene.clip.fps), None),
-    }
-    rows, small, scored = [], all_scenes("discovery"), np.s_[::16]
+    """Objects at rest and the foreground against exact truth. The peer's time is that of its foreground alone."""
+    rows, small = [], all_scenes("discovery")
     for clip in small:  # compiles
         _discover(clip.scene(seed))
-    sets = {f"{len(small)} scenes of 240 × 320": small, f"`room`, {LARGE['discovery']}": [LARGE["discovery"]]}
-    for (title, clips), (name, method) in product(sets.items(), methods.items()):
-        rates, pixel_f, ious = [], [], []
+    for title, clips in (f"The {len(small)} samples", small), (f"`room`, {LARGE['room']}", [LARGE["room"]]):
+        ours, theirs = [], []
         for scene in (clip.scene(seed) for clip in clips):
-            duration, (objects, moving) = timed(partial(method, scene), enough=0.5)
-            rates.append(len(scene.stack) / duration)
-            if moving is not None and scene.foreground.any():
-                found, true = np.asarray(moving[scored]) > 0, scene.foreground[scored]
-                pixel_f.append(2 * (found & true).sum() / max(found.sum() + true.sum(), 1))
-            if objects is not None:
-                labels = label(objects[scored])[0] if objects.dtype == bool else objects[scored]
-                scores = st.score(labels, scene.truth[scored], frames=range(len(labels)))
-                ious += scores.tables["labels"].iou.tolist()
-        rows.append((title, name, _speed(rates), *(f"{np.mean(one):.2f}" if one else "–" for one in (pixel_f, ious))))
-    return table(["Clips", "Method", "Frames/s", "F of the foreground", "Mean IoU of an object"], rows)
+            duration, found = timed(partial(_discover, scene))
+            ours.append((duration / len(scene.stack), *_discovery_scores(scene, *found)))
+            duration, moving = timed(partial(peers.mog2, scene.stack))
+            objects = peers.dual_mog2(scene.stack, scene.clip.fps)
+            theirs.append((duration / len(scene.stack), *_discovery_scores(scene, objects, moving)))
+        figures = [(1 / pace, *scores) for pace, *scores in np.nanmean([ours, theirs], 1)]
+        rows.append((title, *beside(*figures, (_RATE, _SCORE, _SCORE))))
+    return table(["Clips", "Frames/s", "F of the foreground", "IoU of an object"], rows)
 
 
 def command(seed: int) -> str:
     """From a video file to saved results, as whole processes."""
-    scene = SMALL["discovery"].scene(seed)
-    there_and_back = np.concatenate([scene.stack, scene.stack[::-1]] * 3)
-    programs = {
-        f"{_OURS}: objects, foreground, movers, tables": lambda video: [
-            "-m",
-            "napari_spacetime",
-            "discover",
-            video,
-            "-o",
-        ],
-        "An OpenCV script: MOG2 masks as PNG": lambda video: ["-c", peers.MOG2_SCRIPT, video],
-    }
-    rows = []
+    stack = SMALL["room"].scene(seed).stack
+    there_and_back = np.concatenate([stack, stack[::-1]] * sized(3, 1))
     with tempfile.TemporaryDirectory() as folder:
-        short, video = (encode(stack, Path(folder, f"{len(stack)}.mp4")) for stack in (scene.stack, there_and_back))
-        for name, words in programs.items():
-            for clip in (short, video):  # the first run compiles
-                program = [sys.executable, *words(clip), tempfile.mkdtemp(dir=folder)]
-                duration, _ = timed(partial(subprocess.run, program, check=True, capture_output=True), enough=1e-9)
-            rows.append((name, seconds(duration), _speed([len(there_and_back) / duration])))
-    return table([f"{len(there_and_back):,} × 240 × 320, H.264", "Time", "Frames/s"], rows)
+        for frames in stack, there_and_back:  # the first run compiles
+            video = encode(frames, Path(folder, f"{len(frames)}.mp4"))
+            ours = python("-m", "napari_spacetime", "discover", video, "-q", "-o", tempfile.mkdtemp(dir=folder))
+        theirs = python("-c", peers.MOG2_SCRIPT, video, tempfile.mkdtemp(dir=folder))
+    return (
+        f"With its start-up, the `discover` command takes {ours:.1f} s for {len(there_and_back):,} frames of 240 × 320 "
+        f"in H.264. An OpenCV script that writes MOG2's masks takes {theirs:.1f} s."
+    )
 
 
 def _follow(stack: np.ndarray, mask: np.ndarray) -> np.ndarray:
@@ -162,13 +182,14 @@ def _follow(stack: np.ndarray, mask: np.ndarray) -> np.ndarray:
 
 def follow(seed: int) -> str:
     """A true first mask, carried through the clip."""
-    methods, rows = {_OURS: _follow, "Moving the mask by DIS optical flow": peers.carry_by_flow}, []
-    for clip, thing in (SMALL["grouping"], "walker"), (Input("nuclei"), "nucleus 1"), (LARGE["grouping"], "walker"):
-        scene = clip.scene(seed)
+    rows = []
+    for clip, thing in (SMALL["nuclei"], "nucleus 1"), (LARGE["garden"], "walker"):
+        scene, figures = clip.scene(seed), []
         truth = scene.truth == scene.names.index(thing) + 1
-        for name, method in methods.items():
+        for method in _follow, peers.carry_by_flow:
             method(scene.stack[:4], truth[0])  # compiles
-            duration, masks = timed(partial(method, scene.stack, truth[0]), enough=0.5)
-            fit = np.mean([overlap(mask, true) for mask, true in zip(masks[1:], truth[1:], strict=True)])
-            rows.append((f"`{clip.name}`, {clip}: {thing}", name, _speed([len(truth) / duration]), f"{fit:.2f}"))
-    return table(["Clip", "Method", "Frames/s", "Mean IoU"], rows)
+            duration, masks = timed(partial(method, scene.stack, truth[0]))
+            fits = (masks & truth).sum((1, 2)) / (masks | truth).sum((1, 2)).clip(1)
+            figures.append((len(truth) / duration, fits[1:].mean()))
+        rows.append((f"`{clip.name}`, {clip}", *beside(*figures, (_RATE, _SCORE))))
+    return table(["Clip", "Frames/s", "Mean IoU"], rows)

@@ -1,45 +1,51 @@
 """What a new process costs: importing, compiling, and opening a widget."""
 
-import os
-import subprocess
-import sys
 import tempfile
-import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from benchmarks import window
-from benchmarks.inputs import SMALL
-from benchmarks.timing import seconds, timed
+from benchmarks.inputs import sized
+from benchmarks.timing import python, seconds, timed
 from scripts.pages import table
 
 _FIRST_RESULTS = {
-    "Energy": ("grouping", "st.oriented_energy(clip).channels[0, 9]"),
-    "Grouping": ("grouping", "result = st.group(clip); result.regions, result.labels[9]"),
-    "Discovery": ("discovery", "result = st.discover(clip); result.events, result.visible[99], result.foreground[99]"),
-    "Measure": ("grouping", "st.measure(clip).summary"),
+    "Grouping": ("nuclei", "result = st.group(scene.clip); result.regions, result.labels[9]"),
+    "Track cells": ("nuclei", "result = st.track(scene.clip, scene.truth - 1, link=True); result.labels[9]"),
+    "Measure": ("heartbeat", "st.measure(scene.clip).summary"),
+    "Discovery": ("room", "result = st.discover(scene.clip); result.events, result.visible[99], result.foreground[99]"),
+    "Energy": ("garden", "st.oriented_energy(scene.clip).channels[0, 9]"),
 }
 
 
-def _python(code: str, *arguments: str, **environment: str) -> float:
-    start = time.perf_counter()
-    command = [sys.executable, "-c", code, *arguments]
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL, env=os.environ | environment)
-    return time.perf_counter() - start
+@contextmanager
+def nothing_compiled() -> Iterator[dict[str, str]]:
+    """The environment of a process that finds no compiled kernels. A toy run spares itself that."""
+    with tempfile.TemporaryDirectory() as cache:
+        yield sized({"NUMBA_CACHE_DIR": cache}, {})
+
+
+def first_result(sample: str, call: str, seed: int) -> str:
+    """A program that draws a sample, and makes a `call` on that `scene`."""
+    scene = f"scene = scenes.make({sample!r}, seed={seed}, size={sized(1, 0.3)})"
+    return f"import napari_spacetime as st; from napari_spacetime import scenes; {scene}; {call}"
 
 
 def measure(seed: int) -> str:
     """Each figure is the wall time of a whole process, but for those of the window."""
-    rows = [
-        ("`import napari_spacetime`", timed(lambda: _python("import napari_spacetime"))[0]),
-        ("`--help`", timed(lambda: _python("from napari_spacetime.cli import main; main()", "--help"))[0]),
-    ]
-    for title, (tool, call) in _FIRST_RESULTS.items():
-        scene = f"clip = scenes.make({SMALL[tool].name!r}, seed={seed}).clip"
-        code = f"import napari_spacetime as st; from napari_spacetime import scenes; {scene}; {call}"
-        with tempfile.TemporaryDirectory() as cache:
-            rows.append((f"{title}: first result ever, compiling", _python(code, NUMBA_CACHE_DIR=cache)))
-            rows.append((f"{title}: first result of a later process", _python(code, NUMBA_CACHE_DIR=cache)))
-    with tempfile.TemporaryDirectory() as cache:
-        opened, freeze = window.in_new_process(window.first_use, seed, NUMBA_CACHE_DIR=cache)
-    rows += [(f"Opening the {name} widget", duration) for name, duration in opened.items()]
-    rows.append(("Longest freeze of the window in the first Grouping ever", freeze))
-    return table(["What", "Time"], [(what, seconds(duration)) for what, duration in rows])
+    rows = []
+    for title, job in _FIRST_RESULTS.items():
+        with nothing_compiled() as environment:
+            rows.append((title, *(seconds(python("-c", first_result(*job, seed), **environment)) for _ in range(2))))
+    imported, helped = (
+        seconds(timed(lambda words=words: python(*words))[0])
+        for words in (("-c", "import napari_spacetime"), ("-m", "napari_spacetime", "--help"))
+    )
+    with nothing_compiled() as environment:
+        (first, *others), freeze = window.in_new_process(window.first_use, seed, **environment)
+    return (
+        f"{table(['Tool', 'First result ever', 'In a later process'], rows)}\n\n"
+        f"Importing the package takes {imported}, and `--help` {helped}. The first widget opens in {seconds(first)}, "
+        f"and the others in at most {seconds(max(others))}. "
+        f"During the first Grouping ever, the window freezes for at most {seconds(freeze)}."
+    )

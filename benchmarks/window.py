@@ -1,29 +1,31 @@
 """Timing the widgets in a real viewer."""
 
 import os
+import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from itertools import pairwise
 from multiprocessing import get_context
 from typing import Any
+from unittest.mock import patch
 
-from benchmarks.inputs import LARGE, SMALL
+from benchmarks.inputs import SMALL
+from benchmarks.jobs import TAUGHT, Job, followed, masks_of
 
 _BEAT_MS = 5
-WIDGETS = ("Grouping", "Energy", "Discovery", "Measure", "Annotate", "Score")
+_WIDGETS = ("Grouping", "Track cells", "Measure", "Discovery", "Energy", "Annotate", "Score")
+_PAGES = {Job.TRACES: "traces", Job.MAPS: "maps", Job.FLOW: "flow"}
+"""Those of the Measure widget."""
 
 
-def in_new_process(job: Callable[[int], Any], seed: int, **environment: str) -> Any:
-    """Run `job(seed)` in a process that has imported nothing yet, and has no preferences of the user's."""
-    environment["NAPARI_CONFIG"] = ""
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(_with_environment, environment, job, seed).result()
-
-
-def _with_environment(environment: dict[str, str], job: Callable[[int], Any], seed: int) -> Any:
-    os.environ.update(environment)
-    return job(seed)
+def in_new_process(job: Callable[..., Any], *arguments: Any, **environment: str) -> Any:
+    """Run a `job` in a new process, which has none of the user's preferences and leaves nothing to recover."""
+    with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        # The process starts with the first job, and must find these before it imports anything.
+        with patch.dict(os.environ, environment, NAPARI_CONFIG="", NAPARI_SPACETIME_RECOVERY=folder):
+            running = pool.submit(job, *arguments)
+        return running.result()
 
 
 def _watch(start: Callable[[], Any], finished: Callable[[], bool]) -> tuple[float, float]:
@@ -45,13 +47,19 @@ def _watch(start: Callable[[], Any], finished: Callable[[], bool]) -> tuple[floa
     return beats[-1] - beats[0], max(after - before for before, after in pairwise(beats))
 
 
-def _settle(duration: float = 0.6) -> None:
+def _settle(duration: float = 0.3) -> None:
     end = time.perf_counter() + duration
     _watch(lambda: None, lambda: time.perf_counter() > end)
 
 
-def _press(widget: Any) -> tuple[float, float]:
-    figures = _watch(widget.run_button.native.click, lambda: not widget.runner.busy)
+def _press(
+    widget: Any, button: Callable[[], Any] | None = None, done: Callable[[], Any] = lambda: True
+) -> tuple[float, float]:
+    """Press a `button`, by default Run, and wait until the widget is idle and the work is `done`."""
+    figures = _watch(
+        button or widget.run_button.native.click,
+        lambda: not widget.runner.busy and (widget.message.is_warning or bool(done())),
+    )
     if widget.message.is_warning:
         raise RuntimeError(widget.message.text())
     return figures
@@ -66,9 +74,9 @@ def _viewer() -> Any:
 
 
 def _show(viewer: Any, scene: Any) -> None:
+    viewer.window.remove_dock_widget("all")
     viewer.layers.clear()
     viewer.add_image(scene.stack, metadata={"fps": scene.clip.fps})
-    _settle()
 
 
 def _open(viewer: Any, name: str) -> Any:
@@ -77,33 +85,64 @@ def _open(viewer: Any, name: str) -> Any:
     return widget
 
 
-def first_use(seed: int) -> tuple[dict[str, float], float]:
+def first_use(seed: int) -> tuple[list[float], float]:
     """The time to open each widget, and the longest freeze in a run that starts as soon as the first is open."""
-    viewer, opened = _viewer(), {}
-    _show(viewer, SMALL["grouping"].scene(seed))
-    for name in WIDGETS:
-        opened[name] = _watch(lambda name=name: _open(viewer, name), lambda: True)[0]
+    viewer, opened = _viewer(), []
+    _show(viewer, SMALL["nuclei"].scene(seed))
+    for name in _WIDGETS:
+        _settle()
+        opened.append(_watch(lambda name=name: _open(viewer, name), lambda: True)[0])
         if name == "Grouping":
             freeze = _press(_open(viewer, name))[1]
-        _settle(0.3)
     viewer.close()
     return opened, freeze
 
 
-def runs(seed: int) -> dict[tuple[str, str], tuple[float, float]]:
-    """For each widget and size, the time from Run until the layers are shown, and the longest freeze."""
-    viewer, figures = _viewer(), {}
-    for size, inputs in (("warm-up", SMALL), ("small", SMALL), ("large", LARGE)):
-        for name in ("Energy", "Grouping", "Score", "Discovery", "Measure"):
-            scene = inputs["discovery" if name == "Discovery" else "grouping"].scene(seed)
-            if name == "Score":
-                viewer.add_labels(scene.truth, visible=False)
-            else:
-                _show(viewer, scene)
-            widget = _open(viewer, name)
-            _settle(0.4)
-            figures[name, size] = _press(widget.traces if name == "Measure" else widget)
-            _settle(0.1)
-            viewer.window.remove_dock_widget(widget.native)
+def _teach(viewer: Any, scene: Any) -> tuple[float, float]:
+    widget = _open(viewer, "Grouping")
+    _press(widget)
+    widget.layer("regions").data[TAUGHT] = (scene.truth[TAUGHT] + 100) * (scene.truth[TAUGHT] > 1)
+    viewer.dims.set_current_step(0, TAUGHT)
+    _settle()
+    return _press(widget, widget.teacher.teach_button.native.click, lambda: widget.result.model)
+
+
+def _follow(viewer: Any, scene: Any, job: Job) -> tuple[float, float]:
+    widget = _open(viewer, "Annotate")
+    _press(widget, widget.truth.starter.empty.native.click)
+    widget.truth.annotation.labels[0] = followed(scene)
+    if job == Job.SAM:
+        widget.truth.choices.method.setCurrentText("SAM 2")
+        widget.truth.choices.method.activated.emit(widget.truth.choices.method.currentIndex())
+    viewer.dims.set_current_step(0, 0)
+    _settle()
+    return _press(widget, lambda: widget.toolbox.press("W"))
+
+
+def _run(viewer: Any, scene: Any, job: Job) -> tuple[float, float]:
+    from napari_spacetime import actions
+
+    _show(viewer, scene)
+    if job == Job.TEACH:
+        return _teach(viewer, scene)
+    if job in (Job.FOLLOW, Job.SAM):
+        return _follow(viewer, scene, job)
+    if job == Job.TRACK:
+        viewer.add_labels(masks_of(scene))
+    if job == Job.SCORE:
+        actions.group_regions(viewer, viewer.layers[0])
+        viewer.add_labels(scene.truth, visible=False)
+    widget = _open(viewer, "Measure" if job in _PAGES else str(job))
+    if job in _PAGES:
+        widget.tabs.setCurrentWidget((widget := getattr(widget, _PAGES[job])).native)
+    _settle(0.5)
+    return _press(widget)
+
+
+def runs(seed: int, jobs: list[Job]) -> dict[Job, list[tuple[float, float]]]:
+    """For each job, on the small and the large clip: the time until the layers are shown, and the longest freeze."""
+    viewer = _viewer()
+    figures = {job: [_run(viewer, scene, job) for scene in job.scenes(seed)][1:] for job in jobs}
+    viewer.layers.clear()
     viewer.close()
     return figures

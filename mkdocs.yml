@@ -39,35 +39,36 @@ plugins:
 
 nav:
   - index.md
-  - Tutorials:
-      - tutorials/teaching.md
+  - In napari:
       - tutorials/widgets.md
-      - tutorials/measuring.md
-      - tutorials/scripting.md
-      - tutorials/annotation.md
-  - Guides:
-      - settings.md
+      - tutorials/teaching.md
       - tracking.md
-      - measuring.md
+      - tutorials/measuring.md
+      - tutorials/annotation.md
       - scoring.md
-      - files.md
-      - exports.md
+  - Whole experiments:
       - command-line.md
-      - saving.md
+      - tutorials/scripting.md
       - large-clips.md
+  - Files:
+      - files.md
+      - saving.md
+      - exports.md
+      - format.md
   - Reference:
+      - settings.md
+      - measuring.md
       - glossary.md
       - reference.md
-      - format.md
       - benchmarks.md
   - Methods:
-      - methods/energy.md
       - methods/grouping.md
       - methods/teaching.md
       - The published grouping: methods/paper.md
-      - methods/discovery.md
       - methods/tracking.md
       - methods/measuring.md
+      - methods/discovery.md
+      - methods/energy.md
       - methods/follow.md
   - Contributing:
       - architecture.md

@@ -14,16 +14,15 @@ from scripts.pages import DOCS, fill, table
 
 
 def settings_table(model: type[Settings]) -> str:
-    """Name, label, default, range and help of each setting."""
+    """Each setting's keyword with its default, its label, and its help. A value out of range is told its range."""
     rows = []
     for name, field in model.model_fields.items():
-        low, high, unit = (field.json_schema_extra[key] for key in ("low", "high", "unit"))
-        allowed = "" if low is None else f"{low:g} {unit} or more" if high is None else f"{low:g} to {high:g} {unit}"
+        keyword = f"`{name}`" if field.default is None else f"`{name}={field.default!r}`"
+        unit, meaning = field.json_schema_extra["unit"], field.description
         if get_origin(field.annotation) is Literal:
-            allowed = ", ".join(f"`{choice!r}`" for choice in get_args(field.annotation))
-        default = "unset" if field.default is None else f"`{field.default!r}`"
-        rows.append((f"`{name}`", field.title, default, allowed, field.description))
-    return table(["Keyword", "Label", "Default", "Range", "Meaning"], rows)
+            meaning += f" One of {', '.join(f'`{choice}`' for choice in get_args(field.annotation))}."
+        rows.append((f"**{field.title}**{f' ({unit})' if unit else ''} {keyword}", meaning))
+    return table(["Setting", "Meaning"], rows)
 
 
 def on_pre_build(**_: Any) -> None:
@@ -32,5 +31,5 @@ def on_pre_build(**_: Any) -> None:
         fill(DOCS / "settings.md", section, settings_table(model))
     card = (FOLDER / "card.md").read_text("utf-8")
     fill(DOCS / "methods/grouping.md", "card", "\n\n".join(card.partition("## Scores")[2].strip().split("\n\n")[:2]))
-    rows = [(f"`{name}`", s.tool.capitalize(), s.frames, s.description) for name, s in scenes.SAMPLES.items()]
-    fill(DOCS / "reference.md", "samples", table(["Name", "For", "Frames", "What happens"], rows))
+    rows = [(f"`{name}`", s.description) for name, s in scenes.SAMPLES.items()]
+    fill(DOCS / "reference.md", "samples", table(["Name", "What happens"], rows))

@@ -14,34 +14,34 @@ from scripts.pages import DOCS, IMAGES, fill, table
 _HEART_HERTZ = 1.25
 
 
-def nuclei(scene: scenes.Scene) -> tuple[object, str, str, str]:
-    """A result to draw, the tools, what they found, and the truth."""
+def nuclei(scene: scenes.Scene) -> tuple[object, str, str]:
+    """A result to draw, what was found, and the truth."""
     grouping = st.group(scene.clip)
     found, cells = st.measure(scene.clip, grouping).summary, range(2, len(scene.names) + 1)
     steps = np.diff([center_of_mass(frame > 1, frame, cells) for frame in scene.truth], axis=0)
     speed = np.median(np.linalg.norm(steps, axis=2).mean(0)) * scene.clip.pixel_size[0] * scene.clip.fps * 60
     text = f"{len(found)} nuclei, at a median of {found.mean_speed.median():.3f} {found.speed_unit.iloc[0]}"
-    return grouping, "Grouping, then Measure", text, f"{len(cells)}, at {speed:.3f}"
+    return grouping, text, f"{len(cells)}, at {speed:.3f}"
 
 
-def calcium(scene: scenes.Scene) -> tuple[object, str, str, str]:
+def calcium(scene: scenes.Scene) -> tuple[object, str, str]:
     """As `nuclei`."""
     grouping = st.group(scene.clip)
     found = st.measure(scene.clip, grouping).summary
-    return grouping, "Grouping, then Measure", f"{(found.beats > 0).sum()} cells that flash", f"{len(scene.names) - 1}"
+    return grouping, f"{(found.beats > 0).sum()} cells that flash", f"{len(scene.names) - 1}"
 
 
-def heartbeat(scene: scenes.Scene) -> tuple[object, str, str, str]:
+def heartbeat(scene: scenes.Scene) -> tuple[object, str, str]:
     """As `nuclei`."""
     grouping = st.group(scene.clip)
     rate = st.measure(scene.clip, grouping).summary.nlargest(1, "area").rate.item()
-    return grouping, "Grouping, then Measure", f"{rate:.2f} beats a second", f"About {_HEART_HERTZ}"
+    return grouping, f"{rate:.2f} beats a second", f"About {_HEART_HERTZ}"
 
 
-def cilia(scene: scenes.Scene) -> tuple[object, str, str, str]:
+def cilia(scene: scenes.Scene) -> tuple[object, str, str]:
     """As `nuclei`."""
     maps = st.rhythm(scene.clip)
-    return maps, "Measure's beat maps", f"A median of {np.nanmedian(maps.frequency):.1f} Hz", f"{BEAT_HERTZ:g}"
+    return maps, f"A median of {np.nanmedian(maps.frequency):.1f} Hz", f"{BEAT_HERTZ:g}"
 
 
 def main() -> None:
@@ -60,4 +60,4 @@ def main() -> None:
         below.set_axis_off()
         rows.append((f"`{analyse.__name__}`", *cells))
     figure.savefig(IMAGES / "scenes.png", dpi=85)
-    fill(DOCS / "index.md", "samples", table(["Sample", "Tool", "Found", "Truth"], rows))
+    fill(DOCS / "index.md", "samples", table(["Sample", "Found at the default settings", "Truth"], rows))

@@ -10,7 +10,7 @@ from qtpy.QtCore import QPoint, Qt
 from napari_spacetime.actions.navigation import voxel_at
 from napari_spacetime.errors import Cancelled, SpacetimeError
 from napari_spacetime.settings.energy import EnergySettings
-from napari_spacetime.widgets.common import ClipChooser, Panel, Plot, SettingsForm, Table
+from napari_spacetime.widgets.common import ClipChooser, Column, Panel, Plot, SettingsForm, Table, TextLabel
 
 
 @pytest.fixture
@@ -186,3 +186,13 @@ def test_a_sorted_table_still_knows_its_rows(panel, qtbot):
         cell = table.visualRect(table.model().index(0, 0))
         qtbot.mouseClick(table.viewport(), Qt.MouseButton.LeftButton, pos=cell.center())
     assert pick.args == [6]
+
+
+def test_a_table_keeps_its_room_and_its_chosen_row_in_view(panel, qtbot):
+    table, below = Table(150), TextLabel("below")
+    panel.add(Column(table, below))
+    table.show_frame(pd.DataFrame({"speed": range(20)}))
+    table.select(4)
+    qtbot.waitUntil(lambda: below.y() >= table.y() + 150)
+    table.setFixedHeight(70)
+    qtbot.waitUntil(lambda: table.viewport().rect().contains(table.visualRect(table.currentIndex()).center()))

@@ -338,7 +338,7 @@ def test_the_table_fills_the_dock_and_cuts_no_word_short(user, viewer, qtbot, cu
     widget = user.open("Grouping")
     user.run(widget, widget.run_button)
     qtbot.waitUntil(lambda: widget.table.height() > widget.scroller.height() / 3)
-    assert widget.table.columnWidth(1) >= widget.table.sizeHintForColumn(1)
+    assert all(widget.table.columnWidth(at) >= widget.table.sizeHintForColumn(at) for at in (0, 1))
 
 
 def test_docked_tabs_show_their_whole_names(user, viewer, qtbot):

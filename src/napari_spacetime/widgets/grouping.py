@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 _BLINK_MS = 700
 _PAUSE_MS = 120
-_NUMBER_WIDTH, _PADDING = 50, 12
+_NUMBER_WIDTH, _SWATCH_WIDTH, _PADDING = 50, 22, 14
 _METHODS = [("Automatic", "auto"), ("Published (2009)", "paper")]
 _QUANTITIES = {"speed": "speed", "frequency": "freq.", "area": "area"}
 
@@ -138,9 +138,9 @@ class GroupingWidget(ToolPanel):
         self.regions = regions
         self.table.show_frame(_overview_table(regions), self._colour)
         for at, (name, cells) in enumerate(self.table.frame.items()):
-            texts = {name, *cells} if name in ("behaviour", "class") else ()
-            widths = [self.table.fontMetrics().horizontalAdvance(text) + _PADDING for text in texts]
-            self.table.setColumnWidth(at, max(widths, default=_NUMBER_WIDTH))
+            texts = {*name.splitlines(), *(map(str, cells) if name in ("#", "behaviour", "class") else ())}
+            width = max(map(self.table.fontMetrics().horizontalAdvance, texts)) + _PADDING + _SWATCH_WIDTH * (at == 0)
+            self.table.setColumnWidth(at, max(width, _NUMBER_WIDTH))
 
     def _recount_soon(self) -> None:
         self.soon(self._recount, _BLINK_MS)

@@ -119,7 +119,6 @@ class TracesPage(MeasurePage):
         self.chart, self.plot = ComboBox(choices=lambda _: self._charts), Plot(self.viewer, 170)
         self._chart_row = Form({"Chart": self.chart})
         self.details.add(self._chart_row, self.plot, self.table, Form({"Plot": self.column}))
-        self.table.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)  # or it gets no room
         self.chart.changed.connect(lambda: self.soon(self._draw_chart))
         self.table.picked.connect(lambda label: self.guarded(self.select, int(label)))
         self.column.changed.connect(lambda: self.soon(self._plot))

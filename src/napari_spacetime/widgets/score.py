@@ -19,19 +19,8 @@ from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.evaluation import RADIUS, Scores
 from napari_spacetime.evaluation.scores import TITLES, format_score
 from napari_spacetime.evaluation.tuning import draw_curves
-from napari_spacetime.widgets.common import (
-    Column,
-    Form,
-    LayerChooser,
-    NumberEdit,
-    Panel,
-    Plot,
-    Table,
-    TextLabel,
-    legend,
-    row,
-    tipped,
-)
+from napari_spacetime.widgets.common import LayerChooser, NumberEdit, Panel, Plot, Table, TextLabel, legend
+from napari_spacetime.widgets.common.layout import Column, Form, row, tipped
 
 _SWEEPS = [("granularity", "granularity"), ("range bandwidth (paper)", "range_bandwidth")]
 _HEADERS = {

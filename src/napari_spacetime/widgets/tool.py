@@ -31,18 +31,8 @@ from napari_spacetime.core.progress import Progress
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.registry import KINDS, TOOLS, load_code
 from napari_spacetime.settings.clip import ClipSettings
-from napari_spacetime.widgets.common import (
-    ClipChooser,
-    Column,
-    Menu,
-    MessageLine,
-    Panel,
-    Runner,
-    SettingsForm,
-    TextLabel,
-    row,
-)
-from napari_spacetime.widgets.common.layout import align_labels
+from napari_spacetime.widgets.common import ClipChooser, Menu, MessageLine, Panel, Runner, SettingsForm, TextLabel
+from napari_spacetime.widgets.common.layout import Column, align_labels, row
 from napari_spacetime.widgets.common.saving import add_exports, export_dialog, save_dialog, saved_folder
 from napari_spacetime.widgets.part import PartChooser
 

@@ -60,6 +60,7 @@ class Tree:
             axes.hlines(lines["height"][chosen], starts[chosen], lines["last_frame"][chosen] + 0.5, **style)
         axes.set(xlabel="frame", yticks=[], ylim=(lines["height"].max() + 1, -1), title=self.title)
         axes.spines["left"].set_visible(False)
+        axes.locator_params(axis="x", integer=True)
 
     def track_at(self, frame: float, height: float) -> tuple[int, int]:
         """The label and the frame that are nearest to a point of the drawing."""

@@ -12,7 +12,7 @@ from napari_spacetime.widgets.common.layout import tooltip
 if TYPE_CHECKING:
     import pandas as pd
 
-_Role = Qt.ItemDataRole
+_Role, _Policy = Qt.ItemDataRole, QSizePolicy.Policy
 
 
 def format_cell(value: Any) -> str:
@@ -89,7 +89,8 @@ class Table(QTableView):
         self.horizontalHeader().setStretchLastSection(True)
         self.horizontalHeader().setStyleSheet("QHeaderView::section { padding: 1px 3px }")
         self.setSortingEnabled(True)
-        self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
+        # A layout gives no room to a widget whose size is ignored, whatever its height, unless it is to stretch.
+        self.setSizePolicy(_Policy.Expanding, _Policy.Ignored if grows else _Policy.Fixed)
         (self.setMinimumHeight if grows else self.setFixedHeight)(height)
         self.clicked.connect(self._pick)
 
@@ -113,6 +114,12 @@ class Table(QTableView):
             self.selectRow(self.frame.index.get_loc(index))
         else:
             self.clearSelection()
+
+    def resizeEvent(self, event: Any) -> None:
+        """The chosen row stays in view when a chart takes the table's room."""
+        super().resizeEvent(event)
+        for cell in self.selectionModel().selectedRows():
+            self.scrollTo(cell)
 
     def keyPressEvent(self, event: Any) -> None:
         """Moving to another row picks it."""

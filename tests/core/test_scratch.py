@@ -1,9 +1,14 @@
 import gc
+import pickle
+import shutil
 import subprocess
 import sys
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as some
+from hypothesis.extra import numpy as arrays
 
 from napari_spacetime import SpacetimeError
 from napari_spacetime.core import scratch
@@ -63,3 +68,21 @@ def test_an_unusable_scratch_folder_is_named(tmp_path, monkeypatch):
     monkeypatch.setenv(scratch.SCRATCH_VARIABLE, str(tmp_path / "file"))
     with pytest.raises(SpacetimeError, match="set NAPARI_SPACETIME_SCRATCH to another folder"):
         scratch.allocate((5, 5, 5), np.uint8)
+
+
+@given(
+    writes=some.lists(arrays.basic_indices((6, 4, 5), allow_ellipsis=False).filter(lambda key: key != ()), max_size=4)
+)
+def test_a_volume_on_disk_is_written_and_read_as_an_array_is(writes):
+    volume, expected = scratch.allocate((6, 4, 5), np.int32), np.zeros((6, 4, 5), np.int32)
+    for n, key in enumerate(writes):
+        volume[key] = expected[key] = n + np.arange(expected[key].size).reshape(expected[key].shape)
+        np.testing.assert_array_equal(volume[key], expected[key])
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(volume)), expected)
+
+
+def test_a_volume_whose_files_were_removed_does_not_read_as_zeros(tmp_path):
+    volume = scratch.allocate((5, 5, 5), np.uint8)
+    shutil.rmtree(next(tmp_path.iterdir()))
+    with pytest.raises(FileNotFoundError):
+        volume[0]

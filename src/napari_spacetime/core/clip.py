@@ -237,11 +237,11 @@ def _read_part(data: Volume, first: int, box: tuple[slice, slice], factor: int, 
             exact = np.uint16 if frame.dtype == np.uint8 and factor <= 16 else np.float64
             rows = frame.reshape(-1, factor, frame[0].size).sum(1, exact).reshape(-1, *frame.shape[1:])
             columns = np.moveaxis(rows, 1, -1)  # so that the long axis, not the colours, is the inner loop
-            total = np.zeros(columns[..., ::factor].shape, np.promote_types(exact, np.float32))
-            for j in range(factor):
+            total = columns[..., ::factor].copy()
+            for j in range(1, factor):
                 total += columns[..., j::factor]
-            mean = np.moveaxis(total / factor**2, -1, 1)
-            frame = mean if frame.dtype.kind == "f" else np.rint(mean)
+            mean = total / factor**2 if frame.dtype.kind == "f" else (total + factor**2 // 2) // factor**2
+            frame = np.moveaxis(mean, -1, 1)
         frames.append(frame.astype(data.dtype, order="C"))
     return np.stack(frames)
 

@@ -113,6 +113,12 @@ class LazyVolume(Loadable):
         return out
 
     def __getitem__(self, key: Any) -> Any:
+        if self.time_axis == 0 and type(key) in (int, slice):  # whole frames, as every pass over a clip takes them
+            whole = range(len(self))[key]
+            if isinstance(whole, int):
+                return self.read(whole, whole + 1)[0]
+            if whole and whole.step == 1:
+                return self.read(whole.start, whole.stop)
         keys, at = self._expand(key)
         wanted = np.arange(self.shape[self.time_axis])[keys[at]]
         frames, where = np.unique(wanted, return_inverse=True)

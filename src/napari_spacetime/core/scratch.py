@@ -1,4 +1,4 @@
-"""Room for volumes: memory while they are small, a temporary zarr array beyond that."""
+"""Room for volumes: memory while they are small, temporary files beyond that."""
 
 import hashlib
 import math
@@ -9,7 +9,7 @@ import socket
 import tempfile
 import weakref
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from napari_spacetime.core.blocks import active_client
-from napari_spacetime.core.lazy import Volume
+from napari_spacetime.core.lazy import LazyVolume, Volume
 from napari_spacetime.errors import SpacetimeError
 
 MEMORY_LIMIT = 256 * 2**20
@@ -102,9 +102,6 @@ def allocate(shape: tuple[int, ...], dtype: DTypeLike) -> Volume:
     """
     if 0 in shape or (fits_in_memory(shape, dtype) and active_client() is None):
         return np.zeros(shape, dtype)
-    import zarr
-    from zarr.codecs import BloscCodec
-
     try:
         folder = TemporaryFolder(scratch_folder())
     except OSError as error:
@@ -113,10 +110,38 @@ def allocate(shape: tuple[int, ...], dtype: DTypeLike) -> Volume:
             f"set {SCRATCH_VARIABLE} to another folder."
         ) from error
     folder.require_shared()
-    codec = BloscCodec(cname="lz4")
-    chunks = (1, *shape[1:])
-    array = zarr.create_array(
-        folder.path, shape=shape, dtype=np.dtype(dtype), chunks=chunks, compressors=codec, fill_value=0
-    )
-    weakref.finalize(array, lambda: folder.remove())  # the closure is what keeps the folder
-    return array
+    volume = _OnDisk(folder.path, shape, np.dtype(dtype))
+    weakref.finalize(volume.read, lambda: folder.remove())  # the closure is what keeps the folder
+    return volume
+
+
+def _read_files(folder: Path, shape: tuple[int, ...], dtype: np.dtype, start: int, stop: int) -> np.ndarray:
+    from numcodecs import blosc
+
+    frames = np.empty((stop - start, *shape[1:]), dtype)
+    for n in range(stop - start):
+        try:
+            blosc.decompress((folder / str(start + n)).read_bytes(), frames[n : n + 1])
+        except FileNotFoundError:
+            folder.stat()  # a frame that was never written is zeros, but a lost folder is an error
+            frames[n] = 0
+    return frames
+
+
+class _OnDisk(LazyVolume):
+    """A compressed file for each frame. zarr would do the same, in several times as long and on one thread."""
+
+    def __init__(self, folder: Path, shape: tuple[int, ...], dtype: np.dtype) -> None:
+        super().__init__(partial(_read_files, folder, shape, dtype), shape, dtype)
+        self._folder = folder
+
+    def __setitem__(self, key: Any, values: Any) -> None:
+        from numcodecs import blosc
+
+        when, *where = key if isinstance(key, tuple) else (key,)
+        times = np.arange(len(self))[when]
+        frames = self[when] if where else np.empty((*times.shape, *self.shape[1:]), self.dtype)
+        frames[*[slice(None)] * times.ndim, *where] = values
+        for t, frame in zip(times.flat, frames.reshape(times.size, math.prod(self.shape[1:])), strict=True):
+            (new := self._folder / f"{t}.new").write_bytes(blosc.compress(frame, b"lz4", 5))
+            new.replace(self._folder / str(t))  # so that no reader finds half a file

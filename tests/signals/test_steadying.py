@@ -47,6 +47,13 @@ def test_a_wave_is_not_drift():
     assert not steadying_of(filmed(np.sin(x / 2 + t / 10))).shifts.any()
 
 
+def test_a_few_patches_that_stay_alike_under_a_panning_camera_make_no_fixed_view():
+    scene = moving(0, 0, 4, (24, 240, 320))
+    scene[:, :48, :64], scene[:, -48:, -64:] = scene[0, :48, :64].copy(), scene[0, -48:, -64:].copy()
+    assert not steadying_of(filmed(scene)).fixed_view
+    assert steadying_of(filmed(scene[:1].repeat(24, 0))).fixed_view
+
+
 def test_a_flow_is_not_drift():
     assert not steadying_of(filmed(moving(0, 0, 0.5, SHAPE))).shifts.any()
 

@@ -69,6 +69,8 @@ def register(
         return np.nanmean([anchors.mismatch(planes[k], shifts[k]) for k in others] + [0 * weights], 0) + _CLEAREST
 
     unshifted = mismatches()
+    # A few patches stay alike even under a camera that pans, such as those on the edge of a road.
+    stays = anchors.spread(unshifted < _RECOGNISED) and bool(np.mean(unshifted < _RECOGNISED) > _DISSENT)
     searching = {-1: True, 1: True}
     for first in (True, False):
         for k in sorted(others.tolist(), key=lambda k: abs(k - middle)):
@@ -78,7 +80,7 @@ def register(
                 searching[side] &= bool(np.mean(anchors.mismatch(planes[k], shifts[k]) < _RECOGNISED) > _DISSENT)
             around = slice(middle - 1, middle + 2)
             if first and k == middle + 1 and _pans(times[around], shifts[around] * pixel, fastest):
-                return None, anchors.spread(unshifted < _RECOGNISED)
+                return None, stays
         shifted = mismatches()
         weights = (shifted < 2 * _RECOGNISED) / shifted + 1e-6
     known = np.minimum(shifted, unshifted) < _RECOGNISED
@@ -86,7 +88,7 @@ def register(
     moved = quantile(np.abs(shifts).max(1), 0.9) * pixel > _LEAST_SHIFT
     helped = known & (shifted < unshifted)
     if still or not moved or helped.sum() < _HELPED * known.sum() or not anchors.spread(helped):
-        return None, anchors.spread(unshifted < _RECOGNISED)
+        return None, stays
     speed = (np.hypot(*np.polyfit(times, shifts, 1)[0]) - _slack(times, shifts)) * pixel
     if speed > fastest or (np.isfinite(fastest) and _is_wave(anchors, shifts)):
         return None, False

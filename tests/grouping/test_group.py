@@ -43,11 +43,16 @@ def test_two_kinds_of_dynamics_are_two_regions(name):
 
 
 @pytest.mark.parametrize(
-    ("name", "least"), [("three_structures", 0.93), ("turntable", 0.9), ("flounder", 0.85), ("currents", 0.8)]
+    ("name", "least"), [("three_structures", 0.93), ("turntable", 0.9), ("flounder", 0.85), ("currents", 0.845)]
 )
 def test_the_scenes_of_figures_3_and_6_to_8(name, least):
     scene = scenes.make(name, size=0.6, seed=7)
     assert agreement(labels_of(scene.stack), scene.truth) > least
+
+
+def test_the_two_streams_of_figure_8_are_outlined_between_banks_that_are_one_ground():
+    scene = scenes.make("currents", size=0.6, seed=7)
+    assert agreement(labels_of(scene.stack), np.where(scene.truth == 4, 1, scene.truth)) > 0.96
 
 
 def test_contrast_and_brightness_do_not_split_one_motion():
@@ -103,6 +108,7 @@ def test_windows_leave_no_seams(monkeypatch):
     windowed = labels_of(LONG)
     monkeypatch.setattr(plan, "_WINDOW_FRAMES", 1000)
     assert windowed.max() == 2
+    assert agreement(windowed, labels_of(LONG)) > 0.98
     assert agreement(windowed, LONG_TRUTH) > max(agreement(labels_of(LONG), LONG_TRUTH) - 0.01, 0.95)
 
 
@@ -154,4 +160,4 @@ def test_two_lamps_of_different_periods_are_two_regions():
     stack, truth = side_by_side(flickering(5, (40, 64, 96)), flickering(12, (40, 64, 96)))
     labels = labels_of(stack)
     assert labels.max() == 2
-    assert agreement(labels, truth) > 0.75
+    assert agreement(labels, truth) > 0.93

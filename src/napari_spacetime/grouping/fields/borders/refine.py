@@ -41,7 +41,7 @@ _CORE = SIDE - 2 * _MARGIN
 _RIVALS = 8
 _PLACES = (OWN, LABEL, SPARE, 0)
 """As a tuple, because numba would compile `cut_tile` again for each single constant that it is passed."""
-_LEVELS = (("borders_half", 2, 6), ("borders_full", 1, 3))
+_LEVELS = (("borders_half", 3, 6), ("borders_full", 2, 3))
 """For each size: its fitted weights, the sweeps over the frame, and the rounds of spreading between like pixels."""
 
 

@@ -51,7 +51,7 @@ def _repeating(motion: CellMotion, rough: np.ndarray, frequency: np.ndarray) -> 
     planes = np.array([motion.vy, motion.vx, np.hypot(motion.vy, motion.vx), rough]).mean(1)
     vy, vx, speed, rough = blur(planes, 2)
     steady = ramp(np.hypot(vy, vx) / (speed + 1e-6), 0.5, 0.8) * ramp(rough, 0.9, 0.6) * ramp(speed, 0.05, 0.1)
-    return ramp(blur(np.isfinite(frequency), 4), 0.4, 0.8) * (1 - steady)
+    return ramp(blur(np.isfinite(frequency), 4), 0.2, 0.6) * (1 - steady)
 
 
 def _octaves(frequency: np.ndarray) -> np.ndarray:

@@ -53,6 +53,17 @@ def test_bins_are_as_large_as_the_detail_and_the_smallest_thing_allow(clip, expe
     assert scale.choose_scale(Clip(clip()), None, silent).binning == expected
 
 
+def test_a_few_small_things_are_binned_further_in_a_long_clip_but_a_crowd_is_not(monkeypatch):
+    def binning(places):
+        things = sum(np.hypot(Y - y, X - x - 3 * T) < 6 for y, x in places)
+        return scale.choose_scale(Clip(filmed(0.2 * moving(0, shape=SHAPE) + 2 * things)), None, silent).binning
+
+    few, crowd = [(60, 50), (180, 250)], [(y, x) for y in range(20, 250, 30) for x in range(20, 340, 30)]
+    assert binning(few) == 1
+    monkeypatch.setattr(scale, "_FEW_VOXELS", T.size // 4)
+    assert (binning(few), binning(crowd)) == (2, 1)
+
+
 def test_a_binned_result_has_the_clips_own_pixels(tmp_path):
     found = st.group(LARGE_THING, pixel_size=0.5)
     labels, (thing,) = np.asarray(found.labels), found.regions[found.regions.alive].itertuples()

@@ -84,6 +84,13 @@ def shift(planes: np.ndarray, offset: np.ndarray) -> np.ndarray:
     return out.reshape(planes.shape)
 
 
+def cut_squares(plane: np.ndarray, corners: np.ndarray, side: int) -> np.ndarray:
+    """(n, side, side): the squares that begin at the (n, 2) `corners` of a (y, x) `plane`, and lie within it."""
+    plane = np.ascontiguousarray(plane)
+    shape = len(plane) - side + 1, plane.shape[1] - side + 1, side, side
+    return np.ndarray(shape, plane.dtype, plane, strides=2 * plane.strides)[corners[:, 0], corners[:, 1]]
+
+
 def _spread(planes: np.ndarray, radius: int, pick: np.ufunc) -> np.ndarray:
     """The extreme over an octagon. Shifted slices are tens of times quicker than SciPy's filters at these radii."""
     width = planes.shape[-1]

@@ -24,6 +24,8 @@ from napari_spacetime.grouping.model.reading import Reading, read_clip
 from napari_spacetime.grouping.model.record import Teaching
 from napari_spacetime.grouping.paper import run as paper
 from napari_spacetime.grouping.pixels.answers import Answers
+from napari_spacetime.grouping.pixels.arena import find_arena
+from napari_spacetime.grouping.pixels.carrying import CarriedAnswers
 from napari_spacetime.grouping.pixels.scale import Scale
 from napari_spacetime.grouping.result import Grouping, labels_by_size
 from napari_spacetime.grouping.sorting import sort_pixels
@@ -90,7 +92,9 @@ def group(
         return paper.run(source, chosen, progress)
     reading, taught = _read(source, chosen, model, span(progress, 0, 0.2))
     footage = reading.footage
-    found = sort_pixels(footage, taught or Answers, span(progress, 0.2, 0.7))
+    network = Answers if footage.variation else CarriedAnswers
+    asking = taught or find_arena(footage, span(progress, 0.2, 0.23)) or network
+    found = sort_pixels(footage, asking, span(progress, 0.23, 0.7))
     things = find_things(footage, found, span(progress, 0.7, 0.73))
     fields = find_fields(footage, found.sorts, np.array(found.has_field), span(progress, 0.73, 0.97))
     ground, energies = ground_pieces(footage, found.alive), middle_energies(footage)

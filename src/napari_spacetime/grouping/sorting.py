@@ -8,11 +8,12 @@ import numpy as np
 from scipy import ndimage as ndi
 
 from napari_spacetime.core import scratch
-from napari_spacetime.core.blocks import frame_ranges, map_blocks
+from napari_spacetime.core.blocks import frame_ranges, map_blocks, thread_count
 from napari_spacetime.core.lazy import Volume
 from napari_spacetime.core.planes import dilate
 from napari_spacetime.core.progress import Progress
 from napari_spacetime.grouping.pixels.answers import Answers
+from napari_spacetime.grouping.pixels.carrying import KEY_FRAMES
 from napari_spacetime.grouping.pixels.footage import Footage
 from napari_spacetime.grouping.pixels.network import AREA, BEATS, CLEARANCE, SINGLE, at_full_size
 from napari_spacetime.grouping.plan import SQUARE, GroupingPlan
@@ -26,7 +27,7 @@ _SURE_FIELD = 1.5
 """The log odds that the `least_area` of a field has to reach, for all of it to count."""
 _BESIDE_FIELD = 0.05
 """The share of a mask's pixels within a square of a field, from which it borders on that."""
-_BLOCKS, _LONGEST_BLOCK = 8, 64
+_BLOCKS, _LONGEST_BLOCK = 8, 128
 """The network sees the first frame of each block whole, so a long clip has long blocks."""
 _BYTES_PER_PIXEL = 300
 
@@ -75,16 +76,17 @@ def _fields(plan: GroupingPlan, outputs: np.ndarray, things: np.ndarray) -> np.n
     if np.count_nonzero(sure) < least:
         return None
     alive = np.maximum(outputs[AREA], outputs[SINGLE]) > 0  # beside a sure field, what is no sure thing is a field too
-    areas, count = ndi.label(alive.any(0))
-    kept = np.bincount(areas[: len(sure), : sure.shape[1]][sure], minlength=count + 1) >= least
-    if not kept.any():
-        return None
-    gaps, count = ndi.label(~kept.take(areas))  # and the reverse: a gap in a field has to be surely dead somewhere
-    filled = np.bincount(gaps[outputs[AREA.start] < -_SURE_FIELD], minlength=count + 1) < least
-    filled[0] = False
-    alive |= filled.take(gaps)
-    sorts = (kept.take(areas) | filled.take(gaps)) * np.where(outputs[BEATS] > 0, np.uint8(BEATING), np.uint8(FIELD))
-    sorts = at_full_size(sorts * alive, things.shape)
+    if not alive.all():  # all is, under a moving camera
+        areas, count = ndi.label(alive.any(0))
+        kept = np.bincount(areas[: len(sure), : sure.shape[1]][sure], minlength=count + 1) >= least
+        if not kept.any():
+            return None
+        kept = kept.take(areas)
+        gaps, count = ndi.label(~kept)  # and the reverse: a gap in a field has to be surely dead somewhere
+        filled = np.bincount(gaps[outputs[AREA.start] < -_SURE_FIELD], minlength=count + 1) < least
+        filled[0] = False
+        alive = alive & kept | filled.take(gaps)
+    sorts = at_full_size(alive * np.where(outputs[BEATS] > 0, np.uint8(BEATING), np.uint8(FIELD)), things.shape)
     np.putmask(sorts, things, THING)
     return sorts
 
@@ -111,12 +113,12 @@ def _sort_block(footage: Footage, asking: Asking, start: int, stop: int, sorts: 
             numbers = np.zeros(shape, np.int32)
             numbers[things.rows, things.columns] = things.numbers + 1
             masks = describe(numbers, answers.viewer.grey(t)[: shape[0], : shape[1]])
-            energies = np.array([things.means_under(plane, SQUARE) for plane in answers.energies], np.float32)
+            energies = things.means_under(answers.energies, SQUARE).astype(np.float32)
             contrasts = np.abs(things.means(answers.viewer.contrast(t, things.rows, things.columns)))
             frame = _fields(plan, answers.outputs, numbers)
             if frame is not None:  # a mask that borders on a field may well be a part of it
-                in_field = np.isin(frame[corners], (FIELD, BEATING))
-                beside = things.means_under(dilate(in_field), SQUARE)
+                in_field = (frame[corners] == FIELD) | (frame[corners] == BEATING)
+                (beside,) = things.means_under(dilate(in_field)[None], SQUARE)
                 odds = odds._replace(field=np.maximum(odds.field, beside > _BESIDE_FIELD))
         if len(flashing.numbers):
             _add_flashes(found, plan, t, flashing)
@@ -136,7 +138,9 @@ def sort_pixels(footage: Footage, asking: Asking, progress: Progress) -> Sorted:
     """All that the network finds in the clip."""
     frames, *shape = footage.plan.shape
     sorts = scratch.allocate(footage.plan.shape, np.uint8)
-    length = int(np.clip(-(-frames // _BLOCKS), 4, _LONGEST_BLOCK))
+    # Under a moving camera no answer depends on the blocks, and each two share a key frame, so they are few.
+    count, unit = (_BLOCKS, 1) if footage.variation else (thread_count(), KEY_FRAMES)
+    length = int(np.clip(-(-frames // (count * unit)) * unit, 4, _LONGEST_BLOCK))
     blocks = [(footage, asking, start, stop, sorts) for start, stop in frame_ranges(frames, length)]
     parts = map_blocks(_sort_block, blocks, progress, "Finding what is alive", _BYTES_PER_PIXEL * math.prod(shape))
     found = next(parts)

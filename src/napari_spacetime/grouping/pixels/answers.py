@@ -52,8 +52,8 @@ class Answers:
     energies: np.ndarray
     """(6, y, x) on squares: those among the network's inputs."""
 
-    def __init__(self, footage: Footage) -> None:
-        self.footage, self.viewer = footage, Viewer(footage)
+    def __init__(self, footage: Footage, viewer: Viewer | None = None) -> None:
+        self.footage, self.viewer = footage, viewer or Viewer(footage)
         self._seen: np.ndarray | None = None
         self._least_change: np.ndarray | None = None
 
@@ -79,21 +79,26 @@ class Answers:
 
     def move_to(self, t: int) -> bool:
         """Bring the answers up to frame `t`, and say whether any was renewed."""
-        half, frame = self.viewer.half(t), self.footage.plan.frame
+        changed = None
         if self._seen is not None and self._least_change is not None:
-            changed = pool(np.square(half - self._seen), 2) > self._least_change
+            changed = pool(np.square(self.viewer.half(t) - self._seen), 2) > self._least_change
             if not changed.any():
                 return False
-            if np.count_nonzero(changed) < _WORTH_TILING / 4 * changed.size:
-                side, middle, corners = _middles(changed, pool(self._alive().astype(np.float32), 2) > 0)
-                if side <= min(frame) and len(corners) * side**2 < _WORTH_TILING * math.prod(frame):
-                    self._renew(t, self._seen, side, middle, corners)
-                    return True
-        (self.outputs,), (self.energies,) = self._ask(self.viewer.view(t), 1)
-        self._seen, self._least_change = half.copy(), self._noticed()
+        self.renew(t, changed)
         return True
 
-    def _renew(self, t: int, seen: np.ndarray, side: int, middle: int, corners: np.ndarray) -> None:
+    def renew(self, t: int, changed: np.ndarray | None = None) -> None:
+        """Ask the network about frame `t`: about all of it, or at least the `changed` squares."""
+        frame = self.footage.plan.frame
+        if self._seen is not None and changed is not None and changed.mean() < _WORTH_TILING / 4:
+            side, middle, corners = _middles(changed, pool(self._alive().astype(np.float32), 2) > 0)
+            if side <= min(frame) and len(corners) * side**2 < _WORTH_TILING * math.prod(frame):
+                self._renew_tiles(t, self._seen, side, middle, corners)
+                return
+        (self.outputs,), (self.energies,) = self._ask(self.viewer.view(t), 1)
+        self._seen, self._least_change = self.viewer.half(t).copy(), self._noticed()
+
+    def _renew_tiles(self, t: int, seen: np.ndarray, side: int, middle: int, corners: np.ndarray) -> None:
         """Take new answers in the squares of `middle` pixels at these `corners`, from tiles of `side` around them."""
         frame = np.array(self.footage.plan.frame)
         tiles = (corners - (side - middle) // 2).clip(0, frame - side)

@@ -149,8 +149,18 @@ def _length(vectors: np.ndarray) -> np.ndarray:
     return np.sqrt(np.square(vectors).sum(0)) + np.float32(1e-6)
 
 
+def _variance(noise: np.ndarray) -> float:
+    return float(np.square(noise[::4, ::4].mean()))
+
+
+def energy_shares(run: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """(6, y, x) on squares: the normalised energies of the middle one of five half-size pictures with this `noise`."""
+    energies = pool(raw_energy(run, 2, 3)[:, 0], 2)
+    return energies / (energies.sum(0) + np.float32(noise_gain() * _variance(noise)))
+
+
 def _fill_coarse(view: View, noise: np.ndarray, out: np.ndarray) -> None:
-    planes, variance = {name: out[place] for name, place in COARSE.items()}, float(np.square(noise[::4, ::4].mean()))
+    planes, variance = {name: out[place] for name, place in COARSE.items()}, _variance(noise)
     near = _flow(view.grey, view.nearest, view.spans[:2], 1.5 * variance)
     far = _doubled(_flow(view.half, view.others[2:4], view.spans[2:4], variance / 2), out.shape[1:])
     far[:, :2] *= 2
@@ -171,8 +181,7 @@ def _fill_coarse(view: View, noise: np.ndarray, out: np.ndarray) -> None:
     velocities /= planes["speeds"][:, None]
     _squash(out[COARSE["speeds"].start :].ravel())
     velocities *= planes["speeds"][:, None]
-    energies = pool(raw_energy(_seen(view.run, view.half), 2, 3)[:, 0], 2)
-    planes["energies"][:] = energies * (ENERGY_GAIN / (energies.sum(0) + np.float32(noise_gain() * variance)))
+    planes["energies"][:] = ENERGY_GAIN * energy_shares(_seen(view.run, view.half), noise)
 
 
 def network_inputs(footage: Footage, view: View) -> tuple[np.ndarray, np.ndarray]:

@@ -1,8 +1,10 @@
 """The working scale: the part of the frame, the bins of pixels and the colours that Grouping works on."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +17,7 @@ from napari_spacetime.core.planes import quantile
 from napari_spacetime.core.progress import Progress, silent
 from napari_spacetime.core.pyramid import pool
 from napari_spacetime.grouping.pixels.answers import Answers
+from napari_spacetime.grouping.pixels.arena import SPARSE
 from napari_spacetime.grouping.pixels.footage import prepare
 from napari_spacetime.grouping.things.detection import detect
 from napari_spacetime.settings.grouping import GroupingSettings
@@ -27,6 +30,14 @@ _SOFT_RADIUS, _CRISP_RADIUS, _GOOD_RADIUS = 1.8, 4.5, 7.0
 """In bins: the radius that things need in a soft picture and in a crisp one, and that with which they lose nothing."""
 _USUAL_PIXELS = 100_000
 """Frames of over so many bins take long enough to be binned until their things are under the good radius."""
+_PANNING, _PASSING_RADIUS = 0.7, 3.0
+"""Under a camera that moves so many pixels a frame all has to be seen anew, and this radius in bins has to do."""
+_CROWD = 50
+"""That does not hold where two frames have so many things between them, which may touch."""
+_FEW_VOXELS = 25_000_000
+"""Sparse things need only be seen, so a long clip of them is binned further, but to no fewer than so many voxels."""
+_SPARSE_RADIUS, _STILL_SEEN = 0.5, 0.65
+"""Their radius in bins must then stay above this times the binning, and this share of their outlines still show."""
 _LARGE_RADIUS, _GREATEST_RADIUS = 20.0, 28.0
 """In bins: the radius from which the network may underrate a thing, and that to which a larger one is brought."""
 _SURE, _SURE_IN_FIELD = 0.7, 0.8
@@ -112,28 +123,71 @@ def _crisp_bins(grey: np.ndarray, most: int, whole_levels: bool, share: float) -
     return most + 1
 
 
-def _probe(source: Volume, times: np.ndarray) -> np.ndarray:
-    """The radius, and how much it counts, of each thing in the middle one of a few frames."""
+class _Glimpse(NamedTuple):
+    """What the network finds in a frame or two."""
+
+    radii: np.ndarray
+    """Of the things, in pixels."""
+    areas: np.ndarray
+    pan: float
+    """The camera's speed, in pixels a frame."""
+
+    @property
+    def radius(self) -> float:
+        """That of the smaller things, or 0 if there are none."""
+        weights = np.sqrt(self.areas)
+        return float(np.quantile(self.radii, _SMALLER, weights=weights, method="inverted_cdf")) if len(weights) else 0
+
+    def passes(self, binning: int) -> bool:
+        """Whether the camera moves past a few things that are large enough for this `binning`."""
+        return self.pan > _PANNING and len(self.radii) < _CROWD and self.radius > _PASSING_RADIUS * binning
+
+
+def _probe(source: Volume, times: np.ndarray) -> _Glimpse:
+    """Of the middle one of a few evenly spaced frames."""
     clip = Clip(np.array([fetch(source, t) for t in times.tolist()]))
     footage = prepare(clip, GroupingSettings.parse(), silent)[0]
     answers = Answers(footage)
     answers.move_to(footage.plan.shape[0] // 2)
     things = detect(answers.outputs, clip.shape[1:], 0)
-    odds, areas = things.odds, np.bincount(things.numbers)
+    odds, areas = things.odds, things.areas
     # The radius of a thing that is outlined whole is bounded by its area, and the network overrates it in a crowd.
     radii = np.where(odds.radius < _LARGE_RADIUS, np.minimum(odds.radius, np.sqrt(areas / np.pi)), odds.radius)
-    return np.array([radii, np.sqrt(areas)])[:, odds.thing > np.where(odds.field > 0.5, _SURE_IN_FIELD, _SURE)]
+    sure = odds.thing > np.where(odds.field > 0.5, _SURE_IN_FIELD, _SURE)
+    pan = np.hypot(*footage.pan.mean(0)) / (times[1] - times[0])
+    return _Glimpse(radii[sure], areas[sure], float(pan))
 
 
-def _smaller_radius(clip: Clip, progress: Progress) -> float:
-    """That of the smaller things, in a run of near frames and one of far ones. 0 if neither has any."""
-    frames, run = clip.shape[0], np.arange(MIN_FRAMES)
-    near, far = (min(stride, (frames - 1) // run[-1]) * run for stride in (2, 16))
-    runs = [times + int((frames - 1 - times[-1]) * at) for times, at in ((near, 0.3), (far, 0.6))]
-    blocks = [(clip.data, times) for times in runs]
-    found = map_blocks(_probe, blocks, progress, "Measuring the scale", 400 * math.prod(clip.shape[1:]), local=True)
-    radii, weights = np.concatenate(list(found), 1)
-    return float(np.quantile(radii, _SMALLER, weights=weights, method="inverted_cdf")) if len(radii) else 0.0
+def _glimpse(clip: Clip, scale: Scale, progress: Progress, binning: int) -> _Glimpse:
+    """Of a run of near frames and one of far ones, at this `binning` but in the clip's own pixels."""
+    frames, run, clip = clip.shape[0], np.arange(MIN_FRAMES), replace(scale, binning=binning).view(clip)
+    strides = (min(stride, (frames - 1) // run[-1]) * run for stride in (2, 16))
+    runs = [times + int((frames - 1 - times[-1]) * at) for times, at in zip(strides, (0.3, 0.6), strict=True)]
+    blocks, memory = [(clip.data, times) for times in runs], 400 * math.prod(clip.shape[1:])
+    near, far = map_blocks(_probe, blocks, progress, "Measuring the scale", memory, local=True)
+    radii, areas = binning * np.r_[near.radii, far.radii], binning**2 * np.r_[near.areas, far.areas]
+    return _Glimpse(radii, areas, binning * max(near.pan, far.pan))
+
+
+Look = Callable[[int], _Glimpse]
+"""Gives the glimpse at a binning."""
+
+
+def _for_outlines(radius: float, pixels: int, soft: int, quickest: int) -> int:
+    """The widest bins in which things of this radius keep their outlines, in a picture that is crisp from `soft`."""
+    bins = np.arange(1, quickest + 1)
+    wanted = _GOOD_RADIUS * np.minimum(math.sqrt(_USUAL_PIXELS / pixels) * (bins - 1), 1)
+    least = np.where(bins > soft, _CRISP_RADIUS, _SOFT_RADIUS)
+    return int(np.count_nonzero(radius / bins >= np.maximum(wanted, least)))
+
+
+def _for_sparse_things(look: Look, soft: int, fine: int, coarsest: float) -> int:
+    """The widest bins from `fine` on in which the things still show."""
+    seen = look(soft)
+    for binning in range(int(min(coarsest, math.sqrt(seen.radius / _SPARSE_RADIUS))), fine, -1):
+        if np.sqrt(look(binning).areas).sum() >= _STILL_SEEN * np.sqrt(seen.areas).sum():
+            return binning
+    return fine
 
 
 def _binning(clip: Clip, scale: Scale, grey: np.ndarray, progress: Progress) -> int:
@@ -144,24 +198,21 @@ def _binning(clip: Clip, scale: Scale, grey: np.ndarray, progress: Progress) -> 
     quickest = max(min(int(math.sqrt(pixels / _FEW_PIXELS)), most), 1)
     crisp = partial(_crisp_bins, grey, quickest, clip.data.dtype.kind in "ui")
     spare = crisp(0.25) - 1 if quickest > 1 else 0
-    soft = min(spare + 1, quickest)
-
-    def radius_at(binning: int) -> float:
-        return binning * _smaller_radius(replace(scale, binning=binning).view(clip), progress)
-
-    radius = radius_at(soft)
-    if not radius and soft > 1 and (finer := max(crisp(0) - 1, 1)) < soft:  # a crisp spot may be a tiny thing
-        radius = radius_at(soft := finer)
+    soft, look = min(spare + 1, quickest), cache(partial(_glimpse, clip, scale, progress))
+    finest = 1
+    if 2 * soft <= quickest and look(2 * soft).passes(2 * soft):
+        soft = finest = 2 * soft
+    if not look(soft).radius and soft > 1:  # a crisp spot may be a tiny thing
+        soft = min(max(crisp(0) - 1, 1), soft)
+    radius = look(soft).radius
     if not 0 < radius < _LARGE_RADIUS * soft and (far := min(_STEP_BACK * soft, most)) > soft:
-        radius = max(radius, larger) if (larger := radius_at(far)) > _GREATEST_RADIUS * soft else radius
+        radius = max(radius, look(far).radius) if look(far).radius > _GREATEST_RADIUS * soft else radius
     if not radius:
         return max(spare, 1)
-    bins = np.arange(1, quickest + 1)
-    wanted = _GOOD_RADIUS * np.minimum(math.sqrt(_USUAL_PIXELS / pixels) * (bins - 1), 1)
-    for_speed = np.count_nonzero(
-        radius / bins >= np.maximum(wanted, np.where(bins > soft, _CRISP_RADIUS, _SOFT_RADIUS))
-    )
-    return max(int(for_speed), min(most, round(radius / _GREATEST_RADIUS)), 1)
+    binning = max(_for_outlines(radius, pixels, soft, quickest), min(most, round(radius / _GREATEST_RADIUS)), finest)
+    if look(soft).areas.sum() > 2 * SPARSE * pixels:  # in two frames
+        return binning
+    return _for_sparse_things(look, soft, binning, min(quickest, math.sqrt(pixels * clip.shape[0] / _FEW_VOXELS)))
 
 
 def choose_scale(clip: Clip, binning: int | None, progress: Progress) -> Scale:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_spacetime.core.lazy import fetch
-from napari_spacetime.core.planes import quantile, shift
+from napari_spacetime.core.planes import cut_squares, quantile, shift
 from napari_spacetime.core.pyramid import enlarge, pool
 from napari_spacetime.grouping.pixels.footage import Footage
 from napari_spacetime.signals.steadying.camera import warp
@@ -92,14 +92,12 @@ class Viewer:
         self._salience = spread / np.float32(quantile(spread, 0.998) + 1e-12)
         self._beat = lru_cache(1)(lambda n: footage.periods.on_squares(footage.periods.confidence[n], plan.squares))
 
-    def _moved(self, picture: np.ndarray, source: int, target: int, tiles: Tiles | None) -> np.ndarray:
+    def moved(self, picture: np.ndarray, source: int, target: int, tiles: Tiles | None = None) -> np.ndarray:
         """A `picture` of frame `source`, of any size, with its background where frame `target` has it."""
         poses, pixel = self.footage.poses, self.footage.plan.frame[0] // len(picture)
         if tiles:
             side = tiles.side // pixel
-            picture = np.concatenate(
-                [picture[y : y + side, x : x + side] for y, x in (tiles.corners // pixel).tolist()]
-            )
+            picture = cut_squares(picture, tiles.corners // pixel, side).reshape(-1, side)
         if source == target or self._fixed:
             return picture
         if self.footage.variation:  # vibration is a fraction of a pixel, for which bilinear warping is too rough
@@ -114,17 +112,22 @@ class Viewer:
         level = self._level_at(t)[rows // 2, columns // 2]
         return (self.half(t)[rows // 2, columns // 2] - level) / self.footage.noise(level)
 
+    def run(self, t: int) -> range:
+        """The frames from which the energies of frame `t` are taken."""
+        frames, stride = self.footage.plan.shape[0], self.footage.stride
+        first = min(max(t - _FILTER_FRAMES // 2 * stride, 0), frames - 1 - (_FILTER_FRAMES - 1) * stride)
+        return range(first, first + _FILTER_FRAMES * stride, stride)
+
     def view(self, t: int, tiles: Tiles | None = None) -> View:
         """The view of frame `t`, or of some `tiles` of a fixed view, set one below the other."""
         footage, plan, stride = self.footage, self.footage.plan, self.footage.stride
         frames, middle = plan.shape[0], plan.shape[0] // 2
 
         def moved(picture: np.ndarray, source: int = t) -> np.ndarray:
-            return self._moved(picture, source, t, tiles)
+            return self.moved(picture, source, t, tiles)
 
         partners = [other for lag in LAGS for other in _partners(t, lag * stride, frames)]
-        first = min(max(t - _FILTER_FRAMES // 2 * stride, 0), frames - 1 - (_FILTER_FRAMES - 1) * stride)
-        run = range(first, first + _FILTER_FRAMES * stride, stride)
+        run = self.run(t)
         halves = {other: moved(self.half(other), other) for other in {t, *partners, *run}}
         return View(
             grey=moved(self.grey(t)),

@@ -1,6 +1,7 @@
 """The things of one frame, from the network's outputs."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import expit
@@ -24,18 +25,28 @@ class Detections:
     outputs: np.ndarray
     """The network's."""
 
+    @cached_property
+    def areas(self) -> np.ndarray:
+        """Of each thing."""
+        return np.bincount(self.numbers)
+
     def means(self, values: np.ndarray) -> np.ndarray:
         """For each thing, the mean of one value for each of its pixels."""
-        return np.bincount(self.numbers, values) / np.bincount(self.numbers)
+        return np.bincount(self.numbers, values) / self.areas
 
-    def means_under(self, plane: np.ndarray, pixel: int) -> np.ndarray:
-        """For each thing, the mean of a (y, x) `plane` whose places are `pixel` wide."""
-        return self.means(plane[self.rows // pixel, self.columns // pixel])
+    def means_under(self, planes: np.ndarray, pixel: int) -> np.ndarray:
+        """(n, things): the means of (n, y, x) `planes` whose places are `pixel` wide."""
+        places = self.rows // pixel * planes.shape[2] + self.columns // pixel
+        return np.array([self.means(plane.take(places)) for plane in planes])
+
+    @cached_property
+    def _places(self) -> np.ndarray:
+        height, width = self.outputs.shape[1:]
+        return ((2 * (self.rows & 1) + (self.columns & 1)) * height + (self.rows >> 1)) * width + (self.columns >> 1)
 
     def chances(self, planes: slice) -> np.ndarray:
         """One of the outputs that have log odds for every pixel, as the chance of each pixel of a thing."""
-        corners = 2 * (self.rows % 2) + self.columns % 2
-        return expit(self.outputs[planes][corners, self.rows // 2, self.columns // 2])
+        return expit(self.outputs[planes].take(self._places))
 
     def among(self, kept: np.ndarray) -> "Detections":
         """Only the things in the mask `kept`, numbered anew."""
@@ -47,7 +58,7 @@ class Detections:
     @property
     def odds(self) -> Odds:
         """The network can judge the radius even of a thing that is too large for it to outline whole."""
-        flash, radius = (self.means_under(self.outputs[plane], 2) for plane in (FLASHES, RADIUS))
+        flash, radius = self.means_under(self.outputs[FLASHES : RADIUS + 1], 2)
         return Odds(self.means(self.chances(SINGLE)), self.means(self.chances(AREA)), flash, 2**radius)
 
 
@@ -56,4 +67,4 @@ def detect(outputs: np.ndarray, shape: tuple[int, ...], least_area: float) -> De
     pixels = np.flatnonzero(at_full_size(outputs[SINGLE] > 0, shape))
     found = Detections(*np.divmod(pixels, shape[1]), pixels, outputs)
     found = Detections(found.rows, found.columns, part(pixels, found.chances(CLEARANCE), shape), outputs)
-    return found.among((np.bincount(found.numbers) >= least_area) & (found.means(found.chances(SINGLE)) > _LIKELY))
+    return found.among((found.areas >= least_area) & (found.means(found.chances(SINGLE)) > _LIKELY))

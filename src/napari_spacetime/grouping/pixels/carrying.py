@@ -1,0 +1,89 @@
+"""The network's answers under a moving camera, where every pixel changes: it sees key frames, and the flow carries
+its answers to the frames between."""
+
+from functools import lru_cache
+
+import numpy as np
+from numba import float32
+
+from napari_spacetime.core.jit import kernel
+from napari_spacetime.core.lanes import LANES, load, store
+from napari_spacetime.core.pyramid import pyramid
+from napari_spacetime.grouping.pixels.answers import Answers
+from napari_spacetime.grouping.pixels.footage import Footage
+from napari_spacetime.grouping.pixels.network import CLEARANCE, OUTPUTS, SINGLE
+from napari_spacetime.signals.motion.patches import STRIDE, flow_levels, patch_flow
+
+KEY_FRAMES = 6
+"""Frames from one key frame to the next."""
+_MISFIT = 0.05
+"""The residual, as a share of the squared gradient, below which the flow counts as fitting."""
+_AGREED = 0.7
+"""The IoU with which the things of one key frame must carry to the next. Else the frame between is a key frame too."""
+
+
+@kernel
+def _add_carried(key: np.ndarray, flow: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
+    """Add to `out` the `key`, read where the `flow` leads and weighted. Both are (y, x, LANES) at half size.
+
+    `flow` (y, x, 4) and `weights` (y, x) are given for its patches.
+    """
+    height, width = out.shape[:2]
+    for y in range(height):
+        for x in range(width):
+            i, j, to = y // STRIDE, x // STRIDE, (y * width + x) * LANES
+            v = min(max(y + flow[i, j, 0], 0), height - 1.001)
+            u = min(max(x + flow[i, j, 1], 0), width - 1.001)
+            at, down, right = (int(v) * width + int(u)) * LANES, float32(v - int(v)), float32(u - int(u))
+            upper, lower = load(key, at), load(key, at + width * LANES)
+            upper = upper + right * (load(key, at + LANES) - upper)
+            lower = lower + right * (load(key, at + (width + 1) * LANES) - lower)
+            store(out, to, load(out, to) + weights[i, j] * (upper + down * (lower - upper)))
+
+
+def _cores(lanes: np.ndarray) -> np.ndarray:
+    """The things without their rims, which in a crowd tells them apart."""
+    return (lanes[..., SINGLE.start] > 0) & (lanes[..., CLEARANCE.start] > 0)
+
+
+class CarriedAnswers(Answers):
+    """Each frame's answer depends only on the two key frames around it."""
+
+    def __init__(self, footage: Footage) -> None:
+        super().__init__(footage)
+        self._key, self._carries = lru_cache(KEY_FRAMES + 1)(self._see), lru_cache(KEY_FRAMES)(self._agree)
+
+    def _see(self, t: int) -> tuple[np.ndarray, np.ndarray]:
+        """The outputs of a key frame as (y, x, LANES), and its energies."""
+        self.renew(t)
+        lanes = np.zeros((*self.outputs.shape[1:], LANES), np.float32)
+        lanes[..., :OUTPUTS] = np.moveaxis(self.outputs, 0, -1)
+        return lanes, self.energies
+
+    def _carried(self, t: int, *keys: int) -> np.ndarray:
+        """The outputs of frame `t` from those of the `keys`. The nearer, and the one that fits better, counts more."""
+        pictures, noise = np.array([self.viewer.half(frame) for frame in (t, *keys)]), self.footage.plan.noise / 3
+        smooth, targets = pyramid(pictures, flow_levels(pictures.shape))[1], np.arange(1, len(pictures))
+        flows = patch_flow(smooth, 0 * targets, targets, noise / 2)[0]
+        distances = np.abs(np.array(keys, np.float32) - t)[:, None, None]
+        weights = 1 / (distances * (flows[..., 2] + _MISFIT * flows[..., 3] + np.float32(noise)))
+        lanes = np.zeros_like(self._key(keys[0])[0])
+        for key, flow, weight in zip(keys, flows, weights / weights.sum(0), strict=True):
+            _add_carried(self._key(key)[0], flow, weight, lanes)
+        return lanes
+
+    def _agree(self, before: int, after: int) -> bool:
+        carried, seen = _cores(self._carried(after, before)), _cores(self._key(after)[0])
+        return bool(np.count_nonzero(carried & seen) >= _AGREED * np.count_nonzero(carried | seen))
+
+    def move_to(self, t: int) -> bool:
+        """Bring the answers up to frame `t`. They are always renewed."""
+        before = t - t % KEY_FRAMES
+        after = min(before + KEY_FRAMES, self.footage.plan.shape[0] - 1)
+        while before < t < after and not self._carries(before, after):
+            middle = (before + after) // 2
+            before, after = (before, middle) if t < middle else (middle, after)
+        lanes, energies = self._key(before if t - before <= after - t else after)
+        lanes = self._carried(t, before, after) if before < t < after else lanes
+        self.outputs, self.energies = np.ascontiguousarray(np.moveaxis(lanes[..., :OUTPUTS], -1, 0)), energies
+        return True

@@ -46,15 +46,19 @@ def without_crowds(shot: Shot, background: np.ndarray) -> np.ndarray:
 def with_bare(shot: Shot, background: np.ndarray, bare: np.ndarray) -> np.ndarray:
     """The background, with each cell the mean of those samples of the shot's overview in which it is `bare`, if any."""
     side, samples, mended = shot.grid.side, shot.overview[0], background.copy()
-    around = Box.around(*np.nonzero(bare.any(0)))
-    box = Box(*(side * edge for edge in around)).grown(side, shot.sampled.shape)
-    total, count = np.zeros((len(background), *box.shape), np.float32), np.zeros(box.shape, np.float32)
+    wanted = resample(bare.max(0), (side, side), shot.sampled.shape, (1, 1))
+    box = Box.around(*np.nonzero(wanted))
+    at = np.flatnonzero(wanted[box.slices])
+    cells = resample(np.arange(bare[0].size).reshape(bare[0].shape), (side, side), wanted.shape, (1, 1))[wanted]
+    total, count = np.zeros((len(background), len(at)), np.float32), np.zeros(len(at), np.float32)
     for k in np.flatnonzero(bare.any((1, 2))):
-        seen = shot.crops(samples[[k]], box)[0]
-        chosen = resample(bare[k], (side, side), shot.sampled.shape, (1, 1))[box.slices] & ~np.isnan(seen[0])
-        np.add(total, seen, out=total, where=chosen)
+        seen = shot.crop(samples[k], box).reshape(len(background), -1).take(at, 1)
+        unknown = np.isnan(seen[0])
+        seen[:, np.flatnonzero(unknown)] = 0
+        chosen = (bare[k].take(cells) & ~unknown).astype(np.float32)
+        total += seen * chosen
         count += chosen
-    np.divide(total, count, out=mended[:, *box.slices], where=count > 0)
+    mended[:, wanted] = np.divide(total, count, out=background[:, wanted], where=count > 0)
     return mended
 
 

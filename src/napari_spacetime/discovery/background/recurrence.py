@@ -30,6 +30,8 @@ _REACH = 2
 """Cells from the middle of a patch to its edge."""
 _TEXTURE = 2.5
 """A patch has texture if its levels range over so many times the difference that two samples are allowed."""
+_RUN = 1000
+"""Cells whose samples are compared with each other together, and stay in the cache."""
 
 
 def showing(cells: np.ndarray, picture: np.ndarray, tolerance: np.ndarray) -> np.ndarray:
@@ -52,11 +54,14 @@ def trace_background(cells: np.ndarray, tolerance: np.ndarray, bare: np.ndarray,
     """
     doubtful = np.flatnonzero(~known)
     values, limits = cells.reshape(*cells.shape[:2], -1).take(doubtful, 2), _EXACT * tolerance.take(doubtful)
-    rivals = np.zeros((len(cells) + 1, len(doubtful)), np.uint64)
-    for sample, sets in zip(values, rivals, strict=False):
-        _showing(values, sample, limits, sets)
-    rivals[-1] = bare.take(doubtful)
-    rivals, row = np.ascontiguousarray(rivals.T), np.full(known.shape, -1)
+    rivals, row = np.empty((len(doubtful), len(cells) + 1), np.uint64), np.full(known.shape, -1)
+    for start in range(0, len(doubtful), _RUN):
+        run = np.s_[start : start + _RUN]
+        some, sets = values[..., run].copy(), np.zeros((len(cells), len(limits[run])), np.uint64)
+        for sample, own in zip(some, sets, strict=True):
+            _showing(some, sample, limits[run], own)
+        rivals[run, :-1] = sets.T
+    rivals[:, -1] = bare.take(doubtful)
     row.flat[doubtful] = np.arange(len(doubtful))
     row, traced = np.pad(row, _REACH, constant_values=-1), np.pad(np.where(known, bare, uint64(0)), _REACH)
     seeds, queue = _seeds(rivals, row, values, limits), np.empty((4 * len(doubtful), 2), np.int64)

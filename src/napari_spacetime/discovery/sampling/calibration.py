@@ -66,14 +66,17 @@ def measure_photometry(
             photometry = replace(photometry, fringes=True)
             steadied = [(first, without_fringes(second, first, photometry.floor)) for first, second in steadied]
     height, width = repair.inside.shape
-    rows = np.arange(height) // 32 % max(height * width // 2**18, 1) == 0  # bands of a large frame are enough
+    rows = np.flatnonzero(
+        np.arange(height) // 32 % max(height * width // 2**18, 1) == 0
+    )  # bands of a large frame are enough
     levels = np.stack([texture_plane(first)[rows] for first, _ in steadied])
     residuals = np.stack([texture_plane(second)[rows] for _, second in steadied]) - levels
     np.copyto(residuals, 0, where=np.isnan(residuals))
     spreads = np.array([quantile(np.abs(residual[::4, ::4]), 0.5) for residual in residuals])
     fresh = (spreads * photometry.span > _COPIED) | (opening.dtype != np.uint8)
     fresh |= not fresh.any()
-    levels, residuals = levels[fresh], residuals[fresh]
+    if not fresh.all():
+        levels, residuals = levels[fresh], residuals[fresh]
     middle = quantile(levels[:, ::4, ::4], 0.5)
     while True:
         # The difference of two pictures holds the noise of both.

@@ -236,7 +236,8 @@ def _pair_offsets(
 ) -> int:
     """List the pairs of neighbours after the first entry of `offsets` and `weights`, and return where they end."""
     count = 1
-    for y, x in np.ndindex(usable.shape):
+    for p in range(usable.size):
+        y, x = p // usable.shape[1], p % usable.shape[1]
         for v, u in ((max(y - 1, 0), x), (y, max(x - 1, 0))):
             step = scene[y, x] - scene[v, u]
             if usable[y, x] and usable[v, u] and abs(step) > _LEVEL_STEP:
@@ -262,10 +263,11 @@ def _find_lit(
     `least` cells. `waiting` marks the usable cells, and is cleared. `stretch` is room for the (y, x) of all cells.
     """
     planes, rows, columns = logs.shape
-    for seed in np.ndindex(rows, columns):
-        if not waiting[seed]:
+    for seed in range(rows * columns):
+        y, x = seed // columns, seed % columns
+        if not waiting[y, x]:
             continue
-        stretch[0, 0], stretch[0, 1], waiting[seed] = seed[0], seed[1], False
+        stretch[0, 0], stretch[0, 1], waiting[y, x] = y, x, False
         size, done, textured, reaches = 1, 0, 0, False
         while done < size:
             y, x, typical = stretch[done, 0], stretch[done, 1], True

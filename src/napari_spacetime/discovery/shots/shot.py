@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -134,15 +134,15 @@ class Shot:
             out[i] = cells
         return samples, out
 
+    def crop(self, sample: int, box: Box) -> np.ndarray:
+        """(c, y, x): a box of the scene in a sample, steadied and unsmoothed."""
+        frame = np.asarray(self.sampled.samples[self.start + int(sample)])
+        return self.registrations[sample].crop(frame, box, self.sampled.photometry)
+
     def crops(self, samples: np.ndarray, box: Box) -> np.ndarray:
-        """(samples, c, y, x): a box of the scene in these samples, steadied and unsmoothed."""
-        frames, photometry = self.sampled.samples, self.sampled.photometry
+        """The `crop` of each of some samples."""
         out = np.empty((len(samples), len(self.scene), *box.shape), np.float32)
-
-        def crop(k: int) -> np.ndarray:
-            return self.registrations[k].crop(np.asarray(frames[self.start + k]), box, photometry)
-
-        for i, planes in enumerate(for_each(crop, samples.tolist(), box.shape)):
+        for i, planes in enumerate(for_each(partial(self.crop, box=box), samples.tolist(), box.shape)):
             out[i] = planes
         return out
 

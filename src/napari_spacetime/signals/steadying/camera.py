@@ -39,8 +39,9 @@ class Anchors:
         self.plane = plane
         corners = _steepest(plane, count)
         steps = np.arange(-1, _PATCH + 1)
-        patches = plane[corners[:, 0, None, None] + steps[:, None], corners[:, 1, None, None] + steps]
-        textured = patches[:, 1:-1, 1:-1].std((1, 2)) > grain
+        offsets = steps[:, None] * plane.shape[1] + steps
+        patches = plane.take((corners @ (plane.shape[1], 1))[:, None, None] + offsets)
+        textured = patches[:, 1:-1, 1:-1].reshape(-1, _PATCH**2).std(1) > grain
         patches, self.corners = patches[textured], np.ascontiguousarray(corners[textured])
         down, right = patches[:, 2:, 1:-1] - patches[:, :-2, 1:-1], patches[:, 1:-1, 2:] - patches[:, 1:-1, :-2]
         layers = np.stack([patches[:, 1:-1, 1:-1], down / 2, right / 2], 1).reshape(len(patches), 3, _PATCH**2)
@@ -290,7 +291,8 @@ def corner_shifts(motion: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
 def reach(motion: np.ndarray, shape: tuple[int, ...]) -> float:
     """The largest displacement in a frame, along either axis."""
-    return float(np.abs(corner_shifts(motion, shape)).max())
+    (height, width), rows = shape[:2], motion.tolist()
+    return float(max(abs(a * y + b * x + c) for a, b, c in rows for y in (0, height) for x in (0, width)))
 
 
 def inverse(motion: np.ndarray) -> np.ndarray:

@@ -72,7 +72,8 @@ def test_a_model_adapts_to_smaller_pixels(model, size):
     clip, truth = dish(2, size)
     grouping = st.group(clip, model=model, pixel_size=1 / size)
     assert grouping.binning == size
-    assert matches(grouping, truth, 3).thing.all()
+    for t in range(len(truth)):  # the bins are less noisy than the pixels that were taught
+        assert matches(grouping, truth, t).thing.all()
 
 
 def test_a_model_adapts_to_larger_pixels_by_enlarging_the_frames(model):

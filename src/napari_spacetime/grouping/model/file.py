@@ -67,6 +67,7 @@ class _Scale(_Part):
     frame_interval: PositiveFloat | None
     stride: int = Field(ge=1, le=10**6)
     on_screen: bool
+    noise: float = Field(0, ge=0, lt=1e6)
 
 
 class _Class(_Part):

@@ -17,7 +17,7 @@ from napari_spacetime.grouping.model.features import NETWORKS_OWN, WIDEST, Seen,
 from napari_spacetime.grouping.model.head import Head, Learner, Rows
 from napari_spacetime.grouping.model.lessons import LARGE, UNSAID, Key, Lesson, Targets, targets_of, working_pixel
 from napari_spacetime.grouping.model.model import MAX_CLASSES, Class, Model
-from napari_spacetime.grouping.model.reading import Reading, TaughtScale, micrometres, read_clip
+from napari_spacetime.grouping.model.reading import Reading, TaughtScale, micrometres, read_clip, usual_noise
 from napari_spacetime.grouping.pixels import network
 from napari_spacetime.grouping.pixels.network import FLASHES, SINGLE, at_full_size
 from napari_spacetime.grouping.pixels.scale import choose_scale
@@ -177,7 +177,7 @@ def fit(lessons: Sequence[Lesson], progress: Progress, by_label: bool = False) -
         share = span(span(progress, 0.05, 0.4), n / len(lessons), (n + 1) / len(lessons))
         unpaced = scale if n else replace(scale, frame_interval=None)
         reading = read_clip(lesson.clip, GroupingSettings.parse(), unpaced, share)
-        scale = scale if n else replace(scale, stride=reading.footage.stride)
+        scale = scale if n else replace(scale, stride=reading.footage.stride, noise=usual_noise(reading.footage))
         frames += _frames(lesson, reading, keys, by_label)
     if not frames:
         raise SpacetimeError("The labels cover nothing that Grouping looks at; draw larger ones, inside the picture.")

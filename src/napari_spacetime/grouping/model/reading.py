@@ -25,6 +25,11 @@ def micrometres(clip: Clip) -> float | None:
     return math.sqrt(math.prod(sides)) if sides else None
 
 
+def usual_noise(footage: Footage) -> float:
+    """Its variance at half size, at the clip's mean level."""
+    return float(footage.noise(np.zeros(())) ** 2)
+
+
 @dataclass(frozen=True)
 class TaughtScale:
     """The scale at which a model was taught, from which that of another clip follows."""
@@ -40,6 +45,8 @@ class TaughtScale:
     """The frames between the nearest two that were compared."""
     on_screen: bool = False
     """Whether frames count as they are on the screen: with any plain border, and without following the camera."""
+    noise: float = 0.0
+    """The variance of the noise at half size, in standardised grey levels."""
 
     def bins(self, clip: Clip, binning: int | None = None) -> tuple[int, float]:
         """The binning, unless it is given, and then the zoom that bring a `clip` to this scale."""
@@ -50,8 +57,12 @@ class TaughtScale:
         zoom = float(np.clip(binning / pixel, 1 / _MOST_ZOOM, _MOST_ZOOM))
         return binning, 1.0 if abs(math.log(zoom)) < _SAME_SIZE else zoom
 
-    def paced(self, footage: Footage, clip: Clip) -> Footage:
-        """The `footage` of a clip, with the stride that spans as many seconds, if both intervals are known."""
+    def matched(self, footage: Footage, clip: Clip) -> Footage:
+        """The `footage` of a clip, with the stride that spans as many seconds, if both intervals are known.
+
+        The network's inputs are ratios to the noise, so a cleaner clip is taken to have the noise that was taught.
+        """
+        footage = replace(footage, coarse_noise=footage.coarse_noise + max(self.noise - usual_noise(footage), 0))
         if not (self.frame_interval and clip.fps):
             return footage
         longest = (footage.plan.shape[0] - 1) // (MIN_FRAMES - 1)
@@ -85,4 +96,4 @@ def read_clip(source: Clip, settings: GroupingSettings, taught: TaughtScale | No
     if taught and taught.on_screen and footage.variation is None:
         footage = replace(footage, camera=0 * footage.camera)
     shown = np.arange(len(distinct)).repeat(np.diff(distinct, append=source.shape[0]))
-    return Reading(scale, taught.paced(footage, source) if taught else footage, shown, zoom)
+    return Reading(scale, taught.matched(footage, source) if taught else footage, shown, zoom)

@@ -73,6 +73,7 @@ def main() -> None:
         finish(widget)
         save(viewer, "annotate-examples")
 
+        truth.save(f"{folder}/truth.ome.zarr")  # or the next picture would offer to recover it
         viewer.theme = "dark"
         widget = begin(viewer, "room")
         found = actions.result_of(actions.discover_objects(viewer, viewer.layers[0])[0])

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
+from napari.components import ViewerModel
 
 import napari_spacetime as st
 from napari_spacetime import actions, evaluation, io, scenes
@@ -27,7 +28,15 @@ PUBLIC = {
     for name in module.__all__
     if module is st or name not in st.__all__
 }
-GIVEN = {"np": np, "st": st, "actions": actions, "evaluation": evaluation, "io": io, "scenes": scenes}
+GIVEN = {
+    "np": np,
+    "st": st,
+    "actions": actions,
+    "evaluation": evaluation,
+    "io": io,
+    "scenes": scenes,
+    "ViewerModel": ViewerModel,
+}
 """The imports that the reference tells its readers to make."""
 SHARED = "The examples of its members go on from this one."
 """The sentence by which a class has its own example run before each of theirs."""

@@ -1,5 +1,6 @@
 """Volumes of labels that are computed from stored pieces when they are read."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,6 +9,8 @@ from napari_spacetime.core.blocks import frame_ranges, map_blocks
 from napari_spacetime.core.box import Box
 from napari_spacetime.core.lazy import LazyVolume, Volume, fetch, window
 from napari_spacetime.core.progress import Progress
+
+_TALLY_VOXELS = 2**20
 
 
 def _rounded_corners(pieces: np.ndarray, binning: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -97,23 +100,24 @@ def relabelled(
 
 
 def _tally(source: Volume, start: int, binning: int, size: tuple[int, ...]) -> np.ndarray:
-    found = []
-    tops, lefts = (_edges(bins, binning, pixels) for bins, pixels in zip(source.shape[1:], size, strict=True))
-    for t, frame in enumerate(fetch(source), start):
-        pieces, row, first, last = _runs(frame)
-        areas = np.diff(tops)[row] * (lefts[last] - lefts[first])
-        y, x = (tops[row] + tops[row + 1] - 1) / 2, (lefts[first] + lefts[last] - 1) / 2
-        if binning > 2:
-            rows, columns, winners = _rounded_corners(frame, binning)
-            pieces = np.r_[pieces, winners, frame[rows // binning, columns // binning]]
-            areas, y, x = np.r_[areas, np.repeat([1, -1], len(rows))], np.r_[y, rows, rows], np.r_[x, columns, columns]
-        present, where = np.unique(pieces, return_inverse=True)
-        sums = (np.bincount(where, values) for values in (areas, areas * y, areas * x))
-        found.append(np.stack([present, np.full(len(present), t), *sums], 1))
-    return np.concatenate(found)
+    frames = fetch(source)
+    tops, lefts = (_edges(bins, binning, pixels) for bins, pixels in zip(frames.shape[1:], size, strict=True))
+    pieces, rows, first, last = _runs(frames.reshape(-1, frames.shape[2]))
+    t, row = np.divmod(rows, frames.shape[1])
+    areas = np.diff(tops)[row] * (lefts[last] - lefts[first])
+    parts = [(pieces, t, areas, (tops[row] + tops[row + 1] - 1) / 2, (lefts[first] + lefts[last] - 1) / 2)]
+    for n, frame in enumerate(frames if binning > 2 else ()):
+        y, x, winners = _rounded_corners(frame, binning)
+        for changed, gain in ((winners, 1), (frame[y // binning, x // binning], -1)):
+            parts.append((changed, np.full(len(y), n), np.full(len(y), gain), y, x))
+    pieces, t, areas, y, x = map(np.concatenate, zip(*parts, strict=True))
+    present, where = np.unique(t << 32 | pieces, return_inverse=True)
+    sums = (np.bincount(where, values) for values in (areas, areas * y, areas * x))
+    return np.stack([present & (2**32 - 1), start + (present >> 32), *sums], 1)
 
 
 def tally(pieces: Volume, binning: int, size: tuple[int, ...], progress: Progress) -> np.ndarray:
     """Rows of (piece, frame, pixels, sum of y, sum of x), once `relabelled` has enlarged the `pieces` to `size`."""
-    blocks = [(window(pieces, a, b), a, binning, size) for a, b in frame_ranges(pieces.shape[0], 8)]
+    length = min(max(_TALLY_VOXELS // math.prod(pieces.shape[1:]), 1), 32)
+    blocks = [(window(pieces, a, b), a, binning, size) for a, b in frame_ranges(pieces.shape[0], length)]
     return np.concatenate(list(map_blocks(_tally, blocks, progress, "Measuring regions", local=True)))

@@ -28,7 +28,8 @@ SLOW_DRIFT = 0.125
 WHITE_RESIDUAL = 0.28
 """The residual between two blurred frames of white noise of unit variance."""
 
-_WINDOW_FRAMES = 16
+_WINDOW_FRAMES, _FEW_WINDOWS = 16, 3
+"""A clip of more windows than this gets ones twice as long: merging takes as many rounds in either."""
 _WINDOW_CELLS = 2**19
 _PIECES = 60_000
 """Pieces in a whole clip beyond which its windows merge further on their own, which bounds memory."""
@@ -89,7 +90,8 @@ class GroupingPlan:
     def windows(self) -> list[tuple[int, int]]:
         """The time steps of the lattice in near-equal (start, stop) ranges."""
         steps, height, width = self.lattice
-        longest = max(min(_WINDOW_FRAMES // CELL[0], _WINDOW_CELLS // (height * width)), 1)
+        frames = _WINDOW_FRAMES * (2 if self.shape[0] > _FEW_WINDOWS * _WINDOW_FRAMES else 1)
+        longest = max(min(frames // CELL[0], _WINDOW_CELLS // (height * width)), 1)
         unit = 2 if longest > 1 else 1  # calm windows take their time steps in pairs
         units = -(-steps // unit)
         count = -(-units // (longest // unit))

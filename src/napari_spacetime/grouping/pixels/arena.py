@@ -29,8 +29,8 @@ _SAMPLES, _EMPTY_SAMPLES = 6, 32
 """The frames that the network sees, and those from which the empty arena is pieced together."""
 _LEVELS = (0.2, 0.3, 0.4, 0.5)
 """The thresholds that are tried, as shares of the contrast of the things."""
-_CLEAR = 8
-"""Times the noise that a threshold has to be."""
+_CLEAR, _CHANGING = 8, 4
+"""Times the noise that a threshold has to be, and by which a place has to differ from a nearby frame to be changing."""
 _FOUND, _BELIEVED = (0.9, 0.8), 0.5
 """In most frames the silhouettes must have these shares of the network's things and of their pixels. The network must
 have this share of theirs: it misses many that are tiny."""
@@ -45,8 +45,8 @@ class _Sample(NamedTuple):
     pixels: np.ndarray
     """The flat places of the things that move."""
     numbers: np.ndarray
-    others: float
-    """How many pixels live in another way: they flow, beat or flash."""
+    others: int
+    """How many pixels live in another way, and are changing: they flow, beat or flash."""
 
 
 def _sample(footage: Footage, t: int) -> _Sample:
@@ -54,8 +54,13 @@ def _sample(footage: Footage, t: int) -> _Sample:
     answers.move_to(t)
     things = detect(answers.outputs, shape, footage.plan.settings.min_size or 0)
     moving = things.among(things.odds.flash < 0)
-    others = np.count_nonzero(answers.outputs[AREA] > 0) + len(things.rows) - len(moving.rows)
-    return _Sample(t, moving.rows * shape[1] + moving.columns, moving.numbers, float(others))
+    others = answers.outputs[AREA.start] > 0
+    others[things.rows // 2, things.columns // 2] = True
+    others[moving.rows // 2, moving.columns // 2] = False
+    view = answers.viewer.view(t)
+    change = np.fmax.reduce(np.abs(np.array(view.others) - view.half)) / footage.noise(view.half)
+    changing = 4 * np.count_nonzero(others & (change > _CHANGING))  # those planes are at half size
+    return _Sample(t, moving.rows * shape[1] + moving.columns, moving.numbers, changing)
 
 
 def _empty_arenas(footage: Footage, median: np.ndarray) -> list[tuple[int, np.ndarray]]:

@@ -8,6 +8,7 @@ count in units of the regions' own variance plus the least difference that matte
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -75,6 +76,7 @@ class RegionCosts(NamedTuple):
 _DYNAMIC, _KIND, _LOOK, _VELOCITY, _FLOOR = range(0, 5 * LANES, LANES)
 
 
+@cache
 def _weights() -> np.ndarray:
     fitted, rows = CONSTANTS["lanes"], np.zeros((5, LANES), np.float32)
     dynamic, kind, look, velocity, floor = rows

@@ -66,11 +66,12 @@ class Rows(NamedTuple):
 class Learner:
     """Fits a head in rounds, between which its examples may change. The same examples give the same head."""
 
-    def __init__(self, rows: Rows, steps: int, jitter: float, unused: Sequence[slice] = ()) -> None:
+    def __init__(self, rows: Rows, steps: int, jitter: float, drift: float = 0, unused: Sequence[slice] = ()) -> None:
         """Prepare for so many `steps` in all, on features that are spread like those of these `rows`.
 
-        Noise of `jitter` standard deviations is added to each feature, so that the answer rests on many. Some ranges
-        of features may be `unused`.
+        Noise of `jitter` standard deviations is added to each feature, so that the answer rests on many. That cancels
+        among features that rise and fall together, as they do from one recording to the next, so `drift` standard
+        deviations are added that are correlated as the features are. Some ranges of features may be `unused`.
         """
         self._random, self._steps, self._done = np.random.default_rng(0), steps, 0
         spread = rows.features.std(0)
@@ -87,6 +88,10 @@ class Learner:
         for layer in self._layers[:-1]:
             layer[:-1] = self._random.normal(0, len(layer) ** -0.5, layer[:-1].shape)
         self._noise = jitter * self._random.standard_normal((16 * _BATCH, len(spread)), np.float32)
+        if drift:  # a sum of examples with random weights has their covariance
+            some = (self._random.choice(rows.features, 2 * _BATCH) - self._mean) * self._gain
+            shares = self._random.standard_normal((len(self._noise), len(some)), np.float32)
+            self._noise += drift / len(some) ** 0.5 * shares @ some
 
     @property
     def head(self) -> Head:

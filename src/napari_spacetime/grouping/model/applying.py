@@ -17,6 +17,7 @@ from napari_spacetime.core.planes import blur, erode
 from napari_spacetime.core.progress import Progress, span
 from napari_spacetime.core.pyramid import enlarge
 from napari_spacetime.grouping.labels import relabelled
+from napari_spacetime.grouping.model.blas import one_blas_thread
 from napari_spacetime.grouping.model.features import Seen, find_network, quarters, see
 from napari_spacetime.grouping.model.model import Model
 from napari_spacetime.grouping.model.reading import Reading, read_clip
@@ -112,6 +113,7 @@ def _unzoomed(odds: np.ndarray, back: Warp) -> np.ndarray:
     return np.concatenate([*pixels, [back.picture(plane, 2) for plane in odds[CLASSES]]])
 
 
+@one_blas_thread()
 def answer(model: Model, footage: Footage, view: View, zoom: float) -> Answer:
     """Judge a whole frame."""
     zoomed = view if zoom == 1 else Warp.zoom(view.grey.shape, zoom).view(view)

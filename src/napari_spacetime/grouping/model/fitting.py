@@ -12,6 +12,7 @@ from scipy.special import expit
 from napari_spacetime.core.progress import Progress, span
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.grouping.model.applying import ALIVE, CLASSES, CLEAR, odds_of, profile
+from napari_spacetime.grouping.model.blas import one_blas_thread
 from napari_spacetime.grouping.model.crops import Frame, examples
 from napari_spacetime.grouping.model.features import NETWORKS_OWN, WIDEST, Seen, digest_of, see
 from napari_spacetime.grouping.model.head import Head, Learner, Rows
@@ -167,6 +168,7 @@ def _flash(frame: Frame, seen: Seen, targets: Targets) -> bool:
     return bool(outlined and found.any() and np.mean(seen.outputs[FLASHES][found] > 0) > 0.5)
 
 
+@one_blas_thread()
 def fit(lessons: Sequence[Lesson], progress: Progress, by_label: bool = False) -> tuple[Model, Reading]:
     """A model at the scale of the first lesson, and the reading of the last one's clip.
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
+from napari_spacetime.grouping.model.blas import one_blas_thread
 from napari_spacetime.grouping.model.features import Seen, enlarged
 
 _HIDDEN = (96, 48)
@@ -27,6 +28,7 @@ class Head:
 
     layers: list[np.ndarray]
 
+    @one_blas_thread()
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         """(n, outputs) log odds, from (n, features)."""
         return self._after_first(rows @ self.layers[0][:-1])
@@ -101,6 +103,7 @@ class Learner:
         first[-1] -= self._mean @ first[:-1]
         return Head([first, *others])
 
+    @one_blas_thread()
     def learn(self, rows: Rows, steps: int) -> None:
         """Take so many more steps."""
         for _ in range(steps):

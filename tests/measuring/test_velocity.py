@@ -3,6 +3,7 @@ import pytest
 from scipy import ndimage
 
 import napari_spacetime as st
+from napari_spacetime import scenes
 from napari_spacetime.core import scratch
 from tests.measuring.samples import lazy, noisy, shifted, texture, with_pause
 
@@ -30,6 +31,35 @@ def test_there_are_no_vectors_where_there_is_only_noise():
     assert np.isnan(flow.field[:, :, 48:]).all() and np.isfinite(flow.field[:, :, :30]).all()
     assert flow.arrows()[:, 0, 1].max() < 48
     assert np.isfinite(st.velocity(stack, min_texture=0).mean_speed).all()
+
+
+@pytest.mark.parametrize(
+    ("blank", "noise"),
+    [
+        pytest.param(lambda t, y, x: 100 + 0.4 * y, 1, id="slope"),
+        pytest.param(lambda t, y, x: 30 + y + x / 3 + 3 * (t % 2), 1, id="flickering slope"),
+        pytest.param(lambda t, y, x: 220 - ((y - 48) ** 2 + (x - 80) ** 2) / 100, 1, id="vignette"),
+        pytest.param(lambda t, y, x: 100 + y / 10 + 0.3 * t, 0, id="bands"),
+        pytest.param(lambda t, y, x: 300, 2, id="saturated"),
+    ],
+)
+def test_smooth_places_are_not_followed(blank, noise):
+    t, y, x = np.indices((12, 96, 160))
+    moving = shifted(texture((96, 160)) - 370, np.outer(np.arange(12), [1, 0]))
+    stack = np.where(x < 80, moving, blank(t, y, x)) + np.random.default_rng(0).normal(0, noise, t.shape)
+    flow = st.velocity(np.rint(stack).clip(0, 255).astype(np.uint8))
+    assert np.isnan(flow.mean_speed[:, 90:]).mean() > 0.99
+    np.testing.assert_allclose(flow.mean_speed[8:-8, :72], 1, atol=0.05)
+    np.testing.assert_allclose([flow.summary["measured_share"], flow.table["share"].mean()], 0.53, atol=0.03)
+
+
+@pytest.mark.parametrize("size", [0.5, 1])
+def test_a_still_sky_has_no_speed(size):
+    scene = scenes.make("garden", size=size, frames=12)
+    speed, sky = st.velocity(scene.clip).mean_speed / scene.clip.fps, (scene.truth == 1).all(0)
+    assert np.isnan(speed[ndimage.distance_transform_edt(sky) > 12]).all()
+    assert np.nanmean(speed[sky]) < 0.1 and np.nanmax(speed[sky]) < 0.5  # its rim goes with the tree and the roof
+    assert np.nanmedian(speed[(scene.truth == 5).all(0)]) == pytest.approx(1, abs=0.1)
 
 
 def test_long_steps_keep_their_vectors_through_a_jet():

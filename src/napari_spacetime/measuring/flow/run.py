@@ -104,7 +104,8 @@ def _follow_block(
     out: Volume,
     start: int,
 ) -> None:
-    for t, cells in enumerate(step_cells(_steadied(source, levels, steadying), levels, min_texture, paused), start):
+    grey = _steadied(source, levels, steadying)
+    for t, cells in enumerate(step_cells(grey, source.dtype, levels, min_texture, paused), start):
         out[t] = cells
 
 

@@ -16,6 +16,8 @@ BYTES_PER_PIXEL = 100
 _BLOCK_PIXELS = 2**21
 _POOL = 4  # passes of blur over the cells
 _LEAST_MATCH = 0.7  # of `Flow.match`, for a smooth field; white noise stays under it
+_BANDING = 0.25  # squared grey levels: the noise that has as much texture as the steps of a slope in whole numbers
+_BARE, _STRONG = 1.5, 4.0  # times the least texture: what noise alone may reach in one cell, and what it cannot
 _LONG = 5.0  # pixels, beyond which the scatter that is allowed grows with the square of the step
 _PER_PIXEL, _MOST_ADDED = 4.0, 2.5  # what is added to that for the field's scatter
 
@@ -35,6 +37,12 @@ def _typical(values: np.ndarray, least: float, most: float = np.inf) -> np.ndarr
     return np.exp(blur(np.log(np.minimum(values, most) + np.float32(least)), _POOL)) - np.float32(least)
 
 
+def _textured(texture: np.ndarray, least: float) -> np.ndarray:
+    """Where there is something to follow. Faint texture is pooled, but a blank place borrows none from a strong edge."""
+    borrowed = (texture < _BARE * least) & (blur(texture, _POOL) > _STRONG * least)
+    return (_typical(texture, 0.5, 2 * least) >= least) & ~borrowed
+
+
 def _matches(flow: Flow) -> np.ndarray:
     """Where the next frame shows the same thing. A codec's noise passes for texture, but fails this.
 
@@ -46,16 +54,18 @@ def _matches(flow: Flow) -> np.ndarray:
     return _typical(flow.match, 0.1, 2 * _MOST_ADDED) > _LEAST_MATCH + np.minimum(_PER_PIXEL * scatter, _MOST_ADDED)
 
 
-def step_cells(grey: np.ndarray, levels: Levels, min_texture: float, paused: np.ndarray) -> Iterator[np.ndarray]:
-    """For each standardised frame but the last, `Flow.cells` to the next one.
+def step_cells(
+    grey: np.ndarray, dtype: np.dtype, levels: Levels, min_texture: float, paused: np.ndarray
+) -> Iterator[np.ndarray]:
+    """For each standardised frame but the last, `Flow.cells` to the next one. `dtype` is the clip's own.
 
     They are NaN where there is too little texture or no match, and after the frames that are `paused`.
     """
     noise = levels.noise / levels.contrast
+    least = max(_BANDING / levels.noise**2, 1) if noise and dtype.kind in "ui" else 1
     for t in range(len(grey) - 1):
         flow = flow_between(grey[t], grey[t + 1], noise)
         brightness = blur(grey[t, ::STRIDE, ::STRIDE])
         noisier = levels.noise_variance(brightness) / noise**2 if noise else 1.0  # bright places have more shot noise
-        textured = _typical(flow.texture / np.maximum(noisier, 1), 0.5, 2 * min_texture) >= min_texture
-        seen = (textured & _matches(flow)) | (min_texture == 0)
+        seen = (_textured(flow.texture / np.maximum(noisier, least), min_texture) & _matches(flow)) | (min_texture == 0)
         yield np.where(seen & ~paused[t], flow.cells, np.float32(np.nan))

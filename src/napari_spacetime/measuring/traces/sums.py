@@ -141,7 +141,7 @@ def _rings(places: np.ndarray) -> np.ndarray:
 def _steps(block: Block, levels: Levels, raw: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """The field and the change of brightness from each frame to the next. They are also kept in `block.cells`."""
     grey = levels.standardise(read_frames(raw))
-    for t, cells in enumerate(step_cells(grey, levels, _MIN_TEXTURE, block.paused)):
+    for t, cells in enumerate(step_cells(grey, block.frames.dtype, levels, _MIN_TEXTURE, block.paused)):
         cells = (cells - (block.shifts[t + 1] - block.shifts[t])[:, None, None]) * block.pixel[:, None, None]
         change = blur(grey[t + 1] - grey[t], 2)
         block.cells[block.start + t] = np.array([*cells, change[::STRIDE, ::STRIDE]])

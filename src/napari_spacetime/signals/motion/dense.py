@@ -6,6 +6,8 @@ and each cell weighs what is left against its neighbours. A change of brightness
 motion, so a flash is not taken for one.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +31,7 @@ _SLOPE_NOISE = 0.117  # and what it leaves of the squared gradient, along both a
 _GAIN_PRIOR = 20  # noise variances that a place's contrast must have before a change of it is fitted
 _CAUTION = 0.2  # of the noise that patches are told of, so that they move readily; strays are mended afterwards
 _BLANK, _FAINT, _MOSTLY = 1.3, 6.0, 0.3  # a range of `Flow.texture`, and the share of a noisy frame that is in it
+_CLEAR = 20.0  # of `Flow.texture`: a step of half a pixel changes it by more than noise does
 _MOMENTS = 15
 
 Number = Any
@@ -41,9 +44,9 @@ class Flow(NamedTuple):
     cells: np.ndarray
     """(2, rows, columns) float32: dy and dx in pixels, of what each cell shows in the first frame."""
     texture: np.ndarray
-    """(rows, columns): the first frame's squared gradient over that of noise alone. Near 1, nothing can be followed."""
+    """(rows, columns): the variance of the first frame's gradient over that of noise. Near 1, nothing is followed."""
     match: np.ndarray
-    """(rows, columns): that gradient over the squared difference that the motion leaves. Unrelated frames give 0.5."""
+    """(rows, columns): the squared gradient over the squared difference that the motion leaves. Chance gives 0.5."""
 
 
 def cells_to_field(cells: np.ndarray, shape: tuple[int, int], out: np.ndarray | None = None) -> np.ndarray:
@@ -144,17 +147,28 @@ def _moments(
                 line[x] = 0
 
 
-def _evidence(first: np.ndarray, second: np.ndarray, cells: np.ndarray, noise: float) -> np.ndarray:
-    """(6, rows, columns) mean products in each cell: yy, yx and xx of the gradient, and yd, xd and dd of the change.
-
-    The change is what a straight line of the first frame's values, fitted around the cell, leaves unexplained.
-    """
+def _cell_moments(first: np.ndarray, second: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """`_moments` over the area of a cell."""
     rows, columns = cells.shape[1:]
     sums = np.empty((_MOMENTS, rows, columns), np.float32)
     row = np.empty((2, STRIDE * (columns + 1)), np.float32)
     work = np.zeros((_MOMENTS + 5, STRIDE * columns), np.float32)
     _moments(first, second.ravel(), cells, row, work, sums)
     sums *= np.float32(1 / STRIDE**2)
+    return sums
+
+
+def _texture(sums: np.ndarray) -> np.ndarray:
+    """The variance of the gradient around each cell. An even slope has none: moving it only changes its brightness."""
+    n, y, x, yy, xx = blur(sums[[0, 3, 4, 12, 14]])
+    return np.maximum(yy + xx - (y * y + x * x) / n, 0) / n
+
+
+def _evidence(sums: np.ndarray, noise: float) -> np.ndarray:
+    """(6, rows, columns) mean products in each cell: yy, yx and xx of the gradient, and yd, xd and dd of the change.
+
+    The change is what a straight line of the first frame's values, fitted around the cell, leaves unexplained.
+    """
     n, a, d, y, x, aa, ad, ay, ax, dd, dy, dx, yy, yx, xx = sums
     around = blur(sums[[0, 1, 2, 5, 6]], _AROUND)
     mean, shift, square, product = around[1:] / (around[0] + np.float32(1e-4))
@@ -217,14 +231,25 @@ def _medians(cells: np.ndarray, *reaches: int) -> np.ndarray:
     return cells
 
 
-def _start(first: np.ndarray, second: np.ndarray, found: np.ndarray, texture: np.ndarray, noise: float) -> np.ndarray:
-    """The field to refine: in each cell what its patch `found`, what is usual far around it, or no motion."""
-    unmoved, moved = (_evidence(first, second, guess, noise)[5] for guess in (np.zeros_like(found), found))
+def _start(
+    moments: Callable[[np.ndarray], np.ndarray],
+    found: np.ndarray,
+    resting: np.ndarray,
+    texture: np.ndarray,
+    noise: float,
+) -> np.ndarray:
+    """The field to refine: in each cell what its patch `found`, what is usual far around it, or no motion.
+
+    `moments` gives the `_cell_moments` of a field, and `resting` are those of no motion.
+    """
+    unmoved, moved = _evidence(resting, noise)[5], _evidence(moments(found), noise)[5]
     if ((texture > _BLANK) & (texture < _FAINT)).mean() > _MOSTLY:  # in much noise, whole groups of patches go astray
         usual = blur(_medians(found, 1, 2, 4, 6), 2)
-        found = np.where(blur(_evidence(first, second, usual, noise)[5], 2) < 1.15 * blur(moved, 2), usual, found)
+        found = np.where(blur(_evidence(moments(usual), noise)[5], 2) < 1.15 * blur(moved, 2), usual, found)
     # A patch takes a flash for a jump, and wanders where there is only noise. Standing still explains both.
-    blank = (blur(unmoved, _AROUND) < 2.6 * noise) & (blur(texture, _AROUND) < _BLANK)
+    # It also slides along a still edge, where the texture is so clear that a single cell tells.
+    around = blur(texture, _AROUND)
+    blank = (blur(unmoved, _AROUND) < 2.6 * noise) & (around < _BLANK) | (unmoved < 3.5 * noise) & (around > _CLEAR)
     return _medians(found * ((unmoved > 0.7 * moved - noise) & ~blank), 1)
 
 
@@ -253,10 +278,12 @@ def flow_between(first: np.ndarray, second: np.ndarray, noise: float = 0.0) -> F
     smooth = pyramid(frames, flow_levels(frames.shape))[1]
     second, first = smooth[0]
     patches = cell_flow(smooth, 0, 1, _CAUTION * noise)[0][0]
-    texture = patches[..., 3] / np.float32(_SLOPE_NOISE * variance)
-    cells = _start(first, second, np.ascontiguousarray(-np.moveaxis(patches[..., :2], -1, 0)), texture, noise)
+    moments = partial(_cell_moments, first, second)
+    resting = moments(still)
+    texture = _texture(resting) / np.float32(_SLOPE_NOISE * variance)
+    cells = _start(moments, np.ascontiguousarray(-np.moveaxis(patches[..., :2], -1, 0)), resting, texture, noise)
     for _ in range(_ROUNDS):
-        evidence = _evidence(first, second, cells, noise)
+        evidence = _evidence(moments(cells), noise)
         cells = _solve(cells, evidence, noise)
     match = blur(evidence[0] + evidence[2], _AROUND) / (blur(evidence[5].clip(0), _AROUND - 1) + np.float32(noise / 10))
     return Flow(cells, texture, match)

@@ -100,3 +100,13 @@ def test_blocks_on_disk_give_what_memory_does(monkeypatch):
 def test_a_blank_clip_has_no_speed():
     blank = st.velocity(np.ones((3, 20, 30)))
     assert blank.field.shape == (3, 20, 30, 2) and np.isnan(blank.mean_speed).all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_cells_that_show_only_while_they_flash_travel_nowhere(seed):
+    rng, (y, x), t = np.random.default_rng(seed), np.indices((48, 96)), np.arange(200)
+    labels = (1 + x // 24) * (np.hypot(y - 24, x % 24 - 12) < 6)
+    since = t[:, None, None] - rng.integers(0, 200, (4, 5))
+    light = np.c_[0 * t, 0.5 + 2 * ((since >= 0) * np.exp(-np.abs(since) / 6)).sum(2)]
+    stack = 40 * rng.poisson(4 + 4 * ndimage.gaussian_filter(light[:, labels], (0, 1, 1)))
+    assert st.measure(stack.astype(np.uint16), labels, fps=7.5).summary["path_length"].tolist() == [0] * 4

@@ -137,8 +137,9 @@ class _Label:
             return "outline"
         if twitches:
             return "texture"
-        if self.glows:
-            return "texture" if self.twitches.raised.max() > _LEAST_TWITCH and len(self.twitches.peaks) else "still"
+        if self.glows:  # if it can be followed only while it is lit, the noise of those steps looks like twitches
+            clear = self.twitches.raised.max() > _LEAST_TWITCH and np.isfinite(own.distance).mean() > 0.5
+            return "texture" if clear and len(self.twitches.peaks) else "still"
         moves = not self.is_field and _changes(own) and _persistence(steps) > _UNDONE
         streams = False
         if self.followed and len(steps) and (seen := np.isfinite(own.distance)).any():

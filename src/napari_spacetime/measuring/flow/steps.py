@@ -38,7 +38,7 @@ def _typical(values: np.ndarray, least: float, most: float = np.inf) -> np.ndarr
 
 
 def _textured(texture: np.ndarray, least: float) -> np.ndarray:
-    """Where there is something to follow. Faint texture is pooled, but a blank place borrows none from a strong edge."""
+    """Where there is something to follow. Faint texture is pooled, but a blank place borrows none from an edge."""
     borrowed = (texture < _BARE * least) & (blur(texture, _POOL) > _STRONG * least)
     return (_typical(texture, 0.5, 2 * least) >= least) & ~borrowed
 

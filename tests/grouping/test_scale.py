@@ -64,6 +64,13 @@ def test_a_few_small_things_are_binned_further_in_a_long_clip_but_a_crowd_is_not
     assert (binning(few), binning(crowd)) == (2, 1)
 
 
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_large_turning_disc_is_a_field_and_is_not_binned_as_a_thing(seed):
+    scene = scenes.make("turntable", seed=seed)
+    found = st.group(scene.clip)
+    assert (found.binning, len(found.regions)) == (1, 2)
+
+
 def test_a_binned_result_has_the_clips_own_pixels(tmp_path):
     found = st.group(LARGE_THING, pixel_size=0.5)
     labels, (thing,) = np.asarray(found.labels), found.regions[found.regions.alive].itertuples()

@@ -97,6 +97,13 @@ def test_no_threshold_serves_where_it_would_miss_something(scene):
     assert arena.find_arena(footage_of(filmed(scene())), silent) is None
 
 
+def test_a_thing_that_a_threshold_breaks_in_two_is_met_but_not_whole():
+    worm, shape = np.arange(20, 40), (3, 20)
+    halves = np.delete(worm, np.s_[9:11])
+    shares = arena._shares_met((worm, 0 * worm), (halves, (halves > 30).astype(int)), shape)
+    assert shares.tolist() == [1, 1, 0.5]
+
+
 BODY = disc(20, 0.5, 0, (31, 96, 128))
 PANNED = filmed(np.where(BODY, 1 + moving(1, 0.5, 0, BODY.shape), moving(0, 0, 1, BODY.shape)))
 

@@ -31,11 +31,14 @@ _LEVELS = (0.2, 0.3, 0.4, 0.5)
 """The thresholds that are tried, as shares of the contrast of the things."""
 _CLEAR, _CHANGING = 8, 4
 """Times the noise that a threshold has to be, and by which a place has to differ from a nearby frame to be changing."""
-_FOUND, _BELIEVED = (0.9, 0.8), 0.5
-"""In most frames the silhouettes must have these shares of the network's things and of their pixels. The network must
-have this share of theirs: it misses many that are tiny."""
+_FOUND, _BELIEVED = (0.9, 0.8, 0.95), 0.5
+"""In most frames the network's things must have these `_shares_met` with the silhouettes. Those need only this share
+with the network's, since it misses many that are tiny."""
 _PAIR = 1.5
 """A silhouette of so many times the usual area may be two things."""
+
+_Things = tuple[np.ndarray, np.ndarray]
+"""Flat pixels, and the thing of each."""
 
 
 class _Sample(NamedTuple):
@@ -87,13 +90,17 @@ def _best_threshold(viewer: Viewer, median: np.ndarray, samples: list[_Sample]) 
     return max(tried, key=lambda trial: trial[0])[1]
 
 
-def _shares_near(pixels: np.ndarray, numbers: np.ndarray, others: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """The shares of some things, by their outlines' length, and of their flat `pixels` that touch the `others`."""
-    mask = np.zeros(shape, bool)
-    mask.put(others, True)
-    near, lengths = dilate(mask).take(pixels), np.sqrt(np.bincount(numbers))
-    met = np.bincount(numbers, near) > 0
-    return np.array([np.average(met, weights=lengths), near.mean()] if len(pixels) else [1.0, 1.0])
+def _shares_met(things: _Things, others: _Things, shape: tuple[int, ...]) -> np.ndarray:
+    """Three shares: of the `things` that touch any of the `others`, by their outlines' length; of their pixels that do;
+    and of those pixels that touch the thing's main one, which is low if it is in pieces there."""
+    (pixels, numbers), picture = things, np.zeros(shape, np.int32)
+    if not len(pixels):
+        return np.ones(3)
+    picture.put(others[0], others[1] + 1)
+    shared = np.zeros((numbers.max() + 1, picture.max() + 1))
+    np.add.at(shared, (numbers, dilate(picture).take(pixels)), 1)
+    main, near, areas = shared[:, 1:].max(1, initial=0), shared[:, 1:].sum(), shared.sum(1)
+    return np.array([np.average(main > 0, weights=np.sqrt(areas)), near / areas.sum(), main.sum() / max(near, 1)])
 
 
 def find_arena(footage: Footage, progress: Progress) -> Silhouettes | None:
@@ -116,8 +123,8 @@ def find_arena(footage: Footage, progress: Progress) -> Silhouettes | None:
     for t, pixels, numbers, _ in samples:
         own = look.find(difference(viewer, look.empty, t))[0]
         parts = joined(own, shape)
-        found.append(_shares_near(pixels, numbers, own, shape))
-        believed.append(_shares_near(own, parts, pixels, shape))
+        found.append(_shares_met((pixels, numbers), (own, parts), shape))
+        believed.append(_shares_met((own, parts), (pixels, numbers), shape))
         areas.append(np.bincount(parts)[parts])  # one for each pixel, so that specks hardly count
     if (np.median(found, 0) < _FOUND).any() or (np.median(believed, 0) < _BELIEVED).any():
         return None

@@ -19,6 +19,7 @@ from napari_spacetime.core.pyramid import pool
 from napari_spacetime.grouping.pixels.answers import Answers
 from napari_spacetime.grouping.pixels.arena import SPARSE
 from napari_spacetime.grouping.pixels.footage import prepare
+from napari_spacetime.grouping.pixels.network import AREA
 from napari_spacetime.grouping.things.detection import detect
 from napari_spacetime.settings.grouping import GroupingSettings
 from napari_spacetime.signals.energy.filters import MIN_FRAMES
@@ -36,14 +37,18 @@ _CROWD = 50
 """That does not hold where two frames have so many things between them, which may touch."""
 _FEW_VOXELS = 25_000_000
 """Sparse things need only be seen, so a long clip of them is binned further, but to no fewer than so many voxels."""
-_SPARSE_RADIUS, _STILL_SEEN = 0.5, 0.65
-"""Their radius in bins must then stay above this times the binning, and this share of their outlines still show."""
+_SPARSE_RADIUS, _STILL_SEEN = 0.5, 0.9
+"""Their radius in bins must then stay above this times the binning, and this share of them must still be found."""
+_PART = 0.25
+"""What has under this share of the usual area, such as a tail, is not counted there."""
 _LARGE_RADIUS, _GREATEST_RADIUS = 20.0, 28.0
 """In bins: the radius from which the network may underrate a thing, and that to which a larger one is brought."""
 _SURE, _SURE_IN_FIELD = 0.7, 0.8
 """The chance that a thing needs in order to count."""
 _STEP_BACK = 4
 """Where no things show, or only large ones, the network looks again at bins this many times as wide."""
+_SEEN_AS_FIELD = 0.7
+"""The share of such a thing's area from which the fields that were seen from near account for it."""
 _SMALLER = 0.2
 """The share of things, by their outlines' length, that count as the smaller ones."""
 _CRISP = 3.6
@@ -129,6 +134,8 @@ class _Glimpse(NamedTuple):
     radii: np.ndarray
     """Of the things, in pixels."""
     areas: np.ndarray
+    fields: float
+    """The pixels of all fields, in a fixed view."""
     pan: float
     """The camera's speed, in pixels a frame."""
 
@@ -154,8 +161,9 @@ def _probe(source: Volume, times: np.ndarray) -> _Glimpse:
     # The radius of a thing that is outlined whole is bounded by its area, and the network overrates it in a crowd.
     radii = np.where(odds.radius < _LARGE_RADIUS, np.minimum(odds.radius, np.sqrt(areas / np.pi)), odds.radius)
     sure = odds.thing > np.where(odds.field > 0.5, _SURE_IN_FIELD, _SURE)
+    fields = np.count_nonzero(answers.outputs[AREA] > 0) if footage.variation else 0
     pan = np.hypot(*footage.pan.mean(0)) / (times[1] - times[0])
-    return _Glimpse(radii[sure], areas[sure], float(pan))
+    return _Glimpse(radii[sure], areas[sure], fields, float(pan))
 
 
 def _glimpse(clip: Clip, scale: Scale, progress: Progress, binning: int) -> _Glimpse:
@@ -166,7 +174,7 @@ def _glimpse(clip: Clip, scale: Scale, progress: Progress, binning: int) -> _Gli
     blocks, memory = [(clip.data, times) for times in runs], 400 * math.prod(clip.shape[1:])
     near, far = map_blocks(_probe, blocks, progress, "Measuring the scale", memory, local=True)
     radii, areas = binning * np.r_[near.radii, far.radii], binning**2 * np.r_[near.areas, far.areas]
-    return _Glimpse(radii, areas, binning * max(near.pan, far.pan))
+    return _Glimpse(radii, areas, binning**2 * (near.fields + far.fields), binning * max(near.pan, far.pan))
 
 
 Look = Callable[[int], _Glimpse]
@@ -184,8 +192,9 @@ def _for_outlines(radius: float, pixels: int, soft: int, quickest: int) -> int:
 def _for_sparse_things(look: Look, soft: int, fine: int, coarsest: float) -> int:
     """The widest bins from `fine` on in which the things still show."""
     seen = look(soft)
+    things = np.count_nonzero(seen.areas > _PART * quantile(seen.areas.repeat(seen.areas), 0.5))
     for binning in range(int(min(coarsest, math.sqrt(seen.radius / _SPARSE_RADIUS))), fine, -1):
-        if np.sqrt(look(binning).areas).sum() >= _STILL_SEEN * np.sqrt(seen.areas).sum():
+        if len(look(binning).areas) >= _STILL_SEEN * things:
             return binning
     return fine
 
@@ -206,7 +215,10 @@ def _binning(clip: Clip, scale: Scale, grey: np.ndarray, progress: Progress) -> 
         soft = min(max(crisp(0) - 1, 1), soft)
     radius = look(soft).radius
     if not 0 < radius < _LARGE_RADIUS * soft and (far := min(_STEP_BACK * soft, most)) > soft:
-        radius = max(radius, look(far).radius) if look(far).radius > _GREATEST_RADIUS * soft else radius
+        # From far, a field such as a turning disc looks like a thing. Wide bins would only blur its motion.
+        is_field = not radius and look(soft).fields > _SEEN_AS_FIELD * look(far).areas.sum()
+        if look(far).radius > _GREATEST_RADIUS * soft and not is_field:
+            radius = max(radius, look(far).radius)
     if not radius:
         return max(spare, 1)
     binning = max(_for_outlines(radius, pixels, soft, quickest), min(most, round(radius / _GREATEST_RADIUS)), finest)

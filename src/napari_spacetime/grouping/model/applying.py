@@ -212,9 +212,9 @@ class _TaughtAnswers(Answers):
         self._answer = answer(self._taught.model, self.footage, view, self._taught.zoom)
         return self._answer.outputs[None], self._answer.energies[None]
 
-    def _renew_tiles(self, t: int, seen: np.ndarray, *_: Any) -> None:
+    def _renew_tiles(self, t: int, *_: Any) -> None:
         (self.outputs,), (self.energies,) = self._ask(self.viewer.view(t), 1)
-        seen[:] = self.viewer.half(t)
+        self._seen[:] = self.viewer.half(t)
 
     def move_to(self, t: int) -> bool:
         renewed, taught = super().move_to(t), self._taught

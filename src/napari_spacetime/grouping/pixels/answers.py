@@ -9,10 +9,13 @@ from napari_spacetime.core.planes import quantile, squared_gradient
 from napari_spacetime.core.pyramid import pool
 from napari_spacetime.grouping.pixels.footage import Footage
 from napari_spacetime.grouping.pixels.inputs import COARSE, ENERGY_GAIN, network_inputs
-from napari_spacetime.grouping.pixels.network import AREA, SINGLE, run_network
+from napari_spacetime.grouping.pixels.network import AREA, OUTPUTS, SINGLE, run_network
 from napari_spacetime.grouping.pixels.views import Tiles, View, Viewer
 from napari_spacetime.grouping.plan import SQUARE
+from napari_spacetime.settings.energy import CHANNELS
 
+SURE = np.float32(8)
+"""Log odds that leave no doubt. Until the network is asked, all is so surely dead."""
 _CHANGED, _SHIMMER = 12.0, 0.15
 """A square has changed if its mean squared difference is so many times the noise's variance, and more than a shift of
 so many half-size pixels would make: a codec, or a slight tremor, makes still edges shimmer."""
@@ -54,7 +57,10 @@ class Answers:
 
     def __init__(self, footage: Footage, viewer: Viewer | None = None) -> None:
         self.footage, self.viewer = footage, viewer or Viewer(footage)
-        self._seen: np.ndarray | None = None
+        rows, columns = footage.plan.squares
+        self.outputs = np.full((OUTPUTS, 2 * rows, 2 * columns), -SURE)
+        self.energies = np.zeros((len(CHANNELS), rows, columns), np.float32)
+        self._seen = np.zeros_like(self.outputs[0])
         self._least_change: np.ndarray | None = None
 
     def _alive(self) -> np.ndarray:
@@ -80,7 +86,7 @@ class Answers:
     def move_to(self, t: int) -> bool:
         """Bring the answers up to frame `t`, and say whether any was renewed."""
         changed = None
-        if self._seen is not None and self._least_change is not None:
+        if self._least_change is not None:
             changed = pool(np.square(self.viewer.half(t) - self._seen), 2) > self._least_change
             if not changed.any():
                 return False
@@ -90,15 +96,15 @@ class Answers:
     def renew(self, t: int, changed: np.ndarray | None = None) -> None:
         """Ask the network about frame `t`: about all of it, or at least the `changed` squares."""
         frame = self.footage.plan.frame
-        if self._seen is not None and changed is not None and changed.mean() < _WORTH_TILING / 4:
+        if changed is not None and changed.mean() < _WORTH_TILING / 4:
             side, middle, corners = _middles(changed, pool(self._alive().astype(np.float32), 2) > 0)
             if side <= min(frame) and len(corners) * side**2 < _WORTH_TILING * math.prod(frame):
-                self._renew_tiles(t, self._seen, side, middle, corners)
+                self._renew_tiles(t, side, middle, corners)
                 return
         (self.outputs,), (self.energies,) = self._ask(self.viewer.view(t), 1)
         self._seen, self._least_change = self.viewer.half(t).copy(), self._noticed()
 
-    def _renew_tiles(self, t: int, seen: np.ndarray, side: int, middle: int, corners: np.ndarray) -> None:
+    def _renew_tiles(self, t: int, side: int, middle: int, corners: np.ndarray) -> None:
         """Take new answers in the squares of `middle` pixels at these `corners`, from tiles of `side` around them."""
         frame = np.array(self.footage.plan.frame)
         tiles = (corners - (side - middle) // 2).clip(0, frame - side)
@@ -109,4 +115,4 @@ class Answers:
                 (top, left), (bottom, right), (y, x) = (at // pixel for at in (starts[n], stops[n], tile))
                 kept[:, top:bottom, left:right] = new[:, top - y : bottom - y, left - x : right - x]
             box = np.s_[starts[n, 0] // 2 : stops[n, 0] // 2, starts[n, 1] // 2 : stops[n, 1] // 2]
-            seen[box] = self.viewer.half(t)[box]
+            self._seen[box] = self.viewer.half(t)[box]

@@ -5,17 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_spacetime.grouping.pixels.answers import Answers
+from napari_spacetime.grouping.pixels.answers import SURE, Answers
 from napari_spacetime.grouping.pixels.footage import Footage
 from napari_spacetime.grouping.pixels.inputs import energy_shares
-from napari_spacetime.grouping.pixels.network import CLEARANCE, OUTPUTS, SINGLE
+from napari_spacetime.grouping.pixels.network import CLEARANCE, SINGLE
 from napari_spacetime.grouping.pixels.views import Tiles, Viewer
 from napari_spacetime.grouping.plan import SQUARE
 from napari_spacetime.grouping.things.parting import part
-from napari_spacetime.settings.energy import CHANNELS
 
-_SURE = np.float32(8)
-"""Log odds: those of a pixel at twice the threshold."""
 _DISTURBED = 0.04
 """The network takes over while this share of the frame differs by half the threshold: a hand, a flow, another light."""
 _BLOCK = 16
@@ -59,8 +56,7 @@ class _SilhouetteAnswers(Answers):
     def __init__(self, footage: Footage, look: Silhouettes) -> None:
         super().__init__(footage)
         self._look, self._network = look, Answers(footage, self.viewer)
-        rows, columns = footage.plan.squares
-        self._own = np.full((OUTPUTS, 2 * rows, 2 * columns), -_SURE), np.zeros((len(CHANNELS), rows, columns), "f4")
+        self._own = self.outputs, self.energies
         self._drawn: tuple[np.ndarray, ...] = (np.zeros(0, int),) * 3
 
     def move_to(self, t: int) -> bool:
@@ -71,9 +67,9 @@ class _SilhouetteAnswers(Answers):
             self.outputs, self.energies = self._network.outputs, self._network.energies
             return True
         (self.outputs, self.energies), (rows, columns) = self._own, np.divmod(pixels, plan.shape[2])
-        self.outputs[SINGLE][self._drawn] = -_SURE
+        self.outputs[SINGLE][self._drawn] = -SURE
         self._drawn = places = 2 * (rows % 2) + columns % 2, rows // 2, columns // 2
-        self.outputs[SINGLE][places], self.outputs[CLEARANCE][places] = _SURE * (contrast - 1), _SURE
+        self.outputs[SINGLE][places], self.outputs[CLEARANCE][places] = SURE * (contrast - 1), SURE
         if len(pixels):
             self._take_energies(t, rows, columns)
         parts = joined(pixels, plan.shape[1:])

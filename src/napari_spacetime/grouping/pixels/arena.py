@@ -62,7 +62,7 @@ def _sample(footage: Footage, t: int) -> _Sample:
     others[moving.rows // 2, moving.columns // 2] = False
     view = answers.viewer.view(t)
     change = np.fmax.reduce(np.abs(np.array(view.others) - view.half)) / footage.noise(view.half)
-    changing = 4 * np.count_nonzero(others & (change > _CHANGING))  # those planes are at half size
+    changing = 4 * int(np.sum(others & (change > _CHANGING)))  # those planes are at half size
     return _Sample(t, moving.rows * shape[1] + moving.columns, moving.numbers, changing)
 
 

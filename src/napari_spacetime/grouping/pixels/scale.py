@@ -163,7 +163,7 @@ def _probe(source: Volume, times: np.ndarray) -> _Glimpse:
     sure = odds.thing > np.where(odds.field > 0.5, _SURE_IN_FIELD, _SURE)
     fields = np.count_nonzero(answers.outputs[AREA] > 0) if footage.variation else 0
     pan = np.hypot(*footage.pan.mean(0)) / (times[1] - times[0])
-    return _Glimpse(radii[sure], areas[sure], fields, float(pan))
+    return _Glimpse(radii[sure], areas[sure], float(fields), float(pan))
 
 
 def _glimpse(clip: Clip, scale: Scale, progress: Progress, binning: int) -> _Glimpse:

@@ -22,6 +22,8 @@ _ZOOM, _STRETCH, _GAIN = 0.25, 0.1, 0.3
 """How far crops vary, as natural logarithms."""
 _LEVEL, _TILT = 0.2, 0.15
 """How far their brightness varies, in standard deviations, and the radians by which those that keep their way turn."""
+_AREA_VARIES = 1.6
+"""Areas vary this much more in size and light. Things do not, since both help to part them."""
 _EXACT = 0.4
 """The share of crops that are not interpolated, which smooths the noise."""
 _AT_AN_END, _OTHER_PACE, _NO_BACKGROUND = 0.2, 0.3, 0.2
@@ -55,8 +57,9 @@ class Frame:
         view = self.quicker if turns and random.random() < _OTHER_PACE else self.view
         if random.random() < _NO_BACKGROUND:
             view = replace(view, background=None, variation=[], salience=0 * view.salience)
-        warp = self._warp(random, turns)
-        view = relit(warp.view(view), math.exp(random.uniform(-_GAIN, _GAIN)), random.uniform(-_LEVEL, _LEVEL))
+        warp, reach = self._warp(random, turns), 1 if turns else _AREA_VARIES
+        gain, level = reach * random.uniform(-_GAIN, _GAIN), reach * random.uniform(-_LEVEL, _LEVEL)
+        view = relit(warp.view(view), math.exp(gain), level)
         if random.random() < _AT_AN_END:
             view = at_an_end(view, int(random.integers(2)))
         if turns and random.random() < 0.5:
@@ -68,7 +71,8 @@ class Frame:
         if not (exact := random.random() < _EXACT):
             angle = random.uniform(-1, 1) * (math.pi / 4 if turns else _TILT)
             matrix = matrix @ [[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]]
-            matrix *= np.exp(random.uniform(-_ZOOM, _ZOOM) + random.uniform(-_STRETCH, _STRETCH, 2))
+            zoom = _ZOOM * (1 if turns else _AREA_VARIES)
+            matrix *= np.exp(random.uniform(-zoom, zoom) + random.uniform(-_STRETCH, _STRETCH, 2))
         matrix, frame, classes = matrix / self.zoom, np.array(self.view.grey.shape), self.targets.classes
         shape = (np.abs(np.linalg.inv(matrix)) @ frame).clip(*_SIDES).astype(int) // SQUARE * SQUARE
         labelled = classes > 0 if random.random() < 0.5 and classes.max() > 0 else classes != UNSAID

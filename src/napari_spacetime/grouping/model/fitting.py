@@ -37,8 +37,8 @@ _USUAL_PIXELS, _EFFORT = 20_000, (0.25, 2.5)
 """Those are for so many labelled pixels. With fewer or more, they are multiplied by a factor within these limits."""
 _JITTER, _LABEL_JITTER = 0.6, 1.6
 """The `Learner`'s noise. Label by example has nothing but the strokes, and needs more."""
-_DRIFT = 0.4
-"""Its correlated noise. Without it, chance decides what a head says of a recording that differs from the taught one."""
+_DRIFT = 0.48
+"""Its correlated noise, which carries areas over to other recordings. Things get none: it loses the thin ones."""
 _LEAST_THING, _LEAST_AREA = 0.35, 0.05
 """What is under this share of the smaller taught things, or of the areas and colonies, which grow, is dropped."""
 _SMOOTHING, _MOST_SMOOTHING = 0.25, 12
@@ -113,6 +113,7 @@ def _fit_head(frames: Sequence[Frame], keys: Sequence[Key], guess: bool, progres
     # Strokes show no borders, and would be learned by where they lie, which the widest features tell.
     outlines = any(frame.targets.things.any() or not np.isnan(frame.targets.alive).any() for frame in frames)
     jitter, unused = (_JITTER, [] if outlines else WIDEST) if guess else (_LABEL_JITTER, NETWORKS_OWN + WIDEST)
+    drift = _DRIFT if guess and not turns else 0
     parts: list[Rows] = []
     learner, order = None, cycle(random.permutation(len(frames)).tolist())
     for done, (crops, steps) in enumerate(rounds.tolist()):
@@ -124,7 +125,7 @@ def _fit_head(frames: Sequence[Frame], keys: Sequence[Key], guess: bool, progres
             seen, targets = frames[next(order)].varied(random, turns)
             parts.append(examples(seen, targets, len(keys), head, guess, random))
         rows = Rows(*map(np.concatenate, zip(*parts, strict=True)))
-        learner = learner or Learner(rows, int(rounds[:, 1].sum()), jitter, _DRIFT if guess else 0, unused)
+        learner = learner or Learner(rows, int(rounds[:, 1].sum()), jitter, drift, unused)
         learner.learn(rows, steps)
     assert learner
     return learner.head

@@ -1,7 +1,12 @@
 """How kernels are compiled."""
 
+import atexit
 import gc
-from collections.abc import Callable
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar, cast
 
 import numba
@@ -33,6 +38,37 @@ class _CollectorPause(event.Listener):
 
 
 event.register("numba:compile", _CollectorPause())
+
+
+class _Rehearsal(event.Listener):
+    """Starts a module in a second process when a kernel has to be compiled, once in the life of this one."""
+
+    started = "NAPARI_SPACETIME_REHEARSING" in os.environ
+
+    def __init__(self, module: str) -> None:
+        self.module = module
+
+    def on_start(self, happening: Any) -> None:
+        if not _Rehearsal.started and happening.data["dispatcher"].stats.cache_path and (os.cpu_count() or 1) > 1:
+            _Rehearsal.started = True
+            command, quiet = [sys.executable, "-P", "-m", self.module], subprocess.DEVNULL
+            environment = os.environ | {"NAPARI_SPACETIME_REHEARSING": "1"}
+            with suppress(OSError):  # it only saves time
+                child = subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet, env=environment)
+                atexit.register(lambda: (child.kill(), child.wait()))
+
+    def on_end(self, happening: Any) -> None:
+        """It goes on alone."""
+
+
+@contextmanager
+def rehearsed_by(module: str) -> Iterator[None]:
+    """If this work meets a kernel that is not cached, have `module` compile later ones on another core.
+
+    Numba compiles one kernel at a time in a process, but two processes share its cache on disk.
+    """
+    with event.install_listener("numba:compile", _Rehearsal(module)):
+        yield
 
 
 def kernel(function: Function) -> Function:

@@ -11,6 +11,7 @@ from napari_spacetime.core import scratch
 from napari_spacetime.core.arguments import public, wrong_type
 from napari_spacetime.core.blocks import thread_count
 from napari_spacetime.core.clip import Clip, as_clip
+from napari_spacetime.core.jit import rehearsed_by
 from napari_spacetime.core.progress import Progress, silent, span
 from napari_spacetime.errors import SpacetimeError
 from napari_spacetime.grouping.assembly import Assembly
@@ -90,7 +91,8 @@ def group(
         if model is not None:
             raise SpacetimeError("The 'paper' method takes no model; leave out one or the other.")
         return paper.run(source, chosen, progress)
-    reading, taught = _read(source, chosen, model, span(progress, 0, 0.2))
+    with rehearsed_by("napari_spacetime.grouping.rehearsal"):
+        reading, taught = _read(source, chosen, model, span(progress, 0, 0.2))
     footage = reading.footage
     network = Answers if footage.variation else CarriedAnswers
     asking = taught or find_arena(footage, span(progress, 0.2, 0.23)) or network

@@ -1,3 +1,4 @@
+import contextlib
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -87,6 +88,24 @@ def test_overlapping_blocks_from_two_threads_are_decoded_about_once(long_video, 
         for block, frames in zip(blocks, pool.map(data.__getitem__, blocks), strict=True):
             np.testing.assert_array_equal(frames, played[block, : data.shape[1]])
     assert len(decoded) <= 1.25 * 400
+
+
+def test_a_thread_that_is_overtaken_while_it_waits_makes_the_decoder_keep_frames(long_video, decoded):
+    decoder = video_decoder.Decoder(long_video[0], video_index.build_index(long_video[0]))
+    decoder.get(0)
+    cursor = decoder._cursors[-1]
+
+    class Overtaken(contextlib.nullcontext):
+        def __enter__(self):
+            decoder._decode(cursor, 0, 30)
+
+    lock, cursor.lock = cursor.lock, Overtaken()
+    decoder.get(1)
+    cursor.lock = lock
+    decoder.get(31)
+    decoded.clear()
+    decoder.get(2)
+    assert not decoded
 
 
 def test_many_threads_seeking_at_random_get_their_own_frames(long_video, small_cache):

@@ -135,6 +135,9 @@ class Decoder:
                 cursor.place = self._entries[entry]
             self._close_idle(cursor)
         with cursor.lock:
+            # Another thread may have taken the cursor past this frame meanwhile. The two would then take turns at it.
+            if t < cursor.next <= t + self._capacity and t not in self._cache:
+                self._looks_back = True
             try:
                 return self._cache.get(t) or self._decode(cursor, entry, t)
             finally:

@@ -240,8 +240,8 @@ def _read_part(data: Volume, first: int, box: tuple[slice, slice], factor: int, 
             total = columns[..., ::factor].copy()
             for j in range(1, factor):
                 total += columns[..., j::factor]
-            mean = total / factor**2 if frame.dtype.kind == "f" else (total + factor**2 // 2) // factor**2
-            frame = np.moveaxis(mean, -1, 1)
+            mean = np.moveaxis(total / np.float32(factor**2), -1, 1)
+            frame = mean if frame.dtype.kind == "f" else np.rint(mean, out=mean)
         frames.append(frame.astype(data.dtype, order="C"))
     return np.stack(frames)
 

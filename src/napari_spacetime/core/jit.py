@@ -55,7 +55,8 @@ class _Rehearsal(event.Listener):
             environment = os.environ | {"NAPARI_SPACETIME_REHEARSING": "1"}
             with suppress(OSError):  # it only saves time
                 child = subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet, env=environment)
-                atexit.register(lambda: (child.kill(), child.wait()))
+                atexit.register(child.wait)
+                atexit.register(child.kill)  # which runs first
 
     def on_end(self, happening: Any) -> None:
         """It goes on alone."""

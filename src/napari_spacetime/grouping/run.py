@@ -91,7 +91,7 @@ def group(
         if model is not None:
             raise SpacetimeError("The 'paper' method takes no model; leave out one or the other.")
         return paper.run(source, chosen, progress)
-    with rehearsed_by("napari_spacetime.grouping.rehearsal"):
+    with rehearsed_by("napari_spacetime.scenes.rehearsal"):
         reading, taught = _read(source, chosen, model, span(progress, 0, 0.2))
     footage = reading.footage
     network = Answers if footage.variation else CarriedAnswers

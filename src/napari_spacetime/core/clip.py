@@ -240,8 +240,9 @@ def _read_part(data: Volume, first: int, box: tuple[slice, slice], factor: int, 
             total = columns[..., ::factor].copy()
             for j in range(1, factor):
                 total += columns[..., j::factor]
-            mean = np.moveaxis(total / np.float32(factor**2), -1, 1)
-            frame = mean if frame.dtype.kind == "f" else np.rint(mean, out=mean)
+            mean = total / np.float32(factor**2)
+            mean = (mean if frame.dtype.kind == "f" else np.rint(mean, out=mean)).astype(data.dtype)
+            frame = np.dstack(list(mean.swapaxes(0, 1))) if frame.ndim == 3 else mean
         frames.append(frame.astype(data.dtype, order="C"))
     return np.stack(frames)
 

@@ -51,7 +51,7 @@ class Sorted:
     odds: list[np.ndarray] = field(default_factory=list)
     """(masks, 4): the fields of `Odds`."""
     contrasts: list[np.ndarray] = field(default_factory=list)
-    """How far each mask stands out from its surroundings, in times the noise."""
+    """How far each mask stands out from its surroundings, in times the noise. It is measured only beside flashes."""
     energies: list[np.ndarray] = field(default_factory=list)
     """(masks, 6)."""
     has_field: list[bool] = field(default_factory=list)
@@ -109,18 +109,21 @@ def _sort_block(footage: Footage, asking: Asking, start: int, stop: int, sorts: 
         if answers.move_to(t):
             things = detect(answers.outputs, shape, plan.settings.min_size or 0)
             odds = things.odds
-            flashing = things.among((odds.flash > 0) & (footage.variation is not None))
+            flashes = (odds.flash > 0) & (footage.variation is not None)
+            flashing = things.among(flashes) if flashes.any() else None
             numbers = np.zeros(shape, np.int32)
             numbers[things.rows, things.columns] = things.numbers + 1
             masks = describe(numbers, answers.viewer.grey(t)[: shape[0], : shape[1]])
             energies = things.means_under(answers.energies, SQUARE).astype(np.float32)
-            contrasts = np.abs(things.means(answers.viewer.contrast(t, things.rows, things.columns)))
+            contrasts = np.zeros(len(things.areas))
+            if footage.variation and (odds.flash >= 0).any():
+                contrasts = np.abs(things.means(answers.viewer.contrast(t, things.rows, things.columns)))
             frame = _fields(plan, answers.outputs, numbers)
             if frame is not None:  # a mask that borders on a field may well be a part of it
                 in_field = (frame[corners] == FIELD) | (frame[corners] == BEATING)
                 (beside,) = things.means_under(dilate(in_field)[None], SQUARE)
                 odds = odds._replace(field=np.maximum(odds.field, beside > _BESIDE_FIELD))
-        if len(flashing.numbers):
+        if flashing:
             _add_flashes(found, plan, t, flashing)
         if frame is not None:
             sorts[t] = frame
@@ -139,8 +142,8 @@ def sort_pixels(footage: Footage, asking: Asking, progress: Progress) -> Sorted:
     frames, *shape = footage.plan.shape
     sorts = scratch.allocate(footage.plan.shape, np.uint8)
     # Under a moving camera no answer depends on the blocks, and each two share a key frame, so they are few.
-    count, unit = (_BLOCKS, 1) if footage.variation else (thread_count(), KEY_FRAMES)
-    length = int(np.clip(-(-frames // (count * unit)) * unit, 4, _LONGEST_BLOCK))
+    shared = KEY_FRAMES * max(round(frames / thread_count() / KEY_FRAMES), 1)
+    length = int(np.clip(-(-frames // _BLOCKS) if footage.variation else shared, 4, _LONGEST_BLOCK))
     blocks = [(footage, asking, start, stop, sorts) for start, stop in frame_ranges(frames, length)]
     parts = map_blocks(_sort_block, blocks, progress, "Finding what is alive", _BYTES_PER_PIXEL * math.prod(shape))
     found = next(parts)

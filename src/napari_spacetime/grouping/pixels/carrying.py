@@ -14,11 +14,13 @@ from napari_spacetime.grouping.pixels.footage import Footage
 from napari_spacetime.grouping.pixels.network import CLEARANCE, OUTPUTS, SINGLE
 from napari_spacetime.signals.motion.patches import STRIDE, flow_levels, patch_flow
 
-KEY_FRAMES = 6
-"""Frames from one key frame to the next."""
+KEY_FRAMES = 12
+"""The most frames from one key frame to the next."""
+_KEPT_KEYS = KEY_FRAMES.bit_length() + 3
+"""Those that wait while the frames between are halved, and the two in use."""
 _MISFIT = 0.05
 """The residual, as a share of the squared gradient, below which the flow counts as fitting."""
-_AGREED = 0.7
+_AGREED = 0.68
 """The IoU with which the things of one key frame must carry to the next. Else the frame between is a key frame too."""
 
 
@@ -51,7 +53,8 @@ class CarriedAnswers(Answers):
 
     def __init__(self, footage: Footage) -> None:
         super().__init__(footage)
-        self._key, self._carries = lru_cache(KEY_FRAMES + 1)(self._see), lru_cache(KEY_FRAMES)(self._agree)
+        self._key, self._carries = lru_cache(_KEPT_KEYS)(self._see), lru_cache(KEY_FRAMES)(self._agree)
+        self._ways = lru_cache(1)(self._flows)
 
     def _see(self, t: int) -> tuple[np.ndarray, np.ndarray]:
         """The outputs of a key frame as (y, x, LANES), and its energies."""
@@ -60,20 +63,30 @@ class CarriedAnswers(Answers):
         lanes[..., :OUTPUTS] = np.moveaxis(self.outputs, 0, -1)
         return lanes, self.energies
 
-    def _carried(self, t: int, *keys: int) -> np.ndarray:
-        """The outputs of frame `t` from those of the `keys`. The nearer, and the one that fits better, counts more."""
-        pictures, noise = np.array([self.viewer.half(frame) for frame in (t, *keys)]), self.footage.plan.noise / 3
-        smooth, targets = pyramid(pictures, flow_levels(pictures.shape))[1], np.arange(1, len(pictures))
-        flows = patch_flow(smooth, 0 * targets, targets, noise / 2)[0]
-        distances = np.abs(np.array(keys, np.float32) - t)[:, None, None]
+    def _flows(self, frames: range, *keys: int) -> tuple[np.ndarray, np.ndarray]:
+        """For each of the `frames` and each of the `keys`: the flow to it, and its weight in each patch.
+
+        The nearer key, and the one that fits better, counts more.
+        """
+        pictures, noise = np.array([self.viewer.half(t) for t in (*keys, *frames)]), self.footage.plan.noise / 3
+        sources, targets = np.indices((len(frames), len(keys))).reshape(2, -1)
+        flows = patch_flow(pyramid(pictures, flow_levels(pictures.shape))[1], sources + len(keys), targets, noise / 2)[
+            0
+        ]
+        flows = flows.reshape(len(frames), len(keys), *flows.shape[1:])
+        distances = np.abs(np.subtract.outer(frames, keys), dtype=np.float32)[..., None, None]
         weights = 1 / (distances * (flows[..., 2] + _MISFIT * flows[..., 3] + np.float32(noise)))
-        lanes = np.zeros_like(self._key(keys[0])[0])
-        for key, flow, weight in zip(keys, flows, weights / weights.sum(0), strict=True):
+        return flows, weights / weights.sum(1, keepdims=True)
+
+    def _carried(self, t: int, frames: range, *keys: int) -> np.ndarray:
+        """The outputs of frame `t`, which is one of some `frames` that all take theirs from these `keys`."""
+        (flows, weights), lanes = self._ways(frames, *keys), np.zeros_like(self._key(keys[0])[0])
+        for key, flow, weight in zip(keys, flows[t - frames.start], weights[t - frames.start], strict=True):
             _add_carried(self._key(key)[0], flow, weight, lanes)
         return lanes
 
     def _agree(self, before: int, after: int) -> bool:
-        carried, seen = _cores(self._carried(after, before)), _cores(self._key(after)[0])
+        carried, seen = _cores(self._carried(after, range(after, after + 1), before)), _cores(self._key(after)[0])
         return bool(np.count_nonzero(carried & seen) >= _AGREED * np.count_nonzero(carried | seen))
 
     def move_to(self, t: int) -> bool:
@@ -84,6 +97,6 @@ class CarriedAnswers(Answers):
             middle = (before + after) // 2
             before, after = (before, middle) if t < middle else (middle, after)
         lanes, energies = self._key(before if t - before <= after - t else after)
-        lanes = self._carried(t, before, after) if before < t < after else lanes
+        lanes = self._carried(t, range(before + 1, after), before, after) if before < t < after else lanes
         self.outputs, self.energies = np.ascontiguousarray(np.moveaxis(lanes[..., :OUTPUTS], -1, 0)), energies
         return True

@@ -49,6 +49,9 @@ _STEP_BACK = 4
 """Where no things show, or only large ones, the network looks again at bins this many times as wide."""
 _SEEN_AS_FIELD = 0.7
 """The share of such a thing's area from which the fields that were seen from near account for it."""
+_RUNS = ((2, 0.3), (16, 0.6))
+"""The network looks at a run of near frames and at one of far ones: their strides, and their places in the clip."""
+_STAGE = "Measuring the scale"
 _SMALLER = 0.2
 """The share of things, by their outlines' length, that count as the smaller ones."""
 _CRISP = 3.6
@@ -150,9 +153,16 @@ class _Glimpse(NamedTuple):
         return self.pan > _PANNING and len(self.radii) < _CROWD and self.radius > _PASSING_RADIUS * binning
 
 
-def _probe(source: Volume, times: np.ndarray) -> _Glimpse:
-    """Of the middle one of a few evenly spaced frames."""
-    clip = Clip(np.array([fetch(source, t) for t in times.tolist()]))
+def _read_run(source: Volume, stride: int, place: float) -> tuple[np.ndarray, int]:
+    """One of the `_RUNS`, and its stride, which may be shorter in a short clip."""
+    stride = min(stride, (source.shape[0] - 1) // (MIN_FRAMES - 1))
+    first = int((source.shape[0] - 1 - stride * (MIN_FRAMES - 1)) * place)
+    return np.array([fetch(source, first + n * stride) for n in range(MIN_FRAMES)]), stride
+
+
+def _probe(frames: np.ndarray, stride: int, binning: int) -> _Glimpse:
+    """Of the middle one of a run's `frames`, in bins."""
+    clip = Clip(fetch(Clip(frames).select(downscale=binning).data))
     footage = prepare(clip, GroupingSettings.parse(), silent)[0]
     answers = Answers(footage)
     answers.move_to(footage.plan.shape[0] // 2)
@@ -162,17 +172,14 @@ def _probe(source: Volume, times: np.ndarray) -> _Glimpse:
     radii = np.where(odds.radius < _LARGE_RADIUS, np.minimum(odds.radius, np.sqrt(areas / np.pi)), odds.radius)
     sure = odds.thing > np.where(odds.field > 0.5, _SURE_IN_FIELD, _SURE)
     fields = np.count_nonzero(answers.outputs[AREA] > 0) if footage.variation else 0
-    pan = np.hypot(*footage.pan.mean(0)) / (times[1] - times[0])
+    pan = np.hypot(*footage.pan.mean(0)) / stride
     return _Glimpse(radii[sure], areas[sure], float(fields), float(pan))
 
 
-def _glimpse(clip: Clip, scale: Scale, progress: Progress, binning: int) -> _Glimpse:
-    """Of a run of near frames and one of far ones, at this `binning` but in the clip's own pixels."""
-    frames, run, clip = clip.shape[0], np.arange(MIN_FRAMES), replace(scale, binning=binning).view(clip)
-    strides = (min(stride, (frames - 1) // run[-1]) * run for stride in (2, 16))
-    runs = [times + int((frames - 1 - times[-1]) * at) for times, at in zip(strides, (0.3, 0.6), strict=True)]
-    blocks, memory = [(clip.data, times) for times in runs], 400 * math.prod(clip.shape[1:])
-    near, far = map_blocks(_probe, blocks, progress, "Measuring the scale", memory, local=True)
+def _glimpse(runs: list[tuple[np.ndarray, int]], progress: Progress, binning: int) -> _Glimpse:
+    """Of the two `runs` at this `binning`, but in the clip's own pixels."""
+    memory = 400 * math.prod(runs[0][0].shape[1:3]) // binning**2
+    near, far = map_blocks(_probe, [(*run, binning) for run in runs], progress, _STAGE, memory, local=True)
     radii, areas = binning * np.r_[near.radii, far.radii], binning**2 * np.r_[near.areas, far.areas]
     return _Glimpse(radii, areas, binning**2 * (near.fields + far.fields), binning * max(near.pan, far.pan))
 
@@ -194,7 +201,7 @@ def _for_sparse_things(look: Look, soft: int, fine: int, coarsest: float) -> int
     seen = look(soft)
     things = np.count_nonzero(seen.areas > _PART * quantile(seen.areas.repeat(seen.areas), 0.5))
     for binning in range(int(min(coarsest, math.sqrt(seen.radius / _SPARSE_RADIUS))), fine, -1):
-        if len(look(binning).areas) >= _STILL_SEEN * things:
+        if len(look(binning).areas) >= max(int(_STILL_SEEN * things), 1):
             return binning
     return fine
 
@@ -207,7 +214,8 @@ def _binning(clip: Clip, scale: Scale, grey: np.ndarray, progress: Progress) -> 
     quickest = max(min(int(math.sqrt(pixels / _FEW_PIXELS)), most), 1)
     crisp = partial(_crisp_bins, grey, quickest, clip.data.dtype.kind in "ui")
     spare = crisp(0.25) - 1 if quickest > 1 else 0
-    soft, look = min(spare + 1, quickest), cache(partial(_glimpse, clip, scale, progress))
+    runs = list(map_blocks(_read_run, [(scale.view(clip).data, *run) for run in _RUNS], progress, _STAGE, local=True))
+    soft, look = min(spare + 1, quickest), cache(partial(_glimpse, runs, progress))
     finest = 1
     if 2 * soft <= quickest and look(2 * soft).passes(2 * soft):
         soft = finest = 2 * soft
@@ -222,7 +230,7 @@ def _binning(clip: Clip, scale: Scale, grey: np.ndarray, progress: Progress) -> 
     if not radius:
         return max(spare, 1)
     binning = max(_for_outlines(radius, pixels, soft, quickest), min(most, round(radius / _GREATEST_RADIUS)), finest)
-    if look(soft).areas.sum() > 2 * SPARSE * pixels:  # in two frames
+    if look(soft).areas.sum() > len(_RUNS) * SPARSE * pixels:
         return binning
     return _for_sparse_things(look, soft, binning, min(quickest, math.sqrt(pixels * clip.shape[0] / _FEW_VOXELS)))
 

@@ -5,9 +5,11 @@ from functools import lru_cache
 
 import numpy as np
 from numba import float32
+from scipy import ndimage as ndi
 
 from napari_spacetime.core.jit import kernel
 from napari_spacetime.core.lanes import LANES, load, store
+from napari_spacetime.core.planes import dilate
 from napari_spacetime.core.pyramid import pyramid
 from napari_spacetime.grouping.pixels.answers import Answers
 from napari_spacetime.grouping.pixels.footage import Footage
@@ -22,6 +24,10 @@ _MISFIT = 0.05
 """The residual, as a share of the squared gradient, below which the flow counts as fitting."""
 _AGREED = 0.68
 """The IoU with which the things of one key frame must carry to the next. Else the frame between is a key frame too."""
+_SURE_THING, _GHOST = 3.0, 4.0
+"""The log odds from which a thing counts; and the residual, in squared gradients, from which it is no longer there."""
+_CLOSE = 3
+"""Half-size pixels."""
 
 
 @kernel
@@ -48,13 +54,19 @@ def _cores(lanes: np.ndarray) -> np.ndarray:
     return (lanes[..., SINGLE.start] > 0) & (lanes[..., CLEARANCE.start] > 0)
 
 
+def _sure_things(lanes: np.ndarray) -> int:
+    """How many there are. Pieces that lie close together count as one."""
+    odds = lanes[..., SINGLE.start]
+    return len(np.unique(ndi.label(dilate(odds > 0, _CLOSE))[0][odds > _SURE_THING]))
+
+
 class CarriedAnswers(Answers):
     """Each frame's answer depends only on the two key frames around it."""
 
     def __init__(self, footage: Footage) -> None:
         super().__init__(footage)
         self._key, self._carries = lru_cache(_KEPT_KEYS)(self._see), lru_cache(KEY_FRAMES)(self._agree)
-        self._ways = lru_cache(1)(self._flows)
+        self._ways, self._things = lru_cache(1)(self._flows), lru_cache(2)(lambda t: _sure_things(self._key(t)[0]))
 
     def _see(self, t: int) -> tuple[np.ndarray, np.ndarray]:
         """The outputs of a key frame as (y, x, LANES), and its energies."""
@@ -89,6 +101,17 @@ class CarriedAnswers(Answers):
         carried, seen = _cores(self._carried(after, range(after, after + 1), before)), _cores(self._key(after)[0])
         return bool(np.count_nonzero(carried & seen) >= _AGREED * np.count_nonzero(carried | seen))
 
+    def _between(self, t: int, before: int, after: int) -> np.ndarray:
+        """The carried outputs; or the network's own, if a thing of both key frames has darted away from its path."""
+        frames, noise = range(before + 1, after), self.footage.plan.noise
+        lanes = self._carried(t, frames, before, after)
+        flows = self._ways(frames, before, after)[0][t - frames.start]
+        fits = (flows[..., 2] < _GHOST * (flows[..., 3] + noise)).any(0).repeat(STRIDE, 0).repeat(STRIDE, 1)
+        present = (lanes[..., SINGLE.start] > 0) & fits[: len(lanes), : lanes.shape[1]]
+        wanted = min(self._things(before), self._things(after))
+        kept = ndi.label(present)[1] if wanted > 1 else present.any()
+        return lanes if kept >= wanted else self._see(t)[0]
+
     def move_to(self, t: int) -> bool:
         """Bring the answers up to frame `t`. They are always renewed."""
         before = t - t % KEY_FRAMES
@@ -97,6 +120,6 @@ class CarriedAnswers(Answers):
             middle = (before + after) // 2
             before, after = (before, middle) if t < middle else (middle, after)
         lanes, energies = self._key(before if t - before <= after - t else after)
-        lanes = self._carried(t, range(before + 1, after), before, after) if before < t < after else lanes
+        lanes = self._between(t, before, after) if before < t < after else lanes
         self.outputs, self.energies = np.ascontiguousarray(np.moveaxis(lanes[..., :OUTPUTS], -1, 0)), energies
         return True

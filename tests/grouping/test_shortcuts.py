@@ -9,6 +9,7 @@ from hypothesis import strategies as some
 import napari_spacetime as st
 from napari_spacetime.core.clip import Clip
 from napari_spacetime.core.progress import silent
+from napari_spacetime.grouping import run
 from napari_spacetime.grouping.pixels import answers, arena, carrying
 from napari_spacetime.grouping.pixels.footage import prepare
 from napari_spacetime.settings.energy import CHANNELS
@@ -117,6 +118,20 @@ def test_under_a_moving_camera_key_frames_are_enough_whatever_the_threads(looks)
         np.testing.assert_array_equal(st.group(PANNED).labels, labels)
 
 
+@pytest.mark.parametrize("frames", [29, 31, 32])
+def test_a_backdrop_is_described_roughly_and_its_fields_are_still_told_apart(monkeypatch, frames):
+    shape = (frames, 96, 160)
+    body, upper = disc(14, 0.5, 0, shape), np.broadcast_to(np.arange(96)[:, None] < 48, shape)
+    behind = np.where(upper, moving(0, 0, 1, shape), moving(2, 0, -2, shape))
+    plans, find_fields = [], run.find_fields
+    monkeypatch.setattr(run, "find_fields", lambda *given: (plans.append(given[0].plan), find_fields(*given))[1])
+    labels = np.asarray(st.group(filmed(np.where(body, 2 + moving(1, 0.5, 0, shape), behind))).labels)
+    st.group(filmed(behind))
+    assert [plan.backdrop for plan in plans] == [True, False]
+    for field in (upper & ~body, ~upper & ~body):
+        assert iou(labels == label_of(labels, field), field) > 0.85
+
+
 def test_where_answers_do_not_carry_the_network_sees_every_frame(monkeypatch):
     monkeypatch.setattr(carrying, "_AGREED", 1.1)
     carried, seen = (kind(footage_of(PANNED)) for kind in (carrying.CarriedAnswers, answers.Answers))
@@ -130,6 +145,7 @@ def test_where_answers_do_not_carry_the_network_sees_every_frame(monkeypatch):
 @given(down=some.integers(-3, 3), across=some.integers(-3, 3))
 def test_a_whole_shift_carries_answers_exactly(down, across):
     key = np.random.default_rng(0).normal(size=(12, 16, 16)).astype(np.float32)
-    flow, out = np.tile(np.float32([down, across, 0, 0]), (3, 4, 1)), np.zeros_like(key)
-    carrying._add_carried(key, flow, np.ones((3, 4), np.float32), out)
+    flows, out = np.tile(np.float32([down, across, 0, 0]), (1, 3, 4, 1)), np.zeros((16, 12, 16), np.float32)
+    carrying._carry((key, key), flows, np.ones((1, 3, 4), np.float32), np.zeros_like(key[0]), out)
+    out = np.moveaxis(out, 0, -1)
     np.testing.assert_allclose(out[3:-4, 3:-4], np.roll(key, (-down, -across), (0, 1))[3:-4, 3:-4], atol=1e-5)

@@ -69,6 +69,8 @@ class GroupingPlan:
     """The same on the pyramid's next level."""
     floor: float = 1.0
     """Epsilon of equation 5."""
+    backdrop: bool = False
+    """Whether the fields only pass behind things that a camera follows, so that a rougher description will do."""
 
     @cached_property
     def frame(self) -> tuple[int, int]:

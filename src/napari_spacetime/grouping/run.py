@@ -2,6 +2,7 @@
 
 import math
 import os
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,8 @@ from napari_spacetime.signals.energy.filters import MIN_FRAMES
 
 _SECONDS_PER_VOXEL, _TAUGHT_SECONDS_PER_VOXEL = 1.2e-7, 3e-7
 _SCRATCH_BYTES_PER_VOXEL = 3
+_FOLLOWED = 0.5
+"""A moving camera that has things in view in over this share of the frames is there for them, not for the fields."""
 
 
 @public
@@ -98,6 +101,8 @@ def group(
     asking = taught or find_arena(footage, span(progress, 0.2, 0.23)) or network
     found = sort_pixels(footage, asking, span(progress, 0.23, 0.7))
     things = find_things(footage, found, span(progress, 0.7, 0.73))
+    if footage.variation is None and len(np.unique(things.linked.pieces.frame)) > _FOLLOWED * footage.plan.shape[0]:
+        footage = replace(footage, plan=replace(footage.plan, backdrop=True))
     fields = find_fields(footage, found.sorts, np.array(found.has_field), span(progress, 0.73, 0.97))
     ground, energies = ground_pieces(footage, found.alive), middle_energies(footage)
     sums = ground_sums(ground, found.alive, energies), fields.sums, thing_sums(footage, found, things, energies)

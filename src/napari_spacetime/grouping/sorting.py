@@ -15,7 +15,7 @@ from napari_spacetime.core.progress import Progress
 from napari_spacetime.grouping.pixels.answers import Answers
 from napari_spacetime.grouping.pixels.carrying import KEY_FRAMES
 from napari_spacetime.grouping.pixels.footage import Footage
-from napari_spacetime.grouping.pixels.network import AREA, BEATS, CLEARANCE, SINGLE, at_full_size
+from napari_spacetime.grouping.pixels.network import AREA, BEATS, SINGLE, at_full_size
 from napari_spacetime.grouping.plan import SQUARE, GroupingPlan
 from napari_spacetime.grouping.things.detection import Detections, detect
 from napari_spacetime.tracking.masks import Masks, describe
@@ -97,7 +97,7 @@ def _add_flashes(found: Sorted, plan: GroupingPlan, t: int, flashing: Detections
     places = np.array([flashing.rows, flashing.columns]).T - np.rint(plan.steadying.shifts[t]).astype(int)
     inside = ((places >= 0) & (places < plan.shape[1:])).all(1)
     found.flashes[0, *places[inside].T] += 1
-    found.flashes[1, *places[inside].T] += flashing.chances(CLEARANCE)[inside]
+    found.flashes[1, *places[inside].T] += flashing.chances[2, inside]
 
 
 def _sort_block(footage: Footage, asking: Asking, start: int, stop: int, sorts: Volume) -> Sorted:

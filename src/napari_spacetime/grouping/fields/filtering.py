@@ -16,6 +16,7 @@ from napari_spacetime.signals.energy.raw import fill_energy, halo
 from napari_spacetime.signals.motion.patches import STRIDE, flow_levels, patch_flow, reverse_flow
 
 _ENERGY_LEVELS = 3
+_LONG_CELL = (2 * CELL[0], *CELL[1:])
 _FEW_CELLS, _COHERENT, _TURN = 0.2, 0.3, 1.0
 """A window is calm if under this share of its cells have a residual of over this share of their squared gradient, or
 change their velocity by over this many pixels a frame in any time step."""
@@ -28,7 +29,7 @@ class FilteredWindow:
     frames: tuple[int, int]
     """Its (start, stop) in the clip."""
     cell: tuple[int, int, int]
-    """The frames, rows and columns of the cells that are described: the lattice's, or twice as long if all is calm."""
+    """The frames, rows and columns of the cells that are described: the lattice's, or twice as long."""
     middles: np.ndarray
     """The frame that stands for each time step of those cells, counted from `frames[0]`."""
     energies: list[np.ndarray]
@@ -73,21 +74,27 @@ def cell_energies(grey: np.ndarray, middles: np.ndarray, size: int) -> np.ndarra
     return np.concatenate(cells, axis=1)
 
 
-def _flows(smooth: list[np.ndarray], start: int, middles: np.ndarray, noise: float) -> tuple[np.ndarray, np.ndarray]:
-    """A window's `flows` and `coarse_flows`. Each step is measured from one of the `middles`, and then reversed."""
-    stop = int(middles[-1]) + 1
-    sources, ways = np.r_[middles, middles, start], np.repeat([-1, 1, -1], [len(middles), len(middles), 1])
+def _both_ways(smooth: list[np.ndarray], frames: np.ndarray, noise: float) -> tuple[np.ndarray, np.ndarray]:
+    """The (2, n, y, x, 4) flow from some `frames` to the last and to the next, on the first two levels."""
+    sources, ways = np.tile(frames, 2), np.repeat([-1, 1], len(frames))
     turned = (sources + ways < 0) | (sources + ways >= len(smooth[0]))  # the clip's ends look the other way
     levels = patch_flow(smooth, sources, sources + np.where(turned, -ways, ways), noise)[:2]
     for flow in levels:
         flow[turned, ..., :2] *= -1
-    flows = np.empty((2, stop - start, *levels[0].shape[1:]), np.float32)
-    flows[(ways + 1) // 2, sources - start] = levels[0]
+    return levels[0].reshape(2, -1, *levels[0].shape[1:]), levels[-1].reshape(2, -1, *levels[-1].shape[1:])
+
+
+def _flows(smooth: list[np.ndarray], start: int, middles: np.ndarray, noise: float) -> tuple[np.ndarray, np.ndarray]:
+    """A window's `flows` and `coarse_flows`. Each step is measured from one of the `middles`, and then reversed."""
+    stop, sources = int(middles[-1]) + 1, np.r_[start, middles]
+    fine, coarse = _both_ways(smooth, sources, noise)
+    flows = np.empty((2, stop - start, *fine.shape[2:]), np.float32)
+    flows[:, sources - start] = fine
     for t in range(0, stop - start - 1, CELL[0]):
         reverse_flow(flows[0, t + 1], flows[1, t])
         if t:
             reverse_flow(flows[1, t - 1], flows[0, t])
-    return flows, levels[-1][:-1].reshape(2, -1, *levels[-1].shape[1:])
+    return flows, coarse[:, 1:]
 
 
 def _calm(flows: np.ndarray, noise: float) -> bool:
@@ -115,9 +122,14 @@ def filter_window(plan: GroupingPlan, source: Volume, frames: tuple[int, int]) -
     near = slice(start - lead, start + count + margin)
     sharp, smooth = _pyramid(plan.grey(raw, first), near, max(flow_levels(plan.frame), _ENERGY_LEVELS))
     middles, cell = np.arange(1, count + 1, CELL[0]).clip(max=count - 1), CELL
-    flows, coarse_flows = _flows(smooth, lead, lead + middles, plan.noise / 2)
-    if count % (2 * CELL[0]) == 0 and _calm(flows[1, 1 :: CELL[0]], plan.noise):
-        middles, coarse_flows, cell = middles[::2], coarse_flows[:, ::2], (2 * CELL[0], *CELL[1:])
+    if plan.backdrop:
+        middles, cell = middles[::2], _LONG_CELL
+        flows, coarse_flows = _both_ways(smooth, lead + middles, plan.noise / 2)
+        flows = flows.take(np.arange(count) // cell[0], 1)
+    else:
+        flows, coarse_flows = _flows(smooth, lead, lead + middles, plan.noise / 2)
+        if count % _LONG_CELL[0] == 0 and _calm(flows[1, 1 :: CELL[0]], plan.noise):
+            middles, coarse_flows, cell = middles[::2], coarse_flows[:, ::2], _LONG_CELL
     into, brightness = (lead + middles).clip(1), pool(sharp[1][start + middles], 2)
     change = smooth[0][into, 1::2, 1::2] - smooth[0][into - 1, 1::2, 1::2]
     curvature = moments(smooth[0], lead + middles, 2 * STRIDE, brightness[0, ::2, ::2].shape)

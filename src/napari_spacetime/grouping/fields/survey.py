@@ -80,7 +80,7 @@ def survey(
     beats = blur(beating.mean(0), 2) > 0.5 * blur((1 - dead - things).mean(0), 2)
     cells = describe(filtered.energies, motion, filtered.colours, beats.astype(np.float32), frequency)
     fields, pieces = field_pieces(plan, cells.taken(behind), alive)
-    lattices.pieces[slice(*steps)] = (pieces + 1).repeat(length // CELL[0], 0)
+    lattices.pieces[slice(*steps)] = (pieces + 1).repeat(length // CELL[0], 0)[: steps[1] - steps[0]]
     vy, vx, residual, gradient = np.moveaxis(filtered.flows[1], -1, 0)
     lattices.flow[start:stop] = np.stack([vy, vx, (gradient / (residual + 0.02 * gradient + plan.noise / 2)) ** 2], -1)
     values = cell_values(plan, filtered, motion, beating, frequency)

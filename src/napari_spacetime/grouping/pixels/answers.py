@@ -81,7 +81,8 @@ class Answers:
             planes.reshape(len(planes), tiles, -1, planes.shape[2]) for planes in network_inputs(self.footage, view)
         )
         fine, coarse = (planes.swapaxes(0, 1) for planes in given)
-        return run_network(fine, coarse)[0], coarse[:, COARSE["energies"]] / np.float32(ENERGY_GAIN)
+        outputs = np.ascontiguousarray(run_network(fine, coarse)[0])
+        return outputs, coarse[:, COARSE["energies"]] / np.float32(ENERGY_GAIN)
 
     def move_to(self, t: int) -> bool:
         """Bring the answers up to frame `t`, and say whether any was renewed."""

@@ -2,6 +2,7 @@
 its answers to the frames between."""
 
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from numba import float32
@@ -31,32 +32,46 @@ _CLOSE = 3
 
 
 @kernel
-def _add_carried(key: np.ndarray, flow: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
-    """Add to `out` the `key`, read where the `flow` leads and weighted. Both are (y, x, LANES) at half size.
+def _carry(keys: tuple, flows: np.ndarray, weights: np.ndarray, row: np.ndarray, out: np.ndarray) -> None:
+    """Fill the outputs `out` with the weighted sum of two (y, x, LANES) `keys`, each read where its flow leads.
 
-    `flow` (y, x, 4) and `weights` (y, x) are given for its patches.
+    `flows` (n, y, x, 4) and `weights` (n, y, x) are given for patches. The second key may have none.
     """
-    height, width = out.shape[:2]
+    height, width = out.shape[1:]
     for y in range(height):
         for x in range(width):
-            i, j, to = y // STRIDE, x // STRIDE, (y * width + x) * LANES
-            v = min(max(y + flow[i, j, 0], 0), height - 1.001)
-            u = min(max(x + flow[i, j, 1], 0), width - 1.001)
-            at, down, right = (int(v) * width + int(u)) * LANES, float32(v - int(v)), float32(u - int(u))
-            upper, lower = load(key, at), load(key, at + width * LANES)
-            upper = upper + right * (load(key, at + LANES) - upper)
-            lower = lower + right * (load(key, at + (width + 1) * LANES) - lower)
-            store(out, to, load(out, to) + weights[i, j] * (upper + down * (lower - upper)))
+            i, j, mixed = y // STRIDE, x // STRIDE, load(row, 0) * 0
+            for n in range(len(flows)):
+                v = min(max(y + flows[n, i, j, 0], 0), height - 1.001)
+                u = min(max(x + flows[n, i, j, 1], 0), width - 1.001)
+                at, down, right = (int(v) * width + int(u)) * LANES, float32(v - int(v)), float32(u - int(u))
+                key = keys[n]
+                upper, lower = load(key, at), load(key, at + width * LANES)
+                upper = upper + right * (load(key, at + LANES) - upper)
+                lower = lower + right * (load(key, at + (width + 1) * LANES) - lower)
+                mixed = mixed + weights[n, i, j] * (upper + down * (lower - upper))
+            store(row, x * LANES, mixed)
+        for k in range(len(out)):
+            for x in range(width):
+                out[k, y, x] = row[x, k]
 
 
-def _cores(lanes: np.ndarray) -> np.ndarray:
+class _Key(NamedTuple):
+    """What the network said of a key frame."""
+
+    outputs: np.ndarray
+    energies: np.ndarray
+    lanes: np.ndarray
+    """The outputs as (y, x, LANES)."""
+
+
+def _cores(outputs: np.ndarray) -> np.ndarray:
     """The things without their rims, which in a crowd tells them apart."""
-    return (lanes[..., SINGLE.start] > 0) & (lanes[..., CLEARANCE.start] > 0)
+    return (outputs[SINGLE.start] > 0) & (outputs[CLEARANCE.start] > 0)
 
 
-def _sure_things(lanes: np.ndarray) -> int:
+def _sure_things(odds: np.ndarray) -> int:
     """How many there are. Pieces that lie close together count as one."""
-    odds = lanes[..., SINGLE.start]
     return len(np.unique(ndi.label(dilate(odds > 0, _CLOSE))[0][odds > _SURE_THING]))
 
 
@@ -66,14 +81,14 @@ class CarriedAnswers(Answers):
     def __init__(self, footage: Footage) -> None:
         super().__init__(footage)
         self._key, self._carries = lru_cache(_KEPT_KEYS)(self._see), lru_cache(KEY_FRAMES)(self._agree)
-        self._ways, self._things = lru_cache(1)(self._flows), lru_cache(2)(lambda t: _sure_things(self._key(t)[0]))
+        self._ways = lru_cache(1)(self._flows)
+        self._things = lru_cache(2)(lambda t: _sure_things(self._key(t).outputs[SINGLE.start]))
 
-    def _see(self, t: int) -> tuple[np.ndarray, np.ndarray]:
-        """The outputs of a key frame as (y, x, LANES), and its energies."""
+    def _see(self, t: int) -> _Key:
         self.renew(t)
         lanes = np.zeros((*self.outputs.shape[1:], LANES), np.float32)
-        lanes[..., :OUTPUTS] = np.moveaxis(self.outputs, 0, -1)
-        return lanes, self.energies
+        lanes[..., :OUTPUTS] = self.outputs.transpose(1, 2, 0)
+        return _Key(self.outputs, self.energies, lanes)
 
     def _flows(self, frames: range, *keys: int) -> tuple[np.ndarray, np.ndarray]:
         """For each of the `frames` and each of the `keys`: the flow to it, and its weight in each patch.
@@ -82,9 +97,8 @@ class CarriedAnswers(Answers):
         """
         pictures, noise = np.array([self.viewer.half(t) for t in (*keys, *frames)]), self.footage.plan.noise / 3
         sources, targets = np.indices((len(frames), len(keys))).reshape(2, -1)
-        flows = patch_flow(pyramid(pictures, flow_levels(pictures.shape))[1], sources + len(keys), targets, noise / 2)[
-            0
-        ]
+        smooth = pyramid(pictures, flow_levels(pictures.shape))[1]
+        flows = patch_flow(smooth, sources + len(keys), targets, noise / 2)[0]
         flows = flows.reshape(len(frames), len(keys), *flows.shape[1:])
         distances = np.abs(np.subtract.outer(frames, keys), dtype=np.float32)[..., None, None]
         weights = 1 / (distances * (flows[..., 2] + _MISFIT * flows[..., 3] + np.float32(noise)))
@@ -92,25 +106,26 @@ class CarriedAnswers(Answers):
 
     def _carried(self, t: int, frames: range, *keys: int) -> np.ndarray:
         """The outputs of frame `t`, which is one of some `frames` that all take theirs from these `keys`."""
-        (flows, weights), lanes = self._ways(frames, *keys), np.zeros_like(self._key(keys[0])[0])
-        for key, flow, weight in zip(keys, flows[t - frames.start], weights[t - frames.start], strict=True):
-            _add_carried(self._key(key)[0], flow, weight, lanes)
-        return lanes
+        (flows, weights), first, last = self._ways(frames, *keys), self._key(keys[0]), self._key(keys[-1])
+        outputs, row = np.empty_like(first.outputs), np.zeros_like(first.lanes[0])
+        _carry((first.lanes, last.lanes), flows[t - frames.start], weights[t - frames.start], row, outputs)
+        return outputs
 
     def _agree(self, before: int, after: int) -> bool:
-        carried, seen = _cores(self._carried(after, range(after, after + 1), before)), _cores(self._key(after)[0])
+        carried = _cores(self._carried(after, range(after, after + 1), before))
+        seen = _cores(self._key(after).outputs)
         return bool(np.count_nonzero(carried & seen) >= _AGREED * np.count_nonzero(carried | seen))
 
     def _between(self, t: int, before: int, after: int) -> np.ndarray:
         """The carried outputs; or the network's own, if a thing of both key frames has darted away from its path."""
         frames, noise = range(before + 1, after), self.footage.plan.noise
-        lanes = self._carried(t, frames, before, after)
+        outputs = self._carried(t, frames, before, after)
         flows = self._ways(frames, before, after)[0][t - frames.start]
         fits = (flows[..., 2] < _GHOST * (flows[..., 3] + noise)).any(0).repeat(STRIDE, 0).repeat(STRIDE, 1)
-        present = (lanes[..., SINGLE.start] > 0) & fits[: len(lanes), : lanes.shape[1]]
+        present = (outputs[SINGLE.start] > 0) & fits[: outputs.shape[1], : outputs.shape[2]]
         wanted = min(self._things(before), self._things(after))
         kept = ndi.label(present)[1] if wanted > 1 else present.any()
-        return lanes if kept >= wanted else self._see(t)[0]
+        return outputs if kept >= wanted else self._see(t).outputs
 
     def move_to(self, t: int) -> bool:
         """Bring the answers up to frame `t`. They are always renewed."""
@@ -119,7 +134,7 @@ class CarriedAnswers(Answers):
         while before < t < after and not self._carries(before, after):
             middle = (before + after) // 2
             before, after = (before, middle) if t < middle else (middle, after)
-        lanes, energies = self._key(before if t - before <= after - t else after)
-        lanes = self._between(t, before, after) if before < t < after else lanes
-        self.outputs, self.energies = np.ascontiguousarray(np.moveaxis(lanes[..., :OUTPUTS], -1, 0)), energies
+        nearest = self._key(before if t - before <= after - t else after)
+        self.outputs = self._between(t, before, after) if before < t < after else nearest.outputs
+        self.energies = nearest.energies
         return True

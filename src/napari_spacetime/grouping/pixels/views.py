@@ -21,6 +21,7 @@ _LEVEL_TILE, _LEVEL_FRAMES = 16, 8
 """The brightness of the surroundings is the median of 5 × 5 tiles of so many half-size pixels, which few things fill.
 It changes slowly, so this many frames share one."""
 _KEPT_BYTES = 2**26
+_UNMOVED = np.eye(2, 3)
 
 
 class Tiles(NamedTuple):
@@ -70,7 +71,7 @@ def _surrounding_level(half: np.ndarray) -> np.ndarray:
 
 def _partners(t: int, lag: int, frames: int) -> tuple[int, int]:
     """The frames `lag` before and after `t`. Near an end of the clip, one twice as far the other way stands in."""
-    before, after, far_before, far_after = np.clip(t + lag * np.array([-1, 1, -2, 2]), 0, frames - 1).tolist()
+    before, after, far_before, far_after = (min(max(t + lag * k, 0), frames - 1) for k in (-1, 1, -2, 2))
     if 2 * (t - before) < min(lag, far_after - t):
         return far_after, after
     return (before, far_before) if 2 * (after - t) < min(lag, t - far_before) else (before, after)
@@ -86,6 +87,7 @@ class Viewer:
         self.grey = lru_cache(kept)(lambda t: plan.grey(self._raw(t), t)[0])
         self.half = lru_cache(5 * kept)(lambda t: fetch(footage.halves, t))
         self._level = lru_cache(1)(lambda t: _surrounding_level(self.half(t)))
+        self._undone = lru_cache(1)(lambda t: np.linalg.inv(footage.poses[t]))
         self._fixed = not footage.camera.any()
         self._variation = list(vars(footage.variation).values()) if footage.variation else []
         spread = pool(footage.variation.smooth_spread, 2) if footage.variation else np.zeros(plan.squares, np.float32)
@@ -102,7 +104,7 @@ class Viewer:
             return picture
         if self.footage.variation:  # vibration is a fraction of a pixel, for which bilinear warping is too rough
             return shift(picture, ((poses[source, :2, 2] - poses[target, :2, 2]) / pixel).round(6))
-        return warp(picture[None], (poses[source] @ np.linalg.inv(poses[target]) - np.eye(3))[:2] / (1, 1, pixel))[0]
+        return warp(picture[None], (poses[source, :2] @ self._undone(target) - _UNMOVED) / (1, 1, pixel))[0]
 
     def _level_at(self, t: int) -> np.ndarray:
         return self._level(min(t - t % _LEVEL_FRAMES + _LEVEL_FRAMES // 2, self.footage.plan.shape[0] - 1))
@@ -142,6 +144,6 @@ class Viewer:
             variation=[moved(plane, middle) for plane in self._variation],
             beat=moved(self._beat(footage.periods.segment(t))),
             salience=moved(self._salience, middle if footage.variation else t),
-            pan=stride * (footage.camera[t] - np.c_[np.zeros((2, 2)), plan.shake[t]]),
+            pan=stride * (footage.camera[t] - np.outer(plan.shake[t], (0, 0, 1))),
             spans=tuple((other - t) / stride for other in partners),
         )

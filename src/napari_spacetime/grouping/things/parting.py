@@ -21,41 +21,44 @@ def _root(basins: np.ndarray, basin: int) -> int:
 
 @kernel
 def _flood(
-    pixels: np.ndarray, levels: np.ndarray, ranks: np.ndarray, limits: tuple, basins: np.ndarray, sizes: np.ndarray
-) -> None:
-    """Set `basins` to the first pixel of each pixel's basin. The flat `pixels` are sorted by falling `levels`.
+    pixels: np.ndarray, levels: np.ndarray, order: np.ndarray, ranks: np.ndarray, basins: np.ndarray, sizes: np.ndarray,
+    numbers: np.ndarray,
+) -> None:  # fmt: skip
+    """Set the `numbers` of the flat `pixels`, taken in the `order` of their falling `levels`.
 
-    `ranks` is a (y, x) frame of -1, in which each pixel gets its place in that order.
+    `ranks` is a frame of -1 with a rim of one pixel, in which each pixel gets its place in that order. A basin is known
+    by the place of its peak.
     """
-    (height, width), (saddle, shallow, least) = ranks.shape, limits
+    width, count = ranks.shape[1] - 2, 0
     for k in range(len(pixels)):
-        y, x = divmod(pixels[k], width)
+        y, x = divmod(np.uint32(pixels[order[k]]), np.uint32(width))
         highest = k
-        for i in range(max(y - 1, 0), min(y + 2, height)):
-            for j in range(max(x - 1, 0), min(x + 2, width)):
-                highest = min(highest, ranks[i, j]) if ranks[i, j] >= 0 else highest
+        for i in range(3):
+            for j in range(3):
+                highest = min(highest, ranks[y + i, x + j]) if ranks[y + i, x + j] >= 0 else highest
         basins[k] = k
         own = basins[k] = _root(basins, highest)
         sizes[own] += 1
-        for i in range(max(y - 1, 0), min(y + 2, height)):
-            for j in range(max(x - 1, 0), min(x + 2, width)):
-                other = _root(basins, ranks[i, j]) if ranks[i, j] >= 0 else own
+        for i in range(3):
+            for j in range(3):
+                if ranks[y + i, x + j] < 0 or basins[ranks[y + i, x + j]] == own:
+                    continue
+                other = _root(basins, ranks[y + i, x + j])
                 upper, lower = min(own, other), max(own, other)
-                slight = levels[k] > min(saddle * levels[lower], levels[lower] - shallow)
-                if upper != lower and (slight or min(sizes[upper], sizes[lower]) < least):
+                peak = levels[order[lower]]
+                slight = levels[order[k]] > min(_SADDLE * peak, peak - _SHALLOW * _LEVELS)
+                if upper != lower and (slight or min(sizes[upper], sizes[lower]) < _LEAST_BASIN):
                     own = basins[lower] = upper
                     sizes[upper] += sizes[lower]
-        ranks[y, x] = k
+        ranks[y + 1, x + 1] = k
     for k in range(len(pixels)):
-        basins[k] = _root(basins, k)
+        numbers[order[k]] = count if basins[k] == k else numbers[order[basins[k]]]
+        count += basins[k] == k
 
 
 def part(pixels: np.ndarray, clearance: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """The thing, from 0, of each of the flat `pixels` of a frame of `shape`, given its clearance from 0 to 1."""
-    levels = (clearance * _LEVELS).astype(np.uint8)
-    order = np.argsort(~levels, kind="stable")
+    levels, ranks = (clearance * _LEVELS).astype(np.uint8), np.full((shape[0] + 2, shape[1] + 2), -1, np.int32)
     basins, sizes, numbers = np.zeros((3, len(pixels)), np.int64)
-    ranks, limits = np.full(shape, -1, np.int32), (_SADDLE, _SHALLOW * _LEVELS, float(_LEAST_BASIN))
-    _flood(pixels[order], levels[order].astype(np.int64), ranks, limits, basins, sizes)
-    numbers[order] = (np.cumsum(basins == np.arange(len(basins))) - 1)[basins]
+    _flood(np.ascontiguousarray(pixels), levels, (~levels).argsort(kind="stable"), ranks, basins, sizes, numbers)
     return numbers

@@ -94,11 +94,14 @@ def _begin(
 
 @kernel
 def _align(
-    frame: np.ndarray, other: np.ndarray, guess: np.ndarray, noise: np.float32, out: np.ndarray, work: np.ndarray
-) -> None:
-    """Fill `out` (y, x, 4) with velocity, residual and squared gradient. `guess` is the result of the coarser level."""
+    frames: np.ndarray, pairs: np.ndarray, guesses: np.ndarray, noise: np.float32, fastest: np.float32,
+    flows: np.ndarray, work: np.ndarray,
+) -> None:  # fmt: skip
+    """Fill `flows` (n, y, x, 4) for (2, n) `pairs` of `frames`. `guesses` are the results of the coarser level."""
     zero = float32(0)
-    for i in range(out.shape[0]):
+    for row in range(len(flows) * flows.shape[1]):
+        pair, i = row // flows.shape[1], row % flows.shape[1]
+        frame, other, guess, out = frames[pairs[0, pair]], frames[pairs[1, pair]], guesses[pair], flows[pair]
         for j in range(out.shape[1]):
             if j % _BATCH == 0:
                 for k in range(min(_BATCH, out.shape[1] - j)):
@@ -137,7 +140,8 @@ def _align(
                     step_y, step_x = (yx * ex - xx * ey) * inverse, (yx * ey - yy * ex) * inverse
                 elif trial > 4:
                     step_y = step_x = zero
-            out[i, j, 0], out[i, j, 1], out[i, j, 2], out[i, j, 3] = vy + step_y, vx + step_x, residual, gradient
+            vy, vx = min(max(vy + step_y, -fastest), fastest), min(max(vx + step_x, -fastest), fastest)
+            out[i, j, 0], out[i, j, 1], out[i, j, 2], out[i, j, 3] = vy, vx, residual, gradient
 
 
 def flow_levels(shape: tuple[int, ...]) -> int:
@@ -151,15 +155,12 @@ def patch_flow(smooth: list[np.ndarray], sources: np.ndarray, targets: np.ndarra
     Row i aligns the patches of frame `sources[i]` with frame `targets[i]`. `noise` is the variance of the finest
     level's noise. Displacements are in the level's own pixels.
     """
-    work = aligned_zeros(_BATCH * _WORK)
+    work, pairs = aligned_zeros(_BATCH * _WORK), np.array([sources, targets], np.int64)
     guess = np.zeros((len(sources), 1, 1, 4), np.float32)
     flows = []
     for level, frames in reversed(list(enumerate(smooth[: flow_levels(smooth[0].shape)]))):
         out = np.empty((len(sources), *(-(-n // STRIDE) for n in frames.shape[1:]), 4), np.float32)
-        for i, (source, target) in enumerate(zip(sources, targets, strict=True)):
-            _align(frames[source], frames[target], guess[i], np.float32(noise / 2 / 3**level), out[i], work)
-        for axis in (0, 1):
-            out[..., axis].clip(-_FASTEST / 2**level, _FASTEST / 2**level, out=out[..., axis])
+        _align(frames, pairs, guess, np.float32(noise / 2 / 3**level), np.float32(_FASTEST / 2**level), out, work)
         flows.append(guess := out)
     return flows[::-1]
 

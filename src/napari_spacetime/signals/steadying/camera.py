@@ -4,13 +4,13 @@ A motion is a 2 × 3 matrix: a frame shows the scene's point (y, x) displaced by
 """
 
 import math
+from functools import cached_property
 
 import numpy as np
 
 from napari_spacetime.core.box import Box
 from napari_spacetime.core.jit import kernel, subroutine
 from napari_spacetime.core.lanes import load, load_halves, total
-from napari_spacetime.core.planes import quantile
 
 STILL = np.zeros((2, 3))
 _PATCH = 8
@@ -26,6 +26,8 @@ _ENOUGH = 0.6
 """From this share of recognised patches, a motion is believed wherever they lie."""
 _STEPS, _CONVERGED = 10, 0.015
 """Gauss-Newton stops after so many steps, or at one that moves edges by fewer pixels."""
+_SLIDES, _SLID = 8, 0.02
+"""The same for a shift alone."""
 _DAMPING, _FIRST_DAMPING = 0.003, 0.05
 """Holds back motions that the patches hardly constrain. Turns and zooms wait until the first step has shifted."""
 _OUTLIER, _LEAST_SLIP = 6.0, 0.003
@@ -84,7 +86,7 @@ class Anchors:
     ) -> np.ndarray | None:
         """`motion` if it has `matched` enough patches; failing that, the motion after a jump of the camera, or None."""
         if np.count_nonzero(matched) < (_TOO_FEW_MATCHES if motion is guess else _FEW_MATCHES) * len(matched):
-            motions, products, _ = self._refine(plane[None, None], _shift(_jump(self.plane, plane)), 0.0)
+            motions, products, _ = self._refine(plane[None, None], _shift(self._jump(plane)), 0.0)
             if (rematched := products[0, :, 0] > _MATCH).sum() > 1.2 * matched.sum():
                 motion, matched = motions[0] if motions.any() else STILL, rematched
             if matched.mean() < _TOO_FEW_MATCHES:
@@ -95,8 +97,9 @@ class Anchors:
 
     def mismatch(self, plane: np.ndarray, shift: np.ndarray) -> np.ndarray:
         """One minus each patch's correlation with `plane` at a (y, x) `shift`; NaN for those out of view."""
-        likeness = self._products(plane, shift)[:, 0]
-        return np.where(likeness == 0, np.nan, 1 - likeness)
+        plane, products = np.ascontiguousarray(plane, np.float32), np.empty((len(self.corners), 3))
+        _correlate(plane, self.corners, self.layers, _shift(shift), products)
+        return np.where(products[:, 0] == 0, np.nan, 1 - products[:, 0])
 
     def translation(self, plane: np.ndarray, guess: np.ndarray, weights: np.ndarray, search: bool = True) -> np.ndarray:
         """The (y, x) shift of a frame, with no turn or zoom, judged by the patches according to their `weights`.
@@ -105,28 +108,29 @@ class Anchors:
         """
         shift, fit = self._slide(plane, guess, weights)
         if search and fit < 0.6:
-            other, refit = self._slide(plane, _jump(self.plane, plane).astype(float), weights)
+            other, refit = self._slide(plane, self._jump(plane), weights)
             return other if refit > fit + 0.1 else shift
         return shift
 
-    def _products(self, plane: np.ndarray, shift: np.ndarray) -> np.ndarray:
-        plane, products = np.ascontiguousarray(plane, np.float32), np.empty((len(self.corners), 3))
-        _correlate(plane, self.corners, self.layers, _shift(shift), products)
-        return products
+    @cached_property
+    def _scene_spectrum(self) -> np.ndarray:
+        return _spectrum(self.plane)[0].conj()
+
+    def _jump(self, plane: np.ndarray) -> np.ndarray:
+        """A shift of any size, to about a pixel, by phase correlation."""
+        from scipy import fft
+
+        spectrum, shape, stride = _spectrum(plane)
+        cross = spectrum * self._scene_spectrum
+        peaks, size = fft.irfft2(cross / (np.abs(cross) ** 0.75 + 1e-9), shape), np.array(shape)
+        return ((np.unravel_index(peaks.argmax(), shape) + size // 2) % size - size // 2) * stride
 
     def _slide(self, plane: np.ndarray, shift: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, float]:
-        """Gauss-Newton steps on a shift. Also returns the weighted mean of the patches' correlation."""
-        for _ in range(8):
-            products = self._products(plane, shift)
-            # A patch that fits far worse than it usually does, beside the others, has something moving in it now.
-            surprise = weights * (1.001 - products[:, 0])
-            say = weights * np.maximum(products[:, 0], 0) ** 4 / (1 + (surprise / (4 * quantile(surprise, 0.5))) ** 2)
-            normal = (say @ self.stiffness.reshape(-1, 4)).reshape(2, 2)
-            step = np.linalg.solve(normal + (1e-3 * normal.trace() + 1e-9) * np.eye(2), say @ products[:, 1:])
-            shift = shift - step
-            if np.abs(step).max() < 0.02:
-                break
-        return shift, float(weights @ products[:, 0] / weights.sum())
+        """The shift after Gauss-Newton steps, and the weighted mean of the patches' correlation."""
+        motion, products, room = _shift(shift), np.empty((len(weights), 3)), np.empty(len(weights))
+        plane = np.ascontiguousarray(plane, np.float32)
+        _slide(plane, self.corners, self.layers, self.stiffness, weights, room, motion, products)
+        return motion[:, 2], float(weights @ products[:, 0] / weights.sum())
 
     def spread(self, chosen: np.ndarray) -> bool:
         """One object on a blank ground must not pass for the scene."""
@@ -147,6 +151,36 @@ def _shift(distance: np.ndarray) -> np.ndarray:
     motion = STILL.copy()
     motion[:, 2] = distance
     return motion
+
+
+@kernel
+def _slide(
+    plane: np.ndarray, corners: np.ndarray, layers: np.ndarray, stiffness: np.ndarray, weights: np.ndarray,
+    surprise: np.ndarray, motion: np.ndarray, products: np.ndarray,
+) -> None:  # fmt: skip
+    """Improve the shift in `motion`. `surprise` is room for a value a patch; the rest are as for `_correlate`."""
+    for _ in range(_SLIDES):
+        _correlate(plane, corners, layers, motion, products)
+        for n in range(len(weights)):
+            surprise[n] = weights[n] * (1.001 - products[n, 0])
+        median = np.inf
+        for n in range(len(weights)):  # a search is quicker to compile than a sort
+            below = 0
+            for k in range(len(weights) if surprise[n] < median else 0):
+                below += surprise[k] <= surprise[n]
+            median = surprise[n] if below > len(weights) // 2 else median
+        yy = yx = xx = y = x = 0.0
+        for n in range(len(weights)):
+            # A patch that fits far worse than it usually does, beside the others, has something moving in it now.
+            say = weights[n] * max(products[n, 0], 0.0) ** 4 / (1 + (surprise[n] / (4 * median)) ** 2)
+            yy, yx, xx = yy + say * stiffness[n, 0, 0], yx + say * stiffness[n, 0, 1], xx + say * stiffness[n, 1, 1]
+            y, x = y + say * products[n, 1], x + say * products[n, 2]
+        ridge = 1e-3 * (yy + xx) + 1e-9
+        yy, xx = yy + ridge, xx + ridge
+        down, right = (xx * y - yx * x) / (yy * xx - yx * yx), (yy * x - yx * y) / (yy * xx - yx * yx)
+        motion[0, 2], motion[1, 2] = motion[0, 2] - down, motion[1, 2] - right
+        if max(abs(down), abs(right)) < _SLID:
+            break
 
 
 @kernel
@@ -274,16 +308,6 @@ def _spectrum(plane: np.ndarray) -> tuple[np.ndarray, tuple[int, ...], int]:
     return fft.rfft2(small * rows[:, None] * columns), small.shape, stride
 
 
-def _jump(scene: np.ndarray, plane: np.ndarray) -> np.ndarray:
-    """A shift of any size, to about a pixel, by phase correlation."""
-    from scipy import fft
-
-    spectrum, shape, stride = _spectrum(plane)
-    cross = spectrum * _spectrum(scene)[0].conj()
-    peaks, size = fft.irfft2(cross / (np.abs(cross) ** 0.75 + 1e-9), shape), np.array(shape)
-    return ((np.unravel_index(peaks.argmax(), shape) + size // 2) % size - size // 2) * stride
-
-
 def corner_shifts(motion: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """(..., 2, 4): how each motion displaces the corners of a frame."""
     return motion @ np.array([[0, 0, shape[0], shape[0]], [0, shape[1], 0, shape[1]], [1, 1, 1, 1]])
@@ -314,11 +338,11 @@ def warp(planes: np.ndarray, motion: np.ndarray, source: Box | None = None, targ
     target = target or source
     if not motion.any():
         return planes if source == target else np.ascontiguousarray(planes[:, *target.within(source)])
-    matrix = motion + np.eye(2, 3)
-    matrix[:, 2] = matrix @ (target.top, target.left, 1) - source[:2]
-    out = np.empty((len(planes), *target.shape), np.float32)
-    shear = max(abs(motion[0, 1]), abs(motion[1, 1]), 1e-9)
-    _warp(planes, matrix, max(min(int(0.1 / shear), out.shape[2]), 1), out)
+    (a, b, down), (c, d, right) = motion.tolist()
+    down += (1 + a) * target.top + b * target.left - source.top
+    right += c * target.top + (1 + d) * target.left - source.left
+    out, run = np.empty((len(planes), *target.shape), np.float32), int(0.1 / max(abs(b), abs(d), 1e-9))
+    _warp(planes, np.array([[1 + a, b, down], [c, 1 + d, right]]), max(min(run, out.shape[2]), 1), out)
     return out
 
 

@@ -107,7 +107,8 @@ def _refined(
         if t in middles:
             grains[t] = pool(np.square(frame - smooth), 2)
         frame[:] = smooth
-    refiner, labels = Refiner(pool(whole, 2), whole, (plan.noise / 2) ** 0.5), np.empty((own, *plan.frame), np.int32)
+    refiner = Refiner(pool(whole, 2), whole, (plan.noise / 2) ** 0.5, plan.backdrop)
+    labels = np.empty((own, *plan.frame), np.int32)
     for n, t in enumerate(middles.tolist()):
         labels[max(n + own - len(regions), 0)] = refiner.refine(t, regions[n], chromas[n], grains[t], flow[[t - 1, t]])
     return labels, whole[middles[-own:]]

@@ -43,6 +43,8 @@ _PLACES = (OWN, LABEL, SPARE, 0)
 """As a tuple, because numba would compile `cut_tile` again for each single constant that it is passed."""
 _LEVELS = (("borders_half", 3, 6), ("borders_full", 2, 3))
 """For each size: its fitted weights, the sweeps over the frame, and the rounds of spreading between like pixels."""
+_ROUGH_LEVELS = (("borders_half", 1, 6), ("borders_full", 0, 0))
+"""The same for a backdrop, whose borders nobody measures."""
 
 
 @subroutine
@@ -139,9 +141,9 @@ def _lasting_steps(frames: np.ndarray) -> np.ndarray:
 class Refiner:
     """Refines the frames of a window in order: far at half size, then finely."""
 
-    def __init__(self, halved: np.ndarray, whole: np.ndarray, noise: float) -> None:
+    def __init__(self, halved: np.ndarray, whole: np.ndarray, noise: float, rough: bool) -> None:
         """The blurred frames at two sizes, and the standard deviation of their noise."""
-        self._frames, self._noise = (halved, whole), noise
+        self._frames, self._noise, self._levels = (halved, whole), noise, _ROUGH_LEVELS if rough else _LEVELS
         self._work, self._rivals = aligned_zeros(END), np.zeros(_RIVALS + 1, np.float32)
         self._steps = [_lasting_steps(frames[1::2]) for frames in self._frames]
         self._last: dict[int, np.ndarray] = {}
@@ -157,9 +159,12 @@ class Refiner:
         grain = 1.3 * np.log2(grain / (2 * self._noise**2) + 1) - 13.5
         labels, tints = regions.astype(np.float32), _binned(np.concatenate([9 * chroma, grain[None]]))
         for level, (grey, steps, (name, sweeps, rounds)) in enumerate(
-            zip(self._frames, self._steps, _LEVELS, strict=True)
+            zip(self._frames, self._steps, self._levels, strict=True)
         ):
-            labels, tints = _doubled(labels), _doubled(tints) if level else tints
+            labels = _doubled(labels)
+            if not sweeps:
+                continue
+            tints = _doubled(tints) if level else tints
             bins = np.concatenate([_binned(4 * grey[t, None]), tints])
             weights = Weights(**CONSTANTS[name])
             for _ in range(sweeps):

@@ -1,4 +1,4 @@
-"""The network does not see every frame of a long recording of an arena, nor of a moving camera."""
+"""The network does not see every frame of a long recording of an arena, of fields alone, or of a moving camera."""
 
 import dask.config
 import numpy as np
@@ -103,6 +103,26 @@ def test_a_thing_that_a_threshold_breaks_in_two_is_met_but_not_whole():
     halves = np.delete(worm, np.s_[9:11])
     shares = arena._shares_met((worm, 0 * worm), (halves, (halves > 30).astype(int)), shape)
     assert shares.tolist() == [1, 1, 0.5]
+
+
+@pytest.mark.parametrize(("start", "stop"), [(9, 50), (10, 51), (11, 49)])
+def test_a_field_is_seen_in_few_frames_and_begins_and_ends_as_if_in_all(monkeypatch, looks, start, stop):
+    flow = ((T >= start) & (T < stop) & (Y >= 40) & (X >= 0))[:64]
+    stack = filmed(np.where(flow, moving(1, 0, 1, flow.shape), FLOOR))
+    few = st.group(stack, binning=1)
+    assert len(set(looks) & set(range(16, 48))) < 12
+    monkeypatch.setattr(answers.Answers, "_field_frames", 1)
+    alive = [
+        np.isin(found.labels, found.regions.label[found.regions.alive]) for found in (few, st.group(stack, binning=1))
+    ]
+    assert (alive[0] != alive[1]).mean((1, 2)).max() < 0.03
+    assert iou(alive[0], flow) > 0.85
+
+
+def test_a_thing_that_shows_in_a_field_is_looked_for_in_every_frame(looks):
+    body = (animal(90, 30 + 2 * T) & (T >= 18) & (T < 31))[:48]
+    st.group(filmed(np.where(Y >= 40, 0.3 * moving(1, 0, -1, body.shape), FLOOR) + 3 * body), binning=1)
+    assert set(range(18, 31)) <= set(looks) and len(looks) < 36
 
 
 BODY = disc(20, 0.5, 0, (31, 96, 128))

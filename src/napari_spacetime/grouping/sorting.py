@@ -12,7 +12,7 @@ from napari_spacetime.core.blocks import frame_ranges, map_blocks, thread_count
 from napari_spacetime.core.lazy import Volume
 from napari_spacetime.core.planes import dilate
 from napari_spacetime.core.progress import Progress
-from napari_spacetime.grouping.pixels.answers import Answers
+from napari_spacetime.grouping.pixels.answers import FIELD_FRAMES, Answers
 from napari_spacetime.grouping.pixels.carrying import KEY_FRAMES
 from napari_spacetime.grouping.pixels.footage import Footage
 from napari_spacetime.grouping.pixels.network import AREA, BEATS, SINGLE, at_full_size
@@ -27,8 +27,8 @@ _SURE_FIELD = 1.5
 """The log odds that the `least_area` of a field has to reach, for all of it to count."""
 _BESIDE_FIELD = 0.05
 """The share of a mask's pixels within a square of a field, from which it borders on that."""
-_BLOCKS, _LONGEST_BLOCK = 8, 128
-"""The network sees the first frame of each block whole, so a long clip has long blocks."""
+_BLOCKS, _SHORT_BLOCK, _LONGEST_BLOCK = 8, 16, 128
+"""The network sees the first frame of each block whole, so blocks are not short, and a long clip has long ones."""
 _BYTES_PER_PIXEL = 300
 
 Asking = Callable[[Footage], Answers]
@@ -143,7 +143,8 @@ def sort_pixels(footage: Footage, asking: Asking, progress: Progress) -> Sorted:
     sorts = scratch.allocate(footage.plan.shape, np.uint8)
     # Under a moving camera no answer depends on the blocks, and each two share a key frame, so they are few.
     shared = KEY_FRAMES * max(round(frames / thread_count() / KEY_FRAMES), 1)
-    length = int(np.clip(-(-frames // _BLOCKS) if footage.variation else shared, 4, _LONGEST_BLOCK))
+    own = FIELD_FRAMES * math.ceil(max(frames / _BLOCKS, min(frames / 2, _SHORT_BLOCK)) / FIELD_FRAMES)
+    length = min(own if footage.variation else shared, _LONGEST_BLOCK)
     blocks = [(footage, asking, start, stop, sorts) for start, stop in frame_ranges(frames, length)]
     parts = map_blocks(_sort_block, blocks, progress, "Finding what is alive", _BYTES_PER_PIXEL * math.prod(shape))
     found = next(parts)

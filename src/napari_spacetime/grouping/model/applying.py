@@ -204,6 +204,8 @@ class Taught:
 class _TaughtAnswers(Answers):
     """A model's features reach too far for tiles, so it sees all of a frame in which anything has changed."""
 
+    _field_frames = 1
+
     def __init__(self, footage: Footage, taught: Taught) -> None:
         super().__init__(footage)
         self._taught = taught

@@ -1,11 +1,12 @@
 """The network's answers for successive frames. Where a fixed view is as it was, so is the answer."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 from scipy import ndimage as ndi
 
-from napari_spacetime.core.planes import quantile, squared_gradient
+from napari_spacetime.core.planes import dilate, quantile, squared_gradient
 from napari_spacetime.core.pyramid import pool
 from napari_spacetime.grouping.pixels.footage import Footage
 from napari_spacetime.grouping.pixels.inputs import COARSE, ENERGY_GAIN, network_inputs
@@ -26,6 +27,10 @@ _TILES = ((64, 40), (112, 80))
 while all that changed fits in them."""
 _WORTH_TILING = 0.6
 """The share of a frame from which it is quicker to see all of it."""
+FIELD_FRAMES = 4
+"""A field never stops changing, but its outline hardly does. While there is nothing else, so many frames share one."""
+_LASTING = 0.97
+"""The share of the fields that must still be there after those frames."""
 
 
 def _middles(changed: np.ndarray, alive: np.ndarray) -> tuple[int, int, np.ndarray]:
@@ -54,6 +59,7 @@ class Answers:
     """(OUTPUTS, y, x) at half size."""
     energies: np.ndarray
     """(6, y, x) on squares: those among the network's inputs."""
+    _field_frames = FIELD_FRAMES
 
     def __init__(self, footage: Footage, viewer: Viewer | None = None) -> None:
         self.footage, self.viewer = footage, viewer or Viewer(footage)
@@ -62,6 +68,7 @@ class Answers:
         self.energies = np.zeros((len(CHANNELS), rows, columns), np.float32)
         self._seen = np.zeros_like(self.outputs[0])
         self._least_change: np.ndarray | None = None
+        self._whole = lru_cache(1)(lambda t: self._ask(self.viewer.view(t), 1))
 
     def _alive(self) -> np.ndarray:
         return np.maximum(self.outputs[SINGLE.start], self.outputs[AREA.start]) > 0
@@ -84,12 +91,23 @@ class Answers:
         outputs = np.ascontiguousarray(run_network(fine, coarse)[0])
         return outputs, coarse[:, COARSE["energies"]] / np.float32(ENERGY_GAIN)
 
+    def _only_fields(self, t: int, changed: np.ndarray) -> bool:
+        """Whether large fields are all that has `changed`, and the next frame to be seen has the same, and no thing."""
+        if not t % self._field_frames or changed.mean() < _WORTH_TILING / 4 or self.outputs[SINGLE].max() > 0:
+            return False
+        ahead = min(t - t % self._field_frames + self._field_frames, self.footage.plan.shape[0] - 1)
+        fields = self._alive()[::2, ::2]
+        if t == ahead or (changed & ~dilate(fields)).any():
+            return False
+        (later,), _ = self._whole(ahead)
+        return later[SINGLE].max() <= 0 and np.mean(later[AREA.start, ::2, ::2][fields] > 0) > _LASTING
+
     def move_to(self, t: int) -> bool:
         """Bring the answers up to frame `t`, and say whether any was renewed."""
         changed = None
         if self._least_change is not None:
             changed = pool(np.square(self.viewer.half(t) - self._seen), 2) > self._least_change
-            if not changed.any():
+            if not changed.any() or self._only_fields(t, changed):
                 return False
         self.renew(t, changed)
         return True
@@ -102,7 +120,7 @@ class Answers:
             if side <= min(frame) and len(corners) * side**2 < _WORTH_TILING * math.prod(frame):
                 self._renew_tiles(t, side, middle, corners)
                 return
-        (self.outputs,), (self.energies,) = self._ask(self.viewer.view(t), 1)
+        (self.outputs,), (self.energies,) = self._whole(t)
         self._seen, self._least_change = self.viewer.half(t).copy(), self._noticed()
 
     def _renew_tiles(self, t: int, side: int, middle: int, corners: np.ndarray) -> None:

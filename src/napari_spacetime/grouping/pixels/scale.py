@@ -49,6 +49,8 @@ _STEP_BACK = 4
 """Where no things show, or only large ones, the network looks again at bins this many times as wide."""
 _SEEN_AS_FIELD = 0.7
 """The share of such a thing's area from which the fields that were seen from near account for it."""
+_LARGEST_THING = 0.5
+"""Of the frame."""
 _RUNS = ((2, 0.3), (16, 0.6))
 """The network looks at a run of near frames and at one of far ones: their strides, and their places in the clip."""
 _STAGE = "Measuring the scale"
@@ -224,8 +226,9 @@ def _binning(clip: Clip, scale: Scale, grey: np.ndarray, progress: Progress) -> 
     radius = look(soft).radius
     if not 0 < radius < _LARGE_RADIUS * soft and (far := min(_STEP_BACK * soft, most)) > soft:
         # From far, a field such as a turning disc looks like a thing. Wide bins would only blur its motion.
-        is_field = not radius and look(soft).fields > _SEEN_AS_FIELD * look(far).areas.sum()
-        if look(far).radius > _GREATEST_RADIUS * soft and not is_field:
+        explained = 0 if radius else look(soft).fields / _SEEN_AS_FIELD
+        may_be_thing = explained < _LARGEST_THING * len(_RUNS) * pixels and explained <= look(far).areas.sum()
+        if may_be_thing and look(far).radius > _GREATEST_RADIUS * soft:
             radius = max(radius, look(far).radius)
     if not radius:
         return max(spare, 1)

@@ -11,15 +11,13 @@ import numpy as np
 from numba import float32, uint64
 
 from benchmarks.inputs import sized
-from benchmarks.startup import first_result, nothing_compiled
-from benchmarks.timing import python, seconds, timed
+from benchmarks.timing import seconds, timed
 from napari_spacetime.core.jit import copy_run, kernel
 from napari_spacetime.core.lanes import LANES, aligned_zeros, load, load_halves, store, total
 from scripts.pages import table
 
 _SIDE, _PATCH, _ROW = sized(512, 64), 8, 32
 _REPEATS = sized(200, 1)
-_WITHOUT_PAUSE = "import gc; gc.disable = lambda: None; "
 
 
 @kernel
@@ -107,9 +105,4 @@ def measure(seed: int) -> str:
     ):
         np.testing.assert_allclose(*(_repeat(form, frames) for form in forms), rtol=1e-4)
         rows.append((title, *_cells(*(timed(partial(_repeat, form, frames))[0] for form in forms))))
-    times = []
-    for start in "", _WITHOUT_PAUSE:
-        with nothing_compiled() as environment:
-            times.append(python("-c", start + first_result("garden", "st.velocity(scene.clip)", seed), **environment))
-    rows.append(("Pausing the garbage collector: the first Flow ever", *_cells(*times)))
     return table(["Use", "With it", "Without", "Ratio"], rows)

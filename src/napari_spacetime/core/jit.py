@@ -1,7 +1,6 @@
 """How kernels are compiled."""
 
 import atexit
-import gc
 import os
 import subprocess
 import sys
@@ -17,27 +16,6 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Everything in fastmath but the assumptions that no value is NaN or infinite.
 _FAST_MATH = {"contract", "reassoc", "nsz", "arcp", "afn"}
-
-
-class _CollectorPause(event.Listener):
-    """Pauses the garbage collector while one of this package's kernels compiles, which saves a sixth of the time."""
-
-    def __init__(self) -> None:
-        self.paused_for: Any = None
-
-    def on_start(self, happening: Any) -> None:
-        compiled = happening.data["dispatcher"]
-        if gc.isenabled() and str(compiled.__module__).startswith("napari_spacetime."):
-            self.paused_for = compiled
-            gc.disable()
-
-    def on_end(self, happening: Any) -> None:
-        if happening.data["dispatcher"] is self.paused_for:
-            self.paused_for = None
-            gc.enable()
-
-
-event.register("numba:compile", _CollectorPause())
 
 
 class _Rehearsal(event.Listener):

@@ -2,14 +2,16 @@
 
 import numpy as np
 
-from napari_spacetime.grouping.things.parting import part
+from napari_spacetime.grouping.pixels.network import OUTPUTS
+from napari_spacetime.grouping.things.detection import detect
 from napari_spacetime.signals.periodicity import fundamentals, power_spectra
 
 
 def rehearse() -> None:
     """While the first process compiles the flow and the energies, take what follows; then a toy run does the rest."""
     fundamentals(power_spectra(np.zeros((32, 16), np.float32)), 32)
-    part(np.arange(4), np.ones(4), (2, 2))
+    outputs = np.ones((OUTPUTS, 2, 2), np.float32)
+    detect(outputs, (4, 4), 0).means_under(outputs, 2)
 
     from napari_spacetime import group, scenes, track
 

@@ -140,6 +140,7 @@ class ToolPanel(Panel):
             self.say_outcome(" Earlier layers with your changes are kept, hidden." * kept)
         else:  # the user has turned to another clip meanwhile
             self.message.say(f"The run on “{tag.source.name}” has ended.")
+        yield
 
     def say_outcome(self, remark: str = "") -> None:
         """Report on the result in view, for as long as it is in view."""

@@ -1,5 +1,9 @@
 """What `group` separates, and what it keeps together, at its defaults."""
 
+import os
+import subprocess
+import sys
+
 import dask
 import numpy as np
 import pytest
@@ -161,3 +165,12 @@ def test_two_lamps_of_different_periods_are_two_regions():
     labels = labels_of(stack)
     assert labels.max() == 2
     assert agreement(labels, truth) > 0.93
+
+
+def test_the_network_runs_with_its_runtime_s_telemetry_off(tmp_path):
+    """With it on, onnxruntime keeps a device ID in the user's cache folder."""
+    home = {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)}
+    environment = {name: value for name, value in os.environ.items() if name != "ORT_DISABLE_TELEMETRY"} | home
+    program = "from napari_spacetime.grouping.pixels import network; network._session(network.PATH)"
+    subprocess.run([sys.executable, "-c", program], env=environment, check=True)
+    assert not list(tmp_path.rglob("deviceid"))

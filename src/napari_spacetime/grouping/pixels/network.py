@@ -1,5 +1,6 @@
 """Running the network. `scripts/fit_grouping` defines and fits it, and writes its card beside it."""
 
+import os
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -24,9 +25,10 @@ FEATURES = ("half", "quarter", "eighth")
 @cache
 def _session(path: Path) -> Any:
     """One serves all threads. Each call runs on the thread that makes it."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # else the import stores a device ID and reports to Microsoft
     import onnxruntime
 
-    onnxruntime.disable_telemetry_events()
+    onnxruntime.disable_telemetry_events()  # for builds that trace to Windows, which ignore the variable
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.enable_cpu_mem_arena = 1, False
     return onnxruntime.InferenceSession(path.read_bytes(), options, ["CPUExecutionProvider"])

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as some
 
 import napari_spacetime as st
+from napari_spacetime import scenes
 from napari_spacetime.core.clip import Clip
 from napari_spacetime.core.progress import silent
 from napari_spacetime.grouping import run
@@ -123,6 +124,12 @@ def test_a_thing_that_shows_in_a_field_is_looked_for_in_every_frame(looks):
     body = (animal(90, 30 + 2 * T) & (T >= 18) & (T < 31))[:48]
     st.group(filmed(np.where(Y >= 40, 0.3 * moving(1, 0, -1, body.shape), FLOOR) + 3 * body), binning=1)
     assert set(range(18, 31)) <= set(looks) and len(looks) < 36
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_few_cells_that_happen_to_go_one_way_are_no_moving_camera(seed):
+    footage = footage_of(scenes.make("nuclei", seed=seed).stack)
+    assert footage.variation is not None and not footage.camera.any()
 
 
 BODY = disc(20, 0.5, 0, (31, 96, 128))

@@ -14,6 +14,9 @@ _TOLERANCE, _RELATIVE_TOLERANCE = 0.1, 0.1
 """A patch follows a motion if it keeps within so many pixels of it, plus this share of the displacement."""
 _LEAST_SUPPORT = 0.12
 """The share of the frame that has to follow. A few things on a blank ground are not the ground."""
+_LASTING, _BRIEF_SUPPORT = 0.85, 0.3
+"""A motion that shows in under this share of the steps needs this share of the clear patches. In a crowd of cells, a
+sixth of them now and then go the same way."""
 _LEAST_PATCHES = 20
 """An affine motion fits fewer clear patches by chance."""
 _LEAST_SPREAD = 0.06
@@ -68,6 +71,8 @@ def ground_motions(flow: np.ndarray, pixel: float, noise: float, known: np.ndarr
     following = clear * support(basis @ fit, 1.5) + 1e-9
     middle, square = (following @ basis[:, :2] ** n / following.sum(1, keepdims=True) for n in (1, 2))
     follows &= (square - middle**2).sum(1) > _LEAST_SPREAD
+    if follows.mean() < _LASTING:
+        follows &= share > _BRIEF_SUPPORT * clear.mean(1)
     if 2 * follows.sum() > len(follows):  # a pan does not stop for a few blurred frames
         follows |= share > known_share
     motions = np.zeros((len(flow), 2, 3))

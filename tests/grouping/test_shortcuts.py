@@ -159,6 +159,14 @@ def test_a_backdrop_is_described_roughly_and_its_fields_are_still_told_apart(mon
         assert iou(labels == label_of(labels, field), field) > 0.85
 
 
+@pytest.mark.parametrize("speeds", [(1, 3), (-3, -1)])
+def test_a_backdrop_keeps_its_label_when_the_camera_changes_speed(speeds):
+    body, scene = disc(14, 0.5, 0, (40, 96, 160)), texture(0, (96, 160))
+    behind = np.array([np.roll(scene, step, 1) for step in np.repeat(speeds, 20).cumsum()])
+    labels = np.asarray(st.group(filmed(np.where(body, 2 + moving(1, 0.5, 0, body.shape), behind))).labels)
+    assert iou(labels == label_of(labels, ~body), ~body) > 0.95
+
+
 def test_where_answers_do_not_carry_the_network_sees_every_frame(monkeypatch):
     monkeypatch.setattr(carrying, "_AGREED", 1.1)
     carried, seen = (kind(footage_of(PANNED)) for kind in (carrying.CarriedAnswers, answers.Answers))

@@ -78,8 +78,8 @@ def survey(
         return Survey.empty()
     frequency = periods.on_squares(periods.frequencies[periods.segment((start + stop) // 2)], plan.squares)
     beats = blur(beating.mean(0), 2) > 0.5 * blur((1 - dead - things).mean(0), 2)
-    cells = describe(filtered.energies, motion, filtered.colours, beats.astype(np.float32), frequency)
-    fields, pieces = field_pieces(plan, cells.taken(behind), alive)
+    cells = describe(filtered.energies, motion, filtered.colours, beats.astype(np.float32), frequency).taken(behind)
+    fields, pieces = field_pieces(plan, cells.relative_to_view() if plan.backdrop else cells, alive)
     lattices.pieces[slice(*steps)] = (pieces + 1).repeat(length // CELL[0], 0)[: steps[1] - steps[0]]
     vy, vx, residual, gradient = np.moveaxis(filtered.flows[1], -1, 0)
     lattices.flow[start:stop] = np.stack([vy, vx, (gradient / (residual + 0.02 * gradient + plan.noise / 2)) ** 2], -1)

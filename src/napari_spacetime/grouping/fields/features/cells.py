@@ -1,6 +1,6 @@
 """The lattice: cells, and the lanes of their features."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -38,6 +38,11 @@ class Cells:
         """The lattice in which each cell has the description of the one at its flat `index`."""
         features, shifts = (part.reshape(index.size, -1).take(index, 0) for part in (self.features, self.shifts))
         return Cells(features, self.weights.take(index), shifts, self.length)
+
+    def relative_to_view(self) -> "Cells":
+        """Without the motion that each time step's cells share, so that a camera's change of speed makes no border."""
+        shared = self.features.mean((1, 2), keepdims=True) * (np.arange(LANES) < PERIOD)
+        return replace(self, features=self.features - shared)
 
 
 def as_lanes(values: np.ndarray) -> np.ndarray:

@@ -108,7 +108,7 @@ def test_a_thing_that_a_threshold_breaks_in_two_is_met_but_not_whole():
 
 @pytest.mark.parametrize(("start", "stop"), [(9, 50), (10, 51), (11, 49)])
 def test_a_field_is_seen_in_few_frames_and_begins_and_ends_as_if_in_all(monkeypatch, looks, start, stop):
-    flow = ((T >= start) & (T < stop) & (Y >= 40) & (X >= 0))[:64]
+    flow = ((start <= T) & (stop > T) & (Y >= 40) & (X >= 0))[:64]
     stack = filmed(np.where(flow, moving(1, 0, 1, flow.shape), FLOOR))
     few = st.group(stack, binning=1)
     assert len(set(looks) & set(range(16, 48))) < 12

@@ -1,6 +1,5 @@
 """The screenshots of the annotation tutorial."""
 
-import os
 import tempfile
 from typing import Any
 
@@ -43,7 +42,6 @@ def stroke_through(mask: np.ndarray) -> np.ndarray:
 def main() -> None:
     """Write annotate-follow.png, annotate-examples.png and annotate-objects.png to docs/images."""
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        os.environ["NAPARI_SPACETIME_RECOVERY"] = folder
         viewer = napari.Viewer()
         viewer.window.resize(1400, 900)
         garden = scenes.make("garden")
